@@ -1,0 +1,49 @@
+# Every target sets up what it needs. Only Python 3.11 or later and make must be there.
+PYTHON ?= python3
+BIN := .venv/bin
+PEERS := .venv-peers/bin
+
+.PHONY: lab test test-full lint notebooks docs bench scores
+
+lab: .venv/installed
+	$(BIN)/jupyter lab notebooks
+
+test: lint
+	$(BIN)/pytest -n 2 --dist worksteal
+
+# Also trains every preset on several seeds.
+test-full: test scores
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Runs the lessons and stores their outputs.
+notebooks: .venv/installed-dev
+	$(BIN)/jupyter nbconvert --execute --inplace --ExecutePreprocessor.record_timing=False notebooks/*.ipynb
+
+docs: .venv/installed
+	$(BIN)/python docs/write_settings.py > docs/settings.md
+
+bench: .venv/installed .venv-peers/installed
+	$(BIN)/python benchmarks/speed.py --peers $(PEERS)/python $(ONLY)
+
+scores: .venv/installed-dev
+	$(BIN)/python benchmarks/scores.py $(ONLY)
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --editable .
+	touch $@
+
+.venv/installed-dev: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@ .venv/installed
+
+.venv-peers/installed: benchmarks/peers.txt
+	$(PYTHON) -m venv .venv-peers
+	$(PEERS)/pip install --quiet --requirement $<
+	touch $@
