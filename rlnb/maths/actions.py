@@ -1,0 +1,43 @@
+"""Choosing among discrete actions. A mask is True for the allowed ones; None allows all."""
+
+from rlnb.maths.random import Random
+from rlnb.runtime.backend import Tensor, tf
+
+_FORBIDDEN = -1e30  # not −∞, which times a probability of 0 would be NaN
+
+
+def masked(values: Tensor, mask: Tensor | None) -> Tensor:
+    """The values, with those of forbidden actions made too low ever to be chosen."""
+    if mask is None:
+        return values
+    # A final state often allows nothing. Its value is never used, but it must stay finite.
+    stuck = ~tf.reduce_any(mask, axis=-1, keepdims=True)
+    return tf.where(mask | stuck, values, _FORBIDDEN)
+
+
+def greedy(values: Tensor, mask: Tensor | None = None) -> Tensor:
+    """The allowed action with the highest value."""
+    return tf.argmax(masked(values, mask), axis=-1)
+
+
+def random_action(random: Random, n: int, n_actions: int, mask: Tensor | None = None) -> Tensor:
+    """For each of n rows, an allowed action, all equally likely."""
+    if mask is None:
+        return random.integers([n], n_actions)
+    return greedy(random.uniform([n, n_actions]), mask)
+
+
+def pick(values: Tensor, action: Tensor) -> Tensor:
+    """values[..., action]: the value of the given action in each row."""
+    chosen = tf.range(values.shape[-1], dtype=action.dtype) == action[..., None]
+    return tf.reduce_sum(tf.where(chosen, values, 0.0), axis=-1)
+
+
+def persist(
+    random: Random, chance: float, last: Tensor, action: Tensor, mask: Tensor | None
+) -> Tensor:
+    """With this chance the last action again, if it is allowed; otherwise `action`."""
+    again = random.uniform(action.shape) < chance
+    if mask is not None:
+        again &= tf.gather(mask, last, batch_dims=1)
+    return tf.where(again, last, action)

@@ -1,0 +1,58 @@
+"""What a policy gives for a batch of states: a distribution over the actions in each."""
+
+import math
+
+from rlnb.maths.actions import greedy, masked, pick
+from rlnb.maths.random import Random
+from rlnb.runtime.backend import Tensor, tf
+
+
+class Categorical:
+    """π = softmax(logits), over the allowed actions."""
+
+    def __init__(self, logits: Tensor, mask: Tensor | None = None) -> None:
+        self.logits = masked(logits, mask)
+
+    def sample(self, random: Random) -> Tensor:
+        return random.categorical(self.logits)
+
+    def mode(self) -> Tensor:
+        return greedy(self.logits)
+
+    def probabilities(self) -> Tensor:
+        return tf.nn.softmax(self.logits)
+
+    def log_prob(self, action: Tensor) -> Tensor:
+        return pick(tf.nn.log_softmax(self.logits), action)
+
+    def entropy(self) -> Tensor:
+        """−Σ π log π."""
+        log_probs = tf.nn.log_softmax(self.logits)
+        return -tf.reduce_sum(tf.exp(log_probs) * log_probs, axis=-1)
+
+
+class Gaussian:
+    """An independent normal for each part of the action. `log_std` has the shape of one action."""
+
+    def __init__(self, mean: Tensor, log_std: Tensor) -> None:
+        self.mean, self.log_std = mean, tf.broadcast_to(log_std, mean.shape)
+        self._action_axes = list(range(mean.shape.rank - log_std.shape.rank, mean.shape.rank))
+
+    def sample(self, random: Random) -> Tensor:
+        return self.mean + tf.exp(self.log_std) * random.normal(self.mean.shape)
+
+    def mode(self) -> Tensor:
+        return self.mean
+
+    def log_prob(self, action: Tensor) -> Tensor:
+        """Σ −½ ((a − μ) / σ)² − log σ − ½ log 2π."""
+        z = (action - self.mean) * tf.exp(-self.log_std)
+        parts = -0.5 * z**2 - self.log_std - 0.5 * math.log(2 * math.pi)
+        return tf.reduce_sum(parts, self._action_axes)
+
+    def entropy(self) -> Tensor:
+        """Σ log σ + ½ log 2πe."""
+        return tf.reduce_sum(self.log_std + 0.5 * math.log(2 * math.pi * math.e), self._action_axes)
+
+
+Distribution = Categorical | Gaussian

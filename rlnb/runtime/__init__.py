@@ -1,0 +1,1 @@
+"""Running tensor code: loading TensorFlow, compiling, sharing programs, interrupts."""

@@ -1,0 +1,72 @@
+"""Loads TensorFlow and Keras quietly, and chooses the device. Import them from here."""
+
+import contextlib
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+Tensor: TypeAlias = Any  # TensorFlow ships no type information
+Nest: TypeAlias = Any  # a tensor or an array, or tuples and dicts of them
+
+
+@contextlib.contextmanager
+def _hidden_stderr() -> Iterator[None]:
+    """Hide what C++ code prints before its log level applies; show it if the block fails."""
+    with tempfile.TemporaryFile() as captured:
+        real = os.dup(2)
+        os.dup2(captured.fileno(), 2)
+        try:
+            yield
+        except Exception:
+            captured.seek(0)
+            os.write(real, captured.read())
+            raise
+        finally:
+            os.dup2(real, 2)
+            os.close(real)
+
+
+# A user who has chosen a log level wants to see the logs.
+_quiet = "TF_CPP_MIN_LOG_LEVEL" not in os.environ and sys.__stderr__ is not None
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("KERAS_BACKEND", "tensorflow")
+
+with _hidden_stderr() if _quiet else contextlib.nullcontext():
+    import keras
+    import tensorflow as tf
+
+    _gpus = tf.config.list_physical_devices("GPU")
+
+if keras.backend.backend() != "tensorflow":
+    raise ImportError(
+        f"rlnb needs Keras to run on TensorFlow, not {keras.backend.backend()}: "
+        "set KERAS_BACKEND=tensorflow before Keras is imported."
+    )
+
+# Without growth, the first notebook takes all of a GPU's memory. TensorFlow refuses the change
+# if the user has configured or used the GPUs already, and then their choice stands.
+with contextlib.suppress(RuntimeError, ValueError):
+    for _gpu in _gpus:
+        tf.config.experimental.set_memory_growth(_gpu, True)
+
+
+def devices(kind: str | None = None) -> list[str]:
+    """The names of the logical devices, such as "CPU:0"."""
+    return [d.name.removeprefix("/device:") for d in tf.config.list_logical_devices(kind)]
+
+
+def choose_device(wanted: str) -> str:
+    """Turn "auto", "cpu", "gpu:1" and the like into the name of a device that exists."""
+    if wanted == "auto":
+        return (devices("GPU") or devices("CPU"))[0]
+    name = wanted.upper().removeprefix("/").removeprefix("DEVICE:").replace("CUDA", "GPU")
+    name = name if ":" in name else f"{name}:0"
+    if name not in devices():
+        hint = ' For a GPU, install the extra: pip install ".[gpu]".' if "GPU" in name else ""
+        raise ValueError(f"device={wanted!r} is not present; choose from {devices()}.{hint}")
+    return name
+
+
+__all__ = ["Nest", "Tensor", "choose_device", "devices", "keras", "tf"]

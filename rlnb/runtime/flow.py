@@ -1,0 +1,106 @@
+"""Loops and branches that compile, and that run as plain Python when eager."""
+
+from collections.abc import Callable
+
+from optree import tree_map
+
+from rlnb.runtime.backend import Nest, Tensor, tf
+
+
+def _traced(function: Callable[..., Nest], *examples: Nest) -> Callable[..., Nest]:
+    """Trace once ahead of a loop or branch, which needs to know the shapes of the results."""
+    specs = tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape, x.dtype), examples)
+    return tf.function(function, autograph=False).get_concrete_function(*specs)
+
+
+def _zeros_like_results(traced: Nest) -> Nest:
+    return tree_map(lambda x: tf.zeros(x.shape, x.dtype), traced.structured_outputs)
+
+
+def scan(
+    step: Callable[[Nest, Tensor], tuple[Nest, Nest]],
+    carry: Nest,
+    length: int,
+    keep_going: Callable[[Nest, Tensor], Tensor] | None = None,
+) -> tuple[Nest, Nest]:
+    """Run `carry, output = step(carry, t)` for t < length; return the carry and stacked outputs.
+
+    If `keep_going(carry, t)` ends the loop early, the remaining outputs are zero.
+    """
+    t = tf.constant(0, tf.int64)
+
+    def more(t: Tensor, carry: Nest, *_: Nest) -> Tensor:
+        return t < length if keep_going is None else (t < length) & keep_going(carry, t)
+
+    if tf.executing_eagerly() or (length == 1 and keep_going is None):
+        outputs: list[Nest] = []
+        while not outputs or (len(outputs) < length and more(t, carry)):
+            carry, output = step(carry, t)
+            outputs.append(output)
+            t += 1
+
+        def stack(*rows: Tensor) -> Tensor:
+            return tf.stack([*rows, *[tf.zeros_like(rows[0])] * (length - len(rows))])
+
+        return carry, tree_map(stack, *outputs)
+
+    traced = _traced(step, carry, t)
+    example = traced.structured_outputs[1]  # type: ignore[attr-defined]
+    arrays = [
+        tf.TensorArray(x.dtype, size=length, element_shape=x.shape) for x in _present(example)
+    ]
+
+    def body(t: Tensor, carry: Nest, arrays: list[Nest]) -> Nest:
+        carry, output = traced(carry, t)
+        row = tf.cast(t, tf.int32)
+        return (
+            t + 1,
+            carry,
+            [a.write(row, x) for a, x in zip(arrays, _present(output), strict=True)],
+        )
+
+    _, carry, arrays = tf.while_loop(more, body, (t, carry, arrays), maximum_iterations=length)
+    stacked = iter(arrays)
+    return carry, tree_map(
+        lambda x: tf.ensure_shape(next(stacked).stack(), [length, *x.shape]), example
+    )
+
+
+def repeat(times: Tensor, step: Callable[[Tensor], dict[str, Tensor]]) -> dict[str, Tensor]:
+    """Run `step(i)` for i < times, and average the figures that it returns."""
+    i, times = tf.constant(0, tf.int64), tf.cast(times, tf.int64)
+    if tf.executing_eagerly():
+        rows = [step(i + k) for k in range(int(times))]
+        return tf.nest.map_structure(lambda *xs: tf.reduce_mean(xs), *rows) if rows else {}
+
+    traced = _traced(step, i)
+    _, totals = tf.while_loop(
+        lambda i, _: i < times,
+        lambda i, totals: (i + 1, tf.nest.map_structure(tf.add, totals, traced(i))),
+        (i, _zeros_like_results(traced)),
+    )
+    return {
+        name: total / tf.cast(tf.maximum(times, 1), total.dtype) for name, total in totals.items()
+    }
+
+
+def when(condition: Tensor, action: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
+    """Run `action` if the condition holds. Otherwise its figures are zero, or absent when eager."""
+    if tf.executing_eagerly():
+        return action() if condition else {}
+    traced = _traced(action)
+    return tf.cond(condition, traced, lambda: _zeros_like_results(traced))
+
+
+def where_rows(condition: Tensor, chosen: Nest, otherwise: Nest) -> Nest:
+    """Take the rows of `chosen` where the condition holds, for tensors of any rank."""
+
+    def select(a: Tensor, b: Tensor) -> Tensor:
+        padding = [1] * (a.shape.rank - condition.shape.rank)
+        return tf.where(tf.reshape(condition, [*condition.shape, *padding]), a, b)
+
+    return tree_map(select, chosen, otherwise)
+
+
+def _present(nest: Nest) -> list[Tensor]:
+    return [x for x in tf.nest.flatten(nest) if x is not None]

@@ -1,0 +1,48 @@
+"""What a GPU needs, checked without one."""
+
+import pytest
+from helpers import LOOPS, run_python, small_dqn, train
+
+import rlnb
+from rlnb.runtime import backend
+from rlnb.runtime.backend import tf
+from rlnb.runtime.state import variables_of
+
+HOST_CALLBACKS = {"PyFunc", "PyFuncStateless", "EagerPyFunc", "PrintV2", "Assert"}
+
+
+def operations(agent):
+    for program in agent._programs.values():
+        for compiled, _ in program._ready.values():
+            graph = compiled.concrete.graph.as_graph_def()
+            yield from graph.node
+            for function in graph.library.function:
+                yield from function.node_def
+
+
+@pytest.mark.parametrize("loop", LOOPS)
+def test_all_state_is_on_the_chosen_device_and_fit_for_a_gpu(loop, tmp_path):
+    agent = train(small_dqn(loop=loop, device="cpu:1"), 100)
+    agent.save(tmp_path / "agent")
+    assert "on CPU:1" in repr(agent)
+    for each in agent, agent.fork(), rlnb.load(tmp_path / "agent"):
+        variables = variables_of(each).values()
+        assert {v.device.rpartition("/")[2] for v in variables} == {"device:CPU:1"}
+        assert tf.int32 not in {v.dtype for v in variables}
+    kinds = {node.op for node in operations(agent)}
+    assert "MatMul" in kinds
+    assert not kinds & HOST_CALLBACKS
+    assert not [kind for kind in kinds if kind.startswith("Random")]  # XLA ignores their seeds
+    moved = train(agent.fork(device="cpu:0"), 100)
+    assert {v.device[-5:] for v in variables_of(moved).values()} == {"CPU:0"}
+
+
+def test_a_gpu_is_preferred(monkeypatch):
+    present = {"GPU": ["GPU:0", "GPU:1"], "CPU": ["CPU:0"], None: ["CPU:0", "GPU:0", "GPU:1"]}
+    monkeypatch.setattr(backend, "devices", lambda kind=None: present[kind])
+    chosen = [backend.choose_device(name) for name in ("auto", "cpu", "/GPU:1", "cuda")]
+    assert chosen == ["GPU:0", "CPU:0", "GPU:1", "GPU:0"]
+
+
+def test_importing_rlnb_does_not_load_tensorflow():
+    assert run_python("import rlnb; print('tensorflow' in sys.modules)").stdout == "False\n"
