@@ -1,0 +1,1 @@
+"""Tasks: the tensor-environment interface, the Gymnasium adapter, a file per task."""

@@ -1,0 +1,42 @@
+"""A tensor environment as a Gymnasium one, so that other libraries can run on rlnb's tasks."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from optree import tree_map
+
+from rlnb.envs.interface import Percept
+from rlnb.envs.registry import tensor_env_for
+from rlnb.envs.tensor_batch import TensorBatch, TensorEnvs
+
+
+class GymView(gym.Env):
+    metadata: dict[str, Any] = {"render_modes": ["rgb_array"]}  # noqa: RUF012
+
+    def __init__(self, task: str, render_mode: str | None = None) -> None:
+        env = tensor_env_for(task)
+        assert env is not None
+        self.observation_space, self.action_space = env.observation_space, env.action_space
+        self.metadata = self.metadata | {"render_fps": env.render_fps}
+        self.render_mode = render_mode
+        # Gymnasium's own wrapper keeps the time limit, and the caller does the resets.
+        self._envs = TensorEnvs(TensorBatch(env, 1, None), auto_reset=False)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        return _seen(self._envs.reset(int(self.np_random.integers(2**63))))
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        outcome, percept = self._envs.step(np.asarray(action, self.action_space.dtype)[None])
+        observation, info = _seen(percept)
+        return observation, float(outcome.reward[0]), bool(outcome.terminated[0]), False, info
+
+    def render(self) -> Any:
+        return self._envs.render() if self.render_mode else None
+
+
+def _seen(percept: Percept) -> tuple[Any, dict[str, Any]]:
+    mask = percept.action_mask
+    info = {} if mask is None else {"action_mask": mask[0].astype(np.int8)}
+    return tree_map(lambda x: x[0], percept.observation), info

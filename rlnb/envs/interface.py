@@ -1,0 +1,42 @@
+"""What passes from a batch of environments to the loops, whichever kind they are."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from rlnb.runtime.backend import Nest, Tensor
+
+
+class Percept(NamedTuple):
+    """What an agent is given to act on, with a row for each environment."""
+
+    observation: Nest
+    episode_start: Tensor  # True at an episode's first observation
+    reward: Tensor  # for the previous action; 0 at an episode's start
+    action_mask: Tensor | None  # True for the allowed actions, if the task says
+
+
+class Outcome(NamedTuple):
+    """What an action led to, before any reset."""
+
+    reward: Tensor
+    terminated: Tensor
+    truncated: Tensor
+    next_observation: Nest
+    next_action_mask: Tensor | None
+    valid: Tensor  # False where the step was no transition, such as a vector environment's reset
+
+
+class Envs(Protocol):
+    """A batch of environments stepped from Python. Each starts again when its episode ends."""
+
+    n: int
+
+    def reset(self, seed: int) -> Percept: ...
+
+    def step(self, action: np.ndarray) -> tuple[Outcome, Percept]: ...
+
+    def render(self) -> np.ndarray | None:
+        """A picture of the first environment."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,36 @@
+"""The ids that have a tensor environment. Nothing here loads TensorFlow until one is made."""
+
+from typing import TYPE_CHECKING
+
+import gymnasium as gym
+from gymnasium.envs.registration import load_env_creator
+
+if TYPE_CHECKING:
+    from rlnb.envs.tensor_env import TensorEnv
+
+# Gymnasium's tasks, written again so that they can be compiled.
+TWINS = {
+    "CartPole-v1": "cartpole:CartPole",
+    "Acrobot-v1": "acrobot:Acrobot",
+    "MountainCar-v0": "mountain_car:MountainCar",
+    "Pendulum-v1": "pendulum:Pendulum",
+}
+
+# Our own tasks, with their time limits.
+_PROBES = "ConstantValue", "ObservedValue", "Discounting", "ActionChoice", "Truncation", "Recall"
+OWN = {
+    "rlnb/CartPoleNoVelocity-v0": ("cartpole:CartPoleNoVelocity", 500),
+    **{f"rlnb/Probe{name}-v0": (f"probes:{name}", 5) for name in _PROBES},
+}
+
+
+def tensor_env_for(env_id: str) -> "TensorEnv | None":
+    place = OWN[env_id][0] if env_id in OWN else TWINS.get(env_id)
+    return load_env_creator(f"rlnb.envs.{place}")() if place else None  # type: ignore[return-value]
+
+
+def register_with_gymnasium() -> None:
+    for env_id, (_, limit) in OWN.items():
+        if env_id not in gym.registry:
+            view = "rlnb.envs.gym_view:GymView"
+            gym.register(env_id, view, max_episode_steps=limit, kwargs={"task": env_id})

@@ -1,0 +1,158 @@
+"""Runs a tensor environment: time limits and resets, inside a compiled loop or from Python."""
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+import numpy as np
+
+from rlnb.envs.interface import Outcome, Percept
+from rlnb.envs.spaces import dtype_of, map_space, zeros
+from rlnb.envs.tensor_env import TensorEnv
+from rlnb.maths.random import Random
+from rlnb.runtime.backend import Nest, Tensor, tf
+from rlnb.runtime.fingerprint import fingerprint
+from rlnb.runtime.flow import where_rows
+from rlnb.runtime.program import Program
+
+
+class Running(NamedTuple):
+    """Episodes in progress."""
+
+    state: Nest
+    elapsed: Tensor
+    last_reward: Tensor
+
+
+class TensorBatch:
+    """`n` copies of a tensor environment, as pure functions of `Running`."""
+
+    def __init__(self, env: TensorEnv, n: int, time_limit: int | None) -> None:
+        self.env, self.n, self.time_limit = env, n, time_limit
+
+    def key(self) -> Hashable:
+        return fingerprint((type(self.env), vars(self.env), self.n, self.time_limit))
+
+    def start(self, random: Random) -> Running:
+        state = self.env.reset(self.n, random)
+        return Running(state, tf.zeros([self.n], tf.int64), tf.zeros([self.n]))
+
+    def percept(self, running: Running) -> Percept:
+        observation = map_space(
+            lambda part, x: tf.cast(x, dtype_of(part)),
+            self.env.observation_space,
+            self.env.observe(running.state),
+        )
+        mask = self.env.info(running.state).get("action_mask")
+        mask = None if mask is None else tf.cast(mask, tf.bool)
+        return Percept(observation, running.elapsed == 0, running.last_reward, mask)
+
+    def advance(self, running: Running, action: Tensor, random: Random) -> tuple[Running, Outcome]:
+        """One step, with no reset."""
+        state, reward, terminated = self.env.step(running.state, action, random)
+        after = Running(state, running.elapsed + 1, tf.cast(reward, tf.float32))
+        seen = self.percept(after)
+        truncated = after.elapsed >= (self.time_limit or np.iinfo(np.int64).max)
+        return after, Outcome(
+            reward=after.last_reward,
+            terminated=tf.cast(terminated, tf.bool),
+            truncated=truncated,
+            next_observation=seen.observation,
+            next_action_mask=seen.action_mask,
+            valid=tf.ones([self.n], tf.bool),
+        )
+
+    def step(self, running: Running, action: Tensor, random: Random) -> tuple[Running, Outcome]:
+        """One step, and a new episode wherever one has ended."""
+        after, outcome = self.advance(running, action, random)
+        ended = outcome.terminated | outcome.truncated
+        return where_rows(ended, self.start(random), after), outcome
+
+
+def check_tensor_env(env: TensorEnv) -> bool:
+    """Try one step, to name any mistake plainly. Returns whether the task masks actions."""
+    name, n = type(env).__name__, 3
+    for space in "observation_space", "action_space":
+        if not hasattr(env, space):
+            raise TypeError(f"{name} needs a Gymnasium space as its `{space}` attribute.")
+
+    def expect(what: str, tensor: Tensor, shape: tuple[int, ...]) -> None:
+        if not tf.is_tensor(tensor) or tuple(tensor.shape) != shape:
+            found = f"shape {list(tensor.shape)}" if tf.is_tensor(tensor) else repr(tensor)
+            raise ValueError(
+                f"{name}: for {n} copies, {what} must be a tensor of shape {list(shape)}; "
+                f"got {found}."
+            )
+
+    state = env.reset(n, Random(0))
+    for part in tf.nest.flatten(state):
+        expect("the state from reset()", part, (n, *np.shape(part)[1:]))
+    action = tf.constant(zeros(env.action_space, n) + getattr(env.action_space, "start", 0))
+    result = env.step(state, action, Random(0))
+    if not isinstance(result, tuple) or len(result) != 3:
+        raise ValueError(f"{name}.step() must return three things: state, reward, terminated.")
+    for old, new in zip(tf.nest.flatten(state), tf.nest.flatten(result[0]), strict=True):
+        expect("the state from step()", new, tuple(old.shape))
+        if old.dtype != new.dtype:
+            raise ValueError(
+                f"{name}: step() turns a {old.dtype.name} state into {new.dtype.name}."
+            )
+    expect("the reward", result[1], (n,))
+    expect("terminated", result[2], (n,))
+    map_space(
+        lambda part, x: expect("the observation", x, (n, *part.shape)),
+        env.observation_space,
+        env.observe(state),
+    )
+    return "action_mask" in env.info(state)
+
+
+def _start(batch: TensorBatch, key: Tensor) -> tuple[Running, Percept]:
+    running = batch.start(Random(key))
+    return running, batch.percept(running)
+
+
+def _step(batch: TensorBatch, running: Running, action: Tensor, key: Tensor) -> Nest:
+    running, outcome = batch.step(running, action, Random(key))
+    return running, outcome, batch.percept(running)
+
+
+def _advance(batch: TensorBatch, running: Running, action: Tensor, key: Tensor) -> Nest:
+    running, outcome = batch.advance(running, action, Random(key))
+    return running, outcome, batch.percept(running)
+
+
+class TensorEnvs:
+    """A tensor environment stepped from Python, as evaluation and the hosted loop need."""
+
+    def __init__(self, batch: TensorBatch, eager: bool = False, auto_reset: bool = True) -> None:
+        self.n = batch.n
+        self._functions = _start, _step if auto_reset else _advance
+        self._batch, self._eager = batch, eager
+        self._key: Hashable = None
+
+    def refresh(self) -> None:
+        """Take up any change that the user has made to the environment."""
+        if (key := self._batch.key()) != self._key:
+            self._key = key
+            self._start, self._step = (
+                Program(f, self._batch, key=self._batch.key, device="CPU:0", eager=self._eager)
+                for f in self._functions
+            )
+
+    def reset(self, seed: int) -> Percept:
+        self.refresh()
+        self._keys = np.random.default_rng(seed)
+        self._running, percept = self._start(self._keys.integers(2**63))
+        return percept
+
+    def step(self, action: np.ndarray) -> tuple[Outcome, Percept]:
+        self._running, outcome, percept = self._step(
+            self._running, action, self._keys.integers(2**63)
+        )
+        return outcome, percept
+
+    def render(self) -> np.ndarray | None:
+        return self._batch.env.render(tf.nest.map_structure(lambda x: x[0], self._running.state))
+
+    def close(self) -> None:
+        pass

@@ -1,0 +1,43 @@
+"""The interface of a task written in TensorFlow, which can be compiled together with the agent."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+from gymnasium import Space
+
+from rlnb.maths.random import Random
+from rlnb.runtime.backend import Nest, Tensor
+
+
+class TensorEnv(ABC):
+    """Many copies of a task at once, as functions of a state.
+
+    The state is a tensor, or a tuple or dict of them, with one row for each copy. The methods keep
+    nothing on `self` and take all their chance from `random`. The loop does the rest: it counts
+    steps, truncates at `max_episode_steps`, and resets the rows whose episodes have ended.
+    """
+
+    observation_space: Space
+    action_space: Space
+    max_episode_steps: int | None = None
+    render_fps: float = 10
+
+    @abstractmethod
+    def reset(self, n: int, random: Random) -> Nest:
+        """The states at the start of `n` new episodes."""
+
+    @abstractmethod
+    def step(self, state: Nest, action: Tensor, random: Random) -> tuple[Nest, Tensor, Tensor]:
+        """The next state, the reward [n], and whether the episode has terminated [n]."""
+
+    def observe(self, state: Nest) -> Nest:
+        """What the agent sees of the state. By default, all of it."""
+        return state
+
+    def info(self, state: Nest) -> dict[str, Tensor]:
+        """Facts beside the observation. "action_mask" [n, actions] limits the agent's choice."""
+        return {}
+
+    def render(self, state: Nest) -> np.ndarray | None:
+        """An RGB picture, [height, width, 3] bytes, of one copy's state, given as NumPy values."""
+        return None

@@ -1,0 +1,111 @@
+"""The Keras models used when the user gives none."""
+
+import warnings
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from gymnasium import Space
+
+from rlnb.envs.spaces import has_image, is_image, map_space
+from rlnb.models.encoding import encoded_zeros
+from rlnb.models.recurrent import EpisodicLSTM
+from rlnb.runtime.backend import Nest, Tensor, keras, tf
+
+layers = keras.layers
+
+# Convolutions as (filters, kernel size, stride).
+NATURE = ((32, 8, 4), (64, 4, 2), (64, 3, 1))  # Mnih et al. 2015
+SMALL_IMAGE = ((16, 4, 2), (32, 3, 2))  # for pictures too small for the above
+
+
+class Layout(NamedTuple):
+    """The settings that describe a default model."""
+
+    convolutions: Sequence[tuple[int, int, int]] | None
+    hidden: Sequence[int]
+    activation: str
+
+
+def inputs_for(space: Space) -> Nest:
+    """Keras inputs for the encoded observations of a space."""
+    return tf.nest.map_structure(lambda x: keras.Input(x.shape[1:]), encoded_zeros(space, 1))
+
+
+def features(space: Space, inputs: Nest, layout: Layout) -> Tensor:
+    """One vector for each observation: pictures through convolutions, the rest flattened."""
+
+    def of_part(part: Space, x: Tensor) -> Tensor:
+        if is_image(part):
+            if len(x.shape) == 3:
+                x = layers.Reshape((*x.shape[1:], 1))(x)
+            if part.dtype == np.uint8:
+                x = layers.Rescaling(1 / 255)(x)
+            usual = NATURE if min(x.shape[1:3]) >= 36 else SMALL_IMAGE
+            for filters, size, stride in (
+                usual if layout.convolutions is None else layout.convolutions
+            ):
+                x = layers.Conv2D(filters, size, stride, activation="relu")(x)
+        return layers.Flatten()(x) if len(x.shape) > 2 else x
+
+    parts = tf.nest.flatten(map_space(of_part, space, inputs))
+    return parts[0] if len(parts) == 1 else layers.Concatenate()(parts)
+
+
+def dense_stack(x: Tensor, layout: Layout, gain: float | None = None) -> Tensor:
+    """The hidden layers. With a `gain`, their weights start orthogonal."""
+    for size in layout.hidden:
+        start = "glorot_uniform" if gain is None else keras.initializers.Orthogonal(gain)
+        x = layers.Dense(size, layout.activation, kernel_initializer=start)(x)
+    return x
+
+
+def _model(inputs: Nest, outputs: Nest, name: str) -> keras.Model:
+    with warnings.catch_warnings():  # inputs are matched by their place, so need no names
+        warnings.filterwarnings("ignore", "When providing `inputs` as a dict")
+        return keras.Model(inputs, outputs, name=name)
+
+
+def q_model(space: Space, n_actions: int, layout: Layout) -> keras.Model:
+    """Observation → one value for each action."""
+    inputs = inputs_for(space)
+    x = dense_stack(features(space, inputs, layout), layout)
+    return _model(inputs, layers.Dense(n_actions, name="q_values")(x), "q_network")
+
+
+def actor_critic_model(
+    space: Space, width: int, layout: Layout, recurrent: Sequence[int], encoder: keras.Model | None
+) -> keras.Model:
+    """Observation → (policy, value). The policy is `width` logits, or means of a Gaussian.
+
+    With LSTMs it is (observation, episode_start, states) → (policy, value, states), and `encoder`
+    may replace the layers before them.
+    """
+    inputs = inputs_for(space)
+    x = features(space, inputs, layout) if encoder is None else encoder(inputs)
+    # Orthogonal weights, and a policy that starts near uniform (Andrychowicz et al. 2021).
+    for_policy = for_value = x if encoder is not None else dense_stack(x, layout, gain=2**0.5)
+    if not recurrent and not has_image(space):
+        # Separate layers are cheap here, and keep large value errors from swamping the policy.
+        for_value = dense_stack(x, layout, gain=2**0.5)
+
+    episode_start, states = keras.Input((1,)), [keras.Input((2 * units,)) for units in recurrent]
+    next_states = []
+    for units, state in zip(recurrent, states, strict=True):
+        for_policy, next_state = EpisodicLSTM(units)(for_policy, episode_start, state)
+        for_value = for_policy
+        next_states.append(next_state)
+
+    orthogonal = keras.initializers.Orthogonal
+    policy = layers.Dense(width, kernel_initializer=orthogonal(0.01), name="policy")(for_policy)
+    value = layers.Dense(1, kernel_initializer=orthogonal(1.0), name="value")(for_value)
+    if recurrent:
+        return _model((inputs, episode_start, states), (policy, value, next_states), "actor_critic")
+    return _model(inputs, (policy, value), "actor_critic")
+
+
+def with_value_output(model: keras.Model, space: Space) -> keras.Model:
+    """A model that gives only a policy, with a value of 0 beside it. Any other is left alone."""
+    inputs = inputs_for(space)
+    policy, *others = tf.nest.flatten(model(inputs))
+    return model if others else _model(inputs, (policy, 0 * policy[:, :1]), "policy_only")
