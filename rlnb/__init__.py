@@ -1,0 +1,65 @@
+"""Reinforcement learning that you can watch, step through and steer in a notebook.
+
+The names in `__all__` are the public interface. They load on first use, so `import rlnb` does not
+load TensorFlow. The submodules are there to be read, but may change from release to release.
+"""
+
+import importlib
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
+
+from rlnb.envs.registry import register_with_gymnasium as _register
+from rlnb.maths.schedules import linear
+
+if TYPE_CHECKING:
+    from rlnb.agents.a2c import A2C
+    from rlnb.agents.a3c import A3C
+    from rlnb.agents.dqn import DQN
+    from rlnb.agents.ga3c import GA3C
+    from rlnb.agents.loading import load
+    from rlnb.agents.ppo import PPO
+    from rlnb.agents.reinforce import REINFORCE
+    from rlnb.envs.tensor_env import TensorEnv
+    from rlnb.maths.optimizers import SGD, Adadelta, Adam, RMSprop
+
+__version__ = version("rlnb")
+__all__ = [
+    "A2C",
+    "A3C",
+    "DQN",
+    "GA3C",
+    "PPO",
+    "REINFORCE",
+    "SGD",
+    "Adadelta",
+    "Adam",
+    "RMSprop",
+    "TensorEnv",
+    "linear",
+    "load",
+]
+
+_HOMES = {
+    "agents.dqn": ["DQN"],
+    "agents.reinforce": ["REINFORCE"],
+    "agents.a2c": ["A2C"],
+    "agents.ppo": ["PPO"],
+    "agents.a3c": ["A3C"],
+    "agents.ga3c": ["GA3C"],
+    "agents.loading": ["load"],
+    "envs.tensor_env": ["TensorEnv"],
+    "maths.optimizers": ["SGD", "Adadelta", "Adam", "RMSprop"],
+}
+
+_register()
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"rlnb.{module}"), name)
+    raise AttributeError(f"module 'rlnb' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""The base class that wires everything together, and a file per algorithm."""

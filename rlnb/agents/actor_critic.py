@@ -1,0 +1,259 @@
+"""What REINFORCE, A2C, PPO, A3C and GA3C share: a policy π(a|s), a value V(s), and one loss.
+
+Repeat:
+    act: draw actions from π for a rollout
+    estimate each action's advantage A: how much better it turned out than V expected
+    make the actions with A > 0 likelier, and move V toward the returns
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from optree import tree_map
+
+from rlnb.agents.agent import Agent
+from rlnb.agents.playing import query
+from rlnb.envs.interface import Percept
+from rlnb.loops.algorithm import Figures
+from rlnb.maths.distributions import Categorical, Distribution, Gaussian
+from rlnb.maths.losses import policy_gradient, standardized, weighted_mean, weighted_variance
+from rlnb.maths.random import Random
+from rlnb.maths.returns import generalized_advantages
+from rlnb.maths.running import RunningMoments
+from rlnb.maths.shapes import check_same_shape
+from rlnb.memory.rollout import Experience, Rollout, merge_time
+from rlnb.models.custom import check_outputs
+from rlnb.models.defaults import actor_critic_model
+from rlnb.runtime.backend import Nest, Tensor, keras, tf
+
+
+class ActorCritic(Agent):
+    """Override `advantages` or `loss` to change the maths."""
+
+    _panels = ("reward", "policy_loss", "value_loss", "entropy")
+
+    def act(
+        self, percept: Percept, state: Nest, random: Random, explore: bool
+    ) -> tuple[Tensor, Nest]:
+        policy, _, next_state = self._forward(
+            percept.observation, percept.episode_start, percept.action_mask, state
+        )
+        if "_return" in state:  # the discounted reward so far, for `normalize_rewards`
+            so_far = self.config.gamma * state["_return"] + self._clipped(percept.reward)
+            next_state["_return"] = tf.where(percept.episode_start, 0.0, so_far)
+        return policy.sample(random) if explore else policy.mode(), next_state
+
+    def advantages(self, rollout: Rollout, value: Tensor, next_value: Tensor) -> Tensor:
+        """How much better each action did than `value` expected. All are [time, environment]."""
+        config = self.config
+        ends = rollout.terminated, rollout.truncated
+        return generalized_advantages(
+            rollout.reward, value, next_value, *ends, config.gamma, config.gae_lambda
+        )
+
+    def policy_loss(
+        self, log_prob: Tensor, advantage: Tensor, batch: Experience
+    ) -> tuple[Tensor, Figures]:
+        """The policy's loss at each step, and any figures for each step."""
+        return policy_gradient(log_prob, advantage), {}
+
+    def loss(self, batch: Experience) -> tuple[Tensor, Figures]:
+        """Policy loss + vf_coef × value loss − ent_coef × entropy, with figures for the history."""
+        config, advantage = self.config, batch.advantage
+        if config.normalize_advantage:
+            advantage = standardized(advantage, batch.valid)
+        policy, value = self.policy_and_value(batch, training=True)
+        policy_loss, extras = self.policy_loss(policy.log_prob(batch.action), advantage, batch)
+        terms = {
+            "policy_loss": policy_loss,
+            "value_loss": (batch.returns - value) ** 2,
+            "entropy": policy.entropy(),
+            **extras,
+        }
+        mean = {name: weighted_mean(term, batch.valid) for name, term in terms.items()}
+        loss = (
+            mean["policy_loss"]
+            + config.vf_coef * mean["value_loss"]
+            - config.ent_coef * mean["entropy"]
+        )
+        return loss, mean
+
+    def update(self, rollout: Rollout, random: Random) -> Figures:
+        batch = self.experience(rollout)
+        return self.minimize(batch) | self._describe(batch)
+
+    def experience(self, rollout: Rollout) -> Experience:
+        """Add what the loss treats as fixed: advantages, returns and the acting probabilities."""
+        policy, value = self.policy_and_value(rollout)
+        # Each next observation is valued from the state that followed its own step. So a truncated
+        # episode bootstraps from its real end, and nothing here moves the agent's memory on.
+        seen, state = merge_time((rollout.next_observation, rollout.next_state))
+        _, next_value, _ = self._forward(
+            seen, tf.zeros(value.shape.num_elements(), tf.bool), None, state
+        )
+        next_value = tf.reshape(next_value, value.shape)
+        advantage = self.advantages(rollout, value, next_value)
+        check_same_shape(value=value, advantages=advantage)
+        return Experience(
+            observation=rollout.observation,
+            action=rollout.action,
+            action_mask=rollout.action_mask,
+            episode_start=rollout.episode_start,
+            state=rollout.state,
+            reward=rollout.reward,
+            advantage=advantage,
+            returns=advantage + value,
+            old_log_prob=policy.log_prob(rollout.action),
+            old_value=value,
+            valid=rollout.valid,
+        )
+
+    def policy_and_value(
+        self, steps: Rollout | Experience, training: bool = False
+    ) -> tuple[Distribution, Tensor]:
+        """π and V at every step. LSTMs run through each sequence from the state before it."""
+        first_state = tree_map(lambda x: x[0], steps.state)
+        return self._forward(
+            steps.observation, steps.episode_start, steps.action_mask, first_state, training
+        )[:2]
+
+    def value(
+        self, observation: Nest, state: Nest = None, *, action_mask: Any = None
+    ) -> np.ndarray:
+        """V for an observation or a batch, in the task's own units of reward."""
+        return query(self, _value, observation, state, action_mask=action_mask)[0]
+
+    def action_probabilities(
+        self, observation: Nest, state: Nest = None, *, action_mask: Any = None
+    ) -> np.ndarray:
+        """π for each action, for an observation or a batch."""
+        if not isinstance(self.action_space, spaces.Discrete):
+            raise ValueError("Box actions have a density, not probabilities: use predict().")
+        return query(self, _probabilities, observation, state, action_mask=action_mask)[0]
+
+    # ---- The network ----
+
+    def _forward(
+        self,
+        observation: Nest,
+        episode_start: Tensor,
+        mask: Tensor | None,
+        state: Nest,
+        training: bool = False,
+    ) -> tuple[Distribution, Tensor, Nest]:
+        """For inputs that start with [batch] or [time, batch], and a state that has [batch]."""
+        leading, next_state = list(episode_start.shape), dict(state)
+        if len(leading) == 2:
+            observation = merge_time(observation)
+        if self.config.recurrent:
+            starts = tf.reshape(tf.cast(episode_start, tf.float32), [-1, 1])
+            policy, value, next_state["lstm"] = self.network(
+                observation, starts, state["lstm"], training=training
+            )
+        else:
+            policy, value = tf.nest.flatten(self.network(observation, training=training))
+        value = tf.reshape(value, leading)
+        if isinstance(self.action_space, spaces.Discrete):
+            return Categorical(tf.reshape(policy, [*leading, -1]), mask), value, next_state
+        mean = tf.reshape(policy, [*leading, *self.network.log_std.shape])
+        return Gaussian(mean, self.network.log_std), value, next_state
+
+    def initial_state(self, n: int) -> dict[str, Nest]:
+        state: dict[str, Nest] = {}
+        if self.config.recurrent:
+            state["lstm"] = [tf.zeros([n, 2 * units]) for units in self.config.recurrent]
+        if self.config.normalize_rewards:
+            state["_return"] = tf.zeros([n])
+        return state
+
+    def trained_weights(self) -> list[tf.Variable]:
+        log_std = self.network.log_std
+        return self.network.weights + ([] if log_std is None else [log_std])
+
+    # ---- Reward normalisation, and figures ----
+
+    def _reward_scale(self) -> Tensor:
+        if (moments := self._return_moments) is None:
+            return 1.0
+        # The floor is for tasks whose return never varies.
+        return tf.maximum(moments.std(), tf.cast(tf.abs(moments.mean), tf.float32) / 4)
+
+    def _prepared(self, rollout: Rollout) -> Rollout:
+        rollout = super()._prepared(rollout)
+        if self._return_moments:  # the clip is for the first reward of a task that gave none
+            scaled = rollout.reward / self._reward_scale()
+            return rollout._replace(reward=tf.clip_by_value(scaled, -10, 10))
+        return rollout
+
+    def _track(self, rollout: Rollout) -> None:
+        super()._track(rollout)
+        if self._return_moments:
+            reward = self._clipped(rollout.reward)
+            so_far = self.config.gamma * rollout.next_state["_return"] + reward
+            self._return_moments.update(*merge_time((so_far, rollout.valid)))
+
+    def _describe(self, batch: Experience) -> Figures:
+        spread = weighted_variance(batch.returns, batch.valid)
+        unexplained = weighted_variance(batch.returns - batch.old_value, batch.valid)
+        return {
+            "mean_reward": weighted_mean(batch.reward, batch.valid) * self._reward_scale(),
+            "mean_value": weighted_mean(batch.old_value, batch.valid) * self._reward_scale(),
+            "explained_variance": tf.maximum(
+                tf.math.divide_no_nan(spread - unexplained, spread), -1
+            ),
+        }
+
+    # ---- Construction ----
+
+    @property
+    def rollout_length(self) -> int:
+        return self.config.n_steps
+
+    def _check_task(self) -> None:
+        space = self.action_space
+        if not isinstance(space, spaces.Discrete) and not (
+            isinstance(space, spaces.Box) and space.dtype.kind == "f"
+        ):
+            raise ValueError(
+                f"{self._name} needs Discrete actions or a Box of floats, and {self._task.name} "
+                f"has {space}. Convert them with gymnasium.wrappers.TransformAction."
+            )
+
+    def _make_model(self, custom: keras.Model | None) -> keras.Model:
+        space, recurrent = self.action_space, self.config.recurrent
+        discrete = isinstance(space, spaces.Discrete)
+        width = int(space.n) if isinstance(space, spaces.Discrete) else math.prod(space.shape or ())
+        if custom is not None and not recurrent:
+            policy = "a logit for each action" if discrete else "a mean for each part of the action"
+            check_outputs(custom, self.observation_space, {policy: width, "the value": 1})
+            return custom
+        if custom is not None:
+            check_outputs(custom, self.observation_space, {"the features for the LSTM": None})
+        return actor_critic_model(self.observation_space, width, self._layout(), recurrent, custom)
+
+    def _build(self) -> None:
+        if isinstance(self.action_space, spaces.Box):
+            self.network.log_std = tf.Variable(
+                tf.fill(self.action_space.shape, self.config.log_std_init)
+            )
+        self._return_moments = RunningMoments() if self.config.normalize_rewards else None
+
+    def _fit_preset(self, values: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+        # With fewer environments, keep the preset's steps in each update.
+        fewer = max(1, values["n_envs"] // given.get("n_envs", values["n_envs"]))
+        return values | {"n_steps": values["n_steps"] * fewer}
+
+
+def _value(agent: ActorCritic, percept: Percept, state: Nest) -> tuple[Tensor, Nest]:
+    _, value, state = agent._forward(percept.observation, percept.episode_start, None, state)
+    return value * agent._reward_scale(), state
+
+
+def _probabilities(agent: ActorCritic, percept: Percept, state: Nest) -> tuple[Tensor, Nest]:
+    policy, _, state = agent._forward(
+        percept.observation, percept.episode_start, percept.action_mask, state
+    )
+    assert isinstance(policy, Categorical)
+    return policy.probabilities(), state

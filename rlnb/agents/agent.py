@@ -1,0 +1,365 @@
+"""The base of every agent: joins an algorithm to its task, loop, history and views."""
+
+import contextlib
+import copy
+import os
+import secrets
+import threading
+from abc import abstractmethod
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from rlnb.agents import playing, saving, training
+from rlnb.agents.presets import preset
+from rlnb.envs.task import Task
+from rlnb.loops.algorithm import Algorithm, Clock
+from rlnb.loops.base import Loop
+from rlnb.loops.compiled import CompiledLoop
+from rlnb.loops.evaluation import Evaluation
+from rlnb.loops.hosted import HostedLoop
+from rlnb.loops.settings import Number, Settings, check_argument
+from rlnb.models.custom import computation_hash, private_copy, seeded, user_code_in
+from rlnb.models.defaults import Layout
+from rlnb.models.descent import Descent
+from rlnb.models.encoding import encoded_zeros
+from rlnb.models.network import Network
+from rlnb.records.history import History
+from rlnb.runtime.backend import Nest, choose_device, keras, tf
+from rlnb.runtime.fingerprint import fingerprint
+from rlnb.runtime.interrupts import deferred_interrupt
+from rlnb.runtime.state import clone, variables_of
+from rlnb.views.curves import plot_history
+from rlnb.views.playback import Playback
+
+
+class Agent(Algorithm):
+    """An algorithm together with everything it has learned on one task.
+
+    Args:
+        env: An id, a Gymnasium environment or vector environment, a function that returns one,
+            or an `rlnb.TensorEnv`.
+        seed: Fixes the whole run. With none, one is drawn and kept in `agent.seed`.
+        model: A Keras model, which is copied, or a function of `(observation_space, action_space)`.
+        eval_env: What to evaluate and watch on, where `env` cannot be copied.
+        **settings: Override the task's preset. `agent.config` lists and explains them.
+    """
+
+    _name: ClassVar[str]  # the built-in algorithm that this is, or derives from
+    _settings_class: ClassVar[type[Settings]]
+    _panels: ClassVar[tuple[str, ...]]
+
+    def __init__(
+        self,
+        env: Any,
+        *,
+        seed: int | None = None,
+        model: keras.Model | Callable[..., keras.Model] | None = None,
+        eval_env: Any = None,
+        **settings: Any,
+    ) -> None:
+        users_attributes = set(vars(self))
+        settings = self._settings_class.checked(settings)
+        seed = check_argument("seed", seed, Number(0, whole=True, optional=True))
+        self.seed = secrets.randbelow(2**31) if seed is None else seed
+        self._task = task = Task(env, settings.get("max_episode_steps"))
+        self._eval_task = None if eval_env is None else task.sibling(eval_env)
+        self.observation_space, self.action_space = task.observation_space, task.action_space
+        self._check_task()
+        self._config = self._complete(settings)
+        self.device = choose_device(self._config.device)
+        self.history = History()
+
+        self._lock = threading.RLock()  # held while the state is read or changed
+        self._learning = self._closed = False
+        self._programs = {}
+        self._programs_signature: object = None
+        self._duties_done_at: dict[str, int] = {}
+        self._predict_keys = np.random.default_rng(self._seed_for("predict"))
+
+        with tf.device(self.device), seeded(self._seed_for("model")):
+            self._clock = Clock(self._seed_for("training"), self._config)
+            self._build_network(model)
+            self._build()
+            self._descent = Descent(self.trained_weights())
+            self._loop = self._make_loop()
+        self._own_attributes = {*vars(self), "_own_attributes"} - users_attributes
+
+    # ---- Training ----
+
+    def learn(
+        self,
+        steps: int | None = None,
+        *,
+        episodes: int | None = None,
+        callback: Callable[[Self], bool | None] | None = None,
+        display: bool = True,
+    ) -> Self:
+        """Train for `steps` more environment steps, or until `episodes` more have ended.
+
+        With neither, it trains for `config.budget` steps. Steps round up to whole iterations.
+        `callback(agent)` runs every `callback_every` steps, and stops training by returning False.
+        After an interrupt or an error the agent is whole, and `learn` goes on from there.
+        """
+        training.learn(self, steps, episodes, callback, display)
+        return self
+
+    def set(self, **settings: Any) -> None:
+        """Change settings, from the next iteration on. A number replaces any schedule."""
+        with self._lock, deferred_interrupt():
+            old, new = self._config, self._changed_config(settings, forking=False)
+            self._config = new
+            self._clock.scalars.assign(new.scalar_table())
+            self._note_changes(old)
+
+    def fork(self, **settings: Any) -> Self:
+        """An independent copy of the whole training state, with these settings changed."""
+        with self._lock:
+            config = self._changed_config(settings, forking=True)
+            for name in "save_dir", "tensorboard_log":  # never write over the original's files
+                if (folder := getattr(config, name)) and name not in settings:
+                    config = config.replace(**{name: Path(folder, f"fork-{secrets.token_hex(3)}")})
+            twin = object.__new__(type(self))
+            Agent.__init__(
+                twin,
+                self._task.independent_source(),
+                seed=self.seed,
+                model=self._custom_model,
+                eval_env=self._eval_task and self._eval_task.source,
+                **config.to_dict(),
+            )
+            with tf.device(twin.device):
+                for name, value in self._users_attributes().items():
+                    vars(twin)[name] = clone(value) if variables_of(value) else _copied(value)
+            saving.restore(twin, *saving.snapshot(self, replay=True))
+            twin._note_changes(self._config)
+            return twin
+
+    # ---- Using what was learned ----
+
+    def predict(
+        self,
+        observation: Nest,
+        state: Nest = None,
+        episode_start: Any = None,
+        deterministic: bool = True,
+        *,
+        reward: Any = None,
+        action_mask: Any = None,
+    ) -> tuple[Any, Nest]:
+        """The action for an observation, or a batch of them, and the state to pass in next time.
+
+        The state is None unless the agent has a memory, which `episode_start` clears.
+        """
+        return playing.predict(
+            self, observation, state, episode_start, deterministic, reward, action_mask
+        )
+
+    def evaluate(
+        self,
+        episodes: int = 10,
+        *,
+        steps: int | None = None,
+        deterministic: bool = True,
+        epsilon: float = 0.0,
+        seed: int | None = None,
+        env: Any = None,
+    ) -> Evaluation:
+        """Play whole episodes on a separate environment. Training is not affected.
+
+        With `steps`, it plays episodes until they add up to that many steps. `epsilon` is the
+        chance of a random action. With no `seed`, every call meets the same starting states.
+        """
+        return playing.evaluate(self, episodes, steps, deterministic, epsilon, seed, env)
+
+    def watch(
+        self, *, deterministic: bool = True, seed: int | None = None, env: Any = None
+    ) -> Playback:
+        """One episode, as an animation that plays inline."""
+        return playing.watch(self, deterministic, seed, env)
+
+    def plot(self, *panels: str, ax: Axes | Sequence[Axes] | None = None) -> Figure:
+        """The learning curves. Name panels to choose them: `plot("reward", "grad_norm")`."""
+        known = ["reward", "length", "evaluation", *self._panels, *self.history.updates.columns[1:]]
+        for name in panels:
+            if name not in known:
+                raise ValueError(
+                    f"There is no curve {name!r}; there are {[*dict.fromkeys(known)]}."
+                )
+        panels = panels or (("reward",) if isinstance(ax, Axes) else self._panels)
+        return plot_history(self.history, panels, self._title(), ax)
+
+    @property
+    def model(self) -> keras.Model:
+        """The Keras model, whose weights are the ones being trained."""
+        return self.network.model
+
+    @property
+    def loop(self) -> str:
+        """Which loop trains this agent: "compiled", "hosted" or "asynchronous"."""
+        return self._loop.name
+
+    # ---- Keeping and releasing ----
+
+    def save(self, path: str | os.PathLike[str], *, replay: bool = True) -> None:
+        """Write the whole training state to one file, for `rlnb.load`."""
+        saving.save(self, path, replay)
+
+    def close(self) -> None:
+        """Release the environments. The agent can still predict, be evaluated and be saved."""
+        self._closed = True  # ends a `learn` on another thread
+        with self._lock:
+            self._loop.close()
+            self._programs.clear()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        eager = ", eager" if self._config.eager else ""
+        return (
+            f"<{type(self).__name__} on {self._task.name}, seed {self.seed}: {self.steps:,} steps, "
+            f"{self.history._count_episodes():,} episodes; "
+            f"{self.loop} loop{eager} on {self.device}>"
+        )
+
+    # ---- What each algorithm adds to the construction ----
+
+    @abstractmethod
+    def _check_task(self) -> None:
+        """Refuse a task that the algorithm cannot learn."""
+
+    @abstractmethod
+    def _make_model(self, custom: keras.Model | None) -> keras.Model:
+        """The default model, or the user's after checking its outputs."""
+
+    def _build(self) -> None:
+        """Create any further state, such as a target network."""
+
+    def _fit_preset(self, values: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+        """Adjust a preset to the settings that the user gave."""
+        return values
+
+    # ---- Internals ----
+
+    def _title(self) -> str:
+        return f"{type(self).__name__} on {self._task.name}, {self.steps:,} steps"
+
+    def _layout(self) -> Layout:
+        return Layout(self._config.convolutions, self._config.hidden, self._config.activation)
+
+    def _complete(self, given: dict[str, Any]) -> Settings:
+        task, given = self._task, dict(given)
+        if task.n_envs is not None:
+            given.setdefault("n_envs", task.n_envs)
+            if task.is_vector and given["n_envs"] != task.n_envs:
+                raise ValueError(
+                    f"n_envs is {given['n_envs']}, but the vector environment holds {task.n_envs}: "
+                    "leave n_envs out."
+                )
+        defaults = self._settings_class()
+        values = self._fit_preset(
+            defaults.to_dict() | preset(self._name, task, bool(given.get("recurrent"))), given
+        )
+        return defaults.replace(**values | given)
+
+    def _build_network(self, model: Any) -> None:
+        example = encoded_zeros(self.observation_space, 2)
+        self._custom_model = self._model_hash = None
+        if model is not None:
+            if callable(model) and not isinstance(model, keras.Layer):
+                model = model(self.observation_space, self.action_space)
+            self._custom_model = private_copy(model, example)
+            self._model_hash = computation_hash(self._custom_model, example)
+        self.network = Network(
+            self._make_model(self._custom_model),
+            self.observation_space,
+            self._config.normalize_observations,
+        )
+
+    def _make_loop(self) -> Loop:
+        task, config, seed = self._task, self._config, self._environment_seed()
+        if config.loop == "asynchronous":
+            raise ValueError(f"{self._name} has no asynchronous loop: that is A3C's and GA3C's.")
+        if task.tensor_env is not None and config.loop != "hosted":
+            return CompiledLoop(self, task.batch(config.n_envs), seed)
+        if config.loop == "compiled":
+            raise ValueError(
+                f"loop='compiled' needs a tensor environment or the id of one, and {task.name} as "
+                "given runs in Python. Leave loop out, or write the task as an rlnb.TensorEnv."
+            )
+        return HostedLoop(self, task.open(config.n_envs, eager=config.eager), seed)
+
+    def _changed_config(self, settings: dict[str, Any], forking: bool) -> Settings:
+        kinds = self._config.kinds()
+        for name, value in self._config.checked(settings).items():
+            if value == getattr(self._config, name):
+                continue
+            if kinds[name] == "fixed":
+                raise ValueError(
+                    f"{name} is built into this agent's state, so it cannot change. Make a new "
+                    f"agent: rlnb.{self._name}(env, {name}={value!r})."
+                )
+            if kinds[name] == "shape" and not forking:
+                raise ValueError(
+                    f"{name} fixes a shape of the compiled program, so set() cannot change it. "
+                    f"Go on with a copy: agent = agent.fork({name}={value!r})."
+                )
+        return self._config.replace(**settings)
+
+    def _note_changes(self, old: Settings) -> None:
+        for name, value in self._config.to_dict().items():
+            if value != getattr(old, name):
+                self.history._record_change(self.steps, name, getattr(old, name), value)
+        if self._config.optimizer != old.optimizer:
+            self._descent.reset()
+
+    def _restart_episodes(self) -> None:
+        self.history._abandon_episodes()
+        with tf.device(self.device):
+            self._loop.restart(self, self._environment_seed())
+            self.on_restart()
+
+    def _users_attributes(self) -> dict[str, Any]:
+        return {k: v for k, v in vars(self).items() if k not in self._own_attributes}
+
+    def _signature(self) -> Hashable:
+        if len(self.model.trainable_variables) != len(self.network.weights):
+            raise ValueError(
+                "Layers cannot be frozen or thawed in an existing agent. Do it on a model, and "
+                "give that to a new one as model=."
+            )
+        # The user's variables are arguments of the program; the rest of their attributes are not.
+        attributes = {k: v for k, v in self._users_attributes().items() if not variables_of(v)}
+        model = self._custom_model and (self._model_hash, user_code_in(self._custom_model))
+        task = self.observation_space, self.action_space, self._task.has_mask, self._task.has_gaps
+        settings = self._config.to_dict("switch", "shape", "fixed")
+        return fingerprint((type(self), attributes, settings, model, task, self.rollout_length))
+
+    @contextlib.contextmanager
+    def _up_to_date(self) -> Iterator[None]:
+        """Hold the lock, and drop the programs if anything that they bake in has changed."""
+        with self._lock:
+            config = self._config  # eager code bakes nothing in, so only the settings count
+            signature = (
+                config.to_dict("switch") if config.eager else (self._signature(), self._task.key())
+            )
+            if signature != self._programs_signature:
+                self._programs.clear()
+                self._programs_signature = signature
+            yield
+
+
+def _copied(value: Any) -> Any:
+    """A subclass's own attribute for a fork: a copy, unless it is something like an open file."""
+    try:
+        return copy.deepcopy(value)
+    except TypeError:
+        return value

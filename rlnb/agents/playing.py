@@ -1,0 +1,204 @@
+"""Using an agent without training it: `predict`, `evaluate` and `watch`."""
+
+import contextlib
+import functools
+import math
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from gymnasium import spaces
+from optree import tree_map
+
+from rlnb.envs.interface import Envs, Percept
+from rlnb.envs.spaces import as_batch, to_env_action
+from rlnb.envs.task import Task
+from rlnb.loops.algorithm import Algorithm
+from rlnb.loops.evaluation import ENDLESS, Evaluation, Player, play, play_episodes, warn_of_cut
+from rlnb.loops.settings import COUNT, FRACTION, OPTIONAL_COUNT, Number, check_argument
+from rlnb.maths.actions import random_action
+from rlnb.maths.random import Random
+from rlnb.runtime.backend import Nest, Tensor, tf
+from rlnb.runtime.flow import where_rows
+from rlnb.runtime.program import pad_rows
+from rlnb.views.playback import Playback, no_screen
+
+if TYPE_CHECKING:
+    from rlnb.agents.agent import Agent
+
+_SIDE_BY_SIDE = 16  # episodes that are evaluated at once
+
+
+def _choose(
+    explore: bool, agent: Algorithm, percept: Percept, state: Nest, key: Tensor, epsilon: Tensor
+) -> Nest:
+    random, space = Random(key), agent.action_space
+    with agent._live():
+        action, state = agent.act(percept, state, random, explore)
+    n = action.shape[0]
+    if isinstance(space, spaces.Discrete):
+        any_action = random_action(random, n, int(space.n), percept.action_mask)
+    else:
+        assert isinstance(space, spaces.Box)
+        bounded = space.bounded_below & space.bounded_above
+        low, high = np.where(bounded, space.low, -1), np.where(bounded, space.high, 1)
+        any_action = random.uniform(action.shape, low.astype("f4"), high.astype("f4"))
+    action = where_rows(random.uniform([n]) < epsilon, any_action, action)
+    return to_env_action(space, action), state
+
+
+_CHOOSERS = {explore: functools.partial(_choose, explore) for explore in (False, True)}
+
+
+def _initial_state(agent: "Agent", n: int) -> Nest:
+    state = {k: v for k, v in agent.initial_state(n).items() if not k.startswith("_")}
+    return tree_map(np.asarray, state)
+
+
+def _run_on_rows(
+    agent: "Agent", function: Callable[..., Nest], percept: Percept, state: Nest, *rest: Any
+) -> Nest:
+    """Run a function of a batch. Batches are padded to a few sizes, as each size is compiled."""
+    n = len(percept.episode_start)
+    if state is None:
+        state = _initial_state(agent, n)
+    size = 4 ** math.ceil(math.log2(max(n, 1)) / 2)
+    results = agent._program(function)(*pad_rows((percept, state), size), *rest)
+    return tree_map(lambda x: x[:n], results)
+
+
+def query(
+    agent: "Agent",
+    function: Callable[..., Nest],
+    observation: Nest,
+    state: Nest,
+    *rest: Any,
+    episode_start: Any = None,
+    reward: Any = None,
+    action_mask: Any = None,
+) -> tuple[Any, Nest]:
+    """Run `function(agent, percept, state, *rest)` → (answer, state) on a user's observations."""
+    observation, single = as_batch(agent.observation_space, observation)
+    n = len(tf.nest.flatten(observation)[0])
+
+    def column(name: str, value: Any, dtype: type, *shape: int) -> np.ndarray:
+        try:
+            return np.broadcast_to(np.asarray(value, dtype), (n, *shape))
+        except ValueError:
+            raise ValueError(f"{name} must have shape {(n, *shape)}; got {value!r}.") from None
+
+    if action_mask is not None:
+        if not isinstance(agent.action_space, spaces.Discrete):
+            raise ValueError("action_mask is only for Discrete actions.")
+        action_mask = column("action_mask", action_mask, bool, int(agent.action_space.n))
+    if state is not None:
+        expected = tree_map(np.shape, _initial_state(agent, n))
+        if not isinstance(state, dict) or tree_map(np.shape, state) != expected:
+            raise ValueError(
+                f"state must be None, or what predict returned for {n} observation(s)."
+            )
+    percept = Percept(
+        observation,
+        column("episode_start", state is None if episode_start is None else episode_start, bool),
+        column("reward", 0 if reward is None else reward, np.float32),
+        action_mask,
+    )
+    with agent._up_to_date():
+        answer, state = _run_on_rows(agent, function, percept, state, *rest)
+    return tree_map(lambda x: x[0], answer) if single else answer, state or None
+
+
+def predict(
+    agent: "Agent",
+    observation: Nest,
+    state: Nest,
+    episode_start: Any,
+    deterministic: bool,
+    reward: Any,
+    action_mask: Any,
+) -> tuple[Any, Nest]:
+    rest = agent._predict_keys.integers(2**63), np.float32(0)
+    extras = {"episode_start": episode_start, "reward": reward, "action_mask": action_mask}
+    return query(agent, _CHOOSERS[not deterministic], observation, state, *rest, **extras)
+
+
+def evaluate(
+    agent: "Agent",
+    episodes: Any,
+    steps: Any,
+    deterministic: bool,
+    epsilon: Any,
+    seed: Any,
+    env: Any,
+) -> Evaluation:
+    episodes = check_argument("episodes", episodes, COUNT)
+    steps = check_argument("steps", steps, OPTIONAL_COUNT)
+    epsilon = check_argument("epsilon", epsilon, FRACTION)
+    task, keys = _task_to_play(agent, env), _keys(agent, seed)
+    limit = task.time_limit or min(ENDLESS, steps or ENDLESS)
+    wanted = math.ceil(steps / limit) if steps else episodes
+    width = math.ceil(wanted / math.ceil(wanted / _SIDE_BY_SIDE))  # rounds of equal width
+    with agent._up_to_date(), _opened(agent, task, width) as envs:
+        player = _player(agent, deterministic, epsilon, keys)
+        episodes, steps = (math.inf, steps) if steps else (episodes, math.inf)
+        rewards, lengths, cut = play_episodes(envs, player, keys, episodes, steps, limit)
+    if cut.any() and limit == ENDLESS:
+        warn_of_cut(cut.sum())
+    return Evaluation(rewards, lengths, deterministic, epsilon, int(cut.sum()))
+
+
+def watch(agent: "Agent", deterministic: bool, seed: Any, env: Any) -> Playback:
+    task, keys = _task_to_play(agent, env), _keys(agent, seed)
+    playback = Playback(task.fps)
+    with agent._up_to_date(), no_screen(), _opened(agent, task, 1, render=True) as envs:
+
+        def render() -> np.ndarray:
+            if (frame := envs.render()) is None:
+                raise ValueError(
+                    f"{task.name} draws no pictures. To be watched, it needs a render() that "
+                    "returns an RGB array; in Gymnasium also render_mode='rgb_array'."
+                )
+            return frame
+
+        player, limit = _player(agent, deterministic, 0.0, keys), task.time_limit or ENDLESS
+        for outcome, _ in play(envs, player, int(keys.integers(2**31)), limit):
+            if outcome is not None:
+                playback.reward += float(outcome.reward[0])
+                playback.length += 1
+                if outcome.terminated[0] or outcome.truncated[0]:
+                    return playback  # the environment has moved on to its next episode
+            playback._capture(render)
+    playback.cut = True
+    warn_of_cut(1)
+    return playback
+
+
+def _task_to_play(agent: "Agent", env: Any) -> Task:
+    return (agent._eval_task or agent._task) if env is None else agent._task.sibling(env)
+
+
+@contextlib.contextmanager
+def _opened(agent: "Agent", task: Task, n: int, render: bool = False) -> Iterator[Envs]:
+    """Copies of the training environment; an object given just for playing is used as it is."""
+    if task.given is not None and task.given is not agent._task.given:
+        with task.drawing(render):
+            yield task.open(1)
+    else:
+        with contextlib.closing(
+            task.open_copies(n, render=render, eager=agent.config.eager)
+        ) as envs:
+            yield envs
+
+
+def _keys(agent: "Agent", seed: Any) -> np.random.Generator:
+    seed = check_argument("seed", seed, Number(0, whole=True, optional=True))
+    return np.random.default_rng(agent._seed_for("evaluation") if seed is None else seed)
+
+
+def _player(
+    agent: "Agent", deterministic: bool, epsilon: float, keys: np.random.Generator
+) -> Player:
+    chooser, chance = _CHOOSERS[not deterministic], np.float32(epsilon)
+    return lambda percept, state: _run_on_rows(
+        agent, chooser, percept, state, keys.integers(2**63), chance
+    )

@@ -1,0 +1,164 @@
+"""`learn`: calls the loop again and again, and does in between what needs Python."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rlnb.loops.base import Goal
+from rlnb.loops.settings import Number, check_argument
+from rlnb.records.tensorboard import TensorBoardLog
+from rlnb.runtime.interrupts import deferred_interrupt
+from rlnb.views.progress import Monitor, choose_monitor
+
+if TYPE_CHECKING:
+    from rlnb.agents.agent import Agent
+
+_NEVER = 2**62
+_AMOUNT = Number(0, whole=True, optional=True)
+
+
+def learn(agent: "Agent", steps: Any, episodes: Any, callback: Any, display: bool) -> None:
+    steps, episodes = (
+        check_argument("steps", steps, _AMOUNT),
+        check_argument("episodes", episodes, _AMOUNT),
+    )
+    if callback is not None and not callable(callback):
+        raise TypeError(f"callback must be a function of the agent; got {callback!r}.")
+    if steps is None and episodes is None:
+        steps = agent.config.budget
+
+    with _only_trainer(agent):
+        first_step, first_episode = agent.steps, agent.history._count_episodes()
+        last_step = _NEVER if steps is None else first_step + steps
+        last_episode = _NEVER if episodes is None else first_episode + episodes
+
+        def done() -> int:
+            return (
+                agent.steps - first_step
+                if steps
+                else agent.history._count_episodes() - first_episode
+            )
+
+        monitor = Monitor()
+        if display:
+            total, unit = (steps, "steps") if steps else (episodes or 0, "episodes")
+            monitor = choose_monitor(total, unit, lambda: _recent_reward(agent), agent.plot)
+        duties, log = _Duties(agent, callback, monitor), TensorBoardLog(agent.history)
+        with contextlib.ExitStack() as afterwards:  # these run last first, whatever happens
+            afterwards.callback(lambda: monitor.close(done()))
+            afterwards.callback(log.close)
+            afterwards.callback(_finish, agent)
+            while duties.run() and not agent._closed:
+                log.write(agent.config.tensorboard_log)
+                left = last_episode - agent.history._count_episodes()
+                if agent.steps >= last_step or left <= 0:
+                    break
+                _advance(agent, Goal(min(last_step, duties.next_step()), left))
+                monitor.update(done())
+
+
+def _finish(agent: "Agent") -> None:
+    with agent._lock, deferred_interrupt():
+        agent._loop.finish()
+
+
+@contextlib.contextmanager
+def _only_trainer(agent: "Agent") -> Iterator[None]:
+    with agent._lock:
+        if agent._closed:
+            raise RuntimeError("This agent is closed. To train it further, use agent.fork().")
+        if agent._learning:
+            raise RuntimeError("This agent is already learning. To train a copy, use agent.fork().")
+        agent._learning = True
+    try:
+        yield
+    finally:
+        agent._learning = False
+
+
+def _advance(agent: "Agent", goal: Goal) -> None:
+    """One call of the loop. The state and the history move on together or not at all."""
+    with agent._up_to_date():
+        if agent._closed:
+            return
+        agent._loop.prepare(agent)
+        with deferred_interrupt() as interrupted:
+            try:
+                for progress in agent._loop.advance(agent, goal, interrupted):
+                    agent.history._record(progress, agent.config.log_every)
+            except BaseException:
+                # The environments may be in the middle of a step, or hold a NaN. If they cannot
+                # even be reset, the first error is still the one to report.
+                with contextlib.suppress(Exception):
+                    agent._restart_episodes()
+                raise
+
+
+class _Duties:
+    """What happens at fixed step counts: each runs once the steps pass a multiple of its period."""
+
+    def __init__(self, agent: "Agent", callback: Any, monitor: Monitor) -> None:
+        self._agent, self._callback, self._monitor = agent, callback, monitor
+        self._go_on = True
+        # By the setting that gives the period. Saving is last, to hold what the others did.
+        self._actions: dict[str, Callable[[], None]] = {
+            "eval_every": self._evaluate,
+            "print_every": self._print,
+            **({} if callback is None else {"callback_every": self._call_back}),
+            "save_every": self._save,
+        }
+        agent._duties_done_at["callback_every"] = agent.steps
+
+    def next_step(self) -> int:
+        periods = filter(None, (getattr(self._agent.config, name) for name in self._actions))
+        return min(((self._agent.steps // every + 1) * every for every in periods), default=_NEVER)
+
+    def run(self) -> bool:
+        """Do what is due, and say whether to go on. A duty that is interrupted stays due."""
+        steps, done_at = self._agent.steps, self._agent._duties_done_at
+        for name, action in self._actions.items():
+            every = getattr(self._agent.config, name)
+            if every and steps // every > done_at.get(name, steps) // every:
+                action()
+            done_at[name] = steps
+        return self._go_on
+
+    def _call_back(self) -> None:
+        result = self._callback(self._agent)
+        self._go_on = result is not False and result is not np.False_
+
+    def _evaluate(self) -> None:
+        agent, config = self._agent, self._agent.config
+        result = agent.evaluate(config.eval_episodes, epsilon=config.eval_epsilon)
+        best = not (agent.history.evaluations["reward"] >= result.mean).any()
+        with deferred_interrupt():
+            agent.history._record_evaluation(
+                step=agent.steps,
+                reward=result.mean,
+                std=result.std,
+                length=result.lengths.mean(),
+                episodes=len(result.rewards),
+            )
+            agent._duties_done_at["eval_every"] = agent.steps
+        if best and config.save_dir:
+            agent.save(Path(config.save_dir, "best.rlnb"), replay=False)
+
+    def _print(self) -> None:
+        last = self._agent.history.updates.drop(columns="step").tail(1)
+        figures = "".join(
+            f"  {name} {column.iloc[0]:.4g}" for name, column in last.items() if len(last)
+        )
+        self._monitor.print(f"step {self._agent.steps}  {_recent_reward(self._agent)}{figures}")
+
+    def _save(self) -> None:
+        agent = self._agent
+        agent.save(Path(agent.config.save_dir, f"step_{agent.steps:09d}.rlnb"), replay=False)
+        agent.history.to_csv(agent.config.save_dir)
+
+
+def _recent_reward(agent: "Agent") -> str:
+    reward = agent.history._recent_reward()
+    return "no episode yet" if np.isnan(reward) else f"reward {reward:.4g}"

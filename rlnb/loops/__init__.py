@@ -1,0 +1,1 @@
+"""The loops that move data between an algorithm and its environments."""

@@ -1,0 +1,94 @@
+"""What every loop offers the agent, and what it reports back."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from optree import tree_leaves
+
+from rlnb.loops.algorithm import Algorithm, Figures
+from rlnb.memory.rollout import Rollout
+
+CALL_SECONDS = 0.1  # how long a loop runs before it hands control back to Python
+
+
+class Progress(NamedTuple):
+    """The record of some iterations. The arrays of steps are [iteration, time, environment]."""
+
+    first_step: int  # agent.steps before them
+    reward: np.ndarray
+    ended: np.ndarray
+    valid: np.ndarray
+    figures: dict[str, np.ndarray]  # a value for each iteration
+    envs_per_worker: int | None = None  # in asynchronous loops
+    throughput: dict[str, float] | None = None  # a new row for their table, if one is due
+
+
+class Goal(NamedTuple):
+    """A loop stops at the end of the first iteration that reaches either number."""
+
+    steps: int  # in all
+    episodes: int  # from now
+
+
+class Loop(ABC):
+    name: str
+
+    @abstractmethod
+    def prepare(self, agent: Algorithm) -> None:
+        """Compile whatever `advance` needs. An interrupt here does no harm."""
+
+    @abstractmethod
+    def advance(self, agent: Algorithm, goal: Goal, stop: Callable[[], bool]) -> Iterator[Progress]:
+        """Train for about `CALL_SECONDS`. If this raises, `restart` must come next."""
+
+    @abstractmethod
+    def restart(self, agent: Algorithm, seed: int) -> None:
+        """Abandon the episodes in progress."""
+
+    def finish(self) -> None:  # noqa: B027
+        """End whatever runs only for the length of one `learn`."""
+
+    def close(self) -> None:  # noqa: B027
+        """Release the environments."""
+
+
+def summary(rollout: Rollout) -> tuple[Any, Any, Any]:
+    """The reward, ended and valid arrays of a `Progress`, for one iteration."""
+    valid = rollout.valid > 0
+    return rollout.reward, (rollout.terminated + rollout.truncated > 0) & valid, valid
+
+
+def figure_columns(rows: Sequence[Figures]) -> dict[str, np.ndarray]:
+    """The figures of several iterations, by name. One that made no update may have none."""
+    names = dict.fromkeys(["updates", *(name for row in rows for name in row)])
+    return {name: np.array([row.get(name, 0) for row in rows], np.float32) for name in names}
+
+
+def check_finite(rollout: Rollout, first_step: int) -> None:
+    """Raise if the environment gave NaN or infinity."""
+    observations, reward = (rollout.next_observation, rollout.observation), rollout.reward
+    parts = [("observation", x) for x in tree_leaves(observations)] + [("reward", reward)]
+    for source, values in parts:
+        if values.dtype.kind == "f" and not np.isfinite(values).all():
+            t, env = np.argwhere(~np.isfinite(values))[0][:2]
+            raise not_finite(source, f"at step {first_step + t * reward.shape[1] + env + 1:,}")
+
+
+def not_finite(source: str, when: str) -> FloatingPointError:
+    return FloatingPointError(
+        f"The environment gave a NaN or infinite {source} {when}. Training stopped before "
+        "learning from it; the weights and the history are kept."
+    )
+
+
+def check_converging(agent: Algorithm) -> None:
+    """Raise if the optimiser has refused a step."""
+    if agent._descent.diverged.numpy():
+        agent._descent.diverged.assign(False)
+        raise FloatingPointError(
+            f"The loss or its gradient became NaN or infinite at step {agent.steps:,}. The last "
+            "finite weights and the history are kept. Try a lower learning_rate or max_grad_norm, "
+            "and check the scale of the rewards and observations."
+        )

@@ -1,0 +1,144 @@
+"""The acting half of an iteration: gathers a rollout, in tensors or from Python."""
+
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+from optree import tree_map
+
+from rlnb.envs.interface import Envs, Outcome, Percept
+from rlnb.envs.spaces import to_env_action, zeros
+from rlnb.envs.tensor_batch import TensorBatch
+from rlnb.loops.algorithm import Algorithm
+from rlnb.loops.policy import bits_for, blank_percept
+from rlnb.maths.random import Random
+from rlnb.memory.rollout import Rollout
+from rlnb.runtime.backend import Nest, Tensor, tf
+from rlnb.runtime.flow import scan
+from rlnb.runtime.program import pad_rows
+from rlnb.runtime.state import Stateful, Store
+
+# (percept, state, random bits) → (action, the environment's form of it, next state)
+Policy = Callable[[Percept, Nest, np.ndarray], tuple[np.ndarray, np.ndarray, Nest]]
+
+
+def one_step(
+    percept: Percept, state: Nest, action: Any, outcome: Outcome, next_state: Nest
+) -> Rollout:
+    """One row of a rollout, from tensors or from arrays."""
+
+    def as_float(x: Any) -> Any:
+        return x.astype(np.float32) if isinstance(x, np.ndarray) else tf.cast(x, tf.float32)
+
+    return Rollout(
+        observation=percept.observation,
+        action=action,
+        reward=outcome.reward,
+        terminated=as_float(outcome.terminated),
+        truncated=as_float(outcome.truncated & ~outcome.terminated),
+        next_observation=outcome.next_observation,
+        episode_start=percept.episode_start,
+        valid=as_float(outcome.valid),
+        action_mask=percept.action_mask,
+        next_action_mask=outcome.next_action_mask,
+        state=state,
+        next_state=next_state,
+    )
+
+
+def first_episode_only(outcome: Outcome, playing: Any, cut: Any) -> tuple[Outcome, Any]:
+    """Mark what follows an episode's end as padding. Also returns who is still playing."""
+    outcome = outcome._replace(valid=outcome.valid & playing, truncated=outcome.truncated | cut)
+    return outcome, playing & ~(outcome.terminated | outcome.truncated)
+
+
+class TensorCollector(Stateful):
+    """Tensor environments and the agent's memory of their episodes, all in variables."""
+
+    mid_rollout = False  # a compiled rollout is never left half done
+
+    def __init__(self, agent: Algorithm, batch: TensorBatch, seed: int) -> None:
+        self._batch = batch
+        self.episodes = Store(self._fresh(agent, Random(seed)))
+
+    def key(self) -> Hashable:
+        return self._batch.key()
+
+    def _fresh(self, agent: Algorithm, random: Random) -> Nest:
+        return self._batch.start(random), agent.initial_state(self._batch.n)
+
+    def restart(self, agent: Algorithm, seed: int) -> None:
+        self.episodes.write(self._fresh(agent, Random(seed)))
+
+    def collect(self, agent: Algorithm, random: Random) -> Rollout:
+        batch, length, whole = self._batch, agent.rollout_length, agent.whole_episodes
+
+        def step(carry: Nest, t: Tensor) -> tuple[Nest, Rollout]:
+            (running, state), playing = carry
+            percept, chance = batch.percept(running), random.at(t)
+            action, next_state = agent.act(percept, state, chance, explore=True)
+            running, outcome = batch.step(
+                running, to_env_action(agent.action_space, action), chance
+            )
+            if whole:
+                outcome, playing = first_episode_only(outcome, playing, t == length - 1)
+            row = one_step(percept, state, action, outcome, next_state)
+            return ((running, next_state), playing), row
+
+        keep_going = (lambda carry, _: tf.reduce_any(carry[1])) if whole else None
+        start = self.episodes.read(), tf.ones([batch.n], tf.bool)
+        (episodes, _), rollout = scan(step, start, length, keep_going)
+        self.episodes.write(self._fresh(agent, random) if whole else episodes)
+        return rollout
+
+
+class HostedCollector:
+    """Steps environments from Python. It can stop between any two steps, and go on later.
+
+    With `stop_at_end`, a rollout ends with its episode, and is padded to the full length.
+    """
+
+    def __init__(self, agent: Algorithm, envs: Envs, seed: int, stop_at_end: bool = False) -> None:
+        self.envs, self._length = envs, agent.rollout_length
+        self._whole, self._stop_at_end = agent.whole_episodes, stop_at_end or agent.whole_episodes
+        self._initial_state = tree_map(np.asarray, agent.initial_state(envs.n))
+        self.restart(seed)
+
+    def restart(self, seed: int) -> None:
+        self._percept, self._state = self.envs.reset(seed), self._initial_state
+        self._rows: list[Rollout] = []
+        self._playing = np.ones(self.envs.n, bool)
+        self._bits = np.random.PCG64([seed, 1])  # not the stream that Gymnasium makes of `seed`
+
+    @property
+    def mid_rollout(self) -> bool:
+        return bool(self._rows)
+
+    def collect(self, policy: Policy, stop: Callable[[], bool]) -> Rollout | None:
+        """The next rollout, or None if `stop()` came first."""
+        rows = self._rows
+        while len(rows) < self._length and (not self._stop_at_end or self._playing.any()):
+            if stop():
+                return None
+            bits = self._bits.random_raw(bits_for(self.envs.n))
+            action, env_action, next_state = policy(self._percept, self._state, bits)
+            outcome, percept = self.envs.step(env_action)
+            if self._stop_at_end:
+                cut = self._whole and len(rows) == self._length - 1
+                outcome, self._playing = first_episode_only(outcome, self._playing, cut)
+            rows.append(one_step(self._percept, self._state, action, outcome, next_state))
+            self._percept, self._state = percept, next_state
+
+        self._rows, self._playing = [], np.ones(self.envs.n, bool)
+        if self._whole:
+            self.restart(self._bits.random_raw() >> 33)
+        return pad_rows(tree_map(lambda *column: np.array(column), *rows), self._length)
+
+
+def blank_rollout(agent: Algorithm, n_envs: int) -> Rollout:
+    """A rollout of nothing but padding, with the shapes of a real one."""
+    percept, state = blank_percept(agent, n_envs)
+    no, action = percept.episode_start, zeros(agent.action_space, n_envs)
+    outcome = Outcome(percept.reward, no, no, percept.observation, percept.action_mask, no)
+    row = one_step(percept, state, action, outcome, state)
+    return tree_map(lambda x: np.zeros((agent.rollout_length, *x.shape), x.dtype), row)

@@ -1,0 +1,92 @@
+"""The compiled loop: acting, stepping, replay and updates in one XLA program."""
+
+import time
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from rlnb.envs.tensor_batch import TensorBatch
+from rlnb.loops.algorithm import Algorithm
+from rlnb.loops.base import (
+    CALL_SECONDS,
+    Goal,
+    Loop,
+    Progress,
+    check_converging,
+    not_finite,
+    summary,
+)
+from rlnb.loops.collectors import TensorCollector
+from rlnb.runtime.backend import Nest, Tensor, tf
+from rlnb.runtime.flow import scan, when
+from rlnb.runtime.state import Stateful
+
+_MAX_STEPS_PER_CALL = 32_768  # sizes the buffers that carry results out
+
+
+def _all_finite(nest: Nest) -> Tensor:
+    floats = [x for x in tf.nest.flatten(nest) if x.dtype.is_floating]
+    return tf.reduce_all([tf.reduce_all(tf.math.is_finite(x)) for x in floats])
+
+
+def _train(agent: Algorithm, collector: TensorCollector, goal: Goal, pace: Tensor) -> Nest:
+    """Iterate until the goal, a fault, or `pace`: so many iterations or gradient steps."""
+    clock, descent, n_envs = agent._clock, agent._descent, collector._batch.n
+    last_update = descent.count + pace[1]
+
+    def iteration(carry: Nest, t: Tensor) -> Nest:
+        count, episodes, _ = carry
+        with agent._live():
+            rollout = collector.collect(agent, clock.random(1))
+            observations = rollout.observation, rollout.next_observation
+            finite = tf.stack([_all_finite(observations), _all_finite(rollout.reward)])
+            figures = when(tf.reduce_all(finite), lambda: agent._learn_from(rollout))
+        reward, ended, valid = summary(rollout)
+        episodes += tf.math.count_nonzero(ended)
+        return (count + 1, episodes, finite), (reward, ended, valid, figures)
+
+    def keep_going(carry: Nest, _: Tensor) -> Tensor:
+        count, episodes, finite = carry
+        healthy = tf.reduce_all(finite) & ~descent.diverged
+        short_of_goal = (clock.steps < goal.steps) & (episodes < goal.episodes)
+        return healthy & short_of_goal & (count < pace[0]) & (descent.count < last_update)
+
+    zero = tf.constant(0, tf.int64)
+    most = 1 if tf.executing_eagerly() else _MAX_STEPS_PER_CALL // (agent.rollout_length * n_envs)
+    return scan(iteration, (zero, zero, tf.ones([2], tf.bool)), max(most, 1), keep_going)
+
+
+class CompiledLoop(Loop, Stateful):
+    """Its episodes are variables, so they are saved and forked with the agent."""
+
+    name = "compiled"
+
+    def __init__(self, agent: Algorithm, batch: TensorBatch, seed: int) -> None:
+        self.collector = TensorCollector(agent, batch, seed)
+        self._pace = np.ones(2, np.int64)
+
+    def prepare(self, agent: Algorithm) -> None:
+        nowhere = Goal(np.int64(0), np.int64(0))  # type: ignore[arg-type]
+        agent._program(_train, self.collector).prepare(nowhere, self._pace)
+
+    def advance(self, agent: Algorithm, goal: Goal, stop: Callable[[], bool]) -> Iterator[Progress]:
+        first_step, started = agent.steps, time.perf_counter()
+        program = agent._program(_train, self.collector)
+        (count, _, finite), results = program(Goal(*np.array(goal, np.int64)), self._pace)
+        count -= not finite.all()
+        reward, ended, valid, figures = tf.nest.map_structure(lambda x: x[:count], results)
+
+        # How many iterations make one call never changes what they compute. Gradient steps are
+        # paced too, because an iteration gets much slower when learning starts.
+        work = np.array([count, np.sum(figures.get("updates", 0))])
+        scale = CALL_SECONDS / (time.perf_counter() - started)
+        self._pace = np.maximum(work * scale, 1).astype(np.int64)
+
+        yield Progress(first_step, reward, ended, valid, figures)
+        if not finite.all():
+            source = "reward" if finite[0] else "observation"
+            raise not_finite(source, f"just after step {agent.steps:,}")
+        check_converging(agent)
+
+    def restart(self, agent: Algorithm, seed: int) -> None:
+        self.collector.restart(agent, seed)

@@ -1,0 +1,79 @@
+"""The agent's policy as Python calls it, once for each step: in NumPy if it is small."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+from gymnasium.spaces import Discrete
+from optree import tree_map
+
+from rlnb.envs.interface import Percept
+from rlnb.envs.spaces import to_env_action, zeros
+from rlnb.loops.algorithm import Algorithm
+from rlnb.maths.random import Prefilled
+from rlnb.runtime.backend import Nest, Tensor, tf
+from rlnb.runtime.state import variables_of
+
+_SMALL_NETWORK = 100_000  # weights; up to here, copying them out to act in NumPy saves time
+Values = Mapping[str, np.ndarray]
+
+
+def bits_for(n_envs: int) -> int:
+    """How many random words a policy is given for one step."""
+    return 1 + 8 * n_envs
+
+
+def act_for_host(agent: Algorithm, percept: Percept, state: Nest, bits: Tensor) -> Nest:
+    """The action, the environment's form of it, and the next state."""
+    with agent._live():
+        action, state = agent.act(percept, state, Prefilled(bits), explore=True)
+    return action, to_env_action(agent.action_space, action), state
+
+
+def policy_variables(agent: Algorithm) -> dict[str, tf.Variable]:
+    """The variables that a `HostedPolicy` wants copies of, by their paths in a program."""
+    if sum(math.prod(w.shape) for w in agent.network.weights) > _SMALL_NETWORK:
+        return {}
+    prefixes = "0/network/", "0/clock/"
+    return {path: v for path, v in variables_of((agent,)).items() if path.startswith(prefixes)}
+
+
+def read(variables: Mapping[str, tf.Variable]) -> dict[str, Tensor]:
+    """The values, for a program to return: reading each from Python would take longer."""
+    return {path: v.read_value() for path, v in variables.items()}
+
+
+def fetch(variables: Mapping[str, tf.Variable]) -> Values:
+    return {path: v.numpy() for path, v in variables.items()}
+
+
+def blank_percept(agent: Algorithm, n_envs: int) -> tuple[Percept, Nest]:
+    """A percept and a state with the shapes of real ones."""
+    mask = None
+    if agent._task.has_mask:
+        assert isinstance(agent.action_space, Discrete)
+        mask = np.zeros((n_envs, int(agent.action_space.n)), bool)
+    no, reward = np.zeros(n_envs, bool), np.zeros(n_envs, np.float32)
+    percept = Percept(zeros(agent.observation_space, n_envs), no, reward, mask)
+    return percept, tree_map(np.asarray, agent.initial_state(n_envs))
+
+
+class HostedPolicy:
+    """`act_for_host` for `n_envs` rows. Give it fresh `policy_variables` with `bind`."""
+
+    def __init__(self, agent: Algorithm, n_envs: int) -> None:
+        example = *blank_percept(agent, n_envs), np.zeros(bits_for(n_envs), np.uint64)
+        self.program, available = agent._program(act_for_host), policy_variables(agent)
+        quick = self.program.in_numpy(*example) if available else None
+        self.quick = quick if quick and quick.paths <= available.keys() else None
+        if self.quick is None:
+            self.program.prepare(*example)
+        self._bound: Values | None = None
+
+    def bind(self, values: Values) -> None:
+        if self.quick and values is not self._bound:
+            self.quick.bind(values)
+            self._bound = values
+
+    def __call__(self, percept: Percept, state: Nest, bits: np.ndarray) -> Nest:
+        return (self.quick or self.program)(percept, state, bits)

@@ -1,0 +1,1 @@
+"""What is kept of a run: its history and its checkpoints."""

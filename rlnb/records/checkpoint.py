@@ -1,0 +1,84 @@
+"""The checkpoint file: a zip archive of one JSON header and NumPy arrays, with no pickle."""
+
+import dataclasses
+import json
+import os
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlnb.maths.optimizers import OPTIMIZERS
+from rlnb.maths.schedules import Linear, linear
+from rlnb.records.files import atomic_write
+
+FORMAT, VERSION, HEADER = "rlnb checkpoint", 1, "agent.json"
+
+
+def write(path: str | os.PathLike[str], header: dict[str, Any], arrays: Mapping[str, Any]) -> None:
+    text = json.dumps({"format": FORMAT, "version": VERSION, **header}, indent=1)
+    with (
+        atomic_write(path) as file,
+        zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+    ):
+        archive.writestr(HEADER, text)
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
+
+
+def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    with Path(path).expanduser().open("rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                header = json.loads(archive.read(HEADER))
+                if header["format"] != FORMAT:
+                    raise ValueError(f"its format is {header['format']!r}")
+                if header["version"] <= VERSION:
+                    names = [name for name in archive.namelist() if name.endswith(".npy")]
+                    return header, {name[:-4]: _read_array(archive, name) for name in names}
+        except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError) as error:
+            raise ValueError(
+                f"{path} is not an rlnb checkpoint, or it is damaged or incomplete ({error})."
+            ) from error
+    raise ValueError(
+        f"{path} has format version {header['version']}, from a newer rlnb. This one reads up to "
+        f"version {VERSION}: upgrade rlnb to open it."
+    )
+
+
+def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
+    with archive.open(name) as member:
+        array = np.lib.format.read_array(member, allow_pickle=False)
+        member.read()  # reaching the end is what checks the CRC
+        return array
+
+
+# Settings that are objects are stored as {"kind": ..., and their fields}.
+_KINDS: dict[str, Any] = {"linear": Linear, **OPTIMIZERS}
+
+
+def encode_setting(value: Any) -> Any:
+    """A setting as plain data. Of the user's own object, only the class's name is kept."""
+    if isinstance(value, float | int | str | tuple | None):
+        return value
+    for kind, cls in _KINDS.items():
+        if type(value) is cls:
+            return {"kind": kind, **dataclasses.asdict(value)}
+    return {"kind": "custom", "class": type(value).__name__}
+
+
+def decode_setting(name: str, value: Any, supplied: Mapping[str, Any]) -> Any:
+    """The reverse. The user's own objects have to be among the `supplied` settings."""
+    if not isinstance(value, dict):
+        return value
+    fields = dict(value)
+    kind = fields.pop("kind")
+    if kind == "custom" and name in supplied:
+        return supplied[name]
+    if kind == "custom":
+        raise ValueError(f"This agent used its own {fields['class']}: pass it to load as {name}=.")
+    return linear(**fields) if kind == "linear" else _KINDS[kind](**fields)

@@ -1,0 +1,227 @@
+"""The record of a run: episodes, updates, evaluations and changes of settings."""
+
+import json
+import os
+import threading
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rlnb.loops.base import Progress
+from rlnb.records.files import atomic_write
+from rlnb.records.table import Table, to_frame
+
+CSV_VERSION = 1
+RECENT = 20  # episodes in a rolling mean of the reward
+_COLUMNS = {  # those that a table has even when it is empty
+    "episodes": ["step", "reward", "length"],
+    "updates": ["step", "loss"],
+    "evaluations": ["step", "reward", "std", "length", "episodes"],
+    "workers": ["step", "worker"],
+    "throughput": ["step", "seconds"],
+}
+
+
+class History:
+    """Each frame is a fresh copy. `step` is the number of environment steps trained by then."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()  # another thread may read while training writes
+        self._tables = {name: Table(columns) for name, columns in _COLUMNS.items()}
+        self._changes: list[dict[str, Any]] = []
+        self._window = Table(["step"])  # the iterations not yet averaged into a row of updates
+        self._running = np.zeros((2, 0))  # reward and length so far, for each environment
+
+    @property
+    def episodes(self) -> pd.DataFrame:
+        """A row for each finished training episode, with its unclipped total reward."""
+        return self._frame("episodes")
+
+    @property
+    def updates(self) -> pd.DataFrame:
+        """The loss and its companions, averaged over each `log_every` steps."""
+        return self._frame("updates")
+
+    @property
+    def evaluations(self) -> pd.DataFrame:
+        """A row for each evaluation made by `eval_every`."""
+        return self._frame("evaluations")
+
+    @property
+    def workers(self) -> pd.DataFrame:
+        """For A3C: the same as `updates`, for each worker."""
+        return self._frame("workers")
+
+    @property
+    def throughput(self) -> pd.DataFrame:
+        """For A3C and GA3C: how fast the workers ran, about twice a second."""
+        return self._frame("throughput")
+
+    @property
+    def changes(self) -> pd.DataFrame:
+        """A row for each setting changed by `set` or `fork`."""
+        with self._lock:
+            frame = pd.DataFrame(
+                self._changes, columns=["step", "setting", "old", "new"], dtype=object
+            )
+            return frame.astype({"step": "int64"})
+
+    def to_csv(self, folder: str | os.PathLike[str]) -> None:
+        """Write episodes.csv, updates.csv, evaluations.csv and changes.csv into a folder."""
+        changes = self.changes
+        changes[["old", "new"]] = changes[["old", "new"]].map(_as_cell)
+        frames = {
+            "episodes": self.episodes,
+            "updates": self.updates.rename(columns=_as_cell),
+            "evaluations": self.evaluations,
+            "changes": changes,
+        }
+        for name in "workers", "throughput":
+            if len(self._tables[name]):
+                frames[name] = self._frame(name).rename(columns=_as_cell)
+        for name, frame in frames.items():
+            with atomic_write(Path(folder, f"{name}.csv")) as file:
+                file.write(frame.to_csv(index=False).encode())
+        with atomic_write(Path(folder, "format.json")) as file:
+            file.write(json.dumps({"format": "rlnb history", "version": CSV_VERSION}).encode())
+
+    def __repr__(self) -> str:
+        names = "episodes", "updates", "evaluations", "changes"
+        return f"History({', '.join(f'{name}: {len(getattr(self, name))} rows' for name in names)})"
+
+    def _frame(self, name: str) -> pd.DataFrame:
+        with self._lock:
+            table = Table(_COLUMNS[name])
+            table.extend(self._tables[name].arrays())
+            for rows in self._window_means().get(name, ()):  # the rows still being averaged
+                table.extend(rows)
+            return to_frame(table.arrays())
+
+    def _count_episodes(self) -> int:
+        return len(self._tables["episodes"])
+
+    def _recent_reward(self) -> float:
+        """The mean of the last `RECENT` episodes."""
+        with self._lock:
+            rewards = self._tables["episodes"].arrays(first=-RECENT)["reward"]
+        return rewards.mean() if len(rewards) else np.nan
+
+    def _window_means(self) -> dict[str, list[dict[str, Any]]]:
+        """The window as rows for the tables of updates and of workers."""
+        if not len(self._window):
+            return {}
+        window = self._window.arrays()
+        workers = window.pop("worker", np.empty(0))
+        each = [
+            _mean_row({name: x[workers == worker] for name, x in window.items()})
+            | {"worker": worker}
+            for worker in np.unique(workers)
+        ]
+        return {"updates": [_mean_row(window)], "workers": each}
+
+    # ---- Written by the agent ----
+
+    def _record(self, progress: Progress, log_every: int) -> None:
+        # The step count after each row of the rollouts: [iteration, time].
+        steps = progress.first_step + progress.valid.sum(2).cumsum().reshape(
+            progress.valid.shape[:2]
+        )
+        with self._lock:
+            if steps.size:
+                self._record_episodes(progress, steps.ravel())
+                self._record_updates(progress, steps[:, -1], log_every)
+            if row := progress.throughput:
+                table = self._tables["throughput"]
+                seconds = row["seconds"] + table.arrays(first=-1)["seconds"].sum()
+                step = steps.max(initial=progress.first_step)
+                table.extend(
+                    row | {"step": step, "seconds": seconds, "score": self._recent_reward()}
+                )
+
+    def _record_episodes(self, progress: Progress, steps: np.ndarray) -> None:
+        n = progress.reward.shape[-1]
+        reward, ended, valid = (
+            x.reshape(-1, n) for x in (progress.reward, progress.ended, progress.valid)
+        )
+        missing = max(0, n - self._running.shape[1])  # asynchronous workers join one by one
+        self._running = np.pad(self._running, [(0, 0), (0, missing)])
+        running = self._running[:, :n]
+        # Number the episodes: environment e has e, e + n, e + 2n... `bincount` then adds in order,
+        # so a total never depends on how the steps were split between calls.
+        finished = ended.cumsum(0)
+        number = (finished - ended) * n + np.arange(n)
+        current = finished[-1] * n + np.arange(n)
+        totals = np.array([
+            np.bincount(
+                np.r_[np.arange(n), number[valid]], np.r_[so_far, new], minlength=current.max() + 1
+            )
+            for so_far, new in zip(running, (reward[valid], np.ones(valid.sum())), strict=True)
+        ])  # fmt: skip
+        rewards, lengths = totals[:, number[ended]]
+        times, envs = ended.nonzero()
+        rows = {"step": steps[times], "reward": rewards, "length": lengths}
+        if progress.envs_per_worker:
+            rows["worker"] = envs // progress.envs_per_worker
+        self._tables["episodes"].extend(rows)
+        running[:] = totals[:, current]
+
+    def _record_updates(self, progress: Progress, steps: np.ndarray, log_every: int) -> None:
+        figures = dict(progress.figures)
+        learned = figures.pop("updates") > 0
+        learned &= np.isfinite(figures.get("loss", 0))  # a refused step is no update
+        closes = np.diff(np.r_[progress.first_step, steps] // log_every) > 0
+        for rows in np.split(np.arange(len(steps)), np.flatnonzero(closes) + 1):
+            kept = rows[learned[rows]]
+            if len(kept):
+                self._window.extend(
+                    {"step": steps[kept], **{k: v[kept] for k, v in figures.items()}}
+                )
+            if len(rows) and closes[rows[-1]] and len(self._window):
+                for name, means in self._window_means().items():
+                    for mean in means:
+                        self._tables[name].extend(mean)
+                self._window = Table(["step"])
+
+    def _record_evaluation(self, **row: float) -> None:
+        with self._lock:
+            self._tables["evaluations"].extend(row)
+
+    def _record_change(self, step: int, setting: str, old: Any, new: Any) -> None:
+        # Schedules and optimisers are kept as text, so that the table holds only plain data.
+        old, new = (v if isinstance(v, float | int | str | None) else repr(v) for v in (old, new))
+        with self._lock:
+            self._changes.append({"step": step, "setting": setting, "old": old, "new": new})
+
+    def _abandon_episodes(self) -> None:
+        self._running = np.zeros((2, 0))
+
+    # ---- Checkpoints ----
+
+    def _export(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        """Plain data and arrays that `_restore` turns back into an equal history."""
+        with self._lock:
+            tables = {k: v.arrays() for k, v in (self._tables | {"window": self._window}).items()}
+            arrays = {name: np.array(list(table.values())) for name, table in tables.items()}
+            columns = {name: list(table) for name, table in tables.items()}
+            data = {"columns": columns, "changes": list(self._changes)}
+            return data, arrays | {"running": self._running.copy()}
+
+    def _restore(self, data: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+        tables = self._tables | {"window": self._window}
+        for name, columns in data["columns"].items():
+            tables[name].extend(dict(zip(columns, arrays[name], strict=True)))
+        self._changes, self._running = list(data["changes"]), arrays["running"]
+
+
+def _mean_row(window: dict[str, np.ndarray]) -> dict[str, float]:
+    return {
+        name: values[-1] if name == "step" else values.mean() for name, values in window.items()
+    }
+
+
+def _as_cell(value: Any) -> Any:
+    """Keep text as text: a spreadsheet would run a cell such as "=1+1"."""
+    risky = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{value}" if risky else value

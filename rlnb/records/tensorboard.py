@@ -1,0 +1,54 @@
+"""Copies the history to TensorBoard as it grows."""
+
+import math
+from typing import Any
+
+from rlnb.records.history import History
+
+
+class TensorBoardLog:
+    """Writes the rows that `history` gains from now on."""
+
+    def __init__(self, history: History) -> None:
+        self._tables = history._tables
+        self._written = {name: len(table) for name, table in self._tables.items()}
+        self._folder: str | None = None
+        self._writer: Any = None
+
+    def write(self, folder: str | None) -> None:
+        """Bring the log in this folder up to date. With None, there is no log."""
+        if folder != self._folder:
+            self.close()
+            self._writer, self._folder = folder and _writer_class()(folder), folder
+        if self._writer:
+            self._copy_new_rows()
+
+    def _copy_new_rows(self) -> None:
+        for name, table in self._tables.items():
+            rows, self._written[name] = table.arrays(self._written[name]), len(table)
+            steps = rows.pop("step")
+            workers = rows.pop("worker", None)
+            for column, values in rows.items():
+                for i, value in enumerate(values):
+                    group = (
+                        f"worker_{workers[i]:.0f}"
+                        if name == "workers" and workers is not None
+                        else name
+                    )
+                    if math.isfinite(value):
+                        self._writer.add_scalar(f"{group}/{column}", value, int(steps[i]))
+
+    def close(self) -> None:
+        if self._writer:
+            self._copy_new_rows()
+            self._writer.close()
+
+
+def _writer_class() -> Any:
+    try:
+        from tensorboard.summary import Writer
+    except ImportError as error:
+        raise ImportError(
+            'tensorboard_log needs an extra. In the rlnb folder, run: pip install ".[tensorboard]"'
+        ) from error
+    return Writer

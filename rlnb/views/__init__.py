@@ -1,0 +1,1 @@
+"""Figures and playback, made from plain data."""

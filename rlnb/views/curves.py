@@ -1,0 +1,108 @@
+"""Learning curves, drawn from the frames of a history."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
+
+from rlnb.records.history import RECENT, History
+from rlnb.views.figure import axes_for, finish, style
+
+TITLES = {
+    "reward": "Reward per training episode",
+    "length": "Steps per training episode",
+    "evaluation": "Reward per evaluation episode",
+    "loss": "Loss",
+    "mean_q": "Mean Q of the actions taken",
+    "entropy": "Entropy: how random the policy is",
+    "grad_norm": "Length of the gradient, before clipping",
+    "mean_reward": "Mean reward per step",
+    "approx_kl": "KL divergence from the old policy",
+    "epsilon": "ε, the chance of a random action",
+}
+_MAX_POINTS = 1000  # keeps the time to draw the same however long the run
+
+
+def plot_history(
+    history: History,
+    panels: Sequence[str],
+    title: str = "",
+    ax: Axes | Sequence[Axes] | None = None,
+) -> Figure:
+    """One panel for each name: "reward", "length", "evaluation", or a column of the updates."""
+    axes = axes_for(len(panels), title, ax)
+    episodes, updates = history.episodes, history.updates
+    evaluations, changes = history.evaluations, history.changes
+    last_step = np.nanmax([1, episodes["step"].max(), updates["step"].max()])
+
+    for name, panel in zip(panels, axes, strict=True):
+        style(panel, title_of(name))
+        if name in ("reward", "length"):
+            _draw_episodes(panel, episodes, name)
+        if name in ("reward", "evaluation"):
+            _draw_evaluations(panel, evaluations)
+        elif name in updates:
+            _draw_updates(panel, updates, name)
+        _mark_changes(panel, changes, label=panel is axes[0])
+        panel.set_xlim(0, last_step * 1.02)
+        panel.xaxis.set_major_formatter(EngFormatter(sep=""))
+    return finish(axes)
+
+
+def title_of(name: str) -> str:
+    return TITLES.get(name, name.replace("_", " ").capitalize())
+
+
+def thinned(x: pd.Series, y: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """At most `_MAX_POINTS` points, each the mean of its neighbours."""
+    starts = np.arange(0, len(x), max(1, -(-len(x) // _MAX_POINTS)))
+    counts = np.diff(starts, append=len(x))
+    return np.add.reduceat(x.to_numpy(), starts) / counts, np.add.reduceat(
+        y.to_numpy(), starts
+    ) / counts
+
+
+def _draw_updates(ax: Axes, updates: pd.DataFrame, column: str) -> None:
+    values = updates[column]
+    ax.plot(*thinned(updates["step"], values), color="C0", linewidth=1.2)
+    if column == "epsilon":
+        ax.set_ylim(-0.03, 1.03)
+    elif values.min() > 0 and values.max() > 100 * values.median():
+        ax.set_yscale("log")  # or one spike would flatten all the rest
+
+
+def _draw_episodes(ax: Axes, episodes: pd.DataFrame, column: str) -> None:
+    if len(episodes):
+        some = episodes.iloc[:: -(-len(episodes) // _MAX_POINTS)]
+        ax.plot(some["step"], some[column], ".", color="C0", alpha=0.25, markersize=3)
+        smooth = episodes[column].rolling(RECENT, min_periods=1).mean()
+        ax.plot(*thinned(episodes["step"], smooth), color="C0", label=f"mean of last {RECENT}")
+
+
+def _draw_evaluations(ax: Axes, evaluations: pd.DataFrame) -> None:
+    if len(evaluations):
+        steps, mean, std = evaluations["step"], evaluations["reward"], evaluations["std"]
+        ax.plot(steps, mean, "o-", color="C1", markersize=3, label="evaluation, ± 1 s.d.")
+        ax.fill_between(steps, mean - std, mean + std, color="C1", alpha=0.15, linewidth=0)
+
+
+def _mark_changes(ax: Axes, changes: pd.DataFrame, label: bool) -> None:
+    for step in changes["step"].unique()[-20:]:
+        group = changes[changes["step"] == step]
+        ax.axvline(step, color="C3", linestyle=":", linewidth=1)
+        if label:
+            ax.annotate(
+                "\n".join(f"{row.setting}={row.new}" for row in group.itertuples()),
+                (step, 0.03),
+                xycoords=("data", "axes fraction"),
+                ha="right",
+                rotation=90,
+                fontsize=7,
+                color="C3",
+                parse_math=False,
+                clip_on=True,
+                bbox={"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 0},
+            )

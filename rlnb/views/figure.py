@@ -1,0 +1,77 @@
+"""A Matplotlib figure that shows itself in a notebook, without pyplot."""
+
+import io
+import os
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+
+class Plot(Figure):
+    """Displays inline; `save(path)` writes it. pyplot never holds it, so nothing piles up."""
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        self.savefig(path)
+
+    def _repr_png_(self) -> bytes:
+        buffer = io.BytesIO()
+        self.savefig(buffer, format="png")
+        return buffer.getvalue()
+
+
+def _new_axes(count: int) -> tuple[Plot, list[Axes]]:
+    """A figure with `count` panels, in rows of two (or one row of three)."""
+    columns = count if count <= 3 else 2
+    rows = -(-count // columns)
+    width, height = (6.0, 3.4) if count == 1 else (9.6, 2.6 * rows + 0.3)
+    figure = Plot(figsize=(width, height), dpi=90)
+    # Fixed margins: an automatic layout doubles the time to draw, and jumps as numbers grow.
+    grid = figure.add_gridspec(
+        rows,
+        columns,
+        left=0.7 / width,
+        right=1 - 0.2 / width,
+        bottom=0.55 / height,
+        top=1 - 0.6 / height,
+        wspace=0.22,
+        hspace=0.5,
+    )
+    return figure, [figure.add_subplot(grid[i]) for i in range(count)]
+
+
+def axes_for(count: int, title: str, ax: Axes | Sequence[Axes] | None) -> list[Axes]:
+    """The user's axes, or else those of a new figure with this title."""
+    if ax is None:
+        figure, axes = _new_axes(count)
+        figure.suptitle(title, fontsize=11, y=1 - 0.08 / figure.get_figheight(), parse_math=False)
+        return axes
+    axes = list(np.ravel(ax))  # type: ignore[arg-type]
+    if len(axes) != count:
+        raise ValueError(
+            f"This plot has {count} panels, so ax must hold {count} axes, not {len(axes)}."
+        )
+    return axes
+
+
+def finish(axes: list[Axes]) -> Figure:
+    """Add the legends, say which panels are empty, and return the figure."""
+    for ax in axes:
+        if not ax.has_data():
+            ax.text(0.5, 0.5, "nothing yet", ha="center", color="0.5", transform=ax.transAxes)
+        low, high = ax.get_ylim()
+        if high - low < 1e-5 * abs(high):  # a constant: do not magnify its rounding errors
+            ax.set_ylim(low - 0.1 * abs(low), high + 0.1 * abs(high))
+        if ax.get_legend_handles_labels()[0]:
+            ax.legend(fontsize=8, loc="best", framealpha=0.7)
+    return axes[0].get_figure(root=True)  # type: ignore[return-value]
+
+
+def style(ax: Axes, title: str, xlabel: str = "environment steps") -> None:
+    ax.set_title(title, loc="left", fontsize=10, parse_math=False)
+    ax.set_xlabel(xlabel, fontsize=9, color="0.35")
+    ax.tick_params(labelsize=8)
+    ax.locator_params(nbins=5)
+    ax.grid(alpha=0.25)
+    ax.spines[["top", "right"]].set_visible(False)

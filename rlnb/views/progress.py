@@ -1,0 +1,79 @@
+"""What `learn` shows while it runs: live curves in a notebook, a bar in a terminal."""
+
+import sys
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+from tqdm import tqdm
+
+
+class Monitor:
+    """Shows nothing."""
+
+    def update(self, done: int) -> None:
+        pass
+
+    def close(self, done: int) -> None:
+        pass
+
+    def print(self, line: str) -> None:
+        print(line, flush=True)
+
+
+class ProgressBar(Monitor):
+    def __init__(self, total: int, unit: str, status: Callable[[], str]) -> None:
+        # A log file gets a line now and then, not ten a second.
+        interval = 0.1 if sys.stderr.isatty() else 5
+        self._bar = tqdm(
+            total=total, unit=f" {unit}", unit_scale=total >= 10_000, mininterval=interval
+        )
+        self._total, self._status = total, status
+
+    def update(self, done: int) -> None:
+        self._bar.set_postfix_str(self._status(), refresh=False)
+        self._bar.update(min(done, self._total) - self._bar.n)
+
+    def close(self, done: int) -> None:
+        self.update(done)
+        self._bar.close()
+
+    def print(self, line: str) -> None:
+        tqdm.write(line)
+
+
+class LiveCurves(Monitor):
+    """Redraws one picture in place. It needs no widget, so the last one stays in the saved file."""
+
+    def __init__(self, draw: Callable[[], Any]) -> None:
+        self._draw = draw
+        self._handle: Any = None
+        self._due = 0.0
+        self.update(0)
+
+    def update(self, done: int) -> None:
+        if time.perf_counter() >= self._due:
+            self.close(done)
+
+    def close(self, done: int) -> None:
+        from IPython.display import display
+
+        started, figure = time.perf_counter(), self._draw()
+        bundle = {"image/png": figure._repr_png_(), "text/plain": figure.get_suptitle()}
+        if self._handle is None:
+            self._handle = display(bundle, raw=True, display_id=True)
+        else:
+            self._handle.update(bundle, raw=True)
+        now = time.perf_counter()
+        self._due = now + max(0.3, 4 * (now - started))  # drawing takes a fifth of the time at most
+
+
+def choose_monitor(
+    total: int, unit: str, status: Callable[[], str], draw: Callable[[], Any]
+) -> Monitor:
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    if not hasattr(shell, "kernel"):
+        return ProgressBar(total, unit, status)
+    # From another thread, output would land in whichever cell happens to be running.
+    return LiveCurves(draw) if threading.current_thread() is threading.main_thread() else Monitor()
