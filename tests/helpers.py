@@ -1,0 +1,138 @@
+"""Small tasks and comparisons that many tests share."""
+
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pandas as pd
+from gymnasium import spaces
+
+import rlnb
+from rlnb.runtime.backend import tf
+from rlnb.runtime.state import variables_of
+
+# One shape for most tests, so that they share one compiled program.
+SMALL = {
+    "hidden": (16,),
+    "batch_size": 8,
+    "buffer_size": 500,
+    "learning_starts": 20,
+    "train_freq": 4,
+    "n_envs": 1,
+    "td_steps": 1,
+    "double": False,
+    "target_update_interval": 50,
+    "log_every": 100,
+}
+LOOPS = ["compiled", "hosted"]
+
+
+def small_dqn(env="CartPole-v1", cls=None, seed=0, **settings):
+    return (cls or rlnb.DQN)(env, seed=seed, **SMALL | settings)
+
+
+def train(agent, steps=None, **keywords):
+    return agent.learn(steps, display=False, **keywords)
+
+
+def weights(agent):
+    return np.concatenate([w.ravel() for w in agent.model.get_weights()])
+
+
+def assert_identical(a, b):
+    """Every variable and every row of the history, bit for bit."""
+    ours, theirs = variables_of(a), variables_of(b)
+    assert ours.keys() == theirs.keys()
+    for path in ours:
+        np.testing.assert_array_equal(ours[path].numpy(), theirs[path].numpy(), err_msg=path)
+    for name in "episodes", "updates":
+        frames = getattr(a.history, name), getattr(b.history, name)
+        pd.testing.assert_frame_equal(*frames, check_exact=True)
+
+
+def stored(agent):
+    """Every transition in a DQN's memory, oldest first, as NumPy arrays."""
+    memory = agent.memory
+    batch = memory.read(tf.range(memory.oldest, memory.newest), 1, 1.0)
+    real = batch.weight.numpy() > 0
+    return tf.nest.map_structure(lambda x: None if x is None else x.numpy()[real], batch)
+
+
+def run_python(code, **keywords):
+    """Run code in a new process, which can import these helpers."""
+    prelude = f"import sys; sys.path.insert(0, {str(Path(__file__).parent)!r})\n"
+    command = [sys.executable, "-c", prelude + textwrap.dedent(code)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=300, **keywords)
+
+
+class Counting(gym.Env):
+    """Observes its step count, and pays it. The episode ends after `length` steps."""
+
+    observation_space = spaces.Box(0, 1000, (1,), np.float32)
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, length=3, truncate=False):
+        self.length, self.truncate, self.total = length, truncate, 0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.count = 0
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        self.count += 1
+        self.total += 1
+        ended = self.count == self.length
+        observation = np.array([self.count], np.float32)
+        return observation, self.count, ended and not self.truncate, ended and self.truncate, {}
+
+
+class TensorCounting(rlnb.TensorEnv):
+    """The same as a tensor environment. From step `poison_at` on, `poison` is NaN."""
+
+    observation_space = Counting.observation_space
+    action_space = Counting.action_space
+
+    def __init__(self, length=3, scale=1.0, poison=None, poison_at=10**9):
+        self.length, self.scale, self.poison, self.poison_at = length, scale, poison, poison_at
+
+    def reset(self, n, random):
+        return tf.zeros([n], tf.int32)
+
+    def step(self, state, action, random):
+        return state + 1, self.scale * self._value(state + 1, "reward"), state + 1 == self.length
+
+    def observe(self, state):
+        return self._value(state, "observation")[:, None]
+
+    def _value(self, state, what):
+        poisoned = (state >= self.poison_at) & (self.poison == what)
+        return tf.where(poisoned, np.nan, tf.cast(state, tf.float32))
+
+    def render(self, state):
+        return np.full((8, 8, 3), 50 * state % 256, np.uint8)
+
+
+class Anything(gym.Env):
+    """Random observations from any space. Checks every action that it is given."""
+
+    def __init__(self, observation_space, action_space=None):
+        self.observation_space = observation_space
+        self.action_space = action_space or spaces.Discrete(2)
+        self.actions = []
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        if seed is not None:
+            self.observation_space.seed(seed)
+        self.count = 0
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action), action
+        self.actions.append(action)
+        self.count += 1
+        return self.observation_space.sample(), 1.0, self.count == 5, False, {}

@@ -1,0 +1,43 @@
+"""Checkpoints from earlier releases. Never rewrite them: add a folder for a new version."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import train
+
+import rlnb
+from rlnb.agents.loading import ALGORITHMS
+from rlnb.records import checkpoint
+from rlnb.runtime.state import variables_of
+
+FIXTURES = Path(__file__).parent.parent / "fixtures"
+
+
+def test_every_agent_has_one_in_the_current_version():
+    found = FIXTURES.glob(f"checkpoint_v{checkpoint.VERSION}/*.rlnb")
+    assert {path.stem for path in found} == set(ALGORITHMS)
+
+
+@pytest.mark.parametrize(
+    "path", sorted(FIXTURES.glob("*/*.rlnb")), ids=lambda path: f"{path.parent.name}-{path.stem}"
+)
+def test_it_opens_whole(path):
+    agent, (_, arrays) = rlnb.load(path), checkpoint.read(path)
+    variables = variables_of(agent)
+    for name in (name for name in arrays if name.startswith("state/")):
+        np.testing.assert_array_equal(
+            variables[name.removeprefix("state/")], arrays[name], err_msg=name
+        )
+
+    # What the release that wrote the file said of it.
+    expected = json.loads(path.with_name("expected.json").read_text())[path.stem]
+    assert agent.steps == expected["steps"]
+    assert agent.value(expected["observation"]) == pytest.approx(expected["value"], rel=1e-4)
+    assert agent.history.episodes.reward.tolist() == expected["rewards"]
+    assert agent.history.updates.loss.tolist() == pytest.approx(expected["losses"])
+    assert agent.history.changes.values.tolist() == expected["changes"]
+    assert len(agent.history.evaluations) == expected["evaluations"]
+    if path.stem == "DQN":
+        assert len(train(agent, 100).history.updates) > len(expected["losses"])

@@ -1,0 +1,47 @@
+import os
+
+import pytest
+from helpers import run_python
+
+import rlnb
+from rlnb.cli import main, parse_setting
+
+
+def test_train_shows_a_bar_and_nothing_else(tmp_path):
+    words = f"train dqn CartPole-v1 gamma=0.5 --steps 2000 --seed 3 --out {tmp_path} hidden=8,8"
+    clean = {k: v for k, v in os.environ.items() if k != "TF_CPP_MIN_LOG_LEVEL"}
+    result = run_python(f"from rlnb.cli import main; sys.exit(main({words.split()}))", env=clean)
+    assert result.returncode == 0
+    assert "100%" in result.stderr
+    assert all("%|" in line for line in result.stderr.splitlines() if line)
+    assert "greedy" in result.stdout
+    agent = rlnb.load(tmp_path / "agent.rlnb")
+    assert (agent.steps, agent.seed, agent.config.gamma, agent.config.hidden) == (
+        2000,
+        3,
+        0.5,
+        (8, 8),
+    )
+    assert {"episodes.csv", "curves.png"} < set(os.listdir(tmp_path))
+    assert main(words.split()) == 1  # it would overwrite that run
+
+
+def test_values():
+    words = ["a=1e-3", "b=true", "c=None", "d=adam", "e=linear(1, 0.1, 1e4)", "f=a=b"]
+    values = [1e-3, True, None, "adam", rlnb.linear(1, 0.1, 10_000), "a=b"]
+    assert [parse_setting(word)[1] for word in words] == values
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("DNQ CartPole-v1", "use DQN"),
+        ("DQN Cartpole-v1", "Did you mean CartPole-v1"),
+        ("DQN CartPole-v1 gama=1", "Did you mean gamma"),
+        ("DQN CartPole-v1 --step-count 5", "name=value"),
+        ("DQN CartPole-v1 epsilon=linear(1)", "linear(start,end,steps)"),
+    ],
+)
+def test_mistakes_get_one_line(words, message, capsys):
+    assert main(["train", *words.split()]) == 1
+    assert message in capsys.readouterr().err

@@ -1,0 +1,43 @@
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from helpers import small_dqn, train
+from matplotlib.figure import Figure
+
+import rlnb
+
+
+def test_the_panels_show_the_history(tmp_path):
+    agent = train(small_dqn(), 400)
+    figure = agent.plot()
+    reward, *others = figure.axes
+    np.testing.assert_array_equal(reward.lines[0].get_ydata(), agent.history.episodes.reward)
+    for panel, column in zip(others, ["loss", "mean_q", "epsilon"], strict=True):
+        np.testing.assert_array_equal(
+            panel.lines[0].get_xydata(), agent.history.updates[["step", column]]
+        )
+    figure.save(tmp_path / "curves.png")
+    assert (tmp_path / "curves.png").read_bytes().startswith(b"\x89PNG")
+    assert not plt.get_fignums()
+
+
+def test_plotting_on_given_axes_and_before_training():
+    agent, figure = small_dqn(), Figure()
+    assert agent.plot()._repr_png_()
+    assert train(agent, 100).plot("grad_norm", ax=figure.subplots()) is figure
+    assert figure.axes[0].lines
+    with pytest.raises(ValueError, match="no curve 'los'"):
+        agent.plot("los")
+
+
+def test_a_long_run_is_drawn_with_few_points():
+    agent = small_dqn()
+    agent.history._tables["episodes"].extend({"step": np.arange(10**6), "reward": 1, "length": 1})
+    assert max(len(line.get_xdata()) for line in agent.plot().axes[0].lines) <= 1000
+
+
+def test_users_text_stays_text():
+    agent = train(small_dqn(cls=type("$x^$", (rlnb.DQN,), {})), 100)
+    agent.set(save_dir="<b>$x^$")
+    assert agent.plot()._repr_png_()  # as mathematics, it would not parse
+    assert "&lt;b&gt;$x^$" in agent.config._repr_html_()
