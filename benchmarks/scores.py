@@ -1,0 +1,93 @@
+"""Trains each preset on seeds that it was not tuned on, and checks it against its target.
+
+    python benchmarks/scores.py [ALGORITHM] [TASK]
+
+The score is the mean of 100 greedy episodes of Gymnasium's own environment. The time is that of
+`learn()`. Only a task's first seed compiles, so the slowest seed's time includes compiling.
+"""
+
+import sys
+import time
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import rlnb
+
+BLIND = "rlnb/CartPoleNoVelocity-v0"
+
+
+class Target(NamedTuple):
+    algorithm: str
+    task: str
+    score: float | None  # None: twice the score of the same seed without an LSTM
+    needed: int = 4
+    seeds: int = 5
+    recurrent: int = 0
+
+
+TARGETS = [
+    Target("DQN", "CartPole-v1", 475, 9, 10),
+    Target("DQN", "Acrobot-v1", -100),
+    Target("DQN", "MountainCar-v0", -130),
+    Target("REINFORCE", "CartPole-v1", 475),
+    Target("A2C", "CartPole-v1", 475, 9, 10),
+    Target("PPO", "CartPole-v1", 475, 10, 10),
+    Target("PPO", "Acrobot-v1", -100),
+    Target("PPO", "MountainCar-v0", -120),
+    Target("PPO", "Pendulum-v1", -200),
+    Target("PPO", "LunarLander-v3", 200),
+    Target("PPO", BLIND, 450, recurrent=32),
+    Target("A3C", "CartPole-v1", 475),
+    Target("A3C", "Acrobot-v1", -100),
+    Target("A3C", BLIND, None, recurrent=32),
+    Target("GA3C", "CartPole-v1", 475),
+    Target("GA3C", BLIND, None, recurrent=32),
+]
+
+
+class Result(NamedTuple):
+    score: float
+    bar: float
+    seconds: float
+    steps: int
+
+
+def train(target: Target, seed: int, **settings: Any) -> tuple[float, float, int]:
+    with getattr(rlnb, target.algorithm)(target.task, seed=seed, **settings) as agent:
+        started = time.perf_counter()
+        agent.learn(display=False)
+        seconds = time.perf_counter() - started
+        return agent.evaluate(100).mean, seconds, agent.config.budget
+
+
+def results(target: Target) -> Iterator[Result]:
+    settings = {"recurrent": target.recurrent} if target.recurrent else {}
+    for seed in range(target.seeds):
+        score, seconds, steps = train(target, seed, **settings)
+        bar = 2 * train(target, seed)[0] if target.score is None else target.score
+        yield Result(score, bar, seconds, steps)
+
+
+def main(words: list[str]) -> int:
+    print("| Agent | Task | Steps | Target | Seeds that reach it | Scores | Slowest, s |")
+    print("|---|---|--:|--:|--:|---|--:|")
+    missed = 0
+    for target in TARGETS:
+        if not all(word in (target.algorithm, target.task) for word in words):
+            continue
+        runs = list(results(target))
+        reached = sum(run.score >= run.bar for run in runs)
+        missed += reached < target.needed
+        bars = ", ".join(dict.fromkeys(f"{run.bar:.0f}" for run in runs))
+        print(
+            f"| {target.algorithm}{', LSTM' * bool(target.recurrent)} | {target.task} | "
+            f"{runs[0].steps:,} | {bars} | {reached} of {len(runs)} | "
+            f"{', '.join(f'{run.score:.0f}' for run in runs)} | "
+            f"{max(run.seconds for run in runs):.0f} |",
+            flush=True,
+        )
+    return 1 if missed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,54 @@
+"""Prints settings.md, from the settings' own declarations."""
+
+import dataclasses
+from collections import defaultdict
+
+from rlnb.agents.loading import ALGORITHMS
+
+INTRODUCTION = """\
+# Settings
+
+A setting that you leave out comes from the task's preset in `data/presets.toml`, or else has the
+default below. Presets may improve from release to release. `agent.config` shows the values in
+force. Names are those of Stable-Baselines3 where the meaning is the same.
+
+| To change | Means |
+|---|---|
+| scalar | `set`, with no compilation. It may be a schedule, `rlnb.linear(start, end, steps)`. |
+| set | `set`, with no compilation. |
+| recompile | `set`, and the agent compiles again. |
+| fork | It fixes a shape of the program: use `agent.fork(name=value)`. |
+| new agent | It is built into the agent's state. |
+"""
+HOW = {
+    "scalar": "scalar",
+    "host": "set",
+    "switch": "recompile",
+    "shape": "fork",
+    "fixed": "new agent",
+}
+
+
+def page() -> str:
+    # By name, kind and sentence: the agents that have each default.
+    settings: dict[tuple[str, str, str], dict[str, list[str]]] = defaultdict(dict)
+    for agent, cls in ALGORITHMS.items():
+        for field in dataclasses.fields(cls._settings_class):
+            defaults = settings[field.name, field.metadata["kind"], field.metadata["doc"]]
+            defaults.setdefault(repr(field.default), []).append(agent)
+
+    sections = defaultdict(list)
+    for (name, kind, doc), defaults in settings.items():
+        owners = [a for a in ALGORITHMS if any(a in agents for agents in defaults.values())]
+        usual, *others = sorted(defaults, key=lambda value: -len(defaults[value]))
+        values = [f"`{usual}`", *(f"{', '.join(defaults[v])}: `{v}`" for v in others)]
+        title = "Every agent" if owners == list(ALGORITHMS) else ", ".join(owners)
+        sections[title].append(f"| `{name}` | {'; '.join(values)} | {HOW[kind]} | {doc} |\n")
+
+    head = "| Setting | Default | To change | Meaning |\n|---|---|---|---|\n"
+    titles = sorted(sections, key=lambda title: (title != "Every agent", -title.count(",")))
+    return INTRODUCTION + "".join(f"\n## {t}\n\n{head}{''.join(sections[t])}" for t in titles)
+
+
+if __name__ == "__main__":
+    print(page(), end="")
