@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from rlnb.envs.registry import register_with_gymnasium as _register
 from rlnb.maths.schedules import linear
+from rlnb.runtime.data import DATA
 
 if TYPE_CHECKING:
     from rlnb.agents.a2c import A2C
@@ -19,26 +20,13 @@ if TYPE_CHECKING:
     from rlnb.agents.loading import load
     from rlnb.agents.ppo import PPO
     from rlnb.agents.reinforce import REINFORCE
+    from rlnb.envs.rock_sample import RockSample
     from rlnb.envs.tensor_env import TensorEnv
-    from rlnb.maths.optimizers import SGD, Adadelta, Adam, RMSprop
+    from rlnb.envs.tiger import Tiger
+    from rlnb.maths.optimizers import SGD, Adadelta, Adam, Optimizer, RMSprop
+    from rlnb.memory.replay import ReplayMemory
 
 __version__ = version("rlnb")
-__all__ = [
-    "A2C",
-    "A3C",
-    "DQN",
-    "GA3C",
-    "PPO",
-    "REINFORCE",
-    "SGD",
-    "Adadelta",
-    "Adam",
-    "RMSprop",
-    "TensorEnv",
-    "linear",
-    "load",
-]
-
 _HOMES = {
     "agents.dqn": ["DQN"],
     "agents.reinforce": ["REINFORCE"],
@@ -48,8 +36,31 @@ _HOMES = {
     "agents.ga3c": ["GA3C"],
     "agents.loading": ["load"],
     "envs.tensor_env": ["TensorEnv"],
-    "maths.optimizers": ["SGD", "Adadelta", "Adam", "RMSprop"],
+    "envs.tiger": ["Tiger"],
+    "envs.rock_sample": ["RockSample"],
+    "memory.replay": ["ReplayMemory"],
+    "maths.optimizers": ["Optimizer", "SGD", "Adadelta", "Adam", "RMSprop"],
 }
+__all__ = [
+    "A2C",
+    "A3C",
+    "DATA",
+    "DQN",
+    "GA3C",
+    "PPO",
+    "REINFORCE",
+    "SGD",
+    "Adadelta",
+    "Adam",
+    "Optimizer",
+    "RMSprop",
+    "ReplayMemory",
+    "RockSample",
+    "TensorEnv",
+    "Tiger",
+    "linear",
+    "load",
+]
 
 _register()
 

@@ -15,7 +15,8 @@ from rlnb.agents.a2c import A2CSettings
 from rlnb.agents.asynchronous import AsynchronousAgent
 from rlnb.loops.a3c import A3CLoop
 from rlnb.loops.base import Loop
-from rlnb.loops.settings import COUNT, override, setting, settings_class
+from rlnb.loops.settings import override, setting, settings_class
+from rlnb.runtime.checks import COUNT
 from rlnb.views.workers import plot_workers
 
 

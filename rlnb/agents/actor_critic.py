@@ -14,7 +14,7 @@ from gymnasium import spaces
 from optree import tree_map
 
 from rlnb.agents.agent import Agent
-from rlnb.agents.playing import query
+from rlnb.agents.playing import ask
 from rlnb.envs.interface import Percept
 from rlnb.loops.algorithm import Figures
 from rlnb.maths.distributions import Categorical, Distribution, Gaussian
@@ -120,18 +120,18 @@ class ActorCritic(Agent):
         )[:2]
 
     def value(
-        self, observation: Nest, state: Nest = None, *, action_mask: Any = None
+        self, observation: Nest, state: Nest = None, *, reward: Any = None, action_mask: Any = None
     ) -> np.ndarray:
         """V for an observation or a batch, in the task's own units of reward."""
-        return query(self, _value, observation, state, action_mask=action_mask)[0]
+        return ask(self, _value, observation, state, reward, action_mask)
 
     def action_probabilities(
-        self, observation: Nest, state: Nest = None, *, action_mask: Any = None
+        self, observation: Nest, state: Nest = None, *, reward: Any = None, action_mask: Any = None
     ) -> np.ndarray:
         """π for each action, for an observation or a batch."""
         if not isinstance(self.action_space, spaces.Discrete):
             raise ValueError("Box actions have a density, not probabilities: use predict().")
-        return query(self, _probabilities, observation, state, action_mask=action_mask)[0]
+        return ask(self, _probabilities, observation, state, reward, action_mask)
 
     # ---- The network ----
 
@@ -181,7 +181,7 @@ class ActorCritic(Agent):
         return tf.maximum(moments.std(), tf.cast(tf.abs(moments.mean), tf.float32) / 4)
 
     def _prepared(self, rollout: Rollout) -> Rollout:
-        rollout = super()._prepared(rollout)
+        rollout = super()._prepared(self._with_histories(rollout))
         if self._return_moments:  # the clip is for the first reward of a task that gave none
             scaled = rollout.reward / self._reward_scale()
             return rollout._replace(reward=tf.clip_by_value(scaled, -10, 10))
@@ -227,11 +227,11 @@ class ActorCritic(Agent):
         width = int(space.n) if isinstance(space, spaces.Discrete) else math.prod(space.shape or ())
         if custom is not None and not recurrent:
             policy = "a logit for each action" if discrete else "a mean for each part of the action"
-            check_outputs(custom, self.observation_space, {policy: width, "the value": 1})
+            check_outputs(custom, self._window.space, {policy: width, "the value": 1})
             return custom
         if custom is not None:
-            check_outputs(custom, self.observation_space, {"the features for the LSTM": None})
-        return actor_critic_model(self.observation_space, width, self._layout(), recurrent, custom)
+            check_outputs(custom, self._window.space, {"the features for the LSTM": None})
+        return actor_critic_model(self._window.space, width, self._layout(), recurrent, custom)
 
     def _build(self) -> None:
         if isinstance(self.action_space, spaces.Box):
@@ -246,14 +246,14 @@ class ActorCritic(Agent):
         return values | {"n_steps": values["n_steps"] * fewer}
 
 
-def _value(agent: ActorCritic, percept: Percept, state: Nest) -> tuple[Tensor, Nest]:
-    _, value, state = agent._forward(percept.observation, percept.episode_start, None, state)
-    return value * agent._reward_scale(), state
+def _value(agent: ActorCritic, percept: Percept, state: Nest) -> Tensor:
+    _, value, _ = agent._forward(percept.observation, percept.episode_start, None, state)
+    return value * agent._reward_scale()
 
 
-def _probabilities(agent: ActorCritic, percept: Percept, state: Nest) -> tuple[Tensor, Nest]:
-    policy, _, state = agent._forward(
+def _probabilities(agent: ActorCritic, percept: Percept, state: Nest) -> Tensor:
+    policy, _, _ = agent._forward(
         percept.observation, percept.episode_start, percept.action_mask, state
     )
     assert isinstance(policy, Categorical)
-    return policy.probabilities(), state
+    return policy.probabilities()

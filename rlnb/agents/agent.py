@@ -22,19 +22,24 @@ from rlnb.loops.base import Loop
 from rlnb.loops.compiled import CompiledLoop
 from rlnb.loops.evaluation import Evaluation
 from rlnb.loops.hosted import HostedLoop
-from rlnb.loops.settings import Number, Settings, check_argument
+from rlnb.loops.settings import Settings
+from rlnb.memory.window import Window
 from rlnb.models.custom import computation_hash, private_copy, seeded, user_code_in
 from rlnb.models.defaults import Layout
 from rlnb.models.descent import Descent
 from rlnb.models.encoding import encoded_zeros
 from rlnb.models.network import Network
+from rlnb.records.checkpoint import decode_settings
 from rlnb.records.history import History
 from rlnb.runtime.backend import Nest, choose_device, keras, tf
+from rlnb.runtime.checks import Number, check_argument
 from rlnb.runtime.fingerprint import fingerprint
 from rlnb.runtime.interrupts import deferred_interrupt
 from rlnb.runtime.state import clone, variables_of
 from rlnb.views.curves import plot_history
 from rlnb.views.playback import Playback
+
+_FOLDERS = "save_dir", "tensorboard_log"
 
 
 class Agent(Algorithm):
@@ -71,6 +76,7 @@ class Agent(Algorithm):
         self.observation_space, self.action_space = task.observation_space, task.action_space
         self._check_task()
         self._config = self._complete(settings)
+        self._window = Window(task.observation_space, task.action_space, self._config.history_sizes)
         self.device = choose_device(self._config.device)
         self.history = History()
 
@@ -78,6 +84,7 @@ class Agent(Algorithm):
         self._learning = self._closed = False
         self._programs = {}
         self._programs_signature: object = None
+        self._best: saving.Snapshot | None = None
         self._duties_done_at: dict[str, int] = {}
         self._predict_keys = np.random.default_rng(self._seed_for("predict"))
 
@@ -119,24 +126,20 @@ class Agent(Algorithm):
     def fork(self, **settings: Any) -> Self:
         """An independent copy of the whole training state, with these settings changed."""
         with self._lock:
-            config = self._changed_config(settings, forking=True)
-            for name in "save_dir", "tensorboard_log":  # never write over the original's files
-                if (folder := getattr(config, name)) and name not in settings:
-                    config = config.replace(**{name: Path(folder, f"fork-{secrets.token_hex(3)}")})
-            twin = object.__new__(type(self))
-            Agent.__init__(
-                twin,
-                self._task.independent_source(),
-                seed=self.seed,
-                model=self._custom_model,
-                eval_env=self._eval_task and self._eval_task.source,
-                **config.to_dict(),
-            )
-            with tf.device(twin.device):
-                for name, value in self._users_attributes().items():
-                    vars(twin)[name] = clone(value) if variables_of(value) else _copied(value)
+            twin = self._twin(self._changed_config(settings, forking=True))
             saving.restore(twin, *saving.snapshot(self, replay=True))
             twin._note_changes(self._config)
+            return twin
+
+    def best(self) -> Self:
+        """A copy of the agent as it was at its best evaluation by `eval_every`, without replay."""
+        with self._lock:
+            if self._best is None:
+                raise ValueError("No evaluation has been made in training: set eval_every.")
+            then = decode_settings(self._best[0]["settings"], self._config.to_dict())
+            here = {name: getattr(self._config, name) for name in (*_FOLDERS, "device")}
+            twin = self._twin(self._config.replace(**then | here))
+            saving.restore(twin, *self._best)
             return twin
 
     # ---- Using what was learned ----
@@ -190,7 +193,7 @@ class Agent(Algorithm):
                 raise ValueError(
                     f"There is no curve {name!r}; there are {[*dict.fromkeys(known)]}."
                 )
-        panels = panels or (("reward",) if isinstance(ax, Axes) else self._panels)
+        panels = panels or (("reward",) if isinstance(ax, Axes) else self._default_panels())
         return plot_history(self.history, panels, self._title(), ax)
 
     @property
@@ -205,9 +208,12 @@ class Agent(Algorithm):
 
     # ---- Keeping and releasing ----
 
-    def save(self, path: str | os.PathLike[str], *, replay: bool = True) -> None:
-        """Write the whole training state to one file, for `rlnb.load`."""
-        saving.save(self, path, replay)
+    def save(self, path: str | os.PathLike[str], *, replay: bool | None = None) -> None:
+        """Write the whole training state to one file, for `rlnb.load`.
+
+        By default that includes the replay memory, unless it is in a file of its own.
+        """
+        saving.save(self, path, not self._replay_on_disk() if replay is None else replay)
 
     def close(self) -> None:
         """Release the environments. The agent can still predict, be evaluated and be saved."""
@@ -224,10 +230,11 @@ class Agent(Algorithm):
 
     def __repr__(self) -> str:
         eager = ", eager" if self._config.eager else ""
+        why = f", because {self._why_python()}" if self._why_python() else ""
         return (
             f"<{type(self).__name__} on {self._task.name}, seed {self.seed}: {self.steps:,} steps, "
             f"{self.history._count_episodes():,} episodes; "
-            f"{self.loop} loop{eager} on {self.device}>"
+            f"{self.loop} loop{eager} on {self.device}{why}>"
         )
 
     # ---- What each algorithm adds to the construction ----
@@ -247,10 +254,37 @@ class Agent(Algorithm):
         """Adjust a preset to the settings that the user gave."""
         return values
 
+    # ---- What an agent with replay adds ----
+
+    def _before_advancing(self) -> None:
+        """Take up what the user has done since the loop last ran."""
+
+    def _replay_on_disk(self) -> bool:
+        return False
+
+    def _holds_replay(self) -> bool:
+        return False
+
+    def _stored_state(self, replay: bool) -> dict[str, Any]:
+        """The variables and arrays that make up the training state, by path."""
+        # The table of scalars follows from the settings, and a later release may have more.
+        skipped = ("clock/scalars",) if replay else ("clock/scalars", "memory/")
+        return {path: v for path, v in variables_of(self).items() if not path.startswith(skipped)}
+
+    @classmethod
+    def _settings_to_load(
+        cls, saved: dict[str, Any], file: Path, has_replay: bool
+    ) -> dict[str, Any]:
+        return saved
+
     # ---- Internals ----
 
     def _title(self) -> str:
         return f"{type(self).__name__} on {self._task.name}, {self.steps:,} steps"
+
+    def _default_panels(self) -> tuple[str, ...]:
+        first, *rest = self._panels
+        return (first, "evaluation", *rest[:-1]) if self._config.eval_every else self._panels
 
     def _layout(self) -> Layout:
         return Layout(self._config.convolutions, self._config.hidden, self._config.activation)
@@ -271,16 +305,16 @@ class Agent(Algorithm):
         return defaults.replace(**values | given)
 
     def _build_network(self, model: Any) -> None:
-        example = encoded_zeros(self.observation_space, 2)
+        example = encoded_zeros(self._window.space, 2)
         self._custom_model = self._model_hash = None
         if model is not None:
             if callable(model) and not isinstance(model, keras.Layer):
-                model = model(self.observation_space, self.action_space)
+                model = model(self._window.space, self.action_space)
             self._custom_model = private_copy(model, example)
             self._model_hash = computation_hash(self._custom_model, example)
         self.network = Network(
             self._make_model(self._custom_model),
-            self.observation_space,
+            self._window.space,
             self._config.normalize_observations,
         )
 
@@ -288,7 +322,9 @@ class Agent(Algorithm):
         task, config, seed = self._task, self._config, self._environment_seed()
         if config.loop == "asynchronous":
             raise ValueError(f"{self._name} has no asynchronous loop: that is A3C's and GA3C's.")
-        if task.tensor_env is not None and config.loop != "hosted":
+        if config.loop == "compiled" and (why := self._why_python()):
+            raise ValueError(f"loop='compiled' cannot be used, because {why}. Leave loop out.")
+        if task.tensor_env is not None and config.loop != "hosted" and not self._why_python():
             return CompiledLoop(self, task.batch(config.n_envs), seed)
         if config.loop == "compiled":
             raise ValueError(
@@ -296,6 +332,25 @@ class Agent(Algorithm):
                 "given runs in Python. Leave loop out, or write the task as an rlnb.TensorEnv."
             )
         return HostedLoop(self, task.open(config.n_envs, eager=config.eager), seed)
+
+    def _twin(self, config: Settings) -> Self:
+        """An untrained agent of this class, task and model, which shares no file with this one."""
+        for name in _FOLDERS:
+            if (folder := getattr(config, name)) and folder == getattr(self._config, name):
+                config = config.replace(**{name: Path(folder, f"fork-{secrets.token_hex(3)}")})
+        twin = object.__new__(type(self))
+        Agent.__init__(
+            twin,
+            self._task.independent_source(),
+            seed=self.seed,
+            model=self._custom_model,
+            eval_env=self._eval_task and self._eval_task.source,
+            **config.to_dict(),
+        )
+        with tf.device(twin.device):
+            for name, value in self._users_attributes().items():
+                vars(twin)[name] = clone(value) if variables_of(value) else _copied(value)
+        return twin
 
     def _changed_config(self, settings: dict[str, Any], forking: bool) -> Settings:
         kinds = self._config.kinds()
@@ -340,8 +395,11 @@ class Agent(Algorithm):
         attributes = {k: v for k, v in self._users_attributes().items() if not variables_of(v)}
         model = self._custom_model and (self._model_hash, user_code_in(self._custom_model))
         task = self.observation_space, self.action_space, self._task.has_mask, self._task.has_gaps
-        settings = self._config.to_dict("switch", "shape", "fixed")
+        settings = self._traced_settings()
         return fingerprint((type(self), attributes, settings, model, task, self.rollout_length))
+
+    def _traced_settings(self) -> dict[str, Any]:
+        return self._config.to_dict("switch", "shape", "fixed")
 
     @contextlib.contextmanager
     def _up_to_date(self) -> Iterator[None]:

@@ -14,9 +14,10 @@ from rlnb.agents.asynchronous import AsynchronousAgent
 from rlnb.loops.algorithm import Figures
 from rlnb.loops.base import Loop
 from rlnb.loops.ga3c import GA3CLoop
-from rlnb.loops.settings import COUNT, Number, flag, override, setting, settings_class
+from rlnb.loops.settings import override, setting, settings_class
 from rlnb.memory.rollout import Experience
 from rlnb.runtime.backend import Tensor, tf
+from rlnb.runtime.checks import COUNT, Number, flag
 
 
 @settings_class

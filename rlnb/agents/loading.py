@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -14,6 +15,7 @@ from rlnb.agents.ga3c import GA3C
 from rlnb.agents.ppo import PPO
 from rlnb.agents.reinforce import REINFORCE
 from rlnb.agents.saving import restore
+from rlnb.envs.atari import is_atari
 from rlnb.envs.spaces import layout
 from rlnb.records import checkpoint
 from rlnb.runtime.backend import choose_device
@@ -38,9 +40,7 @@ def load(
     header, arrays = checkpoint.read(path)
     try:
         cls, env = _class_and_env(header, cls, env, model)
-        saved = {
-            k: checkpoint.decode_setting(k, v, settings) for k, v in header["settings"].items()
-        }
+        saved = checkpoint.decode_settings(header["settings"], settings)
         seed, spaces = header["seed"], header["spaces"]
     except (KeyError, AttributeError) as error:
         raise ValueError(f"{path} is damaged: its header lacks {error}.") from error
@@ -51,8 +51,12 @@ def load(
     except ValueError:  # saved on a machine with other devices
         saved["device"] = "auto"
 
+    here = saved
+    if "replay_path" not in settings:
+        here = cls._settings_to_load(saved, Path(path).expanduser(), not header["replay_left_out"])
+
     extras = {k: v for k, v in {"model": model, "eval_env": eval_env}.items() if v is not None}
-    agent = cls(env, seed=seed, **extras, **saved | settings)
+    agent = cls(env, seed=seed, **extras, **here | settings)
     try:
         if (found := layout(agent.observation_space, agent.action_space)) != spaces:
             raise ValueError(f"The saved agent is for the spaces {spaces}, but env has {found}.")
@@ -62,11 +66,12 @@ def load(
         raise
     agent._note_changes(agent.config.replace(**saved))
     if header["replay_left_out"]:
-        warnings.warn(
-            f"{path} was saved without its replay memory. Training will refill it for "
-            "learning_starts steps before it updates again.",
-            stacklevel=2,
-        )
+        memory: Any = agent.memory  # type: ignore[attr-defined]
+        memory._spare = here["replay_path"] != saved["replay_path"]
+        then = "Training will refill it for learning_starts steps before it updates again."
+        if len(memory):
+            then = f"It goes on with the {len(memory):,} steps now in {memory.path or 'memory='}."
+        warnings.warn(f"{path} was saved without its replay memory. {then}", stacklevel=2)
     return agent
 
 
@@ -90,7 +95,7 @@ def _class_and_env(
     if header["custom_model"] and model is None:
         needed.append("model= (your Keras model, or the function that builds it)")
     # Gymnasium would import the module in an id such as "module:Task-v0".
-    if env is None and env_id not in gym.registry:
+    if env is None and env_id not in gym.registry and not is_atari(env_id or ""):
         needed.append(f"env= (the environment {header['env']['name']})")
     if needed:
         raise ValueError(f"A checkpoint holds no code, so load() needs {' and '.join(needed)}.")

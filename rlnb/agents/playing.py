@@ -15,10 +15,10 @@ from rlnb.envs.spaces import as_batch, to_env_action
 from rlnb.envs.task import Task
 from rlnb.loops.algorithm import Algorithm
 from rlnb.loops.evaluation import ENDLESS, Evaluation, Player, play, play_episodes, warn_of_cut
-from rlnb.loops.settings import COUNT, FRACTION, OPTIONAL_COUNT, Number, check_argument
 from rlnb.maths.actions import random_action
 from rlnb.maths.random import Random
 from rlnb.runtime.backend import Nest, Tensor, tf
+from rlnb.runtime.checks import COUNT, FRACTION, OPTIONAL_COUNT, Number, check_argument
 from rlnb.runtime.flow import where_rows
 from rlnb.runtime.program import pad_rows
 from rlnb.views.playback import Playback, no_screen
@@ -26,7 +26,8 @@ from rlnb.views.playback import Playback, no_screen
 if TYPE_CHECKING:
     from rlnb.agents.agent import Agent
 
-_SIDE_BY_SIDE = 16  # episodes that are evaluated at once
+_SIDE_BY_SIDE, _TENSORS_SIDE_BY_SIDE = 16, 256  # episodes that are evaluated at once
+Question = Callable[[Any, Percept, Nest], Tensor]  # of an agent, what its network sees, its state
 
 
 def _choose(
@@ -34,7 +35,7 @@ def _choose(
 ) -> Nest:
     random, space = Random(key), agent.action_space
     with agent._live():
-        action, state = agent.act(percept, state, random, explore)
+        action, state = agent._act(percept, state, random, explore)
     n = action.shape[0]
     if isinstance(space, spaces.Discrete):
         any_action = random_action(random, n, int(space.n), percept.action_mask)
@@ -44,14 +45,24 @@ def _choose(
         low, high = np.where(bounded, space.low, -1), np.where(bounded, space.high, 1)
         any_action = random.uniform(action.shape, low.astype("f4"), high.astype("f4"))
     action = where_rows(random.uniform([n]) < epsilon, any_action, action)
-    return to_env_action(space, action), state
+    return to_env_action(space, action), agent._window.acted(state, action)
+
+
+def _ask(question: Question, agent: Algorithm, percept: Percept, state: Nest) -> Nest:
+    with agent._live():
+        return question(agent, *agent._perceive(percept, state)), None
+
+
+@functools.cache
+def _asker(question: Question) -> Callable[..., Nest]:
+    return functools.partial(_ask, question)
 
 
 _CHOOSERS = {explore: functools.partial(_choose, explore) for explore in (False, True)}
 
 
 def _initial_state(agent: "Agent", n: int) -> Nest:
-    state = {k: v for k, v in agent.initial_state(n).items() if not k.startswith("_")}
+    state = {k: v for k, v in agent._blank_state(n).items() if not k.startswith("_")}
     return tree_map(np.asarray, state)
 
 
@@ -67,7 +78,7 @@ def _run_on_rows(
     return tree_map(lambda x: x[:n], results)
 
 
-def query(
+def _query(
     agent: "Agent",
     function: Callable[..., Nest],
     observation: Nest,
@@ -99,13 +110,21 @@ def query(
             )
     percept = Percept(
         observation,
-        column("episode_start", state is None if episode_start is None else episode_start, bool),
+        column("episode_start", False if episode_start is None else episode_start, bool)
+        | (state is None),
         column("reward", 0 if reward is None else reward, np.float32),
         action_mask,
     )
     with agent._up_to_date():
         answer, state = _run_on_rows(agent, function, percept, state, *rest)
     return tree_map(lambda x: x[0], answer) if single else answer, state or None
+
+
+def ask(
+    agent: "Agent", question: Question, observation: Nest, state: Nest, reward: Any, mask: Any
+) -> Any:
+    """The answer to a question, for a user's observation or batch."""
+    return _query(agent, _asker(question), observation, state, reward=reward, action_mask=mask)[0]
 
 
 def predict(
@@ -119,7 +138,7 @@ def predict(
 ) -> tuple[Any, Nest]:
     rest = agent._predict_keys.integers(2**63), np.float32(0)
     extras = {"episode_start": episode_start, "reward": reward, "action_mask": action_mask}
-    return query(agent, _CHOOSERS[not deterministic], observation, state, *rest, **extras)
+    return _query(agent, _CHOOSERS[not deterministic], observation, state, *rest, **extras)
 
 
 def evaluate(
@@ -137,7 +156,8 @@ def evaluate(
     task, keys = _task_to_play(agent, env), _keys(agent, seed)
     limit = task.time_limit or min(ENDLESS, steps or ENDLESS)
     wanted = math.ceil(steps / limit) if steps else episodes
-    width = math.ceil(wanted / math.ceil(wanted / _SIDE_BY_SIDE))  # rounds of equal width
+    most = _TENSORS_SIDE_BY_SIDE if task.only_tensors else _SIDE_BY_SIDE
+    width = math.ceil(wanted / math.ceil(wanted / most))  # rounds of equal width
     with agent._up_to_date(), _opened(agent, task, width) as envs:
         player = _player(agent, deterministic, epsilon, keys)
         episodes, steps = (math.inf, steps) if steps else (episodes, math.inf)

@@ -2,17 +2,8 @@
 
 from typing import Any
 
-from rlnb.loops.settings import (
-    COUNT,
-    FRACTION,
-    Number,
-    Settings,
-    flag,
-    override,
-    setting,
-    settings_class,
-    sizes,
-)
+from rlnb.loops.settings import Settings, override, setting, settings_class
+from rlnb.runtime.checks import COUNT, FRACTION, Number, flag, sizes
 
 
 @settings_class

@@ -14,11 +14,12 @@ from optree import tree_map
 from rlnb.agents.actor_critic import ActorCritic
 from rlnb.agents.policy_settings import ActorCriticSettings
 from rlnb.loops.algorithm import Figures
-from rlnb.loops.settings import COUNT, Number, override, setting, settings_class
+from rlnb.loops.settings import override, setting, settings_class
 from rlnb.maths.losses import clipped_surrogate
 from rlnb.maths.random import Random
 from rlnb.memory.rollout import Experience, Rollout, merge_time
 from rlnb.runtime.backend import Tensor, tf
+from rlnb.runtime.checks import COUNT, Number
 from rlnb.runtime.flow import repeat
 
 

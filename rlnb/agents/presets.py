@@ -2,16 +2,14 @@
 
 import functools
 import tomllib
-from pathlib import Path
 from typing import Any
 
 from rlnb.envs.spaces import has_image
 from rlnb.envs.task import Task
-from rlnb.records.checkpoint import decode_setting
+from rlnb.records.checkpoint import decode_settings
+from rlnb.runtime.data import DATA
 
-# An installed wheel has the data inside the package; a checkout has it beside.
-_PACKAGE = Path(__file__).parent.parent
-DATA = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.parent / "data"
+_LINKS = "same_as", "with_lstm"
 
 
 @functools.cache
@@ -22,8 +20,10 @@ def _presets() -> dict[str, Any]:
 def preset(algorithm: str, task: Task, recurrent: bool) -> dict[str, Any]:
     """The settings tuned for this task, on top of those for its kind of task."""
     tables = _presets().get(algorithm, {})
-    own = tables.get(task.name, {})
+    own = tables.get(task.preset, {})
     if recurrent and "with_lstm" in own:
         own = tables[own["with_lstm"]]
-    values = (tables.get("pictures", {}) if has_image(task.observation_space) else {}) | own
-    return {k: decode_setting(k, v, {}) for k, v in values.items() if k != "with_lstm"}
+    pictures = tables.get("pictures", {}) if has_image(task.observation_space) else {}
+    atari = _presets()["atari"] if task.is_atari else {}
+    values = pictures | atari | tables.get(own.get("same_as"), {}) | own
+    return decode_settings({k: v for k, v in values.items() if k not in _LINKS}, {})

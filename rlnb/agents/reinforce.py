@@ -13,11 +13,12 @@ import numpy as np
 from rlnb.agents.actor_critic import ActorCritic
 from rlnb.agents.policy_settings import PolicySettings
 from rlnb.loops.algorithm import Figures
-from rlnb.loops.settings import OPTIONAL_COUNT, flag, override, setting, settings_class
+from rlnb.loops.settings import override, setting, settings_class
 from rlnb.maths.returns import n_step_returns
 from rlnb.memory.rollout import Experience, Rollout
 from rlnb.models.defaults import with_value_output
 from rlnb.runtime.backend import Nest, Tensor, keras, tf
+from rlnb.runtime.checks import OPTIONAL_COUNT, flag
 
 
 @settings_class
@@ -59,11 +60,11 @@ class REINFORCE(ActorCritic):
         return loss, figures
 
     def value(
-        self, observation: Nest, state: Nest = None, *, action_mask: Any = None
+        self, observation: Nest, state: Nest = None, *, reward: Any = None, action_mask: Any = None
     ) -> np.ndarray:
         if not self.config.baseline:
             raise ValueError("With baseline=False, REINFORCE learns no value.")
-        return super().value(observation, state, action_mask=action_mask)
+        return super().value(observation, state, reward=reward, action_mask=action_mask)
 
     @property
     def rollout_length(self) -> int:
@@ -71,7 +72,7 @@ class REINFORCE(ActorCritic):
 
     def _make_model(self, custom: keras.Model | None) -> keras.Model:
         if custom is not None and not self.config.baseline and not self.config.recurrent:
-            custom = with_value_output(custom, self.observation_space)
+            custom = with_value_output(custom, self._window.space)
         return super()._make_model(custom)
 
     def _fit_preset(self, values: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:

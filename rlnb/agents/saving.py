@@ -8,19 +8,19 @@ import numpy as np
 from rlnb.envs.spaces import layout
 from rlnb.records import checkpoint
 from rlnb.runtime.backend import tf
-from rlnb.runtime.state import variables_of
 
 if TYPE_CHECKING:
     from rlnb.agents.agent import Agent
 
 Arrays = dict[str, Any]
+Snapshot = tuple[dict[str, Any], Arrays]
+_ROWS_AT_ONCE = 4096  # so that copying a file takes little memory
 
 
-def snapshot(agent: "Agent", replay: bool) -> tuple[dict[str, Any], Arrays]:
+def snapshot(agent: "Agent", replay: bool, best: bool = True) -> Snapshot:
     """The header and the arrays. The variables are not copied, so hold the agent's lock."""
     history, history_arrays = agent.history._export()
-    variables = _stored_variables(agent)
-    left_out = [] if replay else [path for path in variables if path.startswith("memory/")]
+    best_header, best_arrays = agent._best if best and agent._best else (None, {})
     header = {
         "algorithm": agent._name,
         "class": None if type(agent).__module__.startswith("rlnb.") else type(agent).__name__,
@@ -30,11 +30,18 @@ def snapshot(agent: "Agent", replay: bool) -> tuple[dict[str, Any], Arrays]:
         "seed": agent.seed,
         "settings": {k: checkpoint.encode_setting(v) for k, v in agent._config.to_dict().items()},
         "loop": agent.loop,
-        "replay_left_out": bool(left_out),
+        "replay_left_out": not replay and hasattr(agent, "_memory"),
         "history": history,
+        "best": best_header,
     }
-    arrays = {f"state/{path}": v for path, v in variables.items() if path not in left_out}
-    return header, arrays | {f"history/{name}": array for name, array in history_arrays.items()}
+    groups = {"state": agent._stored_state(replay), "history": history_arrays, "best": best_arrays}
+    return header, {f"{g}/{path}": x for g, group in groups.items() for path, x in group.items()}
+
+
+def keep_as_best(agent: "Agent") -> None:
+    with agent._lock:
+        header, arrays = snapshot(agent, replay=False, best=False)
+        agent._best = header, {path: np.asarray(x).copy() for path, x in arrays.items()}
 
 
 def save(agent: "Agent", path: str | os.PathLike[str], replay: bool) -> None:
@@ -43,13 +50,14 @@ def save(agent: "Agent", path: str | os.PathLike[str], replay: bool) -> None:
 
 
 def restore(agent: "Agent", header: dict[str, Any], arrays: Arrays) -> None:
-    """Put a snapshot into a newly built agent."""
+    """Put a snapshot into a newly built agent. A memory that holds steps already keeps them."""
     # Only tensor environments keep their episodes in the snapshot.
     carries_on = header["loop"] == agent.loop == "compiled"
-    skipped = ["loop/"] * (not carries_on) + ["memory/"] * header["replay_left_out"]
+    replay = not header["replay_left_out"] and not agent._holds_replay()
+    skipped = ["loop/"] * (not carries_on) + ["memory/"] * (not replay)
     stored, wanted = (
         {path: value for path, value in found.items() if not path.startswith(tuple(skipped))}
-        for found in (_under("state/", arrays), _stored_variables(agent))
+        for found in (_under("state/", arrays), agent._stored_state(replay))
     )
     for path in sorted(stored.keys() | wanted.keys(), key=lambda p: not p.startswith("network/")):
         old, new = (tuple(x[path].shape) if path in x else "absent" for x in (stored, wanted))
@@ -59,20 +67,27 @@ def restore(agent: "Agent", header: dict[str, Any], arrays: Arrays) -> None:
                 f"in the file and {new} here. Pass the ones that it was trained with."
             )
     with tf.device(agent.device):
-        for path, variable in wanted.items():
-            value = stored[path]
-            # A copy, so that compiled code can go on updating both variables in place.
-            variable.assign(
-                value if isinstance(value, np.ndarray) else tf.raw_ops.DeepCopy(x=value)
-            )
+        # A replay file counts as empty until `newest` is written.
+        for path in sorted(wanted, key=lambda path: path.endswith("/newest")):
+            _copy(stored[path], wanted[path])
     agent.history._restore(header["history"], _under("history/", arrays))
+    if header.get("best"):
+        agent._best = header["best"], _under("best/", arrays)
     if not carries_on:
         agent._restart_episodes()
 
 
-def _stored_variables(agent: "Agent") -> dict[str, tf.Variable]:
-    # The table of scalars follows from the settings, and a later release may have more of them.
-    return {path: v for path, v in variables_of(agent).items() if v is not agent._clock.scalars}
+def _copy(source: Any, target: Any) -> None:
+    if isinstance(target, tf.Variable):
+        # A deep copy, so that compiled code can go on updating both variables in place.
+        target.assign(source if isinstance(source, np.ndarray) else tf.raw_ops.DeepCopy(x=source))
+    elif not target.shape:
+        target[...] = source
+    else:
+        for start in range(0, target.shape[0], _ROWS_AT_ONCE):
+            rows = np.arange(start, min(start + _ROWS_AT_ONCE, target.shape[0]))
+            if (values := source[rows]).any():  # the rest are zero already, and take no room
+                target[rows] = values
 
 
 def _under(prefix: str, arrays: Arrays) -> Arrays:

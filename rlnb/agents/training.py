@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from rlnb.agents.saving import keep_as_best
 from rlnb.loops.base import Goal
-from rlnb.loops.settings import Number, check_argument
+from rlnb.records.files import atomic_write
 from rlnb.records.tensorboard import TensorBoardLog
+from rlnb.runtime.checks import Number, check_argument
 from rlnb.runtime.interrupts import deferred_interrupt
 from rlnb.views.progress import Monitor, choose_monitor
 
@@ -84,6 +86,7 @@ def _advance(agent: "Agent", goal: Goal) -> None:
     with agent._up_to_date():
         if agent._closed:
             return
+        agent._before_advancing()
         agent._loop.prepare(agent)
         with deferred_interrupt() as interrupted:
             try:
@@ -143,6 +146,8 @@ class _Duties:
                 episodes=len(result.rewards),
             )
             agent._duties_done_at["eval_every"] = agent.steps
+            if best:
+                keep_as_best(agent)
         if best and config.save_dir:
             agent.save(Path(config.save_dir, "best.rlnb"), replay=False)
 
@@ -157,6 +162,8 @@ class _Duties:
         agent = self._agent
         agent.save(Path(agent.config.save_dir, f"step_{agent.steps:09d}.rlnb"), replay=False)
         agent.history.to_csv(agent.config.save_dir)
+        with atomic_write(Path(agent.config.save_dir, "curves.png")) as file:
+            agent.plot().savefig(file, format="png")
 
 
 def _recent_reward(agent: "Agent") -> str:

@@ -14,8 +14,8 @@ from rlnb.envs.tensor_batch import TensorBatch, TensorEnvs
 class GymView(gym.Env):
     metadata: dict[str, Any] = {"render_modes": ["rgb_array"]}  # noqa: RUF012
 
-    def __init__(self, task: str, render_mode: str | None = None) -> None:
-        env = tensor_env_for(task)
+    def __init__(self, task: str, render_mode: str | None = None, **options: Any) -> None:
+        env = tensor_env_for(task, **options)
         assert env is not None
         self.observation_space, self.action_space = env.observation_space, env.action_space
         self.metadata = self.metadata | {"render_fps": env.render_fps}

@@ -1,6 +1,6 @@
 """The ids that have a tensor environment. Nothing here loads TensorFlow until one is made."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 from gymnasium.envs.registration import load_env_creator
@@ -20,13 +20,17 @@ TWINS = {
 _PROBES = "ConstantValue", "ObservedValue", "Discounting", "ActionChoice", "Truncation", "Recall"
 OWN = {
     "rlnb/CartPoleNoVelocity-v0": ("cartpole:CartPoleNoVelocity", 500),
+    "rlnb/Tiger-v0": ("tiger:Tiger", 200),
+    "rlnb/TigerBelief-v0": ("tiger:with_belief", 200),
+    "rlnb/RockSample-v0": ("rock_sample:RockSample", 100),
+    "rlnb/RockSampleBelief-v0": ("rock_sample:with_belief", 100),
     **{f"rlnb/Probe{name}-v0": (f"probes:{name}", 5) for name in _PROBES},
 }
 
 
-def tensor_env_for(env_id: str) -> "TensorEnv | None":
+def tensor_env_for(env_id: str, **options: Any) -> "TensorEnv | None":
     place = OWN[env_id][0] if env_id in OWN else TWINS.get(env_id)
-    return load_env_creator(f"rlnb.envs.{place}")() if place else None  # type: ignore[return-value]
+    return load_env_creator(f"rlnb.envs.{place}")(**options) if place else None  # type: ignore[return-value]
 
 
 def register_with_gymnasium() -> None:

@@ -124,3 +124,31 @@ def as_batch(space: Space, observation: Nest) -> tuple[Nest, bool]:
         hint = " reset() returns (observation, info): pass only the first." if pair else ""
         raise ValueError(f"The observation does not fit {space}: {error}.{hint}") from None
     return batch, sizes == {None}
+
+
+def space_to_data(space: Any) -> dict[str, Any]:
+    """A space as data that JSON can hold."""
+    if isinstance(space, spaces.Dict):
+        return {"kind": "Dict", "parts": [[key, space_to_data(x)] for key, x in space.items()]}
+    if isinstance(space, spaces.Tuple):
+        return {"kind": "Tuple", "parts": [space_to_data(part) for part in space]}
+    kind = next(cls.__name__ for cls in _SIMPLE if isinstance(space, cls))
+    names = [name for name in ("n", "nvec", "start", "low", "high") if hasattr(space, name)]
+    fields = {name: np.asarray(getattr(space, name)).tolist() for name in names}
+    return {"kind": kind, "dtype": space.dtype.name, **fields}
+
+
+def space_from_data(data: dict[str, Any]) -> Space:
+    match data["kind"]:
+        case "Dict":
+            return spaces.Dict([(key, space_from_data(part)) for key, part in data["parts"]])
+        case "Tuple":
+            return spaces.Tuple(map(space_from_data, data["parts"]))
+        case "Discrete":
+            return spaces.Discrete(data["n"], start=data["start"])
+        case "MultiDiscrete":
+            return spaces.MultiDiscrete(data["nvec"], data["dtype"], start=data["start"])
+        case "MultiBinary":
+            return spaces.MultiBinary(data["n"])
+    low, high = (np.array(data[name], data["dtype"]) for name in ("low", "high"))
+    return spaces.Box(low, high, dtype=data["dtype"])

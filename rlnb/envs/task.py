@@ -4,6 +4,7 @@ import contextlib
 import copy
 import dataclasses
 import difflib
+import functools
 import inspect
 from collections.abc import Hashable, Iterator
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
+from rlnb.envs.atari import is_atari, make_atari
 from rlnb.envs.env_process import EnvProcess
 from rlnb.envs.gym_adapter import OLD_GYM, GymEnvs, GymVectorEnvs, autoreset_mode, checked_reset
 from rlnb.envs.interface import Envs
@@ -37,6 +39,7 @@ class Task:
         self.id = env if isinstance(env, str) else None
         self.given = env if isinstance(env, gym.Env | VectorEnv) else None
         self.tensor_env = tensor_env_for(env) if isinstance(env, str) else None
+        self.is_atari = isinstance(env, str) and is_atari(env)
         self._limit = max_episode_steps
 
         sample: Any
@@ -53,6 +56,7 @@ class Task:
             self.fps = sample.render_fps
         else:
             limit = self._describe_gym(sample)
+        self.preset = getattr(self.tensor_env, "_preset", None) or self.name
         single = "single_" if isinstance(sample, VectorEnv) else ""
         self.observation_space: gym.Space = getattr(sample, f"{single}observation_space")
         self.action_space: gym.Space = getattr(sample, f"{single}action_space")
@@ -133,7 +137,7 @@ class Task:
         if self.given is not None:
             copies = [self.make_one() for _ in range(n - 1)]
             return GymEnvs([self._limited(self.given), *copies], owned=False)
-        if self._only_tensors:
+        if self.only_tensors:
             return TensorEnvs(self.batch(n), eager)
         return GymEnvs([self.make_one() for _ in range(n)])
 
@@ -146,16 +150,18 @@ class Task:
                     _set_render_mode(env, True)
                 _set_render_mode(envs, True)
             return GymVectorEnvs(envs)
-        if self._only_tensors:
+        if self.only_tensors:
             return TensorEnvs(self.batch(n), eager)
         return GymEnvs([self.make_one(render) for _ in range(n)])
 
     def open_apart(self, *, eager: bool = False) -> tuple[Envs, EnvProcess | None]:
         """One environment, in a process of its own unless it is made of tensors."""
-        if self._only_tensors:
+        if self.only_tensors:
             return TensorEnvs(self.batch(1), eager), None
         recipe = self.source
-        if self.id is not None:  # the spec, because the id may have been registered in a cell
+        if self.is_atari:
+            recipe = functools.partial(make_atari, recipe, self.time_limit)
+        elif self.id is not None:  # the spec, because the id may have been registered in a cell
             recipe = dataclasses.replace(self._spec, max_episode_steps=self.time_limit)
         process = EnvProcess(recipe, self.observation_space, self.action_space)
         return GymEnvs([self._limited(process)]), process
@@ -189,7 +195,7 @@ class Task:
         return copy.copy(self.source) if isinstance(self.source, TensorEnv) else self.source
 
     @property
-    def _only_tensors(self) -> bool:
+    def only_tensors(self) -> bool:
         """False for the twins of Gymnasium's tasks, where Python steps the original."""
         return self.tensor_env is not None and (self.id is None or self.id in OWN)
 
@@ -199,6 +205,8 @@ class Task:
 
 def _make(env_id: str, **keywords: Any) -> gym.Env:
     try:
+        if is_atari(env_id):
+            return make_atari(env_id, **keywords)
         return gym.make(env_id, disable_env_checker=True, **keywords)
     except gym.error.DependencyNotInstalled as error:
         hint = ' In the rlnb folder, run: pip install ".[box2d]"' if "Box2D" in str(error) else ""

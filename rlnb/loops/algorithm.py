@@ -16,6 +16,7 @@ from rlnb.maths.optimizers import OPTIMIZERS
 from rlnb.maths.random import Random
 from rlnb.maths.shapes import no_outer_broadcast
 from rlnb.memory.rollout import Rollout, merge_time
+from rlnb.memory.window import Window
 from rlnb.models.descent import Descent, flatten
 from rlnb.models.network import Network
 from rlnb.runtime.backend import Nest, Tensor, tf
@@ -57,6 +58,7 @@ class Algorithm(Stateful, ABC):
     observation_space: Space
     action_space: Space
     _task: Task
+    _window: Window
     network: Network
     device: str
     _config: Settings
@@ -166,6 +168,41 @@ class Algorithm(Stateful, ABC):
         finally:
             _running.reset(token)
 
+    def _blank_state(self, n: int) -> dict[str, Nest]:
+        """`initial_state`, with an empty history if the network sees one."""
+        return self.initial_state(n) | self._window.blank(n)
+
+    def _perceive(self, percept: Percept, state: Nest) -> tuple[Percept, Nest]:
+        """Add a percept to the history, and make that the observation."""
+        if not self._window.reach:
+            return percept, state
+        reward = self._clipped(percept.reward)
+        past = self._window.push(state, percept.observation, reward, percept.episode_start)
+        return percept._replace(observation=self._window.view(past)), state | {"history": past}
+
+    def _act(
+        self, percept: Percept, state: Nest, random: Random, explore: bool
+    ) -> tuple[Tensor, Nest]:
+        """`act`, on what the network sees of an environment's own percept."""
+        percept, state = self._perceive(percept, state)
+        action, next_state = self.act(percept, state, random, explore)
+        if self._window.reach:
+            next_state = next_state | {"history": state["history"]}
+        return action, self._window.acted(next_state, action)
+
+    def _with_histories(self, rollout: Rollout) -> Rollout:
+        """The rollout with its observations as the network sees them."""
+        if not self._window.reach:
+            return rollout
+        steps, leading = merge_time(rollout), rollout.reward.shape
+        goes_on, reward = tf.zeros_like(steps.episode_start), self._clipped(steps.reward)
+        after = self._window.push(steps.next_state, steps.next_observation, reward, goes_on)
+        seen, next_seen = tf.nest.map_structure(
+            lambda x: tf.reshape(x, [*leading, *x.shape[1:]]),
+            (self._window.view(steps.next_state["history"]), self._window.view(after)),
+        )
+        return rollout._replace(observation=seen, next_observation=next_seen)
+
     def _prepared(self, rollout: Rollout) -> Rollout:
         """The rollout as the algorithm learns from it."""
         return rollout._replace(reward=self._clipped(rollout.reward))
@@ -175,7 +212,9 @@ class Algorithm(Stateful, ABC):
 
     def _track(self, rollout: Rollout) -> None:
         """Update running statistics. It follows learning, so acting and learning see the same."""
-        self.network.observe(*merge_time((rollout.observation, rollout.valid)))
+        if self._config.normalize_observations:
+            seen = self._with_histories(rollout).observation
+            self.network.observe(*merge_time((seen, rollout.valid)))
 
     def _learn_from(self, rollout: Rollout) -> Figures:
         """The second half of an iteration. "updates" counts the gradient steps it took."""
@@ -205,7 +244,11 @@ class Algorithm(Stateful, ABC):
     def _signature(self) -> Hashable:
         """Equal for two agents exactly when their tensor methods trace to the same graph."""
 
-    def _program(self, function: Callable[..., Nest], *parts: Any, device: str = "") -> Program:
+    def _why_python(self) -> str | None:
+        """What, if anything, makes `update` call Python, and so keeps it from XLA."""
+        return None
+
+    def _program(self, function: Callable[..., Nest], *parts: Any, xla: bool = True) -> Program:
         """`function(self, *parts, *arguments)`, compiled. Parts may add their own `key()`."""
         name = function, *map(id, parts)
         if name not in self._programs:
@@ -214,7 +257,8 @@ class Algorithm(Stateful, ABC):
                 self,
                 *parts,
                 key=lambda: (self._signature(), *(p.key() for p in parts if hasattr(p, "key"))),
-                device=device or self.device,
+                device=self.device,
                 eager=self._config.eager,
+                xla=xla,
             )
         return self._programs[name]

@@ -65,7 +65,7 @@ class TensorCollector(Stateful):
         return self._batch.key()
 
     def _fresh(self, agent: Algorithm, random: Random) -> Nest:
-        return self._batch.start(random), agent.initial_state(self._batch.n)
+        return self._batch.start(random), agent._blank_state(self._batch.n)
 
     def restart(self, agent: Algorithm, seed: int) -> None:
         self.episodes.write(self._fresh(agent, Random(seed)))
@@ -76,7 +76,7 @@ class TensorCollector(Stateful):
         def step(carry: Nest, t: Tensor) -> tuple[Nest, Rollout]:
             (running, state), playing = carry
             percept, chance = batch.percept(running), random.at(t)
-            action, next_state = agent.act(percept, state, chance, explore=True)
+            action, next_state = agent._act(percept, state, chance, explore=True)
             running, outcome = batch.step(
                 running, to_env_action(agent.action_space, action), chance
             )
@@ -101,7 +101,7 @@ class HostedCollector:
     def __init__(self, agent: Algorithm, envs: Envs, seed: int, stop_at_end: bool = False) -> None:
         self.envs, self._length = envs, agent.rollout_length
         self._whole, self._stop_at_end = agent.whole_episodes, stop_at_end or agent.whole_episodes
-        self._initial_state = tree_map(np.asarray, agent.initial_state(envs.n))
+        self._initial_state = tree_map(np.asarray, agent._blank_state(envs.n))
         self.restart(seed)
 
     def restart(self, seed: int) -> None:

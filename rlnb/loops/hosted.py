@@ -32,6 +32,10 @@ def _update(agent: Algorithm, rollout: Rollout, real: Tensor) -> Nest:
     return figures, agent._descent.diverged.read_value(), read(policy_variables(agent))
 
 
+def _update_program(agent: Algorithm) -> Program:
+    return agent._program(_update, xla=agent._why_python() is None)
+
+
 class HostedLoop(Loop):
     name = "hosted"
 
@@ -40,7 +44,7 @@ class HostedLoop(Loop):
         self._update: Program | None = None
 
     def prepare(self, agent: Algorithm) -> None:
-        if (update := agent._program(_update)) is not self._update:
+        if (update := _update_program(agent)) is not self._update:
             envs = self._collector.envs
             if isinstance(envs, TensorEnvs):
                 envs.refresh()
@@ -49,7 +53,7 @@ class HostedLoop(Loop):
             self._update = update
 
     def advance(self, agent: Algorithm, goal: Goal, stop: Callable[[], bool]) -> Iterator[Progress]:
-        update, values = agent._program(_update), fetch(policy_variables(agent))
+        update, values = _update_program(agent), fetch(policy_variables(agent))
         deadline = time.perf_counter() + CALL_SECONDS
         first_step = steps = agent.steps
         episodes, results = 0, []

@@ -26,7 +26,7 @@ def bits_for(n_envs: int) -> int:
 def act_for_host(agent: Algorithm, percept: Percept, state: Nest, bits: Tensor) -> Nest:
     """The action, the environment's form of it, and the next state."""
     with agent._live():
-        action, state = agent.act(percept, state, Prefilled(bits), explore=True)
+        action, state = agent._act(percept, state, Prefilled(bits), explore=True)
     return action, to_env_action(agent.action_space, action), state
 
 
@@ -55,7 +55,7 @@ def blank_percept(agent: Algorithm, n_envs: int) -> tuple[Percept, Nest]:
         mask = np.zeros((n_envs, int(agent.action_space.n)), bool)
     no, reward = np.zeros(n_envs, bool), np.zeros(n_envs, np.float32)
     percept = Percept(zeros(agent.observation_space, n_envs), no, reward, mask)
-    return percept, tree_map(np.asarray, agent.initial_state(n_envs))
+    return percept, tree_map(np.asarray, agent._blank_state(n_envs))
 
 
 class HostedPolicy:

@@ -1,16 +1,12 @@
 """Settings: declared with a sentence and a range each, checked, and read-only."""
 
-import contextlib
 import copy
 import dataclasses
 import difflib
 import functools
 import html
-import math
-import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Integral, Real
 from typing import Any, Literal, Self, TypeVar, dataclass_transform
 
 import numpy as np
@@ -18,6 +14,21 @@ import numpy as np
 from rlnb.maths.optimizers import OPTIMIZERS, Optimizer
 from rlnb.maths.schedules import Linear
 from rlnb.runtime.backend import Tensor, tf
+from rlnb.runtime.checks import (
+    COUNT,
+    FRACTION,
+    OPTIONAL_COUNT,
+    Check,
+    Number,
+    check_argument,
+    convolutions,
+    flag,
+    history_sizes,
+    one_of,
+    optional_path,
+    sizes,
+    text,
+)
 
 # What it takes to change a setting:
 #   scalar  nothing: compiled code reads it from a variable, and it may be a schedule
@@ -26,7 +37,6 @@ from rlnb.runtime.backend import Tensor, tf
 #   shape   a fork, as it fixes a shape of the program
 #   fixed   a new agent, as it fixes a shape of the stored state
 Kind = Literal["scalar", "host", "switch", "shape", "fixed"]
-Check = Callable[[Any], Any]  # returns the value to keep, or raises ValueError("what is wanted")
 T = TypeVar("T")
 _NO_LIMIT = 1e30
 
@@ -39,82 +49,6 @@ def override(base: type, name: str, default: Any) -> Any:
     """A setting of a base class, with another default."""
     (field,) = (field for field in dataclasses.fields(base) if field.name == name)
     return dataclasses.field(default=default, metadata=field.metadata)
-
-
-@dataclass(frozen=True)
-class Number:
-    low: float = 0
-    high: float = math.inf
-    whole: bool = False
-    above: bool = False  # whether `low` itself is excluded
-    optional: bool = False
-
-    def __call__(self, value: Any) -> Any:
-        if value is None and self.optional:
-            return None
-        fits = isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
-        fits = fits and self.low <= value <= self.high and not (self.above and value == self.low)
-        if not fits or (self.whole and value % 1):
-            bounds = f"above {self.low}" if self.above else f"of at least {self.low}"
-            bounds = bounds if self.high == math.inf else f"from {self.low} to {self.high}"
-            none = ", or None" if self.optional else ""
-            raise ValueError(f"a {'whole ' if self.whole else ''}number {bounds}{none}")
-        return int(value) if self.whole else float(value)
-
-
-def check_argument(name: str, value: Any, check: Check) -> Any:
-    try:
-        return check(value)
-    except ValueError as error:
-        raise ValueError(f"{name} must be {error}; got {value!r}.") from None
-
-
-FRACTION, COUNT, OPTIONAL_COUNT = (
-    Number(0, 1),
-    Number(1, whole=True),
-    Number(1, whole=True, optional=True),
-)
-
-
-def flag(value: Any) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise ValueError("True or False")
-    return bool(value)
-
-
-def one_of(*choices: str) -> Check:
-    def check(value: Any) -> str:
-        if not isinstance(value, str) or value.lower() not in choices:
-            raise ValueError(f"one of {', '.join(map(repr, choices))}")
-        return value.lower()
-
-    return check
-
-
-def sizes(value: Any) -> tuple[int, ...]:
-    try:
-        return tuple(map(COUNT, [value] if isinstance(value, Integral) else value or ()))
-    except (TypeError, ValueError):
-        raise ValueError("layer sizes, such as (64, 64)") from None
-
-
-def convolutions(value: Any) -> tuple[tuple[int, ...], ...] | None:
-    with contextlib.suppress(TypeError):
-        if value is None or all(len(layer) == 3 for layer in value):
-            return value and tuple(map(sizes, value))
-    raise ValueError("(filters, kernel size, stride) for each layer, such as [(16, 8, 4)]")
-
-
-def text(value: Any) -> str:
-    if not isinstance(value, str):
-        raise ValueError("a string")
-    return value
-
-
-def optional_path(value: Any) -> str | None:
-    if value is not None and not isinstance(value, str | os.PathLike):
-        raise ValueError("a path, or None")
-    return None if value is None else os.fspath(value)
 
 
 def optimizer(value: Any) -> str | Optimizer:
@@ -145,6 +79,8 @@ class Settings:
         "The activation of its dense layers.")
     normalize_observations: bool = setting(False, "fixed", flag,
         "Standardise Box observations, pictures apart, by their running mean and variance.")
+    history_sizes: Any = setting((1, 0, 0), "fixed", history_sizes,
+        "How many of the last observations, actions and rewards the network sees.")
     n_envs: int = setting(1, "fixed", COUNT, "How many environments run side by side.")
     max_episode_steps: int | None = setting(None, "shape", OPTIONAL_COUNT,
         "Truncate episodes at this length, in place of the task's own limit.")

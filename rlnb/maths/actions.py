@@ -33,11 +33,7 @@ def pick(values: Tensor, action: Tensor) -> Tensor:
     return tf.reduce_sum(tf.where(chosen, values, 0.0), axis=-1)
 
 
-def persist(
-    random: Random, chance: float, last: Tensor, action: Tensor, mask: Tensor | None
-) -> Tensor:
-    """With this chance the last action again, if it is allowed; otherwise `action`."""
-    again = random.uniform(action.shape) < chance
-    if mask is not None:
-        again &= tf.gather(mask, last, batch_dims=1)
-    return tf.where(again, last, action)
+def allowed_or(action: Tensor, otherwise: Tensor, n_actions: int, mask: Tensor | None) -> Tensor:
+    """`action` in the rows where it exists and is allowed, and `otherwise` in the rest."""
+    chosen = tf.range(n_actions, dtype=tf.int64) == action[:, None]
+    return tf.where(tf.reduce_any(chosen if mask is None else chosen & mask, 1), action, otherwise)

@@ -1,170 +1,323 @@
-"""Replay memory in tensors: a ring that stores each observation once, in its own dtype.
+"""The replay memory as users meet it: NumPy arrays in and out, in RAM or in a file."""
 
-Step t of environment e has the position t × n_envs + e, and sits in the ring at that position
-modulo the ring's size. Its next observation is the one stored n_envs places on, except at an
-episode's end, where that place holds the next episode's first. Last observations are therefore
-kept in a second, smaller ring after the first, and `following` says where to look.
-"""
+import copy
+import os
+import threading
+from pathlib import Path
+from typing import Any, Self
 
-import math
+import numpy as np
+import pandas as pd
+from gymnasium import Space, spaces
+from optree import tree_leaves, tree_map
 
-import psutil
-from gymnasium import Space
-from optree import tree_map
-
-from rlnb.envs.spaces import zeros
-from rlnb.maths.random import Random
-from rlnb.memory.rollout import Batch, Rollout, merge_time
-from rlnb.runtime.backend import Nest, Tensor, tf
-from rlnb.runtime.state import Stateful, variable
-
-# Large observations get room for one episode's end in this many steps. If episodes are shorter
-# than that, the memory holds fewer steps than its capacity.
-_STEPS_PER_END, _LARGE = 16, 1024
+from rlnb.envs.spaces import as_batch
+from rlnb.memory.arrays import NUMPY, NumpyRandom
+from rlnb.memory.disk import ReplayFile
+from rlnb.memory.layout import Layout
+from rlnb.memory.ring import Ring
+from rlnb.memory.rollout import Batch, Rollout
+from rlnb.memory.sum_tree import SumTree
+from rlnb.memory.window import Window
+from rlnb.runtime import checks
+from rlnb.runtime.backend import Nest, tf
+from rlnb.runtime.checks import COUNT, FRACTION, check_argument, flag
 
 
-class Replay(Stateful):
-    """The last `capacity` transitions of `n_envs` environments, added `n_steps` at a time.
+class ReplayMemory:
+    """The last `capacity` transitions. Each observation is stored once, in its own dtype.
 
-    With `n_actions`, action masks are kept too. With `gaps`, rollouts may hold invalid steps.
+    Args:
+        history_sizes: How many observations, actions and rewards make a sampled observation.
+        prioritized: Draw in proportion to the priorities that `prioritize` sets.
+        path: An HDF5 file to keep it in. One that exists is reopened, with what it holds.
+        n_envs: With more than one, each argument of `add` has a row for each environment.
+        action_masks: Whether to keep them.
+        seed: For sampling.
     """
+
+    _file: ReplayFile | None
+    _open_ring: Ring | None
+    _added: bool  # whether `add` has run since an agent last looked
+    _spare: bool  # whether rlnb chose the file's name, and may remove it if it is empty
 
     def __init__(
         self,
+        observation_space: Space,
+        action_space: Space,
         capacity: int,
-        space: Space,
+        *,
+        history_sizes: int | tuple[int, int, int] = 1,
+        prioritized: bool = False,
+        path: str | os.PathLike[str] | None = None,
         n_envs: int = 1,
-        n_steps: int = 1,
-        n_actions: int | None = None,
-        gaps: bool = False,
+        action_masks: bool = False,
+        seed: int | None = None,
     ) -> None:
-        self.n_envs, self.gaps = n_envs, gaps
-        self.capacity = math.ceil(capacity / n_envs) * n_envs
-        self.size = self.capacity + n_envs  # one more row, for the newest next observations
-        seen = zeros(space), None if n_actions is None else tf.zeros(n_actions, tf.bool).numpy()
-        seen_bytes = sum(x.nbytes for x in tf.nest.flatten(seen) if x is not None)
-        self.end_slots = self.capacity + 1
-        if seen_bytes > _LARGE:
-            self.end_slots = max(self.capacity // _STEPS_PER_END, n_envs * n_steps) + 1
-        rows = self.size + self.end_slots + 1  # the last row takes the writes nobody needs
-        _check_fits(rows * seen_bytes + self.size * 23 + self.end_slots * 8, capacity)
-
-        def column(dtype: tf.DType, length: int = self.size, shape: Nest = ()) -> tf.Variable:
-            return variable(tf.zeros([length, *shape], dtype))
-
-        self.observation, self.action_mask = tree_map(
-            lambda x: column(x.dtype, rows, x.shape), seen
-        )
-        self.action, self.reward = column(tf.int64), column(tf.float32)
-        self.terminated, self.valid = column(tf.bool), column(tf.bool)
-        self.following = column(tf.int64)
-        self.needed_until = column(tf.int64, self.end_slots + 1)  # the position after its user
-        self.oldest, self.newest = (
-            variable(0, tf.int64),
-            variable(0, tf.int64),
-        )  # oldest ≤ p < newest
-        self.ends = variable(0, tf.int64)
-
-    def add(self, rollout: Rollout) -> None:
-        """Append steps that carry on from the last ones added."""
-        newest_seen = tree_map(
-            lambda x: x[-1], (rollout.next_observation, rollout.next_action_mask)
-        )
-        steps = merge_time(rollout)
-        count = steps.reward.shape[0]
-        positions = self.newest + tf.range(count + self.n_envs, dtype=tf.int64)
-        seen = tree_map(
-            lambda a, b: tf.concat([a, b], 0), (steps.observation, steps.action_mask), newest_seen
-        )
-        self._write_seen(positions % self.size, seen)
-
-        positions, index = positions[:count], positions[:count] % self.size
-        _write(self.action, index, steps.action)
-        _write(self.reward, index, steps.reward)
-        _write(self.terminated, index, steps.terminated > 0)
-        _write(self.valid, index, steps.valid > 0)
-        self.oldest.assign(tf.maximum(self.oldest, self.newest + count - self.capacity))
-        self.newest.assign_add(count)
-        ended = (steps.terminated + steps.truncated > 0) | (steps.valid == 0)
-        self._link(positions, ended, (steps.next_observation, steps.next_action_mask))
-
-    def end_episodes(self) -> None:
-        """Treat the episodes in progress as truncated, because the environments start afresh."""
-        positions = self.newest - self.n_envs + tf.range(self.n_envs, dtype=tf.int64)
-        last = self._read_seen(tf.gather(self.following, positions % self.size))
-        self._link(positions, positions >= self.oldest, last)
-
-    def _link(self, positions: Tensor, ended: Tensor, next_seen: Nest) -> None:
-        """Record where each step's next observation is, and keep the last ones of episodes."""
-        number = self.ends + tf.cumsum(tf.cast(ended, tf.int64), exclusive=True)
-        slot = tf.where(ended, number % self.end_slots, self.end_slots)
-        self.ends.assign_add(tf.reduce_sum(tf.cast(ended, tf.int64)))
-        _write(self.needed_until, slot, positions + 1)
-        # Free the slot that is next in turn, by dropping the steps up to the one that needs it.
-        # (Reading slots just before writing them would make XLA copy the whole column.)
-        freed = tf.gather(self.needed_until, self.ends % self.end_slots)
-        self.oldest.assign(tf.maximum(self.oldest, freed))
-        self._write_seen(self.size + slot, next_seen)
-        following = tf.where(ended, self.size + slot, (positions + self.n_envs) % self.size)
-        _write(self.following, positions % self.size, following)
-
-    def sample(self, random: Random, batch_size: int, td_steps: int, gamma: Tensor) -> Batch:
-        """Transitions drawn uniformly, each up to `td_steps` steps long."""
-        tries = 16 if self.gaps else 1  # at most every other step is a gap
-        held = tf.maximum(self.newest - self.oldest, 1)
-        positions = self.oldest + random.integers([batch_size, tries], held)
-        if self.gaps:
-            valid = tf.cast(tf.gather(self.valid, positions % self.size), tf.float32)
-            return self.read(
-                tf.gather(positions, tf.argmax(valid, 1), batch_dims=1), td_steps, gamma
+        if not isinstance(observation_space, Space):
+            raise TypeError(f"observation_space must be a Gymnasium space: {observation_space!r}.")
+        if not isinstance(action_space, spaces.Discrete if action_masks else _ACTIONS):
+            raise TypeError(
+                f"action_space must be Discrete, or with no masks a Box: {action_space}."
             )
-        return self.read(positions[:, 0], td_steps, gamma)
+        sizes = check_argument("history_sizes", history_sizes, checks.history_sizes)
+        layout = Layout(
+            Window(observation_space, action_space, sizes),
+            check_argument("capacity", capacity, COUNT),
+            check_argument("n_envs", n_envs, COUNT),
+            check_argument("action_masks", action_masks, flag),
+            check_argument("prioritized", prioritized, flag),
+        )
+        self._start(layout, path, seed)
 
-    def read(self, positions: Tensor, td_steps: int, gamma: Tensor) -> Batch:
-        """The transitions that start at these positions."""
-        index = last = positions % self.size
-        reward = tf.gather(self.reward, index)
-        steps = tf.ones_like(reward)
-        if td_steps > 1:
-            ahead = positions[:, None] + self.n_envs * tf.range(td_steps, dtype=tf.int64)
-            # A transition stops at its episode's end, and at the newest step.
-            stops = tf.gather(self.following, ahead % self.size) >= self.size
-            stops |= ahead + self.n_envs >= self.newest
-            k = tf.range(td_steps, dtype=tf.int64)
-            extra = tf.reduce_min(tf.where(stops, k, td_steps - 1), axis=1)
-            rewards = tf.gather(self.reward, ahead % self.size) * gamma ** tf.cast(k, tf.float32)
-            reward = tf.reduce_sum(tf.where(k <= extra[:, None], rewards, 0.0), axis=1)
-            steps, last = tf.cast(extra + 1, tf.float32), (index + extra * self.n_envs) % self.size
+    @classmethod
+    def open(cls, path: str | os.PathLike[str], *, seed: int | None = None) -> Self:
+        """The memory in a file, whose spaces and sizes the file gives."""
+        memory = cls.__new__(cls)
+        memory._start(None, path, seed)
+        return memory
 
-        following, terminated = tf.gather(self.following, last), tf.gather(self.terminated, last)
-        next_observation, next_action_mask = self._read_seen(following)
-        return Batch(
-            observation=self._read_seen(index)[0],
-            action=tf.gather(self.action, index),
-            reward=reward,
-            terminated=tf.cast(terminated, tf.float32),
-            truncated=tf.cast((following >= self.size) & ~terminated, tf.float32),
-            next_observation=next_observation,
-            next_action_mask=next_action_mask,
-            steps=steps,
-            weight=tf.cast(tf.gather(self.valid, index), tf.float32),
+    # ---- Adding ----
+
+    def add(
+        self,
+        observation: Nest,
+        action: Any,
+        reward: Any,
+        next_observation: Nest,
+        terminated: Any = False,
+        truncated: Any = False,
+        *,
+        action_mask: Any = None,
+        next_action_mask: Any = None,
+        valid: Any = True,
+    ) -> None:
+        """Store a step. If it does not start where the last one led, it starts a new episode.
+
+        Discrete actions are numbered from 0. `valid=False` marks a step that is no transition.
+        """
+        layout, n = self._layout, self._layout.n_envs
+        if not layout.masks and (action_mask is not None or next_action_mask is not None):
+            raise ValueError("To keep action masks, make the memory with action_masks=True.")
+        width = getattr(self.action_space, "n", 0)
+
+        def masks(name: str, mask: Any) -> np.ndarray | None:
+            return (
+                _rows(name, True if mask is None else mask, bool, n, width)
+                if layout.masks
+                else None
+            )
+
+        step = Rollout(
+            observation=self._observations(observation),
+            action=self._actions(action),
+            reward=_rows("reward", reward, np.float32, n),
+            terminated=_rows("terminated", terminated, np.float32, n),
+            truncated=_rows("truncated", truncated, np.float32, n),
+            next_observation=self._observations(next_observation),
+            episode_start=None,
+            valid=_rows("valid", valid, np.float32, n),
+            action_mask=masks("action_mask", action_mask),
+            next_action_mask=masks("next_action_mask", next_action_mask),
+            state=None,
+            next_state=None,
+        )
+        with self._lock:
+            ring = self._ring()
+            expected = _out(ring.latest_observations())
+            differs = tree_map(lambda a, b: (a != b).reshape(n, -1), expected, step.observation)
+            if (jumped := np.concatenate(tree_leaves(differs), axis=1).any(1)).any():
+                ring.end_episodes(jumped)
+            ring.add(self._in(tree_map(lambda x: x[None], step)))
+            self._added = True
+
+    def prioritize(self, positions: Any, errors: Any, alpha: float = 0.6) -> None:
+        """Give the transitions at a batch's `position`s the priorities |errors|^alpha."""
+        if not self._layout.prioritized:
+            raise ValueError("To set priorities, make the memory with prioritized=True.")
+        alpha, positions = check_argument("alpha", alpha, FRACTION), np.ravel(positions)
+        errors = _rows("errors", errors, np.float32, len(positions), finite=False)
+        with self._lock:
+            held = (positions >= self._span()[0]) & (positions < self._span()[1])
+            if held.any():  # the others have been dropped since they were drawn
+                positions, errors = self._in((positions[held].astype("i8"), errors[held]))
+                self._ring().prioritize(positions, errors, alpha)
+
+    # ---- Reading ----
+
+    def sample(
+        self,
+        batch_size: int,
+        *,
+        td_steps: int = 1,
+        gamma: float = 1.0,
+        beta: float = 1.0,
+        random: np.random.Generator | None = None,
+    ) -> Batch:
+        """Transitions drawn with replacement, each up to `td_steps` long and discounted by `gamma`.
+
+        If they are drawn by priority, their `weight`s undo the share `beta` of that bias.
+        """
+        batch_size = check_argument("batch_size", batch_size, COUNT)
+        beta = check_argument("beta", beta, FRACTION)
+        with self._lock:
+            if not len(self):
+                raise ValueError("The memory is empty: add steps before you sample.")
+            source = NumpyRandom(random or self._random)
+            return _out(self._ring().sample(source, batch_size, *_horizon(td_steps, gamma), beta))
+
+    def get(self, index: Any, *, td_steps: int = 1, gamma: float = 1.0) -> Batch:
+        """One transition, or a batch for a slice or a list. 0 is the oldest and −1 the newest."""
+        with self._lock:
+            oldest, newest = self._span()
+            if isinstance(index, slice):
+                index = np.arange(*index.indices(newest - oldest))
+            index = np.asarray(index)
+            if index.size and index.dtype.kind not in "iu":
+                raise TypeError(f"Transitions are found by whole numbers; got {index!r}.")
+            if np.any((index < oldest - newest) | (index >= newest - oldest)):
+                raise IndexError(f"The memory holds {newest - oldest} transitions; got {index}.")
+            positions = (np.where(index < 0, newest, oldest) + index).astype("i8").ravel()
+            batch = _out(self._ring().read(self._in(positions), *_horizon(td_steps, gamma)))
+        return batch if index.ndim else tree_map(lambda x: x[0], batch)
+
+    def __getitem__(self, index: Any) -> Batch:
+        return self.get(index)
+
+    def __len__(self) -> int:
+        oldest, newest = self._span()
+        return newest - oldest
+
+    def to_frame(self, rows: slice = slice(None)) -> pd.DataFrame:
+        """A table of the steps held, by position. Observations of up to 16 numbers are in it."""
+        with self._lock:
+            ring, layout = self._ring(), self._layout
+            positions = np.arange(*self._span())[rows]
+            table = _out(ring.table(self._in(positions), most_numbers=16))
+        valid = table.pop("valid")
+        for name in "observation", "action", "next_observation":
+            if name in table:
+                parts = [x.reshape(len(x), x[:1].size) for x in tree_leaves(table[name])]
+                numbers = np.concatenate(parts, axis=1)
+                table[name] = numbers[:, 0] if numbers.shape[1] == 1 else list(numbers)
+        index = pd.Index(positions, name="position")
+        return pd.DataFrame({"env": positions % layout.n_envs, **table}, index)[valid]
+
+    @property
+    def observation_space(self) -> Space:
+        return self._layout.window.observation_space
+
+    @property
+    def action_space(self) -> Space:
+        return self._layout.window.action_space
+
+    @property
+    def capacity(self) -> int:
+        return self._layout.capacity
+
+    @property
+    def nbytes(self) -> int:
+        """The room that it takes when full, in RAM or in its file."""
+        return self._layout.nbytes
+
+    def close(self) -> None:
+        """Release the file, if there is one. Using the memory again reopens it."""
+        with self._lock:
+            if self._file is not None:
+                empty = not self._ring().received()
+                self._file.close()
+                self._file = self._open_ring = None
+                if self._spare and empty and self.path:
+                    self.path.unlink(missing_ok=True)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        held = "closed, for" if self._open_ring is None else f"{len(self):,} of"
+        how = ", prioritized" if self._layout.prioritized else ""
+        return (
+            f"<{type(self).__name__}: {held} {self.capacity:,} steps{how}; "
+            f"{self.nbytes / 1e6:,.1f} MB in {self.path or 'RAM'}>"
         )
 
-    def _read_seen(self, index: Tensor) -> Nest:
-        return tree_map(lambda x: tf.gather(x, index), (self.observation, self.action_mask))
+    # ---- Internals ----
 
-    def _write_seen(self, index: Tensor, seen: Nest) -> None:
-        tree_map(lambda x, new: _write(x, index, new), (self.observation, self.action_mask), seen)
+    def _start(self, layout: Any, path: Any, seed: int | None, ring: Ring | None = None) -> None:
+        self.path = None if path is None else Path(path).expanduser().resolve()
+        self._layout: Layout = layout
+        self._lock, self._random = threading.RLock(), np.random.default_rng(seed)
+        self._file, self._open_ring = None, ring
+        self._added = self._spare = False
+        self._ring()
+
+    def _ring(self) -> Ring:
+        if self._open_ring is not None:
+            return self._open_ring
+        if self.path is None:
+            self._layout.check_fits()
+            columns = self._layout.build(lambda _, column: np.zeros(column.shape, column.dtype))
+        else:
+            file = ReplayFile(self.path, self._layout)
+            if self._layout is not None and (wrong := file.layout.differences(self._layout)):
+                file.close()
+                raise ValueError(f"{self.path} holds a memory with {wrong}. Use another path.")
+            self._file, self._layout, columns = file, file.layout, file.columns
+            if file.layout.prioritized:  # a process may have died between two of its levels
+                SumTree(columns["sums"], NUMPY).recount()
+        self._open_ring = Ring(self._layout._replace(gaps=True), columns, NUMPY)
+        return self._open_ring
+
+    def _empty_copy(self, path: Path | None) -> Self:
+        """A memory of this class and shape, with copies of a subclass's own attributes."""
+        twin = type(self).__new__(type(self))
+        twin._start(self._layout, path, None)
+        own = {name: value for name, value in vars(self).items() if name not in vars(twin)}
+        vars(twin).update(copy.deepcopy(own | {"_random": self._random}))
+        return twin
+
+    def _span(self) -> tuple[int, int]:
+        with self._lock:
+            return int(self._ring().oldest + 0), int(self._ring().received())
+
+    def _in(self, arrays: Nest) -> Nest:
+        return arrays if self._ring().xp is NUMPY else tree_map(tf.constant, arrays)
+
+    def _observations(self, observation: Nest) -> Nest:
+        batch, n = as_batch(self.observation_space, observation)[0], self._layout.n_envs
+        if (found := len(tree_leaves(batch)[0])) != n:
+            raise ValueError(f"add() takes one step of n_envs={n}; got {found} observation(s).")
+        return batch
+
+    def _actions(self, action: Any) -> np.ndarray:
+        space, n = self.action_space, self._layout.n_envs
+        numbers = _rows("action", action, np.float32, n, *space.shape or ())
+        if not isinstance(space, spaces.Discrete):
+            return numbers
+        if np.any((numbers < 0) | (numbers >= space.n) | (numbers % 1 != 0)):
+            raise ValueError(f"action must be from 0 to {space.n - 1}; got {action!r}.")
+        return numbers.astype(np.int64)
 
 
-def _write(column: tf.Variable, index: Tensor, values: Tensor) -> None:
-    column.scatter_update(tf.IndexedSlices(values, index))
+_ACTIONS = spaces.Discrete, spaces.Box
 
 
-def _check_fits(needed: int, capacity: int) -> None:
-    free = psutil.virtual_memory().available
-    if needed > free:
-        raise MemoryError(
-            f"Replay of {capacity:,} steps needs {needed / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB "
-            "of memory is free. Lower buffer_size."
-        )
+def _rows(name: str, value: Any, dtype: type, *shape: int, finite: bool = True) -> np.ndarray:
+    try:
+        array: np.ndarray = np.broadcast_to(np.asarray(value, dtype), shape)
+    except (ValueError, TypeError):
+        raise ValueError(f"{name} must be numbers of shape {shape}; got {value!r}.") from None
+    if finite and not np.isfinite(array).all():
+        raise ValueError(f"{name} must be finite; got {value!r}.")
+    return array
+
+
+def _horizon(td_steps: int, gamma: float) -> tuple[int, float]:
+    return check_argument("td_steps", td_steps, COUNT), check_argument("gamma", gamma, FRACTION)
+
+
+def _out(nest: Nest) -> Nest:
+    return tree_map(np.asarray, nest)

@@ -36,6 +36,8 @@ class Batch(NamedTuple):
     next_action_mask: Tensor | None
     steps: Tensor  # `td_steps`, or fewer near an episode's end
     weight: Tensor  # how much each transition counts in the loss
+    position: Tensor = None  # which step it starts at, counted from the first ever stored
+    action_mask: Tensor | None = None
 
 
 class Experience(NamedTuple):

@@ -73,6 +73,25 @@ def q_model(space: Space, n_actions: int, layout: Layout) -> keras.Model:
     return _model(inputs, layers.Dense(n_actions, name="q_values")(x), "q_network")
 
 
+def dueling_model(
+    space: Space, n_actions: int, layout: Layout, streams: keras.Model | None
+) -> keras.Model:
+    """Q = V + A − mean A (Wang et al. 2016), so each update teaches V something for all actions.
+
+    A and V have a last hidden layer each, or are the two outputs of `streams`.
+    """
+    inputs = inputs_for(space)
+    if streams is None:
+        shared, own = (layout._replace(hidden=h) for h in (layout.hidden[:-1], layout.hidden[-1:]))
+        x = dense_stack(features(space, inputs, layout), shared)
+        advantage = layers.Dense(n_actions, name="advantages")(dense_stack(x, own))
+        value = layers.Dense(1, name="value")(dense_stack(x, own))
+    else:
+        advantage, value = tf.nest.flatten(streams(inputs))
+    q = value + advantage - keras.ops.mean(advantage, axis=1, keepdims=True)
+    return _model(inputs, q, "dueling_q_network")
+
+
 def actor_critic_model(
     space: Space, width: int, layout: Layout, recurrent: Sequence[int], encoder: keras.Model | None
 ) -> keras.Model:

@@ -39,7 +39,9 @@ _PLAIN: dict[str, Kernel] = {
     "Maximum": np.maximum,
     "Less": np.less,
     "Greater": np.greater,
+    "GreaterEqual": np.greater_equal,
     "Equal": np.equal,
+    "LogicalAnd": np.logical_and,
     "LogicalNot": np.logical_not,
     "LogicalOr": np.logical_or,
     "BitwiseXor": np.bitwise_xor,
@@ -67,15 +69,40 @@ def _kernel(op: tf.Operation, port: int) -> Kernel | None:
     if op.type == "Slice" and op.inputs[0].shape.rank == 1:
         length = op.outputs[0].shape[0]
         return lambda x, begin, _: x[begin[0] : begin[0] + length]
+    if op.type == "StridedSlice":
+        index = _constant_index(op)
+        return index and (lambda x, *_: x[index])
+    if op.type == "Pack":
+        axis = op.get_attr("axis")
+        return lambda *parts: np.stack(parts, axis)
     if op.type == "Split":
         count = op.get_attr("num_split")
         return lambda axis, x: np.split(x, count, axis)[port]
-    if op.type == "Any":
-        keep = op.get_attr("keep_dims")
-        return lambda x, axis: x.any(tuple(axis.flat), keepdims=keep)
+    if op.type in ("Any", "Mean"):
+        reduce, keep = getattr(np.ndarray, op.type.lower()), op.get_attr("keep_dims")
+        return lambda x, axis: reduce(x, tuple(axis.flat), keepdims=keep)
     if op.type == "OneHot" and op.get_attr("axis") == -1:
         return lambda x, depth, on, off: np.where(x[..., None] == np.arange(depth), on, off)
     return _PLAIN.get(op.type)
+
+
+def _constant_index(op: tf.Operation) -> Any:
+    """What stood between the brackets of `x[...]`, unless it depends on a tensor."""
+    limits = [tf.get_static_value(x) for x in op.inputs[1:]]
+    if any(x is None for x in limits):
+        return None
+
+    def part(i: int, begin: int, end: int, stride: int) -> Any:
+        def has(mask: str) -> int:
+            return op.get_attr(f"{mask}_mask") >> i & 1
+
+        if has("ellipsis") or has("new_axis"):
+            return ... if has("ellipsis") else None
+        if has("shrink_axis"):
+            return begin
+        return slice(None if has("begin") else begin, None if has("end") else end, stride)
+
+    return tuple(part(i, *row) for i, row in enumerate(zip(*limits, strict=True)))
 
 
 class NumpyGraph:

@@ -9,6 +9,7 @@ import traceback
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -16,10 +17,12 @@ import optree
 
 from rlnb.runtime.backend import Nest, Tensor, tf
 from rlnb.runtime.fingerprint import is_library
+from rlnb.runtime.host import original_error
 from rlnb.runtime.numpy_graph import NumpyFunction, NumpyGraph
 from rlnb.runtime.packing import Packing
 from rlnb.runtime.state import map_variables, variables_of
 
+compiling_for_cpu = ContextVar("compiling_for_cpu", default=False)  # for the code being traced
 _MAX_PROGRAMS = 128
 _compiled: OrderedDict[Hashable, Any] = OrderedDict()  # the least recently used first
 
@@ -46,7 +49,8 @@ class Program:
     """Runs `function(*parts, *arguments)` under XLA, taking and returning NumPy arrays.
 
     `parts` are the objects whose variables the function may use. `key()` must differ whenever
-    tracing would give another program. Arguments are nests of NumPy values and `None`.
+    tracing would give another program. Arguments are nests of NumPy values and `None`. Without
+    `xla` it is a plain TensorFlow graph, which is slower but may call back into Python.
     """
 
     def __init__(
@@ -56,12 +60,13 @@ class Program:
         key: Callable[[], Hashable],
         device: str,
         eager: bool = False,
+        xla: bool = True,
     ) -> None:
         self._function = function
         self._parts = parts
         self._key = key
         self._device = device
-        self._eager = eager
+        self._eager, self._xla = eager, xla
         self._variables = variables_of(parts)
         self._ready: dict[Hashable, tuple[_Compiled, list[Any]]] = {}
 
@@ -83,7 +88,10 @@ class Program:
             if shapes not in self._ready:
                 self.prepare(*arguments)
             compiled, handles = self._ready[shapes]
-            return compiled(leaves, handles)
+            try:
+                return compiled(leaves, handles)
+            except tf.errors.OpError as error:
+                raise original_error(error) from None
 
     def in_numpy(self, *arguments: Nest) -> NumpyFunction | None:
         """The same function for arguments of these shapes, if NumPy can run it."""
@@ -102,7 +110,7 @@ class Program:
 
         def full_key() -> Hashable:
             specs = tuple((path, v.dtype, tuple(v.shape)) for path, v in self._variables.items())
-            return self._function, self._key(), self._device, specs, name
+            return self._function, self._key(), self._device, self._xla, specs, name
 
         def look_up_or_build() -> Any:
             key = full_key()
@@ -168,12 +176,15 @@ class Program:
         specs = [tf.TensorSpec(x.shape, x.dtype) for x in leaves]
         # Specs, not the variables: the graph would hold on to those, and so to a whole replay.
         variable_specs = [tf.type_spec_from_value(self._variables[path]) for path in paths]
-        function = tf.function(flat, jit_compile=True, autograph=False)
+        function = tf.function(flat, jit_compile=self._xla, autograph=False)
+        token = compiling_for_cpu.set(self._xla and self._device.startswith("CPU"))
         try:
             return function.get_concrete_function(specs, variable_specs)
         except Exception as error:
             _point_at_user_code(error)
             raise
+        finally:
+            compiling_for_cpu.reset(token)
 
 
 def pad_rows(nest: Nest, size: int) -> Nest:

@@ -8,6 +8,8 @@ import copy
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import optree
+
 from rlnb.runtime.backend import Nest, tf
 
 T = TypeVar("T")
@@ -82,3 +84,8 @@ class Store(Stateful):
     def write(self, nest: Nest) -> None:
         for kept, value in zip(self.values, tf.nest.flatten(nest), strict=True):
             kept.assign(tf.cast(value, kept.dtype))
+
+
+def paths_of(nest: Nest) -> Nest:
+    """The nest with each leaf replaced by its path, written as `variables_of` writes it."""
+    return optree.tree_map_with_path(lambda path, _: "/".join(map(str, path)), nest)

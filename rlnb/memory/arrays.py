@@ -1,0 +1,61 @@
+"""The few operations that replay needs, under one name for tensors and for NumPy arrays.
+
+So the memory is written once, and runs both inside a compiled program and in Python. `xp` is the
+customary name for either set. A *column* is an array that is changed in place.
+"""
+
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from rlnb.runtime.backend import tf
+
+TENSORS = SimpleNamespace(
+    arange=lambda n: tf.range(n, dtype=tf.int64),
+    cast=tf.cast,
+    where=tf.where,
+    minimum=tf.minimum,
+    maximum=tf.maximum,
+    sum=tf.reduce_sum,
+    min=tf.reduce_min,
+    max=tf.reduce_max,
+    cumsum=tf.cumsum,
+    concat=tf.concat,
+    reshape=tf.reshape,
+    transpose=tf.transpose,
+    take=tf.gather,
+    put=lambda column, index, values: column.scatter_update(tf.IndexedSlices(values, index)),
+    assign=lambda column, value: column.assign(value),
+)
+
+NUMPY = SimpleNamespace(
+    arange=lambda n: np.arange(n, dtype=np.int64),
+    cast=lambda x, dtype: np.asarray(x, dtype),
+    where=np.where,
+    minimum=np.minimum,
+    maximum=np.maximum,
+    sum=np.sum,
+    min=np.min,
+    max=np.max,
+    cumsum=np.cumsum,
+    concat=np.concatenate,
+    reshape=np.reshape,
+    transpose=np.transpose,
+    take=lambda column, index: column[index],
+    put=lambda column, index, values: column.__setitem__(index, values),
+    assign=lambda column, value: column.__setitem__(..., value),
+)
+
+
+class NumpyRandom:
+    """A NumPy generator with the methods of `Random`."""
+
+    def __init__(self, generator: np.random.Generator) -> None:
+        self._generator = generator
+
+    def integers(self, shape: Any, high: Any) -> np.ndarray:
+        return self._generator.integers(int(high), size=shape)
+
+    def uniform(self, shape: Any) -> np.ndarray:
+        return self._generator.random(shape)

@@ -1,0 +1,71 @@
+"""A `ReplayMemory` in Python behind the tensor methods of a `Ring`, so `update` serves both."""
+
+from typing import Any
+
+import numpy as np
+from optree import tree_map
+
+from rlnb.envs.spaces import zeros
+from rlnb.maths.random import Random
+from rlnb.memory.replay import ReplayMemory
+from rlnb.memory.rollout import Batch, Rollout
+from rlnb.runtime.backend import Tensor, tf
+from rlnb.runtime.host import call_python, register
+from rlnb.runtime.state import Stateful, variable
+
+
+class Bridge(Stateful):
+    def __init__(self, memory: ReplayMemory) -> None:
+        self.layout = memory._layout
+        self.number = variable(register(memory), tf.int64)
+
+    def received(self) -> Tensor:
+        return call_python(lambda memory: memory._span()[1], self.number, like=np.int64(0))
+
+    def add(self, rollout: Rollout) -> None:
+        steps = rollout._asdict()
+        for unstored in "episode_start", "state", "next_state":
+            del steps[unstored]
+        call_python(_add, self.number, steps, like=None)
+
+    def end_episodes(self) -> None:
+        call_python(lambda memory: memory._ring().end_episodes(), self.number, like=None)
+
+    def prioritize(self, positions: Tensor, errors: Tensor, alpha: Tensor) -> None:
+        call_python(_prioritize, self.number, positions, errors, alpha, like=None)
+
+    def sample(
+        self, random: Random, batch_size: int, td_steps: int, gamma: Tensor, beta: Tensor
+    ) -> Batch:
+        window, number = self.layout.window, np.zeros(batch_size, np.float32)
+        seen, action = zeros(window.space, batch_size), zeros(window.action_space, batch_size)
+        masks = self.layout.columns()["action_mask"]
+        mask = masks and np.zeros((batch_size, masks.shape[1]), bool)
+        like = Batch(seen, action, number, number, number, seen, mask, number, number, action, mask)
+        wanted = _shapes(like)
+
+        def draw(memory: ReplayMemory, seed: Any, gamma: Any, beta: Any) -> Batch:
+            keywords: Any = {"td_steps": td_steps, "gamma": float(gamma), "beta": float(beta)}
+            batch = memory.sample(batch_size, **keywords, random=np.random.default_rng(int(seed)))
+            if not isinstance(batch, Batch) or _shapes(batch) != wanted:
+                raise ValueError(
+                    f"{type(memory).__name__}.sample() must return {batch_size} transitions, as "
+                    "get() does when it is given that many indices."
+                )
+            return batch
+
+        return call_python(draw, self.number, random.integers([], 2**62), gamma, beta, like=like)
+
+
+def _add(memory: ReplayMemory, steps: dict[str, Any]) -> None:
+    envs = 0 if memory._layout.n_envs == 1 else slice(None)
+    for t in range(len(steps["reward"])):
+        memory.add(**tree_map(lambda x, t=t: x[t, envs], steps))
+
+
+def _prioritize(memory: ReplayMemory, positions: Any, errors: Any, alpha: Any) -> None:
+    memory.prioritize(positions, errors, float(alpha))
+
+
+def _shapes(batch: Batch) -> Batch:
+    return tree_map(np.shape, batch)

@@ -1,0 +1,116 @@
+"""The shapes of a replay memory's columns, and the room that they take."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import psutil
+from optree import tree_leaves, tree_map
+
+from rlnb.envs.spaces import layout, zeros
+from rlnb.memory.sum_tree import level_sizes
+from rlnb.memory.window import Window
+from rlnb.runtime.backend import Nest
+from rlnb.runtime.state import paths_of
+
+# Large observations get room for one episode's end in this many steps. If episodes are shorter
+# than that, the memory holds fewer steps than its capacity.
+_STEPS_PER_END, _LARGE = 16, 1024
+
+
+@dataclass(frozen=True)
+class Column:
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+
+class Layout(NamedTuple):
+    """With `gaps`, rollouts may hold steps that are no transitions."""
+
+    window: Window
+    wanted: int  # the capacity, before it is rounded up to a step of every environment
+    n_envs: int = 1
+    masks: bool = False
+    prioritized: bool = False
+    gaps: bool = False
+
+    @property
+    def capacity(self) -> int:
+        return math.ceil(self.wanted / self.n_envs) * self.n_envs
+
+    @property
+    def size(self) -> int:
+        """Rows of the ring: also the newest next observations, and the oldest histories."""
+        return self.capacity + self.n_envs * (1 + self.window.reach)
+
+    @property
+    def end_slots(self) -> int:
+        """Rows after the ring, for the last observations of episodes."""
+        if sum(x.nbytes for x in tree_leaves(zeros(self.window.observation_space))) <= _LARGE:
+            return self.capacity + 1
+        some = max(self.capacity // _STEPS_PER_END, min(self.capacity, 1024))
+        return math.ceil(some / self.n_envs) * self.n_envs + 1
+
+    def columns(self) -> dict[str, Nest]:
+        def column(length: int | None, example: Any) -> Column:
+            example = np.asarray(example)
+            return Column(() if length is None else (length, *example.shape), example.dtype)
+
+        window, size, whole = self.window, self.size, np.int64(0)
+        rows = size + self.end_slots + 1  # the last row takes the writes that nobody needs
+        mask = np.zeros(getattr(window.action_space, "n", 0), np.bool_) if self.masks else None
+        seen = {"observation": zeros(window.observation_space), "action_mask": mask}
+        return tree_map(lambda x: column(rows, x), seen) | {
+            "action": column(size, zeros(window.action_space)),
+            "reward": column(size, np.float32(0)),
+            "terminated": column(size, False),
+            "valid": column(size, False),
+            "following": column(size, whole),
+            "needed_until": column(self.end_slots + 1, whole),
+            **dict.fromkeys(["oldest", "newest", "ends"], column(None, whole)),
+            "sums": [column(n, 0.0) for n in level_sizes(size)] if self.prioritized else None,
+            "highest": column(None, 0.0) if self.prioritized else None,
+        }
+
+    @property
+    def nbytes(self) -> int:
+        return sum(column.nbytes for column in tree_leaves(self.columns()))
+
+    def build(self, make: Callable[[str, Column], Any]) -> dict[str, Nest]:
+        """`make(path, column)` for each column, in their structure."""
+        columns = self.columns()
+        return tree_map(lambda column, path: make(path, column), columns, paths_of(columns))
+
+    def settings(self) -> dict[str, Any]:
+        """The settings of an agent whose memory this is."""
+        return {
+            "buffer_size": self.wanted,
+            "n_envs": self.n_envs,
+            "history_sizes": self.window.sizes,
+            "prioritized": self.prioritized,
+        }
+
+    def differences(self, other: "Layout") -> str:
+        """As text, which is empty if there are none."""
+
+        def facts(x: Layout) -> dict[str, Any]:
+            spaces = layout(x.window.observation_space, x.window.action_space)
+            return {"spaces": spaces, "action_masks": x.masks, **x.settings()}
+
+        ours, theirs = facts(self), facts(other)
+        return "; ".join(f"{k} {v}, not {theirs[k]}" for k, v in ours.items() if v != theirs[k])
+
+    def check_fits(self) -> None:
+        free = psutil.virtual_memory().available
+        if self.nbytes > free:
+            raise MemoryError(
+                f"Replay of {self.wanted:,} steps needs {self.nbytes / 1e9:,.1f} GB, and "
+                f"{free / 1e9:,.1f} GB of memory is free. Lower buffer_size, or keep it on disk "
+                "with replay_path='replay.h5'."
+            )

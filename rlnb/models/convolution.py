@@ -1,0 +1,74 @@
+"""A gradient for convolutions that stays fast inside a compiled loop on a CPU.
+
+XLA's own is a convolution with its axes in an unusual order. Inside a loop or a branch, the CPU
+compiler has no fast code for that, and it takes over ten times as long. Here both halves of the
+gradient are written as ordinary convolutions. The numbers are the same, within rounding.
+"""
+
+import functools
+import math
+
+from tensorflow.compiler.tf2xla.python import xla
+
+from rlnb.runtime.backend import Tensor, keras, tf
+from rlnb.runtime.program import compiling_for_cpu
+
+
+def speed_up_convolutions(model: keras.Model) -> None:
+    for layer in model._flatten_layers():
+        if (
+            type(layer) is keras.layers.Conv2D
+            and (layer.groups, layer.dilation_rate, layer.data_format)
+            == (1, (1, 1), "channels_last")
+            and layer.strides[0] == layer.strides[1]
+        ):
+            layer.convolution_op = functools.partial(_convolve, layer.strides[0], layer.padding)
+
+
+def _convolve(stride: int, padding: str, x: Tensor, kernel: Tensor) -> Tensor:
+    if not compiling_for_cpu.get():
+        return keras.ops.conv(x, kernel, stride, padding)
+    if padding == "same":
+        sides = zip(x.shape[1:3], kernel.shape, strict=False)
+        extra = [max(k - (n % stride or stride), 0) for n, k in sides]
+        x = tf.pad(x, [(0, 0), *[(e // 2, e - e // 2) for e in extra], (0, 0)])
+
+    @tf.custom_gradient
+    def convolve(x: Tensor, kernel: Tensor) -> Tensor:
+        def gradient(dy: Tensor) -> tuple[Tensor, Tensor]:
+            return _for_input(x, kernel, dy, stride), _for_kernel(x, kernel, dy, stride)
+
+        return tf.nn.conv2d(x, kernel, stride, "VALID"), gradient
+
+    return convolve(x, tf.convert_to_tensor(kernel))
+
+
+def _ordinary(x: Tensor, kernel: Tensor, dilation: int = 1) -> Tensor:
+    """A convolution into which XLA cannot fold the transposes around it."""
+    x, kernel = xla.optimization_barrier(x, kernel)
+    dilations = [1, dilation, dilation, 1]
+    y = tf.raw_ops.Conv2D(
+        input=x, filter=kernel, strides=[1] * 4, padding="VALID", dilations=dilations
+    )
+    return xla.optimization_barrier(y)[0]
+
+
+def _for_kernel(x: Tensor, kernel: Tensor, dy: Tensor, stride: int) -> Tensor:
+    """Slide dy over the input, with the batch in the role of the channels."""
+    moved = _ordinary(tf.transpose(x, [3, 1, 2, 0]), tf.transpose(dy, [1, 2, 0, 3]), stride)
+    return tf.transpose(moved[:, : kernel.shape[0], : kernel.shape[1]], [1, 2, 0, 3])
+
+
+def _for_input(x: Tensor, kernel: Tensor, dy: Tensor, stride: int) -> Tensor:
+    """Slide the flipped kernel over dy, giving a stride × stride block of the input at a time."""
+    height, width, channels, filters = kernel.shape
+    rows, columns = math.ceil(height / stride), math.ceil(width / stride)
+    kernel = tf.pad(
+        kernel, [(0, rows * stride - height), (0, columns * stride - width), *[(0, 0)] * 2]
+    )
+    kernel = tf.reshape(kernel, [rows, stride, columns, stride * channels, filters])
+    kernel = tf.transpose(kernel[::-1, :, ::-1], [0, 2, 4, 1, 3])
+    dy = tf.pad(dy, [(0, 0), (rows - 1, rows), (columns - 1, columns), (0, 0)])
+    blocks = _ordinary(dy, tf.reshape(kernel, [rows, columns, filters, -1]))
+    dx = tf.nn.depth_to_space(blocks, stride) if stride > 1 else blocks
+    return dx[:, : x.shape[1], : x.shape[2]]

@@ -1,0 +1,110 @@
+"""Checks of the values that users give, whose errors say what is wanted."""
+
+import contextlib
+import math
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+Check = Callable[[Any], Any]  # returns the value to keep, or raises ValueError("what is wanted")
+
+
+@dataclass(frozen=True)
+class Number:
+    low: float = 0
+    high: float = math.inf
+    whole: bool = False
+    above: bool = False  # whether `low` itself is excluded
+    optional: bool = False
+
+    def __call__(self, value: Any) -> Any:
+        if value is None and self.optional:
+            return None
+        fits = isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+        fits = fits and self.low <= value <= self.high and not (self.above and value == self.low)
+        if not fits or (self.whole and value % 1):
+            bounds = f"above {self.low}" if self.above else f"of at least {self.low}"
+            bounds = bounds if self.high == math.inf else f"from {self.low} to {self.high}"
+            none = ", or None" if self.optional else ""
+            raise ValueError(f"a {'whole ' if self.whole else ''}number {bounds}{none}")
+        return int(value) if self.whole else float(value)
+
+
+def check_argument(name: str, value: Any, check: Check) -> Any:
+    try:
+        return check(value)
+    except ValueError as error:
+        raise ValueError(f"{name} must be {error}; got {value!r}.") from None
+
+
+FRACTION, COUNT, OPTIONAL_COUNT = (
+    Number(0, 1),
+    Number(1, whole=True),
+    Number(1, whole=True, optional=True),
+)
+
+
+def flag(value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError("True or False")
+    return bool(value)
+
+
+def one_of(*choices: str) -> Check:
+    def check(value: Any) -> str:
+        if not isinstance(value, str) or value.lower() not in choices:
+            raise ValueError(f"one of {', '.join(map(repr, choices))}")
+        return value.lower()
+
+    return check
+
+
+def sizes(value: Any) -> tuple[int, ...]:
+    try:
+        return tuple(map(COUNT, [value] if isinstance(value, Integral) else value or ()))
+    except (TypeError, ValueError):
+        raise ValueError("layer sizes, such as (64, 64)") from None
+
+
+def convolutions(value: Any) -> tuple[tuple[int, ...], ...] | None:
+    with contextlib.suppress(TypeError):
+        if value is None or all(len(layer) == 3 for layer in value):
+            return value and tuple(map(sizes, value))
+    raise ValueError("(filters, kernel size, stride) for each layer, such as [(16, 8, 4)]")
+
+
+def text(value: Any) -> str:
+    if not isinstance(value, str):
+        raise ValueError("a string")
+    return value
+
+
+def optional_path(value: Any) -> str | None:
+    if value is not None and not isinstance(value, str | os.PathLike):
+        raise ValueError("a path, or None")
+    return None if value is None else os.fspath(value)
+
+
+def history_sizes(value: Any) -> tuple[int, int, int]:
+    try:
+        observations, actions, rewards = (value, 0, 0) if isinstance(value, Integral) else value
+        return COUNT(observations), Number(whole=True)(actions), Number(whole=True)(rewards)
+    except (TypeError, ValueError):
+        raise ValueError(
+            "three counts (observations, actions, rewards) with at least one observation, such as "
+            "(4, 0, 0), or just the number of observations"
+        ) from None
+
+
+def or_function(check: Check) -> Check:
+    def either(value: Any) -> Any:
+        try:
+            return value if callable(value) else check(value)
+        except ValueError as error:
+            raise ValueError(f"{error}, or a function") from None
+
+    return either
