@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PEERS := .venv-peers/bin
 
-.PHONY: lab test test-full lint notebooks docs bench scores
+.PHONY: lab test test-full lint notebooks docs bench bench-replay bench-pong scores
 
 lab: .venv/installed
 	$(BIN)/jupyter lab notebooks
@@ -29,6 +29,12 @@ docs: .venv/installed
 
 bench: .venv/installed .venv-peers/installed
 	$(BIN)/python benchmarks/speed.py --peers $(PEERS)/python $(ONLY)
+
+bench-replay: .venv/installed-dev .venv-peers/installed
+	$(BIN)/python benchmarks/replay.py --peers $(PEERS)/python
+
+bench-pong: .venv/installed-dev
+	$(BIN)/python benchmarks/asynchrony.py
 
 scores: .venv/installed-dev
 	$(BIN)/python benchmarks/scores.py $(ONLY)

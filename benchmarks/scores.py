@@ -2,8 +2,9 @@
 
     python benchmarks/scores.py [ALGORITHM] [TASK]
 
-The score is the mean of 100 greedy episodes of Gymnasium's own environment. The time is that of
-`learn()`. Only a task's first seed compiles, so the slowest seed's time includes compiling.
+The score is the mean of 100 greedy episodes of Gymnasium's own environment; for RockSample of
+1,000, and for Tiger the reward a step over 100,000 steps. The time is that of `learn()`. Only a
+task's first seed compiles, so the slowest seed's time includes compiling.
 """
 
 import sys
@@ -14,6 +15,7 @@ from typing import Any, NamedTuple
 import rlnb
 
 BLIND = "rlnb/CartPoleNoVelocity-v0"
+TIGER = "rlnb/Tiger-v0"
 
 
 class Target(NamedTuple):
@@ -29,6 +31,9 @@ TARGETS = [
     Target("DQN", "CartPole-v1", 475, 9, 10),
     Target("DQN", "Acrobot-v1", -100),
     Target("DQN", "MountainCar-v0", -130),
+    Target("DQN", TIGER, 0.95),
+    Target("DQN", "rlnb/RockSample-v0", 12),  # walking straight to the exit earns 10
+    Target("DQN", "rlnb/RockSampleBelief-v0", 12),
     Target("REINFORCE", "CartPole-v1", 475),
     Target("A2C", "CartPole-v1", 475, 9, 10),
     Target("PPO", "CartPole-v1", 475, 10, 10),
@@ -57,7 +62,10 @@ def train(target: Target, seed: int, **settings: Any) -> tuple[float, float, int
         started = time.perf_counter()
         agent.learn(display=False)
         seconds = time.perf_counter() - started
-        return agent.evaluate(100).mean, seconds, agent.config.budget
+        if target.task == TIGER:
+            return agent.evaluate(steps=100_000).reward_per_step, seconds, agent.config.budget
+        episodes = 1000 if "RockSample" in target.task else 100
+        return agent.evaluate(episodes).mean, seconds, agent.config.budget
 
 
 def results(target: Target) -> Iterator[Result]:
@@ -78,11 +86,11 @@ def main(words: list[str]) -> int:
         runs = list(results(target))
         reached = sum(run.score >= run.bar for run in runs)
         missed += reached < target.needed
-        bars = ", ".join(dict.fromkeys(f"{run.bar:.0f}" for run in runs))
+        bars = ", ".join(f"{run.bar:.3g}" for run in (runs if target.score is None else runs[:1]))
         print(
             f"| {target.algorithm}{', LSTM' * bool(target.recurrent)} | {target.task} | "
             f"{runs[0].steps:,} | {bars} | {reached} of {len(runs)} | "
-            f"{', '.join(f'{run.score:.0f}' for run in runs)} | "
+            f"{', '.join(f'{run.score:.3g}' for run in runs)} | "
             f"{max(run.seconds for run in runs):.0f} |",
             flush=True,
         )

@@ -55,10 +55,8 @@ def assert_identical(a, b):
 
 def stored(agent):
     """Every transition in a DQN's memory, oldest first, as NumPy arrays."""
-    memory = agent.memory
-    batch = memory.read(tf.range(memory.oldest, memory.newest), 1, 1.0)
-    real = batch.weight.numpy() > 0
-    return tf.nest.map_structure(lambda x: None if x is None else x.numpy()[real], batch)
+    batch = agent.memory[:]
+    return tf.nest.map_structure(lambda x: None if x is None else x[batch.weight > 0], batch)
 
 
 def run_python(code, **keywords):

@@ -127,3 +127,81 @@ def test_masked_actions_are_never_taken():
     np.testing.assert_array_equal(batch.next_action_mask, following)
     assert (np.isfinite(agent.q_values(batch.observation, action_mask=allowed)) == allowed).all()
     assert agent.evaluate(2, epsilon=0.5).mean >= -200  # an illegal action would cost 10
+
+
+def test_dueling_by_hand():
+    inputs = keras.Input((1,))
+    streams = keras.Model(inputs, [keras.layers.Dense(n, use_bias=False)(inputs) for n in (2, 1)])
+    streams.set_weights([np.array([[1.0, 5.0]]), np.array([[10.0]])])
+    agent = small_dqn(Counting(), model=streams, dueling=True)
+    assert agent.q_values([1]).tolist() == [10 + 1 - 3, 10 + 5 - 3]
+
+
+@pytest.mark.parametrize("loop", LOOPS)
+def test_all_the_extensions_together_learn_exact_values(loop):
+    extensions = {"double": True, "dueling": True, "td_steps": 2, "prioritized": True}
+    rate = rlnb.linear(0.02, 0, 4000)
+    agent = small_dqn(
+        "rlnb/ProbeDiscounting-v0", loop=loop, gamma=0.5, learning_rate=rate, **extensions
+    )
+    values = train(agent, 4000).q_values([[1, 0], [1, 1], [1, 2]])
+    np.testing.assert_allclose(values, [[0.25] * 2, [0.5] * 2, [1] * 2], atol=0.03)
+
+
+def test_priorities_are_the_td_errors():
+    agent = hand_made(prioritized=True, priority_alpha=1, learning_rate=0, buffer_size=24)
+    agent.set(target_update_interval=10**6, gradient_steps=50)
+    batch = stored(train(agent, 24))
+    q = agent.q_values(batch.observation)[np.arange(24), batch.action]
+    errors = abs(agent.td_target(batch) - q)
+    np.testing.assert_allclose(agent.memory.to_frame().priority, errors, atol=1e-3)
+
+
+def test_boltzmann_exploration():
+    agent = hand_made(exploration="boltzmann", temperature=2, learning_rate=0, learning_starts=0)
+    actions, _ = agent.predict(np.full((4000, 1), 2), deterministic=False)  # Q is 2 and 4
+    assert actions.mean() == pytest.approx(1 / (1 + np.exp(-1)), abs=0.02)
+
+
+def test_a_rollout_policy_fills_the_memory_and_is_what_epsilon_explores_with():
+    def always_0(percept, random):
+        return tf.zeros_like(percept.reward, tf.int32)
+
+    agent = hand_made(rollout_policy=always_0, epsilon=0, learning_rate=0)
+    assert not stored(train(agent, 20)).action.any()
+    agent.set(epsilon=0.25)
+    assert agent.predict(np.ones((4000, 1)), deterministic=False)[0].mean() == pytest.approx(
+        0.75, 0.03
+    )
+    agent.set(rollout_policy=lambda percept, random: percept.reward)
+    with pytest.raises(ValueError, match="must return a whole number for each environment"):
+        train(agent, 4)
+
+
+def test_the_users_policy_cannot_take_a_masked_action():
+    def pick_up(options, random):
+        return 0 * options.rollout_action + 4
+
+    batch = stored(train(small_dqn("Taxi-v4", exploration=pick_up, learning_starts=0), 100))
+    assert batch.action_mask[np.arange(100), batch.action].all()
+
+
+def test_evaluations_checkpoints_plots_and_the_best_agent(tmp_path):
+    periods = {"eval_every": 200, "save_every": 1000, "eval_episodes": 2}
+    agent = small_dqn(save_dir=tmp_path, learning_rate=0.05, **periods)
+    with pytest.raises(ValueError, match="set eval_every"):
+        agent.best()
+    evaluations = train(agent, 2000).history.evaluations
+    top = evaluations.loc[evaluations.reward.idxmax()]
+    assert top.step < 2000
+    with pytest.warns(UserWarning, match="without its replay"):
+        saved, last = (rlnb.load(tmp_path / f"{name}.rlnb") for name in ("best", "step_000002000"))
+    for best in agent.best(), agent.fork().best(), last.best(), saved:
+        assert (best.steps, best.evaluate(2).mean) == (top.step, top.reward)
+    assert [ax.get_title("left") for ax in agent.plot().axes] == [
+        "Reward per training episode",
+        "Reward per evaluation episode",
+        "Loss",
+        "Mean Q of the actions taken",
+    ]
+    assert (tmp_path / "curves.png").read_bytes().startswith(b"\x89PNG")

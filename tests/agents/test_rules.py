@@ -52,7 +52,7 @@ def test_own_models_share_a_program_only_if_they_compute_the_same(traces):
 
 def test_a_shared_program_keeps_no_agent_alive():
     agent = train(small_dqn(buffer_size=501), 40)  # a shape of its own, so this agent compiles
-    references = weakref.ref(agent), weakref.ref(agent.memory.observation.handle)
+    references = weakref.ref(agent), weakref.ref(agent._memory.observation.handle)
     del agent
     gc.collect()
     assert [reference() for reference in references] == [None, None]

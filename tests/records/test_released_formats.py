@@ -1,6 +1,7 @@
-"""Checkpoints from earlier releases. Never rewrite them: add a folder for a new version."""
+"""Files from earlier releases. Never rewrite them: add new ones for a new version."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from helpers import train
 
 import rlnb
 from rlnb.agents.loading import ALGORITHMS
+from rlnb.memory import disk
 from rlnb.records import checkpoint
 from rlnb.runtime.state import variables_of
 
@@ -41,3 +43,15 @@ def test_it_opens_whole(path):
     assert len(agent.history.evaluations) == expected["evaluations"]
     if path.stem == "DQN":
         assert len(train(agent, 100).history.updates) > len(expected["losses"])
+
+
+@pytest.mark.parametrize("version", range(1, disk.VERSION + 1))
+def test_a_replay_file_opens_whole(version, tmp_path):
+    memory = rlnb.ReplayMemory.open(shutil.copy(FIXTURES / f"replay_v{version}.h5", tmp_path))
+    batch = memory[:]
+    assert batch.observation["observations"][..., 0].tolist() == [[1, 2], [2, 3], [4, 4], [4, 5]]
+    assert batch.next_observation["observations"][:, 1, 0].tolist() == [3, 3.5, 5, 6]
+    assert batch.observation["rewards"][:, 0].tolist() == [1, 2, 0, 4]
+    assert (batch.action.tolist(), batch.terminated.tolist()) == ([0, 1, 0, 1], [0, 1, 0, 0])
+    assert batch.next_action_mask.tolist() == [[True, False]] * 4
+    assert memory.to_frame().priority.tolist() == pytest.approx([1, 1, 1, 9], abs=1e-3)

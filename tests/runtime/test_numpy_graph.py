@@ -17,6 +17,9 @@ AGENTS = {
     "mixed": lambda: small_dqn(
         lambda: Anything(MIXED), n_envs=5, normalize_observations=True, epsilon=0.5
     ),
+    "history": lambda: small_dqn(
+        lambda: Anything(MIXED), n_envs=5, history_sizes=(3, 2, 2), dueling=True, epsilon=0.5
+    ),
     "masked": lambda: small_dqn("Taxi-v4", n_envs=5, activation="tanh", epsilon=0.5),
 }
 

@@ -1,0 +1,33 @@
+import numpy as np
+import pytest
+
+from rlnb.models.convolution import speed_up_convolutions
+from rlnb.runtime.backend import keras, tf
+from rlnb.runtime.program import Program
+
+
+@pytest.mark.parametrize(
+    ("size", "stride", "padding"),
+    [(8, 4, "valid"), (3, 2, "valid"), ((3, 2), 1, "same"), (4, 3, "same"), (2, 3, "valid")],
+)
+def test_values_and_gradients_equal_tensorflows(size, stride, padding):
+    layer = keras.layers.Conv2D(4, size, stride, padding)
+    model = keras.Sequential([keras.Input((14, 17, 3)), layer])
+    x = np.random.default_rng(0).normal(size=(2, 14, 17, 3)).astype("f4")
+
+    def gradients(x, kernel):
+        with tf.GradientTape() as tape:
+            tape.watch([x, kernel])
+            y = layer.convolution_op(x, kernel)
+            loss = tf.reduce_sum(tf.sin(y))
+        return y, *tape.gradient(loss, [x, kernel])
+
+    expected = gradients(tf.constant(x), tf.constant(layer.kernel.numpy()))
+    speed_up_convolutions(model)
+    program = Program(gradients, key=lambda: None, device="CPU:0")
+    for ours, theirs in zip(program(x, layer.kernel.numpy()), expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=2e-4, strict=True)
+    ((compiled, _),) = program._ready.values()
+    assert "Conv2DBackpropFilter" not in {
+        op.type for op in compiled.concrete.graph.get_operations()
+    }
