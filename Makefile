@@ -8,8 +8,8 @@ PEERS := .venv-peers/bin
 lab: .venv/installed
 	$(BIN)/jupyter lab notebooks
 
-test: lint
-	$(BIN)/pytest -n 2 --dist worksteal
+test: lint .venv-oldest/installed
+	$(BIN)/pytest -n 2 --dist worksteal -rs
 
 # Also trains every preset on several seeds.
 test-full: test scores
@@ -48,6 +48,14 @@ scores: .venv/installed-dev
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable ".[dev]"
 	touch $@ .venv/installed
+
+# Colab's versions of the notebook's packages, in front of everything else in .venv.
+.venv-oldest/installed: tests/browser/oldest.txt | .venv/installed-dev
+	$(PYTHON) -m venv --clear .venv-oldest
+	.venv-oldest/bin/pip install --quiet --no-compile --requirement $<
+	$(BIN)/python -c "import site; print(f'import site; site.addsitedir({site.getsitepackages()[0]!r})')" \
+		> "$$(.venv-oldest/bin/python -c 'import site; print(site.getsitepackages()[0])')/rest.pth"
+	touch $@
 
 .venv-peers/installed: benchmarks/peers.txt
 	$(PYTHON) -m venv .venv-peers

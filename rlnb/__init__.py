@@ -20,11 +20,18 @@ if TYPE_CHECKING:
     from rlnb.agents.loading import load
     from rlnb.agents.ppo import PPO
     from rlnb.agents.reinforce import REINFORCE
+    from rlnb.agents.tabular import SARSA, QLearning
+    from rlnb.envs.bandit import Bandit
+    from rlnb.envs.gridworld import Gridworld
     from rlnb.envs.rock_sample import RockSample
     from rlnb.envs.tensor_env import TensorEnv
     from rlnb.envs.tiger import Tiger
+    from rlnb.lab.check import check
+    from rlnb.lab.dashboard import dashboard
+    from rlnb.lab.diagnose import diagnose
     from rlnb.maths.optimizers import SGD, Adadelta, Adam, Optimizer, RMSprop
     from rlnb.memory.replay import ReplayMemory
+    from rlnb.views.maps import plot_grid
 
 __version__ = version("rlnb")
 _HOMES = {
@@ -34,6 +41,13 @@ _HOMES = {
     "agents.ppo": ["PPO"],
     "agents.a3c": ["A3C"],
     "agents.ga3c": ["GA3C"],
+    "agents.tabular": ["QLearning", "SARSA"],
+    "envs.gridworld": ["Gridworld"],
+    "envs.bandit": ["Bandit"],
+    "views.maps": ["plot_grid"],
+    "lab.dashboard": ["dashboard"],
+    "lab.check": ["check"],
+    "lab.diagnose": ["diagnose"],
     "agents.loading": ["load"],
     "envs.tensor_env": ["TensorEnv"],
     "envs.tiger": ["Tiger"],
@@ -49,17 +63,25 @@ __all__ = [
     "GA3C",
     "PPO",
     "REINFORCE",
+    "SARSA",
     "SGD",
     "Adadelta",
     "Adam",
+    "Bandit",
+    "Gridworld",
     "Optimizer",
+    "QLearning",
     "RMSprop",
     "ReplayMemory",
     "RockSample",
     "TensorEnv",
     "Tiger",
+    "check",
+    "dashboard",
+    "diagnose",
     "linear",
     "load",
+    "plot_grid",
 ]
 
 _register()

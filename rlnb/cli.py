@@ -37,11 +37,12 @@ def train(options: argparse.Namespace, words: list[str]) -> None:
 
     from rlnb.agents.loading import ALGORITHMS  # loads TensorFlow, which --help does not need
 
-    if options.algorithm.upper() not in ALGORITHMS:
+    algorithms = {name.upper(): cls for name, cls in ALGORITHMS.items()}
+    if options.algorithm.upper() not in algorithms:
         raise ValueError(
             f"There is no algorithm {options.algorithm!r}: use {', '.join(ALGORITHMS)}."
         )
-    with ALGORITHMS[options.algorithm.upper()](options.env, seed=options.seed, **settings) as agent:
+    with algorithms[options.algorithm.upper()](options.env, seed=options.seed, **settings) as agent:
         if out is not None:
             out.mkdir(parents=True, exist_ok=True)  # find out now, not after training
         try:

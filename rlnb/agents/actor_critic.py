@@ -26,13 +26,16 @@ from rlnb.maths.shapes import check_same_shape
 from rlnb.memory.rollout import Experience, Rollout, merge_time
 from rlnb.models.custom import check_outputs
 from rlnb.models.defaults import actor_critic_model
+from rlnb.records.step import PolicyStep
 from rlnb.runtime.backend import Nest, Tensor, keras, tf
+from rlnb.views.step import draw_policy_step
 
 
 class ActorCritic(Agent):
     """Override `advantages` or `loss` to change the maths."""
 
     _panels = ("reward", "policy_loss", "value_loss", "entropy")
+    _scores_are = "π"
 
     def act(
         self, percept: Percept, state: Nest, random: Random, explore: bool
@@ -96,6 +99,9 @@ class ActorCritic(Agent):
         next_value = tf.reshape(next_value, value.shape)
         advantage = self.advantages(rollout, value, next_value)
         check_same_shape(value=value, advantages=advantage)
+        self.note(
+            rewards=rollout.reward, values=value, next_values=next_value, advantages=advantage
+        )
         return Experience(
             observation=rollout.observation,
             action=rollout.action,
@@ -204,6 +210,26 @@ class ActorCritic(Agent):
                 tf.math.divide_no_nan(spread - unexplained, spread), -1
             ),
         }
+
+    def _appraise(self, percept: Percept, state: Nest) -> tuple[Tensor, Tensor | None]:
+        discrete = isinstance(self.action_space, spaces.Discrete)
+        return _value(self, percept, state), _probabilities(
+            self, percept, state
+        ) if discrete else None
+
+    def _outputs(self, rollout: Rollout) -> Nest:
+        policy, _ = self.policy_and_value(rollout)
+        chances = policy.probabilities() if isinstance(policy, Categorical) else None
+        return {"log_prob": policy.log_prob(rollout.action), "probabilities": chances}
+
+    def _step_record(self, seen: Nest, fields: dict[str, Any]) -> PolicyStep:
+        for name in "rewards", "values", "next_values", "advantages":
+            fields[name] = seen["notes"][name]
+        for moment in "before", "after":
+            fields |= {f"{name}_{moment}": x for name, x in seen[moment].items()}
+        terms = {k: float(x) for k, x in seen["first"]["figures"].items() if k != "loss"}
+        returns = fields["advantages"] + fields["values"]
+        return PolicyStep(**fields, returns=returns, loss_terms=terms, _draw=draw_policy_step)
 
     # ---- Construction ----
 

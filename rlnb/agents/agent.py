@@ -14,8 +14,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from rlnb.agents import playing, saving, training
+from rlnb.agents import inspecting, playing, saving, stepping, training
 from rlnb.agents.presets import preset
+from rlnb.envs.interface import Percept
 from rlnb.envs.task import Task
 from rlnb.loops.algorithm import Algorithm, Clock
 from rlnb.loops.base import Loop
@@ -31,7 +32,8 @@ from rlnb.models.encoding import encoded_zeros
 from rlnb.models.network import Network
 from rlnb.records.checkpoint import decode_settings
 from rlnb.records.history import History
-from rlnb.runtime.backend import Nest, choose_device, keras, tf
+from rlnb.records.step import Step
+from rlnb.runtime.backend import Nest, Tensor, choose_device, keras, tf
 from rlnb.runtime.checks import Number, check_argument
 from rlnb.runtime.fingerprint import fingerprint
 from rlnb.runtime.interrupts import deferred_interrupt
@@ -57,6 +59,7 @@ class Agent(Algorithm):
     _name: ClassVar[str]  # the built-in algorithm that this is, or derives from
     _settings_class: ClassVar[type[Settings]]
     _panels: ClassVar[tuple[str, ...]]
+    _scores_are: ClassVar[str]  # what `_appraise` gives for each action
 
     def __init__(
         self,
@@ -67,7 +70,8 @@ class Agent(Algorithm):
         eval_env: Any = None,
         **settings: Any,
     ) -> None:
-        users_attributes = set(vars(self))
+        self._lock: Any = vars(self).get("_lock") or threading.RLock()  # guards the whole state
+        users_attributes = set(vars(self)) - {"_lock"}
         settings = self._settings_class.checked(settings)
         seed = check_argument("seed", seed, Number(0, whole=True, optional=True))
         self.seed = secrets.randbelow(2**31) if seed is None else seed
@@ -80,7 +84,6 @@ class Agent(Algorithm):
         self.device = choose_device(self._config.device)
         self.history = History()
 
-        self._lock = threading.RLock()  # held while the state is read or changed
         self._learning = self._closed = False
         self._programs = {}
         self._programs_signature: object = None
@@ -114,6 +117,10 @@ class Agent(Algorithm):
         """
         training.learn(self, steps, episodes, callback, display)
         return self
+
+    def step(self) -> Step:
+        """One iteration of `learn`. The record shows its numbers, and holds them as arrays."""
+        return stepping.step(self)
 
     def set(self, **settings: Any) -> None:
         """Change settings, from the next iteration on. A number replaces any schedule."""
@@ -188,13 +195,31 @@ class Agent(Algorithm):
     def plot(self, *panels: str, ax: Axes | Sequence[Axes] | None = None) -> Figure:
         """The learning curves. Name panels to choose them: `plot("reward", "grad_norm")`."""
         known = ["reward", "length", "evaluation", *self._panels, *self.history.updates.columns[1:]]
+        known += inspecting.GRID_PANELS if inspecting.gridworld_of(self) else ()
         for name in panels:
             if name not in known:
                 raise ValueError(
                     f"There is no curve {name!r}; there are {[*dict.fromkeys(known)]}."
                 )
         panels = panels or (("reward",) if isinstance(ax, Axes) else self._default_panels())
-        return plot_history(self.history, panels, self._title(), ax)
+        return plot_history(self.history, panels, self._title(), ax, inspecting.maps(self, panels))
+
+    def plot_values(
+        self,
+        x: int = 0,
+        y: int = 1,
+        *,
+        at: Nest = None,
+        ranges: Any = None,
+        labels: Sequence[str] | None = None,
+        ax: Sequence[Axes] | None = None,
+    ) -> Figure:
+        """The value and the greedy action over two dimensions of the observation.
+
+        The others are as in the observation `at`. `ranges` is ((low, high), (low, high)). Both are
+        otherwise taken from some episodes. On a gridworld, it shows the learned and exact values.
+        """
+        return inspecting.plot_values(self, x, y, at, ranges, labels, ax)
 
     @property
     def model(self) -> keras.Model:
@@ -247,6 +272,14 @@ class Agent(Algorithm):
     def _make_model(self, custom: keras.Model | None) -> keras.Model:
         """The default model, or the user's after checking its outputs."""
 
+    @abstractmethod
+    def _step_record(self, seen: Nest, fields: dict[str, Any]) -> Step:
+        """The record of `step`, from the stepped loop's values and the fields of every agent."""
+
+    @abstractmethod
+    def _appraise(self, percept: Percept, state: Nest) -> tuple[Tensor, Tensor | None]:
+        """For the views: each state's value, and Q or π for each Discrete action."""
+
     def _build(self) -> None:
         """Create any further state, such as a target network."""
 
@@ -284,6 +317,8 @@ class Agent(Algorithm):
 
     def _default_panels(self) -> tuple[str, ...]:
         first, *rest = self._panels
+        if inspecting.gridworld_of(self):
+            return first, rest[0], *inspecting.GRID_PANELS
         return (first, "evaluation", *rest[:-1]) if self._config.eval_every else self._panels
 
     def _layout(self) -> Layout:
@@ -311,6 +346,7 @@ class Agent(Algorithm):
             if callable(model) and not isinstance(model, keras.Layer):
                 model = model(self._window.space, self.action_space)
             self._custom_model = private_copy(model, example)
+            self._first_weights = self._custom_model.get_weights()
             self._model_hash = computation_hash(self._custom_model, example)
         self.network = Network(
             self._make_model(self._custom_model),
@@ -333,17 +369,26 @@ class Agent(Algorithm):
             )
         return HostedLoop(self, task.open(config.n_envs, eager=config.eager), seed)
 
-    def _twin(self, config: Settings) -> Self:
+    def _reset(self) -> Self:
+        """Become untrained again, with the present settings. Returns the agent as it was."""
+        with self._lock:
+            fresh, old = self._twin(self._config, self._lock), copy.copy(self)
+            vars(self).update(vars(fresh))
+            old.close()
+            return old
+
+    def _twin(self, config: Settings, lock: Any = None) -> Self:
         """An untrained agent of this class, task and model, which shares no file with this one."""
         for name in _FOLDERS:
             if (folder := getattr(config, name)) and folder == getattr(self._config, name):
                 config = config.replace(**{name: Path(folder, f"fork-{secrets.token_hex(3)}")})
         twin = object.__new__(type(self))
+        twin._lock = lock
         Agent.__init__(
             twin,
             self._task.independent_source(),
             seed=self.seed,
-            model=self._custom_model,
+            model=self._untrained_model(),
             eval_env=self._eval_task and self._eval_task.source,
             **config.to_dict(),
         )
@@ -351,6 +396,14 @@ class Agent(Algorithm):
             for name, value in self._users_attributes().items():
                 vars(twin)[name] = clone(value) if variables_of(value) else _copied(value)
         return twin
+
+    def _untrained_model(self) -> keras.Model | None:
+        """The user's model with the weights that it came with."""
+        if self._custom_model is None:
+            return None
+        model = private_copy(self._custom_model, encoded_zeros(self._window.space, 2))
+        model.set_weights(self._first_weights)
+        return model
 
     def _changed_config(self, settings: dict[str, Any], forking: bool) -> Settings:
         kinds = self._config.kinds()

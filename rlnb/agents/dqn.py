@@ -57,6 +57,7 @@ class DQN(Replaying):
         next_q = self.target_network(batch.next_observation)
         chooser = self.network(batch.next_observation) if self.config.double else next_q
         next_value = pick(next_q, greedy(chooser, batch.next_action_mask))
+        self.note(next_value=next_value)
         return batch.reward + self.config.gamma**batch.steps * (1 - batch.terminated) * next_value
 
     def loss(self, batch: Batch) -> tuple[Tensor, Figures]:
@@ -65,6 +66,7 @@ class DQN(Replaying):
         q = pick(self.network(batch.observation, training=True), batch.action)
         check_same_shape(q=q, td_target=target)
         losses = TD_LOSSES[self.config.td_loss](target - q)
+        self.note(q=q, target=target, losses=losses)
         return tf.reduce_mean(batch.weight * losses), {"mean_q": tf.reduce_mean(q)}
 
     def update(self, rollout: Rollout, random: Random) -> Figures:
@@ -89,6 +91,11 @@ class DQN(Replaying):
         return {**figures, "epsilon": config.epsilon}
 
     # ---- Construction ----
+
+    @property
+    def _target_formula(self) -> str:  # type: ignore[override]
+        double = "r + γ Q_target(s′, argmax Q(s′, ·))"
+        return double if self.config.double else "r + γ max Q_target(s′, ·)"
 
     def _make_model(self, custom: keras.Model | None) -> keras.Model:
         space, n = self._window.space, self._n_actions

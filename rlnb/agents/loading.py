@@ -15,12 +15,15 @@ from rlnb.agents.ga3c import GA3C
 from rlnb.agents.ppo import PPO
 from rlnb.agents.reinforce import REINFORCE
 from rlnb.agents.saving import restore
+from rlnb.agents.tabular import SARSA, QLearning
 from rlnb.envs.atari import is_atari
 from rlnb.envs.spaces import layout
 from rlnb.records import checkpoint
 from rlnb.runtime.backend import choose_device
 
-ALGORITHMS: dict[str, Any] = {cls._name: cls for cls in [DQN, REINFORCE, A2C, PPO, A3C, GA3C]}
+ALGORITHMS: dict[str, Any] = {
+    cls._name: cls for cls in [DQN, REINFORCE, A2C, PPO, A3C, GA3C, QLearning, SARSA]
+}
 
 
 def load(

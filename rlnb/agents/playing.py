@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from rlnb.agents.agent import Agent
 
 _SIDE_BY_SIDE, _TENSORS_SIDE_BY_SIDE = 16, 256  # episodes that are evaluated at once
-Question = Callable[[Any, Percept, Nest], Tensor]  # of an agent, what its network sees, its state
+Question = Callable[[Any, Percept, Nest], Nest]  # of an agent, what its network sees, its state
 
 
 def _choose(
@@ -48,6 +48,13 @@ def _choose(
     return to_env_action(space, action), agent._window.acted(state, action)
 
 
+def _choose_and_appraise(
+    explore: bool, agent: "Agent", percept: Percept, state: Nest, *rest: Any
+) -> Nest:
+    appraisal = _ask(type(agent)._appraise, agent, percept, state)[0]
+    return *_choose(explore, agent, percept, state, *rest), appraisal
+
+
 def _ask(question: Question, agent: Algorithm, percept: Percept, state: Nest) -> Nest:
     with agent._live():
         return question(agent, *agent._perceive(percept, state)), None
@@ -59,6 +66,7 @@ def _asker(question: Question) -> Callable[..., Nest]:
 
 
 _CHOOSERS = {explore: functools.partial(_choose, explore) for explore in (False, True)}
+_WATCHERS = {explore: functools.partial(_choose_and_appraise, explore) for explore in (False, True)}
 
 
 def _initial_state(agent: "Agent", n: int) -> Nest:
@@ -121,7 +129,12 @@ def _query(
 
 
 def ask(
-    agent: "Agent", question: Question, observation: Nest, state: Nest, reward: Any, mask: Any
+    agent: "Agent",
+    question: Question,
+    observation: Nest,
+    state: Nest = None,
+    reward: Any = None,
+    mask: Any = None,
 ) -> Any:
     """The answer to a question, for a user's observation or batch."""
     return _query(agent, _asker(question), observation, state, reward=reward, action_mask=mask)[0]
@@ -168,9 +181,18 @@ def evaluate(
 
 
 def watch(agent: "Agent", deterministic: bool, seed: Any, env: Any) -> Playback:
+    with agent._up_to_date():
+        *_, playback = recording(agent, deterministic, seed, env)
+    if playback.cut:
+        warn_of_cut(1)
+    return playback
+
+
+def recording(agent: "Agent", deterministic: bool, seed: Any, env: Any) -> Iterator[Playback]:
+    """Play an episode, yielding the playback at each step. Hold the agent's lock for each."""
     task, keys = _task_to_play(agent, env), _keys(agent, seed)
-    playback = Playback(task.fps)
-    with agent._up_to_date(), no_screen(), _opened(agent, task, 1, render=True) as envs:
+    playback = Playback(task.fps, agent._scores_are, task.action_names)
+    with no_screen(), _opened(agent, task, 1, render=True) as envs:
 
         def render() -> np.ndarray:
             if (frame := envs.render()) is None:
@@ -180,17 +202,35 @@ def watch(agent: "Agent", deterministic: bool, seed: Any, env: Any) -> Playback:
                 )
             return frame
 
-        player, limit = _player(agent, deterministic, 0.0, keys), task.time_limit or ENDLESS
-        for outcome, _ in play(envs, player, int(keys.integers(2**31)), limit):
-            if outcome is not None:
-                playback.reward += float(outcome.reward[0])
-                playback.length += 1
-                if outcome.terminated[0] or outcome.truncated[0]:
-                    return playback  # the environment has moved on to its next episode
+        def player(percept: Percept, state: Nest) -> tuple[np.ndarray, Nest]:
+            rest = keys.integers(2**63), np.float32(0)
+            action, state, (value, scores) = _run_on_rows(
+                agent, _WATCHERS[not deterministic], percept, state, *rest
+            )
+            memory = [np.split(layer[0], 2)[0] for layer in state.get("lstm", ())]
+            chosen = action[0] - getattr(agent.action_space, "start", 0)
+            playback._note(chosen, value[0], None if scores is None else scores[0], memory)
             playback._capture(render)
-    playback.cut = True
-    warn_of_cut(1)
-    return playback
+            return action, state
+
+        for outcome, _ in play(envs, player, int(keys.integers(2**31)), task.time_limit or ENDLESS):
+            if outcome is not None:
+                playback._rewards.append(float(outcome.reward[0]))
+                if outcome.terminated[0] or outcome.truncated[0]:
+                    break
+                yield playback
+        else:
+            playback.cut = True
+    yield playback
+
+
+def visited(agent: "Agent") -> Nest:
+    """The observations of a few episodes, played as in training."""
+    task, keys = _task_to_play(agent, None), _keys(agent, None)
+    with agent._up_to_date(), _opened(agent, task, 4) as envs:
+        steps = play(envs, _player(agent, False, 0.1, keys), 0, min(task.time_limit or 500, 500))
+        rows = [tree_map(lambda x, p=p: x[p], o.next_observation) for o, p in steps if o]
+    return tree_map(lambda *parts: np.concatenate(parts), *rows)
 
 
 def _task_to_play(agent: "Agent", env: Any) -> Task:

@@ -143,10 +143,10 @@ class Replaying(ValueBased):
 
     # ---- Forks and checkpoints ----
 
-    def _twin(self, config: Settings) -> Any:
+    def _twin(self, config: Settings, lock: Any = None) -> Any:
         path = self.memory.path and spare_path(self.memory.path)
         own = None if self.config.memory is None else self.memory._empty_copy(path)
-        twin = super()._twin(config.replace(memory=own, replay_path=path))
+        twin = super()._twin(config.replace(memory=own, replay_path=path), lock)
         twin._owns_memory = twin.memory._spare = True
         return twin
 

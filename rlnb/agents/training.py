@@ -1,7 +1,7 @@
 """`learn`: calls the loop again and again, and does in between what needs Python."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -32,22 +32,40 @@ def learn(agent: "Agent", steps: Any, episodes: Any, callback: Any, display: boo
     if steps is None and episodes is None:
         steps = agent.config.budget
 
+    def monitor() -> Monitor:
+        total, unit = (steps, "steps") if steps else (episodes or 0, "episodes")
+        if not display:
+            return Monitor()
+        return choose_monitor(total, unit, lambda: _recent_reward(agent), agent.plot)
+
+    with contextlib.closing(iterate(agent, steps, episodes, callback, monitor)) as calls:
+        for _ in calls:
+            pass
+
+
+def iterate(
+    agent: "Agent",
+    steps: int | None,
+    episodes: int | None,
+    callback: Any,
+    make_monitor: Callable[[], Monitor],
+    on_step: Callable[[int, Any], None] | None = None,
+) -> Generator[None, int | None, None]:
+    """Train, and yield before each call of the loop. Send a number to limit that call's steps.
+
+    With `on_step`, the loop is stepped, and that gets each iteration's intermediate values.
+    """
     with _only_trainer(agent):
         first_step, first_episode = agent.steps, agent.history._count_episodes()
         last_step = _NEVER if steps is None else first_step + steps
         last_episode = _NEVER if episodes is None else first_episode + episodes
 
         def done() -> int:
-            return (
-                agent.steps - first_step
-                if steps
-                else agent.history._count_episodes() - first_episode
-            )
+            if steps:
+                return agent.steps - first_step
+            return agent.history._count_episodes() - first_episode
 
-        monitor = Monitor()
-        if display:
-            total, unit = (steps, "steps") if steps else (episodes or 0, "episodes")
-            monitor = choose_monitor(total, unit, lambda: _recent_reward(agent), agent.plot)
+        monitor = make_monitor()
         duties, log = _Duties(agent, callback, monitor), TensorBoardLog(agent.history)
         with contextlib.ExitStack() as afterwards:  # these run last first, whatever happens
             afterwards.callback(lambda: monitor.close(done()))
@@ -58,7 +76,9 @@ def learn(agent: "Agent", steps: Any, episodes: Any, callback: Any, display: boo
                 left = last_episode - agent.history._count_episodes()
                 if agent.steps >= last_step or left <= 0:
                     break
-                _advance(agent, Goal(min(last_step, duties.next_step()), left))
+                most = yield
+                goal = min(last_step, duties.next_step(), agent.steps + (most or _NEVER))
+                _advance(agent, Goal(goal, left), on_step)
                 monitor.update(done())
 
 
@@ -73,7 +93,9 @@ def _only_trainer(agent: "Agent") -> Iterator[None]:
         if agent._closed:
             raise RuntimeError("This agent is closed. To train it further, use agent.fork().")
         if agent._learning:
-            raise RuntimeError("This agent is already learning. To train a copy, use agent.fork().")
+            raise RuntimeError(
+                "This agent is already learning. Pause it, or train a copy: agent.fork()."
+            )
         agent._learning = True
     try:
         yield
@@ -81,17 +103,21 @@ def _only_trainer(agent: "Agent") -> Iterator[None]:
         agent._learning = False
 
 
-def _advance(agent: "Agent", goal: Goal) -> None:
+def _advance(agent: "Agent", goal: Goal, on_step: Callable[[int, Any], None] | None) -> None:
     """One call of the loop. The state and the history move on together or not at all."""
     with agent._up_to_date():
         if agent._closed:
             return
         agent._before_advancing()
-        agent._loop.prepare(agent)
-        with deferred_interrupt() as interrupted:
+        loop = agent._loop
+        (loop.prepare_step if on_step else loop.prepare)(agent)
+        with deferred_interrupt() as stop:
             try:
-                for progress in agent._loop.advance(agent, goal, interrupted):
+                calls = loop.step(agent, stop) if on_step else loop.advance(agent, goal, stop)
+                for progress in calls:
                     agent.history._record(progress, agent.config.log_every)
+                    if on_step:
+                        on_step(progress.first_step, progress.seen)
             except BaseException:
                 # The environments may be in the middle of a step, or hold a NaN. If they cannot
                 # even be reset, the first error is still the one to report.

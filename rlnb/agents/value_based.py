@@ -15,8 +15,11 @@ from rlnb.maths.actions import allowed_or, greedy, masked, random_action
 from rlnb.maths.exploration import EXPLORATIONS, Options
 from rlnb.maths.random import Random
 from rlnb.maths.schedules import linear
+from rlnb.memory.rollout import Batch
+from rlnb.records.step import ValueStep
 from rlnb.runtime.backend import Nest, Tensor, tf
-from rlnb.runtime.checks import FRACTION, Number, one_of, or_function
+from rlnb.runtime.checks import FRACTION, Number, function_or
+from rlnb.views.step import draw_value_step
 
 
 @settings_class
@@ -26,9 +29,10 @@ class ValueSettings(Settings):
         "The chance of a random action while training.")
     temperature: Any = setting(1.0, "scalar", Number(above=True),
         "For exploration='boltzmann': the higher, the more random the actions.")
-    exploration: Any = setting("epsilon_greedy", "switch", or_function(one_of(*EXPLORATIONS)),
+    exploration: Any = setting("epsilon_greedy", "switch",
+        function_or("epsilon_greedy", "boltzmann"),
         "'epsilon_greedy', 'boltzmann', or a function of (options, random).")
-    rollout_policy: Any = setting("random", "switch", or_function(one_of("random")),
+    rollout_policy: Any = setting("random", "switch", function_or("random"),
         "What ε explores with, and fills the memory: 'random', or a function of (percept, random).")
     persistence: float = setting(0.0, "fixed", FRACTION,
         "The chance that a random action just repeats the last one, which explores farther.")
@@ -38,6 +42,13 @@ class ValueSettings(Settings):
 class ValueBased(Agent):
     """Its network gives Q(s, a) for each action."""
 
+    _scores_are = "Q"
+    _target_formula: str
+
+    @abstractmethod
+    def td_target(self, batch: Batch) -> Tensor:
+        """What each Q(s, a) of the batch is moved toward."""
+
     def act(
         self, percept: Percept, state: Nest, random: Random, explore: bool
     ) -> tuple[Tensor, Nest]:
@@ -46,8 +57,7 @@ class ValueBased(Agent):
         action = greedy(q)
         if explore:
             other = self._rollout_action(percept, state, random)
-            settings = config.epsilon, config.temperature, self.steps
-            options = Options(q, other, percept.observation, mask, *settings)
+            options = self._options(percept, q, other, random)
             if callable(config.exploration):
                 action = self._users_action(config.exploration, options, random, other)
             else:
@@ -75,6 +85,10 @@ class ValueBased(Agent):
     def _warming_up(self) -> Tensor:
         """Whether only the rollout policy acts as yet."""
 
+    def _options(self, percept: Percept, q: Tensor, other: Tensor, random: Random) -> Options:
+        settings = self.config.epsilon, self.config.temperature, self.steps
+        return Options(q, other, percept.observation, percept.action_mask, *settings)
+
     def _rollout_action(self, percept: Percept, state: Nest, random: Random) -> Tensor:
         config, n, mask = self.config, percept.reward.shape[0], percept.action_mask
         action = random_action(random, n, self._n_actions, mask)
@@ -96,6 +110,24 @@ class ValueBased(Agent):
                 f"environment, shape {other.shape}; got {action.dtype.name}, shape {action.shape}."
             )
         return allowed_or(tf.cast(action, tf.int64), other, self._n_actions, seen.action_mask)
+
+    def _appraise(self, percept: Percept, state: Nest) -> tuple[Tensor, Tensor]:
+        q = _q_values(self, percept, state)
+        return tf.reduce_max(q, axis=1), q
+
+    def _batch_outputs(self, batch: Batch) -> Nest:
+        q = self.network(batch.observation)
+        return {"batch": batch, "q": q, "target": self.td_target(batch)}
+
+    def _step_record(self, seen: Nest, fields: dict[str, Any]) -> ValueStep:
+        if fields["updates"] and (first := seen["first"]):
+            before, notes = first["before"], first["notes"]
+            q = before["q"][np.arange(len(before["q"])), before["batch"].action]
+            # The loss's own notes, unless it is the user's and takes none.
+            fields |= {"q": notes.get("q", q), "target": notes.get("target", before["target"])}
+            fields |= {"batch": before["batch"], "q_before": before["q"]}
+            fields["q_after"] = first["after"]["q"]
+        return ValueStep(**fields, formula=self._target_formula, _draw=draw_value_step)
 
     def _check_task(self) -> None:
         if not isinstance(self.action_space, spaces.Discrete):

@@ -20,6 +20,7 @@ class CartPole(TensorEnv):
     _high = np.array([2 * TRACK_END, np.inf, 2 * FALLEN, np.inf], np.float32)
     observation_space = spaces.Box(-_high, _high)
     action_space = spaces.Discrete(2)
+    action_names = "push left", "push right"
     max_episode_steps = 500
 
     def reset(self, n: int, random: Random) -> Tensor:

@@ -17,6 +17,7 @@ class GymView(gym.Env):
     def __init__(self, task: str, render_mode: str | None = None, **options: Any) -> None:
         env = tensor_env_for(task, **options)
         assert env is not None
+        self.tensor_env = env
         self.observation_space, self.action_space = env.observation_space, env.action_space
         self.metadata = self.metadata | {"render_fps": env.render_fps}
         self.render_mode = render_mode

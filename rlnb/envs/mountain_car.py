@@ -17,6 +17,7 @@ class MountainCar(TensorEnv):
         np.array([LEFT_WALL, -TOP_SPEED], np.float32), np.array([RIGHT_WALL, TOP_SPEED], np.float32)
     )
     action_space = spaces.Discrete(3)
+    action_names = "push left", "coast", "push right"
     max_episode_steps = 200
 
     def reset(self, n: int, random: Random) -> Tensor:

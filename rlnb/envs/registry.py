@@ -24,6 +24,10 @@ OWN = {
     "rlnb/TigerBelief-v0": ("tiger:with_belief", 200),
     "rlnb/RockSample-v0": ("rock_sample:RockSample", 100),
     "rlnb/RockSampleBelief-v0": ("rock_sample:with_belief", 100),
+    "rlnb/Bandit-v0": ("bandit:Bandit", 1),
+    "rlnb/Gridworld-v0": ("gridworld:small", 200),
+    "rlnb/Cliff-v0": ("gridworld:cliff", 200),
+    "rlnb/FourRooms-v0": ("gridworld:four_rooms", 200),
     **{f"rlnb/Probe{name}-v0": (f"probes:{name}", 5) for name in _PROBES},
 }
 

@@ -29,6 +29,7 @@ class RockSample(TensorEnv):
     """
 
     action_space = spaces.Discrete(len(MOVES))
+    action_names = "north", "south", "east", "west", "sample", *(f"check {i}" for i in "1234")
     max_episode_steps = 100
     render_fps = 3
 

@@ -57,6 +57,8 @@ class Task:
         else:
             limit = self._describe_gym(sample)
         self.preset = getattr(self.tensor_env, "_preset", None) or self.name
+        names = self.tensor_env.action_names if self.tensor_env else self._meanings
+        self.action_names = tuple(map(str, names)) if names else None
         single = "single_" if isinstance(sample, VectorEnv) else ""
         self.observation_space: gym.Space = getattr(sample, f"{single}observation_space")
         self.action_space: gym.Space = getattr(sample, f"{single}action_space")
@@ -85,6 +87,7 @@ class Task:
             sample.single_action_space if isinstance(sample, VectorEnv) else sample.action_space
         )
         self.has_mask = "action_mask" in info and isinstance(actions, gym.spaces.Discrete)
+        self._meanings = sample.unwrapped.get_action_meanings() if self.is_atari else None  # type: ignore[union-attr]
         self.fps = sample.metadata.get("render_fps") or 10
         spec = self._spec = sample.spec
         self.name = spec.id if spec else type(sample.unwrapped).__name__

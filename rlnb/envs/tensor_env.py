@@ -1,6 +1,7 @@
 """The interface of a task written in TensorFlow, which can be compiled together with the agent."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 import numpy as np
 from gymnasium import Space
@@ -21,6 +22,7 @@ class TensorEnv(ABC):
     action_space: Space
     max_episode_steps: int | None = None
     render_fps: float = 10
+    action_names: Sequence[str] | None = None  # for the views
 
     @abstractmethod
     def reset(self, n: int, random: Random) -> Nest:

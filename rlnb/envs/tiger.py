@@ -12,6 +12,7 @@ from gymnasium import spaces
 from PIL import Image, ImageDraw
 
 from rlnb.envs.tensor_env import TensorEnv
+from rlnb.maths.planning import value_iteration
 from rlnb.maths.random import Random
 from rlnb.runtime.backend import Nest, Tensor, tf
 from rlnb.runtime.checks import Number, check_argument, flag
@@ -35,6 +36,7 @@ class Tiger(TensorEnv):
     """
 
     action_space = spaces.Discrete(3)
+    action_names = "listen", "open left", "open right"
     max_episode_steps = 200
     render_fps = 2
 
@@ -72,7 +74,7 @@ class Tiger(TensorEnv):
 
     def solve(self, gamma: float = 0.95) -> TigerSolution:
         """The exact solution, by value iteration over the leads."""
-        gamma = check_argument("gamma", gamma, Number(0, 0.9999))
+        gamma = check_argument("gamma", gamma, Number(0, 0.999))
         most = int(25 / np.log(self.accuracy / (1 - self.accuracy))) + 1  # as good as certain
         lead = np.arange(-most, most + 1)
         left, rows = self._chance_of_left(lead.astype(float)), np.arange(len(lead))
@@ -85,14 +87,12 @@ class Tiger(TensorEnv):
         door = left * TIGER + (1 - left) * TREASURE
         rewards = np.array([np.full(len(lead), LISTENING), door, door[::-1]])
 
-        q = rewards
-        while np.abs((new := rewards + gamma * moves @ q.max(0)) - q).max() > 1e-10:
-            q = new
+        q = value_iteration(moves.swapaxes(0, 1), rewards.T, gamma).q.T
         best = q.argmax(0)
 
         # The share of its time that the best policy spends at each lead, in the long run.
         share = np.linalg.matrix_power((moves[best, rows] + np.eye(len(lead))) / 2, 2**20)[most]
-        names = np.array(["listen", "open left", "open right"])
+        names = np.array(self.action_names)
         columns = {"belief": left, **dict(zip(names, q, strict=True)), "best": names[best]}
         opens = lead[best == OPEN_RIGHT]
         return TigerSolution(

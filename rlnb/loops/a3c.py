@@ -1,12 +1,13 @@
 """A3C's workers: threads that each act and compute gradients with a local copy of the network."""
 
 import copy
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from rlnb.loops.algorithm import Algorithm, Figures
-from rlnb.loops.base import check_finite
+from rlnb.loops.base import Progress, check_finite
 from rlnb.loops.collectors import HostedCollector, TensorCollector, blank_rollout
 from rlnb.loops.crew import AsynchronousLoop, Crew
 from rlnb.loops.gradients import apply_gradient, compute_gradient
@@ -135,6 +136,10 @@ class A3CLoop(AsynchronousLoop):
                 self._report(worker.index, rollout, figures | {"worker": worker.index})
                 worker.work = None
 
+    def step(self, agent: Algorithm, stop: Callable[[], bool]) -> Iterator[Progress]:
+        for progress in super().step(agent, stop):
+            yield progress._replace(figures=progress.figures | {"worker": np.zeros(1)})
+
     def _open(self, agent: Algorithm) -> None:
         self._values = fetch(_copied_variables(agent))
 
@@ -149,11 +154,8 @@ class A3CLoop(AsynchronousLoop):
             if not crew.join():  # one is stuck in its environment, which cannot be used again
                 self._workers, self._apply = [], None
 
-    def restart(self, agent: Algorithm, seed: int) -> None:
-        self.close()
-
     def close(self) -> None:
-        self.finish()
+        super().close()
         workers, self._workers, self._apply = self._workers, [], None
         for worker in workers:
             worker.close()

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium import Space
+from optree import tree_map
 
 from rlnb.envs.interface import Percept
 from rlnb.envs.task import Task
@@ -19,6 +20,7 @@ from rlnb.memory.rollout import Rollout, merge_time
 from rlnb.memory.window import Window
 from rlnb.models.descent import Descent, flatten
 from rlnb.models.network import Network
+from rlnb.runtime import notes
 from rlnb.runtime.backend import Nest, Tensor, tf
 from rlnb.runtime.program import Program
 from rlnb.runtime.state import Stateful, variable
@@ -113,7 +115,13 @@ class Algorithm(Stateful, ABC):
 
     def minimize(self, batch: Any) -> Figures:
         """One step down the gradient of `loss(batch)`."""
+        if notes.notes_are_wanted():
+            return self._minimize_with_notes(batch)
         return self.descend(*self.gradient(batch))
+
+    def note(self, **values: Nest) -> None:
+        """Put these tensors in the `notes` of `agent.step()`. In `learn` it does nothing."""
+        notes.note(**values)
 
     def gradient(self, batch: Any) -> tuple[Tensor, Figures]:
         """The gradient of `loss(batch)` as one long vector, and the loss's figures."""
@@ -223,6 +231,23 @@ class Algorithm(Stateful, ABC):
         figures = self.update(self._prepared(rollout), random)
         self._track(rollout)
         return {**figures, "updates": tf.cast(self._descent.count - before, tf.float32)}
+
+    def _minimize_with_notes(self, batch: Any) -> Figures:
+        with notes.taking_notes() as noted:
+            before = self._batch_outputs(batch)
+            gradient, figures = self.gradient(batch)
+        sizes = [w.shape.num_elements() for w in self.trained_weights()]
+        norms = tf.stack([tf.norm(part) for part in tf.split(gradient, sizes)])
+        result = self.descend(gradient, figures)
+        first = {"notes": noted, "figures": figures, "gradient_norms": norms, "before": before}
+        first["after"] = self._batch_outputs(batch)
+        return result | {notes.FIRST: tree_map(tf.convert_to_tensor, first)}
+
+    def _outputs(self, rollout: Rollout) -> Nest:
+        """For `step()`: what to compare before and after the whole update."""
+
+    def _batch_outputs(self, batch: Any) -> Nest:
+        """For `step()`: what to compare before and after its first gradient step."""
 
     def _rollout_gradient(self, rollout: Rollout) -> tuple[Tensor, Figures]:
         """For the asynchronous loops: the gradient that `update` would apply."""

@@ -23,6 +23,7 @@ class Progress(NamedTuple):
     figures: dict[str, np.ndarray]  # a value for each iteration
     envs_per_worker: int | None = None  # in asynchronous loops
     throughput: dict[str, float] | None = None  # a new row for their table, if one is due
+    seen: Any = None  # from `step`: the iteration's intermediate values
 
 
 class Goal(NamedTuple):
@@ -42,6 +43,14 @@ class Loop(ABC):
     @abstractmethod
     def advance(self, agent: Algorithm, goal: Goal, stop: Callable[[], bool]) -> Iterator[Progress]:
         """Train for about `CALL_SECONDS`. If this raises, `restart` must come next."""
+
+    @abstractmethod
+    def prepare_step(self, agent: Algorithm) -> None:
+        """Compile whatever `step` needs."""
+
+    @abstractmethod
+    def step(self, agent: Algorithm, stop: Callable[[], bool]) -> Iterator[Progress]:
+        """`advance` by one iteration, and keep its intermediate values."""
 
     @abstractmethod
     def restart(self, agent: Algorithm, seed: int) -> None:

@@ -17,6 +17,7 @@ from rlnb.loops.base import (
     summary,
 )
 from rlnb.loops.collectors import TensorCollector
+from rlnb.loops.stepping import noted_iteration, rehearse
 from rlnb.runtime.backend import Nest, Tensor, tf
 from rlnb.runtime.flow import scan, when
 from rlnb.runtime.state import Stateful
@@ -87,6 +88,17 @@ class CompiledLoop(Loop, Stateful):
             source = "reward" if finite[0] else "observation"
             raise not_finite(source, f"just after step {agent.steps:,}")
         check_converging(agent)
+
+    def prepare_step(self, agent: Algorithm) -> None:
+        self.prepare(agent)
+        agent._program(noted_iteration, self.collector).prepare(np.False_)
+
+    def step(self, agent: Algorithm, stop: Callable[[], bool]) -> Iterator[Progress]:
+        seen = rehearse(agent, agent._program(noted_iteration, self.collector), np.True_)
+        pace = self._pace
+        for progress in self.advance(agent, Goal(agent.steps + 1, 2**62), stop):
+            self._pace = pace  # one iteration says little about how many fit in a call
+            yield progress._replace(seen=seen)
 
     def restart(self, agent: Algorithm, seed: int) -> None:
         self.collector.restart(agent, seed)

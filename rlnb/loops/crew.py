@@ -20,6 +20,7 @@ from rlnb.loops.base import (
     figure_columns,
     summary,
 )
+from rlnb.loops.hosted import HostedLoop
 from rlnb.memory.rollout import Rollout
 
 _POLL_SECONDS = 0.1  # how soon a thread at a queue notices that it should stop
@@ -110,6 +111,7 @@ class AsynchronousLoop(Loop):
 
     name = "asynchronous"
     _sample_seconds = 0.5  # between rows of the throughput table
+    _stops_at_ends = False  # whether a rollout ends with its episode
 
     def __init__(self) -> None:
         self._crew: Crew | None = None
@@ -117,6 +119,7 @@ class AsynchronousLoop(Loop):
         self._reports: list[_Report] = []
         self._steps = self._episodes = 0
         self._diverged = False
+        self._alone: HostedLoop | None = None  # the worker of `step`
         self._version = 0  # how many updates the weights have had
         self._new_sample()
 
@@ -145,6 +148,31 @@ class AsynchronousLoop(Loop):
         if self._diverged:
             self._diverged = False
             check_converging(agent)
+
+    def prepare_step(self, agent: Algorithm) -> None:
+        if self._alone is None:
+            agent._restart_episodes()
+            envs = agent._task.open_copies(agent.config.n_envs, eager=agent.config.eager)
+            self._alone = HostedLoop(agent, envs, agent._environment_seed(), self._stops_at_ends)
+        self._alone.prepare_step(agent)
+
+    def step(self, agent: Algorithm, stop: Callable[[], bool]) -> Iterator[Progress]:
+        """One worker's rollout and update, while the others stand still."""
+        if not getattr(agent.config, "training", True):
+            raise ValueError("With training=False there is no update to step through.")
+        assert self._alone is not None
+        for progress in self._alone.step(agent, stop):
+            figures = progress.figures | {"policy_lag": np.zeros(1)}
+            yield progress._replace(figures=figures, envs_per_worker=agent.config.n_envs)
+
+    def restart(self, agent: Algorithm, seed: int) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.finish()
+        alone, self._alone = self._alone, None
+        if alone is not None:
+            alone.close()
 
     # ---- For the worker threads, which hold the crew's lock ----
 

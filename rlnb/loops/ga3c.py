@@ -49,6 +49,8 @@ def join_rollouts(rollouts: list[Rollout], width: int) -> Rollout:
 
 
 class GA3CLoop(AsynchronousLoop):
+    _stops_at_ends = True
+
     def __init__(self) -> None:
         super().__init__()
         self._apply: Any = None
@@ -199,9 +201,3 @@ class GA3CLoop(AsynchronousLoop):
             processes, self._processes = self._processes, []
             end_processes(processes)
             crew.join()
-
-    def restart(self, agent: Algorithm, seed: int) -> None:
-        self.finish()
-
-    def close(self) -> None:
-        self.finish()

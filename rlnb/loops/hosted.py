@@ -20,6 +20,7 @@ from rlnb.loops.base import (
 )
 from rlnb.loops.collectors import HostedCollector, blank_rollout
 from rlnb.loops.policy import HostedPolicy, fetch, policy_variables, read
+from rlnb.loops.stepping import noted_update, rehearse
 from rlnb.memory.rollout import Rollout
 from rlnb.runtime.backend import Nest, Tensor
 from rlnb.runtime.flow import when
@@ -36,11 +37,15 @@ def _update_program(agent: Algorithm) -> Program:
     return agent._program(_update, xla=agent._why_python() is None)
 
 
+def _noted_program(agent: Algorithm) -> Program:
+    return agent._program(noted_update, xla=agent._why_python() is None)
+
+
 class HostedLoop(Loop):
     name = "hosted"
 
-    def __init__(self, agent: Algorithm, envs: Envs, seed: int) -> None:
-        self._collector = HostedCollector(agent, envs, seed)
+    def __init__(self, agent: Algorithm, envs: Envs, seed: int, stop_at_end: bool = False) -> None:
+        self._collector = HostedCollector(agent, envs, seed, stop_at_end)
         self._update: Program | None = None
 
     def prepare(self, agent: Algorithm) -> None:
@@ -77,6 +82,25 @@ class HostedLoop(Loop):
                 rewards, ends, valids, rows = zip(*results, strict=True)
                 arrays = np.array(rewards), np.array(ends), np.array(valids)
                 yield Progress(first_step, *arrays, figure_columns(rows))
+
+    def prepare_step(self, agent: Algorithm) -> None:
+        self.prepare(agent)
+        _noted_program(agent).prepare(blank_rollout(agent, self._collector.envs.n), np.False_)
+
+    def step(self, agent: Algorithm, stop: Callable[[], bool]) -> Iterator[Progress]:
+        self._policy.bind(fetch(policy_variables(agent)))
+        if (rollout := self._collector.collect(self._policy, stop)) is None:
+            return
+        check_finite(rollout, first_step := agent.steps)
+        if agent._why_python():  # what Python has done cannot be undone, so there is no rehearsal
+            seen = _noted_program(agent)(rollout, np.True_)
+            figures = seen["figures"]
+        else:
+            seen = rehearse(agent, _noted_program(agent), rollout, np.True_)
+            figures = _update_program(agent)(rollout, np.True_)[0]
+        reward, ended, valid = (x[None] for x in summary(rollout))
+        yield Progress(first_step, reward, ended, valid, figure_columns([figures]), seen=seen)
+        check_converging(agent)
 
     def restart(self, agent: Algorithm, seed: int) -> None:
         self._collector.restart(seed)

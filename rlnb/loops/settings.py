@@ -19,6 +19,7 @@ from rlnb.runtime.checks import (
     FRACTION,
     OPTIONAL_COUNT,
     Check,
+    Choice,
     Number,
     check_argument,
     convolutions,
@@ -51,11 +52,11 @@ def override(base: type, name: str, default: Any) -> Any:
     return dataclasses.field(default=default, metadata=field.metadata)
 
 
-def optimizer(value: Any) -> str | Optimizer:
-    try:
-        return value if isinstance(value, Optimizer) else one_of(*OPTIMIZERS)(value)
-    except ValueError as error:
-        raise ValueError(f"{error}, or an object such as rlnb.Adam(beta_1=0.8)") from None
+_OPTIMIZER = Choice(
+    tuple(OPTIMIZERS),
+    lambda value: isinstance(value, Optimizer),
+    ", or an object such as rlnb.Adam(beta_1=0.8)",
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -69,7 +70,7 @@ class Settings:
         "Longer gradients are shortened to this length.")
     clip_rewards: Any = setting(None, "scalar", Number(above=True, optional=True),
         "Learn from rewards clipped to ± this. Reported rewards are never clipped.")
-    optimizer: str | Optimizer = setting("adam", "switch", optimizer,
+    optimizer: str | Optimizer = setting("adam", "switch", _OPTIMIZER,
         "'adam', 'rmsprop', 'sgd', 'adadelta', or an object such as rlnb.Adam(beta_1=0.8).")
     hidden: tuple[int, ...] = setting((64, 64), "fixed", sizes,
         "The sizes of the default model's dense layers.")
@@ -145,6 +146,10 @@ class Settings:
         """The settings by name: all of them, or those of these kinds."""
         names = [name for name, kind in self.kinds().items() if kind in kinds or not kinds]
         return {name: getattr(self, name) for name in names}
+
+    def at(self, step: int) -> dict[str, Any]:
+        """The settings by name, with each schedule's value at this step."""
+        return {k: v(step) if isinstance(v, Linear) else v for k, v in self.to_dict().items()}
 
     def scalar_table(self) -> np.ndarray:
         """Rows of start, end and steps for the scalars. A constant is a flat schedule."""

@@ -18,6 +18,8 @@ class Options(NamedTuple):
     epsilon: Tensor  # the settings' current values
     temperature: Tensor
     steps: Tensor  # trained so far
+    visits: Tensor = None  # for tabular agents: how often each action has been tried here
+    ucb_coef: Tensor = None
 
 
 def epsilon_greedy(options: Options, random: Random) -> Tensor:
@@ -31,7 +33,16 @@ def boltzmann(options: Options, random: Random) -> Tensor:
     return random.categorical(options.q / options.temperature)
 
 
+def ucb(options: Options, random: Random) -> Tensor:
+    """The highest Q + c √(ln t / N), after one try of each action (Auer et al. 2002)."""
+    t = tf.reduce_sum(options.visits, axis=1, keepdims=True)
+    bonus = options.ucb_coef * tf.sqrt(tf.math.log(t + 1) / tf.maximum(options.visits, 1))
+    untried = 1e20 * (1 + random.uniform(options.q.shape))
+    return greedy(options.q + tf.where(options.visits > 0, bonus, untried))
+
+
 EXPLORATIONS: dict[str, Callable[[Options, Random], Tensor]] = {
     "epsilon_greedy": epsilon_greedy,
     "boltzmann": boltzmann,
+    "ucb": ucb,
 }

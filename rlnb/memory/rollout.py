@@ -38,6 +38,7 @@ class Batch(NamedTuple):
     weight: Tensor  # how much each transition counts in the loss
     position: Tensor = None  # which step it starts at, counted from the first ever stored
     action_mask: Tensor | None = None
+    next_action: Tensor = None  # for SARSA
 
 
 class Experience(NamedTuple):

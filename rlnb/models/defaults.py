@@ -60,7 +60,7 @@ def dense_stack(x: Tensor, layout: Layout, gain: float | None = None) -> Tensor:
     return x
 
 
-def _model(inputs: Nest, outputs: Nest, name: str) -> keras.Model:
+def model_of(inputs: Nest, outputs: Nest, name: str) -> keras.Model:
     with warnings.catch_warnings():  # inputs are matched by their place, so need no names
         warnings.filterwarnings("ignore", "When providing `inputs` as a dict")
         return keras.Model(inputs, outputs, name=name)
@@ -70,7 +70,7 @@ def q_model(space: Space, n_actions: int, layout: Layout) -> keras.Model:
     """Observation → one value for each action."""
     inputs = inputs_for(space)
     x = dense_stack(features(space, inputs, layout), layout)
-    return _model(inputs, layers.Dense(n_actions, name="q_values")(x), "q_network")
+    return model_of(inputs, layers.Dense(n_actions, name="q_values")(x), "q_network")
 
 
 def dueling_model(
@@ -89,7 +89,7 @@ def dueling_model(
     else:
         advantage, value = tf.nest.flatten(streams(inputs))
     q = value + advantage - keras.ops.mean(advantage, axis=1, keepdims=True)
-    return _model(inputs, q, "dueling_q_network")
+    return model_of(inputs, q, "dueling_q_network")
 
 
 def actor_critic_model(
@@ -119,12 +119,14 @@ def actor_critic_model(
     policy = layers.Dense(width, kernel_initializer=orthogonal(0.01), name="policy")(for_policy)
     value = layers.Dense(1, kernel_initializer=orthogonal(1.0), name="value")(for_value)
     if recurrent:
-        return _model((inputs, episode_start, states), (policy, value, next_states), "actor_critic")
-    return _model(inputs, (policy, value), "actor_critic")
+        return model_of(
+            (inputs, episode_start, states), (policy, value, next_states), "actor_critic"
+        )
+    return model_of(inputs, (policy, value), "actor_critic")
 
 
 def with_value_output(model: keras.Model, space: Space) -> keras.Model:
     """A model that gives only a policy, with a value of 0 beside it. Any other is left alone."""
     inputs = inputs_for(space)
     policy, *others = tf.nest.flatten(model(inputs))
-    return model if others else _model(inputs, (policy, 0 * policy[:, :1]), "policy_only")
+    return model if others else model_of(inputs, (policy, 0 * policy[:, :1]), "policy_only")

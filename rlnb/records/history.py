@@ -32,6 +32,7 @@ class History:
         self._tables = {name: Table(columns) for name, columns in _COLUMNS.items()}
         self._changes: list[dict[str, Any]] = []
         self._window = Table(["step"])  # the iterations not yet averaged into a row of updates
+        self._reward_range: list[float] = []  # the lowest and highest of any one step
         self._running = np.zeros((2, 0))  # reward and length so far, for each environment
 
     @property
@@ -99,6 +100,11 @@ class History:
                 table.extend(rows)
             return to_frame(table.arrays())
 
+    def _columns(self, table: str, *names: str) -> list[np.ndarray]:
+        """Some columns, much faster than a frame. All are empty if one is not there yet."""
+        with self._lock:
+            return self._tables[table].columns(names)
+
     def _count_episodes(self) -> int:
         return len(self._tables["episodes"])
 
@@ -129,6 +135,10 @@ class History:
             progress.valid.shape[:2]
         )
         with self._lock:
+            if progress.valid.any():
+                rewards = progress.reward[progress.valid]
+                seen = [*self._reward_range, rewards.min(), rewards.max()]
+                self._reward_range = [float(min(seen)), float(max(seen))]
             if steps.size:
                 self._record_episodes(progress, steps.ravel())
                 self._record_updates(progress, steps[:, -1], log_every)
@@ -206,13 +216,15 @@ class History:
             arrays = {name: np.array(list(table.values())) for name, table in tables.items()}
             columns = {name: list(table) for name, table in tables.items()}
             data = {"columns": columns, "changes": list(self._changes)}
+            data["reward_range"] = self._reward_range
             return data, arrays | {"running": self._running.copy()}
 
     def _restore(self, data: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
         tables = self._tables | {"window": self._window}
         for name, columns in data["columns"].items():
             tables[name].extend(dict(zip(columns, arrays[name], strict=True)))
-        self._changes, self._running = list(data["changes"]), arrays["running"]
+        self._changes, self._running = list(data["changes"]), arrays["running"].copy()
+        self._reward_range = data.get("reward_range", [])
 
 
 def _mean_row(window: dict[str, np.ndarray]) -> dict[str, float]:

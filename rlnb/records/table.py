@@ -1,7 +1,7 @@
 """A table of numbers that grows by appending, at 8 bytes a value."""
 
 from array import array
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -26,6 +26,10 @@ class Table:
         for name, column in self._columns.items():
             values = np.broadcast_to(np.asarray(rows.get(name, np.nan), np.float64), count)
             column.frombytes(values.tobytes())
+
+    def columns(self, names: Sequence[str]) -> list[np.ndarray]:
+        present = set(names) <= self._columns.keys()
+        return [np.array(self._columns[name] if present else ()) for name in names]
 
     def arrays(self, first: int = 0) -> dict[str, np.ndarray]:
         """A copy of the columns, from row `first` on."""

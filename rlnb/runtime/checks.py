@@ -54,13 +54,26 @@ def flag(value: Any) -> bool:
     return bool(value)
 
 
-def one_of(*choices: str) -> Check:
-    def check(value: Any) -> str:
-        if not isinstance(value, str) or value.lower() not in choices:
-            raise ValueError(f"one of {', '.join(map(repr, choices))}")
+@dataclass(frozen=True)
+class Choice:
+    choices: tuple[str, ...]
+    objects: Callable[[Any], bool] = lambda _: False  # whether a value is taken as it is
+    hint: str = ""
+
+    def __call__(self, value: Any) -> Any:
+        if self.objects(value):
+            return value
+        if not isinstance(value, str) or value.lower() not in self.choices:
+            raise ValueError(f"one of {', '.join(map(repr, self.choices))}{self.hint}")
         return value.lower()
 
-    return check
+
+def one_of(*choices: str) -> Choice:
+    return Choice(choices)
+
+
+def function_or(*choices: str) -> Choice:
+    return Choice(choices, callable, ", or a function")
 
 
 def sizes(value: Any) -> tuple[int, ...]:
@@ -98,13 +111,3 @@ def history_sizes(value: Any) -> tuple[int, int, int]:
             "three counts (observations, actions, rewards) with at least one observation, such as "
             "(4, 0, 0), or just the number of observations"
         ) from None
-
-
-def or_function(check: Check) -> Check:
-    def either(value: Any) -> Any:
-        try:
-            return value if callable(value) else check(value)
-        except ValueError as error:
-            raise ValueError(f"{error}, or a function") from None
-
-    return either

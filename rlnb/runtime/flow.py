@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 
-from optree import tree_map
+from optree import tree_flatten, tree_leaves, tree_map
 
 from rlnb.runtime.backend import Nest, Tensor, tf
+from rlnb.runtime.notes import FIRST
 
 
 def _traced(function: Callable[..., Nest], *examples: Nest) -> Callable[..., Nest]:
@@ -69,19 +70,28 @@ def scan(
 def repeat(times: Tensor, step: Callable[[Tensor], dict[str, Tensor]]) -> dict[str, Tensor]:
     """Run `step(i)` for i < times, and average the figures that it returns."""
     i, times = tf.constant(0, tf.int64), tf.cast(times, tf.int64)
-    if tf.executing_eagerly():
-        rows = [step(i + k) for k in range(int(times))]
-        return tf.nest.map_structure(lambda *xs: tf.reduce_mean(xs), *rows) if rows else {}
 
-    traced = _traced(step, i)
-    _, totals = tf.while_loop(
-        lambda i, _: i < times,
-        lambda i, totals: (i + 1, tf.nest.map_structure(tf.add, totals, traced(i))),
-        (i, _zeros_like_results(traced)),
-    )
-    return {
-        name: total / tf.cast(tf.maximum(times, 1), total.dtype) for name, total in totals.items()
-    }
+    def added(i: Tensor, totals: Nest, new: Nest) -> Nest:
+        def keep_first(old: Tensor, new: Tensor) -> Tensor:
+            return tf.where(i == 0, new, old)
+
+        return {k: tree_map(keep_first if k == FIRST else tf.add, totals[k], new[k]) for k in new}
+
+    if tf.executing_eagerly():
+        totals = step(i) if times else {}
+        for k in range(1, int(times)):
+            totals = added(i + k, totals, step(i + k))
+    else:
+        traced = _traced(step, i)
+        zeros, structure = tree_flatten(_zeros_like_results(traced))
+        _, leaves = tf.while_loop(
+            lambda i, _: i < times,
+            lambda i, xs: (i + 1, tree_leaves(added(i, structure.unflatten(xs), traced(i)))),
+            (i, zeros),
+        )
+        totals = structure.unflatten(leaves)
+    count = tf.maximum(times, 1)
+    return {k: x if k == FIRST else x / tf.cast(count, x.dtype) for k, x in totals.items()}
 
 
 def when(condition: Tensor, action: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:

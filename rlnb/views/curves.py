@@ -1,6 +1,6 @@
 """Learning curves, drawn from the frames of a history."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -31,14 +31,21 @@ def plot_history(
     panels: Sequence[str],
     title: str = "",
     ax: Axes | Sequence[Axes] | None = None,
+    maps: Mapping[str, Callable[[Axes], None]] | None = None,
 ) -> Figure:
-    """One panel for each name: "reward", "length", "evaluation", or a column of the updates."""
+    """One panel for each name: "reward", "length", "evaluation", or a column of the updates.
+
+    `maps` draw the panels that are no curves.
+    """
     axes = axes_for(len(panels), title, ax)
     episodes, updates = history.episodes, history.updates
     evaluations, changes = history.evaluations, history.changes
     last_step = np.nanmax([1, episodes["step"].max(), updates["step"].max()])
 
     for name, panel in zip(panels, axes, strict=True):
+        if maps and name in maps:
+            maps[name](panel)
+            continue
         style(panel, title_of(name))
         if name in ("reward", "length"):
             _draw_episodes(panel, episodes, name)

@@ -75,3 +75,8 @@ def style(ax: Axes, title: str, xlabel: str = "environment steps") -> None:
     ax.locator_params(nbins=5)
     ax.grid(alpha=0.25)
     ax.spines[["top", "right"]].set_visible(False)
+
+
+def plain(label: str) -> str:
+    """A user's text for a legend or a tick, where Matplotlib would read $…$ as maths."""
+    return label.replace("$", r"\$")

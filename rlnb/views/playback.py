@@ -4,13 +4,19 @@ import base64
 import contextlib
 import html
 import io
+import json
 import os
-from collections.abc import Callable, Iterator
+import secrets
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
 from PIL import Image
+
+from rlnb.views.figure import axes_for, finish, plain, style
 
 _MAX_FRAMES, _WIDTH = 300, 360
 _FASTEST_FRAME = 0.04  # seconds; browsers slow down GIFs that ask for much less
@@ -29,13 +35,54 @@ def no_screen() -> Iterator[None]:
 
 
 class Playback:
-    """One episode. `frames` has a picture for every `stride` steps; `save` writes a GIF."""
+    """One episode. `frames` has a picture for every `stride` steps; `save` writes a GIF.
 
-    def __init__(self, fps: float) -> None:
+    The arrays have a row for every step. `scores` are Q or π for each Discrete action, and `states`
+    the outputs of the LSTMs; each is None if the agent has none.
+    """
+
+    def __init__(self, fps: float, scores_are: str, action_names: Sequence[str] | None) -> None:
         self.frames: list[np.ndarray] = []
-        self.stride = max(1, int(_FASTEST_FRAME * fps))
-        self.reward, self.length, self.cut = 0.0, 0, False
-        self._seconds_per_frame = self.stride / fps
+        self.stride, self.cut = max(1, int(_FASTEST_FRAME * fps)), False
+        self._seconds_per_frame = min(self.stride / fps, 0.5)
+        self._scores_are, self._action_names = scores_are, action_names
+        self._rewards: list[float] = []
+        self._steps: list[tuple[Any, ...]] = []
+
+    reward = property(lambda self: float(sum(self._rewards)))
+    length = property(lambda self: len(self._rewards))
+    rewards = property(lambda self: np.array(self._rewards))
+    actions = property(lambda self: self._column(0))
+    values = property(lambda self: self._column(1))
+    scores = property(lambda self: self._column(2))
+    states = property(lambda self: self._column(3))
+
+    def plot(self, *, ax: Any = None) -> Figure:
+        """The value, each action's score and the recurrent state, through the episode."""
+        panels = 1 + (self.scores is not None) + (self.states is not None)
+        axes = axes_for(panels, repr(self), ax)
+        style(axes[0], "Value", "step")
+        axes[0].plot(self.values)
+        if self.scores is not None:
+            style(axes[1], f"{self._scores_are} for each action", "step")
+            for name, scores in zip(self._names(), self.scores.T, strict=True):
+                axes[1].plot(scores, linewidth=1, label=plain(name))
+        if self.states is not None:
+            style(axes[-1], "Recurrent state: a row for each unit", "step")
+            limits: Any = {"vmin": -1, "vmax": 1, "interpolation": "nearest"}
+            axes[-1].imshow(self.states.T, "RdBu_r", aspect="auto", **limits)
+            axes[-1].grid(False)
+        return finish(axes)
+
+    def _column(self, i: int) -> Any:
+        return None if self._steps[0][i] is None else np.array([row[i] for row in self._steps])
+
+    def _names(self) -> list[str]:
+        return list(self._action_names or (f"action {a}" for a in range(self.scores.shape[1])))
+
+    def _note(self, action: Any, value: float, scores: Any, memory: list[np.ndarray]) -> None:
+        scores = None if scores is None else np.where(scores > -1e29, scores, -np.inf)
+        self._steps.append((action, value, scores, np.concatenate(memory) if memory else None))
 
     def _capture(self, render: Callable[[], np.ndarray]) -> None:
         """Take this step's picture if one is due. A long episode is thinned, so plays faster."""
@@ -49,15 +96,19 @@ class Playback:
             self.frames.append(np.asarray(image.resize(size, method)))
 
     @cached_property
-    def _gif(self) -> bytes:
-        images = [Image.fromarray(frame) for frame in self.frames]
-        # One palette for all frames, so that the GIF stores only what changes between them.
-        sample = np.concatenate(self.frames[:: max(1, len(self.frames) // 8)])
+    def _images(self) -> list[Image.Image]:
+        # One palette for all frames, so that a GIF stores only what changes between them.
+        sample = np.concatenate(self.frames[:: max(1, len(self.frames) // 8)])[::2, ::2]
         palette = Image.fromarray(sample).quantize(64)
-        first, *rest = (
-            image.quantize(palette=palette, dither=Image.Dither.NONE) for image in images
-        )
-        buffer, duration = io.BytesIO(), 1000 * min(self._seconds_per_frame, 0.5)
+        return [
+            Image.fromarray(frame).quantize(palette=palette, dither=Image.Dither.NONE)
+            for frame in self.frames
+        ]
+
+    @cached_property
+    def _gif(self) -> bytes:
+        (first, *rest), buffer = self._images, io.BytesIO()
+        duration = 1000 * self._seconds_per_frame
         first.save(buffer, "GIF", save_all=True, append_images=rest, duration=duration, loop=0)
         return buffer.getvalue()
 
@@ -71,11 +122,40 @@ class Playback:
         return f"An episode of {self.length:,} steps with reward {self.reward:.5g}{cut}"
 
     def _repr_html_(self) -> str:
-        caption, data = html.escape(repr(self)), base64.b64encode(self._gif).decode()
-        return f'<img src="data:image/gif;base64,{data}" alt="{caption}"><br>{caption}'
+        shown = slice(0, len(self.frames) * self.stride, self.stride)
+
+        def listed(values: np.ndarray | None) -> Any:
+            return None if values is None else np.round(values[shown].astype(float), 3).tolist()
+
+        data = {
+            "frames": [_encoded(_png(image)) for image in self._images],
+            "stride": self.stride,
+            "milliseconds": 1000 * self._seconds_per_frame,
+            "scoresAre": self._scores_are,
+            "names": None if self.scores is None else self._names(),
+            "totals": listed(self.rewards.cumsum() - self.rewards),
+            "states": listed(None if self.states is None else self.states[:, :64]),
+            **{name: listed(getattr(self, name)) for name in ("actions", "values", "scores")},
+        }
+        # The GIF is what a notebook shows if it does not run scripts.
+        caption, name = html.escape(repr(self)), f"rlnb-{secrets.token_hex(6)}"
+        script = Path(__file__).with_name("scrubber.js").read_text(encoding="utf-8")
+        argument = json.dumps(data, separators=(",", ":")).replace("<", r"\u003c")
+        return (
+            f'<div class="{name}"><img src="data:image/gif;base64,{_encoded(self._gif)}" '
+            f'alt="{caption}"></div>{caption}<script>({script})("{name}", {argument})</script>'
+        )
 
     def _repr_png_(self) -> bytes:
         """A still, for viewers that show no HTML."""
-        buffer = io.BytesIO()
-        Image.fromarray(self.frames[len(self.frames) // 2]).save(buffer, "PNG")
-        return buffer.getvalue()
+        return _png(Image.fromarray(self.frames[len(self.frames) // 2]))
+
+
+def _png(image: Image.Image) -> bytes:
+    buffer = io.BytesIO()
+    image.save(buffer, "PNG")
+    return buffer.getvalue()
+
+
+def _encoded(data: bytes) -> str:
+    return base64.b64encode(data).decode()

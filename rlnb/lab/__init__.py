@@ -1,0 +1,1 @@
+"""The dashboard, and the tools that find bugs."""

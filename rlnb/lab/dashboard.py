@@ -1,0 +1,423 @@
+"""The dashboard: steers an agent while it trains.
+
+A widget never touches an agent itself, as the agent may be busy and the kernel must not wait. It
+queues a job, and whoever is training does the jobs between two calls of the loop.
+"""
+
+import contextlib
+import functools
+import itertools
+import math
+import os
+import re
+import sys
+import threading
+import time
+import traceback
+from collections import deque
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from rlnb.agents import stepping
+from rlnb.agents.agent import Agent
+from rlnb.lab.controls import controls_for
+from rlnb.lab.panel import Panel
+from rlnb.lab.screen import Screen
+from rlnb.lab.script import script
+from rlnb.lab.trainer import Trainer
+from rlnb.records.step import Step
+from rlnb.runtime.checks import Number, check_argument
+from rlnb.views import markup
+from rlnb.views.live import Run
+
+_STATUS_SECONDS, _TICK_SECONDS = 0.5, 0.1
+_SPEED = Number(above=True, optional=True)
+_open: list["Dashboard"] = []
+
+
+def dashboard(
+    agent: Agent, *, speed: float | None = None, threaded: bool | None = None
+) -> "Dashboard":
+    """Controls and live curves for an agent. Make it the last line of a cell to show it.
+
+    `speed` limits the steps a second, to give you time to steer. With `threaded=False`, the default
+    on Colab, the browser drives the training and no thread is used.
+    """
+    if not isinstance(agent, Agent):
+        raise TypeError(
+            f"dashboard takes an agent, such as rlnb.DQN('CartPole-v1'); got {agent!r}."
+        )
+    speed, (cell, execution) = check_argument("speed", speed, _SPEED), _running_cell()
+    for other in list(_open):  # a cell that is run again replaces its dashboard
+        rerun = cell is not None and other._cell[0] == cell and other._cell[1] != execution
+        if rerun or any(agent is theirs for theirs in other.agents):
+            other.close()
+    threaded = "google.colab" not in sys.modules if threaded is None else threaded
+    _open.append(Dashboard(agent, speed, threaded, (cell, execution)))
+    return _open[-1]
+
+
+class Dashboard:
+    """Each button is also a method. `agent` is the selected one of `agents`."""
+
+    def __init__(self, agent: Agent, speed: float | None, threaded: bool, cell: Any) -> None:
+        self.agent, self.agents = agent, [agent]
+        self.earlier: list[Agent] = []  # the last few that were reset or dropped
+        self.error: BaseException | None = None
+        self._threaded, self._cell, self._names = threaded, cell, {id(agent): 0}
+        self._running = self._closed = self._stale = False
+        self._jobs: deque[Callable[[], Any]] = deque()
+        self._changes: dict[str, Any] = {}  # from the controls, not yet made
+        self._turn = threading.RLock()  # held by whoever is training or doing a job
+        self._guard = threading.Lock()  # for `_thread` and `_changes`
+        self._thread: threading.Thread | None = None
+        self._waiting = 0  # calls from cells that want their turn
+        self._status_due = self._touched = 0.0
+        self._display: Any = None
+
+        self._trainer, self._screen = Trainer(self.agents, speed), Screen(agent)
+        self._controls = controls_for(agent.config, self._control_moved)
+        self._panel = panel = Panel(self._screen, self._controls, speed, threaded)
+        self.widget, self.controls = panel.root, {k: c.widget for k, c in self._controls.items()}
+        jobs = {"step": self.step, "reset": self.reset, "fork": self.fork, "drop": self.drop}
+        for name, job in (jobs | {"save": self.save, "code": self._show_code}).items():
+            panel.buttons[name].on_click(lambda _, job=job: self._queue(job))
+        panel.buttons["start"].on_click(lambda _: self.start())
+        panel.buttons["pause"].on_click(lambda _: self._ask_to_pause())
+        panel.speed.observe(lambda c: setattr(self._trainer, "speed", c["new"] or None), "value")
+        panel.chooser.observe(self._chosen, "value")
+        panel.ticker.observe(self._tick, "value")
+        panel.ticker.observe(lambda c: self.start() if c["new"] else self.pause(), panel.playing)
+        self._show()
+
+    # ---- What the buttons do ----
+
+    @property
+    def running(self) -> bool:
+        return self._running
+
+    def start(self) -> None:
+        """Train in the background, until paused."""
+        self._begin()
+        if self._threaded:
+            self._wake()
+        else:
+            setattr(self._panel.ticker, self._panel.playing, True)
+
+    def pause(self) -> None:
+        """Stop training, and wait until the agents are still."""
+        self._running = False
+        with self._my_turn():
+            self._halt()
+        self._wake()
+
+    def run(self, steps: int) -> None:
+        """Train for this many more steps in the cell that calls it, with no thread."""
+        steps = check_argument("steps", steps, Number(whole=True))
+        self.pause()
+        with self._my_turn():
+            self._begin()
+            try:
+                until = self.agent.steps + steps
+                while self._running and self._trainer.advance(until):
+                    self._refresh()
+            finally:
+                self._halt()
+            while self._tidy():
+                pass
+        if self._display is not None:  # so that the saved notebook has the latest picture
+            self._display.update(self._bundle(), raw=True)
+
+    def step(self) -> Step:
+        """Pause, do one iteration of the selected agent, and show its numbers."""
+        with self._my_turn():
+            self._halt()
+            self._say(markup.remark("Stepping. The first time, this has to compile."))
+            record = stepping.step(self.agent, self._trainer.log)
+            self._say(record._repr_html_())
+            self._show()
+            return record
+
+    def reset(self) -> None:
+        """Make the selected agent untrained, with its present settings. The old curves stay."""
+        with self._my_turn():
+            self._trainer.stop()
+            self._screen.drop_clip()
+            self._retire(self.agent._reset())
+
+    def fork(self, **settings: Any) -> Agent:
+        """Copy the selected agent, and select the copy. Both go on training."""
+        with self._my_turn():
+            twin = self.agent.fork(**settings)
+            self._names[id(twin)] = 1 + max(self._names.values())
+            self.agents.append(twin)
+            self.select(twin)
+            return twin
+
+    def select(self, agent: Agent) -> None:
+        """Make the controls and the buttons those of this one of `agents`."""
+        if agent not in self.agents:
+            raise ValueError("select takes one of this dashboard's agents.")
+        with self._my_turn():
+            self._screen.drop_clip()
+            self.agent, self._touched, self._stale = agent, 0.0, True
+            self._show()
+
+    def drop(self) -> None:
+        """Stop training the selected agent, and take it off the dashboard."""
+        with self._my_turn():
+            if len(self.agents) == 1:
+                raise ValueError("The last agent cannot be dropped.")
+            self._trainer.stop()
+            self.agents.remove(dropped := self.agent)
+            self.select(self.agents[-1])
+            self._retire(dropped)
+
+    def save(self, path: str | os.PathLike[str] | None = None) -> Path:
+        """Save the selected agent: by default in this folder, under a name that is not taken."""
+        with self._my_turn():
+            agent = self.agent
+            stem = re.sub(
+                r"[^\w-]", "_", f"{type(agent).__name__}-{agent._task.name}-{agent.steps}"
+            )
+            names = (Path(f"{stem}{f'-{i}' if i > 1 else ''}.rlnb") for i in itertools.count(1))
+            agent.save(path := Path(path or next(name for name in names if not name.exists())))
+            self._say(markup.remark(f"Saved. To open it: rlnb.load({str(path)!r})"))
+            return path
+
+    def code(self) -> str:
+        """The code that repeats the selected agent's run, with every change made by hand."""
+        with self._my_turn():
+            return script(self.agent)
+
+    def close(self) -> None:
+        """Stop training and remove the widgets. The agents stay as they are."""
+        self._closed, self._running = True, False
+        if (thread := self._thread) and thread is not threading.current_thread():
+            thread.join()
+        with self._my_turn():
+            self._trainer.stop()
+            self._screen.drop_clip()
+            self._panel.close()
+        _open[:] = [other for other in _open if other is not self]
+
+    # ---- Who does the work ----
+
+    def _begin(self) -> None:
+        if self._closed:
+            raise RuntimeError("This dashboard is closed: make another with rlnb.dashboard(agent).")
+        for other in _open:  # one trainer at a time
+            if other is not self and other.running:
+                other._ask_to_pause()
+        if not self._running:
+            self._running, self.error = True, None
+            self._say("")
+            self._show_status()
+
+    def _halt(self) -> None:
+        self._running = False
+        self._stale = self._stale or bool(self._trainer._calls)
+        self._trainer.stop()
+        setattr(self._panel.ticker, self._panel.playing, False)
+        self._show()
+
+    def _ask_to_pause(self) -> None:
+        self._running = False
+        self._queue(self._halt)
+
+    def _control_moved(self, name: str, value: Any) -> None:
+        with self._guard:
+            self._changes[name], self._touched = value, time.perf_counter()
+        self._queue(self._make_changes)
+
+    def _make_changes(self) -> None:
+        with self._guard:
+            changes, self._changes = self._changes, {}
+        for name, value in changes.items():
+            self.agent.set(**{name: value})
+        if changes and not self._running:
+            self._screen.draw_curves(self._runs())
+
+    def _chosen(self, change: Any) -> None:
+        for agent in self.agents:
+            if self._name(agent) == change["new"] and agent is not self.agent and not self._listing:
+                self._queue(functools.partial(self.select, agent))
+
+    def _queue(self, job: Callable[[], Any]) -> None:
+        self._jobs.append(job)
+        self._wake()
+
+    def _wake(self) -> None:
+        if not self._threaded:
+            with self._turn:
+                self._do_jobs()
+                while not self._running and self._tidy():
+                    pass
+            return
+        with self._guard:
+            if self._thread is None and self._has_work():
+                self._thread = threading.Thread(
+                    target=self._work, name="rlnb dashboard", daemon=True
+                )
+                self._thread.start()
+
+    def _has_work(self) -> bool:
+        return not self._closed and bool(self._running or self._jobs or self._stale)
+
+    def _work(self) -> None:
+        while True:
+            while self._waiting:  # locks are not fair
+                time.sleep(0.002)
+            with self._turn:
+                self._work_a_moment()
+            with self._guard:
+                if not self._has_work():
+                    self._thread = None
+                    return
+
+    def _tick(self, _: Any) -> None:
+        deadline = time.perf_counter() + _TICK_SECONDS
+        with self._turn:
+            while self._running and time.perf_counter() < deadline:
+                self._work_a_moment()
+
+    def _work_a_moment(self) -> None:
+        self._do_jobs()
+        with self._showing_errors(halt=True):
+            if self._running:
+                self._trainer.advance()
+                self._do_jobs()
+                self._refresh()
+            else:
+                self._tidy()
+
+    def _do_jobs(self) -> None:
+        while self._jobs:
+            with self._showing_errors(halt=False):
+                self._jobs.popleft()()
+
+    @contextlib.contextmanager
+    def _my_turn(self) -> Iterator[None]:
+        """For a call from a cell: after the jobs that were queued before it."""
+        with self._guard:
+            self._waiting += 1
+        try:
+            with self._turn:
+                with self._showing_errors(halt=False):
+                    self._make_changes()
+                yield
+        finally:
+            with self._guard:
+                self._waiting -= 1
+
+    @contextlib.contextmanager
+    def _showing_errors(self, halt: bool) -> Iterator[None]:
+        try:
+            yield
+        except KeyboardInterrupt:
+            self._halt()
+        except Exception as error:
+            self.error, self._touched = error, 0.0
+            if halt:
+                self._halt()
+                self._stale = False
+            self._say(_error_html(error, trace=halt))
+            self._show_status()
+
+    # ---- What is shown ----
+
+    def _name(self, agent: Agent) -> str:
+        return f"fork {number}" if (number := self._names[id(agent)]) else "original"
+
+    def _runs(self) -> list[Run]:
+        live = [
+            Run(self._name(a), f"C{self._names[id(a)]}", a.history, a.steps) for a in self.agents
+        ]
+        return live + [
+            Run("_" * bool(i) + "earlier", "0.75", a.history, a.steps)
+            for i, a in enumerate(self.earlier)
+        ]
+
+    def _retire(self, agent: Agent) -> None:
+        self.earlier[:] = [*self.earlier, agent][-3:]
+        self._stale = True
+        self._show()
+
+    def _refresh(self) -> None:
+        if time.perf_counter() > self._status_due:
+            self._show_status()
+        self._screen.refresh(self._runs(), self.agent, spare_time=bool(self._trainer.speed))
+
+    def _tidy(self) -> bool:
+        """After a pause, bring the slower pictures up to date by a slice. True if not done."""
+        if self._stale and not self._closed:
+            if self._screen._clip is None:
+                self._screen.draw_values(self.agent)
+            self._stale = self._screen.record(self.agent)
+        return self._stale and not self._closed
+
+    def _show(self) -> None:
+        chooser, self._listing = self._panel.chooser, True
+        chooser.options = [self._name(agent) for agent in self.agents]
+        chooser.value, self._listing = self._name(self.agent), False
+        for widget in chooser, self._panel.buttons["drop"]:
+            widget.layout.display = None if len(self.agents) > 1 else "none"
+        self._screen.draw_curves(self._runs())
+        self._show_status()
+
+    def _show_status(self) -> None:
+        agent, rate, now = self.agent, self._trainer.steps_per_second(), time.perf_counter()
+        self._status_due = now + _STATUS_SECONDS
+        state = "paused" if not self._running else f"{rate:,.0f} steps/s" if rate else "starting…"
+        reward = agent.history._recent_reward()
+        parts = [agent._title(), *[f"reward {reward:.4g}"] * (not math.isnan(reward))]
+        line = " · ".join([*parts, f"{agent.loop} loop on {agent.device}", state])
+        log = markup.text(
+            "\n".join(self._trainer.log.lines), "font-size:80%;line-height:1.3", "pre"
+        )
+        self._panel.status.value = markup.text(line, "font-variant-numeric:tabular-nums") + log
+        self._panel.buttons["start"].disabled = self._running
+        self._panel.buttons["pause"].disabled = not self._running
+        if now > self._touched + 1 and not self._changes:  # never move a slider under the hand
+            config, steps = agent.config, agent.steps
+            for control in self._controls.values():
+                control.show(config, steps)
+
+    def _show_code(self) -> None:
+        self._say(markup.equation(self.code()))
+
+    def _say(self, html: str) -> None:
+        self._panel.message.value = html
+
+    def _bundle(self) -> dict[str, Any]:
+        """The widget, and a picture for where there is no kernel."""
+        view = {"version_major": 2, "version_minor": 0, "model_id": self.widget.model_id}
+        return {
+            "application/vnd.jupyter.widget-view+json": view,
+            "image/png": bytes(self._screen.curves.value),
+            "text/plain": repr(self),
+        }
+
+    def _ipython_display_(self) -> None:
+        from IPython.display import display
+
+        self._display = display(self._bundle(), raw=True, display_id=True)
+
+    def __repr__(self) -> str:
+        return f"<Dashboard of {self.agent._title()}>"
+
+
+def _error_html(error: Exception, trace: bool) -> str:
+    summary = "".join(traceback.format_exception_only(error))
+    shown = markup.text(summary, f"color:{markup.BAD};white-space:pre-wrap;line-height:1.4")
+    details = markup.text("".join(traceback.format_exception(error)), "line-height:1.3", "pre")
+    return shown + f"<details><summary>Traceback</summary>{details}</details>" * trace
+
+
+def _running_cell() -> tuple[Any, Any]:
+    """Which cell is running, by its id or else its code, and which run of it this is."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    request = getattr(shell, "parent_header", None) or {}
+    cell = request.get("metadata", {}).get("cellId") or request.get("content", {}).get("code")
+    return cell, request.get("header", {}).get("msg_id")

@@ -1,0 +1,67 @@
+"""What one iteration computed, as NumPy arrays."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rlnb.memory.rollout import Batch, Rollout
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Step:
+    """A field that belongs to the update is None if the iteration made none."""
+
+    title: str
+    steps: int  # agent.steps afterwards
+    updates: int  # the gradient steps taken
+    rollout: Rollout  # the transitions, as the environment gave them: [time, environment]
+    figures: dict[str, float]  # those of history.updates, averaged over the gradient steps
+    settings: dict[str, Any]  # with each schedule at its value in this iteration
+    notes: dict[str, Any]  # whatever the algorithm passed to `self.note`
+    overridden: tuple[str, ...]  # the methods that the user's subclass has replaced
+    action_names: tuple[str, ...] | None
+    loss: float | None = None  # of the first gradient step
+    gradient_norms: pd.Series | None = None  # of the same, by layer, before clipping
+    _draw: Callable[[Any], str] = field(repr=False)
+
+    def _repr_html_(self) -> str:
+        return self._draw(self)
+
+    def __repr__(self) -> str:
+        update = f"{self.updates} update(s), loss {self.loss:.4g}" if self.updates else "no update"
+        return f"<{self.title}: {int(self.rollout.valid.sum())} transition(s), {update}>"
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class ValueStep(Step):
+    """Of DQN or a tabular agent. The arrays have a row for each transition of the first batch."""
+
+    formula: str
+    batch: Batch | None = None
+    q: Any = None  # Q(s, a), as the loss saw it
+    target: Any = None
+    q_before: Any = None  # [batch, action], before and after that gradient step
+    q_after: Any = None
+
+    @property
+    def td_error(self) -> Any:
+        return None if self.q is None else self.target - self.q
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class PolicyStep(Step):
+    """Of an actor-critic. The arrays are [time, environment]; `rollout.valid` marks padding."""
+
+    rewards: np.ndarray  # as it learned from them: clipped or normalised, if it does that
+    values: np.ndarray
+    next_values: np.ndarray
+    returns: np.ndarray
+    advantages: np.ndarray
+    loss_terms: dict[str, float]  # the figures that `loss` gave in the first gradient step
+    log_prob_before: np.ndarray  # of the actions taken, before and after the whole update
+    log_prob_after: np.ndarray
+    probabilities_before: Any = None  # [time, environment, action], for Discrete actions
+    probabilities_after: Any = None

@@ -1,0 +1,89 @@
+"""Values and policies as pictures: over a gridworld, or over two dimensions of an observation."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.colors import Normalize, to_rgb
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+
+from rlnb.envs.gridworld import COLOURS, MOVES, Gridworld
+from rlnb.views.figure import axes_for, plain, style
+
+_MOST_NUMBERS = 64  # a larger grid shows its values by colour alone
+
+
+def plot_grid(
+    world: Gridworld,
+    values: Any = None,
+    policy: Any = None,
+    *,
+    title: str = "",
+    limits: tuple[float, float] | None = None,
+    ax: Axes | None = None,
+) -> Figure:
+    """A gridworld's map, with a value and an action for each cell if they are given."""
+    (ax,) = axes_for(1, "", ax)
+    cells, live = world.cells, world.find(".S")
+    for name, given in ("values", values), ("policy", policy):
+        if given is not None and np.size(given) != cells.size:
+            raise ValueError(f"{name} must have {cells.size} entries, one for each cell.")
+    rows, columns = np.unravel_index(live, cells.shape)
+    colours = np.array([to_rgb(COLOURS[letter]) for letter in cells.flat])
+    numbered = values is not None and cells.size <= _MOST_NUMBERS
+    size = min(10, 85 / max(cells.shape))
+    centred: Any = {"ha": "center", "va": "center", "fontsize": size}
+    if values is not None:
+        values = np.ravel(values)[live]
+        shade = Normalize(*limits or (values.min(), values.max()), clip=True)(values)
+        colours[live] = colormaps["Blues"](0.03 + 0.6 * shade)[:, :3]
+        decimals = max(0, 2 - int(np.log10(max(np.abs(values).max(), 1))) - (cells.shape[1] > 8))
+        for row, column, value in zip(rows, columns, values, strict=True) if numbered else ():
+            label = f"{value:.{decimals}f}"
+            ax.text(column, row + 0.24 * (policy is not None), label.replace("-", "−"), **centred)
+    ax.imshow(colours.reshape(*cells.shape, 3))
+    if policy is not None:
+        down, right = MOVES[np.ravel(policy)[live].astype(int)].T * (0.36 if numbered else 0.6)
+        arrows: Any = {"angles": "xy", "scale_units": "xy", "units": "xy", "pivot": "middle"}
+        ax.quiver(columns, rows - 0.14 * numbered, right, down, scale=1, width=0.05, **arrows)
+    for (row, column), letter in np.ndenumerate(cells):
+        if letter in "GXC" or (letter == "S" and values is None and policy is None):
+            ax.text(column, row, letter, weight="bold", **centred)
+    ax.set_title(title, loc="left", fontsize=10, parse_math=False)
+    ax.set_axis_off()
+    return ax.get_figure(root=True)  # type: ignore[return-value]
+
+
+def plot_plane(
+    xs: np.ndarray,
+    ys: np.ndarray,
+    values: np.ndarray,
+    actions: np.ndarray,
+    action_names: Sequence[str] | None,
+    labels: Sequence[str],
+    title: str,
+    ax: Sequence[Axes] | None,
+) -> Figure:
+    """`values` and `actions` are [y, x]. Actions are Discrete if they have names."""
+    left, right = axes_for(2, title, ax)
+    figure: Any = left.get_figure(root=True)
+    figure.colorbar(left.pcolormesh(xs, ys, values), ax=left).ax.tick_params(labelsize=8)
+    if action_names is None:
+        mesh = right.pcolormesh(xs, ys, actions, cmap="RdBu_r")
+        figure.colorbar(mesh, ax=right).ax.tick_params(labelsize=8)
+    else:
+        palette = colormaps["tab10" if len(action_names) <= 10 else "tab20"]
+        right.pcolormesh(xs, ys, palette(actions % palette.N))
+        keys = [
+            Patch(color=palette(a % palette.N), label=plain(action_names[a]))
+            for a in np.unique(actions)
+        ]
+        right.legend(handles=keys, fontsize=8, loc="upper right")
+    for panel, name in (left, "Value"), (right, "Greedy action"):
+        style(panel, name, plain(labels[0]))
+        panel.set_ylabel(plain(labels[1]), fontsize=9, color="0.35")
+        panel.grid(False)
+    return figure

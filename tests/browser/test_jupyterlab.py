@@ -1,0 +1,182 @@
+"""The dashboard and the scrubber in real JupyterLab, driven through Chromium."""
+
+import os
+import re
+import secrets
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import nbformat
+import pytest
+from playwright.sync_api import Error, expect, sync_playwright
+
+OLDEST = Path(__file__).parents[2] / ".venv-oldest/bin/python"
+expect.set_options(timeout=120_000)
+
+CELLS = {
+    "dashboard": """
+import threading, time, ipywidgets, ipykernel, rlnb
+agent = rlnb.DQN("CartPole-v1", seed=0, hidden=16, td_steps=1, double=False)
+board = rlnb.dashboard(agent, speed=3000, threaded=globals().get("threaded"))
+board""",
+    "meanwhile": "print('chose', agent.predict([0, 0, 0, 0])[0], board.running, end='.')",
+    "changes": "print(*agent.history.changes.setting.unique(), agent.config.gamma, end='.')",
+    "sleep": "print('sleeping'); time.sleep(100)",
+    "trainers": """
+from rlnb.lab.dashboard import _open
+trainers = sum(t.name == "rlnb dashboard" for t in threading.enumerate())
+print(len(_open), trainers, ipywidgets.__version__, ipykernel.__version__, end=";")""",
+    "no thread": "threaded = False",
+    "run": "board.run(10**9)",
+    "watch": "agent.watch()",
+}
+
+
+def unavailable(reason):
+    (pytest.fail if os.environ.get("RLNB_NEEDS_BROWSER") else pytest.skip)(reason)
+
+
+@pytest.fixture
+def page():
+    with sync_playwright() as playwright:
+        system = next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
+        try:
+            browser = playwright.chromium.launch(executable_path=system)
+        except Error:
+            unavailable("Chromium is not installed: run `.venv/bin/playwright install chromium`")
+        yield browser.new_page(viewport={"width": 1400, "height": 3000})
+        browser.close()
+
+
+@pytest.fixture(params=["current", "oldest"])
+def lab(request, page, tmp_path):
+    python = sys.executable if request.param == "current" else OLDEST
+    if not Path(python).exists():
+        unavailable("Colab's widgets are not installed: run `make .venv-oldest/installed`")
+    notebook = nbformat.v4.new_notebook(
+        cells=[nbformat.v4.new_code_cell(source.strip()) for source in CELLS.values()],
+        metadata={"kernelspec": {"name": "python3", "display_name": "Python 3"}},
+    )
+    nbformat.write(notebook, tmp_path / "lab.ipynb")
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port, token = probe.getsockname()[1], secrets.token_hex()
+    options = [f"--port={port}", "--ip=127.0.0.1", f"--ServerApp.token={token}", "--allow-root"]
+    options += [
+        "--LabApp.news_url=",
+        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+    ]
+    folders = "JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR"
+    env = os.environ | {name: str(tmp_path / f".{name}") for name in folders}
+    command = [python, "-m", "jupyterlab", "--no-browser", *options]
+    with subprocess.Popen(command, cwd=tmp_path, env=env) as server:
+        try:
+            for _ in range(600):
+                with socket.socket() as probe:
+                    if probe.connect_ex(("127.0.0.1", port)) == 0:
+                        break
+                time.sleep(0.1)
+            page.goto(f"http://127.0.0.1:{port}/lab/tree/lab.ipynb?token={token}", timeout=120_000)
+            expect(page.get_by_text(re.compile(r"\| Idle"))).to_be_visible()
+            yield Lab(page, request.param)
+        finally:
+            server.terminate()
+
+
+class Lab:
+    def __init__(self, page, stack):
+        self.page, self.stack = page, stack
+        self.board = page.locator(".rlnb-dashboard")
+        self.status = self.board.locator(".rlnb-status")
+
+    def cell(self, name):
+        return self.page.locator(".jp-Notebook .jp-CodeCell").nth(list(CELLS).index(name))
+
+    def run(self, name):
+        self.cell(name).locator(".jp-InputPrompt").click()
+        self.page.keyboard.press("Control+Enter")
+        return self.cell(name).locator(".jp-OutputArea")
+
+    def click(self, label):
+        self.board.get_by_role("button", name=label).click()
+
+    def interrupt(self):
+        self.page.get_by_title("Interrupt the kernel").first.click()
+
+    def steps(self):
+        return int(re.search(r"([\d,]+) steps ·", self.status.inner_text())[1].replace(",", ""))
+
+    def wait_for_training(self):
+        expect(self.status).to_contain_text("steps/s")
+        expect(self.status).not_to_contain_text(f" {self.steps():,} steps")
+
+    def lower_gamma(self):
+        handle = self.board.locator(".rlnb-gamma").locator(".noUi-handle, .ui-slider-handle")
+        handle.hover()
+        box = handle.bounding_box()
+        self.page.mouse.down()
+        self.page.mouse.move(box["x"] - 15, box["y"] + 5, steps=3)
+        self.page.mouse.up()
+
+    def gamma_taken(self):
+        """Checks that the agent has the slider's value, and that no other slider changed it."""
+        shown = float(self.board.locator(".rlnb-gamma .widget-readout").inner_text())
+        assert shown < 0.98
+        self.wait_for_training()
+        expect(self.run("changes")).to_have_text(f"gamma {shown}.")
+
+
+def test_a_student_steers_an_agent(lab):
+    lab.run("dashboard")
+    expect(lab.status).to_contain_text("0 steps · compiled loop on CPU:0 · paused")
+    blank = lab.board.locator(".rlnb-curves").get_attribute("src")
+    lab.click("Start")
+    lab.wait_for_training()
+    lab.lower_gamma()
+    lab.gamma_taken()
+    expect(lab.board.locator(".rlnb-curves")).not_to_have_attribute("src", blank)
+    expect(lab.board).to_contain_text("Greedy, at step")
+
+    # Other cells work meanwhile, get no stray output, and can be interrupted by themselves.
+    expect(lab.run("meanwhile")).to_have_text(re.compile(r"^chose [01] True\.$"))
+    expect(lab.run("sleep")).to_contain_text("sleeping")
+    lab.interrupt()
+    expect(lab.cell("sleep")).to_contain_text("KeyboardInterrupt")
+    lab.wait_for_training()
+
+    lab.click("Pause")
+    expect(lab.status).to_contain_text("paused")
+    paused_at = lab.steps()
+    lab.click("Step")
+    expect(lab.board.locator(".rlnb-step")).to_contain_text(f"{paused_at:,} → {paused_at + 4:,}")
+    lab.click("Fork")
+    expect(lab.board.get_by_role("button", name="fork 1")).to_be_visible()
+    lab.click("Start")
+    lab.wait_for_training()
+
+    # Running the cell again in mid-training replaces the dashboard, here by one with no thread.
+    lab.run("no thread")
+    lab.run("dashboard")
+    expect(lab.status).to_contain_text(" 0 steps")
+    lab.board.locator(".widget-play button").first.click()
+    lab.wait_for_training()
+    lab.lower_gamma()
+    lab.gamma_taken()
+    versions = r"7\.7\.\d+ 6\.17" if lab.stack == "oldest" else r"([89]|\d\d)\."
+    expect(lab.run("trainers")).to_have_text(re.compile(rf"^1 0 {versions}"))
+
+    lab.run("run")
+    expect(lab.cell("run").locator(".jp-InputPrompt")).to_contain_text("*")
+    lab.wait_for_training()
+    lab.interrupt()
+    expect(lab.cell("run")).to_contain_text("KeyboardInterrupt")
+    expect(lab.status).to_contain_text("paused")
+
+    playback = lab.run("watch").locator(".rlnb-playback")
+    playback.get_by_label("frame").fill("2")
+    expect(playback).to_contain_text("step 4, reward so far 4")
+    expect(playback).to_contain_text("push right")

@@ -1,0 +1,45 @@
+"""The pictures of what an agent has learned."""
+
+import numpy as np
+import pytest
+from helpers import TensorCounting, small_dqn, train
+
+import rlnb
+
+
+def test_values_and_actions_over_two_dimensions():
+    agent = train(small_dqn(), 200)
+    figure = agent.plot_values(
+        3, 2, at=[1, 0.5, 0, 0], ranges=((-1, 1), (0, 0.2)), labels=["$x^$", "y"]
+    )
+    values = figure.axes[0].collections[0].get_array()
+    corners = agent.value([[1, 0.5, 0, -1], [1, 0.5, 0, 1], [1, 0.5, 0.2, -1]])
+    np.testing.assert_allclose([values[0, 0], values[0, -1], values[-1, 0]], corners, atol=1e-5)
+    assert figure._repr_png_()
+    with pytest.raises(ValueError, match="y must be a whole number from 0 to 3"):
+        agent.plot_values(0, 4)
+    with pytest.raises(ValueError, match="two or more numbers"):
+        small_dqn(TensorCounting()).plot_values()
+
+
+def test_a_gridworlds_curves_hold_the_learned_and_the_exact_values():
+    agent = rlnb.QLearning(rlnb.Gridworld("S.G"), gamma=0.5, initial_value=2)
+    learned, exact = agent.plot().axes[2:]
+    assert learned.get_title("left") == "Learned: off by 1.2"  # the mean of 1.5 and 1
+    assert [t.get_text() for t in exact.texts] == ["0.50", "1.00", "G"]
+
+
+def test_a_playback_holds_what_the_agent_thought_at_each_step():
+    env = TensorCounting(length=4)
+    env.action_names = "</script>", "$x^$"
+    agent = rlnb.A2C(env, seed=0, recurrent=3, hidden=4)
+    playback, state = agent.watch(), None
+    assert playback.rewards.tolist() == [1, 2, 3, 4]
+    for t in range(4):
+        np.testing.assert_allclose(playback.scores[t], agent.action_probabilities([t], state), 1e-5)
+        assert playback.values[t] == pytest.approx(agent.value([t], state), abs=1e-5)
+        action, state = agent.predict([t], state)
+        assert playback.actions[t] == action
+        np.testing.assert_allclose(playback.states[t], state["lstm"][0][0, :3], atol=1e-6)
+    assert playback._repr_html_().count("</script>") == 1
+    assert playback.plot()._repr_png_()
