@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PEERS := .venv-peers/bin
 
-.PHONY: lab test test-full lint notebooks docs bench bench-replay bench-pong scores
+.PHONY: lab test test-full lint notebooks docs bench bench-replay bench-pong bench-dashboard scores
 
 lab: .venv/installed
 	$(BIN)/jupyter lab notebooks
@@ -22,7 +22,7 @@ lint: .venv/installed-dev
 
 # Runs the lessons and stores their outputs.
 notebooks: .venv/installed-dev
-	$(BIN)/jupyter nbconvert --execute --inplace --ExecutePreprocessor.record_timing=False notebooks/*.ipynb
+	$(BIN)/python docs/store_outputs.py notebooks/*.ipynb
 
 docs: .venv/installed
 	$(BIN)/python docs/write_settings.py > docs/settings.md
@@ -35,6 +35,9 @@ bench-replay: .venv/installed-dev .venv-peers/installed
 
 bench-pong: .venv/installed-dev
 	$(BIN)/python benchmarks/asynchrony.py
+
+bench-dashboard: .venv/installed-dev
+	$(BIN)/python benchmarks/dashboard.py
 
 scores: .venv/installed-dev
 	$(BIN)/python benchmarks/scores.py $(ONLY)

@@ -206,6 +206,7 @@ class ActorCritic(Agent):
         return {
             "mean_reward": weighted_mean(batch.reward, batch.valid) * self._reward_scale(),
             "mean_value": weighted_mean(batch.old_value, batch.valid) * self._reward_scale(),
+            "mean_advantage": weighted_mean(batch.advantage, batch.valid) * self._reward_scale(),
             "explained_variance": tf.maximum(
                 tf.math.divide_no_nan(spread - unexplained, spread), -1
             ),

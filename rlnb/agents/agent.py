@@ -1,7 +1,6 @@
 """The base of every agent: joins an algorithm to its task, loop, history and views."""
 
 import contextlib
-import copy
 import os
 import secrets
 import threading
@@ -14,7 +13,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from rlnb.agents import inspecting, playing, saving, stepping, training
+from rlnb.agents import forking, inspecting, playing, saving, stepping, training
 from rlnb.agents.presets import preset
 from rlnb.envs.interface import Percept
 from rlnb.envs.task import Task
@@ -30,18 +29,15 @@ from rlnb.models.defaults import Layout
 from rlnb.models.descent import Descent
 from rlnb.models.encoding import encoded_zeros
 from rlnb.models.network import Network
-from rlnb.records.checkpoint import decode_settings
 from rlnb.records.history import History
 from rlnb.records.step import Step
 from rlnb.runtime.backend import Nest, Tensor, choose_device, keras, tf
 from rlnb.runtime.checks import Number, check_argument
 from rlnb.runtime.fingerprint import fingerprint
 from rlnb.runtime.interrupts import deferred_interrupt
-from rlnb.runtime.state import clone, variables_of
+from rlnb.runtime.state import variables_of
 from rlnb.views.curves import plot_history
 from rlnb.views.playback import Playback
-
-_FOLDERS = "save_dir", "tensorboard_log"
 
 
 class Agent(Algorithm):
@@ -132,22 +128,11 @@ class Agent(Algorithm):
 
     def fork(self, **settings: Any) -> Self:
         """An independent copy of the whole training state, with these settings changed."""
-        with self._lock:
-            twin = self._twin(self._changed_config(settings, forking=True))
-            saving.restore(twin, *saving.snapshot(self, replay=True))
-            twin._note_changes(self._config)
-            return twin
+        return forking.fork(self, settings)
 
     def best(self) -> Self:
         """A copy of the agent as it was at its best evaluation by `eval_every`, without replay."""
-        with self._lock:
-            if self._best is None:
-                raise ValueError("No evaluation has been made in training: set eval_every.")
-            then = decode_settings(self._best[0]["settings"], self._config.to_dict())
-            here = {name: getattr(self._config, name) for name in (*_FOLDERS, "device")}
-            twin = self._twin(self._config.replace(**then | here))
-            saving.restore(twin, *self._best)
-            return twin
+        return forking.best(self)
 
     # ---- Using what was learned ----
 
@@ -369,41 +354,8 @@ class Agent(Algorithm):
             )
         return HostedLoop(self, task.open(config.n_envs, eager=config.eager), seed)
 
-    def _reset(self) -> Self:
-        """Become untrained again, with the present settings. Returns the agent as it was."""
-        with self._lock:
-            fresh, old = self._twin(self._config, self._lock), copy.copy(self)
-            vars(self).update(vars(fresh))
-            old.close()
-            return old
-
     def _twin(self, config: Settings, lock: Any = None) -> Self:
-        """An untrained agent of this class, task and model, which shares no file with this one."""
-        for name in _FOLDERS:
-            if (folder := getattr(config, name)) and folder == getattr(self._config, name):
-                config = config.replace(**{name: Path(folder, f"fork-{secrets.token_hex(3)}")})
-        twin = object.__new__(type(self))
-        twin._lock = lock
-        Agent.__init__(
-            twin,
-            self._task.independent_source(),
-            seed=self.seed,
-            model=self._untrained_model(),
-            eval_env=self._eval_task and self._eval_task.source,
-            **config.to_dict(),
-        )
-        with tf.device(twin.device):
-            for name, value in self._users_attributes().items():
-                vars(twin)[name] = clone(value) if variables_of(value) else _copied(value)
-        return twin
-
-    def _untrained_model(self) -> keras.Model | None:
-        """The user's model with the weights that it came with."""
-        if self._custom_model is None:
-            return None
-        model = private_copy(self._custom_model, encoded_zeros(self._window.space, 2))
-        model.set_weights(self._first_weights)
-        return model
+        return forking.untrained_twin(self, config, lock, Agent.__init__)
 
     def _changed_config(self, settings: dict[str, Any], forking: bool) -> Settings:
         kinds = self._config.kinds()
@@ -466,11 +418,3 @@ class Agent(Algorithm):
                 self._programs.clear()
                 self._programs_signature = signature
             yield
-
-
-def _copied(value: Any) -> Any:
-    """A subclass's own attribute for a fork: a copy, unless it is something like an open file."""
-    try:
-        return copy.deepcopy(value)
-    except TypeError:
-        return value

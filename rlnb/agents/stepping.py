@@ -54,7 +54,7 @@ def _is_users(method: Any) -> bool:
 
 def _by_layer(agent: "Agent", norms: np.ndarray) -> pd.Series:
     """The gradient's length for each layer, from its length for each weight."""
-    owners = {}
+    owners: dict[int, str] = {}
     layers = [x for x in agent.model._flatten_layers() if x._trainable_variables and x.trainable]
     place = {id(weight): i for i, weight in enumerate(agent.model.trainable_variables)}
     layers.sort(key=lambda layer: place[id(layer._trainable_variables[0])])

@@ -220,7 +220,7 @@ class _Bench:
         agent = self._cls(_PROBES[0], seed=0, **self._settings | {"recurrent": 4})
         blank = tree_map(lambda x: x[:1], blank_rollout(agent, 1))
 
-        def after(past: float, start: bool) -> tuple[np.ndarray, float]:
+        def after(past: float, start: bool) -> tuple[Any, Any]:
             one = np.ones((1, 1), np.float32)
             state = blank.state | {"lstm": [x + past for x in blank.state["lstm"]]}
             step = blank._replace(state=state, episode_start=one * start > 0, valid=one, reward=one)

@@ -4,6 +4,8 @@ import ast
 import dataclasses
 import math
 import threading
+import time
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
@@ -29,7 +31,7 @@ _RANGES: dict[str, tuple[Any, ...]] = {
     "clip_range": (0, 1),
     "ucb_coef": (0, 5),
 }
-_LOG_STEP = 0.05
+_STEP = 0.001
 OnChange = Callable[[str, Any], None]
 
 
@@ -53,6 +55,7 @@ class Control:
         )
         self._doc, self._on_change = field.metadata["doc"], on_change
         self._showing: int | None = None  # the thread that is in `show`
+        self._sent: deque[tuple[float, Any]] = deque(maxlen=8)  # when, and what
         self._on: Any = None
         self.widget = self._make_widget(value)
         self.widget.description, self.widget.style.description_width = self.name, "12.5em"
@@ -63,7 +66,9 @@ class Control:
             self._on = widgets.Checkbox(description="on", indent=False, layout={"width": "4.5em"})
             self._on.observe(self._switched, "value")
             row.append(self._on)
-        self._sentence = widgets.HTML(layout={"margin": "-6px 0 4px 2px"})
+        self._sentence = widgets.HTML(
+            layout={"margin": f"{-6 * (self.kind == 'scalar')}px 0 4px 2px"}
+        )
         self.box = widgets.VBox([widgets.HBox(row), self._sentence], layout={"overflow": "hidden"})
         self.box.add_class(f"rlnb-{self.name}")
 
@@ -81,7 +86,9 @@ class Control:
         try:
             if self._on is not None:
                 self._on.value, self.widget.disabled = value is not None, value is None
-            if (value := self._for_widget(value)) is not None:
+            value = self._for_widget(value)
+            if value is not None and not self._alike(value, self.widget.value):
+                self._sent.append((time.perf_counter(), value))
                 self.widget.value = value
         finally:
             self._showing = None
@@ -95,12 +102,12 @@ class Control:
             return widgets.Text(continuous_update=False)
         low, high, *log = _RANGES.get(self.name) or _range_for(self._check, value)
         if log:
-            limits = {"min": math.log10(low), "max": math.log10(high), "step": _LOG_STEP}
+            limits = {"min": math.log10(low), "max": math.log10(high), "step": _STEP}
             form = ".0f" if self._check.whole else ".2g"
             return widgets.FloatLogSlider(value=1, readout_format=form, **limits)
         if self._check.whole:
             return widgets.IntSlider(min=low, max=high)
-        return widgets.FloatSlider(min=low, max=high, step=0.001, readout_format=".3f")
+        return widgets.FloatSlider(min=low, max=high, step=_STEP, readout_format=".3f")
 
     def _for_widget(self, value: Any) -> Any:
         """The value as the widget holds it, after making room for it there."""
@@ -126,8 +133,20 @@ class Control:
             return int(value) if self._check.whole else value
         return value
 
+    def _alike(self, a: Any, b: Any) -> bool:
+        if isinstance(self.widget, widgets.FloatLogSlider):
+            a, b = math.log10(a), math.log10(b)
+        return abs(a - b) < 0.51 * _STEP if isinstance(a, float) else a == b
+
     def _changed(self, change: Any) -> None:
-        if self._showing != threading.get_ident():
+        if self._showing == threading.get_ident():
+            return
+        # ipywidgets 8 sends a slider's value back, rounded to its step. That is not the user.
+        sent, now = list(self._sent), time.perf_counter()
+        recent = [value for when, value in sent if when > now - 3] + [v for _, v in sent[-1:]]
+        from_browser = "value" in self.widget._property_lock
+        if not from_browser or not any(self._alike(change["new"], value) for value in recent):
+            self._sent.clear()
             self._on_change(self.name, self._from_widget(change["new"]))
 
     def _switched(self, change: Any) -> None:
@@ -147,7 +166,7 @@ class Control:
             except (ValueError, SyntaxError):
                 return value  # `set` will say what is wrong with it
         if isinstance(value, float):
-            return round(value) if self._check.whole else float(f"{value:.3g}")
+            return (round if self._check.whole else float)(float(f"{value:.4g}"))
         return value
 
 

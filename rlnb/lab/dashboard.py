@@ -11,7 +11,6 @@ import math
 import os
 import re
 import sys
-import threading
 import time
 import traceback
 from collections import deque
@@ -19,13 +18,14 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from rlnb.agents import stepping
+from rlnb.agents import forking, stepping
 from rlnb.agents.agent import Agent
 from rlnb.lab.controls import controls_for
 from rlnb.lab.panel import Panel
 from rlnb.lab.screen import Screen
 from rlnb.lab.script import script
 from rlnb.lab.trainer import Trainer
+from rlnb.lab.turns import Turns
 from rlnb.records.step import Step
 from rlnb.runtime.checks import Number, check_argument
 from rlnb.views import markup
@@ -69,10 +69,7 @@ class Dashboard:
         self._running = self._closed = self._stale = False
         self._jobs: deque[Callable[[], Any]] = deque()
         self._changes: dict[str, Any] = {}  # from the controls, not yet made
-        self._turn = threading.RLock()  # held by whoever is training or doing a job
-        self._guard = threading.Lock()  # for `_thread` and `_changes`
-        self._thread: threading.Thread | None = None
-        self._waiting = 0  # calls from cells that want their turn
+        self._turns = Turns(self._work_a_moment, self._has_work)
         self._status_due = self._touched = 0.0
         self._display: Any = None
 
@@ -110,12 +107,10 @@ class Dashboard:
         self._running = False
         with self._my_turn():
             self._halt()
-        self._wake()
 
     def run(self, steps: int) -> None:
         """Train for this many more steps in the cell that calls it, with no thread."""
         steps = check_argument("steps", steps, Number(whole=True))
-        self.pause()
         with self._my_turn():
             self._begin()
             try:
@@ -144,7 +139,7 @@ class Dashboard:
         with self._my_turn():
             self._trainer.stop()
             self._screen.drop_clip()
-            self._retire(self.agent._reset())
+            self._retire(forking.reset(self.agent))
 
     def fork(self, **settings: Any) -> Agent:
         """Copy the selected agent, and select the copy. Both go on training."""
@@ -194,8 +189,7 @@ class Dashboard:
     def close(self) -> None:
         """Stop training and remove the widgets. The agents stay as they are."""
         self._closed, self._running = True, False
-        if (thread := self._thread) and thread is not threading.current_thread():
-            thread.join()
+        self._turns.join()
         with self._my_turn():
             self._trainer.stop()
             self._screen.drop_clip()
@@ -227,13 +221,14 @@ class Dashboard:
         self._queue(self._halt)
 
     def _control_moved(self, name: str, value: Any) -> None:
-        with self._guard:
-            self._changes[name], self._touched = value, time.perf_counter()
+        self._changes[name], self._touched = value, time.perf_counter()
+        if self._turns.thread is None:
+            with self._my_turn():  # which makes the changes
+                return
         self._queue(self._make_changes)
 
     def _make_changes(self) -> None:
-        with self._guard:
-            changes, self._changes = self._changes, {}
+        changes = {name: self._changes.pop(name) for name in list(self._changes)}
         for name, value in changes.items():
             self.agent.set(**{name: value})
         if changes and not self._running:
@@ -249,36 +244,20 @@ class Dashboard:
         self._wake()
 
     def _wake(self) -> None:
-        if not self._threaded:
-            with self._turn:
-                self._do_jobs()
-                while not self._running and self._tidy():
-                    pass
+        if self._threaded:
+            self._turns.wake()
             return
-        with self._guard:
-            if self._thread is None and self._has_work():
-                self._thread = threading.Thread(
-                    target=self._work, name="rlnb dashboard", daemon=True
-                )
-                self._thread.start()
+        with self._turns.mine():
+            self._do_jobs()
+            while not self._running and self._tidy():
+                pass
 
     def _has_work(self) -> bool:
         return not self._closed and bool(self._running or self._jobs or self._stale)
 
-    def _work(self) -> None:
-        while True:
-            while self._waiting:  # locks are not fair
-                time.sleep(0.002)
-            with self._turn:
-                self._work_a_moment()
-            with self._guard:
-                if not self._has_work():
-                    self._thread = None
-                    return
-
     def _tick(self, _: Any) -> None:
         deadline = time.perf_counter() + _TICK_SECONDS
-        with self._turn:
+        with self._turns.mine():
             while self._running and time.perf_counter() < deadline:
                 self._work_a_moment()
 
@@ -299,17 +278,12 @@ class Dashboard:
 
     @contextlib.contextmanager
     def _my_turn(self) -> Iterator[None]:
-        """For a call from a cell: after the jobs that were queued before it."""
-        with self._guard:
-            self._waiting += 1
-        try:
-            with self._turn:
-                with self._showing_errors(halt=False):
-                    self._make_changes()
-                yield
-        finally:
-            with self._guard:
-                self._waiting -= 1
+        """Hold the agents still, with whatever the controls say already in force."""
+        with self._turns.mine():
+            with self._showing_errors(halt=False):
+                self._make_changes()
+            yield
+        self._wake()
 
     @contextlib.contextmanager
     def _showing_errors(self, halt: bool) -> Iterator[None]:
@@ -373,9 +347,8 @@ class Dashboard:
         reward = agent.history._recent_reward()
         parts = [agent._title(), *[f"reward {reward:.4g}"] * (not math.isnan(reward))]
         line = " · ".join([*parts, f"{agent.loop} loop on {agent.device}", state])
-        log = markup.text(
-            "\n".join(self._trainer.log.lines), "font-size:80%;line-height:1.3", "pre"
-        )
+        lines = "\n".join(self._trainer.log.lines)
+        log = lines and markup.text(lines, "font-size:80%;line-height:1.3", "pre")
         self._panel.status.value = markup.text(line, "font-variant-numeric:tabular-nums") + log
         self._panel.buttons["start"].disabled = self._running
         self._panel.buttons["pause"].disabled = not self._running

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 from gymnasium import spaces
 
@@ -161,12 +162,18 @@ def _useless_critic(agent: Agent, updates: pd.DataFrame, episodes: pd.DataFrame)
         return None
     # Once a task is solved its returns may not vary at all, so what counts is the critic's best.
     best = updates["explained_variance"].rolling(max(4, len(updates) // 10)).mean().max()
-    if not best < 0.05 or episodes["length"].max() == 1:
+    evidence = f"At its best, V explained {max(best, 0):.0%} of the variance of the returns."
+    # Returns end in V itself, so even a critic that never learns seems to explain some of them.
+    late = updates.tail(len(updates) // 2)
+    value, error = late["mean_value"].mean(), late.get("mean_advantage", 0 * late["step"])
+    biased = abs(np.sign(error).mean()) > 0.9 and abs(value) < 2 * abs(error.mean())
+    if biased and best < 0.6:
+        evidence += f" It averages {value:.3g}, and the returns {value + error.mean():.3g}."
+    elif not best < 0.05 or episodes["length"].max() == 1:
         return None
     return Finding(
         "critic explains nothing",
-        f"At its best, V explained {max(best, 0):.0%} of the variance of the returns. So it "
-        "predicts no better than a constant, and the advantages are as noisy as with no critic.",
+        f"{evidence} So the advantages are about as noisy as with no critic.",
         "a higher vf_coef or learning_rate, normalize_observations=True or normalize_rewards=True. "
         "If the observation hides what matters, history_sizes or recurrent.",
     )

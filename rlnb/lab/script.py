@@ -46,7 +46,8 @@ def script(agent: Agent) -> str:
     done = 0
     for step, group in itertools.groupby(changes, lambda change: change["step"]):
         lines += [f"agent.learn({step - done:_}, display=False)"] * (step > done)
-        done, values = step, {}
+        done = step
+        values: dict[str, str] = {}
         for change in group:
             if change["setting"] == "optimizer" and "optimizer" in values:  # each swap clears it
                 lines.append(f"agent.set(optimizer={values['optimizer']})")

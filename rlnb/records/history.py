@@ -215,7 +215,7 @@ class History:
             tables = {k: v.arrays() for k, v in (self._tables | {"window": self._window}).items()}
             arrays = {name: np.array(list(table.values())) for name, table in tables.items()}
             columns = {name: list(table) for name, table in tables.items()}
-            data = {"columns": columns, "changes": list(self._changes)}
+            data: dict[str, Any] = {"columns": columns, "changes": list(self._changes)}
             data["reward_range"] = self._reward_range
             return data, arrays | {"running": self._running.copy()}
 

@@ -34,11 +34,13 @@ def plot_grid(
     rows, columns = np.unravel_index(live, cells.shape)
     colours = np.array([to_rgb(COLOURS[letter]) for letter in cells.flat])
     numbered = values is not None and cells.size <= _MOST_NUMBERS
-    size = min(10, 85 / max(cells.shape))
+    side = min(ax.bbox.height / cells.shape[0], ax.bbox.width / cells.shape[1])  # in pixels
+    size = min(10, 0.33 * side * 72 / ax.figure.dpi)
     centred: Any = {"ha": "center", "va": "center", "fontsize": size}
     if values is not None:
         values = np.ravel(values)[live]
-        shade = Normalize(*limits or (values.min(), values.max()), clip=True)(values)
+        low, high = limits or (values.min(), values.max())
+        shade = Normalize(low, high, clip=True)(values)
         colours[live] = colormaps["Blues"](0.03 + 0.6 * shade)[:, :3]
         decimals = max(0, 2 - int(np.log10(max(np.abs(values).max(), 1))) - (cells.shape[1] > 8))
         for row, column, value in zip(rows, columns, values, strict=True) if numbered else ():

@@ -18,7 +18,7 @@ def heading(title: str) -> str:
 
 
 def remark(sentence: str) -> str:
-    return text(sentence, f"color:{DIM}")
+    return text(sentence, f"color:{DIM};line-height:1.4")
 
 
 def equation(*lines: str) -> str:

@@ -188,7 +188,7 @@ def test_an_asynchronous_agent_on_a_gridworld():
     board.start()
     train_on(board, 100)
     board.pause()
-    wait_until(lambda: board._thread is None)
+    wait_until(lambda: board._turns.thread is None)
     assert board.error is None
     assert bytes(board._screen.values.value).startswith(b"\x89PNG")
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("rlnb work")]

@@ -41,6 +41,8 @@ def test_it_opens_whole(path):
     assert agent.history.updates.loss.tolist() == pytest.approx(expected["losses"])
     assert agent.history.changes.values.tolist() == expected["changes"]
     assert len(agent.history.evaluations) == expected["evaluations"]
+    if "best" in expected:
+        assert agent.best().steps == expected["best"]
     if path.stem == "DQN":
         assert len(train(agent, 100).history.updates) > len(expected["losses"])
 

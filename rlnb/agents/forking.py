@@ -1,0 +1,88 @@
+"""New agents from an old one: a copy of it as it is, as it was at its best, or untrained."""
+
+import copy
+import secrets
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rlnb.agents import saving
+from rlnb.loops.settings import Settings
+from rlnb.models.custom import private_copy
+from rlnb.models.encoding import encoded_zeros
+from rlnb.records.checkpoint import decode_settings
+from rlnb.runtime.backend import keras, tf
+from rlnb.runtime.state import clone, variables_of
+
+if TYPE_CHECKING:
+    from rlnb.agents.agent import Agent
+
+_FOLDERS = "save_dir", "tensorboard_log"
+
+
+def fork(agent: "Agent", settings: dict[str, Any]) -> Any:
+    with agent._lock:
+        twin = agent._twin(agent._changed_config(settings, forking=True))
+        saving.restore(twin, *saving.snapshot(agent, replay=True))
+        twin._note_changes(agent._config)
+        return twin
+
+
+def best(agent: "Agent") -> Any:
+    with agent._lock:
+        if agent._best is None:
+            raise ValueError("No evaluation has been made in training: set eval_every.")
+        then = decode_settings(agent._best[0]["settings"], agent._config.to_dict())
+        here = {name: getattr(agent._config, name) for name in (*_FOLDERS, "device")}
+        twin = agent._twin(agent._config.replace(**then | here))
+        saving.restore(twin, *agent._best)
+        return twin
+
+
+def reset(agent: "Agent") -> "Agent":
+    """Make the agent untrained again, with its present settings. Returns it as it was."""
+    with agent._lock:
+        fresh, old = agent._twin(agent._config, agent._lock), copy.copy(agent)
+        vars(agent).update(vars(fresh))
+        old.close()
+        return old
+
+
+def untrained_twin(agent: "Agent", config: Settings, lock: Any, build: Any) -> Any:
+    """An agent of the same class, task and model, which shares no file with this one.
+
+    `build` is the base class's constructor: a subclass's own may take other arguments.
+    """
+    for name in _FOLDERS:
+        if (folder := getattr(config, name)) and folder == getattr(agent._config, name):
+            config = config.replace(**{name: Path(folder, f"fork-{secrets.token_hex(3)}")})
+    twin = object.__new__(type(agent))
+    twin._lock = lock
+    build(
+        twin,
+        agent._task.independent_source(),
+        seed=agent.seed,
+        model=_untrained_model(agent),
+        eval_env=agent._eval_task and agent._eval_task.source,
+        **config.to_dict(),
+    )
+    with tf.device(twin.device):
+        for name, value in agent._users_attributes().items():
+            vars(twin)[name] = clone(value) if variables_of(value) else _copied(value)
+    return twin
+
+
+def _untrained_model(agent: "Agent") -> keras.Model | None:
+    """The user's model, with the weights that it came with."""
+    if agent._custom_model is None:
+        return None
+    model = private_copy(agent._custom_model, encoded_zeros(agent._window.space, 2))
+    model.set_weights(agent._first_weights)
+    return model
+
+
+def _copied(value: Any) -> Any:
+    """A subclass's own attribute for a fork: a copy, unless it is something like an open file."""
+    try:
+        return copy.deepcopy(value)
+    except TypeError:
+        return value
