@@ -76,6 +76,8 @@ class Agent(Algorithm):
         self.observation_space, self.action_space = task.observation_space, task.action_space
         self._check_task()
         self._config = self._complete(settings)
+        if self._config.loop == "compiled" and (why := self._why_python()):
+            raise ValueError(f"loop='compiled' cannot be used, because {why}. Leave loop out.")
         self._window = Window(task.observation_space, task.action_space, self._config.history_sizes)
         self.device = choose_device(self._config.device)
         self.history = History()
@@ -343,8 +345,6 @@ class Agent(Algorithm):
         task, config, seed = self._task, self._config, self._environment_seed()
         if config.loop == "asynchronous":
             raise ValueError(f"{self._name} has no asynchronous loop: that is A3C's and GA3C's.")
-        if config.loop == "compiled" and (why := self._why_python()):
-            raise ValueError(f"loop='compiled' cannot be used, because {why}. Leave loop out.")
         if task.tensor_env is not None and config.loop != "hosted" and not self._why_python():
             return CompiledLoop(self, task.batch(config.n_envs), seed)
         if config.loop == "compiled":

@@ -107,6 +107,10 @@ class Tabular(ValueBased):
     def _warming_up(self) -> Tensor:
         return False
 
+    def _fit_preset(self, values: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+        # Where Python steps the task, an update takes far longer than a step: share it out.
+        return values | {"n_envs": 16} if self._task.tensor_env is None else values
+
     def _make_model(self, custom: keras.Model | None) -> keras.Model:
         space = self._window.space
         if custom is not None:

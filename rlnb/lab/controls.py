@@ -54,7 +54,7 @@ class Control:
             field.metadata["check"],
         )
         self._doc, self._on_change = field.metadata["doc"], on_change
-        self._showing: int | None = None  # the thread that is in `show`
+        self._showing: set[int] = set()  # the threads that are in `show`
         self._sent: deque[tuple[float, Any]] = deque(maxlen=8)  # when, and what
         self._on: Any = None
         self.widget = self._make_widget(value)
@@ -82,7 +82,7 @@ class Control:
         note += " It is 0 now." * (value == 0 and isinstance(self.widget, widgets.FloatLogSlider))
         self._sentence.value = text(self._doc + note, f"color:{DIM};font-size:85%;line-height:1.3")
         self.box.layout.display = None if is_in_use(self.name, config) else "none"
-        self._showing = threading.get_ident()
+        self._showing.add(threading.get_ident())
         try:
             if self._on is not None:
                 self._on.value, self.widget.disabled = value is not None, value is None
@@ -91,7 +91,7 @@ class Control:
                 self._sent.append((time.perf_counter(), value))
                 self.widget.value = value
         finally:
-            self._showing = None
+            self._showing.discard(threading.get_ident())
 
     def _make_widget(self, value: Any) -> Any:
         if self._check is flag:
@@ -139,7 +139,7 @@ class Control:
         return abs(a - b) < 0.51 * _STEP if isinstance(a, float) else a == b
 
     def _changed(self, change: Any) -> None:
-        if self._showing == threading.get_ident():
+        if threading.get_ident() in self._showing:
             return
         # ipywidgets 8 sends a slider's value back, rounded to its step. That is not the user.
         sent, now = list(self._sent), time.perf_counter()
@@ -150,7 +150,7 @@ class Control:
             self._on_change(self.name, self._from_widget(change["new"]))
 
     def _switched(self, change: Any) -> None:
-        if self._showing != threading.get_ident():
+        if threading.get_ident() not in self._showing:
             self._on_change(
                 self.name, self._from_widget(self.widget.value) if change["new"] else None
             )

@@ -4,6 +4,7 @@ A widget never touches an agent itself, as the agent may be busy and the kernel 
 queues a job, and whoever is training does the jobs between two calls of the loop.
 """
 
+import atexit
 import contextlib
 import functools
 import itertools
@@ -56,6 +57,15 @@ def dashboard(
     threaded = "google.colab" not in sys.modules if threaded is None else threaded
     _open.append(Dashboard(agent, speed, threaded, (cell, execution)))
     return _open[-1]
+
+
+@atexit.register
+def _stop_training() -> None:
+    """Python would abort if a thread were inside TensorFlow as it shuts down."""
+    for board in _open:
+        board._closed = True
+        board._turns.join()
+        board._trainer.stop()
 
 
 class Dashboard:

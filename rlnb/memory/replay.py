@@ -124,10 +124,12 @@ class ReplayMemory:
         )
         with self._lock:
             ring = self._ring()
-            expected = _out(ring.latest_observations())
+            expected, mask, goes_on = _out(ring.latest())
             differs = tree_map(lambda a, b: (a != b).reshape(n, -1), expected, step.observation)
-            if (jumped := np.concatenate(tree_leaves(differs), axis=1).any(1)).any():
+            if (jumped := np.concatenate(tree_leaves(differs), axis=1).any(1) & goes_on).any():
                 ring.end_episodes(jumped)
+            if mask is not None and action_mask is None:  # the last step has given it
+                step = step._replace(action_mask=mask | (jumped | ~goes_on)[:, None])
             ring.add(self._in(tree_map(lambda x: x[None], step)))
             self._added = True
 

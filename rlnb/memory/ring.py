@@ -92,12 +92,14 @@ class Ring(Stateful):
 
     def end_episodes(self, which: Tensor = True) -> None:
         """Treat the episodes in progress as truncated, because what comes next starts afresh."""
-        xp, n_envs, size = self.xp, self.layout.n_envs, self.layout.size
-        positions = self.newest - n_envs + xp.arange(n_envs)
-        following = xp.take(self.following, positions % size)
-        ended = (positions >= 0) & (following < size) & which
-        kept = self._keep_ends(positions, ended, self._take_seen(following))
-        xp.put(self.following, positions % size, xp.where(ended, kept, following))
+        xp, n_envs = self.xp, self.layout.n_envs
+        observation, mask, goes_on = self.latest()
+        positions, ended = self.newest - n_envs + xp.arange(n_envs), goes_on & which
+        kept, index = (
+            self._keep_ends(positions, ended, (observation, mask)),
+            positions % self.layout.size,
+        )
+        xp.put(self.following, index, xp.where(ended, kept, xp.take(self.following, index)))
 
     def _keep_ends(self, positions: Tensor, ended: Tensor, next_seen: Nest) -> Tensor:
         """Store the next observations of the steps that `ended`. Returns their rows."""
@@ -192,10 +194,12 @@ class Ring(Stateful):
             action_mask=masks and masks[0],
         )
 
-    def latest_observations(self) -> Nest:
-        """Where the newest step of each environment led."""
-        rows = (self.newest + self.xp.arange(self.layout.n_envs)) % self.layout.size
-        return self._take_seen(rows)[0]
+    def latest(self) -> tuple[Nest, Tensor, Tensor]:
+        """The observation and mask that each environment has got to, if its episode goes on."""
+        xp, n_envs, size = self.xp, self.layout.n_envs, self.layout.size
+        positions = self.newest - n_envs + xp.arange(n_envs)
+        following = xp.take(self.following, positions % size)
+        return *self._take_seen(following), (positions >= 0) & (following < size)
 
     def table(self, positions: Tensor, most_numbers: int) -> dict[str, Nest]:
         """The steps as they are stored, with their observations unless those are too large."""

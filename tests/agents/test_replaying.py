@@ -19,6 +19,7 @@ def test_replay_on_disk_is_hosted_and_says_why(tmp_path):
     assert agent.memory.to_frame().priority.nunique() > 10
     with pytest.raises(ValueError, match="because its replay is on disk"):
         on_disk(tmp_path / "other.h5", loop="compiled")
+    assert not (tmp_path / "other.h5").exists()
     frame = agent.memory.to_frame()
     agent.close()
     pd.testing.assert_frame_equal(rlnb.ReplayMemory.open(tmp_path / "replay.h5").to_frame(), frame)

@@ -182,3 +182,11 @@ def test_a_killed_process_leaves_the_file_whole_and_free(tmp_path):
     """
     assert run_python(code, cwd=tmp_path).returncode == -signal.SIGKILL
     assert assert_whole(rlnb.ReplayMemory.open(tmp_path / "killed.h5")) >= 50
+
+
+def test_a_mask_given_with_one_step_is_the_next_steps_too():
+    memory = rlnb.ReplayMemory(NUMBER, TWO, 5, action_masks=True)
+    for t in range(3):
+        memory.add([t], 0, 0, [t + 1], terminated=t == 1, next_action_mask=[1, 0])
+    assert memory[:].next_action_mask.tolist() == [[True, False]] * 3
+    assert memory[:].action_mask[:, 1].tolist() == [True, False, True]
