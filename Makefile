@@ -8,11 +8,14 @@ PEERS := .venv-peers/bin
 lab: .venv/installed
 	$(BIN)/jupyter lab notebooks
 
-test: lint .venv-oldest/installed
-	$(BIN)/pytest -n 2 --dist worksteal -rs
+test:
+	$(MAKE) --jobs 2 lint .venv-oldest/installed
+	$(BIN)/pytest -n 2 --dist worksteal -rsfE $(TEST_OPTIONS)
 
-# Also trains every preset on several seeds.
-test-full: test scores
+# Every test, the lessons on their full budgets, and every preset on several seeds.
+test-full:
+	$(MAKE) test TEST_OPTIONS=--full
+	$(MAKE) scores
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -37,7 +40,7 @@ bench-pong: .venv/installed-dev
 	$(BIN)/python benchmarks/asynchrony.py
 
 bench-dashboard: .venv/installed-dev
-	$(BIN)/python benchmarks/dashboard.py
+	$(BIN)/python benchmarks/dashboard.py $(ONLY)
 
 scores: .venv/installed-dev
 	$(BIN)/python benchmarks/scores.py $(ONLY)
@@ -53,11 +56,11 @@ scores: .venv/installed-dev
 	touch $@ .venv/installed
 
 # Colab's versions of the notebook's packages, in front of everything else in .venv.
-.venv-oldest/installed: tests/browser/oldest.txt | .venv/installed-dev
+.venv-oldest/installed: tests/browser/oldest.txt
 	$(PYTHON) -m venv --clear .venv-oldest
 	.venv-oldest/bin/pip install --quiet --no-compile --requirement $<
-	$(BIN)/python -c "import site; print(f'import site; site.addsitedir({site.getsitepackages()[0]!r})')" \
-		> "$$(.venv-oldest/bin/python -c 'import site; print(site.getsitepackages()[0])')/rest.pth"
+	site=$$(echo .venv-oldest/lib/python*/site-packages); \
+	echo "import site; site.addsitedir('$(CURDIR)/.venv$${site#.venv-oldest}')" > $$site/rest.pth
 	touch $@
 
 .venv-peers/installed: benchmarks/peers.txt

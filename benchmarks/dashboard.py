@@ -4,6 +4,8 @@ In a real kernel, which sends every picture to its client, an agent trains in tu
 `learn(display=False)` and under the dashboard.
 """
 
+import sys
+
 import nbformat
 from nbclient import NotebookClient
 
@@ -52,6 +54,8 @@ def main() -> None:
     print("| Agent | Steps a second without it | Cost | Delay, median, s | Longest, s |")
     print("|---|--:|--:|--:|--:|")
     for name, code in AGENTS.items():
+        if not all(word in name for word in sys.argv[1:]):
+            continue
         cell = (
             f"import rlnb, runpy; print(runpy.run_path({__file__!r})['measure']({name!r}, {code}))"
         )

@@ -8,6 +8,19 @@ from nbclient import NotebookClient
 
 LESSONS = sorted((Path(__file__).parent.parent / "notebooks").glob("*.ipynb"))
 
+# Cuts each `learn` of a lesson to a tenth, or to 3,000 steps.
+SHORT_BUDGET = """
+from rlnb.agents.agent import Agent as _Agent
+
+def _learn(self, steps=None, *, _original=_Agent.learn, **keywords):
+    if "episodes" not in keywords and type(self._task.tensor_env).__name__ != "Probes":
+        steps = steps or self.config.budget
+        steps = max(steps // 10, min(steps, 3000))
+    return _original(self, steps, **keywords)
+
+_Agent.learn = _learn
+"""
+
 
 def outputs(notebook):
     return [output for cell in notebook.cells for output in cell.get("outputs", [])]
@@ -18,11 +31,13 @@ def pictures(notebook):
 
 
 @pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
-def test_a_lesson_runs_quietly_and_is_stored_with_its_pictures(path, tmp_path):
+def test_a_lesson_runs_quietly_and_is_stored_with_its_pictures(path, tmp_path, request):
     notebook = nbformat.read(path, as_version=4)
     nbformat.validate(notebook)
     assert path.stat().st_size < 1e6
     stored = len(pictures(notebook))
+    if not request.config.getoption("full"):
+        notebook.cells.insert(0, nbformat.v4.new_code_cell(SHORT_BUDGET))
     NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
     assert len(pictures(notebook)) == stored > 0
     assert [o.text for o in outputs(notebook) if o.get("name") == "stderr"] == []

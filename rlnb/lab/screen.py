@@ -24,7 +24,7 @@ class Share:
         self._share, self._gap, self._last, self._cost = share, gap, 0.0, 0.0
 
     def is_due(self, spare_time: bool) -> bool:
-        share = min(8 * self._share, 0.3) if spare_time else self._share
+        share = min(10 * self._share, 0.3) if spare_time else self._share
         return time.perf_counter() > self._last + max(self._gap, min(self._cost / share, 20))
 
     @contextlib.contextmanager
@@ -42,7 +42,7 @@ class Screen:
         self.policy = widgets.Image(format="gif", layout=fit | {"display": "none"})
         self.caption = widgets.HTML(remark("The policy will play here once training starts."))
         self._figure = LiveFigure([name for name in agent._panels if name != "epsilon"][:3])
-        self._shares = Share(0.05, 0.35), Share(0.03, 0), Share(0.03, 1)
+        self._shares = Share(0.04, 0.35), Share(0.02, 0), Share(0.015, 1)
         self._clip: Generator[Playback, None, None] | None = None
         self._clip_ended, self._can_play = 0.0, True
 
@@ -53,8 +53,7 @@ class Screen:
             with curves.taken():
                 self.draw_curves(runs)
         elif values.is_due(spare_time) and inspecting.gridworld_of(agent):
-            with values.taken():
-                self.draw_values(agent)
+            self.draw_values(agent)
         elif clip.is_due(spare_time) and time.perf_counter() > self._clip_ended + 2:
             with clip.taken():
                 self.record(agent)
@@ -64,7 +63,8 @@ class Screen:
 
     def draw_values(self, agent: Agent) -> None:
         if inspecting.gridworld_of(agent):
-            self.values.value = agent.plot_values()._repr_png_()  # type: ignore[attr-defined]
+            with self._shares[2].taken():
+                self.values.value = agent.plot_values()._repr_png_()  # type: ignore[attr-defined]
             self.values.layout.display = None
 
     def record(self, agent: Agent) -> bool:

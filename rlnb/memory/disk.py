@@ -6,12 +6,14 @@ offsets, and HDF5's own structures never change. That is why a killed process ca
 
 import contextlib
 import gc
+import itertools
 import json
 import math
 import os
 import secrets
 import shutil
 import weakref
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -41,16 +43,22 @@ class FileColumn:
 
     def __getitem__(self, index: np.ndarray) -> np.ndarray:
         rows = np.empty((index.size, self._row_bytes), np.uint8)
-        for i, row in zip(index.ravel().tolist(), rows, strict=True):
-            self._file.seek(self._offset + i * self._row_bytes)
-            self._file.readinto(row)
+        for run in self._runs(index.ravel(), rows):
+            self._file.readinto(run)
         return rows.view(self.dtype).reshape(*index.shape, *self.shape[1:])
 
     def __setitem__(self, index: np.ndarray, values: np.ndarray) -> None:
-        for i, row in zip(index.tolist(), np.asarray(values, self.dtype), strict=True):
-            self._file.seek(self._offset + i * self._row_bytes)
-            if self._file.write(row.tobytes()) != self._row_bytes:
+        last = np.diff(index, append=-1) != 0  # of repeated writes to a row, only the last counts
+        for run in self._runs(index[last], np.asarray(values, self.dtype)[last]):
+            if self._file.write(run.tobytes()) != run.nbytes:
                 raise OSError(f"The disk that holds {self._file.name} is full.")
+
+    def _runs(self, index: np.ndarray, rows: np.ndarray) -> Iterator[np.ndarray]:
+        """The rows in stretches that are consecutive in the file, which is positioned for each."""
+        starts = np.flatnonzero(np.diff(index, prepend=-2) != 1).tolist()
+        for start, end in itertools.pairwise([*starts, len(index)]):
+            self._file.seek(self._offset + int(index[start]) * self._row_bytes)
+            yield rows[start:end]
 
     def __array__(self, *_: Any, **__: Any) -> np.ndarray:
         return np.memmap(self._file, self.dtype, "r", self._offset, self.shape)

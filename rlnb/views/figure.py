@@ -61,7 +61,7 @@ def finish(axes: list[Axes]) -> Figure:
         if not ax.has_data():
             ax.text(0.5, 0.5, "nothing yet", ha="center", color="0.5", transform=ax.transAxes)
         low, high = ax.get_ylim()
-        if high - low < 1e-5 * abs(high):  # a constant: do not magnify its rounding errors
+        if abs(high - low) < 1e-5 * abs(high):  # a constant: do not magnify its rounding errors
             ax.set_ylim(low - 0.1 * abs(low), high + 0.1 * abs(high))
         if ax.get_legend_handles_labels()[0]:
             ax.legend(fontsize=8, loc="best", framealpha=0.7)

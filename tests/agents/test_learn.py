@@ -78,10 +78,10 @@ def test_periodic_evaluations_checkpoints_and_log_lines(tmp_path, capsys):
 def test_an_interrupt_leaves_the_agent_whole(loop, owner, method, monkeypatch):
     agent, original = train(small_dqn(loop=loop), 100), getattr(owner, method)
 
-    def interrupted(*arguments):
+    def interrupted(*arguments, **keywords):
         monkeypatch.undo()
         signal.raise_signal(signal.SIGINT)
-        return original(*arguments)
+        return original(*arguments, **keywords)
 
     monkeypatch.setattr(owner, method, interrupted)
     with pytest.raises(KeyboardInterrupt):

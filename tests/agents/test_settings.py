@@ -84,8 +84,11 @@ def test_presets_are_valid_and_keywords_override_them(name):
     cls = ALGORITHMS[name]
     for task in _presets()[name]:
         for recurrent in False, True:
-            described = SimpleNamespace(name=task, observation_space=Counting.observation_space)
+            described = SimpleNamespace(
+                preset=task, is_atari="ALE" in task, observation_space=Counting.observation_space
+            )
             cls._settings_class().replace(**preset(name, described, recurrent))
-    config = cls("CartPole-v1", gamma=0.123).config
-    assert (config.gamma, config.budget) == (0.123, _presets()[name]["CartPole-v1"]["budget"])
+    task = "CartPole-v1" if "CartPole-v1" in _presets()[name] else "rlnb/Bandit-v0"
+    config = cls(task, gamma=0.123).config
+    assert (config.gamma, config.budget) == (0.123, _presets()[name][task]["budget"])
     assert all(field.metadata["doc"].endswith(".") for field in dataclasses.fields(config))
