@@ -1,5 +1,6 @@
 """Runs the lessons named, and stores their outputs for readers who have no kernel."""
 
+import re
 import sys
 from pathlib import Path
 
@@ -7,14 +8,20 @@ import nbformat
 from nbclient import NotebookClient
 
 
+def drop_what_cannot_run(notebook: nbformat.NotebookNode) -> None:
+    """A stored widget is dead and would hide its picture, and stored scripts are not trusted."""
+    for output in (output for cell in notebook.cells for output in cell.get("outputs", [])):
+        data = output.get("data", {})
+        data.pop("application/vnd.jupyter.widget-view+json", None)
+        if "text/html" in data:
+            data["text/html"] = re.sub(r"(?s)<script>.*?</script>", "", data["text/html"])
+
+
 def store_outputs(path: Path) -> None:
     notebook, here = nbformat.read(path, as_version=4), {"metadata": {"path": path.parent}}
-    NotebookClient(
-        notebook, resources=here, record_timing=False, store_widget_state=False
-    ).execute()
-    for output in (output for cell in notebook.cells for output in cell.get("outputs", [])):
-        # A stored widget is dead, and would hide the picture that stands in for it.
-        output.get("data", {}).pop("application/vnd.jupyter.widget-view+json", None)
+    client = NotebookClient(notebook, resources=here, record_timing=False, store_widget_state=False)
+    client.execute()
+    drop_what_cannot_run(notebook)
     nbformat.write(notebook, path)
 
 
