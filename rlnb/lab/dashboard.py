@@ -1,7 +1,7 @@
 """The dashboard: steers an agent while it trains.
 
-A widget never touches an agent itself, as the agent may be busy and the kernel must not wait. It
-queues a job, and whoever is training does the jobs between two calls of the loop.
+The agent may be busy, and the kernel must not wait. So a widget queues a job, and whoever is
+training does the jobs between two calls of the loop. If nobody is, a control acts at once.
 """
 
 import atexit
