@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PEERS := .venv-peers/bin
 
-.PHONY: lab test test-full lint notebooks docs bench bench-replay bench-pong bench-dashboard scores
+.PHONY: lab test test-full lint notebooks docs bench bench-replay bench-pong bench-dashboard scores navigation
 
 lab: .venv/installed
 	$(BIN)/jupyter lab notebooks
@@ -44,6 +44,10 @@ bench-dashboard: .venv/installed-dev
 
 scores: .venv/installed-dev
 	$(BIN)/python benchmarks/scores.py $(ONLY)
+
+# Hours of training, which rewrite data/navigation.
+navigation: .venv/installed-dev
+	$(BIN)/python benchmarks/navigation.py $(ONLY)
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

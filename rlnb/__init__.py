@@ -23,12 +23,15 @@ if TYPE_CHECKING:
     from rlnb.agents.tabular import SARSA, QLearning
     from rlnb.envs.bandit import Bandit
     from rlnb.envs.gridworld import Gridworld
+    from rlnb.envs.navigation.kitchen import Kitchen
+    from rlnb.envs.navigation.maze import Maze
     from rlnb.envs.rock_sample import RockSample
     from rlnb.envs.tensor_env import TensorEnv
     from rlnb.envs.tiger import Tiger
     from rlnb.lab.check import check
     from rlnb.lab.dashboard import dashboard
     from rlnb.lab.diagnose import diagnose
+    from rlnb.lab.play import play
     from rlnb.maths.optimizers import SGD, Adadelta, Adam, Optimizer, RMSprop
     from rlnb.memory.replay import ReplayMemory
     from rlnb.views.maps import plot_grid
@@ -43,9 +46,12 @@ _HOMES = {
     "agents.ga3c": ["GA3C"],
     "agents.tabular": ["QLearning", "SARSA"],
     "envs.gridworld": ["Gridworld"],
+    "envs.navigation.kitchen": ["Kitchen"],
+    "envs.navigation.maze": ["Maze"],
     "envs.bandit": ["Bandit"],
     "views.maps": ["plot_grid"],
     "lab.dashboard": ["dashboard"],
+    "lab.play": ["play"],
     "lab.check": ["check"],
     "lab.diagnose": ["diagnose"],
     "agents.loading": ["load"],
@@ -69,6 +75,8 @@ __all__ = [
     "Adam",
     "Bandit",
     "Gridworld",
+    "Kitchen",
+    "Maze",
     "Optimizer",
     "QLearning",
     "RMSprop",
@@ -81,6 +89,7 @@ __all__ = [
     "diagnose",
     "linear",
     "load",
+    "play",
     "plot_grid",
 ]
 

@@ -16,9 +16,16 @@ from optree import tree_map
 from rlnb.agents.agent import Agent
 from rlnb.agents.playing import ask
 from rlnb.envs.interface import Percept
+from rlnb.envs.spaces import has_image
 from rlnb.loops.algorithm import Figures
 from rlnb.maths.distributions import Categorical, Distribution, Gaussian
-from rlnb.maths.losses import policy_gradient, standardized, weighted_mean, weighted_variance
+from rlnb.maths.losses import (
+    depth_loss,
+    policy_gradient,
+    standardized,
+    weighted_mean,
+    weighted_variance,
+)
 from rlnb.maths.random import Random
 from rlnb.maths.returns import generalized_advantages
 from rlnb.maths.running import RunningMoments
@@ -26,6 +33,7 @@ from rlnb.maths.shapes import check_same_shape
 from rlnb.memory.rollout import Experience, Rollout, merge_time
 from rlnb.models.custom import check_outputs
 from rlnb.models.defaults import actor_critic_model
+from rlnb.models.navigator import navigator_model
 from rlnb.records.step import PolicyStep
 from rlnb.runtime.backend import Nest, Tensor, keras, tf
 from rlnb.views.step import draw_policy_step
@@ -67,7 +75,10 @@ class ActorCritic(Agent):
         config, advantage = self.config, batch.advantage
         if config.normalize_advantage:
             advantage = standardized(advantage, batch.valid)
-        policy, value = self.policy_and_value(batch, training=True)
+        if predicts_depth := "depth" in (batch.info or ()):
+            policy, value, outputs = self._unroll(batch, training=True)
+        else:
+            policy, value = self.policy_and_value(batch, training=True)
         policy_loss, extras = self.policy_loss(policy.log_prob(batch.action), advantage, batch)
         terms = {
             "policy_loss": policy_loss,
@@ -81,6 +92,9 @@ class ActorCritic(Agent):
             + config.vf_coef * mean["value_loss"]
             - config.ent_coef * mean["entropy"]
         )
+        if predicts_depth:
+            mean["depth_loss"] = depth_loss(outputs["depths"], batch.info["depth"], batch.valid)
+            loss += config.depth_coef * mean["depth_loss"]
         return loss, mean
 
     def update(self, rollout: Rollout, random: Random) -> Figures:
@@ -114,16 +128,14 @@ class ActorCritic(Agent):
             old_log_prob=policy.log_prob(rollout.action),
             old_value=value,
             valid=rollout.valid,
+            info=rollout.info,
         )
 
     def policy_and_value(
         self, steps: Rollout | Experience, training: bool = False
     ) -> tuple[Distribution, Tensor]:
         """π and V at every step. LSTMs run through each sequence from the state before it."""
-        first_state = tree_map(lambda x: x[0], steps.state)
-        return self._forward(
-            steps.observation, steps.episode_start, steps.action_mask, first_state, training
-        )[:2]
+        return self._unroll(steps, training)[:2]
 
     def value(
         self, observation: Nest, state: Nest = None, *, reward: Any = None, action_mask: Any = None
@@ -141,6 +153,14 @@ class ActorCritic(Agent):
 
     # ---- The network ----
 
+    def _unroll(
+        self, steps: Rollout | Experience, training: bool
+    ) -> tuple[Distribution, Tensor, Nest]:
+        first_state = tree_map(lambda x: x[0], steps.state)
+        return self._forward(
+            steps.observation, steps.episode_start, steps.action_mask, first_state, training
+        )
+
     def _forward(
         self,
         observation: Nest,
@@ -149,15 +169,19 @@ class ActorCritic(Agent):
         state: Nest,
         training: bool = False,
     ) -> tuple[Distribution, Tensor, Nest]:
-        """For inputs that start with [batch] or [time, batch], and a state that has [batch]."""
+        """For inputs that start with [batch] or [time, batch], and a state that has [batch].
+
+        In training, a navigator's guesses at depth come back in the state.
+        """
         leading, next_state = list(episode_start.shape), dict(state)
         if len(leading) == 2:
             observation = merge_time(observation)
         if self.config.recurrent:
             starts = tf.reshape(tf.cast(episode_start, tf.float32), [-1, 1])
-            policy, value, next_state["lstm"] = self.network(
+            policy, value, next_state["lstm"], *depths = self.network(
                 observation, starts, state["lstm"], training=training
             )
+            next_state |= {"depths": depths} if training else {}
         else:
             policy, value = tf.nest.flatten(self.network(observation, training=training))
         value = tf.reshape(value, leading)
@@ -258,7 +282,22 @@ class ActorCritic(Agent):
             return custom
         if custom is not None:
             check_outputs(custom, self._window.space, {"the features for the LSTM": None})
-        return actor_critic_model(self._window.space, width, self._layout(), recurrent, custom)
+        seen: Any = self._window.space
+        design = seen, width, self._layout(), recurrent, custom
+        if self.config.architecture == "navigator":
+            return navigator_model(*design, self._task.info_shapes.get("depth"))
+        return actor_critic_model(*design)
+
+    def _wanted_info(self) -> dict[str, np.ndarray]:
+        if self.config.architecture != "navigator":
+            return {}
+        if not has_image(self.observation_space):
+            raise ValueError(f"A navigator needs pictures, and {self._task.name} gives none.")
+        if shape := self._task.info_shapes.get("depth"):
+            return {"depth": np.zeros(shape, np.float32)}
+        if self.config.depth_coef:
+            raise ValueError(f"depth_coef needs info['depth'], and {self._task.name} gives none.")
+        return {}
 
     def _build(self) -> None:
         if isinstance(self.action_space, spaces.Box):
@@ -268,6 +307,10 @@ class ActorCritic(Agent):
         self._return_moments = RunningMoments() if self.config.normalize_rewards else None
 
     def _fit_preset(self, values: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+        if given.get("architecture") == "navigator" != values["architecture"]:
+            values = values | {"recurrent": (64, 256), "history_sizes": (1, 1, 1)}
+        elif given.get("architecture") == "chain":
+            values = values | {"depth_coef": 0.0}
         # With fewer environments, keep the preset's steps in each update.
         fewer = max(1, values["n_envs"] // given.get("n_envs", values["n_envs"]))
         return values | {"n_steps": values["n_steps"] * fewer}

@@ -78,6 +78,7 @@ class Agent(Algorithm):
         self._config = self._complete(settings)
         if self._config.loop == "compiled" and (why := self._why_python()):
             raise ValueError(f"loop='compiled' cannot be used, because {why}. Leave loop out.")
+        task.wanted = self._wanted_info() or None
         self._window = Window(task.observation_space, task.action_space, self._config.history_sizes)
         self.device = choose_device(self._config.device)
         self.history = History()
@@ -270,6 +271,10 @@ class Agent(Algorithm):
     def _build(self) -> None:
         """Create any further state, such as a target network."""
 
+    def _wanted_info(self) -> dict[str, np.ndarray]:
+        """A blank for each entry of the task's `info` that the algorithm learns from."""
+        return {}
+
     def _fit_preset(self, values: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
         """Adjust a preset to the settings that the user gave."""
         return values
@@ -309,7 +314,7 @@ class Agent(Algorithm):
         return (first, "evaluation", *rest[:-1]) if self._config.eval_every else self._panels
 
     def _layout(self) -> Layout:
-        return Layout(self._config.convolutions, self._config.hidden, self._config.activation)
+        return Layout(*(getattr(self._config, name) for name in Layout._fields))
 
     def _complete(self, given: dict[str, Any]) -> Settings:
         task, given = self._task, dict(given)
@@ -399,7 +404,13 @@ class Agent(Algorithm):
         # The user's variables are arguments of the program; the rest of their attributes are not.
         attributes = {k: v for k, v in self._users_attributes().items() if not variables_of(v)}
         model = self._custom_model and (self._model_hash, user_code_in(self._custom_model))
-        task = self.observation_space, self.action_space, self._task.has_mask, self._task.has_gaps
+        task = (
+            self.observation_space,
+            self.action_space,
+            self._task.has_mask,
+            self._task.has_gaps,
+            self._task.wanted,
+        )
         settings = self._traced_settings()
         return fingerprint((type(self), attributes, settings, model, task, self.rollout_length))
 

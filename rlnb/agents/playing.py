@@ -21,7 +21,7 @@ from rlnb.runtime.backend import Nest, Tensor, tf
 from rlnb.runtime.checks import COUNT, FRACTION, OPTIONAL_COUNT, Number, check_argument
 from rlnb.runtime.flow import where_rows
 from rlnb.runtime.program import pad_rows
-from rlnb.views.playback import Playback, no_screen
+from rlnb.views.playback import Playback, drawn, no_screen
 
 if TYPE_CHECKING:
     from rlnb.agents.agent import Agent
@@ -78,7 +78,7 @@ def _run_on_rows(
     agent: "Agent", function: Callable[..., Nest], percept: Percept, state: Nest, *rest: Any
 ) -> Nest:
     """Run a function of a batch. Batches are padded to a few sizes, as each size is compiled."""
-    n = len(percept.episode_start)
+    n, percept = len(percept.episode_start), percept._replace(info=None)
     if state is None:
         state = _initial_state(agent, n)
     size = 4 ** math.ceil(math.log2(max(n, 1)) / 2)
@@ -174,10 +174,10 @@ def evaluate(
     with agent._up_to_date(), _opened(agent, task, width) as envs:
         player = _player(agent, deterministic, epsilon, keys)
         episodes, steps = (math.inf, steps) if steps else (episodes, math.inf)
-        rewards, lengths, cut = play_episodes(envs, player, keys, episodes, steps, limit)
+        rewards, lengths, cut, measures = play_episodes(envs, player, keys, episodes, steps, limit)
     if cut.any() and limit == ENDLESS:
         warn_of_cut(cut.sum())
-    return Evaluation(rewards, lengths, deterministic, epsilon, int(cut.sum()))
+    return Evaluation(rewards, lengths, deterministic, epsilon, int(cut.sum()), measures)
 
 
 def watch(agent: "Agent", deterministic: bool, seed: Any, env: Any) -> Playback:
@@ -194,14 +194,6 @@ def recording(agent: "Agent", deterministic: bool, seed: Any, env: Any) -> Itera
     playback = Playback(task.fps, agent._scores_are, task.action_names)
     with no_screen(), _opened(agent, task, 1, render=True) as envs:
 
-        def render() -> np.ndarray:
-            if (frame := envs.render()) is None:
-                raise ValueError(
-                    f"{task.name} draws no pictures. To be watched, it needs a render() that "
-                    "returns an RGB array; in Gymnasium also render_mode='rgb_array'."
-                )
-            return frame
-
         def player(percept: Percept, state: Nest) -> tuple[np.ndarray, Nest]:
             rest = keys.integers(2**63), np.float32(0)
             action, state, (value, scores) = _run_on_rows(
@@ -210,7 +202,7 @@ def recording(agent: "Agent", deterministic: bool, seed: Any, env: Any) -> Itera
             memory = [np.split(layer[0], 2)[0] for layer in state.get("lstm", ())]
             chosen = action[0] - getattr(agent.action_space, "start", 0)
             playback._note(chosen, value[0], None if scores is None else scores[0], memory)
-            playback._capture(render)
+            playback._capture(lambda: drawn(envs.render(), task.name))
             return action, state
 
         for outcome, _ in play(envs, player, int(keys.integers(2**31)), task.time_limit or ENDLESS):

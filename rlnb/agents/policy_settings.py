@@ -3,7 +3,7 @@
 from typing import Any
 
 from rlnb.loops.settings import Settings, override, setting, settings_class
-from rlnb.runtime.checks import COUNT, FRACTION, Number, flag, sizes
+from rlnb.runtime.checks import COUNT, FRACTION, Number, flag, one_of, sizes
 
 
 @settings_class
@@ -21,9 +21,24 @@ class PolicySettings(Settings):
         "Learn from rewards divided by the running spread of the discounted return.")
     recurrent: tuple[int, ...] = setting((), "fixed", sizes,
         "The sizes of stacked LSTMs after the other layers; one number for one.")
+    architecture: str = setting("chain", "fixed", one_of("chain", "navigator"),
+        "'navigator' gives the last reward to the first of two LSTMs, and the features, velocity "
+        "and last action to the second. It has heads that predict the task's info['depth'].")
+    depth_coef: Any = setting(0.0, "scalar", Number(), "The weight of a navigator's depth loss.")
     log_std_init: float = setting(0.0, "fixed", Number(-10, 10),
         "For Box actions, the log of the policy's first standard deviation.")
     # fmt: on
+
+    def check(self) -> None:
+        super().check()
+        if self.architecture != "navigator":
+            if self.depth_coef:
+                raise ValueError("depth_coef needs architecture='navigator', which predicts depth.")
+        elif len(self.recurrent) != 2 or not all(self.history_sizes):
+            raise ValueError(
+                "architecture='navigator' needs two LSTMs and the last action and reward, as with "
+                "recurrent=(64, 256), history_sizes=(1, 1, 1)."
+            )
 
 
 @settings_class

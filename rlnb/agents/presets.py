@@ -4,12 +4,14 @@ import functools
 import tomllib
 from typing import Any
 
-from rlnb.envs.spaces import has_image
+from optree import tree_leaves
+
+from rlnb.envs.spaces import has_image, is_image, map_space
 from rlnb.envs.task import Task
 from rlnb.records.checkpoint import decode_settings
 from rlnb.runtime.data import DATA
 
-_LINKS = "same_as", "with_lstm"
+_LINKS = "same_as", "with_lstm", "if_small"
 
 
 @functools.cache
@@ -25,5 +27,16 @@ def preset(algorithm: str, task: Task, recurrent: bool) -> dict[str, Any]:
         own = tables[own["with_lstm"]]
     pictures = tables.get("pictures", {}) if has_image(task.observation_space) else {}
     atari = _presets()["atari"] if task.is_atari else {}
-    values = pictures | atari | tables.get(own.get("same_as"), {}) | own
+    values = pictures | atari | _with_base(own, tables)
+    heights = map_space(lambda part: part.shape[0] if is_image(part) else 0, task.observation_space)
+    if max(tree_leaves(heights)) < 48:
+        values |= values.get("if_small", {})
     return decode_settings({k: v for k, v in values.items() if k not in _LINKS}, {})
+
+
+def _with_base(table: dict[str, Any], siblings: dict[str, Any]) -> dict[str, Any]:
+    """A table, on top of the one that it names: another of its algorithm's, or a shared one."""
+    if (name := table.get("same_as")) is None:
+        return table
+    base = _presets().get(name) or siblings[name]
+    return _with_base(base, siblings) | table

@@ -162,15 +162,12 @@ class _Duties:
     def _evaluate(self) -> None:
         agent, config = self._agent, self._agent.config
         result = agent.evaluate(config.eval_episodes, epsilon=config.eval_epsilon)
+        measures = {name: values.mean() for name, values in result.measures.items()}
+        row = {"step": agent.steps, "reward": result.mean, "std": result.std}
+        row |= {"length": result.lengths.mean(), "episodes": len(result.rewards)}
         best = not (agent.history.evaluations["reward"] >= result.mean).any()
         with deferred_interrupt():
-            agent.history._record_evaluation(
-                step=agent.steps,
-                reward=result.mean,
-                std=result.std,
-                length=result.lengths.mean(),
-                episodes=len(result.rewards),
-            )
+            agent.history._record_evaluation(**measures | row)
             agent._duties_done_at["eval_every"] = agent.steps
             if best:
                 keep_as_best(agent)

@@ -26,8 +26,11 @@ _GRACE_SECONDS = 0.3  # for an environment to close itself
 class EnvProcess(gym.Env):
     """Stands in for the environment made from `recipe`: a spec, a function or an object."""
 
-    def __init__(self, recipe: Any, observation_space: gym.Space, action_space: gym.Space) -> None:
+    def __init__(
+        self, recipe: Any, observation_space: gym.Space, action_space: gym.Space, keys: list[str]
+    ) -> None:
         self.observation_space, self.action_space = observation_space, action_space
+        self._keys = ["action_mask", *keys]  # of `info`, which may hold anything at all
         try:
             self._recipe: bytes | None = cloudpickle.dumps(recipe)  # works for a cell's classes
         except Exception as error:
@@ -46,7 +49,7 @@ class EnvProcess(gym.Env):
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         if self._recipe is not None:
-            self._ask("make", self._recipe)
+            self._ask("make", (self._recipe, self._keys))
             self._recipe = None
         return self._ask("reset", seed)
 
@@ -90,6 +93,7 @@ def serve(parent: int) -> None:
     os.dup2(2, 1)  # what the environment prints must not mix with the answers
     threading.Thread(target=_end_with, args=[psutil.Process(parent)], daemon=True).start()
     env: Any = None
+    result: Any
     while True:
         try:
             command, argument = pickle.load(incoming)
@@ -97,11 +101,10 @@ def serve(parent: int) -> None:
             break
         try:
             if command == "make":
-                env, result = _make(pickle.loads(argument)), None
+                env, keys, result = _make(pickle.loads(argument[0])), argument[1], None
             else:
-                result = _slim(
-                    env.reset(seed=argument) if command == "reset" else env.step(argument)
-                )
+                *rest, info = env.reset(seed=argument) if command == "reset" else env.step(argument)
+                result = *rest, {key: info[key] for key in keys if key in info}
             answer = pickle.dumps((False, result))
         except Exception as error:
             answer = pickle.dumps(
@@ -128,9 +131,3 @@ def _make(recipe: Any) -> gym.Env:
     if isinstance(recipe, gym.envs.registration.EnvSpec):
         return gym.make(recipe, disable_env_checker=True)
     return recipe if isinstance(recipe, gym.Env) else recipe()
-
-
-def _slim(result: Any) -> Any:
-    """Of `info`, which may hold anything at all, send only what the agent reads."""
-    *rest, info = result
-    return *rest, {key: info[key] for key in ["action_mask"] if key in info}

@@ -2,8 +2,6 @@
 
 import math
 import os
-import re
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +9,7 @@ from gymnasium import spaces
 from PIL import Image, ImageDraw
 
 from rlnb.envs.tensor_env import TensorEnv
+from rlnb.envs.text_maps import describe, read_cells, read_text
 from rlnb.maths import planning
 from rlnb.maths.random import Random
 from rlnb.runtime.backend import Tensor, tf
@@ -26,26 +25,8 @@ COLOURS = {
     "X": "#e06666",
     "C": "#f0b27a",
 }
-_LEGEND = ". floor, # wall, S start, G goal, X pit, C cliff"
+_LEGEND = {".": "floor", "#": "wall", "S": "start", "G": "goal", "X": "pit", "C": "cliff"}
 _REWARD = Number(-math.inf)
-
-
-def read_map(text: str) -> np.ndarray:
-    """A letter for each cell. Spaces, commas, semicolons, quotes and blank lines are ignored."""
-    rows: list[str] = []
-    for number, line in enumerate(text.removeprefix("\ufeff").splitlines(), 1):
-        row = re.sub(r'[\s,;"]', "", line).upper()
-        if unknown := [letter for letter in row if letter not in COLOURS]:
-            raise ValueError(f"Line {number} of the map has {unknown[0]!r}. Use: {_LEGEND}.")
-        if row and rows and len(row) != len(rows[0]):
-            raise ValueError(
-                f"Line {number} of the map has {len(row)} cells, and the first has "
-                f"{len(rows[0])}. Mark every cell, with . for the floor."
-            )
-        rows += [row] if row else []
-    if "S" not in "".join(rows):
-        raise ValueError(f"The map has no start. Use: {_LEGEND}.")
-    return np.array([list(row) for row in rows])
 
 
 class Gridworld(TensorEnv):
@@ -74,7 +55,9 @@ class Gridworld(TensorEnv):
     ) -> None:
         if not isinstance(text, str):
             raise TypeError("The map must be text. For a file, use Gridworld.from_file(path).")
-        self.cells = read_map(text)
+        self.cells, _ = read_cells(text, _LEGEND, "the map")
+        if "S" not in self.cells:
+            raise ValueError(f"The map has no start. Use: {describe(_LEGEND)}.")
         self.step_reward = check_argument("step_reward", step_reward, _REWARD)
         self.goal_reward = check_argument("goal_reward", goal_reward, _REWARD)
         self.pit_reward = check_argument("pit_reward", pit_reward, _REWARD)
@@ -86,10 +69,7 @@ class Gridworld(TensorEnv):
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str], **options: Any) -> Self:
-        try:
-            return cls(Path(path).expanduser().read_text(encoding="utf-8"), **options)
-        except UnicodeDecodeError:
-            raise ValueError(f"{path} is not UTF-8 text: save it as that.") from None
+        return cls(read_text(path), **options)
 
     def find(self, letters: str) -> np.ndarray:
         """The numbers of the cells that have any of these letters."""

@@ -42,16 +42,44 @@ def _checked_step(env: gym.Env, action: Any) -> tuple[Any, ...]:
     return result
 
 
-def _percept(observation: Nest, start: np.ndarray, reward: np.ndarray, mask: Any) -> Percept:
-    return Percept(observation, start, np.where(start, np.float32(0), reward), mask)
+def _percept(observation: Nest, start: np.ndarray, reward: np.ndarray, *rest: Any) -> Percept:
+    return Percept(observation, start, np.where(start, np.float32(0), reward), *rest)
+
+
+def _picked(wanted: Nest, infos: Sequence[dict[str, Any]], needed: bool = False) -> Nest:
+    """The wanted entries as a batch. Where one is missing and not `needed`, it is blank."""
+    if not wanted:
+        return None
+    if needed and (missing := [key for key in wanted for info in infos if key not in info]):
+        raise ValueError(f"The agent learns from info[{missing[0]!r}], and step() gave none.")
+    return {
+        key: np.array([np.reshape(info.get(key, x), x.shape) for info in infos], x.dtype)
+        for key, x in wanted.items()
+    }
+
+
+def _measures(info: dict[str, Any]) -> dict[str, float]:
+    """Ours, or else the flag that goal-reaching tasks customarily give."""
+    success = {"success_rate": float(info["is_success"])} if "is_success" in info else {}
+    return info["measures"] if isinstance(info.get("measures"), dict) else success
+
+
+def _row(info: dict[str, Any], i: int) -> dict[str, Any]:
+    """One environment's part of a vector environment's `info`."""
+    return {
+        key: _row(x, i) if isinstance(x, dict) else x[i]
+        for key, x in info.items()
+        if isinstance(x, dict | np.ndarray) and not key.startswith("_")
+        if info.get(f"_{key}") is None or info[f"_{key}"][i]
+    }
 
 
 class GymEnvs:
     """Steps environments one by one. SyncVectorEnv would take longer than a small task does."""
 
-    def __init__(self, envs: Sequence[gym.Env], *, owned: bool = True) -> None:
+    def __init__(self, envs: Sequence[gym.Env], wanted: Nest = None, *, owned: bool = True) -> None:
         self.n = len(envs)
-        self._envs, self._owned = envs, owned
+        self._envs, self._wanted, self._owned = envs, wanted, owned
         self._space, self._action_space = envs[0].observation_space, envs[0].action_space
         self._all = np.ones(self.n, bool)
 
@@ -62,7 +90,7 @@ class GymEnvs:
             self._action_space, gym.spaces.Discrete
         )
         reward = np.zeros(self.n, np.float32)
-        return Percept(stack(self._space, observations), self._all, reward, self._masks(infos))
+        return self._percept(observations, self._all, reward, infos)
 
     def step(self, action: np.ndarray) -> tuple[Outcome, Percept]:
         discrete = isinstance(self._action_space, gym.spaces.Discrete)
@@ -72,16 +100,22 @@ class GymEnvs:
         reward = np.array(rewards, np.float32).reshape(self.n)
         terminated, truncated = np.array([ends, cuts], bool).reshape(2, self.n)
         observation, mask = stack(self._space, observations), self._masks(infos)
-        outcome = Outcome(reward, terminated, truncated, observation, mask, self._all)
+        self._last_infos, info = tuple(infos), _picked(self._wanted, infos, needed=True)
+        outcome = Outcome(reward, terminated, truncated, observation, mask, self._all, info)
 
         ended = terminated | truncated
         if not (any(ends) or any(cuts)):
-            return outcome, Percept(observation, ended, reward, mask)
+            return outcome, Percept(observation, ended, reward, mask, info)
         for i in np.flatnonzero(ended).tolist():
             observations[i], infos[i] = self._envs[i].reset()
-        return outcome, _percept(
-            stack(self._space, observations), ended, reward, self._masks(infos)
-        )
+        return outcome, self._percept(observations, ended, reward, infos)
+
+    def measures(self, i: int) -> dict[str, float]:
+        return _measures(self._last_infos[i])
+
+    def _percept(self, observations: Any, start: Any, reward: Any, infos: Any) -> Percept:
+        observation, info = stack(self._space, observations), _picked(self._wanted, infos)
+        return _percept(observation, start, reward, self._masks(infos), info)
 
     def _masks(self, infos: Sequence[dict[str, Any]]) -> np.ndarray | None:
         if not self._has_mask:
@@ -106,9 +140,9 @@ def autoreset_mode(envs: VectorEnv) -> AutoresetMode:
 class GymVectorEnvs:
     """Finds each episode's real last observation, and marks the steps that are only resets."""
 
-    def __init__(self, envs: VectorEnv, *, owned: bool = True) -> None:
+    def __init__(self, envs: VectorEnv, wanted: Nest = None, *, owned: bool = True) -> None:
         self.n = envs.num_envs
-        self._envs, self._owned = envs, owned
+        self._envs, self._wanted, self._owned = envs, wanted, owned
         self._space, self._mode = envs.single_observation_space, autoreset_mode(envs)
 
     def reset(self, seed: int) -> Percept:
@@ -117,7 +151,8 @@ class GymVectorEnvs:
         discrete = isinstance(self._envs.single_action_space, gym.spaces.Discrete)
         self._has_mask = discrete and "action_mask" in info
         start, reward = np.ones(self.n, bool), np.zeros(self.n, np.float32)
-        return Percept(as_arrays(self._space, observation), start, reward, self._masks(info))
+        facts = self._wanted and _picked(self._wanted, [_row(info, i) for i in range(self.n)])
+        return Percept(as_arrays(self._space, observation), start, reward, self._masks(info), facts)
 
     def step(self, action: np.ndarray) -> tuple[Outcome, Percept]:
         action = action.astype(self._envs.single_action_space.dtype)
@@ -127,7 +162,7 @@ class GymVectorEnvs:
         last = current = as_arrays(self._space, observation)
         last_mask = mask = self._masks(info)
         start = ended = terminated | truncated
-        valid = ~self._resetting
+        valid, self._last_info = ~self._resetting, info
 
         if self._mode == AutoresetMode.NEXT_STEP:  # the step after an end is the reset
             start, self._resetting = self._resetting, ended
@@ -140,8 +175,22 @@ class GymVectorEnvs:
             observation, info = self._envs.reset(options={"reset_mask": ended.copy()})
             current, mask = as_arrays(self._space, observation), self._masks(info, ended, mask)
 
-        outcome = Outcome(reward, terminated, truncated, last, last_mask, valid)
-        return outcome, _percept(current, start, reward, mask)
+        last_facts = facts = None
+        if self._wanted:
+            rows = [self._last_row(i) for i in range(self.n)]
+            last_facts = _picked(self._wanted, rows, needed=bool(valid.all()))
+            facts = _picked(
+                self._wanted, [_row(info, i) if start[i] else x for i, x in enumerate(rows)]
+            )
+        outcome = Outcome(reward, terminated, truncated, last, last_mask, valid, last_facts)
+        return outcome, _percept(current, start, reward, mask, facts)
+
+    def measures(self, i: int) -> dict[str, float]:
+        return _measures(self._last_row(i))
+
+    def _last_row(self, i: int) -> dict[str, Any]:
+        row = _row(self._last_info, i)
+        return row.get("final_info", row)
 
     def _masks(self, info: dict[str, Any], rows: Any = None, others: Any = None) -> Any:
         """The action masks in `info`; with `rows`, only those, and `others` for the rest."""

@@ -9,6 +9,7 @@ from optree import tree_map
 from rlnb.envs.interface import Percept
 from rlnb.envs.registry import tensor_env_for
 from rlnb.envs.tensor_batch import TensorBatch, TensorEnvs
+from rlnb.maths.random import Random
 
 
 class GymView(gym.Env):
@@ -22,7 +23,8 @@ class GymView(gym.Env):
         self.metadata = self.metadata | {"render_fps": env.render_fps}
         self.render_mode = render_mode
         # Gymnasium's own wrapper keeps the time limit, and the caller does the resets.
-        self._envs = TensorEnvs(TensorBatch(env, 1, None), auto_reset=False)
+        facts = {k: np.asarray(x)[0] for k, x in env.info(env.reset(1, Random(0))).items()}
+        self._envs = TensorEnvs(TensorBatch(env, 1, None, facts), auto_reset=False)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
@@ -31,6 +33,8 @@ class GymView(gym.Env):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         outcome, percept = self._envs.step(np.asarray(action, self.action_space.dtype)[None])
         observation, info = _seen(percept)
+        if measures := self._envs.measures(0):  # as they would be if the episode ended here
+            info["measures"] = measures
         return observation, float(outcome.reward[0]), bool(outcome.terminated[0]), False, info
 
     def render(self) -> Any:
@@ -38,6 +42,7 @@ class GymView(gym.Env):
 
 
 def _seen(percept: Percept) -> tuple[Any, dict[str, Any]]:
-    mask = percept.action_mask
-    info = {} if mask is None else {"action_mask": mask[0].astype(np.int8)}
-    return tree_map(lambda x: x[0], percept.observation), info
+    observation, info = tree_map(lambda x: x[0], (percept.observation, percept.info))
+    if percept.action_mask is not None:
+        info["action_mask"] = percept.action_mask[0].astype(np.int8)
+    return observation, info

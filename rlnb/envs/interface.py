@@ -14,6 +14,7 @@ class Percept(NamedTuple):
     episode_start: Tensor  # True at an episode's first observation
     reward: Tensor  # for the previous action; 0 at an episode's start
     action_mask: Tensor | None  # True for the allowed actions, if the task says
+    info: Nest = None  # in training, the entries of `info` that the algorithm learns from
 
 
 class Outcome(NamedTuple):
@@ -25,6 +26,7 @@ class Outcome(NamedTuple):
     next_observation: Nest
     next_action_mask: Tensor | None
     valid: Tensor  # False where the step was no transition, such as a vector environment's reset
+    next_info: Nest = None
 
 
 class Envs(Protocol):
@@ -35,6 +37,9 @@ class Envs(Protocol):
     def reset(self, seed: int) -> Percept: ...
 
     def step(self, action: np.ndarray) -> tuple[Outcome, Percept]: ...
+
+    def measures(self, i: int) -> dict[str, float]:
+        """The task's own measures of the episode that the last step ended in environment `i`."""
 
     def render(self) -> np.ndarray | None:
         """A picture of the first environment."""

@@ -28,6 +28,8 @@ OWN = {
     "rlnb/Gridworld-v0": ("gridworld:small", 200),
     "rlnb/Cliff-v0": ("gridworld:cliff", 200),
     "rlnb/FourRooms-v0": ("gridworld:four_rooms", 200),
+    "rlnb/Kitchen-v0": ("navigation.kitchen:Kitchen", 100),
+    "rlnb/Maze-v0": ("navigation.maze:Maze", 300),
     **{f"rlnb/Probe{name}-v0": (f"probes:{name}", 5) for name in _PROBES},
 }
 

@@ -10,6 +10,7 @@ from collections.abc import Hashable, Iterator
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
 from rlnb.envs.atari import is_atari, make_atari
@@ -27,6 +28,8 @@ class Task:
 
     `given` is the user's own Gymnasium object, if there is one: it is trained on as it is, and
     never closed. `tensor_env` is the task's form that can be compiled, if it has one.
+    `info_shapes` describes the first `info`. The algorithm sets `wanted` to a blank for each entry
+    that training must carry.
     """
 
     name: str
@@ -41,6 +44,7 @@ class Task:
         self.tensor_env = tensor_env_for(env) if isinstance(env, str) else None
         self.is_atari = isinstance(env, str) and is_atari(env)
         self._limit = max_episode_steps
+        self.wanted: dict[str, np.ndarray] | None = None
 
         sample: Any
         if isinstance(env, str):
@@ -51,7 +55,8 @@ class Task:
             sample = env
         if isinstance(sample, TensorEnv):
             self.tensor_env, self.source = sample, self.id or sample
-            self.has_mask = check_tensor_env(sample)
+            self.info_shapes = {k: np.shape(x)[1:] for k, x in check_tensor_env(sample).items()}
+            self.has_mask = "action_mask" in self.info_shapes
             self.name, limit = self.id or type(sample).__name__, sample.max_episode_steps
             self.fps = sample.render_fps
         else:
@@ -83,6 +88,8 @@ class Task:
                     "give it to gymnasium.make_vec instead."
                 )
         _, info = checked_reset(sample)
+        arrays = {k: x for k, x in info.items() if isinstance(x, np.ndarray)}
+        self.info_shapes = {k: x.shape[isinstance(sample, VectorEnv) :] for k, x in arrays.items()}
         actions = (
             sample.single_action_space if isinstance(sample, VectorEnv) else sample.action_space
         )
@@ -131,18 +138,18 @@ class Task:
 
     def batch(self, n: int) -> TensorBatch:
         assert self.tensor_env is not None
-        return TensorBatch(self.tensor_env, n, self.time_limit)
+        return TensorBatch(self.tensor_env, n, self.time_limit, self.wanted)
 
     def open(self, n: int, *, eager: bool = False) -> Envs:
         """Environments to train on, stepped from Python."""
         if isinstance(self.given, VectorEnv):
-            return GymVectorEnvs(self.given, owned=self.given is not self.source)
+            return GymVectorEnvs(self.given, self.wanted, owned=self.given is not self.source)
         if self.given is not None:
             copies = [self.make_one() for _ in range(n - 1)]
-            return GymEnvs([self._limited(self.given), *copies], owned=False)
+            return GymEnvs([self._limited(self.given), *copies], self.wanted, owned=False)
         if self.only_tensors:
             return TensorEnvs(self.batch(n), eager)
-        return GymEnvs([self.make_one() for _ in range(n)])
+        return GymEnvs([self.make_one() for _ in range(n)], self.wanted)
 
     def open_copies(self, n: int, *, render: bool = False, eager: bool = False) -> Envs:
         """Up to `n` environments that share nothing with those used for training."""
@@ -152,10 +159,10 @@ class Task:
                 for env in getattr(envs.unwrapped, "envs", []):
                     _set_render_mode(env, True)
                 _set_render_mode(envs, True)
-            return GymVectorEnvs(envs)
+            return GymVectorEnvs(envs, self.wanted)
         if self.only_tensors:
             return TensorEnvs(self.batch(n), eager)
-        return GymEnvs([self.make_one(render) for _ in range(n)])
+        return GymEnvs([self.make_one(render) for _ in range(n)], self.wanted)
 
     def open_apart(self, *, eager: bool = False) -> tuple[Envs, EnvProcess | None]:
         """One environment, in a process of its own unless it is made of tensors."""
@@ -166,8 +173,10 @@ class Task:
             recipe = functools.partial(make_atari, recipe, self.time_limit)
         elif self.id is not None:  # the spec, because the id may have been registered in a cell
             recipe = dataclasses.replace(self._spec, max_episode_steps=self.time_limit)
-        process = EnvProcess(recipe, self.observation_space, self.action_space)
-        return GymEnvs([self._limited(process)]), process
+        process = EnvProcess(
+            recipe, self.observation_space, self.action_space, [*(self.wanted or ())]
+        )
+        return GymEnvs([self._limited(process)], self.wanted), process
 
     @contextlib.contextmanager
     def drawing(self, render: bool) -> Iterator[None]:

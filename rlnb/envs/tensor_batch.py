@@ -26,11 +26,11 @@ class Running(NamedTuple):
 class TensorBatch:
     """`n` copies of a tensor environment, as pure functions of `Running`."""
 
-    def __init__(self, env: TensorEnv, n: int, time_limit: int | None) -> None:
-        self.env, self.n, self.time_limit = env, n, time_limit
+    def __init__(self, env: TensorEnv, n: int, time_limit: int | None, wanted: Nest = None) -> None:
+        self.env, self.n, self.time_limit, self.wanted = env, n, time_limit, wanted
 
     def key(self) -> Hashable:
-        return fingerprint((type(self.env), vars(self.env), self.n, self.time_limit))
+        return fingerprint((type(self.env), vars(self.env), self.n, self.time_limit, self.wanted))
 
     def start(self, random: Random) -> Running:
         state = self.env.reset(self.n, random)
@@ -42,9 +42,11 @@ class TensorBatch:
             self.env.observation_space,
             self.env.observe(running.state),
         )
-        mask = self.env.info(running.state).get("action_mask")
+        info = self.env.info(running.state)
+        mask = info.get("action_mask")
         mask = None if mask is None else tf.cast(mask, tf.bool)
-        return Percept(observation, running.elapsed == 0, running.last_reward, mask)
+        info = self.wanted and {k: tf.cast(info[k], x.dtype) for k, x in self.wanted.items()}
+        return Percept(observation, running.elapsed == 0, running.last_reward, mask, info)
 
     def advance(self, running: Running, action: Tensor, random: Random) -> tuple[Running, Outcome]:
         """One step, with no reset."""
@@ -59,17 +61,20 @@ class TensorBatch:
             next_observation=seen.observation,
             next_action_mask=seen.action_mask,
             valid=tf.ones([self.n], tf.bool),
+            next_info=seen.info,
         )
 
     def step(self, running: Running, action: Tensor, random: Random) -> tuple[Running, Outcome]:
         """One step, and a new episode wherever one has ended."""
         after, outcome = self.advance(running, action, random)
-        ended = outcome.terminated | outcome.truncated
-        return where_rows(ended, self.start(random), after), outcome
+        return self.restart(after, outcome, random), outcome
+
+    def restart(self, running: Running, outcome: Outcome, random: Random) -> Running:
+        return where_rows(outcome.terminated | outcome.truncated, self.start(random), running)
 
 
-def check_tensor_env(env: TensorEnv) -> bool:
-    """Try one step, to name any mistake plainly. Returns whether the task masks actions."""
+def check_tensor_env(env: TensorEnv) -> dict[str, Tensor]:
+    """Try one step, to name any mistake plainly. Returns the `info` of a few first states."""
     name, n = type(env).__name__, 3
     for space in "observation_space", "action_space":
         if not hasattr(env, space):
@@ -103,7 +108,7 @@ def check_tensor_env(env: TensorEnv) -> bool:
         env.observation_space,
         env.observe(state),
     )
-    return "action_mask" in env.info(state)
+    return env.info(state)
 
 
 def _start(batch: TensorBatch, key: Tensor) -> tuple[Running, Percept]:
@@ -112,13 +117,15 @@ def _start(batch: TensorBatch, key: Tensor) -> tuple[Running, Percept]:
 
 
 def _step(batch: TensorBatch, running: Running, action: Tensor, key: Tensor) -> Nest:
-    running, outcome = batch.step(running, action, Random(key))
-    return running, outcome, batch.percept(running)
+    random = Random(key)
+    after, outcome = batch.advance(running, action, random)
+    running = batch.restart(after, outcome, random)
+    return running, outcome, batch.percept(running), after.state
 
 
 def _advance(batch: TensorBatch, running: Running, action: Tensor, key: Tensor) -> Nest:
     running, outcome = batch.advance(running, action, Random(key))
-    return running, outcome, batch.percept(running)
+    return running, outcome, batch.percept(running), running.state
 
 
 class TensorEnvs:
@@ -146,10 +153,13 @@ class TensorEnvs:
         return percept
 
     def step(self, action: np.ndarray) -> tuple[Outcome, Percept]:
-        self._running, outcome, percept = self._step(
+        self._running, outcome, percept, self._last = self._step(
             self._running, action, self._keys.integers(2**63)
         )
         return outcome, percept
+
+    def measures(self, i: int) -> dict[str, float]:
+        return self._batch.env.measures(tf.nest.map_structure(lambda x: x[i], self._last))
 
     def render(self) -> np.ndarray | None:
         return self._batch.env.render(tf.nest.map_structure(lambda x: x[0], self._running.state))

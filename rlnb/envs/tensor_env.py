@@ -40,6 +40,10 @@ class TensorEnv(ABC):
         """Facts beside the observation. "action_mask" [n, actions] limits the agent's choice."""
         return {}
 
+    def measures(self, state: Nest) -> dict[str, float]:
+        """Scores for `evaluate` to report, from one copy's last state, given as NumPy values."""
+        return {}
+
     def render(self, state: Nest) -> np.ndarray | None:
         """An RGB picture, [height, width, 3] bytes, of one copy's state, given as NumPy values."""
         return None

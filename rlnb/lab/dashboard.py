@@ -31,6 +31,7 @@ from rlnb.records.step import Step
 from rlnb.runtime.checks import Number, check_argument
 from rlnb.views import markup
 from rlnb.views.live import Run
+from rlnb.views.progress import ipython_shell
 
 _STATUS_SECONDS, _TICK_SECONDS = 0.5, 0.1
 _SPEED = Number(above=True, optional=True)
@@ -374,13 +375,7 @@ class Dashboard:
         self._panel.message.value = html
 
     def _bundle(self) -> dict[str, Any]:
-        """The widget, and a picture for where there is no kernel."""
-        view = {"version_major": 2, "version_minor": 0, "model_id": self.widget.model_id}
-        return {
-            "application/vnd.jupyter.widget-view+json": view,
-            "image/png": bytes(self._screen.curves.value),
-            "text/plain": repr(self),
-        }
+        return markup.widget_bundle(self.widget, self._screen.curves.value, repr(self))
 
     def _ipython_display_(self) -> None:
         from IPython.display import display
@@ -400,7 +395,6 @@ def _error_html(error: Exception, trace: bool) -> str:
 
 def _running_cell() -> tuple[Any, Any]:
     """Which cell is running, by its id or else its code, and which run of it this is."""
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    request = getattr(shell, "parent_header", None) or {}
+    request = getattr(ipython_shell(), "parent_header", None) or {}
     cell = request.get("metadata", {}).get("cellId") or request.get("content", {}).get("code")
     return cell, request.get("header", {}).get("msg_id")

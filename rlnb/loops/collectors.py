@@ -43,6 +43,8 @@ def one_step(
         next_action_mask=outcome.next_action_mask,
         state=state,
         next_state=next_state,
+        info=percept.info,
+        next_info=outcome.next_info,
     )
 
 
@@ -121,7 +123,9 @@ class HostedCollector:
             if stop():
                 return None
             bits = self._bits.random_raw(bits_for(self.envs.n))
-            action, env_action, next_state = policy(self._percept, self._state, bits)
+            action, env_action, next_state = policy(
+                self._percept._replace(info=None), self._state, bits
+            )
             outcome, percept = self.envs.step(env_action)
             if self._stop_at_end:
                 cut = self._whole and len(rows) == self._length - 1
@@ -139,6 +143,7 @@ def blank_rollout(agent: Algorithm, n_envs: int) -> Rollout:
     """A rollout of nothing but padding, with the shapes of a real one."""
     percept, state = blank_percept(agent, n_envs)
     no, action = percept.episode_start, zeros(agent.action_space, n_envs)
-    outcome = Outcome(percept.reward, no, no, percept.observation, percept.action_mask, no)
-    row = one_step(percept, state, action, outcome, state)
+    info = tree_map(lambda x: np.stack([x] * n_envs), agent._task.wanted)
+    outcome = Outcome(percept.reward, no, no, percept.observation, percept.action_mask, no, info)
+    row = one_step(percept._replace(info=info), state, action, outcome, state)
     return tree_map(lambda x: np.zeros((agent.rollout_length, *x.shape), x.dtype), row)

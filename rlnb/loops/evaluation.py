@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,13 +16,24 @@ Player = Callable[[Percept, Nest], tuple[np.ndarray, Nest]]  # the state starts 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Evaluation:
-    """The total reward, unclipped and undiscounted, and the length of each episode played."""
+    """The total reward, unclipped and undiscounted, and the length of each episode played.
+
+    `measures` has the task's own for each episode, and their means are attributes: `.spl`.
+    """
 
     rewards: np.ndarray
     lengths: np.ndarray
     deterministic: bool
     epsilon: float
     cut: int  # how many episodes were stopped because they did not end
+    measures: dict[str, np.ndarray] = field(default_factory=dict)
+
+    def __getattr__(self, name: str) -> float:
+        if name not in (measures := vars(self).get("measures", {})):
+            raise AttributeError(
+                f"An evaluation has no {name!r}. This task's measures: {[*measures]}."
+            )
+        return float(measures[name].mean())
 
     @property
     def mean(self) -> float:
@@ -40,9 +51,10 @@ class Evaluation:
         how = "greedy" if self.deterministic else "sampled"
         how += f", ε = {self.epsilon:g}" if self.epsilon else ""
         cut = f"; {self.cut} did not end and were cut off" if self.cut else ""
+        own = "".join(f", {k.replace('_', ' ')} {x.mean():.3g}" for k, x in self.measures.items())
         return (
             f"Reward {self.mean:.5g} ± {self.std:.3g} over {len(self.rewards)} episodes ({how}), "
-            f"mean length {self.lengths.mean():.5g}{cut}"
+            f"mean length {self.lengths.mean():.5g}{own}{cut}"
         )
 
 
@@ -72,26 +84,28 @@ def play_episodes(
     episodes: float,
     steps: float,
     limit: int,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Rewards, lengths and whether each was cut, until there are enough episodes or steps.
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, dict[str, np.ndarray]]:
+    """Each episode's reward, length, cut and measures, until there are enough episodes or steps.
 
     Episodes count in the order they started. Taking the first to finish would favour short ones.
     """
     results: list[tuple[Any, ...]] = []
     while len(results) < episodes and steps > 0:
         rewards, lengths = np.zeros(envs.n), np.zeros(envs.n, np.int64)
-        ended = np.zeros(envs.n, bool)
+        last: dict[int, dict[str, float]] = {}  # the measures of the episodes that have ended
         for outcome, playing in play(envs, player, int(seeds.integers(2**31)), limit):
             if outcome is not None:
                 rewards += np.where(playing, outcome.reward, 0)
                 lengths += playing
-                ended |= outcome.terminated | outcome.truncated
-        for result in zip(rewards, lengths, ~ended, strict=True):
+                ending = playing & (outcome.terminated | outcome.truncated)
+                last |= {i: envs.measures(i) for i in np.flatnonzero(ending).tolist()}
+        for i in range(envs.n):
             if len(results) < episodes and steps > 0:
-                results.append(result)
-                steps -= result[1]
-    rewards, lengths, cut = map(np.array, zip(*results, strict=True))
-    return rewards, lengths, cut
+                results.append((rewards[i], lengths[i], i not in last, last.get(i, {})))
+                steps -= lengths[i]
+    rewards, lengths, cut, rows = map(np.array, zip(*results, strict=True))
+    names = dict.fromkeys(name for row in rows for name in row)
+    return rewards, lengths, cut, {k: np.array([row.get(k, 0.0) for row in rows]) for k in names}
 
 
 def warn_of_cut(count: int) -> None:

@@ -75,7 +75,10 @@ class Settings:
     hidden: tuple[int, ...] = setting((64, 64), "fixed", sizes,
         "The sizes of the default model's dense layers.")
     convolutions: Any = setting(None, "fixed", convolutions,
-        "(filters, kernel size, stride) of its layers for pictures. None is the Nature network's.")
+        "(filters, kernel size, stride) of its layers for pictures, and optionally a size of "
+        "max pooling. None is the Nature network's.")
+    center_pictures: bool = setting(False, "fixed", flag,
+        "It takes a picture's bytes as (x − 150) / 50, not x / 255. That suits pale scenes.")
     activation: str = setting("relu", "fixed", one_of("relu", "tanh", "elu", "silu"),
         "The activation of its dense layers.")
     normalize_observations: bool = setting(False, "fixed", flag,

@@ -40,6 +40,22 @@ def clipped_surrogate(ratio: Tensor, advantage: Tensor, clip_range: Tensor) -> T
     return -tf.minimum(ratio * advantage, clipped * advantage)
 
 
+DEPTH_BINS = 8
+_DEPTH_EDGES = [0.3 * 1.5**i for i in range(DEPTH_BINS - 1)]  # metres: 0.3, 0.45, ... 3.4
+
+
+def depth_loss(guesses: list[Tensor], depth: Tensor, weights: Tensor) -> Tensor:
+    """The mean of −log(the chance given to a pixel's true bin of depth) (Mirowski et al. 2017).
+
+    Each guess holds `DEPTH_BINS` logits for each depth. `weights` has a number for each picture.
+    """
+    depth = tf.reshape(depth, [*weights.shape, -1])
+    bins = tf.reduce_sum(tf.cast(depth[..., None] >= _DEPTH_EDGES, tf.int32), axis=-1)
+    log_chances = tf.nn.log_softmax(tf.reshape(guesses, [len(guesses), *bins.shape, DEPTH_BINS]))
+    surprise = -tf.reduce_sum(tf.one_hot(bins, DEPTH_BINS) * log_chances, axis=-1)
+    return weighted_mean(tf.reduce_mean(surprise, axis=[0, -1]), weights)
+
+
 def weighted_variance(values: Tensor, weights: Tensor) -> Tensor:
     return weighted_mean((values - weighted_mean(values, weights)) ** 2, weights)
 

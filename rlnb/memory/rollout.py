@@ -22,6 +22,8 @@ class Rollout(NamedTuple):
     next_action_mask: Tensor | None
     state: Nest  # what the agent remembered before acting
     next_state: Nest  # and after
+    info: Nest = None  # the entries that the algorithm learns from, as given with the observation
+    next_info: Nest = None  # and with the next
 
 
 class Batch(NamedTuple):
@@ -55,6 +57,7 @@ class Experience(NamedTuple):
     old_log_prob: Tensor  # under the weights before this update
     old_value: Tensor
     valid: Tensor  # 0.0 on padding: weigh every mean by it
+    info: Nest = None
 
 
 def merge_time(nest: Nest) -> Nest:

@@ -8,9 +8,7 @@ gradient are written as ordinary convolutions. The numbers are the same, within 
 import functools
 import math
 
-from tensorflow.compiler.tf2xla.python import xla
-
-from rlnb.runtime.backend import Tensor, keras, tf
+from rlnb.runtime.backend import Tensor, keras, tf, xla
 from rlnb.runtime.program import compiling_for_cpu
 
 
@@ -33,6 +31,9 @@ def _convolve(stride: int, padding: str, x: Tensor, kernel: Tensor) -> Tensor:
         extra = [max(k - (n % stride or stride), 0) for n, k in sides]
         x = tf.pad(x, [(0, 0), *[(e // 2, e - e // 2) for e in extra], (0, 0)])
 
+    if kernel.shape[:2] == (stride, stride):
+        return _on_patches(x, kernel)
+
     @tf.custom_gradient
     def convolve(x: Tensor, kernel: Tensor) -> Tensor:
         def gradient(dy: Tensor) -> tuple[Tensor, Tensor]:
@@ -41,6 +42,15 @@ def _convolve(stride: int, padding: str, x: Tensor, kernel: Tensor) -> Tensor:
         return tf.nn.conv2d(x, kernel, stride, "VALID"), gradient
 
     return convolve(x, tf.convert_to_tensor(kernel))
+
+
+def _on_patches(x: Tensor, kernel: Tensor) -> Tensor:
+    """Patches that do not overlap need only a matrix product, which is several times faster."""
+    size, _, channels, filters = kernel.shape
+    rows, columns = x.shape[1] // size, x.shape[2] // size
+    x = tf.reshape(x[:, : rows * size, : columns * size], [-1, size, columns, size * channels])
+    patches = tf.reshape(tf.transpose(x, [0, 2, 1, 3]), [-1, size * size * channels])
+    return tf.reshape(patches @ tf.reshape(kernel, [-1, filters]), [-1, rows, columns, filters])
 
 
 def _ordinary(x: Tensor, kernel: Tensor, dilation: int = 1) -> Tensor:

@@ -22,9 +22,10 @@ SMALL_IMAGE = ((16, 4, 2), (32, 3, 2))  # for pictures too small for the above
 class Layout(NamedTuple):
     """The settings that describe a default model."""
 
-    convolutions: Sequence[tuple[int, int, int]] | None
+    convolutions: Sequence[tuple[int, ...]] | None
     hidden: Sequence[int]
     activation: str
+    center_pictures: bool
 
 
 def inputs_for(space: Space) -> Nest:
@@ -40,12 +41,18 @@ def features(space: Space, inputs: Nest, layout: Layout) -> Tensor:
             if len(x.shape) == 3:
                 x = layers.Reshape((*x.shape[1:], 1))(x)
             if part.dtype == np.uint8:
-                x = layers.Rescaling(1 / 255)(x)
+                x = layers.Rescaling(*((1 / 50, -3) if layout.center_pictures else (1 / 255,)))(x)
             usual = NATURE if min(x.shape[1:3]) >= 36 else SMALL_IMAGE
-            for filters, size, stride in (
+            for filters, size, stride, *pool in (
                 usual if layout.convolutions is None else layout.convolutions
             ):
+                if min(x.shape[1:3]) < size + stride * (max(pool, default=1) - 1):
+                    raise ValueError(
+                        f"The convolutions shrink a picture of {part.shape} to nothing: use fewer "
+                        "or smaller ones, or larger pictures."
+                    )
                 x = layers.Conv2D(filters, size, stride, activation="relu")(x)
+                x = layers.MaxPooling2D(pool[0])(x) if pool else x
         return layers.Flatten()(x) if len(x.shape) > 2 else x
 
     parts = tf.nest.flatten(map_space(of_part, space, inputs))
@@ -115,14 +122,18 @@ def actor_critic_model(
         for_value = for_policy
         next_states.append(next_state)
 
-    orthogonal = keras.initializers.Orthogonal
-    policy = layers.Dense(width, kernel_initializer=orthogonal(0.01), name="policy")(for_policy)
-    value = layers.Dense(1, kernel_initializer=orthogonal(1.0), name="value")(for_value)
+    policy, value = heads(width, for_policy, for_value)
     if recurrent:
         return model_of(
             (inputs, episode_start, states), (policy, value, next_states), "actor_critic"
         )
     return model_of(inputs, (policy, value), "actor_critic")
+
+
+def heads(width: int, for_policy: Tensor, for_value: Tensor) -> tuple[Tensor, Tensor]:
+    orthogonal = keras.initializers.Orthogonal
+    policy = layers.Dense(width, kernel_initializer=orthogonal(0.01), name="policy")(for_policy)
+    return policy, layers.Dense(1, kernel_initializer=orthogonal(1.0), name="value")(for_value)
 
 
 def with_value_output(model: keras.Model, space: Space) -> keras.Model:

@@ -76,7 +76,7 @@ class History:
         frames = {
             "episodes": self.episodes,
             "updates": self.updates.rename(columns=_as_cell),
-            "evaluations": self.evaluations,
+            "evaluations": self.evaluations.rename(columns=_as_cell),
             "changes": changes,
         }
         for name in "workers", "throughput":

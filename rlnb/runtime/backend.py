@@ -36,6 +36,7 @@ os.environ.setdefault("KERAS_BACKEND", "tensorflow")
 with _hidden_stderr() if _quiet else contextlib.nullcontext():
     import keras
     import tensorflow as tf
+    from tensorflow.compiler.tf2xla.python import xla
 
     _gpus = tf.config.list_physical_devices("GPU")
 
@@ -69,4 +70,4 @@ def choose_device(wanted: str) -> str:
     return name
 
 
-__all__ = ["Nest", "Tensor", "choose_device", "devices", "keras", "tf"]
+__all__ = ["Nest", "Tensor", "choose_device", "devices", "keras", "tf", "xla"]

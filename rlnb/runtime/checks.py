@@ -85,9 +85,12 @@ def sizes(value: Any) -> tuple[int, ...]:
 
 def convolutions(value: Any) -> tuple[tuple[int, ...], ...] | None:
     with contextlib.suppress(TypeError):
-        if value is None or all(len(layer) == 3 for layer in value):
+        if value is None or all(len(layer) in (3, 4) for layer in value):
             return value and tuple(map(sizes, value))
-    raise ValueError("(filters, kernel size, stride) for each layer, such as [(16, 8, 4)]")
+    raise ValueError(
+        "(filters, kernel size, stride) for each layer, such as [(16, 8, 4)], with a fourth "
+        "number to pool its output"
+    )
 
 
 def text(value: Any) -> str:

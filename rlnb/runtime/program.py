@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import optree
 
-from rlnb.runtime.backend import Nest, Tensor, tf
+from rlnb.runtime.backend import Nest, Tensor, tf, xla
 from rlnb.runtime.fingerprint import is_library
 from rlnb.runtime.host import original_error
 from rlnb.runtime.numpy_graph import NumpyFunction, NumpyGraph
@@ -185,6 +185,13 @@ class Program:
             raise
         finally:
             compiling_for_cpu.reset(token)
+
+
+def computed_once(*values: Nest) -> Nest:
+    """The same values. XLA's CPU compiler would otherwise redo them wherever they are broadcast."""
+    if not compiling_for_cpu.get():
+        return values
+    return tf.nest.pack_sequence_as(values, xla.optimization_barrier(*tf.nest.flatten(values)))
 
 
 def pad_rows(nest: Nest, size: int) -> Nest:

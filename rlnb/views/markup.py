@@ -59,3 +59,13 @@ def bars(values: Mapping[str, float]) -> str:
         + "</div>"
         for name, value in values.items()
     )
+
+
+def widget_bundle(widget: Any, picture: bytes, words: str) -> dict[str, Any]:
+    """What to display: the widget, and a PNG for where there is no kernel."""
+    view = {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}
+    return {
+        "application/vnd.jupyter.widget-view+json": view,
+        "image/png": bytes(picture),
+        "text/plain": words,
+    }

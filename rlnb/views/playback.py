@@ -18,7 +18,7 @@ from PIL import Image
 
 from rlnb.views.figure import axes_for, finish, plain, style
 
-_MAX_FRAMES, _WIDTH = 300, 360
+_MAX_FRAMES, _WIDTH, _WIDE = 300, 360, 512
 _FASTEST_FRAME = 0.04  # seconds; browsers slow down GIFs that ask for much less
 
 
@@ -89,17 +89,15 @@ class Playback:
         if len(self.frames) == _MAX_FRAMES:
             self.frames, self.stride = self.frames[::2], self.stride * 2
         if self.length % self.stride == 0:
-            image = Image.fromarray(np.asarray(render(), np.uint8)).convert("RGB")
-            scale = _WIDTH / max(image.size)
-            size = max(1, round(image.width * scale)), max(1, round(image.height * scale))
-            method = Image.Resampling.NEAREST if scale > 1 else Image.Resampling.BOX
-            self.frames.append(np.asarray(image.resize(size, method)))
+            self.frames.append(fitted(render()))
 
     @cached_property
     def _images(self) -> list[Image.Image]:
         # One palette for all frames, so that a GIF stores only what changes between them.
         sample = np.concatenate(self.frames[:: max(1, len(self.frames) // 8)])[::2, ::2]
-        palette = Image.fromarray(sample).quantize(64)
+        palette = Image.fromarray(sample).quantize(
+            128, Image.Quantize.MAXCOVERAGE
+        )  # keeps small things
         return [
             Image.fromarray(frame).quantize(palette=palette, dither=Image.Dither.NONE)
             for frame in self.frames
@@ -128,7 +126,7 @@ class Playback:
             return None if values is None else np.round(values[shown].astype(float), 3).tolist()
 
         data = {
-            "frames": [_encoded(_png(image)) for image in self._images],
+            "frames": [_encoded(png(image)) for image in self._images],
             "stride": self.stride,
             "milliseconds": 1000 * self._seconds_per_frame,
             "scoresAre": self._scores_are,
@@ -148,12 +146,31 @@ class Playback:
 
     def _repr_png_(self) -> bytes:
         """A still, for viewers that show no HTML."""
-        return _png(Image.fromarray(self.frames[len(self.frames) // 2]))
+        return png(self.frames[len(self.frames) // 2])
 
 
-def _png(image: Image.Image) -> bytes:
+def drawn(frame: np.ndarray | None, task: str) -> np.ndarray:
+    if frame is None:
+        raise ValueError(
+            f"{task} draws no pictures. To be watched, it needs a render() that returns an RGB "
+            "array; in Gymnasium also render_mode='rgb_array'."
+        )
+    return frame
+
+
+def fitted(frame: np.ndarray) -> np.ndarray:
+    """The picture at the usual size. One that is twice as wide as it is high may be wider."""
+    image = Image.fromarray(np.asarray(frame, np.uint8)).convert("RGB")
+    scale = (_WIDE if image.width >= 2 * image.height else _WIDTH) / max(image.size)
+    size = max(1, round(image.width * scale)), max(1, round(image.height * scale))
+    return np.asarray(
+        image.resize(size, Image.Resampling.NEAREST if scale > 1 else Image.Resampling.BOX)
+    )
+
+
+def png(image: Image.Image | np.ndarray) -> bytes:
     buffer = io.BytesIO()
-    image.save(buffer, "PNG")
+    (Image.fromarray(image) if isinstance(image, np.ndarray) else image).save(buffer, "PNG")
     return buffer.getvalue()
 
 

@@ -69,11 +69,14 @@ class LiveCurves(Monitor):
         self._due = now + max(0.3, 4 * (now - started))  # drawing takes a fifth of the time at most
 
 
+def ipython_shell() -> Any:
+    return sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+
+
 def choose_monitor(
     total: int, unit: str, status: Callable[[], str], draw: Callable[[], Any]
 ) -> Monitor:
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    if not hasattr(shell, "kernel"):
+    if not hasattr(ipython_shell(), "kernel"):
         return ProgressBar(total, unit, status)
     # From another thread, output would land in whichever cell happens to be running.
     return LiveCurves(draw) if threading.current_thread() is threading.main_thread() else Monitor()

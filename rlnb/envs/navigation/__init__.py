@@ -1,0 +1,1 @@
+"""First-person tasks: one renderer, the kitchen and the maze."""
