@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PEERS := .venv-peers/bin
 
-.PHONY: lab test test-full lint notebooks docs bench bench-replay bench-pong bench-dashboard scores navigation
+.PHONY: lab test test-full lint notebooks docs bench bench-replay bench-pong bench-dashboard bench-rat scores navigation
 
 lab: .venv/installed
 	$(BIN)/jupyter lab notebooks
@@ -41,6 +41,9 @@ bench-pong: .venv/installed-dev
 
 bench-dashboard: .venv/installed-dev
 	$(BIN)/python benchmarks/dashboard.py $(ONLY)
+
+bench-rat: .venv/installed-dev
+	$(BIN)/python benchmarks/rat.py $(ONLY)
 
 scores: .venv/installed-dev
 	$(BIN)/python benchmarks/scores.py $(ONLY)

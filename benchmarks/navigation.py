@@ -44,6 +44,12 @@ RUNS = {
     **{f"{name}-no-lstm": rooms(plans, recurrent=()) for name, plans in PLANS.items()},
     "maze-depth": Run("GA3C", lambda: rlnb.Maze(size=SIZE), {}, (0, 1, 2)),
     "maze-no-depth": Run("GA3C", lambda: rlnb.Maze(size=SIZE), {"depth_coef": 0}, (0, 1, 2)),
+    "maze-shuffled": Run(
+        "GA3C",
+        lambda: rlnb.Maze(size=SIZE, shuffle=True),
+        {"budget": 200_000, "learning_rate": rlnb.linear(1e-3, 2e-4, 200_000)},
+        (0, 1, 2),
+    ),
 }
 
 

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from rlnb.agents.a3c import A3C
     from rlnb.agents.dqn import DQN
     from rlnb.agents.ga3c import GA3C
+    from rlnb.agents.imitation import Imitation
     from rlnb.agents.loading import load
     from rlnb.agents.ppo import PPO
     from rlnb.agents.reinforce import REINFORCE
@@ -25,9 +26,11 @@ if TYPE_CHECKING:
     from rlnb.envs.gridworld import Gridworld
     from rlnb.envs.navigation.kitchen import Kitchen
     from rlnb.envs.navigation.maze import Maze
+    from rlnb.envs.pro_anti import ProAnti
     from rlnb.envs.rock_sample import RockSample
     from rlnb.envs.tensor_env import TensorEnv
     from rlnb.envs.tiger import Tiger
+    from rlnb.lab import rat
     from rlnb.lab.check import check
     from rlnb.lab.dashboard import dashboard
     from rlnb.lab.diagnose import diagnose
@@ -40,6 +43,8 @@ __version__ = version("rlnb")
 _HOMES = {
     "agents.dqn": ["DQN"],
     "agents.reinforce": ["REINFORCE"],
+    "agents.imitation": ["Imitation"],
+    "envs.pro_anti": ["ProAnti"],
     "agents.a2c": ["A2C"],
     "agents.ppo": ["PPO"],
     "agents.a3c": ["A3C"],
@@ -75,9 +80,11 @@ __all__ = [
     "Adam",
     "Bandit",
     "Gridworld",
+    "Imitation",
     "Kitchen",
     "Maze",
     "Optimizer",
+    "ProAnti",
     "QLearning",
     "RMSprop",
     "ReplayMemory",
@@ -91,12 +98,15 @@ __all__ = [
     "load",
     "play",
     "plot_grid",
+    "rat",
 ]
 
 _register()
 
 
 def __getattr__(name: str) -> Any:
+    if name == "rat":
+        return importlib.import_module("rlnb.lab.rat")
     for module, names in _HOMES.items():
         if name in names:
             return getattr(importlib.import_module(f"rlnb.{module}"), name)

@@ -6,19 +6,16 @@ Repeat:
     make the actions with A > 0 likelier, and move V toward the returns
 """
 
-import math
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
-from optree import tree_map
 
-from rlnb.agents.agent import Agent
 from rlnb.agents.playing import ask
+from rlnb.agents.policy import PolicyAgent
 from rlnb.envs.interface import Percept
 from rlnb.envs.spaces import has_image
 from rlnb.loops.algorithm import Figures
-from rlnb.maths.distributions import Categorical, Distribution, Gaussian
+from rlnb.maths.distributions import Categorical
 from rlnb.maths.losses import (
     depth_loss,
     policy_gradient,
@@ -31,30 +28,25 @@ from rlnb.maths.returns import generalized_advantages
 from rlnb.maths.running import RunningMoments
 from rlnb.maths.shapes import check_same_shape
 from rlnb.memory.rollout import Experience, Rollout, merge_time
-from rlnb.models.custom import check_outputs
-from rlnb.models.defaults import actor_critic_model
 from rlnb.models.navigator import navigator_model
 from rlnb.records.step import PolicyStep
 from rlnb.runtime.backend import Nest, Tensor, keras, tf
 from rlnb.views.step import draw_policy_step
 
 
-class ActorCritic(Agent):
+class ActorCritic(PolicyAgent):
     """Override `advantages` or `loss` to change the maths."""
 
     _panels = ("reward", "policy_loss", "value_loss", "entropy")
-    _scores_are = "π"
 
     def act(
         self, percept: Percept, state: Nest, random: Random, explore: bool
     ) -> tuple[Tensor, Nest]:
-        policy, _, next_state = self._forward(
-            percept.observation, percept.episode_start, percept.action_mask, state
-        )
+        action, next_state = super().act(percept, state, random, explore)
         if "_return" in state:  # the discounted reward so far, for `normalize_rewards`
             so_far = self.config.gamma * state["_return"] + self._clipped(percept.reward)
             next_state["_return"] = tf.where(percept.episode_start, 0.0, so_far)
-        return policy.sample(random) if explore else policy.mode(), next_state
+        return action, next_state
 
     def advantages(self, rollout: Rollout, value: Tensor, next_value: Tensor) -> Tensor:
         """How much better each action did than `value` expected. All are [time, environment]."""
@@ -131,76 +123,15 @@ class ActorCritic(Agent):
             info=rollout.info,
         )
 
-    def policy_and_value(
-        self, steps: Rollout | Experience, training: bool = False
-    ) -> tuple[Distribution, Tensor]:
-        """π and V at every step. LSTMs run through each sequence from the state before it."""
-        return self._unroll(steps, training)[:2]
-
     def value(
         self, observation: Nest, state: Nest = None, *, reward: Any = None, action_mask: Any = None
     ) -> np.ndarray:
         """V for an observation or a batch, in the task's own units of reward."""
         return ask(self, _value, observation, state, reward, action_mask)
 
-    def action_probabilities(
-        self, observation: Nest, state: Nest = None, *, reward: Any = None, action_mask: Any = None
-    ) -> np.ndarray:
-        """π for each action, for an observation or a batch."""
-        if not isinstance(self.action_space, spaces.Discrete):
-            raise ValueError("Box actions have a density, not probabilities: use predict().")
-        return ask(self, _probabilities, observation, state, reward, action_mask)
-
-    # ---- The network ----
-
-    def _unroll(
-        self, steps: Rollout | Experience, training: bool
-    ) -> tuple[Distribution, Tensor, Nest]:
-        first_state = tree_map(lambda x: x[0], steps.state)
-        return self._forward(
-            steps.observation, steps.episode_start, steps.action_mask, first_state, training
-        )
-
-    def _forward(
-        self,
-        observation: Nest,
-        episode_start: Tensor,
-        mask: Tensor | None,
-        state: Nest,
-        training: bool = False,
-    ) -> tuple[Distribution, Tensor, Nest]:
-        """For inputs that start with [batch] or [time, batch], and a state that has [batch].
-
-        In training, a navigator's guesses at depth come back in the state.
-        """
-        leading, next_state = list(episode_start.shape), dict(state)
-        if len(leading) == 2:
-            observation = merge_time(observation)
-        if self.config.recurrent:
-            starts = tf.reshape(tf.cast(episode_start, tf.float32), [-1, 1])
-            policy, value, next_state["lstm"], *depths = self.network(
-                observation, starts, state["lstm"], training=training
-            )
-            next_state |= {"depths": depths} if training else {}
-        else:
-            policy, value = tf.nest.flatten(self.network(observation, training=training))
-        value = tf.reshape(value, leading)
-        if isinstance(self.action_space, spaces.Discrete):
-            return Categorical(tf.reshape(policy, [*leading, -1]), mask), value, next_state
-        mean = tf.reshape(policy, [*leading, *self.network.log_std.shape])
-        return Gaussian(mean, self.network.log_std), value, next_state
-
     def initial_state(self, n: int) -> dict[str, Nest]:
-        state: dict[str, Nest] = {}
-        if self.config.recurrent:
-            state["lstm"] = [tf.zeros([n, 2 * units]) for units in self.config.recurrent]
-        if self.config.normalize_rewards:
-            state["_return"] = tf.zeros([n])
-        return state
-
-    def trained_weights(self) -> list[tf.Variable]:
-        log_std = self.network.log_std
-        return self.network.weights + ([] if log_std is None else [log_std])
+        so_far = {"_return": tf.zeros([n])} if self.config.normalize_rewards else {}
+        return super().initial_state(n) | so_far
 
     # ---- Reward normalisation, and figures ----
 
@@ -237,10 +168,7 @@ class ActorCritic(Agent):
         }
 
     def _appraise(self, percept: Percept, state: Nest) -> tuple[Tensor, Tensor | None]:
-        discrete = isinstance(self.action_space, spaces.Discrete)
-        return _value(self, percept, state), _probabilities(
-            self, percept, state
-        ) if discrete else None
+        return _value(self, percept, state), super()._appraise(percept, state)[1]
 
     def _outputs(self, rollout: Rollout) -> Nest:
         policy, _ = self.policy_and_value(rollout)
@@ -262,31 +190,10 @@ class ActorCritic(Agent):
     def rollout_length(self) -> int:
         return self.config.n_steps
 
-    def _check_task(self) -> None:
-        space = self.action_space
-        if not isinstance(space, spaces.Discrete) and not (
-            isinstance(space, spaces.Box) and space.dtype.kind == "f"
-        ):
-            raise ValueError(
-                f"{self._name} needs Discrete actions or a Box of floats, and {self._task.name} "
-                f"has {space}. Convert them with gymnasium.wrappers.TransformAction."
-            )
-
-    def _make_model(self, custom: keras.Model | None) -> keras.Model:
-        space, recurrent = self.action_space, self.config.recurrent
-        discrete = isinstance(space, spaces.Discrete)
-        width = int(space.n) if isinstance(space, spaces.Discrete) else math.prod(space.shape or ())
-        if custom is not None and not recurrent:
-            policy = "a logit for each action" if discrete else "a mean for each part of the action"
-            check_outputs(custom, self._window.space, {policy: width, "the value": 1})
-            return custom
-        if custom is not None:
-            check_outputs(custom, self._window.space, {"the features for the LSTM": None})
-        seen: Any = self._window.space
-        design = seen, width, self._layout(), recurrent, custom
+    def _default_model(self, *design: Any) -> keras.Model:
         if self.config.architecture == "navigator":
-            return navigator_model(*design, self._task.info_shapes.get("depth"))
-        return actor_critic_model(*design)
+            return navigator_model(*design, depth_shape=self._task.info_shapes.get("depth"))  # type: ignore[misc]
+        return super()._default_model(*design)
 
     def _wanted_info(self) -> dict[str, np.ndarray]:
         if self.config.architecture != "navigator":
@@ -300,10 +207,7 @@ class ActorCritic(Agent):
         return {}
 
     def _build(self) -> None:
-        if isinstance(self.action_space, spaces.Box):
-            self.network.log_std = tf.Variable(
-                tf.fill(self.action_space.shape, self.config.log_std_init)
-            )
+        super()._build()
         self._return_moments = RunningMoments() if self.config.normalize_rewards else None
 
     def _fit_preset(self, values: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
@@ -311,6 +215,8 @@ class ActorCritic(Agent):
             values = values | {"recurrent": (64, 256), "history_sizes": (1, 1, 1)}
         elif given.get("architecture") == "chain":
             values = values | {"depth_coef": 0.0}
+        if self.whole_episodes:
+            return values
         # With fewer environments, keep the preset's steps in each update.
         fewer = max(1, values["n_envs"] // given.get("n_envs", values["n_envs"]))
         return values | {"n_steps": values["n_steps"] * fewer}
@@ -319,11 +225,3 @@ class ActorCritic(Agent):
 def _value(agent: ActorCritic, percept: Percept, state: Nest) -> Tensor:
     _, value, _ = agent._forward(percept.observation, percept.episode_start, None, state)
     return value * agent._reward_scale()
-
-
-def _probabilities(agent: ActorCritic, percept: Percept, state: Nest) -> Tensor:
-    policy, _, _ = agent._forward(
-        percept.observation, percept.episode_start, percept.action_mask, state
-    )
-    assert isinstance(policy, Categorical)
-    return policy.probabilities()

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 
 from rlnb.agents import forking, inspecting, playing, saving, stepping, training
 from rlnb.agents.presets import preset
-from rlnb.envs.interface import Percept
+from rlnb.envs.interface import Envs, Percept
 from rlnb.envs.task import Task
 from rlnb.loops.algorithm import Algorithm, Clock
 from rlnb.loops.base import Loop
@@ -128,6 +128,10 @@ class Agent(Algorithm):
             self._config = new
             self._clock.scalars.assign(new.scalar_table())
             self._note_changes(old)
+
+    def set_env(self, env: Any, *, eval_env: Any = None) -> None:
+        """Go on in another task with the same spaces, such as the next stage of a curriculum."""
+        forking.move(self, env, eval_env)
 
     def fork(self, **settings: Any) -> Self:
         """An independent copy of the whole training state, with these settings changed."""
@@ -270,6 +274,10 @@ class Agent(Algorithm):
 
     def _build(self) -> None:
         """Create any further state, such as a target network."""
+
+    def _for_evaluation(self, envs: Envs) -> Envs:
+        """The environments, with any measures that the algorithm adds."""
+        return envs
 
     def _wanted_info(self) -> dict[str, np.ndarray]:
         """A blank for each entry of the task's `info` that the algorithm learns from."""

@@ -1,4 +1,7 @@
-"""New agents from an old one: a copy of it as it is, as it was at its best, or untrained."""
+"""New agents from an old one: a copy of it as it is, as it was at its best, or untrained.
+
+Also the same agent in a new task.
+"""
 
 import copy
 import secrets
@@ -6,11 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rlnb.agents import saving
+from rlnb.envs.task import Task
 from rlnb.loops.settings import Settings
 from rlnb.models.custom import private_copy
 from rlnb.models.encoding import encoded_zeros
 from rlnb.records.checkpoint import decode_settings
 from rlnb.runtime.backend import keras, tf
+from rlnb.runtime.fingerprint import fingerprint
+from rlnb.runtime.interrupts import deferred_interrupt
 from rlnb.runtime.state import clone, variables_of
 
 if TYPE_CHECKING:
@@ -45,6 +51,43 @@ def reset(agent: "Agent") -> "Agent":
         vars(agent).update(vars(fresh))
         old.close()
         return old
+
+
+def move(agent: "Agent", env: Any, eval_env: Any) -> None:
+    """Give the agent another task. If that cannot be done, it keeps the one it has."""
+    with agent._lock, deferred_interrupt():
+        if agent._learning or agent._closed:
+            raise RuntimeError(
+                "set_env needs an agent that is open and not learning at the moment."
+            )
+        old, limit = copy.copy(agent), agent._config.max_episode_steps
+        task = old._task.sibling(env)
+        task = Task(env, limit) if limit else task
+        if (task.has_mask, task.has_gaps) != (old._task.has_mask, old._task.has_gaps):
+            raise ValueError(
+                f"{task.name} must give action masks, and reset, as {old._task.name} does."
+            )
+        if task.is_vector and task.n_envs != agent._config.n_envs:
+            raise ValueError(
+                f"The agent runs {agent._config.n_envs} environments, not {task.n_envs}."
+            )
+        try:
+            agent._task = task
+            agent._eval_task = None if eval_env is None else task.sibling(eval_env)
+            agent._check_task()
+            task.wanted = agent._wanted_info() or None
+            if fingerprint(task.wanted) != fingerprint(old._task.wanted):
+                raise ValueError(f"{task.name} must give the same info as {old._task.name} does.")
+            with tf.device(agent.device):
+                agent._loop = agent._make_loop()
+        except BaseException:
+            vars(agent).update(vars(old))
+            raise
+        old._loop.close()
+        agent.observation_space, agent.action_space = task.observation_space, task.action_space
+        agent._programs, agent._best = {}, None
+        agent._restart_episodes()
+        agent.history._record_change(agent.steps, "env", old._task.name, task.name)
 
 
 def untrained_twin(agent: "Agent", config: Settings, lock: Any, build: Any) -> Any:

@@ -12,6 +12,7 @@ from rlnb.agents.a3c import A3C
 from rlnb.agents.agent import Agent
 from rlnb.agents.dqn import DQN
 from rlnb.agents.ga3c import GA3C
+from rlnb.agents.imitation import Imitation
 from rlnb.agents.ppo import PPO
 from rlnb.agents.reinforce import REINFORCE
 from rlnb.agents.saving import restore
@@ -22,7 +23,7 @@ from rlnb.records import checkpoint
 from rlnb.runtime.backend import choose_device
 
 ALGORITHMS: dict[str, Any] = {
-    cls._name: cls for cls in [DQN, REINFORCE, A2C, PPO, A3C, GA3C, QLearning, SARSA]
+    cls._name: cls for cls in [DQN, REINFORCE, A2C, PPO, A3C, GA3C, QLearning, SARSA, Imitation]
 }
 
 

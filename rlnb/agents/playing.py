@@ -17,6 +17,7 @@ from rlnb.loops.algorithm import Algorithm
 from rlnb.loops.evaluation import ENDLESS, Evaluation, Player, play, play_episodes, warn_of_cut
 from rlnb.maths.actions import random_action
 from rlnb.maths.random import Random
+from rlnb.models.recurrent import CELLS
 from rlnb.runtime.backend import Nest, Tensor, tf
 from rlnb.runtime.checks import COUNT, FRACTION, OPTIONAL_COUNT, Number, check_argument
 from rlnb.runtime.flow import where_rows
@@ -174,7 +175,9 @@ def evaluate(
     with agent._up_to_date(), _opened(agent, task, width) as envs:
         player = _player(agent, deterministic, epsilon, keys)
         episodes, steps = (math.inf, steps) if steps else (episodes, math.inf)
-        rewards, lengths, cut, measures = play_episodes(envs, player, keys, episodes, steps, limit)
+        rewards, lengths, cut, measures = play_episodes(
+            agent._for_evaluation(envs), player, keys, episodes, steps, limit
+        )
     if cut.any() and limit == ENDLESS:
         warn_of_cut(cut.sum())
     return Evaluation(rewards, lengths, deterministic, epsilon, int(cut.sum()), measures)
@@ -199,7 +202,9 @@ def recording(agent: "Agent", deterministic: bool, seed: Any, env: Any) -> Itera
             action, state, (value, scores) = _run_on_rows(
                 agent, _WATCHERS[not deterministic], percept, state, *rest
             )
-            memory = [np.split(layer[0], 2)[0] for layer in state.get("lstm", ())]
+            memory = [
+                np.split(x[0], cell.parts)[0] for k, cell in CELLS.items() for x in state.get(k, ())
+            ]
             chosen = action[0] - getattr(agent.action_space, "start", 0)
             playback._note(chosen, value[0], None if scores is None else scores[0], memory)
             playback._capture(lambda: drawn(envs.render(), task.name))

@@ -12,27 +12,26 @@ import numpy as np
 
 from rlnb.agents.actor_critic import ActorCritic
 from rlnb.agents.policy_settings import PolicySettings
+from rlnb.agents.solver import Solver, SolverSettings
 from rlnb.loops.algorithm import Figures
 from rlnb.loops.settings import override, setting, settings_class
 from rlnb.maths.returns import n_step_returns
 from rlnb.memory.rollout import Experience, Rollout
 from rlnb.models.defaults import with_value_output
 from rlnb.runtime.backend import Nest, Tensor, keras, tf
-from rlnb.runtime.checks import OPTIONAL_COUNT, flag
+from rlnb.runtime.checks import flag
 
 
 @settings_class
-class REINFORCESettings(PolicySettings):
+class REINFORCESettings(SolverSettings, PolicySettings):
     # fmt: off
     learning_rate: Any = override(PolicySettings, "learning_rate", 3e-3)
     baseline: bool = setting(True, "fixed", flag,
         "Subtract a learned V(s) from the returns, which makes the gradient less noisy.")
-    n_steps: int | None = setting(None, "shape", OPTIONAL_COUNT,
-        "Longer training episodes are truncated. None means the task's time limit, or else 1,000.")
     # fmt: on
 
 
-class REINFORCE(ActorCritic):
+class REINFORCE(Solver, ActorCritic):
     """Learns a policy from whole episodes, `n_envs` of them for each gradient step.
 
     Override `advantages` or `loss` to change the maths.
@@ -41,7 +40,6 @@ class REINFORCE(ActorCritic):
     _name = "REINFORCE"
     _settings_class = REINFORCESettings
     _panels = ("reward", "policy_loss", "grad_norm", "entropy")
-    whole_episodes = True
 
     def advantages(self, rollout: Rollout, value: Tensor, next_value: Tensor) -> Tensor:
         """G − V(s). Only a truncated episode's return uses V, for the part that was not played."""
@@ -57,7 +55,7 @@ class REINFORCE(ActorCritic):
         loss, figures = super().loss(batch)
         if not self.config.baseline:  # there is no value to be wrong
             loss -= self.config.vf_coef * figures.pop("value_loss")
-        return loss, figures
+        return loss + self.l2_loss(), figures
 
     def value(
         self, observation: Nest, state: Nest = None, *, reward: Any = None, action_mask: Any = None
@@ -66,14 +64,7 @@ class REINFORCE(ActorCritic):
             raise ValueError("With baseline=False, REINFORCE learns no value.")
         return super().value(observation, state, reward=reward, action_mask=action_mask)
 
-    @property
-    def rollout_length(self) -> int:
-        return self.config.n_steps or self._task.time_limit or 1000
-
     def _make_model(self, custom: keras.Model | None) -> keras.Model:
         if custom is not None and not self.config.baseline and not self.config.recurrent:
             custom = with_value_output(custom, self._window.space)
         return super()._make_model(custom)
-
-    def _fit_preset(self, values: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
-        return values

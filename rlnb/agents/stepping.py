@@ -41,7 +41,7 @@ def _common_fields(agent: "Agent", first_step: int, seen: Nest) -> dict[str, Any
         "overridden": tuple(name for name in _MATHS if _is_users(getattr(agent, name, None))),
         "action_names": agent._task.action_names,
     }
-    if updates and (first := seen["first"]):
+    if (updates or agent.whole_episodes) and (first := seen["first"]):
         fields["notes"] = seen["notes"] | first["notes"]
         fields["loss"] = float(first["figures"]["loss"])
         fields["gradient_norms"] = _by_layer(agent, first["gradient_norms"])

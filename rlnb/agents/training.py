@@ -135,6 +135,7 @@ class _Duties:
         # By the setting that gives the period. Saving is last, to hold what the others did.
         self._actions: dict[str, Callable[[], None]] = {
             "eval_every": self._evaluate,
+            "weights_every": self._keep_weights,
             "print_every": self._print,
             **({} if callback is None else {"callback_every": self._call_back}),
             "save_every": self._save,
@@ -157,15 +158,17 @@ class _Duties:
 
     def _call_back(self) -> None:
         result = self._callback(self._agent)
-        self._go_on = result is not False and result is not np.False_
+        self._go_on &= result is not False and result is not np.False_
 
     def _evaluate(self) -> None:
         agent, config = self._agent, self._agent.config
         result = agent.evaluate(config.eval_episodes, epsilon=config.eval_epsilon)
-        measures = {name: values.mean() for name, values in result.measures.items()}
+        measures = result.means
         row = {"step": agent.steps, "reward": result.mean, "std": result.std}
         row |= {"length": result.lengths.mean(), "episodes": len(result.rewards)}
-        best = not (agent.history.evaluations["reward"] >= result.mean).any()
+        earlier, changes = agent.history.evaluations, agent.history.changes
+        since = max(changes["step"][changes["setting"] == "env"], default=-1)  # tasks differ in pay
+        best = not (earlier["reward"][earlier["step"] > since] >= result.mean).any()
         with deferred_interrupt():
             agent.history._record_evaluation(**measures | row)
             agent._duties_done_at["eval_every"] = agent.steps
@@ -173,6 +176,11 @@ class _Duties:
                 keep_as_best(agent)
         if best and config.save_dir:
             agent.save(Path(config.save_dir, "best.rlnb"), replay=False)
+        if config.stop_accuracy is not None:
+            self._go_on &= _lowest_accuracy(agent, measures) < config.stop_accuracy
+
+    def _keep_weights(self) -> None:
+        self._agent.history._record_weights(self._agent.steps, self._agent.model.get_weights())
 
     def _print(self) -> None:
         last = self._agent.history.updates.drop(columns="step").tail(1)
@@ -187,6 +195,16 @@ class _Duties:
         agent.history.to_csv(agent.config.save_dir)
         with atomic_write(Path(agent.config.save_dir, "curves.png")) as file:
             agent.plot().savefig(file, format="png")
+
+
+def _lowest_accuracy(agent: "Agent", measures: dict[str, float]) -> float:
+    found = [x for name, x in measures.items() if name.startswith("accuracy") and not np.isnan(x)]
+    if not found:
+        raise ValueError(
+            f"stop_accuracy needs a measure whose name starts with 'accuracy', and evaluations on "
+            f"{agent._task.name} have {[*measures] or 'none'}. Use a callback that returns False."
+        )
+    return min(found)
 
 
 def _recent_reward(agent: "Agent") -> str:

@@ -9,6 +9,7 @@ from optree import tree_map
 from rlnb.envs.interface import Percept
 from rlnb.envs.registry import tensor_env_for
 from rlnb.envs.tensor_batch import TensorBatch, TensorEnvs
+from rlnb.envs.tensor_env import TensorEnv
 from rlnb.maths.random import Random
 
 
@@ -28,7 +29,9 @@ class GymView(gym.Env):
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        return _seen(self._envs.reset(int(self.np_random.integers(2**63))))
+        # Only a task that lets something run on needs the program for that.
+        run_on = seed is None and type(self.tensor_env).next_episode is not TensorEnv.next_episode
+        return _seen(self._envs.reset(int(self.np_random.integers(2**63)), run_on))
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         outcome, percept = self._envs.step(np.asarray(action, self.action_space.dtype)[None])

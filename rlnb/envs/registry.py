@@ -18,7 +18,7 @@ TWINS = {
 
 # Our own tasks, with their time limits.
 _PROBES = "ConstantValue", "ObservedValue", "Discounting", "ActionChoice", "Truncation", "Recall"
-OWN = {
+OWN: dict[str, tuple[str, int | None]] = {
     "rlnb/CartPoleNoVelocity-v0": ("cartpole:CartPoleNoVelocity", 500),
     "rlnb/Tiger-v0": ("tiger:Tiger", 200),
     "rlnb/TigerBelief-v0": ("tiger:with_belief", 200),
@@ -28,6 +28,10 @@ OWN = {
     "rlnb/Gridworld-v0": ("gridworld:small", 200),
     "rlnb/Cliff-v0": ("gridworld:cliff", 200),
     "rlnb/FourRooms-v0": ("gridworld:four_rooms", 200),
+    "rlnb/ProAnti-v0": (
+        "pro_anti:ProAnti",
+        None,
+    ),  # it ends by itself, however long it is set to be
     "rlnb/Kitchen-v0": ("navigation.kitchen:Kitchen", 100),
     "rlnb/Maze-v0": ("navigation.maze:Maze", 300),
     **{f"rlnb/Probe{name}-v0": (f"probes:{name}", 5) for name in _PROBES},

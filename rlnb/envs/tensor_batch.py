@@ -1,7 +1,7 @@
 """Runs a tensor environment: time limits and resets, inside a compiled loop or from Python."""
 
 from collections.abc import Hashable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,8 +32,11 @@ class TensorBatch:
     def key(self) -> Hashable:
         return fingerprint((type(self.env), vars(self.env), self.n, self.time_limit, self.wanted))
 
-    def start(self, random: Random) -> Running:
-        state = self.env.reset(self.n, random)
+    def start(self, random: Random, after: Running | None = None) -> Running:
+        env = self.env
+        state = (
+            env.reset(self.n, random) if after is None else env.next_episode(after.state, random)
+        )
         return Running(state, tf.zeros([self.n], tf.int64), tf.zeros([self.n]))
 
     def percept(self, running: Running) -> Percept:
@@ -70,7 +73,9 @@ class TensorBatch:
         return self.restart(after, outcome, random), outcome
 
     def restart(self, running: Running, outcome: Outcome, random: Random) -> Running:
-        return where_rows(outcome.terminated | outcome.truncated, self.start(random), running)
+        return where_rows(
+            outcome.terminated | outcome.truncated, self.start(random, running), running
+        )
 
 
 def check_tensor_env(env: TensorEnv) -> dict[str, Tensor]:
@@ -111,8 +116,8 @@ def check_tensor_env(env: TensorEnv) -> dict[str, Tensor]:
     return env.info(state)
 
 
-def _start(batch: TensorBatch, key: Tensor) -> tuple[Running, Percept]:
-    running = batch.start(Random(key))
+def _start(batch: TensorBatch, key: Tensor, after: Running | None) -> tuple[Running, Percept]:
+    running = batch.start(Random(key), after)
     return running, batch.percept(running)
 
 
@@ -136,6 +141,7 @@ class TensorEnvs:
         self._functions = _start, _step if auto_reset else _advance
         self._batch, self._eager = batch, eager
         self._key: Hashable = None
+        self._running: Any = None
 
     def refresh(self) -> None:
         """Take up any change that the user has made to the environment."""
@@ -146,10 +152,12 @@ class TensorEnvs:
                 for f in self._functions
             )
 
-    def reset(self, seed: int) -> Percept:
+    def reset(self, seed: int, run_on: bool = False) -> Percept:
         self.refresh()
         self._keys = np.random.default_rng(seed)
-        self._running, percept = self._start(self._keys.integers(2**63))
+        self._running, percept = self._start(
+            self._keys.integers(2**63), self._running if run_on else None
+        )
         return percept
 
     def step(self, action: np.ndarray) -> tuple[Outcome, Percept]:

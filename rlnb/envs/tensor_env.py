@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import Space
 
 from rlnb.maths.random import Random
-from rlnb.runtime.backend import Nest, Tensor
+from rlnb.runtime.backend import Nest, Tensor, tf
 
 
 class TensorEnv(ABC):
@@ -31,6 +31,10 @@ class TensorEnv(ABC):
     @abstractmethod
     def step(self, state: Nest, action: Tensor, random: Random) -> tuple[Nest, Tensor, Tensor]:
         """The next state, the reward [n], and whether the episode has terminated [n]."""
+
+    def next_episode(self, state: Nest, random: Random) -> Nest:
+        """The states that start the episodes after these. By default, nothing runs on."""
+        return self.reset(tf.nest.flatten(state)[0].shape[0], random)
 
     def observe(self, state: Nest) -> Nest:
         """What the agent sees of the state. By default, all of it."""

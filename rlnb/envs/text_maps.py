@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 
-def read_text(path: str | os.PathLike[str]) -> str:
+def read_text(path: str | os.PathLike[str], encoding: str = "utf-8") -> str:
     try:
-        return Path(path).expanduser().read_text(encoding="utf-8")
-    except UnicodeDecodeError:
-        raise ValueError(f"{path} is not UTF-8 text: save it as that.") from None
+        return Path(path).expanduser().read_text(encoding=encoding)
+    except UnicodeError:
+        raise ValueError(f"{path} is not {encoding.upper()} text: save it as that.") from None
 
 
 def describe(legend: Mapping[str, str]) -> str:

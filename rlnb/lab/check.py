@@ -107,6 +107,8 @@ def check(cls: type[Agent], **settings: Any) -> Report:
     """Test an agent's class, such as your subclass of `rlnb.DQN`. `settings` go to the agent."""
     if not (isinstance(cls, type) and issubclass(cls, Agent)):
         raise TypeError(f"check takes an agent's class, such as rlnb.DQN; got {cls!r}.")
+    if cls._name not in _SETTINGS:
+        raise ValueError(f"check tests how an agent learns from rewards, and {cls._name} does not.")
     cls._settings_class.checked(settings)
     bench, results, idea = _Bench(cls, settings), [], None
     probes: dict[str, Callable[[], str]] = {
@@ -218,18 +220,18 @@ class _Bench:
     def memory(self) -> str:
         """Two different pasts must give the same after an episode's start, and only then."""
         agent = self._cls(_PROBES[0], seed=0, **self._settings | {"recurrent": 4})
-        blank = tree_map(lambda x: x[:1], blank_rollout(agent, 1))
+        blank, cell = tree_map(lambda x: x[:1], blank_rollout(agent, 1)), agent.config.cell
 
         def after(past: float, start: bool) -> tuple[Any, Any]:
             one = np.ones((1, 1), np.float32)
-            state = blank.state | {"lstm": [x + past for x in blank.state["lstm"]]}
+            state = blank.state | {cell: [x + past for x in blank.state[cell]]}
             step = blank._replace(state=state, episode_start=one * start > 0, valid=one, reward=one)
             step = tree_map(tf.constant, step)
             percept = Percept(step.observation[0], step.episode_start[0], step.reward[0], None)
             with agent._live():
                 state = agent.act(percept, tree_map(lambda x: x[0], step.state), Random(0), True)[1]
                 loss = agent.loss(agent.experience(step))
-            return state["lstm"][0].numpy(), float(loss[0] if isinstance(loss, tuple) else loss)
+            return state[cell][0].numpy(), float(loss[0] if isinstance(loss, tuple) else loss)
 
         with agent:
             for start in True, False:

@@ -30,6 +30,8 @@ _RANGES: dict[str, tuple[Any, ...]] = {
     "vf_coef": (0, 2),
     "clip_range": (0, 1),
     "ucb_coef": (0, 5),
+    "depth_coef": (0, 5),
+    "l2_coef": (0, 0.1),
 }
 _STEP = 0.001
 OnChange = Callable[[str, Any], None]
@@ -41,6 +43,10 @@ def is_in_use(name: str, config: Any) -> bool:
     users = {"epsilon": "epsilon_greedy", "temperature": "boltzmann", "ucb_coef": "ucb"}
     if name in users:
         return callable(exploration) or exploration == users[name]
+    if name == "depth_coef":
+        return config.architecture == "navigator"
+    if name in ("gamma", "clip_rewards"):
+        return not hasattr(config, "teacher_key")
     return not name.startswith("priority_") or config.prioritized
 
 

@@ -4,7 +4,10 @@ import itertools
 import re
 from typing import Any
 
+import gymnasium as gym
+
 from rlnb.agents.agent import Agent
+from rlnb.envs.atari import is_atari
 
 _OURS = r"\b(linear|Adam|Adadelta|RMSprop|SGD)\("
 _NOT_REPEATED = "save_dir", "save_every", "tensorboard_log", "replay_path", "device"
@@ -25,7 +28,7 @@ def script(agent: Agent) -> str:
     given = [
         f"    {name}={code},"
         for name, code in first.items()
-        if name not in _NOT_REPEATED
+        if name not in (*_NOT_REPEATED, "env")
         and (
             name in scaled
             or code != defaults[name]
@@ -37,7 +40,8 @@ def script(agent: Agent) -> str:
     lines = ["import rlnb", ""]
     if agent.loop != "compiled":
         lines.append(f"# On the {agent.loop} loop, a run may not repeat exactly.")
-    lines += [f"agent = {name}(", f"    {task.id!r}," if task.id else "    env,  # your own"]
+    env = next((c["old"] for c in changes if c["setting"] == "env"), task.id)
+    lines += [f"agent = {name}(", f"    {env!r}," if _is_id(env) else "    env,  # your own"]
     lines += [f"    seed={agent.seed},"] + ["    model=model,  # your own"] * (
         agent._custom_model is not None
     )
@@ -49,13 +53,22 @@ def script(agent: Agent) -> str:
         done = step
         values: dict[str, str] = {}
         for change in group:
+            if change["setting"] == "env":
+                lines.append(
+                    f"agent.set_env({repr(change['new']) if _is_id(change['new']) else 'next_env'})"
+                )
+                continue
             if change["setting"] == "optimizer" and "optimizer" in values:  # each swap clears it
                 lines.append(f"agent.set(optimizer={values['optimizer']})")
             values[change["setting"]] = _code(change["new"])
         call = "agent = agent.fork" if any(kinds[k] == "shape" for k in values) else "agent.set"
-        lines.append(f"{call}({', '.join(f'{k}={code}' for k, code in values.items())})")
+        lines += [f"{call}({', '.join(f'{k}={x}' for k, x in values.items())})"] * bool(values)
     lines += [f"agent.learn({steps - done:_}, display=False)"] * (steps > done)
     return "\n".join([*lines, "agent.plot()"])
+
+
+def _is_id(name: str | None) -> bool:
+    return name in gym.registry or is_atari(name or "")
 
 
 def _code(value: Any) -> str:

@@ -13,7 +13,7 @@ from optree import tree_map
 from rlnb.envs.interface import Percept
 from rlnb.envs.task import Task
 from rlnb.loops.settings import Settings
-from rlnb.maths.optimizers import OPTIMIZERS
+from rlnb.maths.optimizers import OPTIMIZERS, Optimizer
 from rlnb.maths.random import Random
 from rlnb.maths.shapes import no_outer_broadcast
 from rlnb.memory.rollout import Rollout, merge_time
@@ -149,12 +149,11 @@ class Algorithm(Stateful, ABC):
     def descend(self, gradient: Tensor, figures: Figures) -> Figures:
         """Apply a gradient with the optimiser."""
         config = self.config
-        rule = config.optimizer
         norm = self._descent.apply(
             self.trained_weights(),
             figures["loss"],
             gradient,
-            OPTIMIZERS[rule]() if isinstance(rule, str) else rule,
+            self._optimizer(),
             config.learning_rate,
             config.max_grad_norm,
         )
@@ -175,6 +174,10 @@ class Algorithm(Stateful, ABC):
             yield
         finally:
             _running.reset(token)
+
+    def _optimizer(self) -> Optimizer:
+        rule = self.config.optimizer
+        return OPTIMIZERS[rule]() if isinstance(rule, str) else rule
 
     def _blank_state(self, n: int) -> dict[str, Nest]:
         """`initial_state`, with an empty history if the network sees one."""

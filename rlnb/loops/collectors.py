@@ -66,8 +66,8 @@ class TensorCollector(Stateful):
     def key(self) -> Hashable:
         return self._batch.key()
 
-    def _fresh(self, agent: Algorithm, random: Random) -> Nest:
-        return self._batch.start(random), agent._blank_state(self._batch.n)
+    def _fresh(self, agent: Algorithm, random: Random, after: Nest = None) -> Nest:
+        return self._batch.start(random, after), agent._blank_state(self._batch.n)
 
     def restart(self, agent: Algorithm, seed: int) -> None:
         self.episodes.write(self._fresh(agent, Random(seed)))
@@ -90,7 +90,7 @@ class TensorCollector(Stateful):
         keep_going = (lambda carry, _: tf.reduce_any(carry[1])) if whole else None
         start = self.episodes.read(), tf.ones([batch.n], tf.bool)
         (episodes, _), rollout = scan(step, start, length, keep_going)
-        self.episodes.write(self._fresh(agent, random) if whole else episodes)
+        self.episodes.write(self._fresh(agent, random, episodes[0]) if whole else episodes)
         return rollout
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from rlnb.envs.interface import Envs, Outcome, Percept
 from rlnb.runtime.backend import Nest
@@ -33,7 +34,12 @@ class Evaluation:
             raise AttributeError(
                 f"An evaluation has no {name!r}. This task's measures: {[*measures]}."
             )
-        return float(measures[name].mean())
+        return self.means[name]
+
+    @property
+    def means(self) -> dict[str, float]:
+        """Of each measure, over the episodes in which it is not NaN."""
+        return {name: float(pd.Series(x).mean()) for name, x in self.measures.items()}
 
     @property
     def mean(self) -> float:
@@ -51,7 +57,7 @@ class Evaluation:
         how = "greedy" if self.deterministic else "sampled"
         how += f", ε = {self.epsilon:g}" if self.epsilon else ""
         cut = f"; {self.cut} did not end and were cut off" if self.cut else ""
-        own = "".join(f", {k.replace('_', ' ')} {x.mean():.3g}" for k, x in self.measures.items())
+        own = "".join(f", {k.replace('_', ' ')} {x:.3g}" for k, x in self.means.items())
         return (
             f"Reward {self.mean:.5g} ± {self.std:.3g} over {len(self.rewards)} episodes ({how}), "
             f"mean length {self.lengths.mean():.5g}{own}{cut}"

@@ -96,6 +96,10 @@ class Settings:
         "Steps between evaluations, which go to history.evaluations.")
     eval_episodes: int = setting(10, "host", COUNT, "The episodes in each of those evaluations.")
     eval_epsilon: float = setting(0.0, "host", FRACTION, "The chance of a random action in them.")
+    stop_accuracy: float | None = setting(None, "host", Number(0, 1, optional=True),
+        "Stop when each accuracy that such an evaluation measures is at least this.")
+    weights_every: int | None = setting(None, "host", OPTIONAL_COUNT,
+        "Steps between copies of the weights, which go to history.weights.")
     save_every: int | None = setting(None, "host", OPTIONAL_COUNT,
         "Steps between numbered checkpoints in save_dir.")
     save_dir: str | None = setting(None, "host", optional_path,
@@ -115,6 +119,8 @@ class Settings:
         """Refuse values that are each in range but do not go together."""
         if self.save_every and not self.save_dir:
             raise ValueError("save_every needs a folder to save in: set save_dir too.")
+        if self.stop_accuracy is not None and not self.eval_every:
+            raise ValueError("stop_accuracy is judged by evaluations: set eval_every too.")
 
     @classmethod
     @functools.cache

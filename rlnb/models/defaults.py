@@ -9,7 +9,7 @@ from gymnasium import Space
 
 from rlnb.envs.spaces import has_image, is_image, map_space
 from rlnb.models.encoding import encoded_zeros
-from rlnb.models.recurrent import EpisodicLSTM
+from rlnb.models.recurrent import CELLS
 from rlnb.runtime.backend import Nest, Tensor, keras, tf
 
 layers = keras.layers
@@ -100,12 +100,17 @@ def dueling_model(
 
 
 def actor_critic_model(
-    space: Space, width: int, layout: Layout, recurrent: Sequence[int], encoder: keras.Model | None
+    space: Space,
+    width: int,
+    layout: Layout,
+    recurrent: Sequence[int],
+    encoder: keras.Model | None,
+    cell: str = "lstm",
 ) -> keras.Model:
     """Observation → (policy, value). The policy is `width` logits, or means of a Gaussian.
 
-    With LSTMs it is (observation, episode_start, states) → (policy, value, states), and `encoder`
-    may replace the layers before them.
+    With `recurrent` it is (observation, episode_start, states) → (policy, value, states), and
+    `encoder` may replace the layers before them.
     """
     inputs = inputs_for(space)
     x = features(space, inputs, layout) if encoder is None else encoder(inputs)
@@ -115,14 +120,17 @@ def actor_critic_model(
         # Separate layers are cheap here, and keep large value errors from swamping the policy.
         for_value = dense_stack(x, layout, gain=2**0.5)
 
-    episode_start, states = keras.Input((1,)), [keras.Input((2 * units,)) for units in recurrent]
+    episode_start, states = (
+        keras.Input((1,)),
+        [keras.Input((CELLS[cell].parts * units,)) for units in recurrent],
+    )
     next_states = []
     for units, state in zip(recurrent, states, strict=True):
-        for_policy, next_state = EpisodicLSTM(units)(for_policy, episode_start, state)
+        for_policy, next_state = CELLS[cell](units)(for_policy, episode_start, state)
         for_value = for_policy
         next_states.append(next_state)
 
-    policy, value = heads(width, for_policy, for_value)
+    policy, value = heads(width, for_policy, for_value, xavier=cell == "elman")
     if recurrent:
         return model_of(
             (inputs, episode_start, states), (policy, value, next_states), "actor_critic"
@@ -130,9 +138,12 @@ def actor_critic_model(
     return model_of(inputs, (policy, value), "actor_critic")
 
 
-def heads(width: int, for_policy: Tensor, for_value: Tensor) -> tuple[Tensor, Tensor]:
+def heads(
+    width: int, for_policy: Tensor, for_value: Tensor, xavier: bool = False
+) -> tuple[Tensor, Tensor]:
     orthogonal = keras.initializers.Orthogonal
-    policy = layers.Dense(width, kernel_initializer=orthogonal(0.01), name="policy")(for_policy)
+    start = "glorot_uniform" if xavier else orthogonal(0.01)
+    policy = layers.Dense(width, kernel_initializer=start, name="policy")(for_policy)
     return policy, layers.Dense(1, kernel_initializer=orthogonal(1.0), name="value")(for_value)
 
 

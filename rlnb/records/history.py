@@ -31,6 +31,7 @@ class History:
         self._lock = threading.RLock()  # another thread may read while training writes
         self._tables = {name: Table(columns) for name, columns in _COLUMNS.items()}
         self._changes: list[dict[str, Any]] = []
+        self._weights: dict[int, list[np.ndarray]] = {}
         self._window = Table(["step"])  # the iterations not yet averaged into a row of updates
         self._reward_range: list[float] = []  # the lowest and highest of any one step
         self._running = np.zeros((2, 0))  # reward and length so far, for each environment
@@ -68,6 +69,12 @@ class History:
                 self._changes, columns=["step", "setting", "old", "new"], dtype=object
             )
             return frame.astype({"step": "int64"})
+
+    @property
+    def weights(self) -> dict[int, list[np.ndarray]]:
+        """By step, what `model.get_weights()` gave each time that `weights_every` came round."""
+        with self._lock:
+            return {step: [w.copy() for w in weights] for step, weights in self._weights.items()}
 
     def to_csv(self, folder: str | os.PathLike[str]) -> None:
         """Write episodes.csv, updates.csv, evaluations.csv and changes.csv into a folder."""
@@ -198,6 +205,10 @@ class History:
         with self._lock:
             self._tables["evaluations"].extend(row)
 
+    def _record_weights(self, step: int, weights: list[np.ndarray]) -> None:
+        with self._lock:
+            self._weights[step] = weights
+
     def _record_change(self, step: int, setting: str, old: Any, new: Any) -> None:
         # Schedules and optimisers are kept as text, so that the table holds only plain data.
         old, new = (v if isinstance(v, float | int | str | None) else repr(v) for v in (old, new))
@@ -217,6 +228,9 @@ class History:
             columns = {name: list(table) for name, table in tables.items()}
             data: dict[str, Any] = {"columns": columns, "changes": list(self._changes)}
             data["reward_range"] = self._reward_range
+            data["weights_at"] = list(self._weights)
+            for i, copies in enumerate(zip(*self._weights.values(), strict=True)):
+                arrays[f"weights/{i}"] = np.array(copies)
             return data, arrays | {"running": self._running.copy()}
 
     def _restore(self, data: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
@@ -225,6 +239,11 @@ class History:
             tables[name].extend(dict(zip(columns, arrays[name], strict=True)))
         self._changes, self._running = list(data["changes"]), arrays["running"].copy()
         self._reward_range = data.get("reward_range", [])
+        kept = [
+            arrays[f"weights/{i}"] for i in range(sum(k.startswith("weights/") for k in arrays))
+        ]
+        for row, step in enumerate(data.get("weights_at", ())):
+            self._weights[step] = [copies[row] for copies in kept]
 
 
 def _mean_row(window: dict[str, np.ndarray]) -> dict[str, float]:

@@ -65,3 +65,13 @@ class PolicyStep(Step):
     log_prob_after: np.ndarray
     probabilities_before: Any = None  # [time, environment, action], for Discrete actions
     probabilities_after: Any = None
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class ImitationStep(Step):
+    """Of Imitation. The arrays are [time, environment]."""
+
+    correct_actions: np.ndarray  # numbered from 0
+    known: np.ndarray  # 1.0 where there was one
+    log_prob_before: np.ndarray  # of the correct actions, before and after the update
+    log_prob_after: np.ndarray

@@ -99,6 +99,20 @@ def text(value: Any) -> str:
     return value
 
 
+@dataclass(frozen=True)
+class Named:
+    """A dict with text for keys. It is kept as sorted pairs, which cannot be changed."""
+
+    each: Check
+    example: str
+
+    def __call__(self, value: Any) -> tuple[tuple[str, Any], ...]:
+        try:
+            return tuple(sorted((text(k), self.each(v)) for k, v in dict(value or ()).items()))
+        except (TypeError, ValueError):
+            raise ValueError(f"a dict of names, such as {self.example}") from None
+
+
 def optional_path(value: Any) -> str | None:
     if value is not None and not isinstance(value, str | os.PathLike):
         raise ValueError("a path, or None")

@@ -38,7 +38,7 @@ class Playback:
     """One episode. `frames` has a picture for every `stride` steps; `save` writes a GIF.
 
     The arrays have a row for every step. `scores` are Q or π for each Discrete action, and `states`
-    the outputs of the LSTMs; each is None if the agent has none.
+    the recurrent outputs; each is None if the agent has none.
     """
 
     def __init__(self, fps: float, scores_are: str, action_names: Sequence[str] | None) -> None:
@@ -62,7 +62,8 @@ class Playback:
         panels = 1 + (self.scores is not None) + (self.states is not None)
         axes = axes_for(panels, repr(self), ax)
         style(axes[0], "Value", "step")
-        axes[0].plot(self.values)
+        if np.isfinite(self.values).any():  # Imitation learns none
+            axes[0].plot(self.values)
         if self.scores is not None:
             style(axes[1], f"{self._scores_are} for each action", "step")
             for name, scores in zip(self._names(), self.scores.T, strict=True):

@@ -35,7 +35,8 @@ function (name, data) {
       const i = slider.valueAsNumber;
       image.src = `data:image/png;base64,${data.frames[i]}`;
       status.textContent =
-        `step ${i * data.stride}, reward so far ${data.totals[i]}\nvalue ${data.values[i]}\n` +
+        `step ${i * data.stride}, reward so far ${data.totals[i]}\n` +
+        (Number.isNaN(data.values[i]) ? "" : `value ${data.values[i]}\n`) +
         (data.names ? `${data.scoresAre} for each action:` : `action ${data.actions[i]}`);
       rows.forEach(({ bar, number }, a) => {
         const score = data.scores[i][a], allowed = Number.isFinite(score);

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from optree import tree_leaves
 
-from rlnb.records.step import PolicyStep, Step, ValueStep
+from rlnb.records.step import ImitationStep, PolicyStep, Step, ValueStep
 from rlnb.views.markup import bars, equation, heading, number, remark, table, text
 
 
@@ -105,6 +105,34 @@ def draw_policy_step(step: PolicyStep) -> str:
     )
 
 
+def draw_imitation_step(step: ImitationStep) -> str:
+    known = step.known[:, 0] > 0
+    before, after = step.log_prob_before[known, 0], step.log_prob_after[known, 0]
+    taken, correct = (
+        _names(step, x[known, 0]) for x in (step.rollout.action, step.correct_actions)
+    )
+    total = -(step.known * step.log_prob_before).sum() / step.known.shape[1]
+    lines = [
+        f"cross-entropy = −Σ log π(correct|s), for an episode = {number(total)}",
+        f"loss = cross-entropy + ½ l2_coef ‖weights‖² = {number(step.loss)}",
+    ]
+    return _page(
+        [
+            text(step.title, "font-size:110%;font-weight:600"),
+            _transitions(step),
+            heading("2. Compare with the correct actions"),
+            table({"a": taken, "correct": correct, "−log π(correct|s)": -before}),
+            heading("3. The loss, and its gradient for each layer"),
+            equation(
+                *[f"loss = your loss() = {number(step.loss)}"] * bool(step.overridden) or lines
+            ),
+            _gradient(step),
+            heading("4. Take a step down the gradient: how the correct actions' chances moved"),
+            table({"correct": correct, "π before": np.exp(before), "after": np.exp(after)}),
+        ]
+    )
+
+
 def _advantage_lines(step: PolicyStep) -> list[str]:
     rollout, gamma = step.rollout, step.settings["gamma"]
     reward, value, advantage = step.rewards[0, 0], step.values[0, 0], step.advantages[0, 0]
@@ -152,6 +180,8 @@ def _policy_loss_lines(step: PolicyStep) -> list[str]:
     lines.append(f"entropy     = {number(terms['entropy'])}")
     names += " − ent_coef × entropy"
     numbers += f" − {number(settings['ent_coef'])} × {_term(terms['entropy'])}"
+    if settings.get("l2_coef"):
+        names, numbers = f"{names} + ½ l2_coef ‖weights‖²", f"{numbers} + that penalty"
     if "min_batch_size" in settings:  # GA3C sums over the steps
         names, numbers = f"steps × ({names})", f"{step.rollout.valid.sum():.0f} × ({numbers})"
     return [*lines, f"loss = {names}", f"     = {numbers} = {number(step.loss)}"]
@@ -178,9 +208,11 @@ def _gradient(step: Step) -> str:
     assert step.gradient_norms is not None
     length, limit = np.linalg.norm(step.gradient_norms), step.settings["max_grad_norm"]
     clipped = f", which is clipped to {number(limit)}" if limit and length > limit else ""
-    rate = number(step.settings["learning_rate"])
+    rate, every = number(step.settings["learning_rate"]), step.settings.get("update_every", 1)
+    when = "of which this is the last" if step.updates else "so this one has to wait"
     return bars(dict(step.gradient_norms)) + remark(
         f"Its length is {number(length)}{clipped}. The learning rate is {rate}."
+        + f" A step is taken on the mean of {every} such gradients, {when}." * (every > 1)
     )
 
 

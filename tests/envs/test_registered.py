@@ -10,7 +10,9 @@ from rlnb.envs.registry import OWN, tensor_env_for
 def test_own_tasks_pass_gymnasiums_checker(env_id):
     env = gym.make(env_id)
     check_env(env.unwrapped, skip_render_check=True)
-    assert env.spec.max_episode_steps == tensor_env_for(env_id).max_episode_steps
+    assert env.spec.max_episode_steps == (
+        None if "ProAnti" in env_id else tensor_env_for(env_id).max_episode_steps
+    )
 
 
 def test_an_episode_through_gymnasium():

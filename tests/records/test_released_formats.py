@@ -36,7 +36,11 @@ def test_it_opens_whole(path):
     # What the release that wrote the file said of it.
     expected = json.loads(path.with_name("expected.json").read_text())[path.stem]
     assert agent.steps == expected["steps"]
-    assert agent.value(expected["observation"]) == pytest.approx(expected["value"], rel=1e-4)
+    ask = agent.value if "value" in expected else agent.action_probabilities
+    answer = expected.get("value", expected.get("probabilities"))
+    assert ask(expected["observation"]) == pytest.approx(answer, rel=1e-4)
+    sums = {str(step): sum(map(np.sum, x)) for step, x in agent.history.weights.items()}
+    assert sums == pytest.approx(expected.get("weights", {}))
     assert agent.history.episodes.reward.tolist() == expected["rewards"]
     assert agent.history.updates.loss.tolist() == pytest.approx(expected["losses"])
     assert agent.history.changes.values.tolist() == expected["changes"]

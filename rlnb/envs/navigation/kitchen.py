@@ -70,7 +70,8 @@ class Kitchen(FirstPerson):
         names = targets if isinstance(targets, list | tuple) and targets else [targets]
         checked = (check_argument("Each target", name, one_of(*_NAMES)) for name in names)
         self.targets = tuple(dict.fromkeys(checked))
-        self._rooms = _rooms(tuple(_named_texts(plans)))
+        named = tuple(_named_texts(plans))
+        self.plans, self._rooms = tuple(text for _, text in named), _rooms(named)
         for plan in self._rooms.plans:
             plan.check(self.targets, self.shuffle)
         self._preset = "kitchens"
@@ -184,6 +185,7 @@ class _Rooms:
     """Floor plans as tables, padded to one size, with a row for each plan."""
 
     def __init__(self, named_texts: tuple[tuple[str, str], ...]) -> None:
+        self._named_texts = named_texts
         self.plans = plans = [FloorPlan(text, name) for name, text in named_texts]
 
         def stacked(arrays: list[np.ndarray], least: int = 0) -> np.ndarray:
@@ -204,8 +206,8 @@ class _Rooms:
         self.sightings = sightings.reshape(*sightings.shape[:2], walkable[0].size)
         self.actions_needed = functools.lru_cache(1024)(self._actions_needed)
 
-    def __deepcopy__(self, memo: Any) -> "_Rooms":
-        return self  # nothing here changes
+    def __reduce__(self) -> Any:
+        return _rooms, (self._named_texts,)  # a copy, in any process, shares them too
 
     def _actions_needed(self, plan: int, places: frozenset[int]) -> np.ndarray:
         """[cell, heading, tilt]: the fewest actions, Done included, that find all these places."""
@@ -224,8 +226,10 @@ class _Rooms:
             needed = fewer
 
 
-# Kitchens with the same plans share their tables, and so their compiled programs.
-_rooms = functools.lru_cache(8)(_Rooms)
+@functools.lru_cache(8)
+def _rooms(named_texts: tuple[tuple[str, str], ...]) -> _Rooms:
+    """Kitchens with the same plans share their tables, and so their compiled programs."""
+    return _Rooms(named_texts)
 
 
 def _named_texts(plans: Any) -> list[tuple[str, str]]:

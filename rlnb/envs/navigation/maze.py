@@ -43,7 +43,7 @@ class Maze(FirstPerson):
         size: int = 84,
         junctions: int = 4,
         fruit: int = 6,
-        shuffle: bool = True,
+        shuffle: bool = False,
         max_episode_steps: int = 300,
     ) -> None:
         super().__init__(size)

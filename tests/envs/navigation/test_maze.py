@@ -85,4 +85,4 @@ def test_layouts_are_seeded_connected_and_fixed_or_random():
         return len(np.unique(rlnb.Maze(**options).reset(100, Random(0))[name], axis=0))
 
     assert [kinds("layout"), kinds("layout", layouts=5)] == [1, 5]
-    assert [kinds("cells"), kinds("cells", shuffle=False)] == [100, 1]
+    assert [kinds("cells", shuffle=True), kinds("cells")] == [100, 1]
