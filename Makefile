@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PEERS := .venv-peers/bin
 
-.PHONY: lab test test-full lint notebooks docs bench bench-replay bench-pong bench-dashboard bench-rat scores navigation
+.PHONY: lab test test-full lint notebooks docs bench bench-replay bench-pong bench-dashboard bench-rat bench-sweep scores navigation
 
 lab: .venv/installed
 	$(BIN)/jupyter lab notebooks
@@ -44,6 +44,9 @@ bench-dashboard: .venv/installed-dev
 
 bench-rat: .venv/installed-dev
 	$(BIN)/python benchmarks/rat.py $(ONLY)
+
+bench-sweep: .venv/installed .venv-peers/installed
+	$(BIN)/python benchmarks/sweeps.py --peers $(PEERS)/python $(ONLY)
 
 scores: .venv/installed-dev
 	$(BIN)/python benchmarks/scores.py $(ONLY)

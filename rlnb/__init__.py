@@ -34,6 +34,9 @@ if TYPE_CHECKING:
     from rlnb.lab.check import check
     from rlnb.lab.dashboard import dashboard
     from rlnb.lab.diagnose import diagnose
+    from rlnb.lab.experiments.compare import compare
+    from rlnb.lab.experiments.sweep import load_sweep, sweep
+    from rlnb.lab.experiments.tune import tune
     from rlnb.lab.play import play
     from rlnb.maths.optimizers import SGD, Adadelta, Adam, Optimizer, RMSprop
     from rlnb.memory.replay import ReplayMemory
@@ -56,6 +59,9 @@ _HOMES = {
     "envs.bandit": ["Bandit"],
     "views.maps": ["plot_grid"],
     "lab.dashboard": ["dashboard"],
+    "lab.experiments.sweep": ["sweep", "load_sweep"],
+    "lab.experiments.compare": ["compare"],
+    "lab.experiments.tune": ["tune"],
     "lab.play": ["play"],
     "lab.check": ["check"],
     "lab.diagnose": ["diagnose"],
@@ -92,13 +98,17 @@ __all__ = [
     "TensorEnv",
     "Tiger",
     "check",
+    "compare",
     "dashboard",
     "diagnose",
     "linear",
     "load",
+    "load_sweep",
     "play",
     "plot_grid",
     "rat",
+    "sweep",
+    "tune",
 ]
 
 _register()

@@ -28,7 +28,7 @@ ONLY_IN_FULL = re.compile(
     | test_a_game_trains_on_stacked_bytes_and_reports_its_score\[(?!DQN)
     | test_a_planted_bug_is_named\[(termination-PPO|truncation-A3C|discount-A2C|sign-REINFORCE)
     | test_it_leaves_what_learn_would\[(REINFORCE|PPO|DQN.hosted)
-    | test_examples_run\[(extending|tasks|agents|interface)
+    | test_examples_run\[(extending|tasks|agents|interface|navigation|rat|experiments)
     | test_endless_episodes_are_cut_and_say_so
     | test_train_shows_a_bar_and_nothing_else
     | test_(all_state_is_on_the_chosen_device|all_the_extensions_together|they_learn_the).*hosted
@@ -47,8 +47,19 @@ ONLY_IN_FULL = re.compile(
     | test_replay_rebuilds_what_was_acted_on\[hosted
     | test_on_the_cliff_q_learning_takes_the_edge
     | test_a_history_solves_recall
+    | test_every_actor_critic_learns_depth_only_when_asked\[(?!GA3C)
+    | test_an_agent_learns_a_small_kitchen
+    | test_own_tasks_pass_gymnasiums_checker\[rlnb/Kitchen
+    | test_accumulated_gradients_make_one_step_on_their_mean\[REINFORCE
+    | test_a_forked_pool_does_not_hang
     """,
     re.VERBOSE,
+)
+
+QUICK_COMPILING = (
+    "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true "
+    "--xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters,"
+    "xla_cpu_disable_loop_unrolling,xla_cpu_disable_slp_vectorizer"
 )
 
 
@@ -57,9 +68,9 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    # Nearly all the time goes to compiling, and a third of that to optimising the machine code.
+    # Nearly all the time goes to compiling, which these flags halve at some cost in speed.
     if not config.getoption("full"):
-        os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+        os.environ.setdefault("XLA_FLAGS", QUICK_COMPILING)
 
 
 def pytest_collection_modifyitems(config, items):

@@ -8,7 +8,7 @@ from nbclient import NotebookClient
 
 LESSONS = sorted((Path(__file__).parent.parent / "notebooks").glob("*.ipynb"))
 
-# Cuts each `learn` of a lesson to a tenth, or to 3,000 steps.
+# Cuts each `learn` of a lesson to a tenth, or to 3,000 steps, and a study to 2 networks.
 SHORT_BUDGET = """
 from rlnb.agents.agent import Agent as _Agent
 
@@ -19,6 +19,9 @@ def _learn(self, steps=None, *, _original=_Agent.learn, **keywords):
     return _original(self, steps, **keywords)
 
 _Agent.learn = _learn
+if STUDY:
+    from rlnb import rat as _rat
+    _rat.train = lambda _, *rest, _original=_rat.train, **keywords: _original(2, *rest, **keywords)
 """
 
 
@@ -37,7 +40,9 @@ def test_a_lesson_runs_quietly_and_is_stored_with_its_pictures(path, tmp_path, r
     assert path.stat().st_size < 1e6
     stored = len(pictures(notebook))
     if not request.config.getoption("full"):
-        notebook.cells.insert(0, nbformat.v4.new_code_cell(SHORT_BUDGET))
+        notebook.cells.insert(
+            0, nbformat.v4.new_code_cell(f"STUDY = {'rat' in path.stem.split('_')}{SHORT_BUDGET}")
+        )
     NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
     assert len(pictures(notebook)) == stored > 0
     assert [o.text for o in outputs(notebook) if o.get("name") == "stderr"] == []

@@ -28,9 +28,9 @@ class SolverSettings(NetworkSettings):
         "Average the gradients of this many episodes of each environment before taking a step.")
     l2_coef: Any = setting(0.0, "scalar", Number(), "The loss gains ½ × this × ‖weights‖².")
     initializers: Any = setting((), "fixed", Named(text, "{'bias': 'ones'}"),
-        "The name of a Keras initialiser for any of agent.parameters, as {'kernel': 'he_normal'}.")
+        "A Keras initialiser's name for any of agent.parameters(), as {'kernel': 'he_normal'}.")
     optimizers: Any = setting((), "fixed", Named(one_of(*OPTIMIZERS), "{'bias': 'sgd'}"),
-        "The name of another optimiser for any of agent.parameters, as {'policy/bias': 'sgd'}.")
+        "The name of another optimiser for any of agent.parameters(), as {'policy/bias': 'sgd'}.")
     # fmt: on
 
 
@@ -47,13 +47,11 @@ class Solver(PolicyAgent):
     def l2_loss(self) -> Tensor:
         return self.config.l2_coef * tf.reduce_sum(flatten(self.network.weights) ** 2) / 2
 
-    @property
     def parameters(self) -> dict[str, np.ndarray]:
         """A copy of each trained weight, by name."""
         weights = (w.numpy() for w in self.model.trainable_variables)
         return dict(zip(parameter_names(self.model), weights, strict=True))
 
-    @property
     def running_reward(self) -> pd.Series:
         """After each episode, by step: 0.9 × what it was + 0.1 × that episode's reward."""
         rewards = self.history.episodes.set_index("step")["reward"]

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from optree import tree_map
 
-from rlnb.envs.env_process import EnvProcess, end_processes
+from rlnb.envs.env_process import EnvProcess
 from rlnb.envs.interface import Percept
 from rlnb.loops.adjustment import Adjuster, Counts
 from rlnb.loops.algorithm import Algorithm, Figures
@@ -26,6 +26,7 @@ from rlnb.loops.policy import HostedPolicy, Values, bits_for, fetch, policy_vari
 from rlnb.memory.rollout import Rollout
 from rlnb.runtime.backend import Nest, Tensor, tf
 from rlnb.runtime.program import pad_rows
+from rlnb.runtime.worker import end_workers
 
 
 def _apply(
@@ -199,5 +200,5 @@ class GA3CLoop(AsynchronousLoop):
         if crew is not None:
             crew.stop()
             processes, self._processes = self._processes, []
-            end_processes(processes)
+            end_workers(processes)
             crew.join()

@@ -1,13 +1,43 @@
-"""How sure a mean is."""
+"""How sure a figure is, from few samples."""
 
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
+from scipy import stats
 
 
 def mean_intervals(samples: pd.DataFrame) -> pd.DataFrame:
     """For each column: its mean, Student's 95% interval for that, and how many values it has."""
     mean, count = samples.mean(), samples.count()
-    margin = stdtrit(count - 1, 0.975) * samples.std() / count**0.5
+    margin = stats.t.ppf(0.975, count - 1) * samples.std() / count**0.5
     return pd.DataFrame(
         {"mean": mean, "low": mean - margin, "high": mean + margin, "subjects": count}
     )
+
+
+def interquartile_mean(values: np.ndarray, axis: int = -1) -> np.ndarray:
+    """The mean without the lowest and highest quarters (Agarwal et al. 2021)."""
+    return stats.trim_mean(values, 0.25, axis=axis)
+
+
+def chance_of_improvement(a: np.ndarray, b: np.ndarray, axis: int = -1) -> np.ndarray:
+    """P(a run of a beats a run of b), with a tie counting half: Mann and Whitney's U ÷ pairs."""
+    a, b = np.moveaxis(a, axis, -1)[..., :, None], np.moveaxis(b, axis, -1)[..., None, :]
+    return (np.sign(a - b).mean((-2, -1)) + 1) / 2
+
+
+def bootstrap(
+    statistic: Callable[..., np.ndarray], *samples: np.ndarray, resamples: int = 5000
+) -> Any:
+    """A statistic of the samples' last axes, and the low and high ends of its 95% interval.
+
+    The interval is the middle 95% of the statistic over samples drawn again, with replacement.
+    """
+    value = statistic(*samples, axis=-1)
+    if min(sample.shape[-1] for sample in samples) < 2:
+        return value, value * np.nan, value * np.nan
+    options = {"axis": -1, "n_resamples": resamples, "batch": 500, "method": "percentile"}
+    found = stats.bootstrap(samples, statistic, vectorized=True, rng=0, **options)
+    return value, *found.confidence_interval

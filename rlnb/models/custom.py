@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import random
+import threading
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -13,18 +14,21 @@ from gymnasium import Space
 from rlnb.models.encoding import encoded_zeros
 from rlnb.runtime.backend import Nest, keras, tf
 
+_seeding = threading.RLock()  # threads may make agents at once
+
 
 @contextlib.contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Seed the global generators that Keras initialisers draw from, then put them back."""
-    python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
-    random.seed(seed)
-    np.random.seed(seed % 2**32)  # noqa: NPY002
-    try:
-        yield
-    finally:
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)  # noqa: NPY002
+    with _seeding:
+        python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
+        random.seed(seed)
+        np.random.seed(seed % 2**32)  # noqa: NPY002
+        try:
+            yield
+        finally:
+            random.setstate(python_state)
+            np.random.set_state(numpy_state)  # noqa: NPY002
 
 
 def private_copy(model: Any, example: Nest) -> keras.Model:

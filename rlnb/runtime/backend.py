@@ -40,6 +40,8 @@ with _hidden_stderr() if _quiet else contextlib.nullcontext():
 
     _gpus = tf.config.list_physical_devices("GPU")
 
+LOADED_IN = os.getpid()  # in a fork of this process, TensorFlow hangs
+
 if keras.backend.backend() != "tensorflow":
     raise ImportError(
         f"rlnb needs Keras to run on TensorFlow, not {keras.backend.backend()}: "
@@ -70,4 +72,4 @@ def choose_device(wanted: str) -> str:
     return name
 
 
-__all__ = ["Nest", "Tensor", "choose_device", "devices", "keras", "tf", "xla"]
+__all__ = ["LOADED_IN", "Nest", "Tensor", "choose_device", "devices", "keras", "tf", "xla"]

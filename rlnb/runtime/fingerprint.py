@@ -138,3 +138,22 @@ class _Walk:
                 read += [vars(module)[name] for name in names if name in vars(module)]
         defaults = [function.__defaults__, function.__kwdefaults__]
         return function.__code__, self.each(defaults + read)
+
+
+def lasting_digest(value: object) -> str:
+    """Like a fingerprint, but the same in another process of this Python version.
+
+    Of an object that a fingerprint knows only by identity, it has just the class.
+    """
+
+    def lasting(part: Any) -> Any:
+        if isinstance(part, tuple):
+            return [lasting(x) for x in part]
+        if isinstance(part, frozenset):
+            return sorted(map(repr, part))
+        if isinstance(part, types.CodeType):
+            return part.co_code, part.co_names, lasting(part.co_consts)
+        part = type(part.value) if isinstance(part, _Identity) else part
+        return getattr(part, "__qualname__", part)
+
+    return hashlib.blake2b(repr(lasting(fingerprint(value))).encode(), digest_size=8).hexdigest()

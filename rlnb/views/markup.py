@@ -1,5 +1,6 @@
 """Small pieces of HTML. Whatever text goes in is escaped, so it stays text."""
 
+import base64
 import html
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -69,3 +70,9 @@ def widget_bundle(widget: Any, picture: bytes, words: str) -> dict[str, Any]:
         "image/png": bytes(picture),
         "text/plain": words,
     }
+
+
+def picture(png: bytes) -> str:
+    return (
+        f'<img style="max-width:100%" src="data:image/png;base64,{base64.b64encode(png).decode()}">'
+    )

@@ -29,7 +29,7 @@ class Taught(gym.Env):
 
 def test_the_loss_is_that_of_an_elman_network_worked_in_numpy():
     agent = rlnb.Imitation(TASK, seed=0)
-    w, step = agent.parameters, agent.step()
+    w, step = agent.parameters(), agent.step()
     assert [x.shape for x in w.values()] == [(5, 20), (20, 20), (20,), (20, 3), (3,)]
     for name, fans in ("elman/recurrent_kernel", 40), ("policy/kernel", 23):  # Xavier's limit
         assert 0.9 < abs(w[name]).max() / (6 / fans) ** 0.5 <= 1
@@ -51,7 +51,7 @@ def test_it_stops_at_an_accuracy_and_keeps_its_best_and_earlier_weights(tmp_path
     assert (lowest >= 0.95).tolist() == [False] * (len(lowest) - 1) + [True]
     assert agent.steps == 15_000 * len(lowest) == agent.best().steps
 
-    rewards, running = agent.history.episodes["reward"], agent.running_reward.to_numpy()
+    rewards, running = agent.history.episodes["reward"], agent.running_reward().to_numpy()
     np.testing.assert_allclose(running[1:], 0.9 * running[:-1] + 0.1 * rewards[1:])
 
     agent.save(tmp_path / "rat.rlnb")
@@ -77,8 +77,8 @@ def test_a_gymnasium_teacher_under_another_key():
     train(agent, 2000)
     assert agent.evaluate().accuracy == 1
     # No action is correct for the third cue, so only the shared bias has moved it.
-    first = rlnb.Imitation(Taught, seed=0, hidden=(), **settings).parameters["policy/kernel"]
-    assert (agent.parameters["policy/kernel"] == first).all(1).tolist() == [False, False, True]
+    first = rlnb.Imitation(Taught, seed=0, hidden=(), **settings).parameters()["policy/kernel"]
+    assert (agent.parameters()["policy/kernel"] == first).all(1).tolist() == [False, False, True]
 
     with pytest.raises(ValueError, match=r"info\['gt'\], and step\(\) gave none"):
         train(rlnb.Imitation(Counting, hidden=(), **settings), 10)
@@ -110,11 +110,11 @@ def test_each_parameter_has_its_own_initialiser_and_optimiser(tmp_path):
         optimizers={"policy": "sgd"},
         learning_rate=0.01,
     )
-    before = agent.parameters
+    before = agent.parameters()
     np.testing.assert_array_equal(before["elman/recurrent_kernel"], np.eye(20))
     assert (before["elman/bias"].min(), before["policy/bias"].max()) == (1, 0)
     step = agent.step()
-    moved = {name: x - before[name] for name, x in agent.parameters.items()}
+    moved = {name: x - before[name] for name, x in agent.parameters().items()}
     np.testing.assert_allclose(abs(moved["elman/bias"]), 0.01, rtol=0.05)  # Adam's first step
     length = np.linalg.norm([*moved["policy/kernel"].flat, *moved["policy/bias"]])
     assert length == pytest.approx(0.01 * step.gradient_norms.iloc[-1], rel=1e-3)

@@ -33,6 +33,8 @@ print(len(_open), trainers, ipywidgets.__version__, ipykernel.__version__, end="
     "no thread": "threaded = False",
     "run": "board.run(10**9)",
     "watch": "agent.watch()",
+    "play": "rlnb.play('CartPole-v1', seed=0)",
+    "browse": f"rlnb.load_sweep({str(Path(__file__).parents[1] / 'fixtures/sweep_v1')!r}).browse()",
 }
 
 
@@ -180,3 +182,12 @@ def test_a_student_steers_an_agent(lab):
     playback.get_by_label("frame").fill("2")
     expect(playback).to_contain_text("step 4, reward so far 4")
     expect(playback).to_contain_text("push right")
+
+    game = lab.run("play").locator(".rlnb-game")
+    game.get_by_role("button", name="push left").click()
+    expect(game).to_contain_text("1 steps, reward 1")
+
+    browser = lab.run("browse").locator(".rlnb-browser")
+    expect(browser).not_to_contain_text("did not finish")
+    browser.locator(".noUi-handle, .ui-slider-handle").first.press("ArrowRight")
+    expect(browser).to_contain_text("2 did not finish")

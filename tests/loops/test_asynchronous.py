@@ -56,7 +56,7 @@ def small(cls, env=Walk, **settings):
 
 def workers_alive():
     threads = [t for t in threading.enumerate() if t.name.startswith("rlnb ")]
-    children = [p for p in psutil.Process().children() if "env_process" in "".join(p.cmdline())]
+    children = [p for p in psutil.Process().children() if "runtime.worker" in "".join(p.cmdline())]
     return threads + children
 
 

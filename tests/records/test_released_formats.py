@@ -11,7 +11,7 @@ from helpers import train
 import rlnb
 from rlnb.agents.loading import ALGORITHMS
 from rlnb.memory import disk
-from rlnb.records import checkpoint
+from rlnb.records import checkpoint, runs
 from rlnb.runtime.state import variables_of
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
@@ -61,3 +61,15 @@ def test_a_replay_file_opens_whole(version, tmp_path):
     assert (batch.action.tolist(), batch.terminated.tolist()) == ([0, 1, 0, 1], [0, 1, 0, 0])
     assert batch.next_action_mask.tolist() == [[True, False]] * 4
     assert memory.to_frame().priority.tolist() == pytest.approx([1, 1, 1, 9], abs=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore:Too few seeds")
+@pytest.mark.parametrize("version", range(1, runs.VERSION + 1))
+def test_a_sweep_opens_whole(version):
+    folder = FIXTURES / f"sweep_v{version}"
+    sweep, expected = rlnb.load_sweep(folder), json.loads((folder / "expected.json").read_text())
+    assert json.loads(sweep.results.to_json(orient="records")) == expected["results"]
+    assert sweep.plot().axes[0].lines[0].get_ydata() == pytest.approx(expected["curve"])
+    assert rlnb.compare(folder, score="training").summary["mean"].tolist() == pytest.approx(
+        expected["training"]
+    )

@@ -1,7 +1,5 @@
 """Reads a table of Pro/Anti trials, as people and spreadsheets save it."""
 
-import csv
-import io
 import os
 import re
 from typing import Any
@@ -9,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rlnb.envs.text_maps import read_text
+from rlnb.records.csv_files import column_name, read_csv
 
 COLUMNS = "subject", "session", "rule", "side", "hit"
 _OTHER_NAMES = {"rat": "subject", "animal": "subject", "sessid": "session", "correct": "hit"}
@@ -30,7 +28,10 @@ _WANTED = {
 def read_trials(source: Any, encoding: str) -> pd.DataFrame:
     """The five columns in their standard forms, with each session's trials in order."""
     if isinstance(source, str | os.PathLike):
-        table, where = _read_csv(source, encoding), f"Line {{}} of {os.path.basename(source)}"
+        table, where = (
+            read_csv(source, [*COLUMNS, *_OTHER_NAMES], encoding),
+            f"Line {{}} of {os.path.basename(source)}",
+        )
     elif isinstance(source, pd.DataFrame | dict | list):
         table, where = pd.DataFrame(source), "Row {}"
     else:
@@ -72,18 +73,13 @@ def _value(name: str, word: str) -> Any:
         if np.isfinite(number) and (name == "trial" or 0 <= number <= 1):
             return number
     if name in ("subject", "session") and word:
-        return word
+        return re.sub(r"^(\d+)\.0$", r"\1", word)  # a column with gaps is saved as decimals
     raise ValueError(word)
-
-
-def _name(heading: Any) -> str:
-    """In lower case, and without a suffix such as "_id"."""
-    return re.sub(r"[^a-z]|(?<=[^a-z])(id|no|number|name)\.?$", "", str(heading).strip().lower())
 
 
 def _named(table: pd.DataFrame) -> pd.DataFrame:
     """The columns that matter, under their usual names."""
-    names = [_name(heading) for heading in table.columns]
+    names = [column_name(heading) for heading in table.columns]
     names = [n if _OTHER_NAMES.get(n) in (None, *names) else _OTHER_NAMES[n] for n in names]
     for name in *COLUMNS, "trial":
         if names.count(name) > 1 or (name in COLUMNS and name not in names):
@@ -92,30 +88,3 @@ def _named(table: pd.DataFrame) -> pd.DataFrame:
                 f"{names.count(name)} for {name}. Its columns: {list(map(str, table.columns))}."
             )
     return table.set_axis(names, axis=1)[[name for name in (*COLUMNS, "trial") if name in names]]
-
-
-def _read_csv(path: str | os.PathLike[str], encoding: str) -> pd.DataFrame:
-    """The rows below the header as text, indexed by their lines."""
-    lines = io.StringIO(read_text(path, encoding).removeprefix("\ufeff"), newline=None).readlines()
-    # The header is the first line with most of our names, and shows what separates the cells.
-    known = {*COLUMNS, *_OTHER_NAMES}
-    headers = (
-        (number, separator)
-        for number, line in enumerate(lines[:100])
-        for separator in ",;\t|"
-        if len(known & {*map(_name, line.split(separator))}) >= 3
-    )
-    if (found := next(headers, None)) is None:
-        raise ValueError(f"{path} has no header that names the columns {', '.join(COLUMNS)}.")
-    reader = csv.reader(lines[found[0] :], delimiter=found[1], skipinitialspace=True, strict=True)
-    rows: dict[int, list[str]] = {}
-    try:
-        header = next(reader)
-        for row in reader:
-            if "".join(row).strip() and row != header:  # files joined end to end repeat it
-                if "".join(row[len(header) :]).strip():
-                    raise csv.Error(f"it has {len(row)} cells, and the header {len(header)}")
-                rows[found[0] + reader.line_num] = (row + [""] * len(header))[: len(header)]
-    except csv.Error as error:
-        raise ValueError(f"Line {found[0] + reader.line_num} of {path}: {error}.") from None
-    return pd.DataFrame(rows.values(), list(rows), header, dtype=object)

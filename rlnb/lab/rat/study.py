@@ -1,6 +1,5 @@
 """Trains many networks on Pro/Anti, and tests each as it learns."""
 
-import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from rlnb.agents.imitation import Imitation
 from rlnb.lab.rat.sessions import measure
 from rlnb.maths.intervals import mean_intervals
 from rlnb.runtime.checks import COUNT, Number, check_argument
+from rlnb.runtime.worker import usable_cores
 from rlnb.views import switching
 
 
@@ -61,12 +61,10 @@ def train(
     )
     criterion = check_argument("criterion", criterion, Number(0, 1, optional=True))
     seed = check_argument("seed", seed, Number(0, whole=True))
-    building, stop = threading.Lock(), threading.Event()
+    stop = threading.Event()
 
     def raise_one(seed: int) -> tuple[Any, bool, list[Any]]:
-        with building:  # Keras's initialisers share one generator
-            agent = cls(env, seed=seed, **settings)
-        rows = []
+        agent, rows = cls(env, seed=seed, **settings), []
         while (done := agent.history._count_episodes()) < episodes and not stop.is_set():
             agent.learn(episodes=min(test_every, episodes - done), display=False)
             trials = measure(agent)
@@ -80,7 +78,7 @@ def train(
         return agent, criterion is None, rows
 
     # Compiled code does not hold Python's lock, so threads use every core.
-    pool = ThreadPoolExecutor(os.cpu_count(), "rlnb study")
+    pool = ThreadPoolExecutor(usable_cores(), "rlnb study")
     try:
         results = list(pool.map(raise_one, range(seed, seed + networks)))
     finally:

@@ -1,0 +1,82 @@
+"""A sweep of PPO on CartPole, against Stable-Baselines3 on the same cores, and ten times as big.
+
+Each side is timed as a whole process, from its start to its last evaluation.
+"""
+
+import argparse
+import contextlib
+import json
+import multiprocessing
+import subprocess
+import sys
+import time
+from typing import Any
+
+RATES, STEPS = [3e-4, 1e-3, 2e-3, 3e-3], 100_000
+SHARED: dict[str, Any] = {"n_steps": 128, "n_epochs": 4, "batch_size": 256, "ent_coef": 0.0}
+N_ENVS = 8
+
+
+def with_rlnb(seeds: int) -> list[float]:
+    import rlnb
+
+    settings: Any = SHARED | {"n_envs": N_ENVS, "normalize_rewards": False, "display": False}
+    runs = rlnb.sweep(rlnb.PPO, "CartPole-v1", {"learning_rate": RATES}, seeds, STEPS, **settings)
+    return runs.results["reward"].tolist()
+
+
+def one_sb3_run(rate: float, seed: int) -> float:
+    import torch
+    from stable_baselines3 import PPO
+    from stable_baselines3.common.env_util import make_vec_env
+    from stable_baselines3.common.evaluation import evaluate_policy
+
+    torch.set_num_threads(1)
+    model = PPO("MlpPolicy", make_vec_env("CartPole-v1", N_ENVS), rate, seed=seed, **SHARED)
+    return evaluate_policy(model.learn(STEPS), make_vec_env("CartPole-v1", 10), 10)[0]
+
+
+def with_sb3(seeds: int) -> list[float]:
+    with multiprocessing.get_context("spawn").Pool() as pool:
+        return pool.starmap(one_sb3_run, [(r, s) for r in RATES for s in range(seeds)], chunksize=1)
+
+
+def timed(name: str, python: str, side: str, seeds: int) -> None:
+    import psutil
+
+    started, peak = time.perf_counter(), 0
+    command = [python, __file__, "--side", side, "--seeds", str(seeds)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        while process.poll() is None:
+            with contextlib.suppress(psutil.Error):
+                workers = psutil.Process(process.pid).children()
+                peak = max([peak, *(worker.memory_info().rss for worker in workers)])
+            time.sleep(0.2)
+        rewards = json.loads(process.communicate()[0])
+    figures = time.perf_counter() - started, peak / 1e6, sum(rewards) / len(rewards)
+    print(f"| {name} | {len(rewards)} | {' | '.join(f'{x:,.0f}' for x in figures)} |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", nargs="*", default=["rlnb", "sb3", "large"])
+    parser.add_argument("--peers", help="a Python that has Stable-Baselines3")
+    parser.add_argument("--side", help=argparse.SUPPRESS)
+    parser.add_argument("--seeds", type=int, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.side:
+        print(json.dumps((with_rlnb if options.side == "rlnb" else with_sb3)(options.seeds)))
+        return
+    rows = {
+        "rlnb": ("rlnb", sys.executable, "rlnb", 5),
+        "sb3": ("Stable-Baselines3", options.peers, "sb3", 5),
+        "large": ("rlnb", sys.executable, "rlnb", 50),
+    }
+    print("| Library | Runs | Seconds | A worker's peak memory, MB | Mean reward |")
+    print("|---|--:|--:|--:|--:|")
+    for name in options.rows:
+        timed(*rows[name])
+
+
+if __name__ == "__main__":
+    main()

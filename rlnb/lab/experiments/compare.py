@@ -1,0 +1,103 @@
+"""`compare`: gathers agents, sweeps and files into groups of runs."""
+
+import dataclasses
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from rlnb.agents.agent import Agent
+from rlnb.lab.experiments.comparison import SCORES, Comparison, label_of
+from rlnb.lab.experiments.sweep import Sweep, load_sweep
+from rlnb.records.episode_files import read_episodes
+from rlnb.records.runs import HEADER, Run, condensed, plain_value
+from rlnb.runtime.checks import check_argument, one_of
+
+
+def compare(*things: Any, score: str = "auto") -> Comparison:
+    """Curves, interquartile means and probabilities of improvement, each with its interval.
+
+    A thing is an agent, a sweep, the path of a sweep, history, checkpoint or `monitor.csv`, a list
+    of those, or a dict of labels for any of them. Agents that differ only in seed form one group,
+    as do the files of a list. `score` is "evaluation", or "training", which is all that files have.
+    """
+    score = check_argument("score", score, one_of("auto", *SCORES))
+    items = [item for thing in things for item in _items(thing, None, None)]
+    if not items:
+        raise ValueError("compare needs agents, sweeps or files to compare.")
+    files = [x for _, x in items if isinstance(x, Path)]
+    if score == "evaluation" and files:
+        raise ValueError(f"{files[0]} has only training episodes: use score='training'.")
+    score = ("training" if files else "evaluation") if score == "auto" else score
+
+    agents = [x for _, x in items if isinstance(x, Agent)]
+    sweeps = [x for name, x in items if isinstance(x, Sweep) and name is None]
+    groups: dict[str, list[Run]] = {}
+    for name, x in items:
+        found: dict[str, list[Run]]
+        if isinstance(x, Sweep):
+            many = len(x._groups) > 1
+            prefix = name or (_numbered(x, sweeps) if len(items) > 1 else "")
+            found = {
+                ", ".join(filter(None, [prefix, k * (many or not prefix)])): v
+                for k, v in x._groups.items()
+            }
+        elif isinstance(x, Agent):
+            run = _run_of(x, agents, score)
+            found = {name or _label(x, run, agents): [run]}
+        else:
+            if (episodes := read_episodes(x)).empty:
+                raise ValueError(f"{x} holds no finished episode.")
+            found = {name: [Run({}, None, **condensed(episodes))]}
+        for label, runs in found.items():
+            groups.setdefault(label, []).extend(runs)
+    comparison = Comparison(groups, score, "")
+    comparison._warn()
+    return comparison
+
+
+def _items(thing: Any, name: str | None, list_name: str | None) -> list[tuple[Any, Any]]:
+    """Each agent, sweep or file, with the label that the user has given it."""
+    if isinstance(thing, Mapping):
+        return [item for key, x in thing.items() for item in _items(x, str(key), None)]
+    if isinstance(thing, Agent | Sweep):
+        return [(name, thing)]
+    if isinstance(thing, str | os.PathLike):
+        if ((path := Path(thing).expanduser()) / HEADER).exists():
+            return [(name, load_sweep(path))]
+        return [(name or list_name or os.fspath(thing), path)]
+    try:
+        parts = list(thing)
+    except TypeError:
+        raise TypeError(f"compare takes agents, sweeps and paths; got {thing!r}.") from None
+    if not parts:
+        raise ValueError(f"There is nothing in the list{f' for {name!r}' * bool(name)}.")
+    first = next((os.fspath(x) for x in parts if isinstance(x, str | os.PathLike)), "")
+    return [item for x in parts for item in _items(x, name, first + " …" * (len(parts) > 1))]
+
+
+def _numbered(sweep: Sweep, sweeps: list[Sweep]) -> str:
+    alike = [other for other in sweeps if other._title == sweep._title]
+    return sweep._title + f" ({alike.index(sweep) + 1})" * (len(alike) > 1)
+
+
+def _run_of(agent: Agent, agents: list[Agent], score: str) -> Run:
+    """Its settings are those in which the agents of its class differ."""
+    peers = [other.config.to_dict() for other in agents if type(other) is type(agent)]
+    settings = {
+        name: plain_value(value)
+        for name, value in agent.config.to_dict("scalar", "switch", "shape", "fixed").items()
+        if name not in ("replay_path", "device")
+        and any(plain_value(peer[name]) != plain_value(value) for peer in peers)
+    }
+    run = Run(settings, agent.seed, steps=agent.steps, **condensed(agent.history.episodes))
+    if score == "training":
+        return run
+    result = agent.evaluate(agent.config.eval_episodes, epsilon=agent.config.eval_epsilon)
+    return dataclasses.replace(run, reward=result.mean)
+
+
+def _label(agent: Agent, run: Run, agents: list[Agent]) -> str:
+    tasks = {other._task.name for other in agents}
+    name = type(agent).__name__ + f" on {agent._task.name}" * (len(tasks) > 1)
+    return ", ".join(filter(None, [name, label_of(run.settings)]))

@@ -1,0 +1,190 @@
+"""What the runs of a sweep or a tuning share: checks it, keeps it, and does the runs."""
+
+import dataclasses
+import json
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import gymnasium as gym
+from gymnasium.vector import VectorEnv
+
+from rlnb.agents.agent import Agent
+from rlnb.agents.presets import preset
+from rlnb.envs.task import Task
+from rlnb.envs.tensor_env import TensorEnv
+from rlnb.lab.experiments.running import do_job
+from rlnb.records.runs import Run, RunFolder, plain_value
+from rlnb.runtime.backend import keras
+from rlnb.runtime.checks import OPTIONAL_COUNT, check_argument
+from rlnb.runtime.fingerprint import lasting_digest
+
+Job = tuple[dict[str, Any], int]  # the settings that vary, and a seed
+_PLACES = "save_dir", "tensorboard_log", "replay_path"  # each run needs its own
+
+
+class Experiment:
+    def __init__(
+        self,
+        cls: type[Agent],
+        env: Any,
+        varied: Sequence[str],
+        steps: int | None,
+        path: str | os.PathLike[str] | None,
+        settings: dict[str, Any],
+    ) -> None:
+        if not (isinstance(cls, type) and issubclass(cls, Agent)):
+            raise TypeError(f"This takes an agent's class, such as rlnb.PPO; got {cls!r}.")
+        if "seed" in (*varied, *settings):
+            raise ValueError("Seeds are given as seeds=, either a count or a list.")
+        for name in set(varied) & set(settings):
+            raise ValueError(f"{name} is both varied and fixed: leave one out.")
+        self._cls, self._env, self._task = cls, env, Task(env)
+        self._steps = check_argument("steps", steps, OPTIONAL_COUNT)
+        self._settings = self.checked(settings)
+        self.folder = None if path is None else RunFolder(path)
+        self.runs: dict[str, Run] = {}
+        self._code = {"the class": cls, "env": env, **self._settings}
+        self.header: dict[str, Any] = {
+            "agent": cls.__name__,
+            "env": self._task.name,
+            "steps": self._steps,
+            "varied": list(varied),
+            "fixed": {name: plain_value(x) for name, x in self._settings.items()},
+        }
+
+    def checked(self, settings: dict[str, Any]) -> dict[str, Any]:
+        """In their standard forms. A subclass with its own constructor may take others too."""
+        known = self._cls._settings_class
+        own = self._cls.__init__ is not Agent.__init__
+        others = {
+            name: value
+            for name, value in settings.items()
+            if name in ("model", "eval_env") or (own and name not in known.kinds())
+        }
+        return settings | known.checked({k: v for k, v in settings.items() if k not in others})
+
+    def open(self, choices: dict[str, list[Any]], **more: Any) -> None:
+        """Take up what the folder holds, unless that came from something else."""
+        if self.folder is None:
+            return
+        code = self._code | {f"{k}={plain_value(x)}": x for k, xs in choices.items() for x in xs}
+        code = {
+            k: x for k, x in code.items() if plain_value(x) is not x and not isinstance(x, tuple)
+        }
+        header = json.loads(json.dumps(self.header | more))
+        header |= {"python": "{}.{}".format(*sys.version_info), "presets": self._presets()}
+        header["digests"] = {name: _digest(value) for name, value in code.items()}
+        if (stored := self.folder.header()) is None:
+            stored = header
+        elif conflicts := _conflicts(stored, header):
+            raise ValueError(
+                f"{self.folder.path} holds runs of something else: {'; '.join(conflicts)}. "
+                "Give another path, or change that back."
+            )
+        elif stored["python"] == header["python"]:
+            stored["digests"] |= header["digests"]
+        self.header, self.runs = stored, self.folder.runs()
+        self.folder.write_header(stored)
+
+    def blank(self, job: Job) -> Run:
+        return Run({name: plain_value(value) for name, value in job[0].items()}, job[1])
+
+    def is_done(self, job: Job) -> bool:
+        """A run that diverged is a result. One that failed or was lost is tried again."""
+        run = self.runs.get(self.blank(job).key)
+        return run is not None and run.status in ("done", "diverged")
+
+    def do(self, jobs: Sequence[Job], executor: Executor) -> Iterator[Run]:
+        """Do those that are missing, and yield each as soon as it is stored."""
+        waiting: dict[Future, Run] = {}
+        try:
+            for job in jobs:
+                if not self.is_done(job):
+                    blank = self.blank(job)
+                    waiting[executor.submit(do_job, blank, self._pickled(job))] = blank
+            while waiting:
+                for future in wait(waiting, 0.1, FIRST_COMPLETED).done:
+                    blank = waiting.pop(future)
+                    try:
+                        run = future.result()
+                    except Exception as error:
+                        cause = f"{type(error).__name__}: {error}"
+                        run = dataclasses.replace(blank, status="lost", error=cause)
+                    self.runs[run.key] = run
+                    if self.folder:
+                        self.folder.add(run)
+                    yield run
+        finally:
+            for future in waiting:
+                future.cancel()
+
+    def _pickled(self, job: Job) -> bytes:
+        settings, env = self._settings | job[0], self._env
+        for name in _PLACES:
+            if settings.get(name):
+                path, own = Path(settings[name]), f"{lasting_digest(self.blank(job).key)}-{job[1]}"
+                settings[name] = path.with_stem(f"{path.stem}-{own}") if path.suffix else path / own
+        # The worker may not know an id that was registered in a cell.
+        if isinstance(env, str) and self._task.tensor_env is None and not self._task.is_atari:
+            env = _Registered(gym.spec(env))
+        try:
+            return cloudpickle.dumps((self._cls, env, settings, self._steps))
+        except Exception as error:
+            raise TypeError(
+                f"The class, environment or a setting cannot be sent to a worker ({error}). "
+                "For an environment or a model, give a function that makes one."
+            ) from error
+
+    def _presets(self) -> dict[str, str]:
+        """What the preset says, so that a later release's does not get mixed in."""
+        values = preset(self._cls._name, self._task, bool(self._settings.get("recurrent")))
+        given = *self._settings, *self.header["varied"]
+        return {name: repr(value) for name, value in values.items() if name not in given}
+
+
+class _Registered:
+    """Unpickles as the spec's id, having registered it."""
+
+    def __init__(self, spec: gym.envs.registration.EnvSpec) -> None:
+        self._spec = spec
+
+    def __reduce__(self) -> Any:
+        return _register, (self._spec,)
+
+
+def _register(spec: gym.envs.registration.EnvSpec) -> str:
+    gym.registry[spec.id] = spec
+    return spec.id
+
+
+def _digest(value: Any) -> str:
+    if isinstance(value, gym.Env | VectorEnv):  # not its state, which changes
+        value = type(value.unwrapped), str(value), value.spec and value.spec.kwargs
+    elif isinstance(value, TensorEnv):
+        value = type(value), vars(value)
+    elif isinstance(value, keras.Model):
+        value = type(value), value.get_weights()
+    return lasting_digest(value)
+
+
+def _conflicts(stored: dict[str, Any], new: dict[str, Any]) -> list[str]:
+    def flat(header: dict[str, Any]) -> dict[str, Any]:
+        named = {name: header.get(name) for name in ("agent", "env", "steps", "tuning")}
+        presets = {f"the preset's {k}": x for k, x in header["presets"].items()}
+        return named | {"what varies": sorted(header["varied"])} | header["fixed"] | presets
+
+    there, here = flat(stored), flat(new)
+    found = [
+        f"{name} was {there.get(name, 'left out')}, and is now {here.get(name, 'left out')}"
+        for name in there | here
+        if there.get(name, ...) != here.get(name, ...)
+    ]
+    if stored["python"] == new["python"]:  # byte code differs between versions
+        changed = (k for k, x in new["digests"].items() if stored["digests"].get(k, x) != x)
+        found += [f"the code or options of {name} have changed" for name in changed]
+    return found[:4]

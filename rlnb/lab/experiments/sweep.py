@@ -1,0 +1,144 @@
+"""`sweep`: every combination of some settings, on several seeds."""
+
+import itertools
+import os
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rlnb.agents.agent import Agent
+from rlnb.lab.experiments.browser import Browser
+from rlnb.lab.experiments.comparison import Comparison, label_of
+from rlnb.lab.experiments.experiment import Experiment
+from rlnb.lab.experiments.running import opened
+from rlnb.records.runs import Run, RunFolder, plain_value
+from rlnb.runtime.checks import COUNT, Number, check_argument
+from rlnb.views import markup
+from rlnb.views.progress import Monitor, choose_monitor
+
+
+class Sweep(Comparison):
+    """A comparison with a group of runs for each combination of the settings that vary."""
+
+    def __init__(self, header: dict[str, Any], runs: list[Run]) -> None:
+        self._varied, self._runs = header["varied"], runs
+        groups: dict[str, list[Run]] = {}
+        for run in runs:
+            groups.setdefault(label_of(run.settings) or header["agent"], []).append(run)
+        super().__init__(groups, "evaluation", f"{header['agent']} on {header['env']}")
+
+    @property
+    def results(self) -> pd.DataFrame:
+        """A row for each run: its settings, `seed`, and the `reward` of its final evaluation."""
+        fields = "steps", "seconds", "status", "error"
+        rows = [
+            {**run.measures, **run.settings, "seed": run.seed, "reward": run.reward}
+            | {name: getattr(run, name) for name in fields}
+            for run in self._runs
+        ]
+        measures = (name for run in self._runs for name in run.measures)
+        columns = list(dict.fromkeys([*self._varied, "seed", "reward", *measures, *fields]))
+        return pd.DataFrame(rows, columns=columns).astype({"reward": float})
+
+    def browse(self) -> Browser:
+        """A slider for each setting, over a picture of that combination's runs."""
+        return Browser(self)
+
+    def _repr_html_(self) -> str:
+        errors = self.results["error"].value_counts().head(3)
+        causes = "".join(markup.remark(f"{count} × {error}") for error, count in errors.items())
+        return super()._repr_html_() + causes
+
+
+def sweep(
+    agent: type[Agent],
+    env: Any,
+    grid: Mapping[str, Iterable[Any]] | None = None,
+    seeds: int | Iterable[int] = 5,
+    steps: int | None = None,
+    path: str | os.PathLike[str] | None = None,
+    executor: Any = None,
+    *,
+    display: bool = True,
+    **settings: Any,
+) -> Sweep:
+    """Train and evaluate an agent for each combination in `grid` and each seed, on all cores.
+
+    Args:
+        grid: The values to try, by setting.
+        seeds: A list, or a count from 0.
+        steps: For each run. None means the preset's budget.
+        path: A folder in which each run is stored as it ends. A second call does what is missing.
+        executor: A `distributed.Client` or a `concurrent.futures.Executor` to do the runs.
+        **settings: The same for all runs.
+    """
+    if not isinstance(grid := {} if grid is None else grid, Mapping):
+        raise TypeError(f"grid must be a dict such as {{'gamma': [0.9, 0.99]}}; got {grid!r}.")
+    experiment = Experiment(agent, env, list(grid), steps, path, settings)
+    choices = {name: checked_choices(experiment, name, values) for name, values in grid.items()}
+    jobs = [
+        (dict(zip(choices, values, strict=True)), seed)
+        for *values, seed in itertools.product(*choices.values(), seed_list(seeds))
+    ]
+    experiment.open(choices)
+    keys = [experiment.blank(job).key for job in jobs]
+
+    def so_far() -> Sweep:
+        return Sweep(experiment.header, [experiment.runs[k] for k in keys if k in experiment.runs])
+
+    done, monitor = sum(map(experiment.is_done, jobs)), Monitor()
+    with opened(executor) as pool:
+        if display and done < len(jobs):
+            monitor = choose_monitor(
+                len(jobs), "runs", str, lambda: so_far()._live(done, len(jobs))
+            )
+        try:
+            for _ in experiment.do(jobs, pool):
+                monitor.update(done := done + 1)
+        finally:
+            monitor.close(done)
+    warn_of_errors(so_far()._runs)
+    return so_far()
+
+
+def load_sweep(path: str | os.PathLike[str]) -> Sweep:
+    """All the runs in a folder that `sweep` or `tune` has written. It trains nothing."""
+    folder = RunFolder(path)
+    if (header := folder.header()) is None:
+        raise FileNotFoundError(f"There is no sweep in {folder.path}.")
+
+    def order(run: Run) -> list[Any]:
+        values = [*map(run.settings.get, header["varied"]), run.seed]
+        return [(0, x) if isinstance(x, float | int) else (1, str(x)) for x in values]
+
+    return Sweep(header, sorted(folder.runs().values(), key=order))
+
+
+def checked_choices(experiment: Experiment, name: str, values: Any) -> list[Any]:
+    if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
+        raise TypeError(f"The values to try for {name} must be a list; got {values!r}.")
+    choices = [experiment.checked({name: value})[name] for value in values]
+    labels = [plain_value(value) for value in choices]
+    if not labels or len(set(labels)) < len(labels):
+        raise ValueError(f"{name} needs one or more values that differ in name; got {labels}.")
+    return choices
+
+
+def seed_list(seeds: Any) -> list[int]:
+    if not isinstance(seeds, Iterable):
+        return list(range(check_argument("seeds", seeds, COUNT)))
+    listed = [check_argument("Each seed", seed, Number(0, whole=True)) for seed in seeds]
+    if not listed or len(np.unique(listed)) < len(listed):
+        raise ValueError(f"seeds must be a count, or a list with no seed twice; got {listed}.")
+    return listed
+
+
+def warn_of_errors(runs: list[Run]) -> None:
+    if failed := [run for run in runs if run.error]:
+        warnings.warn(
+            f"{len(failed)} of {len(runs)} runs did not finish. The first: {failed[0].error}",
+            stacklevel=3,
+        )

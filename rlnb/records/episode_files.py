@@ -1,0 +1,100 @@
+"""Reads the episodes of one run: rlnb's history or checkpoint, or Stable-Baselines3's monitors."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from rlnb.records import checkpoint
+from rlnb.records.csv_files import column_name, read_csv
+from rlnb.records.history import CSV_VERSION
+
+_NAMES = "step", "reward", "length", "r", "l", "t"
+_THOUSANDS = {
+    ",": r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?",
+    ".": r"[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?",
+}
+
+
+def read_episodes(path: Path) -> pd.DataFrame:
+    """The `step` at which each episode ended, and its `reward`, in order."""
+    if not path.exists():
+        raise FileNotFoundError(f"There is no file or folder {path}.")
+    if path.suffix == ".rlnb":
+        header, arrays = checkpoint.read(path)
+        columns = header["history"]["columns"]["episodes"]
+        return pd.DataFrame(arrays["history/episodes"].T, columns=columns)[["step", "reward"]]
+
+    folder = path if path.is_dir() else path.parent
+    if (mark := folder / "format.json").exists() and json.loads(mark.read_text()).get(
+        "version", 0
+    ) > CSV_VERSION:
+        raise ValueError(f"The history in {folder} is from a newer rlnb: upgrade to read it.")
+    files = (
+        [path]
+        if path.is_file()
+        else [*path.glob("episodes.csv")] or sorted(path.glob("*monitor.csv"))
+    )
+    if not files:
+        raise ValueError(f"{path} holds no episodes.csv, no monitor.csv and no sweep.")
+    episodes = pd.concat(map(_read, files))
+    if "step" not in episodes:  # a monitor for each environment of one run
+        episodes = episodes.sort_values("time", kind="stable")
+        episodes["step"] = episodes["length"].cumsum()
+    return episodes.sort_values("step", kind="stable", ignore_index=True)[["step", "reward"]]
+
+
+def _read(path: Path) -> pd.DataFrame:
+    table = read_csv(path, _NAMES)
+    names = [column_name(heading) for heading in table.columns]
+
+    def column(name: str, whole: bool = False) -> np.ndarray:
+        if names.count(name) != 1:
+            raise ValueError(
+                f"{path} needs one column each for step and reward, or else for r, l and t. "
+                f"It has {list(table.columns)}."
+            )
+        return _numbers(table.iloc[:, names.index(name)], table.attrs["separator"], whole, path)
+
+    if "step" in names:
+        return pd.DataFrame({"step": column("step", whole=True), "reward": column("reward")})
+    episodes = pd.DataFrame({"reward": column("r"), "length": column("l", whole=True)})
+    start = re.search(r"t_start\W+(\d+(\.\d+)?)", table.attrs["above"])
+    return episodes.assign(time=column("t") + (float(start[1]) if start else 0))
+
+
+def _numbers(cells: pd.Series, separator: str, whole: bool, path: Path) -> np.ndarray:
+    """Whatever the decimal mark, and with or without marks between the thousands."""
+
+    def refuse(wrong: Any, why: str) -> None:
+        if wrong.any():
+            line = wrong.idxmax()
+            raise ValueError(f"Line {line} of {path}: {cells.name} is {cells[line]!r}, {why}.")
+
+    words = cells.str.replace(r"[\s']", "", regex=True).str.replace("−", "-")
+    found = [mark for mark in ",." if words.str.contains(mark, regex=False).any()]
+    # A mark is the decimal one if some cell shows that it cannot stand between thousands.
+    proven = [
+        mark
+        for mark in found
+        if (words.str.contains(mark, regex=False) & ~words.str.fullmatch(_THOUSANDS[mark])).any()
+    ]
+    if proven or not found:
+        decimal = (proven or ["."])[0]
+    elif whole and not words.str.fullmatch(r"\d+[.,]000").all():
+        decimal = "." if found == [","] else ","
+    elif not whole and (found == ["."] or separator in ",;"):
+        decimal = "," if separator == ";" and "," in found else "."
+    else:
+        refuse(
+            words.str.contains(found[0], regex=False), "where the mark may mean thousands or not"
+        )
+    other = "." if decimal == "," else ","
+    words = words.mask(words.str.fullmatch(_THOUSANDS[other]), words.str.replace(other, ""))
+    words = words.str.replace(decimal, ".")
+    numbers = pd.to_numeric(words, errors="coerce").astype(float)
+    refuse(~np.isfinite(numbers), "which is no number")
+    refuse(whole & ((numbers % 1 != 0) | (numbers < 0)), "which is no count of steps")
+    return numbers.to_numpy()
