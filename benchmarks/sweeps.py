@@ -1,15 +1,17 @@
 """A sweep of PPO on CartPole, against Stable-Baselines3 on the same cores, and ten times as big.
 
-Each side is timed as a whole process, from its start to its last evaluation.
+Each is timed twice: the call, which starts its workers, and the whole process, imports included.
 """
 
 import argparse
 import contextlib
 import json
 import multiprocessing
+import os
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 RATES, STEPS = [3e-4, 1e-3, 2e-3, 3e-3], 100_000
@@ -17,12 +19,13 @@ SHARED: dict[str, Any] = {"n_steps": 128, "n_epochs": 4, "batch_size": 256, "ent
 N_ENVS = 8
 
 
-def with_rlnb(seeds: int) -> list[float]:
-    import rlnb
+def with_rlnb(seeds: int, executor: Any) -> tuple[list[float], float]:
+    from rlnb import PPO, sweep
 
     settings: Any = SHARED | {"n_envs": N_ENVS, "normalize_rewards": False, "display": False}
-    runs = rlnb.sweep(rlnb.PPO, "CartPole-v1", {"learning_rate": RATES}, seeds, STEPS, **settings)
-    return runs.results["reward"].tolist()
+    started, grid = time.perf_counter(), {"learning_rate": RATES}
+    runs = sweep(PPO, "CartPole-v1", grid, seeds, STEPS, executor=executor, **settings)
+    return runs.results["reward"].tolist(), time.perf_counter() - started
 
 
 def one_sb3_run(rate: float, seed: int) -> float:
@@ -36,9 +39,10 @@ def one_sb3_run(rate: float, seed: int) -> float:
     return evaluate_policy(model.learn(STEPS), make_vec_env("CartPole-v1", 10), 10)[0]
 
 
-def with_sb3(seeds: int) -> list[float]:
+def with_sb3(seeds: int) -> tuple[list[float], float]:
+    started, jobs = time.perf_counter(), [(rate, seed) for rate in RATES for seed in range(seeds)]
     with multiprocessing.get_context("spawn").Pool() as pool:
-        return pool.starmap(one_sb3_run, [(r, s) for r in RATES for s in range(seeds)], chunksize=1)
+        return pool.starmap(one_sb3_run, jobs, chunksize=1), time.perf_counter() - started
 
 
 def timed(name: str, python: str, side: str, seeds: int) -> None:
@@ -52,28 +56,34 @@ def timed(name: str, python: str, side: str, seeds: int) -> None:
                 workers = psutil.Process(process.pid).children()
                 peak = max([peak, *(worker.memory_info().rss for worker in workers)])
             time.sleep(0.2)
-        rewards = json.loads(process.communicate()[0])
-    figures = time.perf_counter() - started, peak / 1e6, sum(rewards) / len(rewards)
-    print(f"| {name} | {len(rewards)} | {' | '.join(f'{x:,.0f}' for x in figures)} |", flush=True)
+        rewards, call = json.loads(process.communicate()[0])
+    figures = call, time.perf_counter() - started, peak / 1e6, sum(rewards) / len(rewards)
+    print(
+        f"| {name} | {len(rewards)} | {' | '.join(f'{x:,.0f}' if x else '' for x in figures)} |",
+        flush=True,
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", nargs="*", default=["rlnb", "sb3", "large"])
+    parser.add_argument("rows", nargs="*", default=["rlnb", "threads", "sb3", "large"])
     parser.add_argument("--peers", help="a Python that has Stable-Baselines3")
     parser.add_argument("--side", help=argparse.SUPPRESS)
     parser.add_argument("--seeds", type=int, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.side:
-        print(json.dumps((with_rlnb if options.side == "rlnb" else with_sb3)(options.seeds)))
+        side, seeds = options.side, options.seeds
+        threads = ThreadPoolExecutor(os.cpu_count()) if side == "threads" else None
+        print(json.dumps(with_sb3(seeds) if side == "sb3" else with_rlnb(seeds, threads)))
         return
     rows = {
         "rlnb": ("rlnb", sys.executable, "rlnb", 5),
+        "threads": ("rlnb, on threads", sys.executable, "threads", 5),
         "sb3": ("Stable-Baselines3", options.peers, "sb3", 5),
         "large": ("rlnb", sys.executable, "rlnb", 50),
     }
-    print("| Library | Runs | Seconds | A worker's peak memory, MB | Mean reward |")
-    print("|---|--:|--:|--:|--:|")
+    print("| Library | Runs | Call, s | Process, s | A worker's peak, MB | Mean reward |")
+    print("|---|--:|--:|--:|--:|--:|")
     for name in options.rows:
         timed(*rows[name])
 

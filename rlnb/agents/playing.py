@@ -15,6 +15,7 @@ from rlnb.envs.spaces import as_batch, to_env_action
 from rlnb.envs.task import Task
 from rlnb.loops.algorithm import Algorithm
 from rlnb.loops.evaluation import ENDLESS, Evaluation, Player, play, play_episodes, warn_of_cut
+from rlnb.loops.policy import fetch, in_numpy, policy_variables
 from rlnb.maths.actions import random_action
 from rlnb.maths.random import Random
 from rlnb.models.recurrent import CELLS
@@ -83,7 +84,7 @@ def _run_on_rows(
     if state is None:
         state = _initial_state(agent, n)
     size = 4 ** math.ceil(math.log2(max(n, 1)) / 2)
-    results = agent._program(function)(*pad_rows((percept, state), size), *rest)
+    results = function(*pad_rows((percept, state), size), *rest)
     return tree_map(lambda x: x[:n], results)
 
 
@@ -125,7 +126,7 @@ def _query(
         action_mask,
     )
     with agent._up_to_date():
-        answer, state = _run_on_rows(agent, function, percept, state, *rest)
+        answer, state = _run_on_rows(agent, agent._program(function), percept, state, *rest)
     return tree_map(lambda x: x[0], answer) if single else answer, state or None
 
 
@@ -200,7 +201,7 @@ def recording(agent: "Agent", deterministic: bool, seed: Any, env: Any) -> Itera
         def player(percept: Percept, state: Nest) -> tuple[np.ndarray, Nest]:
             rest = keys.integers(2**63), np.float32(0)
             action, state, (value, scores) = _run_on_rows(
-                agent, _WATCHERS[not deterministic], percept, state, *rest
+                agent, agent._program(_WATCHERS[not deterministic]), percept, state, *rest
             )
             memory = [
                 np.split(x[0], cell.parts)[0] for k, cell in CELLS.items() for x in state.get(k, ())
@@ -255,7 +256,18 @@ def _keys(agent: "Agent", seed: Any) -> np.random.Generator:
 def _player(
     agent: "Agent", deterministic: bool, epsilon: float, keys: np.random.Generator
 ) -> Player:
+    """For as long as the weights hold still."""
     chooser, chance = _CHOOSERS[not deterministic], np.float32(epsilon)
+    chosen: list[Callable[..., Nest]] = []
+
+    def run(*arguments: Nest) -> Nest:
+        if not chosen:
+            program = agent._program(chooser)
+            if quick := in_numpy(agent, program, *arguments):
+                quick.bind(fetch(policy_variables(agent)))
+            chosen.append(quick or program)
+        return chosen[0](*arguments)
+
     return lambda percept, state: _run_on_rows(
-        agent, chooser, percept, state, keys.integers(2**63), chance
+        agent, run, percept, state, keys.integers(2**63), chance
     )

@@ -12,6 +12,8 @@ from rlnb.envs.spaces import to_env_action, zeros
 from rlnb.loops.algorithm import Algorithm
 from rlnb.maths.random import Prefilled
 from rlnb.runtime.backend import Nest, Tensor, tf
+from rlnb.runtime.numpy_graph import NumpyFunction
+from rlnb.runtime.program import Program
 from rlnb.runtime.state import variables_of
 
 _SMALL_NETWORK = 100_000  # weights; up to here, copying them out to act in NumPy saves time
@@ -58,14 +60,20 @@ def blank_percept(agent: Algorithm, n_envs: int) -> tuple[Percept, Nest]:
     return percept, tree_map(np.asarray, agent._blank_state(n_envs))
 
 
+def in_numpy(agent: Algorithm, program: Program, *example: Nest) -> NumpyFunction | None:
+    """The program in NumPy, if it can be translated and needs only `policy_variables`."""
+    available = policy_variables(agent)
+    quick = program.in_numpy(*example) if available else None
+    return quick if quick and quick.paths <= available.keys() else None
+
+
 class HostedPolicy:
     """`act_for_host` for `n_envs` rows. Give it fresh `policy_variables` with `bind`."""
 
     def __init__(self, agent: Algorithm, n_envs: int) -> None:
         example = *blank_percept(agent, n_envs), np.zeros(bits_for(n_envs), np.uint64)
-        self.program, available = agent._program(act_for_host), policy_variables(agent)
-        quick = self.program.in_numpy(*example) if available else None
-        self.quick = quick if quick and quick.paths <= available.keys() else None
+        self.program = agent._program(act_for_host)
+        self.quick = in_numpy(agent, self.program, *example)
         if self.quick is None:
             self.program.prepare(*example)
         self._bound: Values | None = None

@@ -45,7 +45,7 @@ def plot_groups(
     left, right = axes = axes_for(2, title, ax)
     _draw_bands(left, bands, list(scores))
     style(right, f"Each run, and the {_SCORE.lower()}", "reward")
-    for y, (label, values) in enumerate(scores.items()):
+    for y, values in enumerate(scores.values()):
         colour, (middle, low, high) = _colour(y), summary[["iqm", "low", "high"]].to_numpy()[y]
         right.plot(
             [low, high], [y, y], color=colour, linewidth=6, alpha=0.35, solid_capstyle="butt"

@@ -36,12 +36,8 @@ def compare(*things: Any, score: str = "auto") -> Comparison:
     for name, x in items:
         found: dict[str, list[Run]]
         if isinstance(x, Sweep):
-            many = len(x._groups) > 1
-            prefix = name or (_numbered(x, sweeps) if len(items) > 1 else "")
-            found = {
-                ", ".join(filter(None, [prefix, k * (many or not prefix)])): v
-                for k, v in x._groups.items()
-            }
+            prefix = name or (_numbered(x, sweeps) if len(items) > 1 else None)
+            found = _prefixed(x._groups, prefix)
         elif isinstance(x, Agent):
             run = _run_of(x, agents, score)
             found = {name or _label(x, run, agents): [run]}
@@ -76,6 +72,12 @@ def _items(thing: Any, name: str | None, list_name: str | None) -> list[tuple[An
     return [item for x in parts for item in _items(x, name, first + " …" * (len(parts) > 1))]
 
 
+def _prefixed(groups: dict[str, list[Run]], prefix: str | None) -> dict[str, list[Run]]:
+    if prefix is None:
+        return groups
+    return {f"{prefix}, {k}" if len(groups) > 1 else prefix: runs for k, runs in groups.items()}
+
+
 def _numbered(sweep: Sweep, sweeps: list[Sweep]) -> str:
     alike = [other for other in sweeps if other._title == sweep._title]
     return sweep._title + f" ({alike.index(sweep) + 1})" * (len(alike) > 1)
@@ -98,6 +100,14 @@ def _run_of(agent: Agent, agents: list[Agent], score: str) -> Run:
 
 
 def _label(agent: Agent, run: Run, agents: list[Agent]) -> str:
-    tasks = {other._task.name for other in agents}
-    name = type(agent).__name__ + f" on {agent._task.name}" * (len(tasks) > 1)
+    def name_of(x: Agent) -> str:
+        several = len({other._task.name for other in agents}) > 1
+        return type(x).__name__ + f" on {x._task.name}" * several
+
+    def kind_of(x: Agent) -> Any:
+        """What can differ between agents of one name: a redefined class, the model, the options."""
+        return type(x), x._model_hash, x._task.key()
+
+    kinds = list(dict.fromkeys(kind_of(x) for x in agents if name_of(x) == name_of(agent)))
+    name = name_of(agent) + f" ({kinds.index(kind_of(agent)) + 1})" * (len(kinds) > 1)
     return ", ".join(filter(None, [name, label_of(run.settings)]))
