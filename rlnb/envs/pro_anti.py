@@ -114,10 +114,10 @@ class ProAnti(TensorEnv):
         return {"correct_action": state["correct_action"]}
 
     def measures(self, state: Nest) -> dict[str, float]:
-        """The share of trials that ended on the correct side. NaN for a rule that had none."""
+        """The share of trials that ended on the correct side, in all and for each rule that had any."""
         hits, tried = state["hits"].tolist(), state["tried"].tolist()
         shares = zip(("", "_pro", "_anti"), (sum(hits), *hits), (sum(tried), *tried), strict=True)
-        return {f"accuracy{which}": h / t if t else np.nan for which, h, t in shares}
+        return {f"accuracy{which}": h / t for which, h, t in shares if t}
 
     def _block(self, n: int, random: Random) -> Tensor:
         return tf.maximum(self.block_length + tf.cast(tf.round(random.normal([n])), tf.int64), 1)

@@ -38,7 +38,7 @@ class Evaluation:
 
     @property
     def means(self) -> dict[str, float]:
-        """Of each measure, over the episodes in which it is not NaN."""
+        """Of each measure, over the episodes that have it. In the others it is NaN."""
         return {name: float(pd.Series(x).mean()) for name, x in self.measures.items()}
 
     @property
@@ -111,7 +111,8 @@ def play_episodes(
                 steps -= lengths[i]
     rewards, lengths, cut, rows = map(np.array, zip(*results, strict=True))
     names = dict.fromkeys(name for row in rows for name in row)
-    return rewards, lengths, cut, {k: np.array([row.get(k, 0.0) for row in rows]) for k in names}
+    absent = {name: 0.0 if name == "success_rate" else np.nan for name in names}
+    return rewards, lengths, cut, {k: np.array([(absent | r)[k] for r in rows]) for k in names}
 
 
 def warn_of_cut(count: int) -> None:

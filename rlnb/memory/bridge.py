@@ -24,7 +24,7 @@ class Bridge(Stateful):
 
     def add(self, rollout: Rollout) -> None:
         steps = rollout._asdict()
-        for unstored in "episode_start", "state", "next_state":
+        for unstored in "episode_start", "state", "next_state", "info", "next_info":
             del steps[unstored]
         call_python(_add, self.number, steps, like=None)
 

@@ -88,7 +88,7 @@ def test_presets_are_valid_and_keywords_override_them(name):
                 preset=task, is_atari="ALE" in task, observation_space=Counting.observation_space
             )
             cls._settings_class().replace(**preset(name, described, recurrent))
-    task = "CartPole-v1" if "CartPole-v1" in _presets()[name] else "rlnb/Bandit-v0"
+    task = next(task for task in _presets()[name] if task[-3:-1] == "-v")
     config = cls(task, gamma=0.123).config
     assert (config.gamma, config.budget) == (0.123, _presets()[name][task]["budget"])
     assert all(field.metadata["doc"].endswith(".") for field in dataclasses.fields(config))

@@ -8,11 +8,16 @@ from rlnb.agents.loading import ALGORITHMS
 from rlnb.runtime.backend import tf
 
 
-@pytest.mark.parametrize("name", ALGORITHMS)
+@pytest.mark.parametrize("name", [name for name in ALGORITHMS if name != "Imitation"])
 def test_built_in_agents_pass(name):
     report = rlnb.check(ALGORITHMS[name])
     assert report.passed, report
     assert report.results.passed.all()
+
+
+def test_imitation_has_no_values_to_check():
+    with pytest.raises(ValueError, match="learns from rewards"):
+        rlnb.check(rlnb.Imitation)
 
 
 def with_target(base, target):

@@ -164,7 +164,10 @@ def test_making_it_again_leaves_one_trainer_and_no_widgets():
 
 @pytest.mark.parametrize("name", ALGORITHMS)
 def test_every_changeable_setting_has_a_control_that_works(name):
-    agent = ALGORITHMS[name]("rlnb/Gridworld-v0", seed=0, max_grad_norm=5000.0)
+    task = "rlnb/ProAnti-v0" if name == "Imitation" else "rlnb/Gridworld-v0"
+    agent = ALGORITHMS[name](
+        rlnb.Maze(size=8) if name == "A2C" else task, seed=0, max_grad_norm=5000.0
+    )
     board = rlnb.dashboard(agent, threaded=False)
     assert set(board.controls) == set(agent.config.to_dict("scalar", "host", "switch"))
     assert isinstance(board.controls["learning_rate"], ipywidgets.FloatLogSlider)
@@ -172,6 +175,9 @@ def test_every_changeable_setting_has_a_control_that_works(name):
     assert agent.history.changes.empty
     for setting in agent.config.to_dict("scalar"):
         slider = board.controls[setting]
+        if setting == "depth_coef" and name != "A2C":  # only a navigator takes it
+            assert board._controls[setting].box.layout.display == "none"
+            continue
         for end in slider.min, slider.max:
             slider.value = 10**end if isinstance(slider, ipywidgets.FloatLogSlider) else end
         assert getattr(agent.config, setting) == pytest.approx(slider.value, 0.01)
