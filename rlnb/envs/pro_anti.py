@@ -114,7 +114,7 @@ class ProAnti(TensorEnv):
         return {"correct_action": state["correct_action"]}
 
     def measures(self, state: Nest) -> dict[str, float]:
-        """The share of trials that ended on the correct side, in all and for each rule that had any."""
+        """The share of trials that ended on the correct side: in all, and by rule."""
         hits, tried = state["hits"].tolist(), state["tried"].tolist()
         shares = zip(("", "_pro", "_anti"), (sum(hits), *hits), (sum(tried), *tried), strict=True)
         return {f"accuracy{which}": h / t for which, h, t in shares if t}

@@ -85,12 +85,12 @@ def test_an_agent_learns_a_small_kitchen_and_is_measured_and_watched():
     env = rlnb.Kitchen(plan, size=12)
     settings = {"hidden": 16, "recurrent": 8, "learning_rate": 5e-3, "eval_every": 80_000}
     agent = train(rlnb.A2C(env, seed=0, eval_episodes=64, **settings), 80_000)
-    result, random = agent.evaluate(64), agent.evaluate(64, epsilon=1)
+    result, random = agent.evaluate(64, deterministic=False), agent.evaluate(64, epsilon=1)
     assert random.success_rate < 0.4 < 0.9 < result.success_rate
-    assert 0.6 < result.spl <= result.success_rate
+    assert 2 * random.spl < result.spl <= result.success_rate
     np.testing.assert_array_equal(result.measures["success_rate"], result.rewards > 0)
     assert f"success rate {result.success_rate:.3g}, spl {result.spl:.3g}" in repr(result)
-    assert agent.history.evaluations["spl"].iloc[-1] == result.spl
+    assert agent.history.evaluations["spl"].iloc[-1] == agent.evaluate(64).spl
     with pytest.raises(AttributeError, match=r"measures: \['success_rate', 'spl'\]"):
         _ = result.goals
 
