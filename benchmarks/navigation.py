@@ -36,7 +36,11 @@ POLICIES: dict[str, Any] = {
     "sampled": {"deterministic": False},
     "random": {"epsilon": 1},
 }
-PLANS = {"one": lambda: "galley", "three": lambda: "train", "many": lambda: generated(500, 0)}
+PLANS = {
+    "one": lambda: "galley",
+    "three": lambda: "train",
+    "many": lambda: rlnb.Kitchen.generate(500, 0),
+}
 RUNS = {
     "kitchens": Run("A2C", lambda: rlnb.Kitchen(size=SIZE), {}, (0, 1, 2, 3, 4)),
     "kitchens-84": Run("A3C", rlnb.Kitchen, {}),
@@ -53,15 +57,11 @@ RUNS = {
 }
 
 
-def generated(count: int, seed: int) -> list[str]:
-    return rlnb.Kitchen.generate(count, seed)
-
-
 def scores(agent: Any, env: rlnb.TensorEnv) -> list[dict[str, Any]]:
     places, episodes = {"seen": env}, 256
     if isinstance(env, rlnb.Kitchen):
         places["test"] = rlnb.Kitchen("test", size=env.size)
-        places["unseen"] = rlnb.Kitchen(generated(100, 1), size=env.size)
+        places["unseen"] = rlnb.Kitchen(rlnb.Kitchen.generate(100, 1), size=env.size)
         episodes = 1024
     rows = []
     for place, there in places.items():

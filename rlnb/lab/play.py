@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rlnb.envs.task import Task
+from rlnb.loops.evaluation import in_words
 from rlnb.runtime.checks import Number, check_argument
 from rlnb.views import markup
 from rlnb.views.playback import drawn, fitted, no_screen, png
@@ -78,8 +79,7 @@ class Game:
         self._status.value = markup.text(repr(self))
 
     def __repr__(self) -> str:
-        measures = self._envs.measures(0) if self.over else {}
-        own = "".join(f", {name.replace('_', ' ')} {x:.3g}" for name, x in measures.items())
+        own = in_words(self._envs.measures(0)) if self.over else ""
         return f"{'Over after ' * self.over}{self.length} steps, reward {self.reward:.4g}{own}"
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:

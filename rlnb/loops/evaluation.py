@@ -57,11 +57,16 @@ class Evaluation:
         how = "greedy" if self.deterministic else "sampled"
         how += f", ε = {self.epsilon:g}" if self.epsilon else ""
         cut = f"; {self.cut} did not end and were cut off" if self.cut else ""
-        own = "".join(f", {k.replace('_', ' ')} {x:.3g}" for k, x in self.means.items())
+        own = in_words(self.means)
         return (
             f"Reward {self.mean:.5g} ± {self.std:.3g} over {len(self.rewards)} episodes ({how}), "
             f"mean length {self.lengths.mean():.5g}{own}{cut}"
         )
+
+
+def in_words(measures: dict[str, float]) -> str:
+    """To end a sentence with: ", success rate 1, spl 0.8"."""
+    return "".join(f", {name.replace('_', ' ')} {x:.3g}" for name, x in measures.items())
 
 
 def play(

@@ -100,8 +100,9 @@ def sweep(
                 monitor.update(done := done + 1)
         finally:
             monitor.close(done)
-    warn_of_errors(so_far()._runs)
-    return so_far()
+    result = so_far()
+    warn_of_errors(result._runs)
+    return result
 
 
 def load_sweep(path: str | os.PathLike[str]) -> Sweep:
