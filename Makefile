@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PEERS := .venv-peers/bin
 
-.PHONY: lab test test-full lint notebooks docs bench bench-replay bench-pong bench-dashboard bench-rat bench-sweep scores navigation
+.PHONY: lab test test-full lint notebooks docs bench bench-waiting bench-replay bench-pong bench-dashboard bench-rat bench-sweep scores navigation
 
 lab: .venv/installed
 	$(BIN)/jupyter lab notebooks
@@ -32,6 +32,9 @@ docs: .venv/installed
 
 bench: .venv/installed .venv-peers/installed
 	$(BIN)/python benchmarks/speed.py --peers $(PEERS)/python $(ONLY)
+
+bench-waiting: .venv/installed .venv-peers/installed
+	$(BIN)/python benchmarks/waiting.py --peers $(PEERS)/python
 
 bench-replay: .venv/installed-dev .venv-peers/installed
 	$(BIN)/python benchmarks/replay.py --peers $(PEERS)/python

@@ -186,7 +186,7 @@ class Agent(Algorithm):
 
     def plot(self, *panels: str, ax: Axes | Sequence[Axes] | None = None) -> Figure:
         """The learning curves. Name panels to choose them: `plot("reward", "grad_norm")`."""
-        known = ["reward", "length", "evaluation", *self._panels, *self.history.updates.columns[1:]]
+        known = ["reward", "length", "evaluation", *self._panels, *self.history._figure_names()]
         known += inspecting.GRID_PANELS if inspecting.gridworld_of(self) else ()
         for name in panels:
             if name not in known:

@@ -183,10 +183,8 @@ class _Duties:
         self._agent.history._record_weights(self._agent.steps, self._agent.model.get_weights())
 
     def _print(self) -> None:
-        last = self._agent.history.updates.drop(columns="step").tail(1)
-        figures = "".join(
-            f"  {name} {column.iloc[0]:.4g}" for name, column in last.items() if len(last)
-        )
+        last = self._agent.history._outline("updates", 1, most=1)
+        figures = "".join(f"  {k} {x[-1]:.4g}" for k, x in last.items() if len(x) and k != "step")
         self._monitor.print(f"step {self._agent.steps}  {_recent_reward(self._agent)}{figures}")
 
     def _save(self) -> None:

@@ -89,7 +89,7 @@ def has_image(space: Space) -> bool:
 def to_env_action(space: Space, action: Tensor) -> Tensor:
     """Agents number their actions from 0 and draw real ones unbounded; environments do neither."""
     if isinstance(space, spaces.Discrete):
-        return action + int(space.start)
+        return action + int(space.start) if space.start else action
     assert isinstance(space, spaces.Box)
     # Rounding a float64 bound to float32 may put it just outside the space.
     low, high = space.low.astype(np.float32), space.high.astype(np.float32)

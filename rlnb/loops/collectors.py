@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
-from optree import tree_map
+from optree import tree_flatten, tree_map
 
 from rlnb.envs.interface import Envs, Outcome, Percept
 from rlnb.envs.spaces import to_env_action, zeros
@@ -25,7 +25,7 @@ Policy = Callable[[Percept, Nest, np.ndarray], tuple[np.ndarray, np.ndarray, Nes
 def one_step(
     percept: Percept, state: Nest, action: Any, outcome: Outcome, next_state: Nest
 ) -> Rollout:
-    """One row of a rollout, from tensors or from arrays."""
+    """One row of a rollout, or several stacked, from tensors or from arrays."""
 
     def as_float(x: Any) -> Any:
         return x.astype(np.float32) if isinstance(x, np.ndarray) else tf.cast(x, tf.float32)
@@ -108,7 +108,7 @@ class HostedCollector:
 
     def restart(self, seed: int) -> None:
         self._percept, self._state = self.envs.reset(seed), self._initial_state
-        self._rows: list[Rollout] = []
+        self._rows: list[list[np.ndarray]] = []  # the leaves of each step's parts
         self._playing = np.ones(self.envs.n, bool)
         self._bits = np.random.PCG64([seed, 1])  # not the stream that Gymnasium makes of `seed`
 
@@ -123,20 +123,23 @@ class HostedCollector:
             if stop():
                 return None
             bits = self._bits.random_raw(bits_for(self.envs.n))
-            action, env_action, next_state = policy(
-                self._percept._replace(info=None), self._state, bits
-            )
+            seen = Percept(*self._percept[:4])  # without its info
+            action, env_action, next_state = policy(seen, self._state, bits)
             outcome, percept = self.envs.step(env_action)
             if self._stop_at_end:
                 cut = self._whole and len(rows) == self._length - 1
                 outcome, self._playing = first_episode_only(outcome, self._playing, cut)
-            rows.append(one_step(self._percept, self._state, action, outcome, next_state))
+            leaves, self._parts = tree_flatten(
+                (self._percept, self._state, action, outcome, next_state)
+            )
+            rows.append(leaves)
             self._percept, self._state = percept, next_state
 
         self._rows, self._playing = [], np.ones(self.envs.n, bool)
         if self._whole:
             self.restart(self._bits.random_raw() >> 33)
-        return pad_rows(tree_map(lambda *column: np.array(column), *rows), self._length)
+        rollout = one_step(*self._parts.unflatten(map(np.array, zip(*rows, strict=True))))
+        return rollout if len(rows) == self._length else pad_rows(rollout, self._length)
 
 
 def blank_rollout(agent: Algorithm, n_envs: int) -> Rollout:

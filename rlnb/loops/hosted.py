@@ -58,7 +58,7 @@ class HostedLoop(Loop):
             self._update = update
 
     def advance(self, agent: Algorithm, goal: Goal, stop: Callable[[], bool]) -> Iterator[Progress]:
-        update, values = _update_program(agent), fetch(policy_variables(agent))
+        update, values = _update_program(agent), fetch(self._policy.variables)
         deadline = time.perf_counter() + CALL_SECONDS
         first_step = steps = agent.steps
         episodes, results = 0, []
@@ -88,7 +88,7 @@ class HostedLoop(Loop):
         _noted_program(agent).prepare(blank_rollout(agent, self._collector.envs.n), np.False_)
 
     def step(self, agent: Algorithm, stop: Callable[[], bool]) -> Iterator[Progress]:
-        self._policy.bind(fetch(policy_variables(agent)))
+        self._policy.bind(fetch(self._policy.variables))
         if (rollout := self._collector.collect(self._policy, stop)) is None:
             return
         check_finite(rollout, first_step := agent.steps)

@@ -76,6 +76,7 @@ class HostedPolicy:
         self.quick = in_numpy(agent, self.program, *example)
         if self.quick is None:
             self.program.prepare(*example)
+        self.variables = policy_variables(agent)
         self._bound: Values | None = None
 
     def bind(self, values: Values) -> None:

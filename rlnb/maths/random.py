@@ -56,7 +56,8 @@ class Random:
     def uniform(self, shape: Sequence[int], low: Tensor = 0.0, high: Tensor = 1.0) -> Tensor:
         """float32 values between `low` and `high`."""
         unit = (tf.cast(self._bits(shape, 23), tf.float32) + 0.5) * 2.0**-23  # never 0 or 1
-        return low + (high - low) * unit
+        plain = isinstance(low, float) and isinstance(high, float) and (low, high) == (0, 1)
+        return unit if plain else low + (high - low) * unit
 
     def normal(self, shape: Sequence[int]) -> Tensor:
         """float32 values with mean 0 and standard deviation 1: the Box-Muller transform."""

@@ -101,16 +101,22 @@ class History:
 
     def _frame(self, name: str) -> pd.DataFrame:
         with self._lock:
-            table = Table(_COLUMNS[name])
-            table.extend(self._tables[name].arrays())
-            for rows in self._window_means().get(name, ()):  # the rows still being averaged
-                table.extend(rows)
-            return to_frame(table.arrays())
+            return to_frame(self._with_open_rows(name, self._tables[name].arrays()))
 
-    def _columns(self, table: str, *names: str) -> list[np.ndarray]:
-        """Some columns, much faster than a frame. All are empty if one is not there yet."""
+    def _outline(self, name: str, points: int, **window: int) -> dict[str, np.ndarray]:
+        """`Table.outline`, for drawing."""
         with self._lock:
-            return self._tables[table].columns(names)
+            return self._with_open_rows(name, self._tables[name].outline(points, **window))
+
+    def _with_open_rows(self, name: str, columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """The columns, followed by the rows that are still being averaged."""
+        for row in self._window_means().get(name, ()):
+            blank = np.full(len(columns["step"]), np.nan)
+            columns = {k: np.r_[columns.get(k, blank), row.get(k, np.nan)] for k in columns | row}
+        return columns
+
+    def _figure_names(self) -> list[str]:
+        return list(self._outline("updates", 1))[1:]
 
     def _count_episodes(self) -> int:
         return len(self._tables["episodes"])
@@ -185,7 +191,7 @@ class History:
         running[:] = totals[:, current]
 
     def _record_updates(self, progress: Progress, steps: np.ndarray, log_every: int) -> None:
-        figures = dict(progress.figures)
+        figures = dict(sorted(progress.figures.items()))  # eager and compiled orders differ
         learned = figures.pop("updates") > 0
         learned &= np.isfinite(figures.get("loss", 0))  # a refused step is no update
         closes = np.diff(np.r_[progress.first_step, steps] // log_every) > 0

@@ -37,6 +37,8 @@ with _hidden_stderr() if _quiet else contextlib.nullcontext():
     import keras
     import tensorflow as tf
     from tensorflow.compiler.tf2xla.python import xla
+    from tensorflow.python.eager import context, execute
+    from tensorflow.python.framework.ops import EagerTensor
 
     _gpus = tf.config.list_physical_devices("GPU")
 
@@ -72,4 +74,23 @@ def choose_device(wanted: str) -> str:
     return name
 
 
-__all__ = ["LOADED_IN", "Nest", "Tensor", "choose_device", "devices", "keras", "tf", "xla"]
+def call_directly(concrete: Any, arrays: list[Any], tensors: list[Tensor]) -> list[Any]:
+    """Run a traced function on arrays, then tensors. It takes half the time of the public way."""
+    now = context.context()
+    inputs = [EagerTensor(x, now.device_name) for x in arrays] + tensors
+    options = "config_proto", now.function_call_options.config_proto_serialized
+    results = execute.quick_execute(concrete.name, len(concrete.outputs), inputs, options, now)
+    return [x._numpy().copy() for x in results]
+
+
+__all__ = [
+    "LOADED_IN",
+    "Nest",
+    "Tensor",
+    "call_directly",
+    "choose_device",
+    "devices",
+    "keras",
+    "tf",
+    "xla",
+]

@@ -135,8 +135,9 @@ class NumpyGraph:
 
     def run(self, stage: int, values: list[Any]) -> None:
         with np.errstate(all="ignore"):  # as in TensorFlow; the loops look for NaN themselves
+            get = values.__getitem__
             for kernel, inputs, slot in self._steps[stage]:
-                values[slot] = kernel(*[values[i] for i in inputs])
+                values[slot] = kernel(*map(get, inputs))
 
     def _slot(self, tensor: tf.Tensor) -> int:
         """Where the tensor's value will be, after planning the steps that compute it."""

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import optree
 
-from rlnb.runtime.backend import Nest, Tensor, tf, xla
+from rlnb.runtime.backend import Nest, Tensor, call_directly, tf, xla
 from rlnb.runtime.fingerprint import is_library
 from rlnb.runtime.host import original_error
 from rlnb.runtime.numpy_graph import NumpyFunction, NumpyGraph
@@ -37,12 +37,11 @@ class _Compiled:
     def __init__(self, concrete: Any, paths: list[str], inputs: Packing, outputs: Packing) -> None:
         self.concrete, self.paths = concrete, paths
         self._inputs, self._outputs = inputs, outputs
-        self._call, self._captured = concrete.inference_fn.call_flat, concrete.captured_inputs
+        self._captured = concrete.captured_inputs
 
     def __call__(self, leaves: list[Any], handles: list[Any]) -> Nest:
-        inputs = map(tf.constant, self._inputs.pack(leaves))
-        results = self._call(*inputs, *handles, *self._captured)
-        return self._outputs.unpack([x.numpy() for x in results or ()])
+        results = call_directly(self.concrete, self._inputs.pack(leaves), handles + self._captured)
+        return self._outputs.unpack(results)
 
 
 class Program:

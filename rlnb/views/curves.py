@@ -38,9 +38,10 @@ def plot_history(
     `maps` draw the panels that are no curves.
     """
     axes = axes_for(len(panels), title, ax)
-    episodes, updates = history.episodes, history.updates
+    episodes = history._outline("episodes", _MAX_POINTS, least=RECENT)
+    updates = history._outline("updates", _MAX_POINTS)
     evaluations, changes = history.evaluations, history.changes
-    last_step = np.nanmax([1, episodes["step"].max(), updates["step"].max()])
+    last_step = max([1, *episodes["step"][-1:], *updates["step"][-1:]])
 
     for name, panel in zip(panels, axes, strict=True):
         if maps and name in maps:
@@ -48,7 +49,7 @@ def plot_history(
             continue
         style(panel, title_of(name))
         if name in ("reward", "length"):
-            _draw_episodes(panel, episodes, name)
+            _draw_episodes(panel, history, episodes, name)
         if name in ("reward", "evaluation"):
             _draw_evaluations(panel, evaluations)
         elif name in updates:
@@ -72,21 +73,20 @@ def thinned(x: pd.Series, y: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     ) / counts
 
 
-def _draw_updates(ax: Axes, updates: pd.DataFrame, column: str) -> None:
-    values = updates[column]
-    ax.plot(*thinned(updates["step"], values), color="C0", linewidth=1.2)
+def _draw_updates(ax: Axes, updates: dict[str, np.ndarray], column: str) -> None:
+    ax.plot(updates["step"], updates[column], color="C0", linewidth=1.2)
+    values = pd.Series(updates[column])
     if column == "epsilon":
         ax.set_ylim(-0.03, 1.03)
     elif values.min() > 0 and values.max() > 100 * values.median():
         ax.set_yscale("log")  # or one spike would flatten all the rest
 
 
-def _draw_episodes(ax: Axes, episodes: pd.DataFrame, column: str) -> None:
-    if len(episodes):
-        some = episodes.iloc[:: -(-len(episodes) // _MAX_POINTS)]
+def _draw_episodes(ax: Axes, history: History, means: dict[str, np.ndarray], column: str) -> None:
+    if len(means["step"]):
+        some = history._outline("episodes", _MAX_POINTS, most=1)
         ax.plot(some["step"], some[column], ".", color="C0", alpha=0.25, markersize=3)
-        smooth = episodes[column].rolling(RECENT, min_periods=1).mean()
-        ax.plot(*thinned(episodes["step"], smooth), color="C0", label=f"mean of last {RECENT}")
+        ax.plot(means["step"], means[column], color="C0", label=f"mean of last {RECENT}")
 
 
 def _draw_evaluations(ax: Axes, evaluations: pd.DataFrame) -> None:

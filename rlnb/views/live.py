@@ -44,7 +44,12 @@ class LiveFigure:
         self._limits: list[Any] = [None] * len(panels)
 
     def png(self, runs: Sequence[Run]) -> bytes:
-        curves = [[_curve(run.history, name) for run in runs] for name in self._panels]
+        episodes = [run.history._outline("episodes", _POINTS, least=RECENT) for run in runs]
+        updates = [run.history._outline("updates", _POINTS) for run in runs]
+        curves = [
+            [_curve(outline, name) for outline in (episodes if name == "reward" else updates)]
+            for name in self._panels
+        ]
         width = 1000 * 1.6 ** math.ceil(math.log(max(1, *(r.steps / 1000 for r in runs)), 1.6))
         self._limits = [_limits(*pair) for pair in zip(self._limits, curves, strict=True)]
         names = [(run.name, run.colour) for run in runs]
@@ -113,14 +118,10 @@ def _stamp(ax: Axes, line: Line2D) -> None:
     ax.draw_artist(line)
 
 
-def _curve(history: History, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """At most `_POINTS` points, each a mean; of the reward, over `RECENT` episodes or more."""
-    steps, values = history._columns("episodes" if name == "reward" else "updates", "step", name)
-    stride = max(1, len(steps) // _POINTS)
-    ends = np.arange(len(steps), 0, -stride)[::-1]
-    starts = np.maximum(ends - max(stride, RECENT if name == "reward" else 1), 0)
-    totals = np.r_[0, np.nan_to_num(values).cumsum()]
-    return steps[ends - 1], (totals[ends] - totals[starts]) / (ends - starts)
+def _curve(outline: dict[str, np.ndarray], name: str) -> tuple[np.ndarray, np.ndarray]:
+    if name not in outline:
+        return np.empty(0), np.empty(0)
+    return outline["step"], np.nan_to_num(outline[name])
 
 
 def _limits(old: Any, curves: list[tuple[np.ndarray, np.ndarray]]) -> Any:

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
@@ -5,6 +7,7 @@ from helpers import small_dqn, train
 from matplotlib.figure import Figure
 
 import rlnb
+from rlnb.records.table import Table
 
 
 def test_the_panels_show_the_history(tmp_path):
@@ -41,3 +44,31 @@ def test_users_text_stays_text():
     agent.set(save_dir="<b>$x^$")
     assert agent.plot()._repr_png_()  # as mathematics, it would not parse
     assert "&lt;b&gt;$x^$" in agent.config._repr_html_()
+
+
+def test_a_long_history_leaves_memory_and_stays_whole():
+    table = Table(["step", "reward"])
+    tracemalloc.start()
+    for start in range(0, 10**6, 1000):
+        steps = np.arange(start, start + 1000)
+        table.extend({"step": steps, "reward": steps % 2})
+    outline = table.outline(100)
+    held, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held < 1e5
+    assert peak < 3e6  # of 16 MB
+    assert outline["step"].tolist() == list(range(9999, 10**6, 10_000))
+    assert set(outline["reward"]) == {0.5}
+    table.extend({"step": 10**6, "late": 7})
+    whole = table.arrays()
+    np.testing.assert_array_equal(whole["step"], np.arange(10**6 + 1))
+    np.testing.assert_array_equal(whole["late"][-2:], [np.nan, 7])
+
+
+def test_an_outline_of_a_short_table_is_its_rolling_mean():
+    table = Table(["step", "reward"])
+    table.extend({"step": [10, 20, 30, 40], "reward": [1, 3, 5, 9]})
+    assert table.outline(10, least=2)["reward"].tolist() == [1, 2, 4, 7]
+    assert table.outline(2)["reward"].tolist() == [2, 7]
+    assert table.outline(2, most=1)["reward"].tolist() == [3, 9]
+    assert table.outline(2)["step"].tolist() == [20, 40]
