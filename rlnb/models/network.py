@@ -4,8 +4,8 @@ from gymnasium import Space, spaces
 
 from rlnb.envs.spaces import is_image, map_space
 from rlnb.maths.running import RunningMoments
-from rlnb.models.convolution import speed_up_convolutions
 from rlnb.models.encoding import encode
+from rlnb.models.fast_gradients import speed_up_gradients
 from rlnb.runtime.backend import Nest, Tensor, keras, tf
 from rlnb.runtime.state import Stateful
 
@@ -15,7 +15,7 @@ class Network(Stateful):
 
     def __init__(self, model: keras.Model, space: Space, normalize: bool = False) -> None:
         self.model, self.space = model, space
-        speed_up_convolutions(model)
+        speed_up_gradients(model)
         self.weights = [v.value for v in model.trainable_variables]
         # BatchNormalization's statistics, Dropout's random state, and frozen weights.
         self.others = [v.value for v in model.non_trainable_variables]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from rlnb.models.convolution import speed_up_convolutions
+from rlnb.models.fast_gradients import speed_up_gradients
 from rlnb.runtime.backend import keras, tf
 from rlnb.runtime.program import Program
 
@@ -23,7 +23,7 @@ def test_values_and_gradients_equal_tensorflows(size, stride, padding):
         return y, *tape.gradient(loss, [x, kernel])
 
     expected = gradients(tf.constant(x), tf.constant(layer.kernel.numpy()))
-    speed_up_convolutions(model)
+    speed_up_gradients(model)
     program = Program(gradients, key=lambda: None, device="CPU:0")
     for ours, theirs in zip(program(x, layer.kernel.numpy()), expected, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=2e-4, strict=True)

@@ -1,8 +1,8 @@
-"""A gradient for convolutions that stays fast inside a compiled loop on a CPU.
+"""Gradients for dense layers and convolutions that stay fast inside a compiled loop on a CPU.
 
-XLA's own is a convolution with its axes in an unusual order. Inside a loop or a branch, the CPU
-compiler has no fast code for that, and it takes over ten times as long. Here both halves of the
-gradient are written as ordinary convolutions. The numbers are the same, within rounding.
+XLA's own are products with their axes in an unusual order, for which the CPU compiler has no fast
+code: a convolution's takes over ten times as long. Here they are written as ordinary products. The
+numbers are the same, within rounding.
 """
 
 import functools
@@ -12,15 +12,39 @@ from rlnb.runtime.backend import Tensor, keras, tf, xla
 from rlnb.runtime.program import compiling_for_cpu
 
 
-def speed_up_convolutions(model: keras.Model) -> None:
+def speed_up_gradients(model: keras.Model) -> None:
     for layer in model._flatten_layers():
-        if (
+        if type(layer) is keras.layers.Dense and not layer.lora_enabled:
+            layer.call = functools.partial(_dense, layer)
+        elif (
             type(layer) is keras.layers.Conv2D
             and (layer.groups, layer.dilation_rate, layer.data_format)
             == (1, (1, 1), "channels_last")
             and layer.strides[0] == layer.strides[1]
         ):
             layer.convolution_op = functools.partial(_convolve, layer.strides[0], layer.padding)
+
+
+def _dense(layer: keras.Layer, inputs: Tensor, training: bool | None = None) -> Tensor:
+    if not (compiling_for_cpu.get() and training and len(inputs.shape) == 2):
+        return keras.layers.Dense.call(layer, inputs)
+    y = _multiply(inputs, tf.convert_to_tensor(layer.kernel))
+    return layer.activation(tf.nn.bias_add(y, layer.bias) if layer.use_bias else y)
+
+
+@tf.custom_gradient
+def _multiply(x: Tensor, kernel: Tensor) -> Tensor:
+    return x @ kernel, lambda dy: (
+        tf.matmul(dy, kernel, transpose_b=True),
+        _summed_over_rows(x, dy),
+    )
+
+
+def _summed_over_rows(x: Tensor, dy: Tensor) -> Tensor:
+    """xᵀ dy. The barrier keeps XLA from folding the transpose into the product."""
+    if dy.shape[1] < x.shape[1]:  # transpose the smaller
+        return tf.transpose(_summed_over_rows(dy, x))
+    return xla.optimization_barrier(tf.transpose(x))[0] @ dy
 
 
 def _convolve(stride: int, padding: str, x: Tensor, kernel: Tensor) -> Tensor:
