@@ -3,10 +3,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 PEERS := .venv-peers/bin
 
-.PHONY: lab test test-full lint notebooks docs bench bench-waiting bench-replay bench-pong bench-dashboard bench-rat bench-sweep scores navigation
+.PHONY: lab test test-full test-oldest test-python lint notebooks docs bench bench-waiting bench-replay bench-pong bench-dashboard bench-rat bench-sweep scores navigation
 
 lab: .venv/installed
-	$(BIN)/jupyter lab notebooks
+	$(BIN)/rlnb lab notebooks
 
 test:
 	$(MAKE) --jobs 2 lint .venv-oldest/installed
@@ -17,6 +17,13 @@ test-full:
 	$(MAKE) test TEST_OPTIONS=--full
 	$(MAKE) scores
 
+# The same tests on the oldest versions that pyproject.toml allows, or with PYTHON=python3.13.
+test-oldest: CONSTRAINTS = $$(sed -nE 's/^ +"([a-z0-9]+)(\[.*\])?>=(.*)",$$/\1==\3/p' pyproject.toml)
+test-oldest test-python: .venv/installed-dev .venv-oldest/installed
+	$(PYTHON) -m venv --clear .venv-other
+	.venv-other/bin/pip install --quiet --no-compile --editable ".[dev]" $(CONSTRAINTS)
+	.venv-other/bin/pytest -n 2 --dist worksteal -rsfE $(TEST_OPTIONS)
+
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -25,7 +32,7 @@ lint: .venv/installed-dev
 
 # Runs the lessons and stores their outputs.
 notebooks: .venv/installed-dev
-	$(BIN)/python docs/store_outputs.py notebooks/*.ipynb
+	$(BIN)/python docs/store_outputs.py $(or $(ONLY),notebooks/*.ipynb)
 
 docs: .venv/installed
 	$(BIN)/python docs/write_settings.py > docs/settings.md

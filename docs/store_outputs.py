@@ -2,6 +2,8 @@
 
 import re
 import sys
+import tempfile
+import time
 from pathlib import Path
 
 import nbformat
@@ -18,9 +20,11 @@ def drop_what_cannot_run(notebook: nbformat.NotebookNode) -> None:
 
 
 def store_outputs(path: Path) -> None:
-    notebook, here = nbformat.read(path, as_version=4), {"metadata": {"path": path.parent}}
-    client = NotebookClient(notebook, resources=here, record_timing=False, store_widget_state=False)
-    client.execute()
+    notebook, started = nbformat.read(path, as_version=4), time.perf_counter()
+    with tempfile.TemporaryDirectory() as folder:  # for the files that a lesson saves
+        client = NotebookClient(notebook, record_timing=False, store_widget_state=False)
+        client.execute(cwd=folder)
+    print(f"{path.name}: {time.perf_counter() - started:.0f} s", flush=True)
     drop_what_cannot_run(notebook)
     nbformat.write(notebook, path)
 

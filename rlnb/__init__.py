@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from rlnb.agents.ppo import PPO
     from rlnb.agents.reinforce import REINFORCE
     from rlnb.agents.tabular import SARSA, QLearning
+    from rlnb.course.exercises import mark
     from rlnb.envs.bandit import Bandit
     from rlnb.envs.gridworld import Gridworld
     from rlnb.envs.navigation.kitchen import Kitchen
@@ -63,6 +64,7 @@ _HOMES = {
     "lab.experiments.compare": ["compare"],
     "lab.experiments.tune": ["tune"],
     "lab.play": ["play"],
+    "course.exercises": ["mark"],
     "lab.check": ["check"],
     "lab.diagnose": ["diagnose"],
     "agents.loading": ["load"],
@@ -104,6 +106,7 @@ __all__ = [
     "linear",
     "load",
     "load_sweep",
+    "mark",
     "play",
     "plot_grid",
     "rat",

@@ -1,13 +1,16 @@
-"""The command line: `rlnb train`."""
+"""The command line: `rlnb lab`, `rlnb train` and `rlnb mark`."""
 
 import argparse
 import ast
+import csv
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import rlnb
+from rlnb.course.lessons import copy_lessons, open_lab
+from rlnb.records.files import as_cell
 
 _WORDS = {"true": True, "false": False, "none": None}
 
@@ -56,10 +59,56 @@ def train(options: argparse.Namespace, words: list[str]) -> None:
         print(agent, agent.evaluate(), sep="\n")
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def lab(options: argparse.Namespace, words: list[str]) -> None:
+    if options.copy_only and words:
+        raise ValueError(f"With --copy-only, JupyterLab does not start, so leave out {words[0]}.")
+    folder = options.folder.expanduser()
+    added, different = copy_lessons(folder)
+    print(f"Copied {len(added)} notebooks to {folder}.", flush=True)
+    if different:
+        print(f"Kept yours of {', '.join(different)}. For a fresh copy, rename yours.", flush=True)
+    if not options.copy_only:
+        open_lab(folder, words)
+
+
+def mark(options: argparse.Namespace, words: list[str]) -> None:
+    from rlnb.course.marking import mark_notebook
+
+    if words:
+        raise ValueError(f"mark takes no {words[0]}.")
+    table, unread = csv.writer(sys.stdout, lineterminator="\n"), []
+    table.writerow(["notebook", "exercise", "result", "hint"])
+    for path in options.notebooks:
+        try:
+            marks = mark_notebook(path, options.whole, options.timeout)
+        except (ValueError, OSError) as error:  # one bad file must not stop a class's marking
+            unread.append(f"{path}: {error}")
+            continue
+        table.writerows(map(as_cell, [str(path), m.exercise, m.result, m.hint]) for m in marks)
+        sys.stdout.flush()
+    if unread:
+        raise ValueError("Not marked:\n" + "\n".join(unread))
+
+
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="rlnb", description="Reinforcement learning to watch.")
     parser.add_argument("--version", action="version", version=rlnb.__version__)
-    command = parser.add_subparsers(dest="command", required=True).add_parser(
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    command = commands.add_parser(
+        "lab",
+        help="copy the lessons to a folder, and open them",
+        epilog="Other options go to JupyterLab, written as --port=8899 or --no-browser.",
+    )
+    command.add_argument("folder", nargs="?", type=Path, default="rlnb-lessons", metavar="DIR")
+    command.add_argument("--copy-only", action="store_true", help="do not start JupyterLab")
+
+    command = commands.add_parser("mark", help="mark the exercises in notebooks, as CSV")
+    command.add_argument("notebooks", nargs="+", type=Path, metavar="NOTEBOOK")
+    command.add_argument("--whole", action="store_true", help="run the lesson's own cells too")
+    command.add_argument("--timeout", type=int, default=120, metavar="S", help="for each cell")
+
+    command = commands.add_parser(
         "train",
         help="train an agent",
         usage="%(prog)s ALGORITHM ENV [--steps N] [--seed S] [--out DIR] [name=value ...]",
@@ -70,8 +119,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     command.add_argument("--steps", type=int, metavar="N", help="default: the preset's budget")
     command.add_argument("--seed", type=int, metavar="S", help="default: a random one")
     command.add_argument("--out", type=Path, metavar="DIR", help="where to save the results")
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options, words = _parser().parse_known_args(arguments)
     try:
-        train(*parser.parse_known_args(arguments))
+        {"lab": lab, "mark": mark, "train": train}[options.command](options, words)
     except (ValueError, TypeError, OSError, MemoryError, FloatingPointError, ImportError) as error:
         print(f"rlnb: {error}", file=sys.stderr)
         return 1

@@ -9,6 +9,8 @@ import re
 
 import gymnasium as gym
 
+from rlnb.runtime.extras import missing_extra
+
 TIME_LIMIT = 27_000  # steps, which is 30 minutes of play
 
 
@@ -23,9 +25,7 @@ def make_atari(
         import ale_py  # registers the games
         import cv2  # noqa: F401  (resizes the frames)
     except ImportError as error:
-        raise ImportError(
-            f'{env_id} needs the Atari extra. In the rlnb folder, run: pip install ".[atari]"'
-        ) from error
+        raise missing_extra(env_id, "atari") from error
     ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)  # or each copy prints a banner
     env = gym.make(
         env_id, frameskip=1, obs_type="grayscale", render_mode=render_mode, disable_env_checker=True

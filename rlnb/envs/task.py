@@ -21,6 +21,7 @@ from rlnb.envs.registry import OWN, tensor_env_for
 from rlnb.envs.spaces import layout, zeros
 from rlnb.envs.tensor_batch import TensorBatch, TensorEnvs, check_tensor_env
 from rlnb.envs.tensor_env import TensorEnv
+from rlnb.runtime.extras import missing_extra
 
 
 class Task:
@@ -221,10 +222,9 @@ def _make(env_id: str, **keywords: Any) -> gym.Env:
             return make_atari(env_id, **keywords)
         return gym.make(env_id, disable_env_checker=True, **keywords)
     except gym.error.DependencyNotInstalled as error:
-        hint = ' In the rlnb folder, run: pip install ".[box2d]"' if "Box2D" in str(error) else ""
-        raise ImportError(
-            f"{env_id} needs a package that is missing.{hint or f' {error}'}"
-        ) from error
+        if "Box2D" in str(error):
+            raise missing_extra(env_id, "box2d") from error
+        raise ImportError(f"{env_id} needs a package that is missing. {error}") from error
     except (gym.error.UnregisteredEnv, gym.error.DeprecatedEnv) as error:
         ids = {name.lower(): name for name in gym.registry}
         close = [ids[name] for name in difflib.get_close_matches(env_id.lower(), ids)]

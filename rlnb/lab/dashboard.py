@@ -21,6 +21,7 @@ from typing import Any
 
 from rlnb.agents import forking, stepping
 from rlnb.agents.agent import Agent
+from rlnb.lab.cells import running_cell
 from rlnb.lab.controls import controls_for
 from rlnb.lab.panel import Panel
 from rlnb.lab.screen import Screen
@@ -31,7 +32,6 @@ from rlnb.records.step import Step
 from rlnb.runtime.checks import Number, check_argument
 from rlnb.views import markup
 from rlnb.views.live import Run
-from rlnb.views.progress import ipython_shell
 
 _STATUS_SECONDS, _TICK_SECONDS = 0.5, 0.1
 _SPEED = Number(above=True, optional=True)
@@ -50,7 +50,7 @@ def dashboard(
         raise TypeError(
             f"dashboard takes an agent, such as rlnb.DQN('CartPole-v1'); got {agent!r}."
         )
-    speed, (cell, execution) = check_argument("speed", speed, _SPEED), _running_cell()
+    speed, (cell, execution) = check_argument("speed", speed, _SPEED), running_cell()
     for other in list(_open):  # a cell that is run again replaces its dashboard
         rerun = cell is not None and other._cell[0] == cell and other._cell[1] != execution
         if rerun or any(agent is theirs for theirs in other.agents):
@@ -391,10 +391,3 @@ def _error_html(error: Exception, trace: bool) -> str:
     shown = markup.text(summary, f"color:{markup.BAD};white-space:pre-wrap;line-height:1.4")
     details = markup.text("".join(traceback.format_exception(error)), "line-height:1.3", "pre")
     return shown + f"<details><summary>Traceback</summary>{details}</details>" * trace
-
-
-def _running_cell() -> tuple[Any, Any]:
-    """Which cell is running, by its id or else its code, and which run of it this is."""
-    request = getattr(ipython_shell(), "parent_header", None) or {}
-    cell = request.get("metadata", {}).get("cellId") or request.get("content", {}).get("code")
-    return cell, request.get("header", {}).get("msg_id")

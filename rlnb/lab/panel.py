@@ -1,10 +1,8 @@
 """The dashboard's widgets, and where they go. What they do is in `dashboard.py`."""
 
-from collections.abc import Iterator
-from typing import Any
-
 import ipywidgets as widgets
 
+from rlnb.lab.cells import close_widgets
 from rlnb.lab.controls import Control
 from rlnb.lab.screen import Screen
 
@@ -81,16 +79,4 @@ class Panel:
         ).add_class("rlnb-dashboard")
 
     def close(self) -> None:
-        """ipywidgets holds every widget, with its observers, until it is closed."""
-        for widget in [part for top in (self.root, *self._hidden) for part in _parts(top)]:
-            widget.unobserve_all()
-            widget.close()
-        for button in self.buttons.values():
-            button._click_handlers.callbacks.clear()
-
-
-def _parts(widget: Any) -> Iterator[Any]:
-    yield widget
-    own = getattr(widget, "layout", None), getattr(widget, "style", None)
-    for part in *getattr(widget, "children", ()), *filter(None, own):
-        yield from _parts(part)
+        close_widgets(self.root, *self._hidden, *self.buttons.values())

@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rlnb.envs.task import Task
+from rlnb.lab.cells import close_on_rerun
 from rlnb.loops.evaluation import in_words
 from rlnb.runtime.checks import Number, check_argument
 from rlnb.views import markup
@@ -42,6 +43,7 @@ class Game:
             button.layout.width = "auto"
         row = widgets.HBox([*self._buttons, again], layout={"flex_flow": "row wrap"})
         self.widget = widgets.VBox([self._picture, row, self._status]).add_class("rlnb-game")
+        close_on_rerun(self.widget)
         self.restart()
 
     def restart(self) -> None:

@@ -14,6 +14,7 @@ from rlnb.loops.gradients import apply_gradient, compute_gradient
 from rlnb.loops.policy import HostedPolicy, Values, fetch, read
 from rlnb.memory.rollout import Rollout
 from rlnb.runtime.backend import Nest, Tensor, devices, tf
+from rlnb.runtime.cores import allowed
 from rlnb.runtime.state import clone, variables_of
 
 _COPIED = "network", "_clock", "_return_moments"  # what a worker has its own copy of
@@ -112,7 +113,7 @@ class A3CLoop(AsynchronousLoop):
         if (apply := agent._program(_apply)) is not self._apply:
             agent._restart_episodes()
             values = fetch(_copied_variables(agent))
-            for index in range(agent.config.n_workers):
+            for index in range(allowed("n_workers", agent.config.n_workers)):
                 self._workers.append(Worker(agent, index, values))
                 apply.prepare(self._workers[-1].prepare(), np.False_)
             self._apply = apply

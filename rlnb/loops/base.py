@@ -71,7 +71,8 @@ def summary(rollout: Rollout) -> tuple[Any, Any, Any]:
 
 def figure_columns(rows: Sequence[Figures]) -> dict[str, np.ndarray]:
     """The figures of several iterations, by name. One that made no update may have none."""
-    names = dict.fromkeys(["updates", *(name for row in rows for name in row)])
+    fullest_first = sorted(rows, key=len, reverse=True)  # so that the order is always the same
+    names = dict.fromkeys(["updates", *(name for row in fullest_first for name in row)])
     return {name: np.array([row.get(name, 0) for row in rows], np.float32) for name in names}
 
 

@@ -1,11 +1,11 @@
-"""Writing files so that a crash or a full disk never damages the earlier version."""
+"""Writing files so that a crash or a full disk never damages the earlier version, and safe CSV."""
 
 import contextlib
 import os
 import secrets
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 
 @contextlib.contextmanager
@@ -24,3 +24,9 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def as_cell(value: Any) -> Any:
+    """Keep text as text: a spreadsheet would run a cell such as "=1+1"."""
+    risky = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{value}" if risky else value

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from rlnb.loops.base import Progress
-from rlnb.records.files import atomic_write
+from rlnb.records.files import as_cell, atomic_write
 from rlnb.records.table import Table, to_frame
 
 CSV_VERSION = 1
@@ -79,16 +79,16 @@ class History:
     def to_csv(self, folder: str | os.PathLike[str]) -> None:
         """Write episodes.csv, updates.csv, evaluations.csv and changes.csv into a folder."""
         changes = self.changes
-        changes[["old", "new"]] = changes[["old", "new"]].map(_as_cell)
+        changes[["old", "new"]] = changes[["old", "new"]].map(as_cell)
         frames = {
             "episodes": self.episodes,
-            "updates": self.updates.rename(columns=_as_cell),
-            "evaluations": self.evaluations.rename(columns=_as_cell),
+            "updates": self.updates.rename(columns=as_cell),
+            "evaluations": self.evaluations.rename(columns=as_cell),
             "changes": changes,
         }
         for name in "workers", "throughput":
             if len(self._tables[name]):
-                frames[name] = self._frame(name).rename(columns=_as_cell)
+                frames[name] = self._frame(name).rename(columns=as_cell)
         for name, frame in frames.items():
             with atomic_write(Path(folder, f"{name}.csv")) as file:
                 file.write(frame.to_csv(index=False).encode())
@@ -191,7 +191,7 @@ class History:
         running[:] = totals[:, current]
 
     def _record_updates(self, progress: Progress, steps: np.ndarray, log_every: int) -> None:
-        figures = dict(sorted(progress.figures.items()))  # eager and compiled orders differ
+        figures = dict(progress.figures)
         learned = figures.pop("updates") > 0
         learned &= np.isfinite(figures.get("loss", 0))  # a refused step is no update
         closes = np.diff(np.r_[progress.first_step, steps] // log_every) > 0
@@ -256,9 +256,3 @@ def _mean_row(window: dict[str, np.ndarray]) -> dict[str, float]:
     return {
         name: values[-1] if name == "step" else values.mean() for name, values in window.items()
     }
-
-
-def _as_cell(value: Any) -> Any:
-    """Keep text as text: a spreadsheet would run a cell such as "=1+1"."""
-    risky = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
-    return f"'{value}" if risky else value

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from rlnb.records.history import History
+from rlnb.runtime.extras import missing_extra
 
 
 class TensorBoardLog:
@@ -48,7 +49,5 @@ def _writer_class() -> Any:
     try:
         from tensorboard.summary import Writer
     except ImportError as error:
-        raise ImportError(
-            'tensorboard_log needs an extra. In the rlnb folder, run: pip install ".[tensorboard]"'
-        ) from error
+        raise missing_extra("tensorboard_log", "tensorboard") from error
     return Writer

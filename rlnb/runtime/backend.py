@@ -7,6 +7,9 @@ import tempfile
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
+from rlnb.runtime.cores import limit_threads
+from rlnb.runtime.extras import install_command
+
 Tensor: TypeAlias = Any  # TensorFlow ships no type information
 Nest: TypeAlias = Any  # a tensor or an array, or tuples and dicts of them
 
@@ -32,6 +35,7 @@ def _hidden_stderr() -> Iterator[None]:
 _quiet = "TF_CPP_MIN_LOG_LEVEL" not in os.environ and sys.__stderr__ is not None
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("KERAS_BACKEND", "tensorflow")
+limit_threads()
 
 with _hidden_stderr() if _quiet else contextlib.nullcontext():
     import keras
@@ -69,7 +73,7 @@ def choose_device(wanted: str) -> str:
     name = wanted.upper().removeprefix("/").removeprefix("DEVICE:").replace("CUDA", "GPU")
     name = name if ":" in name else f"{name}:0"
     if name not in devices():
-        hint = ' For a GPU, install the extra: pip install ".[gpu]".' if "GPU" in name else ""
+        hint = f" For a GPU, run: {install_command('gpu')}" if "GPU" in name else ""
         raise ValueError(f"device={wanted!r} is not present; choose from {devices()}.{hint}")
     return name
 

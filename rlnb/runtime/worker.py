@@ -19,17 +19,22 @@ from typing import Any
 
 import psutil
 
+from rlnb.runtime.cores import THREAD_POOLS
+
 _GRACE_SECONDS = 0.3  # for a process to clean up after itself
 
 
 class Worker:
-    def __init__(self, name: str, variables: dict[str, str] | None = None) -> None:
+    def __init__(
+        self, name: str, variables: dict[str, str] | None = None, one_thread: bool = False
+    ) -> None:
         self._name, path = name, f"import sys; sys.path[:] = {list(map(str, sys.path))!r}"
+        limits = dict.fromkeys(THREAD_POOLS, "1") if one_thread else {}
         self.process = subprocess.Popen(
             [sys.executable, "-c", f"{path}; import {__name__} as m; m.serve({os.getpid()})"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env={**(variables or {}), **os.environ},
+            env={**(variables or {}), **os.environ, **limits},
             start_new_session=True,  # Ctrl-C is for the parent to handle
         )
 
@@ -63,15 +68,6 @@ def end_workers(workers: Iterable[Worker]) -> None:
     for process in processes:
         process.wait()
         process.stdout.raw.close()
-
-
-def usable_cores() -> int:
-    """Those that this process may run on, or `RLNB_CORES` if that is fewer."""
-    affinity = getattr(psutil.Process(), "cpu_affinity", None)  # macOS has none
-    cores, cap = len(affinity()) if affinity else os.cpu_count() or 1, os.getenv("RLNB_CORES", "")
-    if cap and not (cap.isdecimal() and int(cap)):
-        raise ValueError(f"RLNB_CORES must be a whole number of at least 1; got {cap!r}.")
-    return min(cores, int(cap or cores))
 
 
 def serve(parent: int) -> None:

@@ -6,6 +6,7 @@ import time
 import weakref
 
 import numpy as np
+import psutil
 import pytest
 from helpers import LOOPS, assert_identical, run_python, small_dqn, train, weights
 
@@ -38,6 +39,17 @@ def test_seeds_forks_loads_and_scalars_compile_nothing(loop, traces, tmp_path):
     first.save(tmp_path / "agent")
     train(rlnb.load(tmp_path / "agent"), 100)
     train(first, 100_000 if loop == "compiled" else 1000)
+    assert not traces
+
+
+def test_memory_stays_flat_over_100_000_changing_steps(traces):
+    agent = train(small_dqn(epsilon=rlnb.linear(1, 0, 120_000), log_every=1000), 20_000)
+    traces.clear()
+    before = psutil.Process().memory_info().rss
+    for _ in range(100):
+        train(agent, 1000)
+    assert psutil.Process().memory_info().rss - before < 10e6
+    assert agent.history.episodes.length.nunique() > 20
     assert not traces
 
 

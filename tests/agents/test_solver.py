@@ -156,3 +156,33 @@ class NoTeacher(rlnb.ProAnti):
 def test_bad_settings_are_refused(env, settings, message):
     with pytest.raises(ValueError, match=message):
         rlnb.Imitation(env, **settings)
+
+
+class Shown(gym.Env):
+    """The correct action is always the same. With Discrete actions, the first is masked."""
+
+    observation_space = gym.spaces.Discrete(1)
+
+    def __init__(self, action_space, correct):
+        self.action_space, self.info = action_space, {"correct_action": correct}
+        if isinstance(action_space, gym.spaces.Discrete):
+            self.info["action_mask"] = np.array([0, 1, 1], np.int8)
+
+    def reset(self, *, seed=None, options=None):
+        return 0, self.info
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        assert "action_mask" not in self.info or action != -1
+        return 0, 0.0, True, False, self.info
+
+
+@pytest.mark.parametrize(
+    ("space", "correct"),
+    [(gym.spaces.Box(-1, 1, (2,)), [0.5, -0.25]), (gym.spaces.Discrete(3, start=-1), 1)],
+    ids=["box", "masked"],
+)
+def test_imitation_stays_in_its_space(space, correct):
+    settings = {"hidden": (), "n_steps": 1, "learning_rate": rlnb.linear(0.05, 0, 300), "n_envs": 1}
+    agent = train(rlnb.Imitation(lambda: Shown(space, correct), seed=0, **settings), 300)
+    np.testing.assert_allclose(agent.predict(0)[0], correct, atol=0.05)

@@ -31,3 +31,24 @@ def test_values_and_gradients_equal_tensorflows(size, stride, padding):
     assert "Conv2DBackpropFilter" not in {
         op.type for op in compiled.concrete.graph.get_operations()
     }
+
+
+@pytest.mark.parametrize(("units", "bias"), [(2, True), (9, False)])
+def test_a_dense_layers_gradients_equal_tensorflows(units, bias):
+    model = keras.Sequential([keras.Input((5,)), keras.layers.Dense(units, "tanh", bias)])
+    x, weights = np.random.default_rng(0).normal(size=(7, 5)).astype("f4"), model.get_weights()
+
+    def gradients(x, weights):
+        with tf.GradientTape() as tape:
+            tape.watch([x, weights])
+            loss = tf.reduce_sum(tf.sin(model.stateless_call(weights, [], x, training=True)[0]))
+        return loss, *tape.gradient(loss, [x, *weights])
+
+    expected = gradients(tf.constant(x), [*map(tf.constant, weights)])
+    speed_up_gradients(model)
+    program = Program(gradients, key=lambda: None, device="CPU:0")
+    for ours, theirs in zip(program(x, weights), expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-5, strict=True)
+    ((compiled, _),) = program._ready.values()
+    products = [op for op in compiled.concrete.graph.get_operations() if op.type == "MatMul"]
+    assert [op.get_attr("transpose_a") for op in products] == [False] * 3

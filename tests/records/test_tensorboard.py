@@ -32,5 +32,5 @@ def test_each_a3c_worker_has_its_own_curves(tmp_path):
 
 def test_a_missing_extra_gives_the_command(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "tensorboard.summary", None)
-    with pytest.raises(ImportError, match=r'pip install "\.\[tensorboard\]"'):
+    with pytest.raises(ImportError, match=r"pip install .*\[tensorboard\]"):
         train(small_dqn(tensorboard_log=tmp_path), 10)

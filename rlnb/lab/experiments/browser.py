@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import ipywidgets as widgets
 
+from rlnb.lab.cells import close_on_rerun
 from rlnb.views import markup
 from rlnb.views.comparing import Spotlight, tick
 
@@ -29,6 +30,7 @@ class Browser:
             slider.observe(lambda _: self._show(), "value")
             rows.append(widgets.HBox([widgets.HTML(markup.text(name, "width:12em")), slider]))
         self.widget = widgets.VBox([*rows, self._picture, self._words]).add_class("rlnb-browser")
+        close_on_rerun(self.widget)
         self._show()
 
     def _show(self) -> None:

@@ -13,7 +13,8 @@ from typing import Any
 
 from rlnb.records.runs import Run, condensed
 from rlnb.runtime.backend import LOADED_IN
-from rlnb.runtime.worker import Worker, end_workers, usable_cores
+from rlnb.runtime.cores import cap, usable_cores
+from rlnb.runtime.worker import Worker, end_workers
 
 _stand_in: list[Worker] = []
 
@@ -58,7 +59,8 @@ class LocalProcesses(Executor):
             with self._starting:
                 if self._closed:
                     raise CancelledError
-                self._workers.append(worker := Worker("worker"))
+                # Under a cap, the workers together have that many threads, and not each of them.
+                self._workers.append(worker := Worker("worker", one_thread=bool(cap())))
         try:
             return worker.call(*call)
         finally:

@@ -16,6 +16,7 @@ from rlnb.lab.experiments.running import opened
 from rlnb.lab.experiments.sweep import checked_choices, warn_of_errors
 from rlnb.records.runs import Run, plain_value
 from rlnb.runtime.checks import COUNT, Number, check_argument
+from rlnb.runtime.extras import missing_extra
 from rlnb.views import comparing, markup
 from rlnb.views.progress import Monitor, choose_monitor
 
@@ -128,9 +129,7 @@ class _Search:
         try:
             import optuna
         except ImportError:
-            raise ImportError(
-                'tune needs Optuna. In the rlnb folder, run: pip install ".[tune]"'
-            ) from None
+            raise missing_extra("tune", "tune") from None
         self._optuna, self._experiment, self._seeds = optuna, experiment, seeds
         self.choices: dict[str, list[Any]] = {}
         self.distributions = {name: self._distribution(name, x) for name, x in space.items()}

@@ -12,7 +12,7 @@ from rlnb.agents.imitation import Imitation
 from rlnb.lab.rat.sessions import measure
 from rlnb.maths.intervals import mean_intervals
 from rlnb.runtime.checks import COUNT, Number, check_argument
-from rlnb.runtime.worker import usable_cores
+from rlnb.runtime.cores import usable_cores
 from rlnb.views import switching
 
 

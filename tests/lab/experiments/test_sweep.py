@@ -1,6 +1,8 @@
+import contextlib
 import json
 import multiprocessing
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -246,3 +248,28 @@ def test_tuning_names_what_is_wrong(monkeypatch):
     monkeypatch.setitem(sys.modules, "optuna", None)
     with pytest.raises(ImportError, match=r'pip install ".\[tune\]"'):
         tune()
+
+
+STUCK_SWEEP = """
+import gymnasium as gym, rlnb, sys, time
+class Stuck(gym.Wrapper):
+    def step(self, action):
+        print("stuck", file=sys.stderr, flush=True)
+        time.sleep(600)
+rlnb.sweep(rlnb.QLearning, lambda: Stuck(gym.make("FrozenLake-v1")), seeds=1, display=False)
+"""
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL], ids=["interrupted", "killed"])
+def test_no_worker_outlives_a_sweep(how):
+    command = [sys.executable, "-c", STUCK_SWEEP]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as kernel:
+        assert "stuck\n" in kernel.stderr
+        (worker,) = psutil.Process(kernel.pid).children()
+        kernel.send_signal(how)
+        assert kernel.wait(60) == -how
+    deadline = time.time() + 30
+    with contextlib.suppress(psutil.NoSuchProcess):
+        while worker.status() != psutil.STATUS_ZOMBIE:
+            assert time.time() < deadline
+            time.sleep(0.05)

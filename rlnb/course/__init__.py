@@ -1,0 +1,1 @@
+"""The lessons: copying them out, and marking their exercises."""

@@ -1,0 +1,37 @@
+"""Gives a student a copy of the lessons, and opens it."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from rlnb.runtime.data import DATA
+
+LESSONS = DATA.with_name("notebooks")
+INDEX = "00_index.ipynb"
+
+
+def copy_lessons(folder: Path) -> tuple[list[str], list[str]]:
+    """Add the lessons that the folder lacks. Returns their names, and those of any that differ."""
+    folder.mkdir(parents=True, exist_ok=True)
+    added, different = [], []
+    for lesson in sorted(LESSONS.glob("[0-9][0-9]_*.ipynb")):
+        copy, content = folder / lesson.name, lesson.read_bytes()
+        try:
+            with copy.open("xb") as file:
+                file.write(content)
+            added.append(copy.name)
+        except FileExistsError:
+            if not copy.is_file() or copy.read_bytes() != content:
+                different.append(copy.name)
+        except BaseException:
+            copy.unlink(missing_ok=True)  # or half a lesson would be kept as the student's own
+            raise
+    return added, different
+
+
+def open_lab(folder: Path, options: Sequence[str]) -> None:
+    """Run JupyterLab, in this Python so that its kernel has rlnb."""
+    from jupyterlab.labapp import main
+
+    os.chdir(folder)
+    main([f"--LabApp.default_url=/lab/tree/{INDEX}", *options])

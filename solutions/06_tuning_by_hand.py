@@ -1,0 +1,6 @@
+def epsilon_at(step, start, end, steps):
+    return start + (end - start) * min(step / steps, 1)
+
+
+def largest_value(reward, gamma):
+    return reward / (1 - gamma)

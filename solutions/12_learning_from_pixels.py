@@ -1,0 +1,2 @@
+def convolved_size(size, kernel, stride):
+    return (size - kernel) // stride + 1

@@ -1,0 +1,54 @@
+import os
+import subprocess
+import sys
+
+import pytest
+from helpers import train
+
+import rlnb
+from rlnb.lab.experiments.running import LocalProcesses
+from rlnb.loops.adjustment import Adjuster, Counts
+
+COUNT_POOL = """
+import glob, rlnb.runtime.backend as b
+b.tf.ones([300, 300]) @ b.tf.ones([300, 300])
+print(sum("Eige" in open(f).read() for f in glob.glob("/proc/self/task/*/comm")))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux" or os.cpu_count() < 2, reason="counts Linux's threads")
+def test_tensorflow_gets_no_more_threads():
+    env = os.environ | {"RLNB_CORES": "1"}
+    assert subprocess.check_output([sys.executable, "-c", COUNT_POOL], env=env) == b"1\n"
+
+
+def test_a_sweeps_workers_share_the_cap(monkeypatch):
+    monkeypatch.setenv("RLNB_CORES", "2")
+    with LocalProcesses() as pool:
+        assert pool.submit(os.getenv, "TF_NUM_INTRAOP_THREADS").result() == "1"
+
+
+def test_a3c_gets_no_more_workers(monkeypatch):
+    monkeypatch.setenv("RLNB_CORES", "2")
+    agent = rlnb.A3C("CartPole-v1", seed=0, hidden=8, n_workers=5, n_steps=5)
+    with agent, pytest.warns(UserWarning, match="n_workers is 5, but RLNB_CORES allows only 2"):
+        train(agent, 500)
+    assert set(agent.history.episodes.worker) <= {0, 1}
+
+
+@pytest.mark.parametrize("most", [1, 3])
+def test_ga3c_never_adjusts_past_it(most, monkeypatch):
+    monkeypatch.setenv("RLNB_CORES", str(most))
+    with pytest.warns(UserWarning, match="n_workers is 8"):
+        adjuster = Adjuster(Counts(8, 1, 1), seed=0)
+    for _ in range(200):
+        adjuster.observe(1, sum(adjuster.counts), interval=1)
+        assert max(adjuster.counts) <= most
+    assert adjuster.counts == (most, most, most)
+
+
+@pytest.mark.parametrize("text", ["0", "-1", "two", "1.5"])
+def test_a_bad_value_is_named(text, monkeypatch):
+    monkeypatch.setenv("RLNB_CORES", text)
+    with pytest.raises(ValueError, match="RLNB_CORES must be a whole number"):
+        LocalProcesses()

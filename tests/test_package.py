@@ -1,0 +1,103 @@
+"""rlnb as a stranger gets it: installed outside the checkout, from a wheel or a git URL."""
+
+import json
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import sys
+import sysconfig
+import time
+import urllib.request
+import venv
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+LESSONS = sorted(path.name for path in (ROOT / "notebooks").glob("*.ipynb"))
+
+
+def run(*command, cwd=None):
+    done = subprocess.run(list(map(str, command)), cwd=cwd, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def install(route, folder):
+    """Returns the new environment's folder of programs, and what rlnb was installed from."""
+    clone, pip = folder / "clone", [sys.executable, "-m", "pip", "--quiet"]
+    shutil.copytree(ROOT, clone, ignore=shutil.ignore_patterns(".*", "__pycache__", "runs"))
+    (clone / "notebooks" / "my_agent.rlnb").write_text("a stray file")
+    if route == "wheel":
+        run(*pip, "wheel", "--no-deps", clone, "--wheel-dir", folder)
+        (source,) = folder.glob("*.whl")
+    else:
+        git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+        for words in ["init"], ["add", "."], ["commit", "-m", "all"]:
+            run(*git, *words, cwd=clone)
+        source = f"git+{clone.as_uri()}"
+    venv.create(folder / "env")
+    run(*pip, "--python", folder / "env/bin/python", "install", "--no-deps", source)
+    shutil.rmtree(clone)
+    # The other packages are borrowed, to save the time. A plain path does not bring the checkout.
+    (site,) = (folder / "env/lib").glob("*/site-packages")
+    (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    return folder / "env/bin", str(source)
+
+
+@pytest.mark.parametrize("route", ["wheel", "git"])
+def test_it_works_when_installed(route, tmp_path):
+    programs, source = install(route, tmp_path)
+    rlnb, course = programs / "rlnb", tmp_path / "my course"
+    (package,) = (tmp_path / "env/lib").glob("*/site-packages/rlnb")
+    assert (package / "py.typed").exists()
+    assert list(package.parent.glob("rlnb-*/licenses/LICENSE"))
+    assert sorted(path.name for path in (package / "notebooks").iterdir()) == LESSONS
+    assert not list(package.parent.rglob("solutions"))
+
+    run(rlnb, "lab", course, "--copy-only", cwd=tmp_path)
+    assert sorted(path.name for path in course.iterdir()) == LESSONS
+    (course / LESSONS[1]).write_text("my answers")
+    (course / LESSONS[2]).unlink()
+    said = run(rlnb, "lab", course, "--copy-only", cwd=tmp_path)
+    assert f"Kept yours of {LESSONS[1]}." in said
+    assert (course / LESSONS[1]).read_text() == "my answers"
+    assert (course / LESSONS[2]).read_bytes() == (ROOT / "notebooks" / LESSONS[2]).read_bytes()
+
+    ask = "import rlnb.runtime.extras as x, rlnb; print(rlnb.DATA, x.install_command('tune'))"
+    data, command = run(programs / "python", "-c", ask, cwd=course).split(" ", 1)
+    assert Path(data) == package / "data"
+    assert {p.relative_to(data) for p in Path(data).rglob("*")} == {
+        p.relative_to(ROOT / "data") for p in (ROOT / "data").rglob("*")
+    }
+    assert command.startswith(f"{programs / 'python'} -m pip install")
+    assert source in command
+    assert "[tune]" in command
+
+    run(rlnb, "train", "QLearning", "rlnb/Cliff-v0", "--steps", 500, "--out", "out", cwd=course)
+    assert (course / "out/agent.rlnb").exists()
+    assert set(LESSONS) <= files_served(rlnb, course, tmp_path)
+
+
+def files_served(rlnb, course, home):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port, token = probe.getsockname()[1], secrets.token_hex()
+    options = ["--no-browser", "--allow-root", "--ip=127.0.0.1", f"--port={port}"]
+    env = os.environ | {"JUPYTER_TOKEN": token, "JUPYTER_PATH": f"{sys.prefix}/share/jupyter"}
+    env |= {name: str(home / name) for name in ("JUPYTER_CONFIG_DIR", "JUPYTER_RUNTIME_DIR")}
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with subprocess.Popen([rlnb, "lab", course, *options], env=env) as server:
+        try:
+            while server.poll() is None:
+                try:
+                    with direct.open(f"http://127.0.0.1:{port}/api/contents?token={token}") as page:
+                        return {file["name"] for file in json.load(page)["content"]}
+                except urllib.error.URLError as error:
+                    assert isinstance(error.reason, ConnectionRefusedError)  # noqa: PT017
+                    time.sleep(0.2)
+        finally:
+            server.terminate()
+    pytest.fail("JupyterLab did not start")
