@@ -1,6 +1,6 @@
 """One timed run of one library: `python libraries.py WORKLOAD MODE SEED`.
 
-A mode is `compiled`, `hosted`, `sb3-THREADS` or `rejax-THREADS`.
+A mode is `compiled`, `compiled-THREADS`, `hosted`, `sb3-THREADS` or `rejax-THREADS`.
 """
 
 import json
@@ -98,8 +98,12 @@ def with_rejax(work: Workload, threads: str) -> Callable[[int], Learner]:
 
 
 def main(name: str, mode: str, seed: str) -> None:
-    work, (library, _, option) = WORKLOADS[name], mode.partition("-")
-    build = {"sb3": with_sb3, "rejax": with_rejax}.get(library, with_rlnb)(work, option or mode)
+    work, (library, _, threads) = WORKLOADS[name], mode.partition("-")
+    if library in ("sb3", "rejax"):
+        build = (with_sb3 if library == "sb3" else with_rejax)(work, threads)
+    else:
+        os.environ.update({"RLNB_CORES": threads} if threads else {})
+        build = with_rlnb(work, library)
     started = time.perf_counter()
     learner = build(int(seed))
     learner.train(1)  # to the end of the first iteration, which includes compiling

@@ -34,7 +34,7 @@ def compare(name: str, peers_python: str) -> None:
         return measure(python, "libraries.py", name, mode, seed)
 
     runs = {loop: [run(loop, 0)] for loop in work.loops}
-    labels, best = {loop: f"rlnb, {loop}" for loop in work.loops}, {}
+    labels, best = {loop: f"rlnb, {loop.replace('-', ', threads: ')}" for loop in work.loops}, {}
     for peer in [peer for peer in PEERS if getattr(work, peer) is not None]:
         tried = {f"{peer}-{n}": run(f"{peer}-{n}", 0) for n in threads}
         best[peer] = mode = max(tried, key=lambda mode: tried[mode]["speed"])

@@ -49,11 +49,12 @@ def first_curve(algorithm: str, seed: int) -> dict[str, float]:
 
     cls, agents = getattr(rlnb, algorithm), []
 
-    def start(agent: Any) -> None:
-        agents.append(agent.learn(2000, display=False))
+    def start(agent: Any) -> Any:
+        agents.append(agent)
+        return agent.learn(2000, display=False)
 
     return {
-        "first curve": seconds(lambda: (start(cls(ENV, seed=seed)), agents[0].plot()._repr_png_())),
+        "first curve": seconds(lambda: start(cls(ENV, seed=seed)).plot()._repr_png_()),
         "second agent": seconds(lambda: start(cls(ENV, seed=seed + 1))),
         "fork": seconds(lambda: start(agents[0].fork(gamma=0.9))),
         "reset": seconds(lambda: start(reset(agents[0]))),
@@ -100,7 +101,7 @@ def long_run(algorithm: str, seed: int) -> dict[str, Any]:
         drawing = median(seconds(lambda: agent.plot()._repr_png_()) for _ in range(3))
         memory = psutil.Process().memory_info().rss / 1e6
         rows[million] = [agent.history._count_episodes(), speed, memory, drawing]
-    return {million: rows[million] for million in (1, 2, 10)}
+    return {str(million): rows[million] for million in (1, 2, 10)}
 
 
 def report(peers: str) -> None:

@@ -84,7 +84,7 @@ WORKLOADS = {
         shared=DQN.shared | {"train_freq": 16, "gradient_steps": 4}, rejax=None, loops=("hosted",)
     ),
     "A2C": A2C,
-    "PPO": ppo(8, 128, steps=61_440, sb3={}),
+    "PPO": ppo(8, 128, steps=102_400, sb3={}, loops=("compiled", "compiled-1", "hosted")),
     "PPO-4096": ppo(4096, 16, steps=20 * 65_536, warm_up=65_536, loops=("compiled",)),
     "Pong": DQN._replace(
         env="ALE/Pong-v5",

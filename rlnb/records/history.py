@@ -13,6 +13,7 @@ from rlnb.loops.base import Progress
 from rlnb.records.files import as_cell, atomic_write
 from rlnb.records.table import Table, to_frame
 
+Columns = dict[str, np.ndarray]
 CSV_VERSION = 1
 RECENT = 20  # episodes in a rolling mean of the reward
 _COLUMNS = {  # those that a table has even when it is empty
@@ -103,16 +104,17 @@ class History:
         with self._lock:
             return to_frame(self._with_open_rows(name, self._tables[name].arrays()))
 
-    def _outline(self, name: str, points: int, **window: int) -> dict[str, np.ndarray]:
+    def _outline(self, name: str, points: int, **window: int) -> Columns:
         """`Table.outline`, for drawing."""
         with self._lock:
             return self._with_open_rows(name, self._tables[name].outline(points, **window))
 
-    def _with_open_rows(self, name: str, columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    def _with_open_rows(self, name: str, columns: Columns) -> Columns:
         """The columns, followed by the rows that are still being averaged."""
-        for row in self._window_means().get(name, ()):
-            blank = np.full(len(columns["step"]), np.nan)
-            columns = {k: np.r_[columns.get(k, blank), row.get(k, np.nan)] for k in columns | row}
+        window = self._window.arrays()
+        if rows := _means(window, np.zeros(len(self._window))).get(name):
+            old, new = (np.full(len(part["step"]), np.nan) for part in (columns, rows))
+            return {k: np.r_[columns.get(k, old), rows.get(k, new)] for k in columns | rows}
         return columns
 
     def _figure_names(self) -> list[str]:
@@ -126,19 +128,6 @@ class History:
         with self._lock:
             rewards = self._tables["episodes"].arrays(first=-RECENT)["reward"]
         return rewards.mean() if len(rewards) else np.nan
-
-    def _window_means(self) -> dict[str, list[dict[str, Any]]]:
-        """The window as rows for the tables of updates and of workers."""
-        if not len(self._window):
-            return {}
-        window = self._window.arrays()
-        workers = window.pop("worker", np.empty(0))
-        each = [
-            _mean_row({name: x[workers == worker] for name, x in window.items()})
-            | {"worker": worker}
-            for worker in np.unique(workers)
-        ]
-        return {"updates": [_mean_row(window)], "workers": each}
 
     # ---- Written by the agent ----
 
@@ -195,17 +184,15 @@ class History:
         learned = figures.pop("updates") > 0
         learned &= np.isfinite(figures.get("loss", 0))  # a refused step is no update
         closes = np.diff(np.r_[progress.first_step, steps] // log_every) > 0
-        for rows in np.split(np.arange(len(steps)), np.flatnonzero(closes) + 1):
-            kept = rows[learned[rows]]
-            if len(kept):
-                self._window.extend(
-                    {"step": steps[kept], **{k: v[kept] for k, v in figures.items()}}
-                )
-            if len(rows) and closes[rows[-1]] and len(self._window):
-                for name, means in self._window_means().items():
-                    for mean in means:
-                        self._tables[name].extend(mean)
-                self._window = Table(["step"])
+        period = np.r_[np.zeros(len(self._window)), (closes.cumsum() - closes)[learned]]
+        if learned.any():
+            self._window.extend({k: v[learned] for k, v in ({"step": steps} | figures).items()})
+        if (closed := period < closes.sum()).any():
+            window, self._window = self._window.arrays(), Table(["step"])
+            for name, rows in _means(_taken(window, closed), period[closed]).items():
+                self._tables[name].extend(rows)
+            if not closed.all():
+                self._window.extend(_taken(window, ~closed))
 
     def _record_evaluation(self, **row: float) -> None:
         with self._lock:
@@ -252,7 +239,24 @@ class History:
             self._weights[step] = [copies[row] for copies in kept]
 
 
-def _mean_row(window: dict[str, np.ndarray]) -> dict[str, float]:
-    return {
-        name: values[-1] if name == "step" else values.mean() for name, values in window.items()
-    }
+def _taken(columns: Columns, rows: np.ndarray) -> Columns:
+    return {name: values[rows] for name, values in columns.items()}
+
+
+def _means(window: Columns, period: np.ndarray) -> dict[str, Columns]:
+    """Rows for the tables of updates and of workers, from iterations and their periods' numbers."""
+
+    def averaged(columns: Columns, group: np.ndarray) -> Columns:
+        starts = np.flatnonzero(np.diff(group, prepend=-1))
+        counts = np.diff(starts, append=len(group))
+        means = {name: np.add.reduceat(x, starts) / counts for name, x in columns.items()}
+        return means | {"step": columns["step"][starts + counts - 1]}
+
+    if not len(period):
+        return {}
+    tables = {"updates": averaged({k: x for k, x in window.items() if k != "worker"}, period)}
+    if "worker" in window:
+        group = period * (window["worker"].max() + 1) + window["worker"]
+        order = np.argsort(group, kind="stable")
+        tables["workers"] = averaged(_taken(window, order), group[order])
+    return tables

@@ -29,7 +29,7 @@ class Table:
         new, first = np.empty((np.size(rows["step"]), len(names))), len(self)
         for i, name in enumerate(names):
             new[:, i] = rows.get(name, np.nan)
-        if wider := len(names) - len(self.names):
+        if len(self) and (wider := len(names) - len(self.names)):
             old = np.pad(self._read(0, len(self)), [(0, 0), (0, wider)], constant_values=np.nan)
             new, first = np.concatenate([old, new]), 0
         self._file.seek(first * len(names) * 8)

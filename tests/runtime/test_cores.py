@@ -1,25 +1,26 @@
 import os
-import subprocess
-import sys
 
 import pytest
-from helpers import train
+from helpers import run_python, train
 
 import rlnb
 from rlnb.lab.experiments.running import LocalProcesses
 from rlnb.loops.adjustment import Adjuster, Counts
 
-COUNT_POOL = """
-import glob, rlnb.runtime.backend as b
-b.tf.ones([300, 300]) @ b.tf.ones([300, 300])
-print(sum("Eige" in open(f).read() for f in glob.glob("/proc/self/task/*/comm")))
+COUNT_THREADS = """
+import psutil
+from rlnb.runtime.backend import tf
+before = psutil.Process().num_threads()
+tf.ones([300, 300]) @ tf.ones([300, 300])
+print(psutil.Process().num_threads() - before)
 """
 
 
-@pytest.mark.skipif(sys.platform != "linux" or os.cpu_count() < 2, reason="counts Linux's threads")
 def test_tensorflow_gets_no_more_threads():
-    env = os.environ | {"RLNB_CORES": "1"}
-    assert subprocess.check_output([sys.executable, "-c", COUNT_POOL], env=env) == b"1\n"
+    def started(most):
+        return int(run_python(COUNT_THREADS, env=os.environ | {"RLNB_CORES": most}).stdout)
+
+    assert started("1") <= started("5") - 8  # in each of two pools
 
 
 def test_a_sweeps_workers_share_the_cap(monkeypatch):
