@@ -114,9 +114,9 @@ class Replaying(ValueBased):
         self._owns_memory = not isinstance(config.memory, ReplayMemory)
         if not self._why_python():
             self._memory = Ring.in_tensors(layout._replace(gaps=task.has_gaps))
-            self._users_memory = memory = ReplayMemory.__new__(ReplayMemory)
-            memory._start(layout, None, self._seed_for("memory"), self._memory)
-            memory._lock = self._lock
+            self._users_memory = ReplayMemory._view_of(
+                self._memory, self._seed_for("memory"), self._lock
+            )
             return
         self._users_memory = config.memory
         if self._owns_memory:

@@ -248,6 +248,14 @@ class ReplayMemory:
 
     # ---- Internals ----
 
+    @classmethod
+    def _view_of(cls, ring: Ring, seed: int, lock: Any) -> Self:
+        """A memory over an agent's ring of tensors, guarded by that agent's lock."""
+        memory = cls.__new__(cls)
+        memory._start(ring.layout._replace(gaps=False), None, seed, ring)
+        memory._lock = lock
+        return memory
+
     def _start(self, layout: Any, path: Any, seed: int | None, ring: Ring | None = None) -> None:
         self.path = None if path is None else Path(path).expanduser().resolve()
         self._layout: Layout = layout

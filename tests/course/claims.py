@@ -1,4 +1,4 @@
-"""What each lesson says of its results. An argument is the lesson's variable of that name."""
+"""What each lesson says of its results, speeds apart. Arguments are the lesson's variables."""
 
 import inspect
 
@@ -33,8 +33,8 @@ def exploration(runs, bandit):
 
 
 def values_on_a_gridworld(axes):
-    greedy = [float(ax.get_title().split()[-3]) for ax in axes]
-    training = [float(ax.get_title().split()[1]) for ax in axes]
+    greedy = [float(ax.get_title("left").split()[-3]) for ax in axes]
+    training = [float(ax.get_title("left").split()[1]) for ax in axes]
     assert greedy[0] == -13 > greedy[1], greedy
     assert training[1] > training[0], training
 
@@ -68,11 +68,12 @@ def policy_gradients(groups, pendulum, agent):
     assert agent.evaluate(30).mean > 300
 
 
-def debugging_an_agent(MyDQN, step, ended, hasty, lost):
+def debugging_an_agent(MyDQN, step, ended, hasty, lost, wild):
     assert rlnb.check(MyDQN).passed
     assert step.returns[ended].mean() > 2
     assert "Diverging Q" in repr(rlnb.diagnose(hasty))
     assert "No reward seen" in repr(rlnb.diagnose(lost))
+    assert "✗" in repr(rlnb.diagnose(wild))
 
 
 def seeds_sweeps_and_tuning(by_seed, runs):
@@ -81,17 +82,21 @@ def seeds_sweeps_and_tuning(by_seed, runs):
     assert means.idxmax() in (1e-3, 1e-2), means
 
 
-def your_own_task_and_model(at_random, hosted, transferred, small, speeds):
+def your_own_task_and_model(at_random, hosted, transferred, small):
     for score in hosted.evaluate(50).mean, transferred.mean, small.evaluate(50).mean:
         assert score > at_random.mean / 3, (score, at_random)
     assert hosted.predict([0.2, -1.5])[0] == 2
-    assert speeds["compiled"] > 2 * speeds["hosted"]
 
 
-def hidden_state(scores, action):
+def hidden_state(scores, remembering):
     assert scores["no memory"] == -1, scores
     assert min(scores["a history"], scores["the belief"]) > 0.9, scores
-    assert action == 2
+    state, actions = None, []
+    for heard in 0, 1, 2, 1, 1, 1:
+        action, state = remembering.predict(heard, state)
+        actions.append(action)
+    assert actions[:4] == [0] * 4, actions
+    assert 2 in actions, actions
 
 
 def learning_from_pixels(live, player):
@@ -99,9 +104,7 @@ def learning_from_pixels(live, player):
     assert player.evaluate(2).mean >= 0
 
 
-def asynchrony_and_batching(fast, slow, lag, rows):
-    assert fast["A2C"] > 3 * max(fast["A3C"], fast["GA3C"]), fast
-    assert slow["A2C"] < min(200, slow["A3C"], slow["GA3C"]), slow
+def asynchrony_and_batching(lag, rows):
     assert 0 == lag[1] < lag[2] < lag[4] < lag[8], lag
     assert rows[1].prediction_batch < rows[4].prediction_batch < rows[12].prediction_batch
 

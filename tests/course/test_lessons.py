@@ -70,7 +70,7 @@ def test_a_lesson_runs_quietly_on_another_seed(path, tmp_path, request):
         short = f"STUDY = {'rat' in path.stem.split('_')}{SHORT_BUDGET}"
         notebook.cells.insert(0, nbformat.v4.new_code_cell(short))
         for cell in notebook.cells:  # lesson 4 has a loop of its own
-            cell.source = cell.source.replace("STEPS = 20_000", "STEPS = 500")
+            cell.source = cell.source.replace("STEPS, started = 20_000", "STEPS, started = 500")
     NotebookClient(notebook, timeout=600).execute(cwd=tmp_path)
     assert len(pictures(notebook)) == stored > 0
     assert [o.text for o in outputs(notebook) if o.get("name") == "stderr"] == []
