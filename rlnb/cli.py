@@ -3,6 +3,7 @@
 import argparse
 import ast
 import csv
+import io
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -76,6 +77,8 @@ def mark(options: argparse.Namespace, words: list[str]) -> None:
 
     if words:
         raise ValueError(f"mark takes no {words[0]}.")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Windows' own encoding has no γ for the hints
+        sys.stdout.reconfigure(encoding="utf-8")
     table, unread = csv.writer(sys.stdout, lineterminator="\n"), []
     table.writerow(["notebook", "exercise", "result", "hint"])
     for path in options.notebooks:

@@ -59,7 +59,9 @@ def _cells(path: Path) -> list[tuple[str, str]]:
     try:
         notebook = nbformat.reads(path.read_text(encoding="utf-8-sig"), as_version=4)
         return [(cell.cell_type, str(cell.source)) for cell in notebook.cells]
-    except (ValueError, AttributeError, TypeError, KeyError, nbformat.ValidationError) as error:
+    except OSError:
+        raise
+    except Exception as error:  # nbformat has many ways to fail
         raise ValueError(f"it is not a notebook ({str(error)[:80]}).") from None
 
 

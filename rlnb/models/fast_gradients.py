@@ -34,17 +34,23 @@ def _dense(layer: keras.Layer, inputs: Tensor, training: bool | None = None) -> 
 
 @tf.custom_gradient
 def _multiply(x: Tensor, kernel: Tensor) -> Tensor:
-    return x @ kernel, lambda dy: (
-        tf.matmul(dy, kernel, transpose_b=True),
-        _summed_over_rows(x, dy),
-    )
+    def gradient(dy: Tensor) -> tuple[Tensor, Tensor]:
+        return tf.matmul(dy, kernel, transpose_b=True), _summed_over_rows(x, dy)
+
+    return x @ kernel, gradient
 
 
 def _summed_over_rows(x: Tensor, dy: Tensor) -> Tensor:
-    """xᵀ dy. The barrier keeps XLA from folding the transpose into the product."""
-    if dy.shape[1] < x.shape[1]:  # transpose the smaller
+    """xᵀ dy, by transposing the smaller."""
+    if dy.shape[1] < x.shape[1]:
         return tf.transpose(_summed_over_rows(dy, x))
-    return xla.optimization_barrier(tf.transpose(x))[0] @ dy
+    return _kept_apart(tf.transpose(x)) @ dy
+
+
+@tf.custom_gradient  # for a loss that holds a gradient
+def _kept_apart(x: Tensor) -> Tensor:
+    """The same value, but XLA cannot fold a transpose through it."""
+    return xla.optimization_barrier(x)[0], lambda dy: dy
 
 
 def _convolve(stride: int, padding: str, x: Tensor, kernel: Tensor) -> Tensor:

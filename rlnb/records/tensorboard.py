@@ -11,7 +11,7 @@ class TensorBoardLog:
     """Writes the rows that `history` gains from now on."""
 
     def __init__(self, history: History) -> None:
-        self._tables = history._tables
+        self._tables, self._lock = history._tables, history._lock
         self._written = {name: len(table) for name, table in self._tables.items()}
         self._folder: str | None = None
         self._writer: Any = None
@@ -26,7 +26,8 @@ class TensorBoardLog:
 
     def _copy_new_rows(self) -> None:
         for name, table in self._tables.items():
-            rows, self._written[name] = table.arrays(self._written[name]), len(table)
+            with self._lock:
+                rows, self._written[name] = table.arrays(self._written[name]), len(table)
             steps = rows.pop("step")
             workers = rows.pop("worker", None)
             for column, values in rows.items():

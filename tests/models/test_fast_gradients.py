@@ -52,3 +52,23 @@ def test_a_dense_layers_gradients_equal_tensorflows(units, bias):
     ((compiled, _),) = program._ready.values()
     products = [op for op in compiled.concrete.graph.get_operations() if op.type == "MatMul"]
     assert [op.get_attr("transpose_a") for op in products] == [False] * 3
+
+
+def test_a_loss_may_hold_a_gradient():
+    model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(2, "tanh", False)])
+    x, (kernel,) = np.random.default_rng(0).normal(size=(4, 3)).astype("f4"), model.get_weights()
+
+    def second_gradient(x, kernel):
+        with tf.GradientTape() as outer:
+            outer.watch([x, kernel])
+            with tf.GradientTape() as inner:
+                inner.watch(kernel)
+                y = model.stateless_call([kernel], [], x, training=True)[0]
+            penalty = tf.reduce_sum(inner.gradient(y, kernel) ** 2)
+        return outer.gradient(penalty, [x, kernel])
+
+    expected = second_gradient(tf.constant(x), tf.constant(kernel))
+    speed_up_gradients(model)
+    program = Program(second_gradient, key=lambda: None, device="CPU:0")
+    for ours, theirs in zip(program(x, kernel), expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-4)
