@@ -16,7 +16,7 @@ tf.config.set_logical_device_configuration(
 ONLY_IN_FULL = re.compile(
     r"""
       test_values\[(?!(DQN-hosted|A2C-hosted|A3C-auto|GA3C-auto)-Truncation)
-    | test_recall_takes_memory\[(?!PPO-compiled|GA3C)
+    | test_recall_takes_memory\[(?!PPO-compiled)
     | test_tiger_is_learned_from_raw_hearings
     | test_observation_spaces\[(?!nested)
     | test_a_run_survives_saving_and_forking_bit_for_bit\[(?!PPO)
@@ -47,11 +47,16 @@ ONLY_IN_FULL = re.compile(
     | test_replay_rebuilds_what_was_acted_on\[hosted
     | test_on_the_cliff_q_learning_takes_the_edge
     | test_a_history_solves_recall
-    | test_every_actor_critic_learns_depth_only_when_asked\[(?!GA3C)
     | test_an_agent_learns_a_small_kitchen
     | test_own_tasks_pass_gymnasiums_checker\[rlnb/Kitchen
     | test_accumulated_gradients_make_one_step_on_their_mean\[REINFORCE
     | test_a_forked_pool_does_not_hang
+    | test_no_worker_outlives_a_sweep
+    | test_a_dask_worker_is_killed_in_mid_sweep
+    | test_tensorflow_gets_no_more_threads
+    | test_a_healthy_run_gets_no_warning\[constant
+    | test_every_actor_critic_learns_depth_only_when_asked
+    | test_info_and_measures_stay_with_their_own_steps\[process
     """,
     re.VERBOSE,
 )

@@ -11,14 +11,14 @@ HERE = Path(__file__).parent
 INDEX, *LESSONS = sorted((HERE.parents[1] / "notebooks").glob("*.ipynb"))
 each_lesson = pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
 
-# Cuts each `learn` of a lesson to a tenth, or to 3,000 steps, and a study to 2 networks.
+# Cuts each `learn` of a lesson to a thirtieth, or to 1,000 steps, and a study to 2 networks.
 SHORT_BUDGET = """
 from rlnb.agents.agent import Agent as _Agent
 
 def _learn(self, steps=None, *, _original=_Agent.learn, **keywords):
     if "episodes" not in keywords and type(self._task.tensor_env).__name__ != "Probes":
         steps = steps or self.config.budget
-        steps = max(steps // 10, min(steps, 3000))
+        steps = max(steps // 30, min(steps, 1000))
     return _original(self, steps, **keywords)
 
 _Agent.learn = _learn

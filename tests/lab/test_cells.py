@@ -45,4 +45,6 @@ def test_a_cell_run_20_times_leaves_nothing_behind(name, monkeypatch):
             seen.append(counts())
     if name == "dashboard":
         made.close()
-    assert seen[1] == seen[0]
+    (held_before, threads_before), (held, threads) = seen
+    assert held == held_before
+    assert threads <= threads_before  # one of an earlier test may have ended meanwhile

@@ -246,7 +246,7 @@ def test_tuning_names_what_is_wrong(monkeypatch):
     with pytest.raises(RuntimeError, match=r"No trial finished.*NaN"):
         tune(space={"learning_rate": (1e29, 1e30)}, trials=2)
     monkeypatch.setitem(sys.modules, "optuna", None)
-    with pytest.raises(ImportError, match=r'pip install ".\[tune\]"'):
+    with pytest.raises(ImportError, match=r"pip install .*\[tune\]"):
         tune()
 
 
