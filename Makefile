@@ -2,6 +2,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PEERS := .venv-peers/bin
+# The installs skip compiling to bytecode, so the first import must be free to cache it.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: lab test test-full test-oldest test-python lint notebooks docs bench bench-waiting bench-replay bench-pong bench-dashboard bench-rat bench-sweep scores navigation
 
