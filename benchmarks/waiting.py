@@ -57,7 +57,7 @@ def first_curve(algorithm: str, seed: int) -> dict[str, float]:
         "first curve": seconds(lambda: start(cls(ENV, seed=seed)).plot()._repr_png_()),
         "second agent": seconds(lambda: start(cls(ENV, seed=seed + 1))),
         "fork": seconds(lambda: start(agents[0].fork(gamma=0.9))),
-        "reset": seconds(lambda: start(reset(agents[0]))),
+        "reset": seconds(lambda: (reset(agents[0]), start(agents[0]))),
     }
 
 
