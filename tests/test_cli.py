@@ -26,6 +26,22 @@ def test_train_shows_a_bar_and_nothing_else(tmp_path):
     assert main(words.split()) == 1  # it would overwrite that run
 
 
+@pytest.mark.parametrize(("level", "shown"), [("3", False), ("0", True)])
+def test_start_up_messages_follow_the_log_level_that_a_worker_inherits(level, shown):
+    # Which messages TensorFlow prints depends on the processor, so one is planted.
+    code = """
+import os
+class Noisy:
+    def find_spec(self, name, *_):
+        if name == "keras":
+            os.write(2, b"noise")
+            os._exit(0)
+sys.meta_path.insert(0, Noisy())
+import rlnb.runtime.backend"""
+    result = run_python(code, env=os.environ | {"TF_CPP_MIN_LOG_LEVEL": level})
+    assert (result.returncode, "noise" in result.stderr) == (0, shown)
+
+
 def test_values():
     words = ["a=1e-3", "b=true", "c=None", "d=adam", "e=linear(1, 0.1, 1e4)", "f=a=b"]
     values = [1e-3, True, None, "adam", rlnb.linear(1, 0.1, 10_000), "a=b"]

@@ -31,9 +31,8 @@ def _hidden_stderr() -> Iterator[None]:
             os.close(real)
 
 
-# A user who has chosen a log level wants to see the logs.
-_quiet = "TF_CPP_MIN_LOG_LEVEL" not in os.environ and sys.__stderr__ is not None
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+# Level 3 asks for silence, and worker processes inherit it. With another, the user wants the logs.
+_quiet = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "3" and sys.__stderr__ is not None
 os.environ.setdefault("KERAS_BACKEND", "tensorflow")
 limit_threads()
 

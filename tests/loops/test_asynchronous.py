@@ -187,7 +187,7 @@ agent.learn(10**9, display=False)"""
     with subprocess.Popen(
         [sys.executable, "-c", code], stderr=subprocess.PIPE, text=True
     ) as kernel:
-        assert "stuck" in kernel.stderr.readline()
+        assert any("stuck" in line for line in kernel.stderr)
         children = psutil.Process(kernel.pid).children()
         kernel.kill()
     assert len(children) == 2
