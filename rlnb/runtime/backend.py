@@ -1,6 +1,7 @@
 """Loads TensorFlow and Keras quietly, and chooses the device. Import them from here."""
 
 import contextlib
+import gc
 import os
 import sys
 import tempfile
@@ -31,12 +32,25 @@ def _hidden_stderr() -> Iterator[None]:
             os.close(real)
 
 
+@contextlib.contextmanager
+def _one_garbage_collection() -> Iterator[None]:
+    """Python would otherwise search a large import's objects many times, for about a second."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.collect()
+            gc.enable()
+
+
 # Level 3 asks for silence, and worker processes inherit it. With another, the user wants the logs.
 _quiet = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "3" and sys.__stderr__ is not None
 os.environ.setdefault("KERAS_BACKEND", "tensorflow")
 limit_threads()
 
-with _hidden_stderr() if _quiet else contextlib.nullcontext():
+with _one_garbage_collection(), _hidden_stderr() if _quiet else contextlib.nullcontext():
     import keras
     import tensorflow as tf
     from tensorflow.compiler.tf2xla.python import xla
