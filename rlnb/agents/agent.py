@@ -279,6 +279,10 @@ class Agent(Algorithm):
         """The environments, with any measures that the algorithm adds."""
         return envs
 
+    def _wanted_in_play(self, task: Task) -> dict[str, np.ndarray] | None:
+        """What those measures need from the `info` of a task that is only played."""
+        return None
+
     def _wanted_info(self) -> dict[str, np.ndarray]:
         """A blank for each entry of the task's `info` that the algorithm learns from."""
         return {}

@@ -11,9 +11,11 @@ import numpy as np
 from gymnasium import spaces
 
 from rlnb.agents.solver import Solver, SolverSettings
+from rlnb.envs.gym_adapter import IfGiven
 from rlnb.envs.interface import Envs
 from rlnb.envs.marking import Marked
 from rlnb.envs.spaces import zeros
+from rlnb.envs.task import Task
 from rlnb.loops.algorithm import Figures
 from rlnb.loops.settings import override, setting, settings_class
 from rlnb.maths.losses import weighted_mean
@@ -77,10 +79,16 @@ class Imitation(Solver):
                 f"Imitation learns from info[{key!r}], and {task.name} gives "
                 f"{[*task.info_shapes] or 'no info'}. Set teacher_key, or change the task."
             )
-        wanted = {key: zeros(self.action_space)}
-        if self._eval_task:  # evaluations are marked against it too
-            self._eval_task.wanted = wanted
-        return wanted
+        return {key: zeros(self.action_space)}
+
+    def _wanted_in_play(self, task: Task) -> dict[str, np.ndarray] | None:
+        key, space = self.config.teacher_key, self.action_space
+        if not isinstance(space, spaces.Discrete):
+            return None
+        none_correct = {key: np.full_like(zeros(space), space.start - 1)}
+        if task.only_tensors:
+            return none_correct if key in task.info_shapes else None
+        return IfGiven(none_correct)
 
     def _for_evaluation(self, envs: Envs) -> Envs:
         if not isinstance(self.action_space, spaces.Discrete):

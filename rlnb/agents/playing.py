@@ -232,7 +232,10 @@ def visited(agent: "Agent") -> Nest:
 
 
 def _task_to_play(agent: "Agent", env: Any) -> Task:
-    return (agent._eval_task or agent._task) if env is None else agent._task.sibling(env)
+    task = (agent._eval_task or agent._task) if env is None else agent._task.sibling(env)
+    if task is not agent._task:
+        task.wanted = agent._wanted_in_play(task)
+    return task
 
 
 @contextlib.contextmanager

@@ -46,10 +46,15 @@ def _percept(observation: Nest, start: np.ndarray, reward: np.ndarray, *rest: An
     return Percept(observation, start, np.where(start, np.float32(0), reward), *rest)
 
 
+class IfGiven(dict[str, np.ndarray]):
+    """Wanted entries of `info` that a step may leave out."""
+
+
 def _picked(wanted: Nest, infos: Sequence[dict[str, Any]], needed: bool = False) -> Nest:
     """The wanted entries as a batch. Where one is missing and not `needed`, it is blank."""
     if not wanted:
         return None
+    needed = needed and not isinstance(wanted, IfGiven)
     if needed and (missing := [key for key in wanted for info in infos if key not in info]):
         raise ValueError(f"The agent learns from info[{missing[0]!r}], and step() gave none.")
     return {

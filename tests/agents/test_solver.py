@@ -27,6 +27,11 @@ class Taught(gym.Env):
         return self.cue, 0.0, False, False, {"gt": correct}
 
 
+class Untaught(Taught):
+    def step(self, action):
+        return *super().step(action)[:4], {}
+
+
 def test_the_loss_is_that_of_an_elman_network_worked_in_numpy():
     agent = rlnb.Imitation(TASK, seed=0)
     w, step = agent.parameters(), agent.step()
@@ -75,7 +80,9 @@ def test_a_gymnasium_teacher_under_another_key():
     agent = rlnb.Imitation(Taught, seed=0, hidden=(), learning_rate=0.1, **settings)
     assert agent.evaluate(epsilon=1).accuracy == pytest.approx(0.5, abs=0.15)
     train(agent, 2000)
-    assert agent.evaluate().accuracy == 1
+    assert agent.evaluate().accuracy == agent.evaluate(env=Taught).accuracy == 1
+    assert agent.evaluate(env=Untaught).measures == {}
+    assert rlnb.Imitation(Taught, eval_env=Untaught, **settings).evaluate().measures == {}
     # No action is correct for the third cue, so only the shared bias has moved it.
     first = rlnb.Imitation(Taught, seed=0, hidden=(), **settings).parameters()["policy/kernel"]
     assert (agent.parameters()["policy/kernel"] == first).all(1).tolist() == [False, False, True]
