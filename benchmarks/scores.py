@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import rlnb
 
 BLIND = "rlnb/CartPoleNoVelocity-v0"
-TIGER = "rlnb/Tiger-v0"
+BANDIT = "rlnb/Bandit-v0"
 
 
 class Target(NamedTuple):
@@ -28,14 +28,19 @@ class Target(NamedTuple):
 
 
 TARGETS = [
+    Target("QLearning", BANDIT, 1.25),  # the best arm pays 1.5, and the next 1.0
+    Target("SARSA", BANDIT, 1.25),
     Target("DQN", "CartPole-v1", 475, 9, 10),
     Target("DQN", "Acrobot-v1", -100),
     Target("DQN", "MountainCar-v0", -130),
-    Target("DQN", TIGER, 0.95),
+    Target("DQN", "rlnb/Cliff-v0", -15),  # the shortest path earns -13
+    Target("DQN", "rlnb/Tiger-v0", 0.95),
+    Target("DQN", "rlnb/TigerBelief-v0", 0.95),
     Target("DQN", "rlnb/RockSample-v0", 12),  # walking straight to the exit earns 10
     Target("DQN", "rlnb/RockSampleBelief-v0", 12),
     Target("REINFORCE", "CartPole-v1", 475),
     Target("A2C", "CartPole-v1", 475, 9, 10),
+    Target("A2C", BLIND, None, recurrent=32),
     Target("PPO", "CartPole-v1", 475, 10, 10),
     Target("PPO", "Acrobot-v1", -100),
     Target("PPO", "MountainCar-v0", -120),
@@ -62,7 +67,7 @@ def train(target: Target, seed: int, **settings: Any) -> tuple[float, float, int
         started = time.perf_counter()
         agent.learn(display=False)
         seconds = time.perf_counter() - started
-        if target.task == TIGER:
+        if "Tiger" in target.task:
             return agent.evaluate(steps=100_000).reward_per_step, seconds, agent.config.budget
         episodes = 1000 if "RockSample" in target.task else 100
         return agent.evaluate(episodes).mean, seconds, agent.config.budget
