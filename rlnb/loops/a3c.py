@@ -61,6 +61,7 @@ class Worker:
         self._seed = seed = agent._environment_seed() + index * n_envs
         self.index, self.values, self.version = index, values, 0
         self.work: Nest = None  # computed, and not yet applied
+        self.running = False  # whether its thread is using its environments
         self.local = local = copy.copy(agent)
         gpus = devices("GPU") if agent.config.device == "auto" else []
         local.device, local._programs = gpus[index % len(gpus)] if gpus else agent.device, {}
@@ -123,6 +124,15 @@ class A3CLoop(AsynchronousLoop):
                 self._crew.start(f"worker {worker.index}", self._run, worker, self._crew)
 
     def _run(self, worker: Worker, crew: Crew) -> None:
+        worker.running = True
+        try:
+            self._work(worker, crew)
+        finally:
+            worker.running = False
+            if worker not in self._workers:  # it was stuck, and has been given up
+                worker.close()
+
+    def _work(self, worker: Worker, crew: Crew) -> None:
         while True:
             if worker.work is None:
                 if not worker.collector.mid_rollout:
@@ -153,10 +163,14 @@ class A3CLoop(AsynchronousLoop):
         if crew is not None:
             crew.stop()
             if not crew.join():  # one is stuck in its environment, which cannot be used again
-                self._workers, self._apply = [], None
+                self._dismiss()
 
     def close(self) -> None:
         super().close()
+        self._dismiss()
+
+    def _dismiss(self) -> None:
         workers, self._workers, self._apply = self._workers, [], None
         for worker in workers:
-            worker.close()
+            if not worker.running:
+                worker.close()

@@ -179,6 +179,29 @@ def test_an_interrupt_stops_even_stuck_workers(cls):
     assert train(agent, 10).steps >= steps + 10
 
 
+def test_a3c_closes_the_environment_of_a_stuck_worker_when_it_wakes():
+    still_open, stuck, wake = set(), threading.Event(), threading.Event()
+
+    class Sticky(Walk):
+        def step(self, action):
+            still_open.add(self)
+            if not stuck.is_set():
+                stuck.set()
+                wake.wait()
+            return super().step(action)
+
+        def close(self):
+            still_open.discard(self)
+
+    train(small(rlnb.A3C, Sticky), 200)  # the other workers take every step
+    assert len(still_open) == 1
+    wake.set()
+    for thread in threading.enumerate():
+        if thread.name.startswith("rlnb worker"):
+            thread.join()
+    assert not still_open
+
+
 def test_no_process_outlives_a_killed_kernel():
     code = f"""{CELL}
 import rlnb
