@@ -210,7 +210,7 @@ agent.learn(10**9, display=False)"""
     with subprocess.Popen(
         [sys.executable, "-c", code], stderr=subprocess.PIPE, text=True
     ) as kernel:
-        assert any("stuck" in line for line in kernel.stderr)
+        assert "stuck" in kernel.stderr.readline()
         children = psutil.Process(kernel.pid).children()
         kernel.kill()
     assert len(children) == 2
