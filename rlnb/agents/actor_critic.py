@@ -142,7 +142,7 @@ class ActorCritic(PolicyAgent):
         return tf.maximum(moments.std(), tf.cast(tf.abs(moments.mean), tf.float32) / 4)
 
     def _prepared(self, rollout: Rollout) -> Rollout:
-        rollout = super()._prepared(self._with_histories(rollout))
+        rollout = super()._prepared(rollout)
         if self._return_moments:  # the clip is for the first reward of a task that gave none
             scaled = rollout.reward / self._reward_scale()
             return rollout._replace(reward=tf.clip_by_value(scaled, -10, 10))

@@ -4,6 +4,7 @@ import contextlib
 import os
 import secrets
 import threading
+import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from pathlib import Path
@@ -13,7 +14,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from rlnb.agents import forking, inspecting, playing, saving, stepping, training
+from rlnb.agents import fitting, forking, inspecting, playing, saving, stepping, training
 from rlnb.agents.presets import preset
 from rlnb.envs.interface import Envs, Percept
 from rlnb.envs.task import Task
@@ -24,7 +25,7 @@ from rlnb.loops.evaluation import Evaluation
 from rlnb.loops.hosted import HostedLoop
 from rlnb.loops.settings import Settings
 from rlnb.memory.window import Window
-from rlnb.models.custom import computation_hash, private_copy, seeded, user_code_in
+from rlnb.models.custom import computation_hash, private_copy, user_code_in
 from rlnb.models.defaults import Layout
 from rlnb.models.descent import Descent
 from rlnb.models.encoding import encoded_zeros
@@ -32,8 +33,9 @@ from rlnb.models.network import Network
 from rlnb.records.history import History
 from rlnb.records.step import Step
 from rlnb.runtime.backend import Nest, Tensor, choose_device, keras, tf
+from rlnb.runtime.chance import seeded
 from rlnb.runtime.checks import Number, check_argument
-from rlnb.runtime.fingerprint import fingerprint
+from rlnb.runtime.fingerprint import IfRead, fingerprint
 from rlnb.runtime.interrupts import deferred_interrupt
 from rlnb.runtime.state import variables_of
 from rlnb.views.curves import plot_history
@@ -71,11 +73,17 @@ class Agent(Algorithm):
         settings = self._settings_class.checked(settings)
         seed = check_argument("seed", seed, Number(0, whole=True, optional=True))
         self.seed = secrets.randbelow(2**31) if seed is None else seed
-        self._task = task = Task(env, settings.get("max_episode_steps"))
+        self._task = task = env if isinstance(env, Task) else self._new_task(env, settings)
         self._eval_task = None if eval_env is None else task.sibling(eval_env)
         self.observation_space, self.action_space = task.observation_space, task.action_space
         self._check_task()
         self._config = self._complete(settings)
+        fitting.check_room(self._config, self.observation_space, self.rollout_length, bool(model))
+        if task is not env:  # a fork's has been examined
+            chosen = "normalize_observations" in settings or self._config.normalize_observations
+            fitting.examine(task, seeded=seed is not None, scaled=chosen or model is None)
+            if task.trial.scale and not chosen and model is None:
+                self._config = self._config.replace(normalize_observations=True)
         if self._config.loop == "compiled" and (why := self._why_python()):
             raise ValueError(f"loop='compiled' cannot be used, because {why}. Leave loop out.")
         task.wanted = self._wanted_info() or None
@@ -83,7 +91,8 @@ class Agent(Algorithm):
         self.device = choose_device(self._config.device)
         self.history = History()
 
-        self._learning = self._closed = False
+        self._learning = self._closed = self._warned_of_model = False
+        self._under_way = self._warned_of_mask = False
         self._programs = {}
         self._programs_signature: object = None
         self._best: saving.Snapshot | None = None
@@ -96,6 +105,7 @@ class Agent(Algorithm):
             self._build()
             self._descent = Descent(self.trained_weights())
             self._loop = self._make_loop()
+        task.note_use()
         self._own_attributes = {*vars(self), "_own_attributes"} - users_attributes
 
     # ---- Training ----
@@ -216,6 +226,14 @@ class Agent(Algorithm):
     @property
     def model(self) -> keras.Model:
         """The Keras model, whose weights are the ones being trained."""
+        if any(tf.nest.flatten(self.network.moments)) and not self._warned_of_model:
+            self._warned_of_model = True
+            warnings.warn(
+                "With normalize_observations, agent.model takes observations standardised by "
+                "running means and variances, which it does not hold. Called or saved alone, it "
+                "will not act as the agent does: use agent.predict, or agent.save and rlnb.load.",
+                stacklevel=2,
+            )
         return self.network.model
 
     @property
@@ -244,6 +262,13 @@ class Agent(Algorithm):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # A subclass may use such a name for its own ends, but nothing of ours would read it.
+        ours = type(self).__module__.startswith("rlnb.") and "_own_attributes" in vars(self)
+        if ours and name in self._settings_class.kinds():
+            raise AttributeError(f"{name} is a setting: use agent.set({name}={value!r}).")
+        super().__setattr__(name, value)
 
     def __repr__(self) -> str:
         eager = ", eager" if self._config.eager else ""
@@ -295,6 +320,10 @@ class Agent(Algorithm):
 
     def _before_advancing(self) -> None:
         """Take up what the user has done since the loop last ran."""
+        # If they have played its episode between two calls of `learn`, the agent's is gone.
+        if self._loop.is_idle and self._task.take_up_changes() and not self._under_way:
+            self._restart_episodes()
+        self._under_way = True
 
     def _replay_on_disk(self) -> bool:
         return False
@@ -328,6 +357,10 @@ class Agent(Algorithm):
     def _layout(self) -> Layout:
         return Layout(*(getattr(self._config, name) for name in Layout._fields))
 
+    def _new_task(self, env: Any, settings: dict[str, Any]) -> Task:
+        limit, any_mask = settings.get("max_episode_steps"), settings.get("conventions") != 1
+        return Task(env, limit, self._seed_for("task"), any_mask)
+
     def _complete(self, given: dict[str, Any]) -> Settings:
         task, given = self._task, dict(given)
         if task.n_envs is not None:
@@ -355,7 +388,7 @@ class Agent(Algorithm):
         self.network = Network(
             self._make_model(self._custom_model),
             self._window.space,
-            self._config.normalize_observations,
+            lambda x: self._config.normalize_observations and not self._layout().picture_axes(x),
         )
 
     def _make_loop(self) -> Loop:
@@ -403,18 +436,18 @@ class Agent(Algorithm):
         with tf.device(self.device):
             self._loop.restart(self, self._environment_seed())
             self.on_restart()
+        self._task.note_use()
 
     def _users_attributes(self) -> dict[str, Any]:
         return {k: v for k, v in vars(self).items() if k not in self._own_attributes}
 
     def _signature(self) -> Hashable:
-        if len(self.model.trainable_variables) != len(self.network.weights):
+        if len(self.network.model.trainable_variables) != len(self.network.weights):
             raise ValueError(
                 "Layers cannot be frozen or thawed in an existing agent. Do it on a model, and "
                 "give that to a new one as model=."
             )
-        # The user's variables are arguments of the program; the rest of their attributes are not.
-        attributes = {k: v for k, v in self._users_attributes().items() if not variables_of(v)}
+        attributes = self._users_attributes()
         model = self._custom_model and (self._model_hash, user_code_in(self._custom_model))
         task = (
             self.observation_space,
@@ -423,8 +456,12 @@ class Agent(Algorithm):
             self._task.has_gaps,
             self._task.wanted,
         )
-        settings = self._traced_settings()
-        return fingerprint((type(self), attributes, settings, model, task, self.rollout_length))
+        settings = self._traced_settings(), IfRead(self._config.to_dict("host"), seed=self.seed)
+        # The user's variables are arguments of the program; whatever lies beside them is not.
+        return fingerprint(
+            (type(self), attributes, settings, model, task, self.rollout_length),
+            passed=variables_of(attributes).values(),
+        )
 
     def _traced_settings(self) -> dict[str, Any]:
         return self._config.to_dict("switch", "shape", "fixed")
@@ -435,7 +472,8 @@ class Agent(Algorithm):
         with self._lock:
             config = self._config  # eager code bakes nothing in, so only the settings count
             signature = (
-                config.to_dict("switch") if config.eager else (self._signature(), self._task.key())
+                config.to_dict("switch") if config.eager else (self._signature(), self._task.key()),
+                [id(v) for v in variables_of(self._users_attributes()).values()],
             )
             if signature != self._programs_signature:
                 self._programs.clear()

@@ -19,7 +19,7 @@ from rlnb.maths.losses import TD_LOSSES
 from rlnb.maths.random import Random
 from rlnb.maths.shapes import check_same_shape
 from rlnb.memory.rollout import Batch, Rollout
-from rlnb.models.custom import check_outputs
+from rlnb.models.custom import check_outputs, ends_in_softmax, refuse_softmax
 from rlnb.models.defaults import dueling_model, q_model
 from rlnb.runtime.backend import Tensor, keras, tf
 from rlnb.runtime.checks import COUNT, Number, flag, one_of
@@ -99,6 +99,12 @@ class DQN(Replaying):
 
     def _make_model(self, custom: keras.Model | None) -> keras.Model:
         space, n = self._window.space, self._n_actions
+        if (
+            custom is not None
+            and self.config.conventions > 1
+            and any(ends_in_softmax(custom, space))
+        ):
+            raise refuse_softmax("the Q-values")
         if self.config.dueling:
             if custom is not None:
                 check_outputs(custom, space, {"an advantage for each action": n, "the value": 1})

@@ -8,8 +8,7 @@ import secrets
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rlnb.agents import saving
-from rlnb.envs.task import Task
+from rlnb.agents import fitting, saving
 from rlnb.loops.settings import Settings
 from rlnb.models.custom import private_copy
 from rlnb.models.encoding import encoded_zeros
@@ -61,8 +60,8 @@ def move(agent: "Agent", env: Any, eval_env: Any) -> None:
                 "set_env needs an agent that is open and not learning at the moment."
             )
         old, limit = copy.copy(agent), agent._config.max_episode_steps
-        task = old._task.sibling(env)
-        task = Task(env, limit) if limit else task
+        task = old._task.sibling(env, limit)
+        fitting.examine(task, seeded=False, scaled=True)
         if (task.has_mask, task.has_gaps) != (old._task.has_mask, old._task.has_gaps):
             raise ValueError(
                 f"{task.name} must give action masks, and reset, as {old._task.name} does."
@@ -102,7 +101,7 @@ def untrained_twin(agent: "Agent", config: Settings, lock: Any, build: Any) -> A
     twin._lock = lock
     build(
         twin,
-        agent._task.independent_source(),
+        agent._task.for_a_fork(config.max_episode_steps),
         seed=agent.seed,
         model=_untrained_model(agent),
         eval_env=agent._eval_task and agent._eval_task.source,
@@ -110,7 +109,7 @@ def untrained_twin(agent: "Agent", config: Settings, lock: Any, build: Any) -> A
     )
     with tf.device(twin.device):
         for name, value in agent._users_attributes().items():
-            vars(twin)[name] = clone(value) if variables_of(value) else _copied(value)
+            vars(twin)[name] = _copied(value)
     return twin
 
 
@@ -125,6 +124,12 @@ def _untrained_model(agent: "Agent") -> keras.Model | None:
 
 def _copied(value: Any) -> Any:
     """A subclass's own attribute for a fork: a copy, unless it is something like an open file."""
+    if type(value) in (dict, list, tuple) and variables_of(value):
+        if isinstance(value, dict):
+            return {key: _copied(part) for key, part in value.items()}
+        return type(value)(map(_copied, value))
+    if variables_of(value):
+        return clone(value)
     try:
         return copy.deepcopy(value)
     except TypeError:

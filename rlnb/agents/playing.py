@@ -1,15 +1,17 @@
 """Using an agent without training it: `predict`, `evaluate` and `watch`."""
 
-import contextlib
 import functools
 import math
+import warnings
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from gymnasium import spaces
 from optree import tree_map
 
+from rlnb.envs.contract import mask_in
 from rlnb.envs.interface import Envs, Percept
 from rlnb.envs.spaces import as_batch, to_env_action
 from rlnb.envs.task import Task
@@ -108,6 +110,8 @@ def _query(
         except ValueError:
             raise ValueError(f"{name} must have shape {(n, *shape)}; got {value!r}.") from None
 
+    if action_mask is None and agent._task.has_mask and agent.config.conventions > 1:
+        action_mask = mask_in(observation, {})
     if action_mask is not None:
         if not isinstance(agent.action_space, spaces.Discrete):
             raise ValueError("action_mask is only for Discrete actions.")
@@ -151,6 +155,14 @@ def predict(
     reward: Any,
     action_mask: Any,
 ) -> tuple[Any, Nest]:
+    unmasked = action_mask is None and mask_in(observation, {}) is None
+    if agent._task.has_mask and unmasked and not agent._warned_of_mask:
+        agent._warned_of_mask = True
+        warnings.warn(
+            f"{agent._task.name} forbids some actions, and predict() was not told which, so it may "
+            "choose one. Pass the mask as action_mask=.",
+            stacklevel=3,
+        )
     rest = agent._predict_keys.integers(2**63), np.float32(0)
     extras = {"episode_start": episode_start, "reward": reward, "action_mask": action_mask}
     return _query(agent, _CHOOSERS[not deterministic], observation, state, *rest, **extras)
@@ -238,17 +250,10 @@ def _task_to_play(agent: "Agent", env: Any) -> Task:
     return task
 
 
-@contextlib.contextmanager
-def _opened(agent: "Agent", task: Task, n: int, render: bool = False) -> Iterator[Envs]:
-    """Copies of the training environment; an object given just for playing is used as it is."""
-    if task.given is not None and task.given is not agent._task.given:
-        with task.drawing(render):
-            yield task.open(1)
-    else:
-        with contextlib.closing(
-            task.open_copies(n, render=render, eager=agent.config.eager)
-        ) as envs:
-            yield envs
+def _opened(
+    agent: "Agent", task: Task, n: int, render: bool = False
+) -> AbstractContextManager[Envs]:
+    return task.playing(n, agent._task, render=render, eager=agent.config.eager)
 
 
 def _keys(agent: "Agent", seed: Any) -> np.random.Generator:

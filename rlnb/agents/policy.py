@@ -10,11 +10,13 @@ from optree import tree_map
 from rlnb.agents.agent import Agent
 from rlnb.agents.playing import ask
 from rlnb.envs.interface import Percept
+from rlnb.envs.spaces import action_scale, bounds
 from rlnb.maths.distributions import Categorical, Distribution, Gaussian
 from rlnb.maths.random import Random
 from rlnb.memory.rollout import Experience, Rollout, merge_time
-from rlnb.models.custom import check_outputs
+from rlnb.models.custom import check_outputs, ends_in_softmax, refuse_softmax
 from rlnb.models.defaults import actor_critic_model
+from rlnb.models.encoding import encoded_zeros
 from rlnb.models.recurrent import CELLS
 from rlnb.runtime.backend import Nest, Tensor, keras, tf
 
@@ -23,6 +25,7 @@ class PolicyAgent(Agent):
     """Its model gives a policy and a value. Actor-critics train both, and Imitation the first."""
 
     _scores_are = "π"
+    _gives_probabilities = False  # whether the model ends in softmax, and so gives no logits
 
     def act(
         self, percept: Percept, state: Nest, random: Random, explore: bool
@@ -47,6 +50,9 @@ class PolicyAgent(Agent):
         return ask(self, _probabilities, observation, state, reward, action_mask)
 
     # ---- The network ----
+
+    def _prepared(self, rollout: Rollout) -> Rollout:
+        return super()._prepared(self._with_histories(rollout))
 
     def _unroll(
         self, steps: Rollout | Experience, training: bool
@@ -82,8 +88,12 @@ class PolicyAgent(Agent):
             policy, value = tf.nest.flatten(self.network(observation, training=training))
         value = tf.reshape(value, leading)
         if isinstance(self.action_space, spaces.Discrete):
-            return Categorical(tf.reshape(policy, [*leading, -1]), mask), value, next_state
+            logits = tf.math.log(policy + 1e-30) if self._gives_probabilities else policy
+            return Categorical(tf.reshape(logits, [*leading, -1]), mask), value, next_state
         mean = tf.reshape(policy, [*leading, *self.network.log_std.shape])
+        if self.config.scale_actions:
+            middle, reach = action_scale(self.action_space)
+            mean = middle + reach * mean
         return Gaussian(mean, self.network.log_std), value, next_state
 
     def initial_state(self, n: int) -> dict[str, Nest]:
@@ -118,6 +128,10 @@ class PolicyAgent(Agent):
         if custom is not None and not recurrent:
             policy = "a logit for each action" if discrete else "a mean for each part of the action"
             check_outputs(custom, self._window.space, {policy: width, "the value": 1})
+            if self.config.conventions > 1:
+                self._gives_probabilities, flat = ends_in_softmax(custom, self._window.space)
+                if flat or (self._gives_probabilities and not discrete):
+                    raise refuse_softmax("the value" if flat else "the action's means")
             return custom
         if custom is not None:
             check_outputs(custom, self._window.space, {"the features for the LSTM": None})
@@ -127,10 +141,24 @@ class PolicyAgent(Agent):
         return actor_critic_model(*design, cell=self.config.cell)  # type: ignore[misc]
 
     def _build(self) -> None:
-        if isinstance(self.action_space, spaces.Box):
+        if isinstance(space := self.action_space, spaces.Box):
+            reach = action_scale(space)[1] if self.config.conventions > 1 else np.ones(space.shape)
             self.network.log_std = tf.Variable(
-                tf.fill(self.action_space.shape, self.config.log_std_init)
+                self.config.log_std_init + np.log(reach), dtype="float32"
             )
+            if self.config.scale_actions is None:
+                self._config = self._config.replace(
+                    scale_actions=not self._means_are_actions(space)
+                )
+
+    def _means_are_actions(self, space: spaces.Box) -> bool:
+        """Whether the user's model speaks in the task's own units, to judge by its first output."""
+        if self._custom_model is None or self.config.recurrent:
+            return False
+        means = tf.nest.flatten(self._custom_model(encoded_zeros(self._window.space, 1)))[0]
+        (low, high), mean = bounds(space), np.reshape(means, space.shape)
+        margin = 0.1 * action_scale(space)[1]
+        return bool(((mean > low + margin) & (mean < high - margin)).all())
 
 
 def _probabilities(agent: PolicyAgent, percept: Percept, state: Nest) -> Tensor:

@@ -17,7 +17,10 @@ class NetworkSettings(Settings):
     cell: str = setting("lstm", "fixed", one_of("lstm", "elman"),
         "Their kind: 'lstm', or 'elman' for plain tanh units with Xavier's first weights.")
     log_std_init: float = setting(0.0, "fixed", Number(-10, 10),
-        "For Box actions, the log of the policy's first standard deviation.")
+        "For Box actions, the log of the policy's first standard deviation, in half-ranges.")
+    scale_actions: bool | None = setting(None, "fixed", lambda x: x if x is None else flag(x),
+        "For Box actions, whether a model's means of −1 and 1 stand for the bounds. Left out, they "
+        "do, unless your own model's first means lie within the bounds already.")
     # fmt: on
 
 

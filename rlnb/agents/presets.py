@@ -4,9 +4,7 @@ import functools
 import tomllib
 from typing import Any
 
-from optree import tree_leaves
-
-from rlnb.envs.spaces import has_image, is_image, map_space
+from rlnb.envs.spaces import has_image, parts_of, picture_axes
 from rlnb.envs.task import Task
 from rlnb.records.checkpoint import decode_settings
 from rlnb.runtime.data import DATA
@@ -28,8 +26,8 @@ def preset(algorithm: str, task: Task, recurrent: bool) -> dict[str, Any]:
     pictures = tables.get("pictures", {}) if has_image(task.observation_space) else {}
     atari = _presets()["atari"] if task.is_atari else {}
     values = pictures | atari | _with_base(own, tables)
-    heights = map_space(lambda part: part.shape[0] if is_image(part) else 0, task.observation_space)
-    if max(tree_leaves(heights)) < 48:
+    parts = [(part, picture_axes(part)) for _, part in parts_of(task.observation_space)]
+    if max(part.shape[axes[0]] if axes else 0 for part, axes in parts) < 48:
         values |= values.get("if_small", {})
     return decode_settings({k: v for k, v in values.items() if k not in _LINKS}, {})
 

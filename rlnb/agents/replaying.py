@@ -86,6 +86,7 @@ class Replaying(ValueBased):
         return self.steps < self.config.learning_starts
 
     def _before_advancing(self) -> None:
+        super()._before_advancing()
         if self.memory._added and isinstance(self._memory, Ring):
             self._memory.end_episodes()  # the user's steps do not lead to the agent's next
             self.memory._added = False

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from rlnb.envs.registry import is_replaced
 from rlnb.envs.spaces import layout
 from rlnb.records import checkpoint
 from rlnb.runtime.backend import tf
@@ -24,7 +25,10 @@ def snapshot(agent: "Agent", replay: bool, best: bool = True) -> Snapshot:
     header = {
         "algorithm": agent._name,
         "class": None if type(agent).__module__.startswith("rlnb.") else type(agent).__name__,
-        "env": {"id": agent._task.id, "name": agent._task.name},
+        "env": {
+            "id": None if is_replaced(agent._task.id or "") else agent._task.id,
+            "name": agent._task.name,
+        },
         "spaces": layout(agent.observation_space, agent.action_space),
         "custom_model": agent._custom_model is not None,
         "seed": agent.seed,
@@ -35,6 +39,7 @@ def snapshot(agent: "Agent", replay: bool, best: bool = True) -> Snapshot:
         "best": best_header,
     }
     groups = {"state": agent._stored_state(replay), "history": history_arrays, "best": best_arrays}
+    groups["wrappers"] = agent._task.statistics()
     return header, {f"{g}/{path}": x for g, group in groups.items() for path, x in group.items()}
 
 
@@ -71,6 +76,7 @@ def restore(agent: "Agent", header: dict[str, Any], arrays: Arrays) -> None:
         for path in sorted(wanted, key=lambda path: path.endswith("/newest")):
             _copy(stored[path], wanted[path])
     agent.history._restore(header["history"], _under("history/", arrays))
+    agent._task.adopt(_under("wrappers/", arrays))
     if header.get("best"):
         agent._best = header["best"], _under("best/", arrays)
     if not carries_on:

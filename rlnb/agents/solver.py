@@ -16,7 +16,7 @@ from rlnb.models.parameters import Mixed, chosen_for, initialize, parameter_name
 from rlnb.runtime.backend import Tensor, tf
 from rlnb.runtime.checks import COUNT, OPTIONAL_COUNT, Named, Number, one_of, text
 from rlnb.runtime.flow import when
-from rlnb.runtime.state import variable
+from rlnb.runtime.state import read_only, variable
 
 
 @settings_class
@@ -48,9 +48,9 @@ class Solver(PolicyAgent):
         return self.config.l2_coef * tf.reduce_sum(flatten(self.network.weights) ** 2) / 2
 
     def parameters(self) -> dict[str, np.ndarray]:
-        """A copy of each trained weight, by name."""
-        weights = (w.numpy() for w in self.model.trainable_variables)
-        return dict(zip(parameter_names(self.model), weights, strict=True))
+        """A read-only copy of each trained weight, by name."""
+        weights = (read_only(w.numpy()) for w in self.network.model.trainable_variables)
+        return dict(zip(parameter_names(self.network.model), weights, strict=True))
 
     def running_reward(self) -> pd.Series:
         """After each episode, by step: 0.9 × what it was + 0.1 × that episode's reward."""
@@ -65,14 +65,14 @@ class Solver(PolicyAgent):
         usual = super()._optimizer()
         if not self.config.optimizers:
             return usual
-        chosen = chosen_for(self.model, "optimizers", self.config.optimizers)
+        chosen = chosen_for(self.network.model, "optimizers", self.config.optimizers)
         sizes = [math.prod(w.shape) for w in self.trained_weights()]
         own = [OPTIMIZERS[name]() if name else usual for name in chosen]
         return Mixed(own + [usual] * (len(sizes) - len(own)), sizes)
 
     def _build(self) -> None:
         super()._build()
-        initialize(self.model, self.config.initializers)
+        initialize(self.network.model, self.config.initializers)
         self._optimizer()  # a wrong name is refused now, not when training starts
         if self.config.update_every > 1:
             self._gradient_sum = variable(tf.zeros_like(flatten(self.trained_weights())))

@@ -55,15 +55,17 @@ def _is_users(method: Any) -> bool:
 def _by_layer(agent: "Agent", norms: np.ndarray) -> pd.Series:
     """The gradient's length for each layer, from its length for each weight."""
     owners: dict[int, str] = {}
-    layers = [x for x in agent.model._flatten_layers() if x._trainable_variables and x.trainable]
-    place = {id(weight): i for i, weight in enumerate(agent.model.trainable_variables)}
+    layers = [
+        x for x in agent.network.model._flatten_layers() if x._trainable_variables and x.trainable
+    ]
+    place = {id(weight): i for i, weight in enumerate(agent.network.model.trainable_variables)}
     layers.sort(key=lambda layer: place[id(layer._trainable_variables[0])])
     for i, layer in enumerate(layers, 1):
         kind, size = type(layer).__name__, layer._trainable_variables[0].shape[-1]
         named = layer.name.rstrip("0123456789").replace("_", "") not in (kind.lower(), "conv2d")
         label = f"{i}. {layer.name if named else kind} ({getattr(layer, 'units', size)})"
         owners |= {id(weight): label for weight in layer._trainable_variables}
-    labels = [owners[id(weight)] for weight in agent.model.trainable_variables]
+    labels = [owners[id(weight)] for weight in agent.network.model.trainable_variables]
     labels += ["log σ"] * (len(norms) - len(labels))
     squares = pd.Series(norms.astype(float) ** 2).groupby(np.array(labels), sort=False).sum()
     return (squares**0.5).rename("gradient norm")

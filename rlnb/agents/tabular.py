@@ -27,7 +27,7 @@ from rlnb.models.encoding import encode
 from rlnb.models.table import row_of, table_model, table_shape
 from rlnb.runtime.backend import Nest, Tensor, keras, tf
 from rlnb.runtime.checks import FRACTION, Number, function_or
-from rlnb.runtime.state import variable
+from rlnb.runtime.state import read_only, variable
 
 _MOST_ENTRIES = 10**7
 
@@ -71,13 +71,21 @@ class Tabular(ValueBased):
 
     @property
     def table(self) -> np.ndarray:
-        """A copy of Q, with an axis for each part of the observation, and the action last."""
-        return self.model.get_weights()[0]
+        """Q, with an axis for each part of the observation, and the action last.
+
+        It is a read-only copy. To change Q, give a whole array: `agent.table = values`.
+        """
+        return read_only(self.network.model.get_weights()[0])
+
+    @table.setter
+    def table(self, values: np.ndarray) -> None:
+        with self._lock:
+            self.network.model.set_weights([np.asarray(values, np.float32)])
 
     @property
     def visits(self) -> np.ndarray:
         """How often each entry of the table has been updated."""
-        return self._visits.numpy().reshape(self.table.shape)
+        return read_only(self._visits.numpy().reshape(self.table.shape))
 
     # ---- Internals ----
 
@@ -115,6 +123,11 @@ class Tabular(ValueBased):
         space = self._window.space
         if custom is not None:
             raise ValueError(f"{self._name} learns a table. To use a model, use DQN.")
+        if any(self.config.history_sizes[1:]):
+            raise ValueError(
+                f"{self._name}'s table has axes for a history of observations, but none for past "
+                "actions or rewards. Give history_sizes one number, or use DQN."
+            )
         if (shape := table_shape(space)) is None:
             raise ValueError(
                 f"{self._name} needs Discrete observations or a Tuple of them, and here they are "

@@ -85,6 +85,8 @@ def iterate(
 def _finish(agent: "Agent") -> None:
     with agent._lock, deferred_interrupt():
         agent._loop.finish()
+        agent._task.note_use()
+        agent._under_way = False
 
 
 @contextlib.contextmanager
@@ -124,6 +126,7 @@ def _advance(agent: "Agent", goal: Goal, on_step: Callable[[int, Any], None] | N
                 with contextlib.suppress(Exception):
                     agent._restart_episodes()
                 raise
+            agent._task.note_use(stepped=True)
 
 
 class _Duties:
@@ -180,7 +183,8 @@ class _Duties:
             self._go_on &= _lowest_accuracy(agent, measures) < config.stop_accuracy
 
     def _keep_weights(self) -> None:
-        self._agent.history._record_weights(self._agent.steps, self._agent.model.get_weights())
+        agent = self._agent
+        agent.history._record_weights(agent.steps, agent.network.model.get_weights())
 
     def _print(self) -> None:
         last = self._agent.history._outline("updates", 1, most=1)

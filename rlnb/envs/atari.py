@@ -15,7 +15,8 @@ TIME_LIMIT = 27_000  # steps, which is 30 minutes of play
 
 
 def is_atari(env_id: str) -> bool:
-    return re.fullmatch(r"ALE/[\w-]+|[A-Za-z]+NoFrameskip-v\d", env_id) is not None
+    named = re.fullmatch(r"ALE/[\w-]+|[A-Za-z]+NoFrameskip-v\d", env_id) is not None
+    return named and "ale_py" in str(getattr(gym.registry.get(env_id), "entry_point", "ale_py"))
 
 
 def make_atari(

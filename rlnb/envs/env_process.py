@@ -4,22 +4,34 @@ import atexit
 import pickle
 from typing import Any
 
-import cloudpickle
 import gymnasium as gym
 
+from rlnb.envs.contract import MASK, Checked
+from rlnb.envs.copying import dumps
+from rlnb.envs.tracking import Numbers, Statistics
+from rlnb.runtime.chance import seed_globally
 from rlnb.runtime.worker import Worker
 
 
 class EnvProcess(gym.Env, Worker):
-    """Stands in for the environment made from `recipe`: a spec, a function or an object."""
+    """Stands in for the `Checked` environment made from `recipe`: a spec, function or object.
+
+    Its wrappers start with these `statistics`, and `read` gives their latest.
+    """
 
     def __init__(
-        self, recipe: Any, observation_space: gym.Space, action_space: gym.Space, keys: list[str]
+        self,
+        recipe: Any,
+        spaces: tuple[gym.Space, gym.Space],
+        keys: list[str],
+        any_mask: bool,
+        statistics: Numbers,
     ) -> None:
-        self.observation_space, self.action_space = observation_space, action_space
-        self._keys = ["action_mask", *keys]  # of `info`, which may hold anything at all
+        self.observation_space, self.action_space = spaces
+        self._keys = [MASK, *keys]  # of `info`, which may hold anything at all
+        self._statistics = statistics
         try:
-            self._recipe: bytes | None = cloudpickle.dumps(recipe)  # works for a cell's classes
+            self._recipe: Any = dumps(recipe), any_mask, statistics
         except Exception as error:
             raise TypeError(
                 f"The environment cannot be sent to a worker process ({error}). Give the agent a "
@@ -29,30 +41,40 @@ class EnvProcess(gym.Env, Worker):
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         if self._recipe is not None:
-            self.call(_make, self._recipe)
+            self.call(_make, *self._recipe)
             self._recipe = None
-        return self.call(_reset, seed, self._keys)
+        result, self._statistics = self.call(_reset, seed, self._keys)
+        return result
 
     def step(self, action: Any) -> Any:
-        return self.call(_step, action, self._keys)
+        result, self._statistics = self.call(_step, action, self._keys)
+        return result
+
+    def read(self) -> Numbers:
+        return self._statistics
 
 
 # ---- In the other process ----
 
 _env: Any = None
+_statistics: Any = None
 
 
-def _make(pickled: bytes) -> None:
-    global _env
-    _env = pickle.loads(pickled)
-    if isinstance(_env, gym.envs.registration.EnvSpec):
-        _env = gym.make(_env, disable_env_checker=True)
-    elif not isinstance(_env, gym.Env):
-        _env = _env()
+def _make(pickled: bytes, any_mask: bool, statistics: Numbers) -> None:
+    global _env, _statistics
+    env = pickle.loads(pickled)
+    if isinstance(env, gym.envs.registration.EnvSpec):
+        env = gym.make(env, disable_env_checker=True)
+    elif not isinstance(env, gym.Env):
+        env = env()
+    _env, _statistics = Checked(env, any_mask), Statistics(env)
+    _statistics.write(statistics)
     atexit.register(_env.close)
 
 
 def _reset(seed: int | None, keys: list[str]) -> Any:
+    if seed is not None:
+        seed_globally(seed)
     return _slim(_env.reset(seed=seed), keys)
 
 
@@ -62,4 +84,4 @@ def _step(action: Any, keys: list[str]) -> Any:
 
 def _slim(result: Any, keys: list[str]) -> Any:
     *rest, info = result
-    return *rest, {key: info[key] for key in keys if key in info}
+    return (*rest, {key: info[key] for key in keys if key in info}), _statistics.read()

@@ -1,45 +1,19 @@
 """The adapter for Gymnasium: a list of environments, or a vector one in any autoreset mode."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from rlnb.envs.interface import Outcome, Percept
-from rlnb.envs.spaces import as_arrays, map_space, stack
+from rlnb.envs.contract import LATE_MASK, MASK, BrokenContract, called, checked_mask, mask_in
+from rlnb.envs.copying import autoreset_mode
+from rlnb.envs.interface import Envs, Outcome, Percept
+from rlnb.envs.spaces import Stray, as_arrays, map_space, stack
 from rlnb.runtime.backend import Nest
-
-OLD_GYM = (
-    "This looks like an environment for the old Gym. Subclass gymnasium.Env, make "
-    "reset(*, seed=None, options=None) return (observation, info), and make step(action) return "
-    "(observation, reward, terminated, truncated, info)."
-)
-
-
-def checked_reset(env: gym.Env | VectorEnv, seed: int | None = None) -> tuple[Any, dict[str, Any]]:
-    try:
-        result = env.reset(seed=seed)
-    except TypeError as error:
-        if "unexpected keyword" in str(error):
-            raise TypeError(f"{error}. {OLD_GYM}") from error
-        raise
-    if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
-        raise TypeError(f"reset() did not return (observation, info). {OLD_GYM}")
-    return result
-
-
-def _checked_step(env: gym.Env, action: Any) -> tuple[Any, ...]:
-    try:
-        result = env.step(action)
-    except ValueError as error:  # from a wrapper between here and the old environment
-        if "expected 5, got 4" in str(error):
-            raise TypeError(f"step() returned 4 values. {OLD_GYM}") from error
-        raise
-    if len(result) != 5:
-        raise TypeError(f"step() returned {len(result)} values. {OLD_GYM}")
-    return result
+from rlnb.runtime.chance import OwnChance
 
 
 def _percept(observation: Nest, start: np.ndarray, reward: np.ndarray, *rest: Any) -> Percept:
@@ -79,8 +53,16 @@ def _row(info: dict[str, Any], i: int) -> dict[str, Any]:
     }
 
 
+@contextlib.contextmanager
+def _naming(when: str) -> Iterator[None]:
+    try:
+        yield
+    except Stray as stray:
+        raise stray.at(when) from None
+
+
 class GymEnvs:
-    """Steps environments one by one. SyncVectorEnv would take longer than a small task does."""
+    """Steps `Checked` environments in turn. SyncVectorEnv would take longer than a small task."""
 
     def __init__(self, envs: Sequence[gym.Env], wanted: Nest = None, *, owned: bool = True) -> None:
         self.n = len(envs)
@@ -89,22 +71,22 @@ class GymEnvs:
         self._all = np.ones(self.n, bool)
 
     def reset(self, seed: int) -> Percept:
-        results = [checked_reset(env, seed + i) for i, env in enumerate(self._envs)]
+        results = [env.reset(seed=seed + i) for i, env in enumerate(self._envs)]
         observations, infos = zip(*results, strict=True)
-        self._has_mask = "action_mask" in infos[0] and isinstance(
-            self._action_space, gym.spaces.Discrete
-        )
+        self._has_mask = MASK in infos[0] and isinstance(self._action_space, gym.spaces.Discrete)
+        self._steps, self._starts = 0, [0] * self.n
         reward = np.zeros(self.n, np.float32)
         return self._percept(observations, self._all, reward, infos)
 
     def step(self, action: np.ndarray) -> tuple[Outcome, Percept]:
         discrete = isinstance(self._action_space, gym.spaces.Discrete)
         actions = action.tolist() if discrete else action.astype(self._action_space.dtype)
-        results = map(_checked_step, self._envs, actions)
+        results = [env.step(action) for env, action in zip(self._envs, actions, strict=True)]
+        self._steps += 1
         observations, rewards, ends, cuts, infos = map(list, zip(*results, strict=True))
-        reward = np.array(rewards, np.float32).reshape(self.n)
-        terminated, truncated = np.array([ends, cuts], bool).reshape(2, self.n)
-        observation, mask = stack(self._space, observations), self._masks(infos)
+        reward = np.array(rewards, np.float32)
+        terminated, truncated = np.array([ends, cuts], bool)
+        observation, mask = self._stacked(observations), self._masks(infos)
         self._last_infos, info = tuple(infos), _picked(self._wanted, infos, needed=True)
         outcome = Outcome(reward, terminated, truncated, observation, mask, self._all, info)
 
@@ -113,20 +95,30 @@ class GymEnvs:
             return outcome, Percept(observation, ended, reward, mask, info)
         for i in np.flatnonzero(ended).tolist():
             observations[i], infos[i] = self._envs[i].reset()
+            self._starts[i] = self._steps
         return outcome, self._percept(observations, ended, reward, infos)
 
     def measures(self, i: int) -> dict[str, float]:
         return _measures(self._last_infos[i])
 
     def _percept(self, observations: Any, start: Any, reward: Any, infos: Any) -> Percept:
-        observation, info = stack(self._space, observations), _picked(self._wanted, infos)
+        observation, info = self._stacked(observations), _picked(self._wanted, infos)
         return _percept(observation, start, reward, self._masks(infos), info)
+
+    def _stacked(self, observations: Sequence[Nest]) -> Nest:
+        try:
+            return stack(self._space, observations)
+        except Stray:
+            for observation, start in zip(observations, self._starts, strict=True):
+                with _naming(f"at step {self._steps - start} of an episode"):
+                    stack(self._space, [observation])
+            raise
 
     def _masks(self, infos: Sequence[dict[str, Any]]) -> np.ndarray | None:
         if not self._has_mask:
             return None
         anything = [True] * self._action_space.n  # type: ignore[attr-defined]
-        return np.array([info.get("action_mask", anything) for info in infos], bool)
+        return np.array([info.get(MASK, anything) for info in infos], bool)
 
     def render(self) -> Any:
         return self._envs[0].render() if self._envs[0].render_mode == "rgb_array" else None
@@ -136,34 +128,42 @@ class GymEnvs:
             env.close()
 
 
-def autoreset_mode(envs: VectorEnv) -> AutoresetMode:
-    # Some Gymnasium versions share one metadata dict between all vector environments of a task.
-    declared = envs.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
-    return AutoresetMode(getattr(envs.unwrapped, "autoreset_mode", declared))
-
-
 class GymVectorEnvs:
     """Finds each episode's real last observation, and marks the steps that are only resets."""
 
-    def __init__(self, envs: VectorEnv, wanted: Nest = None, *, owned: bool = True) -> None:
+    def __init__(
+        self, envs: VectorEnv, wanted: Nest = None, *, owned: bool = True, any_mask: bool = True
+    ) -> None:
         self.n = envs.num_envs
         self._envs, self._wanted, self._owned = envs, wanted, owned
         self._space, self._mode = envs.single_observation_space, autoreset_mode(envs)
+        self._actions: Any = envs.single_action_space
+        self._any_mask = any_mask and isinstance(self._actions, gym.spaces.Discrete)
+        self._call: Any = getattr(envs.unwrapped, "call", lambda *_: [False])
+        self._asks = self._any_mask and all(self._call("has_wrapper_attr", "action_masks"))
 
     def reset(self, seed: int) -> Percept:
-        observation, info = self._envs.reset(seed=seed)
-        self._resetting = np.zeros(self.n, bool)
-        discrete = isinstance(self._envs.single_action_space, gym.spaces.Discrete)
-        self._has_mask = discrete and "action_mask" in info
+        observation, info = called("reset", self._envs.reset, seed=seed)
+        self._resetting, self._steps = np.zeros(self.n, bool), 0
+        info = self._told(observation, info)
+        self._has_mask = isinstance(self._actions, gym.spaces.Discrete) and MASK in info
         start, reward = np.ones(self.n, bool), np.zeros(self.n, np.float32)
         facts = self._wanted and _picked(self._wanted, [_row(info, i) for i in range(self.n)])
-        return Percept(as_arrays(self._space, observation), start, reward, self._masks(info), facts)
+        with _naming("at step 0"):
+            observation = as_arrays(self._space, observation)
+        return Percept(observation, start, reward, self._masks(info), facts)
 
     def step(self, action: np.ndarray) -> tuple[Outcome, Percept]:
-        action = action.astype(self._envs.single_action_space.dtype)
-        observation, reward, terminated, truncated, info = self._envs.step(action)
-        reward = np.array(reward, np.float32)
-        terminated, truncated = np.array(terminated, bool), np.array(truncated, bool)
+        self._steps += 1
+        with _naming(f"at step {self._steps} of the vector environment"):
+            return self._step(action.astype(self._actions.dtype))
+
+    def _step(self, action: np.ndarray) -> tuple[Outcome, Percept]:
+        observation, reward, *ends, info = called("step", self._envs.step, action)
+        reward, info = np.array(reward, np.float32).reshape(self.n), self._told(observation, info)
+        terminated, truncated = (np.array(x, bool).reshape(self.n) for x in ends)
+        if self._any_mask and MASK in info and not self._has_mask:
+            raise BrokenContract(LATE_MASK)
         last = current = as_arrays(self._space, observation)
         last_mask = mask = self._masks(info)
         start = ended = terminated | truncated
@@ -178,6 +178,7 @@ class GymVectorEnvs:
             last_mask = self._masks(info.get("final_info", {}), ended, mask)
         elif ended.any():  # resetting is left to us
             observation, info = self._envs.reset(options={"reset_mask": ended.copy()})
+            info = self._told(observation, info)
             current, mask = as_arrays(self._space, observation), self._masks(info, ended, mask)
 
         last_facts = facts = None
@@ -193,6 +194,14 @@ class GymVectorEnvs:
     def measures(self, i: int) -> dict[str, float]:
         return _measures(self._last_row(i))
 
+    def _told(self, observation: Nest, info: dict[str, Any]) -> dict[str, Any]:
+        """The `info`, with any masks as its "action_mask"."""
+        if not self._any_mask or MASK in info:
+            return info
+        masks = self._call("action_masks") if self._asks else mask_in(observation, info)
+        given = {} if masks is None else {MASK: np.array(masks)}
+        return info | given | {f"_{MASK}": info.get("_action_masks", np.ones(self.n, bool))}
+
     def _last_row(self, i: int) -> dict[str, Any]:
         row = _row(self._last_info, i)
         return row.get("final_info", row)
@@ -201,10 +210,9 @@ class GymVectorEnvs:
         """The action masks in `info`; with `rows`, only those, and `others` for the rest."""
         if not self._has_mask:
             return None
-        n_actions = self._envs.single_action_space.n  # type: ignore[attr-defined]
-        mask = np.ones((self.n, n_actions), bool)
-        for i in np.flatnonzero(info.get("_action_mask", ["action_mask" in info] * self.n)):
-            mask[i] = info["action_mask"][i]
+        mask = np.ones((self.n, self._actions.n), bool)
+        for i in np.flatnonzero(info.get(f"_{MASK}", [True] * self.n)) if MASK in info else ():
+            mask[i] = checked_mask(info[MASK][i], self._actions)
         return mask if rows is None else np.where(rows[:, None], mask, others)
 
     def render(self) -> Any:
@@ -214,3 +222,20 @@ class GymVectorEnvs:
     def close(self) -> None:
         if self._owned:
             self._envs.close()
+
+
+class WithOwnChance:
+    """For environments that draw from `random` or `np.random`: a seeded stream of their own."""
+
+    def __init__(self, envs: Envs) -> None:
+        self._envs, self.n = envs, envs.n
+        self.measures, self.render, self.close = envs.measures, envs.render, envs.close
+
+    def reset(self, seed: int) -> Percept:
+        self._chance = OwnChance(seed)
+        with self._chance:
+            return self._envs.reset(seed)
+
+    def step(self, action: np.ndarray) -> tuple[Outcome, Percept]:
+        with self._chance:
+            return self._envs.step(action)

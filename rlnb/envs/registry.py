@@ -8,13 +8,14 @@ from gymnasium.envs.registration import load_env_creator
 if TYPE_CHECKING:
     from rlnb.envs.tensor_env import TensorEnv
 
-# Gymnasium's tasks, written again so that they can be compiled.
-TWINS = {
-    "CartPole-v1": "cartpole:CartPole",
-    "Acrobot-v1": "acrobot:Acrobot",
-    "MountainCar-v0": "mountain_car:MountainCar",
-    "Pendulum-v1": "pendulum:Pendulum",
+# Gymnasium's tasks, written again so that they can be compiled, with their time limits.
+TWINS: dict[str, tuple[str, int | None]] = {
+    "CartPole-v1": ("cartpole:CartPole", 500),
+    "Acrobot-v1": ("acrobot:Acrobot", 500),
+    "MountainCar-v0": ("mountain_car:MountainCar", 200),
+    "Pendulum-v1": ("pendulum:Pendulum", 200),
 }
+_VIEW = "rlnb.envs.gym_view:GymView"
 
 # Our own tasks, with their time limits.
 _PROBES = "ConstantValue", "ObservedValue", "Discounting", "ActionChoice", "Truncation", "Recall"
@@ -38,13 +39,23 @@ OWN: dict[str, tuple[str, int | None]] = {
 }
 
 
+def is_replaced(env_id: str) -> bool:
+    """Whether the user has registered something of their own under one of these ids."""
+    if env_id not in OWN | TWINS or (spec := gym.registry.get(env_id)) is None:
+        return False
+    place, limit = (OWN | TWINS)[env_id]
+    usual: Any = (f"gymnasium.envs.classic_control.{place}Env", {})
+    entry_point, options = (_VIEW, {"task": env_id}) if env_id in OWN else usual
+    found = spec.entry_point, spec.kwargs, spec.max_episode_steps, spec.additional_wrappers
+    return found != (entry_point, options, limit, ())
+
+
 def tensor_env_for(env_id: str, **options: Any) -> "TensorEnv | None":
-    place = OWN[env_id][0] if env_id in OWN else TWINS.get(env_id)
+    place, _ = (OWN | TWINS).get(env_id, (None, None))
     return load_env_creator(f"rlnb.envs.{place}")(**options) if place else None  # type: ignore[return-value]
 
 
 def register_with_gymnasium() -> None:
     for env_id, (_, limit) in OWN.items():
         if env_id not in gym.registry:
-            view = "rlnb.envs.gym_view:GymView"
-            gym.register(env_id, view, max_episode_steps=limit, kwargs={"task": env_id})
+            gym.register(env_id, _VIEW, max_episode_steps=limit, kwargs={"task": env_id})

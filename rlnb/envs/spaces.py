@@ -1,14 +1,19 @@
 """How the values of a Gymnasium space are held as arrays."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+import optree
 from gymnasium import Space, spaces
 
+from rlnb.envs.contract import BrokenContract
 from rlnb.runtime.backend import Nest, Tensor, tf
 
 _SIMPLE = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+_COUNTED = (spaces.Discrete, spaces.MultiDiscrete)
+_FAR = 1e20  # a bound beyond this stands for none
 
 
 def map_space(function: Callable[..., Any], space: Space, *values: Nest) -> Nest:
@@ -28,6 +33,13 @@ def map_space(function: Callable[..., Any], space: Space, *values: Nest) -> Nest
     )
 
 
+def parts_of(space: Space) -> list[tuple[str, Any]]:
+    """Each simple part with its name, such as "observation['speed']", in the order of a nest."""
+    paths, parts, _ = optree.tree_flatten_with_path(map_space(lambda part: part, space))
+    names = ("observation" + "".join(f"[{key!r}]" for key in path) for path in paths)
+    return list(zip(names, parts, strict=True))
+
+
 def dtype_of(space: Space) -> np.dtype:
     """Bytes stay bytes, so frames are small; other integers are int64, and floats float32."""
     dtype = np.dtype(space.dtype)
@@ -38,24 +50,85 @@ def dtype_of(space: Space) -> np.dtype:
     )
 
 
-def as_arrays(space: Space, value: Nest) -> Nest:
-    """A copy of `value` in the dtypes that rlnb uses: environments may reuse their own arrays."""
-    return map_space(lambda part, x: np.array(x, dtype_of(part)), space, value)
+def outside(part: Any, x: Any) -> Any:
+    """Where an array or a tensor of a Discrete or MultiDiscrete part's values lies outside it."""
+    count = part.n if isinstance(part, spaces.Discrete) else part.nvec.astype("i8")
+    start = np.asarray(part.start, "i8")
+    return (x < start) | (x >= start + count)
+
+
+def counted_parts(space: Space, value: Nest) -> list[tuple[Any, Any]]:
+    """The Discrete and MultiDiscrete parts, with their values."""
+    pairs = zip(parts_of(space), optree.tree_leaves(value), strict=True)
+    return [(part, x) for (_, part), x in pairs if isinstance(part, _COUNTED)]
+
+
+class Stray(BrokenContract):
+    """An observation that its space does not hold."""
+
+    def __init__(self, value: Any, space: Space, when: str = "") -> None:
+        self.value, self.space = value, space
+        super().__init__(
+            f"The environment gave the observation {value}{when and ' '}{when}, which is not in "
+            f"{space}. Mend the observation, or the observation_space."
+        )
+
+    def at(self, when: str) -> "Stray":
+        return Stray(self.value, self.space, when)
+
+
+def check_inside(space: Space, observations: Nest) -> None:
+    for part, x in counted_parts(space, observations):
+        _check_part(part, x)
+
+
+def _check_part(part: Space, x: np.ndarray) -> None:
+    if (wrong := outside(part, x)).any():
+        raise Stray(x[tuple(np.argwhere(wrong)[0][: x.ndim - len(part.shape or ())])], part)
+
+
+def _as_array(part: Space, batch: Any) -> np.ndarray:
+    dtype = dtype_of(part)
+    try:
+        array = np.array(batch, dtype if dtype.kind == "f" else None)
+        found = f"of shape {array.shape[1:]}"
+    except (ValueError, TypeError):
+        array, found = None, f"that is no array of numbers of one shape ({batch[0]!r:.100})"
+    if array is None or array.shape[1:] != part.shape or array.dtype.kind not in "biuf":
+        raise BrokenContract(
+            f"The environment's reset() or step() gave an observation {found}, but its "
+            f"observation_space says {part.shape}, for {part}."
+        )
+    if array.dtype != dtype:  # 2.5 or 300 would silently become another byte
+        with np.errstate(invalid="ignore"):
+            given, array = array, array.astype(dtype)
+        if (changed := given != array).any():
+            raise Stray(given[changed][0], part)
+    if isinstance(part, _COUNTED):
+        _check_part(part, array)
+    return array
+
+
+def _checked_map(function: Callable[..., Any], space: Space, *values: Nest) -> Nest:
+    try:
+        return map_space(function, space, *values)
+    except BrokenContract:
+        raise
+    except (KeyError, IndexError, TypeError, ValueError) as error:
+        raise BrokenContract(
+            f"The environment's reset() or step() gave an observation without the parts of its "
+            f"observation_space, {space}: {values[0]!r:.200}."
+        ) from error
+
+
+def as_arrays(space: Space, batch: Nest) -> Nest:
+    """A checked copy in the dtypes that rlnb uses: environments may reuse their own arrays."""
+    return _checked_map(_as_array, space, batch)
 
 
 def stack(space: Space, observations: Sequence[Nest]) -> Nest:
-    """Single observations as one batch."""
-
-    def stack_part(part: Space, *values: Any) -> np.ndarray:
-        batch = np.array(values, dtype_of(part))
-        if batch.shape[1:] != part.shape:
-            raise ValueError(
-                f"The environment gave an observation of shape {batch.shape[1:]}, but its "
-                f"observation_space says {part.shape}."
-            )
-        return batch
-
-    return map_space(stack_part, space, *observations)
+    """Single observations as one such batch."""
+    return _checked_map(lambda part, *values: _as_array(part, values), space, *observations)
 
 
 def zeros(space: Space, *batch: int) -> Nest:
@@ -76,14 +149,43 @@ def layout(*parts: Space) -> str:
 
 
 def is_image(space: Space) -> bool:
-    """Whether the space holds pictures: [height, width, channels], or bytes in [height, width]."""
+    """Whether it can be read as [height, width, channels], or as bytes in [height, width]."""
     if not isinstance(space, spaces.Box) or min(space.shape[:2], default=0) < 8:
         return False
     return len(space.shape) == 3 or (len(space.shape) == 2 and space.dtype == np.uint8)
 
 
+def picture_axes(space: Space) -> tuple[int, int] | None:
+    """The axes of height and width, if the space holds pictures. Any others are channels.
+
+    They are two neighbouring axes of at least 8: the two that are equal, or else the largest.
+    """
+    shape = space.shape or ()
+    if not isinstance(space, spaces.Box) or len(shape) < (2 if space.dtype == np.uint8 else 3):
+        return None
+    sides = [(a, b, i) for i, (a, b) in enumerate(itertools.pairwise(shape)) if min(a, b) >= 8]
+    best = max(sides, key=lambda side: (side[0] == side[1], side[0] * side[1]), default=None)
+    return best and (best[2], best[2] + 1)
+
+
 def has_image(space: Space) -> bool:
-    return any(tf.nest.flatten(map_space(is_image, space)))
+    return any(picture_axes(part) for _, part in parts_of(space))
+
+
+def bounds(space: spaces.Box) -> tuple[np.ndarray, np.ndarray]:
+    """Infinite where the space has none, or only the largest number of its type."""
+    low, high = space.low.astype(float), space.high.astype(float)
+    return np.where(low > -_FAR, low, -np.inf), np.where(high < _FAR, high, np.inf)
+
+
+def action_scale(space: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The middle of each action's range, and half its width. Without two bounds, that is 1."""
+    low, high = bounds(space)
+    with np.errstate(invalid="ignore"):
+        both = np.isfinite(high - low)
+        middle = np.where(both, (low + high) / 2, np.clip(0, low + 1, high - 1))
+    reach = np.where(both & (high > low), (high - low) / 2, 1)
+    return middle.astype(np.float32), reach.astype(np.float32)
 
 
 def to_env_action(space: Space, action: Tensor) -> Tensor:
@@ -108,10 +210,11 @@ def as_batch(space: Space, observation: Nest) -> tuple[Nest, bool]:
             raise ValueError(f"its shape is {array.shape}, not {shape} or (batch, *{shape})")
         if not np.isfinite(array).all():
             raise ValueError("it holds NaN or infinity")
-        if isinstance(part, spaces.Discrete | spaces.MultiDiscrete):
-            count = part.n if isinstance(part, spaces.Discrete) else part.nvec
-            if np.any((array < part.start) | (array >= part.start + count) | (array % 1 != 0)):
-                raise ValueError(f"{value} is not one of its values")
+        whole = dtype_of(part).kind != "f"
+        if (whole and np.any(array.astype(dtype_of(part)) != array)) or (
+            isinstance(part, _COUNTED) and outside(part, array).any()
+        ):
+            raise ValueError(f"{value!s:.100} is not one of its values")
         sizes.add(None if array.shape == shape else len(array))
         return array.astype(dtype_of(part)).reshape(-1, *shape)
 

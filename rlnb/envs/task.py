@@ -5,22 +5,28 @@ import copy
 import dataclasses
 import difflib
 import functools
-import inspect
+import weakref
 from collections.abc import Hashable, Iterator
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
+from gymnasium.vector import AutoresetMode, VectorEnv
 
 from rlnb.envs.atari import is_atari, make_atari
+from rlnb.envs.contract import OLD_GYM, Checked, called
+from rlnb.envs.copying import autoreset_mode, cannot_copy, copies_itself, true_copy
+from rlnb.envs.drawing import drawing, set_render_mode
 from rlnb.envs.env_process import EnvProcess
-from rlnb.envs.gym_adapter import OLD_GYM, GymEnvs, GymVectorEnvs, autoreset_mode, checked_reset
+from rlnb.envs.gym_adapter import GymEnvs, GymVectorEnvs, WithOwnChance
 from rlnb.envs.interface import Envs
-from rlnb.envs.registry import OWN, tensor_env_for
+from rlnb.envs.registry import OWN, is_replaced, tensor_env_for
 from rlnb.envs.spaces import layout, zeros
 from rlnb.envs.tensor_batch import TensorBatch, TensorEnvs, check_tensor_env
 from rlnb.envs.tensor_env import TensorEnv
+from rlnb.envs.tracking import Changes, Numbers, Statistics, attributes
+from rlnb.envs.trial import STEPS, Trial, try_out
+from rlnb.runtime.chance import seeded
 from rlnb.runtime.extras import missing_extra
 
 
@@ -30,38 +36,41 @@ class Task:
     `given` is the user's own Gymnasium object, if there is one: it is trained on as it is, and
     never closed. `tensor_env` is the task's form that can be compiled, if it has one.
     `info_shapes` describes the first `info`. The algorithm sets `wanted` to a blank for each entry
-    that training must carry.
+    that training must carry. `trial` holds what `examine` has found.
     """
 
     name: str
     has_mask: bool
     fps: float
     _spec: Any
+    _learner: Statistics | EnvProcess | None  # whose wrappers speak for all
 
-    def __init__(self, env: Any, max_episode_steps: int | None = None) -> None:
+    def __init__(
+        self, env: Any, max_episode_steps: int | None = None, seed: int = 0, any_mask: bool = True
+    ) -> None:
         self.source = env
         self.id = env if isinstance(env, str) else None
         self.given = env if isinstance(env, gym.Env | VectorEnv) else None
-        self.tensor_env = tensor_env_for(env) if isinstance(env, str) else None
+        self.tensor_env = tensor_env_for(env) if self.id and not is_replaced(env) else None
         self.is_atari = isinstance(env, str) and is_atari(env)
-        self._limit = max_episode_steps
+        self._limit, self._seed, self._any_mask = max_episode_steps, seed, any_mask
         self.wanted: dict[str, np.ndarray] | None = None
+        self.trial = Trial()
 
-        sample: Any
-        if isinstance(env, str):
-            sample = self.tensor_env if env in OWN else _make(env)
-        elif callable(env) and not isinstance(env, gym.Env | VectorEnv | TensorEnv):
-            sample = env()
-        else:
-            sample = env
-        if isinstance(sample, TensorEnv):
-            self.tensor_env, self.source = sample, self.id or sample
-            self.info_shapes = {k: np.shape(x)[1:] for k, x in check_tensor_env(sample).items()}
-            self.has_mask = "action_mask" in self.info_shapes
-            self.name, limit = self.id or type(sample).__name__, sample.max_episode_steps
-            self.fps = sample.render_fps
-        else:
-            limit = self._describe_gym(sample)
+        sample: Any = env
+        with seeded(seed):
+            if isinstance(env, str):
+                sample = self.tensor_env if self.only_tensors else _make(env)
+            elif callable(env) and not isinstance(env, gym.Env | VectorEnv | TensorEnv):
+                sample = self._sample_from(env)
+            if isinstance(sample, TensorEnv):
+                self.tensor_env, self.source = sample, self.id or sample
+                self.info_shapes = {k: np.shape(x)[1:] for k, x in check_tensor_env(sample).items()}
+                self.has_mask = "action_mask" in self.info_shapes
+                self.name, limit = self.id or type(sample).__name__, sample.max_episode_steps
+                self.fps = sample.render_fps
+            else:
+                limit = self._describe_gym(sample)
         self.preset = getattr(self.tensor_env, "_preset", None) or self.name
         names = self.tensor_env.action_names if self.tensor_env else self._meanings
         self.action_names = tuple(map(str, names)) if names else None
@@ -73,6 +82,15 @@ class Task:
         if self.given is not None and limit and max_episode_steps:
             max_episode_steps = min(limit, max_episode_steps)  # its own limit still applies
         self.time_limit: int | None = max_episode_steps or limit
+        self._start_tracking()
+
+    def _sample_from(self, function: Any) -> Any:
+        if isinstance(sample := function(), gym.Env):
+            if (second := function()).unwrapped is sample.unwrapped:  # as `lambda: env` does
+                self.source = self.given = second
+                return second
+            second.close()
+        return sample
 
     def _describe_gym(self, sample: Any) -> int | None:
         if not isinstance(sample, gym.Env | VectorEnv):
@@ -81,20 +99,21 @@ class Task:
                 "env must be an id, a gymnasium.Env, a function returning one, a Gymnasium vector "
                 f"environment or an rlnb.TensorEnv; got {type(sample).__name__}.{hint}"
             )
-        if isinstance(sample, VectorEnv):
+        if vector := isinstance(sample, VectorEnv):
             self.given = sample
             if self._limit:
                 raise ValueError(
                     "max_episode_steps cannot be imposed on a vector environment: "
                     "give it to gymnasium.make_vec instead."
                 )
-        _, info = checked_reset(sample)
+        for space in "observation_space", "action_space":
+            if not isinstance(getattr(sample, space, None), gym.Space):
+                name = type(sample.unwrapped).__name__
+                raise TypeError(f"{name} needs a Gymnasium space as its `{space}` attribute.")
+        _, info = called("reset", sample.reset, seed=self._seed)
         arrays = {k: x for k, x in info.items() if isinstance(x, np.ndarray)}
-        self.info_shapes = {k: x.shape[isinstance(sample, VectorEnv) :] for k, x in arrays.items()}
-        actions = (
-            sample.single_action_space if isinstance(sample, VectorEnv) else sample.action_space
-        )
-        self.has_mask = "action_mask" in info and isinstance(actions, gym.spaces.Discrete)
+        self.info_shapes = {k: x.shape[vector:] for k, x in arrays.items()}
+        self.has_mask = self._batched([sample], None).reset(self._seed).action_mask is not None
         self._meanings = sample.unwrapped.get_action_meanings() if self.is_atari else None  # type: ignore[union-attr]
         self.fps = sample.metadata.get("render_fps") or 10
         spec = self._spec = sample.spec
@@ -118,20 +137,15 @@ class Task:
         envs = self.given
         return isinstance(envs, VectorEnv) and autoreset_mode(envs) == AutoresetMode.NEXT_STEP
 
-    def sibling(self, env: Any) -> "Task":
-        """Another task that the same agent can play."""
-        other = Task(env)
-        if other.time_limit is None and self._limit and not other.is_vector:
-            other = Task(env, self._limit)
-        if layout(other.observation_space, other.action_space) != layout(
-            self.observation_space, self.action_space
-        ):
-            raise ValueError(
-                f"{other.name} has observations {other.observation_space} and actions "
-                f"{other.action_space}, but the agent was built for {self.observation_space} and "
-                f"{self.action_space}."
-            )
-        return other
+    @property
+    def only_tensors(self) -> bool:
+        """False for the twins of Gymnasium's tasks, where Python steps the original."""
+        return self.tensor_env is not None and (self.id is None or self.id in OWN)
+
+    @property
+    def is_built_in(self) -> bool:
+        own = type(self.tensor_env).__module__.startswith("rlnb.")
+        return own or self.is_atari
 
     def key(self) -> Hashable:
         """A fingerprint of the part of the task that gets compiled."""
@@ -141,79 +155,175 @@ class Task:
         assert self.tensor_env is not None
         return TensorBatch(self.tensor_env, n, self.time_limit, self.wanted)
 
+    def examine(self, steps: int = STEPS, with_original: bool = False) -> Trial:
+        """Try it out. The user's own object is stepped only if its copies are in doubt."""
+        original, before = None, self.given and attributes(self.given)
+        if isinstance(self.given, gym.Env) and (with_original or copies_itself(self.given)):
+            original = self._batched([self.given], None, owned=False)
+
+        def make() -> Envs:
+            if self.only_tensors:
+                return TensorEnvs(self.batch(4), eager=True)
+            return self._batched([self._new()], None)
+
+        self.trial = Trial()
+        steps = steps // 4 if self.only_tensors else steps
+        trial = try_out(make, self.observation_space, self.action_space, steps, original)
+        if before and not original and before != attributes(self.given):
+            trial.untrue_copy = "stepping a copy changes the original"
+        self.trial = trial
+        self.note_use()
+        return trial
+
+    # ---- Other tasks ----
+
+    def sibling(self, env: Any, max_episode_steps: int | None = None) -> "Task":
+        """Another task that the same agent can play."""
+        other = Task(env, max_episode_steps, self._seed, self._any_mask)
+        if other.time_limit is None and self._limit and not other.is_vector:
+            other._limit = other.time_limit = self._limit
+        if layout(other.observation_space, other.action_space) != layout(
+            self.observation_space, self.action_space
+        ):
+            raise ValueError(
+                f"{other.name} has observations {other.observation_space} and actions "
+                f"{other.action_space}, but the agent was built for {self.observation_space} and "
+                f"{self.action_space}."
+            )
+        other.trial.draws_globally = self.trial.draws_globally
+        return other
+
+    def for_a_fork(self, max_episode_steps: int | None) -> "Task":
+        """The same task for a second agent, so that the two never step the same object."""
+        source = copy.copy(self.source) if isinstance(self.source, TensorEnv) else self.source
+        source = self._new() if self.given is self.source else source
+        twin = Task(source, max_episode_steps, self._seed, self._any_mask)
+        twin.trial = self.trial
+        return twin
+
+    # ---- Environments ----
+
     def open(self, n: int, *, eager: bool = False) -> Envs:
-        """Environments to train on, stepped from Python."""
-        if isinstance(self.given, VectorEnv):
-            return GymVectorEnvs(self.given, self.wanted, owned=self.given is not self.source)
-        if self.given is not None:
-            copies = [self.make_one() for _ in range(n - 1)]
-            return GymEnvs([self._limited(self.given), *copies], self.wanted, owned=False)
-        if self.only_tensors:
-            return TensorEnvs(self.batch(n), eager)
-        return GymEnvs([self.make_one() for _ in range(n)], self.wanted)
+        """Environments to train on, stepped from Python. The first is the user's own, if any."""
+        if self.given is None:
+            return self.open_copies(n, eager=eager)
+        envs = [self.given, *(self._new(i) for i in range(1, 1 if self.is_vector else n))]
+        return self._for_training(envs, owned=self.given is not self.source)
 
     def open_copies(self, n: int, *, render: bool = False, eager: bool = False) -> Envs:
-        """Up to `n` environments that share nothing with those used for training."""
-        if isinstance(self.given, VectorEnv):
-            envs = _copy(self.given) if self.given is self.source else self.source()
-            if render:
-                for env in getattr(envs.unwrapped, "envs", []):
-                    _set_render_mode(env, True)
-                _set_render_mode(envs, True)
-            return GymVectorEnvs(envs, self.wanted)
+        """More environments to train on."""
         if self.only_tensors:
             return TensorEnvs(self.batch(n), eager)
-        return GymEnvs([self.make_one(render) for _ in range(n)], self.wanted)
+        return self._for_training([self._new(i, render) for i in range(1 if self.is_vector else n)])
 
     def open_apart(self, *, eager: bool = False) -> tuple[Envs, EnvProcess | None]:
-        """One environment, in a process of its own unless it is made of tensors."""
+        """One environment to train on, in a process of its own unless it is made of tensors."""
         if self.only_tensors:
             return TensorEnvs(self.batch(1), eager), None
+        self.require_true_copies()
         recipe = self.source
         if self.is_atari:
             recipe = functools.partial(make_atari, recipe, self.time_limit)
         elif self.id is not None:  # the spec, because the id may have been registered in a cell
             recipe = dataclasses.replace(self._spec, max_episode_steps=self.time_limit)
-        process = EnvProcess(
-            recipe, self.observation_space, self.action_space, [*(self.wanted or ())]
-        )
+        spaces, keys = (self.observation_space, self.action_space), [*(self.wanted or ())]
+        process = EnvProcess(recipe, spaces, keys, self._any_mask, self.statistics())
+        self._learner = process
         return GymEnvs([self._limited(process)], self.wanted), process
 
     @contextlib.contextmanager
-    def drawing(self, render: bool) -> Iterator[None]:
-        """With `render`, have the user's own object draw into arrays for the time being."""
-        inner: Any = self.given.unwrapped  # type: ignore[union-attr]
-        before = inner.render_mode
-        if render:
-            _set_render_mode(inner, True)
-        try:
-            yield
-        finally:
-            if inner.render_mode != before:
-                inner.render_mode = before
+    def playing(
+        self, n: int, trained: "Task", *, render: bool = False, eager: bool = False
+    ) -> Iterator[Envs]:
+        """Up to `n` environments that scale what they show as those of `trained` now do.
 
-    def make_one(self, render: bool = False) -> gym.Env:
-        """A new Gymnasium environment."""
-        if self.id is not None:
-            drawn = {"render_mode": "rgb_array"} if render else {}
-            return _make(self.id, max_episode_steps=self._limit, **drawn)
-        env = self.source() if self.given is None else _copy(self.given)
-        _set_render_mode(env, render)
-        return self._limited(env)
+        They share nothing with those. An object given just for playing is used as it is.
+        """
+        if self.only_tensors:
+            yield TensorEnvs(self.batch(n), eager)
+            return
+        with contextlib.ExitStack() as afterwards:
+            if self.given is not None and self.given is not trained.given:
+                envs = [afterwards.enter_context(drawing(self.given, render))]
+            else:
+                envs = [self._new(1000 + i, render) for i in range(1 if self.is_vector else n)]
+                for env in envs:
+                    afterwards.callback(env.close)
+            learned = trained.statistics()
+            for statistics in map(Statistics, envs):
+                statistics.write(learned, only_observations=self is not trained)
+                for wrapper in statistics.freeze() if learned else ():
+                    afterwards.callback(setattr, wrapper, "update_running_mean", True)
+            yield self._batched(envs, self.wanted)
 
-    def independent_source(self) -> Any:
-        """What to give a second agent, so that the two never step the same object."""
-        if self.given is self.source:
-            return _copy(self.given)
-        return copy.copy(self.source) if isinstance(self.source, TensorEnv) else self.source
+    def require_true_copies(self) -> None:
+        if self.trial.untrue_copy:
+            raise cannot_copy(self.trial.untrue_copy)
 
-    @property
-    def only_tensors(self) -> bool:
-        """False for the twins of Gymnasium's tasks, where Python steps the original."""
-        return self.tensor_env is not None and (self.id is None or self.id in OWN)
+    def _new(self, number: int = 0, render: bool = False) -> Any:
+        """A new Gymnasium environment or vector environment."""
+        draws = self.trial.draws_globally
+        with seeded(self._seed + number) if draws else contextlib.nullcontext():
+            if self.id is not None:
+                drawn = {"render_mode": "rgb_array"} if render else {}
+                return _make(self.id, max_episode_steps=self._limit, **drawn)
+            self.require_true_copies()
+            env = true_copy(self.given) if self.given is self.source else self.source()
+        set_render_mode(env, render)
+        return env
+
+    def _batched(self, envs: list[Any], wanted: Any, owned: bool = True) -> Envs:
+        batch: Envs
+        if isinstance(envs[0], VectorEnv):
+            batch = GymVectorEnvs(envs[0], wanted, owned=owned, any_mask=self._any_mask)
+        else:
+            checked = [self._limited(Checked(env, self._any_mask)) for env in envs]
+            batch = GymEnvs(checked, wanted, owned=owned)
+        return WithOwnChance(batch) if self.trial.draws_globally else batch
 
     def _limited(self, env: gym.Env) -> gym.Env:
         return gym.wrappers.TimeLimit(env, self._limit) if self._limit else env
+
+    # ---- Keeping the environments in step ----
+
+    def _start_tracking(self) -> None:
+        self._changes = Changes(self.given) if isinstance(self.given, gym.Env) else None
+        self._learned: Numbers = {}
+        self._learner = None
+        self._in_training: weakref.WeakKeyDictionary[Any, list[tuple[Any, Statistics]]]
+        self._in_training = weakref.WeakKeyDictionary()
+
+    def _for_training(self, envs: list[Any], owned: bool = True) -> Envs:
+        learned, batch = self.statistics(), self._batched(envs, self.wanted, owned)
+        tracked = [(env, Statistics(env)) for env in envs]
+        if not self._in_training or envs[0] is self.given:
+            self._learner = tracked[0][1]
+        self._in_training[batch] = tracked
+        self.adopt(learned, tracked)
+        return batch
+
+    def _tracked(self) -> list[tuple[Any, Statistics]]:
+        return [pair for pairs in self._in_training.values() for pair in pairs]
+
+    def statistics(self) -> Numbers:
+        """What the wrappers of the training environments have learned."""
+        return self._learned | (self._learner.read() if self._learner else {})
+
+    def adopt(self, learned: Numbers, tracked: Any = None) -> None:
+        """Have the training environments go on from these statistics."""
+        self._learned = learned
+        for _, statistics in tracked or self._tracked():
+            statistics.write(learned)
+
+    def note_use(self, stepped: bool = False) -> None:
+        """Call this after using the environments."""
+        if self._changes:
+            self._changes.were_ours(stepped)
+
+    def take_up_changes(self) -> bool:
+        """Pass on what the user has set on their object since. True if they have played it."""
+        copies = [env for env, _ in self._tracked() if env is not self.given]
+        return self._changes is not None and self._changes.pass_on(copies)
 
 
 def _make(env_id: str, **keywords: Any) -> gym.Env:
@@ -231,31 +341,6 @@ def _make(env_id: str, **keywords: Any) -> gym.Env:
         hint = (
             f"Did you mean {' or '.join(close)}?" if close else "See gymnasium.pprint_registry()."
         )
-        raise ValueError(f"There is no environment {env_id!r}. {hint}") from error
-
-
-def _copy(env: Any) -> Any:
-    try:
-        if isinstance(
-            env.unwrapped, AsyncVectorEnv
-        ):  # a deep copy would share, then close, its pipes
-            if env is not env.unwrapped:
-                raise TypeError("it is a wrapper around other processes")
-            return SyncVectorEnv(env.env_fns, autoreset_mode=autoreset_mode(env))
-        return copy.deepcopy(env)
-    except Exception as error:
-        raise TypeError(
-            f"This needs a copy of the environment, and it cannot be copied ({error}). Give the "
-            "agent a function that makes one, or a second one to evaluate on with eval_env=."
+        raise ValueError(
+            f"There is no environment {env_id!r}. {hint} If it is a package's, import that first."
         ) from error
-
-
-def _set_render_mode(env: Any, render: bool) -> None:
-    """Make a private copy draw into arrays, or not at all, so that it never opens a window."""
-    inner = env.unwrapped
-    if not isinstance(inspect.getattr_static(inner, "render_mode", None), property):
-        can_draw = "rgb_array" in inner.metadata.get("render_modes", ())
-        if render and can_draw:
-            inner.render_mode = "rgb_array"
-        elif inner.render_mode == "human":
-            inner.render_mode = None

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rlnb.envs.interface import Outcome, Percept
-from rlnb.envs.spaces import dtype_of, map_space, zeros
+from rlnb.envs.spaces import Stray, check_inside, dtype_of, map_space, zeros
 from rlnb.envs.tensor_env import TensorEnv
 from rlnb.maths.random import Random
 from rlnb.runtime.backend import Nest, Tensor, tf
@@ -154,17 +154,28 @@ class TensorEnvs:
 
     def reset(self, seed: int, run_on: bool = False) -> Percept:
         self.refresh()
-        self._keys = np.random.default_rng(seed)
+        self._keys, self._steps = np.random.default_rng(seed), 0
         self._running, percept = self._start(
             self._keys.integers(2**63), self._running if run_on else None
         )
+        self._check(percept.observation)
         return percept
 
     def step(self, action: np.ndarray) -> tuple[Outcome, Percept]:
         self._running, outcome, percept, self._last = self._step(
             self._running, action, self._keys.integers(2**63)
         )
+        self._steps += 1
+        self._check(outcome.next_observation)
+        if (outcome.terminated | outcome.truncated).any():
+            self._check(percept.observation)
         return outcome, percept
+
+    def _check(self, observation: Nest) -> None:
+        try:
+            check_inside(self._batch.env.observation_space, observation)
+        except Stray as stray:
+            raise stray.at(f"at step {self._steps} after a reset") from None
 
     def measures(self, i: int) -> dict[str, float]:
         return self._batch.env.measures(tf.nest.map_structure(lambda x: x[i], self._last))

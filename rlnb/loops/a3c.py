@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rlnb.loops.algorithm import Algorithm, Figures
-from rlnb.loops.base import Progress, check_finite
+from rlnb.loops.base import Progress, check_finite, check_inside
 from rlnb.loops.collectors import HostedCollector, TensorCollector, blank_rollout
 from rlnb.loops.crew import AsynchronousLoop, Crew
 from rlnb.loops.gradients import apply_gradient, compute_gradient
@@ -142,6 +142,7 @@ class A3CLoop(AsynchronousLoop):
             with crew.when(self._wants_steps):  # apply the gradient, however old it is by now
                 rollout = worker.work[0]
                 check_finite(rollout, self._steps)
+                check_inside(worker.local.observation_space, rollout, self._steps)
                 figures, diverged, self._values = self._apply(worker.work, np.True_)
                 figures = self._count_update(figures, diverged, worker.version)
                 self._report(worker.index, rollout, figures | {"worker": worker.index})

@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from gymnasium import Space
 from optree import tree_leaves
 
+from rlnb.envs.spaces import Stray, counted_parts, outside
 from rlnb.loops.algorithm import Algorithm, Figures
 from rlnb.memory.rollout import Rollout
 
@@ -35,6 +37,11 @@ class Goal(NamedTuple):
 
 class Loop(ABC):
     name: str
+
+    @property
+    def is_idle(self) -> bool:
+        """Between calls: whether the environments hold still."""
+        return True
 
     @abstractmethod
     def prepare(self, agent: Algorithm) -> None:
@@ -84,6 +91,16 @@ def check_finite(rollout: Rollout, first_step: int) -> None:
         if values.dtype.kind == "f" and not np.isfinite(values).all():
             t, env = np.argwhere(~np.isfinite(values))[0][:2]
             raise not_finite(source, f"at step {first_step + t * reward.shape[1] + env + 1:,}")
+
+
+def check_inside(space: Space, rollout: Rollout, first_step: int) -> None:
+    """Raise if a tensor environment gave an observation outside its space."""
+    for observation in rollout.observation, rollout.next_observation:
+        for part, x in counted_parts(space, observation):
+            wrong = outside(part, x).reshape(*rollout.valid.shape, -1).any(-1) & (rollout.valid > 0)
+            for t, env in np.argwhere(wrong)[:1]:
+                step = first_step + t * wrong.shape[1] + env + 1
+                raise Stray(x[t, env], part, f"at step {step:,}")
 
 
 def not_finite(source: str, when: str) -> FloatingPointError:

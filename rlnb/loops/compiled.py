@@ -4,7 +4,9 @@ import time
 from collections.abc import Callable, Iterator
 
 import numpy as np
+from gymnasium import Space
 
+from rlnb.envs.spaces import Stray, counted_parts, outside, zeros
 from rlnb.envs.tensor_batch import TensorBatch
 from rlnb.loops.algorithm import Algorithm
 from rlnb.loops.base import (
@@ -18,6 +20,7 @@ from rlnb.loops.base import (
 )
 from rlnb.loops.collectors import TensorCollector
 from rlnb.loops.stepping import noted_iteration, rehearse
+from rlnb.memory.rollout import Rollout
 from rlnb.runtime.backend import Nest, Tensor, tf
 from rlnb.runtime.flow import scan, when
 from rlnb.runtime.state import Stateful
@@ -30,31 +33,52 @@ def _all_finite(nest: Nest) -> Tensor:
     return tf.reduce_all([tf.reduce_all(tf.math.is_finite(x)) for x in floats])
 
 
+def _counted(agent: Algorithm) -> list[Space]:
+    space = agent.observation_space
+    return [part for part, _ in counted_parts(space, zeros(space))]
+
+
+def _strays(space: Space, rollout: Rollout) -> Tensor:
+    """For each discrete part of the observation: how many values lie outside it, and one."""
+    found = []
+    both = (counted_parts(space, x) for x in (rollout.observation, rollout.next_observation))
+    for (part, seen), (_, next_seen) in zip(*both, strict=True):
+        x = tf.cast(tf.stack([seen, next_seen]), tf.int64)
+        wrong = outside(part, x) & (
+            tf.reshape(rollout.valid, [*rollout.valid.shape] + [1] * len(part.shape)) > 0
+        )
+        found.append([tf.math.count_nonzero(wrong), tf.reduce_max(tf.where(wrong, x, x.dtype.min))])
+    return tf.reshape(tf.cast(found, tf.int64), [len(found), 2])
+
+
 def _train(agent: Algorithm, collector: TensorCollector, goal: Goal, pace: Tensor) -> Nest:
     """Iterate until the goal, a fault, or `pace`: so many iterations or gradient steps."""
     clock, descent, n_envs = agent._clock, agent._descent, collector._batch.n
     last_update = descent.count + pace[1]
 
     def iteration(carry: Nest, t: Tensor) -> Nest:
-        count, episodes, _ = carry
+        count, episodes, *_ = carry
         with agent._live():
             rollout = collector.collect(agent, clock.random(1))
             observations = rollout.observation, rollout.next_observation
-            finite = tf.stack([_all_finite(observations), _all_finite(rollout.reward)])
+            strays = _strays(agent.observation_space, rollout)
+            inside = tf.reduce_all(strays[:, 0] == 0)
+            finite = tf.stack([_all_finite(observations), _all_finite(rollout.reward), inside])
             figures = when(tf.reduce_all(finite), lambda: agent._learn_from(rollout))
         reward, ended, valid = summary(rollout)
         episodes += tf.math.count_nonzero(ended)
-        return (count + 1, episodes, finite), (reward, ended, valid, figures)
+        return (count + 1, episodes, finite, strays), (reward, ended, valid, figures)
 
     def keep_going(carry: Nest, _: Tensor) -> Tensor:
-        count, episodes, finite = carry
+        count, episodes, finite, _ = carry
         healthy = tf.reduce_all(finite) & ~descent.diverged
         short_of_goal = (clock.steps < goal.steps) & (episodes < goal.episodes)
         return healthy & short_of_goal & (count < pace[0]) & (descent.count < last_update)
 
     zero = tf.constant(0, tf.int64)
     most = 1 if tf.executing_eagerly() else _MAX_STEPS_PER_CALL // (agent.rollout_length * n_envs)
-    return scan(iteration, (zero, zero, tf.ones([2], tf.bool)), max(most, 1), keep_going)
+    none = tf.zeros([len(_counted(agent)), 2], tf.int64)
+    return scan(iteration, (zero, zero, tf.ones([3], tf.bool), none), max(most, 1), keep_going)
 
 
 class CompiledLoop(Loop, Stateful):
@@ -73,7 +97,7 @@ class CompiledLoop(Loop, Stateful):
     def advance(self, agent: Algorithm, goal: Goal, stop: Callable[[], bool]) -> Iterator[Progress]:
         first_step, started = agent.steps, time.perf_counter()
         program = agent._program(_train, self.collector)
-        (count, _, finite), results = program(Goal(*np.array(goal, np.int64)), self._pace)
+        (count, _, finite, strays), results = program(Goal(*np.array(goal, np.int64)), self._pace)
         count -= not finite.all()
         reward, ended, valid, figures = tf.nest.map_structure(lambda x: x[:count], results)
 
@@ -84,6 +108,9 @@ class CompiledLoop(Loop, Stateful):
         self._pace = np.maximum(work * scale, 1).astype(np.int64)
 
         yield Progress(first_step, reward, ended, valid, figures)
+        for part, (wrong, value) in zip(_counted(agent), strays, strict=True):
+            if wrong:
+                raise Stray(value, part, f"just after step {agent.steps:,}")
         if not finite.all():
             source = "reward" if finite[0] else "observation"
             raise not_finite(source, f"just after step {agent.steps:,}")

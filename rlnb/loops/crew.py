@@ -123,6 +123,10 @@ class AsynchronousLoop(Loop):
         self._version = 0  # how many updates the weights have had
         self._new_sample()
 
+    @property
+    def is_idle(self) -> bool:
+        return self._crew is None
+
     def advance(self, agent: Algorithm, goal: Goal, stop: Callable[[], bool]) -> Iterator[Progress]:
         crew, started = self._crew, time.perf_counter()
         assert crew is not None

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from rlnb.envs.contract import BrokenContract
 from rlnb.envs.interface import Envs
 from rlnb.envs.tensor_batch import TensorEnvs
 from rlnb.loops.algorithm import Algorithm
@@ -77,6 +78,9 @@ class HostedLoop(Loop):
                 steps, episodes = steps + valid.sum(), episodes + ended.sum()
                 if diverged:
                     check_converging(agent)
+        except BrokenContract as error:
+            error.add_note(f"That was just after step {steps:,} of training.")
+            raise
         finally:  # the iterations before a fault belong in the history
             if results:
                 rewards, ends, valids, rows = zip(*results, strict=True)

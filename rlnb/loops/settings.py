@@ -82,7 +82,8 @@ class Settings:
     activation: str = setting("relu", "fixed", one_of("relu", "tanh", "elu", "silu"),
         "The activation of its dense layers.")
     normalize_observations: bool = setting(False, "fixed", flag,
-        "Standardise Box observations, pictures apart, by their running mean and variance.")
+        "Standardise Box observations, pictures apart, by their running mean and variance. Left "
+        "out, it is turned on for the default model if they are far from 1 in size.")
     history_sizes: Any = setting((1, 0, 0), "fixed", history_sizes,
         "How many of the last observations, actions and rewards the network sees.")
     n_envs: int = setting(1, "fixed", COUNT, "How many environments run side by side.")
@@ -113,6 +114,8 @@ class Settings:
         "'cpu', 'gpu', 'gpu:1' and so on. 'auto' takes a GPU if there is one.")
     eager: bool = setting(False, "switch", flag,
         "Run without compiling, slowly, so that print and breakpoints work in overrides.")
+    conventions: int = setting(2, "fixed", Number(1, 2, whole=True),
+        "How pictures, masks and a model's outputs are read. 1 is for checkpoints of version 1.")
     # fmt: on
 
     def check(self) -> None:

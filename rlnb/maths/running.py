@@ -9,10 +9,11 @@ from rlnb.runtime.state import Stateful, variable
 class RunningMoments(Stateful):
     """Merges batches by the formula of Chan, Golub and LeVeque (1979)."""
 
-    def __init__(self, shape: Sequence[int] = ()) -> None:
+    def __init__(self, shape: Sequence[int] = (), weight: float = 1e-4) -> None:
+        """It starts from a guess of 0 ± 1, which counts as `weight` values."""
         self.mean = variable(tf.zeros(shape, tf.float64))
         self.variance = variable(tf.ones(shape, tf.float64))
-        self.count = variable(1e-4, tf.float64)  # the starting guess weighs next to nothing
+        self.count = variable(weight, tf.float64)
 
     def update(self, values: Tensor, weights: Tensor) -> None:
         """Take in `values` [rows, ...], leaving out the rows whose weight is 0."""

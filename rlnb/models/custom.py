@@ -1,11 +1,8 @@
-"""Takes in a user's Keras model: builds it under the agent's seed, and keeps a private copy."""
+"""Takes in a user's Keras model: checks it, and keeps a private copy."""
 
-import contextlib
+import functools
 import hashlib
-import random
-import threading
 import warnings
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -13,22 +10,9 @@ from gymnasium import Space
 
 from rlnb.models.encoding import encoded_zeros
 from rlnb.runtime.backend import Nest, keras, tf
+from rlnb.runtime.code import is_library
 
-_seeding = threading.RLock()  # threads may make agents at once
-
-
-@contextlib.contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Seed the global generators that Keras initialisers draw from, then put them back."""
-    with _seeding:
-        python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
-        random.seed(seed)
-        np.random.seed(seed % 2**32)  # noqa: NPY002
-        try:
-            yield
-        finally:
-            random.setstate(python_state)
-            np.random.set_state(numpy_state)  # noqa: NPY002
+_CHANGEABLE = "function", "arguments", "activation", "rate", "stddev", "scale", "offset", "momentum"
 
 
 def private_copy(model: Any, example: Nest) -> keras.Model:
@@ -39,7 +23,7 @@ def private_copy(model: Any, example: Nest) -> keras.Model:
             f"that returns one; got {type(model).__name__}."
         )
     try:
-        twin = _clone_layer(model)
+        twin = _clone_layer(model, {})
     except Exception as error:
         raise TypeError(
             f"Keras cannot copy this {type(model).__name__}: give it and its layers a "
@@ -53,6 +37,12 @@ def private_copy(model: Any, example: Nest) -> keras.Model:
             f"The model does not take this task's observations, which reach it with shape {shapes} "
             "(Discrete ones as one-hot vectors). Make its input match."
         ) from error
+    if model.built and len(twin.weights) != len(model.weights):
+        raise TypeError(
+            f"A copy of this {type(model).__name__} has {len(twin.weights)} weights, not "
+            f"{len(model.weights)}. A layer is probably shared with one that Keras rebuilds from "
+            "its get_config(), such as TimeDistributed: call the shared layer directly instead."
+        )
     if model.weights:
         twin.set_weights(model.get_weights())
     return twin
@@ -69,9 +59,37 @@ def check_outputs(model: keras.Model, space: Space, widths: dict[str, int | None
         )
 
 
-def _clone_layer(layer: Any) -> Any:
+def ends_in_softmax(model: keras.Model, space: Space) -> list[bool]:
+    """For each output: whether it is probabilities, whatever the weights and the input."""
+    random = np.random.default_rng(0)
+
+    def noise(like: Any) -> Any:
+        return tf.cast(0.1 * random.standard_normal(tuple(like.shape)), like.dtype)
+
+    weights = [noise(v) for v in model.trainable_variables]
+    inputs = tf.nest.map_structure(noise, encoded_zeros(space, 3))
+    outputs, _ = model.stateless_call(weights, model.non_trainable_variables, inputs)
+    found = map(np.asarray, tf.nest.flatten(outputs))
+    return [bool((x >= 0).all() and np.allclose(x.sum(-1), 1, atol=1e-4)) for x in found]
+
+
+def refuse_softmax(what: str) -> ValueError:
+    return ValueError(
+        f"The model's output for {what} ends in softmax, so it always sums to 1 and cannot be "
+        "learned. Give that layer no activation."
+    )
+
+
+def _clone_layer(layer: Any, made: dict[int, Any]) -> Any:
+    """`made` has the copies so far, so that a layer used in two places stays one layer."""
+    if id(layer) not in made:
+        made[id(layer)] = _new_layer(layer, made)
+    return made[id(layer)]
+
+
+def _new_layer(layer: Any, made: dict[int, Any]) -> Any:
     if isinstance(layer, keras.Sequential | keras.Function):
-        return keras.models.clone_model(layer, clone_function=_clone_layer)
+        return keras.models.clone_model(layer, clone_function=lambda x: _clone_layer(x, made))
     if isinstance(layer, keras.layers.Lambda):  # its config would need unsafe deserialisation
         options = {"output_shape": layer._output_shape, "arguments": layer.arguments}
         return keras.layers.Lambda(layer.function, name=layer.name, **options)
@@ -79,13 +97,15 @@ def _clone_layer(layer: Any) -> Any:
         with warnings.catch_warnings(action="ignore"):  # about saving, which this is not
             config = layer.get_config()
     except NotImplementedError:
-        return _clone_attributes(layer)
+        return _clone_attributes(layer, made)
+    if layer._layers and not is_library(type(layer).__module__) and layer.built:
+        return _clone_attributes(layer, made)  # its constructor would make the shared ones anew
     if "activation" in config and hasattr(layer, "activation"):
         config["activation"] = layer.activation  # the config has no more than its name
     return type(layer).from_config(config)
 
 
-def _clone_attributes(layer: keras.Layer) -> keras.Layer:
+def _clone_attributes(layer: keras.Layer, made: dict[int, Any]) -> keras.Layer:
     """Copy a subclass whose constructor's arguments Keras has not kept."""
 
     def clone(value: Any) -> Any:
@@ -95,7 +115,7 @@ def _clone_attributes(layer: keras.Layer) -> keras.Layer:
             return (list if isinstance(value, list) else tuple)(map(clone, value))
         if isinstance(value, dict):
             return {key: clone(item) for key, item in value.items()}
-        return _clone_layer(value) if isinstance(value, keras.Layer) else value
+        return _clone_layer(value, made) if isinstance(value, keras.Layer) else value
 
     cls: Any = type(layer)
     twin = cls.__new__(cls)
@@ -134,8 +154,22 @@ def computation_hash(model: keras.Model, example: Nest) -> bytes:
 
 
 def user_code_in(model: keras.Model) -> list[Any]:
-    """The classes and functions in a model, any of which may read the user's globals."""
-    return [
-        (type(layer), getattr(layer, "function", None), getattr(layer, "activation", None))
-        for layer in model._flatten_layers()
-    ]
+    """Each layer's class and attributes, which may change, or read the user's globals."""
+
+    def attributes(layer: keras.Layer) -> dict[str, Any]:
+        if is_library(type(layer).__module__):
+            return {name: getattr(layer, name, None) for name in _CHANGEABLE}
+        return {
+            name: x
+            for name, x in vars(layer).items()
+            if name not in _kept_by_keras()
+            if not any(isinstance(y, keras.Layer | keras.Variable) for y in tf.nest.flatten(x))
+        }
+
+    return [(type(layer), attributes(layer)) for layer in model._flatten_layers()]
+
+
+@functools.cache
+def _kept_by_keras() -> set[str]:
+    (layer := keras.layers.Identity())(tf.zeros([1, 1]))
+    return {*vars(layer), *vars(keras.Model()), "_build_shapes_dict", "_parent_path"}

@@ -1,13 +1,14 @@
 """The Keras models used when the user gives none."""
 
+import math
 import warnings
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import Space
 
-from rlnb.envs.spaces import has_image, is_image, map_space
+from rlnb.envs.spaces import bounds, is_image, map_space, parts_of, picture_axes
 from rlnb.models.encoding import encoded_zeros
 from rlnb.models.recurrent import CELLS
 from rlnb.runtime.backend import Nest, Tensor, keras, tf
@@ -26,6 +27,10 @@ class Layout(NamedTuple):
     hidden: Sequence[int]
     activation: str
     center_pictures: bool
+    conventions: int
+
+    def picture_axes(self, part: Space) -> tuple[int, int] | None:
+        return picture_axes(part) if self.conventions > 1 else (0, 1) if is_image(part) else None
 
 
 def inputs_for(space: Space) -> Nest:
@@ -37,26 +42,50 @@ def features(space: Space, inputs: Nest, layout: Layout) -> Tensor:
     """One vector for each observation: pictures through convolutions, the rest flattened."""
 
     def of_part(part: Space, x: Tensor) -> Tensor:
-        if is_image(part):
-            if len(x.shape) == 3:
-                x = layers.Reshape((*x.shape[1:], 1))(x)
-            if part.dtype == np.uint8:
-                x = layers.Rescaling(*((1 / 50, -3) if layout.center_pictures else (1 / 255,)))(x)
-            usual = NATURE if min(x.shape[1:3]) >= 36 else SMALL_IMAGE
-            for filters, size, stride, *pool in (
-                usual if layout.convolutions is None else layout.convolutions
-            ):
-                if min(x.shape[1:3]) < size + stride * (max(pool, default=1) - 1):
-                    raise ValueError(
-                        f"The convolutions shrink a picture of {part.shape} to nothing: use fewer "
-                        "or smaller ones, or larger pictures."
-                    )
-                x = layers.Conv2D(filters, size, stride, activation="relu")(x)
-                x = layers.MaxPooling2D(pool[0])(x) if pool else x
+        if axes := layout.picture_axes(part):
+            x = _convolved(_channels_last(_scaled(x, part, layout), axes), layout, part)
         return layers.Flatten()(x) if len(x.shape) > 2 else x
 
     parts = tf.nest.flatten(map_space(of_part, space, inputs))
     return parts[0] if len(parts) == 1 else layers.Concatenate()(parts)
+
+
+def _scaled(x: Tensor, part: Any, layout: Layout) -> Tensor:
+    """From the space's bounds to 0 and 1, unless they are of about that size already."""
+    low, high = bounds(part)[0].min(), bounds(part)[1].max()
+    if layout.conventions == 1:
+        low, high = (0, 255) if part.dtype == np.uint8 else (0, 1)
+    if not 0 < high - low < np.inf or (low >= -1 and high <= 1 and high - low >= 1):
+        return x
+    scale, offset = (255 / 50, -3) if layout.center_pictures else (1, 0)
+    return layers.Rescaling(
+        float(scale / (high - low)), float(offset - low * scale / (high - low))
+    )(x)
+
+
+def _channels_last(x: Tensor, axes: tuple[int, int]) -> Tensor:
+    """[batch, height, width, channels], where any other axes, such as stacked frames, are those."""
+    order = [*axes, *(i for i in range(len(x.shape) - 1) if i not in axes)]
+    x = x if order == sorted(order) else layers.Permute([i + 1 for i in order])(x)
+    return x if len(order) == 3 else layers.Reshape((*x.shape[1:3], math.prod(x.shape[3:])))(x)
+
+
+def _convolved(x: Tensor, layout: Layout, part: Space) -> Tensor:
+    usual = NATURE if min(x.shape[1:3]) >= 36 else SMALL_IMAGE
+    whole = layout.conventions > 1  # or the last rows and columns may fall between two strides
+    for filters, size, stride, *pool in (
+        usual if layout.convolutions is None else layout.convolutions
+    ):
+        if min(x.shape[1:3]) < size + stride * (max(pool, default=1) - 1):
+            raise ValueError(
+                f"The convolutions shrink a picture of {part.shape} to nothing: use fewer or "
+                "smaller ones, or larger pictures."
+            )
+        if whole and any(extra := [(size - side) % stride for side in x.shape[1:3]]):
+            x = layers.ZeroPadding2D([(0, n) for n in extra])(x)
+        x = layers.Conv2D(filters, size, stride, activation="relu")(x)
+        x = layers.MaxPooling2D(pool[0], padding="same" if whole else "valid")(x) if pool else x
+    return x
 
 
 def dense_stack(x: Tensor, layout: Layout, gain: float | None = None) -> Tensor:
@@ -116,7 +145,7 @@ def actor_critic_model(
     x = features(space, inputs, layout) if encoder is None else encoder(inputs)
     # Orthogonal weights, and a policy that starts near uniform (Andrychowicz et al. 2021).
     for_policy = for_value = x if encoder is not None else dense_stack(x, layout, gain=2**0.5)
-    if not recurrent and not has_image(space):
+    if not recurrent and not any(layout.picture_axes(part) for _, part in parts_of(space)):
         # Separate layers are cheap here, and keep large value errors from swamping the policy.
         for_value = dense_stack(x, layout, gain=2**0.5)
 

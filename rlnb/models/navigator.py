@@ -13,7 +13,7 @@ from collections.abc import Sequence
 
 from gymnasium import spaces
 
-from rlnb.envs.spaces import is_image, map_space
+from rlnb.envs.spaces import map_space
 from rlnb.maths.losses import DEPTH_BINS
 from rlnb.models.defaults import Layout, dense_stack, features, heads, inputs_for, layers, model_of
 from rlnb.models.recurrent import EpisodicLSTM
@@ -34,9 +34,11 @@ def navigator_model(
     if encoder is not None:
         seen = encoder(inputs)
     else:
-        pictures = [features(p.space, p.input, layout) for p in parts if is_image(p.space)]
+        pictures = [
+            features(p.space, p.input, layout) for p in parts if layout.picture_axes(p.space)
+        ]
         seen = dense_stack(_joined(*pictures), layout, gain=2**0.5)
-    velocity = [p.input for p in parts if not is_image(p.space)]
+    velocity = [p.input for p in parts if not layout.picture_axes(p.space)]
 
     episode_start, states = keras.Input((1,)), [keras.Input((2 * units,)) for units in recurrent]
     lower, upper = (EpisodicLSTM(units) for units in recurrent)

@@ -1,8 +1,10 @@
 """A Keras model as a compiled program sees it: a function of weights that are passed in."""
 
+from collections.abc import Callable
+
 from gymnasium import Space, spaces
 
-from rlnb.envs.spaces import is_image, map_space
+from rlnb.envs.spaces import map_space
 from rlnb.maths.running import RunningMoments
 from rlnb.models.encoding import encode
 from rlnb.models.fast_gradients import speed_up_gradients
@@ -13,7 +15,10 @@ from rlnb.runtime.state import Stateful
 class Network(Stateful):
     """Call it on a batch of observations. A `clone` of it shares the model but not the weights."""
 
-    def __init__(self, model: keras.Model, space: Space, normalize: bool = False) -> None:
+    def __init__(
+        self, model: keras.Model, space: Space, normalized: Callable[[Space], bool]
+    ) -> None:
+        """`normalized` says which Box parts of the observation to standardise."""
         self.model, self.space = model, space
         speed_up_gradients(model)
         self.weights = [v.value for v in model.trainable_variables]
@@ -23,8 +28,8 @@ class Network(Stateful):
         self.penalties: list[Tensor] = []  # the layers' regularisers, from calls in training
 
         def moments_for(part: Space) -> RunningMoments | None:
-            wanted = normalize and isinstance(part, spaces.Box) and not is_image(part)
-            return RunningMoments(part.shape or (1,)) if wanted else None
+            wanted = isinstance(part, spaces.Box) and normalized(part)
+            return RunningMoments(part.shape or (1,), weight=1e-30) if wanted else None
 
         self.moments = map_space(moments_for, space)
 

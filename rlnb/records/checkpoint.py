@@ -15,7 +15,7 @@ from rlnb.maths.optimizers import OPTIMIZERS
 from rlnb.maths.schedules import Linear, linear
 from rlnb.records.files import atomic_write
 
-FORMAT, VERSION, HEADER = "rlnb checkpoint", 1, "agent.json"
+FORMAT, VERSION, HEADER = "rlnb checkpoint", 2, "agent.json"
 
 
 def write(path: str | os.PathLike[str], header: dict[str, Any], arrays: Mapping[str, Any]) -> None:
@@ -39,7 +39,8 @@ def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, np.nda
                     raise ValueError(f"its format is {header['format']!r}")
                 if header["version"] <= VERSION:
                     names = [name for name in archive.namelist() if name.endswith(".npy")]
-                    return header, {name[:-4]: _read_array(archive, name) for name in names}
+                    arrays = {name[:-4]: _read_array(archive, name) for name in names}
+                    return _from_version_1(header) if header["version"] == 1 else header, arrays
         except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError) as error:
             raise ValueError(
                 f"{path} is not an rlnb checkpoint, or it is damaged or incomplete ({error})."
@@ -48,6 +49,14 @@ def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, np.nda
         f"{path} has format version {header['version']}, from a newer rlnb. This one reads up to "
         f"version {VERSION}: upgrade rlnb to open it."
     )
+
+
+def _from_version_1(header: dict[str, Any]) -> dict[str, Any]:
+    """Such an agent keeps the network and the scaling that it was trained with."""
+    header["settings"]["conventions"] = 1
+    if "log_std_init" in header["settings"]:
+        header["settings"]["scale_actions"] = False
+    return header | {"best": header.get("best") and _from_version_1(header["best"])}
 
 
 def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:

@@ -16,7 +16,7 @@ import numpy as np
 import optree
 
 from rlnb.runtime.backend import Nest, Tensor, call_directly, tf, xla
-from rlnb.runtime.fingerprint import is_library
+from rlnb.runtime.code import is_library
 from rlnb.runtime.host import original_error
 from rlnb.runtime.numpy_graph import NumpyFunction, NumpyGraph
 from rlnb.runtime.packing import Packing

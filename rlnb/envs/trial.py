@@ -1,0 +1,154 @@
+"""A few random steps on private copies of a task, to learn what its spaces do not say."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+from optree import tree_leaves, tree_map
+
+from rlnb.envs.contract import BrokenContract
+from rlnb.envs.interface import Envs, Outcome, Percept
+from rlnb.envs.spaces import action_scale, parts_of, picture_axes
+from rlnb.runtime.backend import Nest
+from rlnb.runtime.chance import OwnChance, seeded
+
+STEPS, REPEATED = 64, 16  # of the first run, and of those that are compared with it
+Run = list[tuple[Percept, Outcome]]
+
+
+@dataclass
+class Trial:
+    """Each fault is a sentence that says what is wrong and how to mend it, or else empty."""
+
+    run: Run = field(default_factory=list)
+    error: Exception | None = None  # what stopped it
+    draws_globally: bool = False  # whether it uses `random` or `np.random`
+    scale: str = ""
+    seeding: str = ""
+    sharing: str = ""
+    untrue_copy: str = ""
+    masks: str = ""
+
+
+def random_steps(envs: Envs, space: Any, seed: int) -> Iterator[tuple[Percept, Outcome]]:
+    percept, random = envs.reset(seed), np.random.default_rng(seed)
+    while True:
+        if isinstance(space, spaces.Discrete):
+            allowed = 1 if percept.action_mask is None else percept.action_mask
+            action = space.start + np.argmax(random.random((envs.n, space.n)) * allowed, axis=1)
+        else:
+            middle, reach = action_scale(space)
+            action = middle + 0.99 * reach * random.uniform(-1, 1, (envs.n, *space.shape))
+        outcome, following = envs.step(action.astype(space.dtype))
+        yield percept, outcome
+        percept = following
+
+
+def try_out(
+    make: Callable[[], Envs],
+    observation_space: Space,
+    action_space: Space,
+    steps: int = STEPS,
+    original: Envs | None = None,
+) -> Trial:
+    """Play an environment from `make`, and see whether others, and the `original`, do the same.
+
+    An error of the environment's own is only noted, as training will meet it and say more.
+    """
+    trial, chance = Trial(), OwnChance(0)
+
+    def play(envs: Envs, run: Run, count: int, beside: Envs | None = None) -> Run:
+        others = beside and random_steps(beside, action_space, 1)
+        for _, step in zip(range(count), random_steps(envs, action_space, 0), strict=False):
+            run.append(step)
+            if others:
+                with OwnChance(len(run)):
+                    next(others)
+        return run
+
+    def repeats(envs: Envs, beside: Envs | None = None) -> bool:
+        again, first = play(envs, [], REPEATED, beside), trial.run[:REPEATED]
+        pairs = zip(tree_leaves(first), tree_leaves(again), strict=True)
+        return all(np.allclose(a, b, equal_nan=True) for a, b in pairs)
+
+    with seeded(0), contextlib.ExitStack() as afterwards:
+
+        def new() -> Envs:
+            return afterwards.enter_context(contextlib.closing(make()))
+
+        try:
+            start = chance.position()
+            with chance:
+                play(first := new(), trial.run, steps)
+            trial.draws_globally = chance.position() != start
+            with OwnChance(0):
+                true = repeats(new(), beside=first)
+            with OwnChance(0):
+                if not true and repeats(new()):
+                    trial.sharing = _SHARING
+                elif not true:
+                    trial.seeding = _SEEDING
+                elif original and not repeats(original):
+                    trial.untrue_copy = "a copy does not behave as the original does"
+        except BrokenContract:
+            raise
+        except Exception as error:
+            trial.error = error
+    if trial.run:
+        trial.scale, trial.masks = _scale(observation_space, trial.run), _masks(trial.run)
+    return trial
+
+
+_SEEDING = (
+    "Two runs with one seed and the same actions differ, so training cannot repeat. Take all "
+    "chance from self.np_random, which reset() seeds; not from the clock or an unseeded generator."
+)
+_SHARING = (
+    "Copies of it disturb each other, so n_envs, evaluation and forks will go wrong. They share "
+    "something, such as a global or a list on the class: keep that on self."
+)
+
+
+def observations(run: Run) -> Nest:
+    rows = [run[0][0].observation, *(outcome.next_observation for _, outcome in run)]
+    return tree_map(lambda *parts: np.concatenate(parts), *rows)
+
+
+def _scale(space: Space, run: Run) -> str:
+    """Networks learn well from numbers near 1, and badly from far larger or smaller ones."""
+    found = []
+    for (path, part), values in zip(parts_of(space), tree_leaves(observations(run)), strict=True):
+        if not isinstance(part, spaces.Box) or picture_axes(part):
+            continue
+        x = np.nan_to_num(values.astype(float), posinf=0, neginf=0)
+        size, spread = np.sqrt((x**2).mean(0)), x.std(0)
+        lost = (size > 5) & (spread > 0) & (spread < size / 50)  # small changes on a large offset
+        for index in np.argwhere((size > 50) | lost | ((spread > 0) & (size < 1e-3))):
+            at = f"[{', '.join(map(str, index))}]" if len(index) else ""
+            low, high = x[:, *index].min(), x[:, *index].max()
+            found.append(f"{path}{at} runs from {low:.4g} to {high:.4g}")
+    more = f", and {len(found) - 3} more like them" if len(found) > 3 else ""
+    return f"{', '.join(found[:3])}{more}. A network learns best from numbers near 1." * bool(found)
+
+
+def _masks(run: Run) -> str:
+    """A step that gives no mask allows anything, which is seldom meant."""
+    starts = [p.action_mask[p.episode_start] for p, _ in run if p.action_mask is not None]
+    if not starts:
+        return ""
+    going_on = [(o.next_action_mask, ~(o.terminated | o.truncated)) for _, o in run]
+    later = np.concatenate([mask[rows] for mask, rows in going_on])  # type: ignore[index]
+    if not later.any(1).all():
+        return (
+            "Its action mask sometimes allows nothing though the episode goes on, and then any "
+            "action may be taken. True must mean allowed; end the episode when nothing is."
+        )
+    if len(later) and later.all() and not np.concatenate(starts).all():
+        return (
+            "reset() forbids some actions, and step() never does. If step() leaves out "
+            "info['action_mask'], every action counts as allowed: return it from both."
+        )
+    return ""
