@@ -1,13 +1,17 @@
 """Small tasks and comparisons that many tests share."""
 
+import contextlib
+import signal
 import subprocess
 import sys
 import textwrap
+import weakref
 from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
 import pandas as pd
+import pytest
 from gymnasium import spaces
 
 import rlnb
@@ -134,3 +138,23 @@ class Anything(gym.Env):
         self.actions.append(action)
         self.count += 1
         return self.observation_space.sample(), 1.0, self.count == 5, False, {}
+
+
+@contextlib.contextmanager
+def full_disk(room=0):
+    """The operating system refuses to write past this many bytes of any file."""
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+def swallowed_interrupt():
+    """Ctrl-C arrives in a weak reference's callback, from which Python lets no error out."""
+    doomed = set()
+    reference = weakref.ref(doomed, lambda _: signal.raise_signal(signal.SIGINT))
+    del doomed
+    assert reference() is None

@@ -24,6 +24,7 @@ import numpy as np
 from rlnb.envs.spaces import space_from_data, space_to_data
 from rlnb.memory.layout import Column, Layout
 from rlnb.memory.window import Window
+from rlnb.runtime.replacing import replacing
 
 FORMAT, VERSION = "rlnb replay", 1
 _MAPPED = 2**25  # bytes. Larger columns of rows are not mapped, or they would swell the process.
@@ -138,24 +139,19 @@ def _create(path: Path, layout: Layout) -> None:
         "action_masks": layout.masks,
         "prioritized": layout.prioritized,
     }
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        with h5py.File(partial, "w", alignment_interval=8) as file:
-            file.attrs["header"] = json.dumps(header)
+    with replacing(path) as partial, h5py.File(partial, "w", alignment_interval=8) as file:
+        file.attrs["header"] = json.dumps(header)
 
-            def allocate(name: str, column: Column) -> None:
-                plan = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
-                plan.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
-                # Mapped columns take their room now: a full disk would crash a write to a map.
-                mapped = _is_mapped(column)
-                plan.set_fill_time(h5py.h5d.FILL_TIME_ALLOC if mapped else h5py.h5d.FILL_TIME_NEVER)
-                kind, space = h5py.h5t.py_create(column.dtype), h5py.h5s.create_simple(column.shape)
-                file[name] = h5py.Dataset(h5py.h5d.create(file.id, None, kind, space, dcpl=plan))
+        def allocate(name: str, column: Column) -> None:
+            plan = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+            plan.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
+            # Mapped columns take their room now: a full disk would crash a write to a map.
+            mapped = _is_mapped(column)
+            plan.set_fill_time(h5py.h5d.FILL_TIME_ALLOC if mapped else h5py.h5d.FILL_TIME_NEVER)
+            kind, space = h5py.h5t.py_create(column.dtype), h5py.h5s.create_simple(column.shape)
+            file[name] = h5py.Dataset(h5py.h5d.create(file.id, None, kind, space, dcpl=plan))
 
-            layout.build(allocate)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+        layout.build(allocate)
 
 
 def _read_layout(path: Path) -> tuple[Layout, dict[str, int]]:

@@ -22,6 +22,7 @@ from rlnb.memory.window import Window
 from rlnb.runtime import checks
 from rlnb.runtime.backend import Nest, tf
 from rlnb.runtime.checks import COUNT, FRACTION, check_argument, flag
+from rlnb.runtime.read_only import read_only
 
 
 class ReplayMemory:
@@ -184,7 +185,8 @@ class ReplayMemory:
         return batch if index.ndim else tree_map(lambda x: x[0], batch)
 
     def __getitem__(self, index: Any) -> Batch:
-        return self.get(index)
+        """As `get`, but read-only: a write to it could not reach the memory."""
+        return tree_map(read_only, self.get(index))
 
     def __len__(self) -> int:
         oldest, newest = self._span()

@@ -1,5 +1,6 @@
 """The record of a run: episodes, updates, evaluations and changes of settings."""
 
+import contextlib
 import json
 import os
 import threading
@@ -12,6 +13,7 @@ import pandas as pd
 from rlnb.loops.base import Progress
 from rlnb.records.files import as_cell, atomic_write
 from rlnb.records.table import Table, to_frame
+from rlnb.runtime.read_only import read_only
 
 Columns = dict[str, np.ndarray]
 CSV_VERSION = 1
@@ -26,7 +28,7 @@ _COLUMNS = {  # those that a table has even when it is empty
 
 
 class History:
-    """Each frame is a fresh copy. `step` is the number of environment steps trained by then."""
+    """Each frame is a read-only copy. `step` is the number of environment steps trained by then."""
 
     def __init__(self) -> None:
         self._lock = threading.RLock()  # another thread may read while training writes
@@ -69,17 +71,17 @@ class History:
             frame = pd.DataFrame(
                 self._changes, columns=["step", "setting", "old", "new"], dtype=object
             )
-            return frame.astype({"step": "int64"})
+            return read_only(frame.astype({"step": "int64"}))
 
     @property
     def weights(self) -> dict[int, list[np.ndarray]]:
         """By step, what `model.get_weights()` gave each time that `weights_every` came round."""
         with self._lock:
-            return {step: [w.copy() for w in weights] for step, weights in self._weights.items()}
+            return {step: [*map(read_only, weights)] for step, weights in self._weights.items()}
 
     def to_csv(self, folder: str | os.PathLike[str]) -> None:
         """Write episodes.csv, updates.csv, evaluations.csv and changes.csv into a folder."""
-        changes = self.changes
+        changes = self.changes.copy()
         changes[["old", "new"]] = changes[["old", "new"]].map(as_cell)
         frames = {
             "episodes": self.episodes,
@@ -90,11 +92,13 @@ class History:
         for name in "workers", "throughput":
             if len(self._tables[name]):
                 frames[name] = self._frame(name).rename(columns=as_cell)
-        for name, frame in frames.items():
-            with atomic_write(Path(folder, f"{name}.csv")) as file:
-                file.write(frame.to_csv(index=False).encode())
-        with atomic_write(Path(folder, "format.json")) as file:
-            file.write(json.dumps({"format": "rlnb history", "version": CSV_VERSION}).encode())
+        texts = {f"{name}.csv": frame.to_csv(index=False) for name, frame in frames.items()}
+        texts["format.json"] = json.dumps({"format": "rlnb history", "version": CSV_VERSION})
+        with contextlib.ExitStack() as files:  # none is replaced until all are written
+            for name, text in texts.items():
+                file = files.enter_context(atomic_write(Path(folder, name)))
+                file.write(text.encode())
+                file.flush()
 
     def __repr__(self) -> str:
         names = "episodes", "updates", "evaluations", "changes"
@@ -102,7 +106,7 @@ class History:
 
     def _frame(self, name: str) -> pd.DataFrame:
         with self._lock:
-            return to_frame(self._with_open_rows(name, self._tables[name].arrays()))
+            return read_only(to_frame(self._with_open_rows(name, self._tables[name].arrays())))
 
     def _outline(self, name: str, points: int, **window: int) -> Columns:
         """`Table.outline`, for drawing."""

@@ -1,8 +1,11 @@
 """A table of numbers that grows by appending: in memory at first, then in a temporary file."""
 
+import contextlib
+import io
 import tempfile
 import weakref
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -13,12 +16,11 @@ _MOST_BYTES = 2**20  # in memory
 
 
 class Table:
-    """Its first column is "step"."""
+    """Its first column is "step". Its bytes are those in the file, followed by the `_newest`."""
 
     def __init__(self, columns: Iterable[str]) -> None:
         self.names, self._length = list(columns), 0
-        self._file = tempfile.SpooledTemporaryFile(_MOST_BYTES)  # noqa: SIM115
-        weakref.finalize(self, self._file.close).atexit = False
+        self._newest, self._in_file = bytearray(), 0
 
     def __len__(self) -> int:
         return self._length
@@ -26,15 +28,19 @@ class Table:
     def extend(self, rows: Mapping[str, ArrayLike]) -> None:
         """Append rows, given by column. A value that is not given is NaN."""
         names = list(dict.fromkeys([*self.names, *rows]))
-        new, first = np.empty((np.size(rows["step"]), len(names))), len(self)
+        new = np.empty((np.size(rows["step"]), len(names)))
         for i, name in enumerate(names):
             new[:, i] = rows.get(name, np.nan)
         if len(self) and (wider := len(names) - len(self.names)):
             old = np.pad(self._read(0, len(self)), [(0, 0), (0, wider)], constant_values=np.nan)
-            new, first = np.concatenate([old, new]), 0
-        self._file.seek(first * len(names) * 8)
-        self._file.write(new.tobytes())
-        self.names, self._length = names, first + len(new)
+            self._newest, self._in_file = bytearray(old.tobytes()), 0
+        self._newest += new.tobytes()
+        self.names, self._length = names, len(self) + len(new)
+        with contextlib.suppress(OSError):  # while the disk is full, the rows stay in memory
+            while len(self._newest) > _MOST_BYTES:
+                self._file.seek(self._in_file)
+                written = self._file.write(self._newest)
+                self._newest, self._in_file = self._newest[written:], self._in_file + written
 
     def arrays(self, first: int = 0) -> dict[str, np.ndarray]:
         """A copy of the columns, from row `first` on."""
@@ -55,10 +61,21 @@ class Table:
             row[0] = part[-1, 0]
         return dict(zip(self.names, rows.T, strict=True))
 
+    @cached_property
+    def _file(self) -> io.FileIO:
+        # With no buffer, a write says how much has reached the disk.
+        file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        weakref.finalize(self, file.close).atexit = False
+        return file
+
     def _read(self, first: int, end: int) -> np.ndarray:
-        width = len(self.names)
-        self._file.seek(first * width * 8)
-        return np.frombuffer(self._file.read((end - first) * width * 8)).reshape(-1, width)
+        width, data = len(self.names), bytearray()
+        start, stop = first * width * 8, end * width * 8
+        while (left := min(stop, self._in_file) - start - len(data)) > 0:  # a read may stop short
+            self._file.seek(start + len(data))
+            data += self._file.read(left)
+        data += self._newest[max(0, start - self._in_file) : max(0, stop - self._in_file)]
+        return np.frombuffer(data).reshape(-1, width)
 
 
 def to_frame(columns: Mapping[str, np.ndarray]) -> pd.DataFrame:

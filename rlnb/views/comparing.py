@@ -12,7 +12,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from rlnb.views.figure import Plot, axes_for, finish, plain, style
+from rlnb.views.figure import Plot, axes_for, finish, in_legend, plain, style
 from rlnb.views.playback import png
 
 Bands = Mapping[str, np.ndarray]  # by group: rows of steps, mean, low and high
@@ -29,8 +29,7 @@ def plot_curves(bands: Bands, title: str) -> Figure:
     figure.suptitle(title, fontsize=11, parse_math=False)
     _draw_bands(ax := figure.subplots(), bands, list(bands))
     if 0 < len(bands) <= 16:
-        # With a space in front, or a label that starts with an underscore would be left out.
-        labels = [" " + plain(_short(label)) for label in bands]
+        labels = [in_legend(_short(label)) for label in bands]
         figure.legend(ax.lines, labels, fontsize=8, loc="outside right center", frameon=False)
     return finish([ax])
 
@@ -73,7 +72,7 @@ def plot_sensitivity(
         panel.minorticks_off()
     for i, (label, line) in enumerate(lines.items()):
         x, middle, low, high = np.array([(places[v], *line[v]) for v in values if v in line]).T
-        panel.plot(x, middle, "o-", color=_colour(i), label=plain(label), markersize=4)
+        panel.plot(x, middle, "o-", color=_colour(i), label=in_legend(label), markersize=4)
         panel.fill_between(x, low, high, color=_colour(i), alpha=0.15, linewidth=0)
     if len(values) <= 10:
         panel.set_xticks(list(places.values()), [plain(tick(x)) for x in values])

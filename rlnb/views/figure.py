@@ -3,10 +3,14 @@
 import io
 import os
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+
+from rlnb.records.files import atomic_write
 
 
 class Plot(Figure):
@@ -14,6 +18,17 @@ class Plot(Figure):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         self.savefig(path)
+
+    def savefig(self, fname: Any, **options: Any) -> None:
+        """As Matplotlib's, but a write that fails leaves the earlier file whole."""
+        if not isinstance(fname, str | os.PathLike):
+            return super().savefig(fname, **options)
+        kind = options.pop("format", None) or Path(fname).suffix[1:]
+        if not kind:
+            kind = self.canvas.get_default_filetype()
+            fname = f"{os.fspath(fname).rstrip('.')}.{kind}"
+        with atomic_write(fname) as file:
+            super().savefig(file, format=kind, **options)
 
     def _repr_png_(self) -> bytes:
         buffer = io.BytesIO()
@@ -80,3 +95,8 @@ def style(ax: Axes, title: str, xlabel: str = "environment steps") -> None:
 def plain(label: str) -> str:
     """A user's text for a legend or a tick, where Matplotlib would read $…$ as maths."""
     return label.replace("$", r"\$")
+
+
+def in_legend(label: str) -> str:
+    """Matplotlib also leaves out of a legend any label that starts with an underscore."""
+    return " " * label.startswith("_") + plain(label)

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from rlnb.envs.gridworld import COLOURS, MOVES, Gridworld
-from rlnb.views.figure import axes_for, plain, style
+from rlnb.views.figure import axes_for, in_legend, plain, style
 
 _MOST_NUMBERS = 64  # a larger grid shows its values by colour alone
 
@@ -80,7 +80,7 @@ def plot_plane(
         palette = colormaps["tab10" if len(action_names) <= 10 else "tab20"]
         right.pcolormesh(xs, ys, palette(actions % palette.N))
         keys = [
-            Patch(color=palette(a % palette.N), label=plain(action_names[a]))
+            Patch(color=palette(a % palette.N), label=in_legend(action_names[a]))
             for a in np.unique(actions)
         ]
         right.legend(handles=keys, fontsize=8, loc="upper right")

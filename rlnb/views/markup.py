@@ -11,7 +11,12 @@ GOOD, BAD, DIM = "#2e8b57", "#d1495b", "#888"
 
 
 def text(value: Any, style: str = "", tag: str = "div") -> str:
-    return f'<{tag} style="{style}">{html.escape(str(value))}</{tag}>'
+    return f'<{tag} style="{style}">{without_maths(html.escape(str(value)))}</{tag}>'
+
+
+def without_maths(markup: str) -> str:
+    """A dollar sign in an element of its own does not start a formula."""
+    return markup.replace("$", "<span>$</span>")
 
 
 def heading(title: str) -> str:

@@ -8,7 +8,6 @@ import json
 import os
 import secrets
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
-from rlnb.views.figure import axes_for, finish, plain, style
+from rlnb.records.files import atomic_write
+from rlnb.runtime.read_only import read_only
+from rlnb.views.figure import axes_for, finish, in_legend, style
 
 _MAX_FRAMES, _WIDTH, _WIDE = 300, 360, 512
 _FASTEST_FRAME = 0.04  # seconds; browsers slow down GIFs that ask for much less
@@ -51,7 +52,7 @@ class Playback:
 
     reward = property(lambda self: float(sum(self._rewards)))
     length = property(lambda self: len(self._rewards))
-    rewards = property(lambda self: np.array(self._rewards))
+    rewards = property(lambda self: read_only(np.array(self._rewards)))
     actions = property(lambda self: self._column(0))
     values = property(lambda self: self._column(1))
     scores = property(lambda self: self._column(2))
@@ -67,7 +68,7 @@ class Playback:
         if self.scores is not None:
             style(axes[1], f"{self._scores_are} for each action", "step")
             for name, scores in zip(self._names(), self.scores.T, strict=True):
-                axes[1].plot(scores, linewidth=1, label=plain(name))
+                axes[1].plot(scores, linewidth=1, label=in_legend(name))
         if self.states is not None:
             style(axes[-1], "Recurrent state: a row for each unit", "step")
             limits: Any = {"vmin": -1, "vmax": 1, "interpolation": "nearest"}
@@ -76,7 +77,8 @@ class Playback:
         return finish(axes)
 
     def _column(self, i: int) -> Any:
-        return None if self._steps[0][i] is None else np.array([row[i] for row in self._steps])
+        column = [row[i] for row in self._steps]
+        return None if column[0] is None else read_only(np.array(column))
 
     def _names(self) -> list[str]:
         return list(self._action_names or (f"action {a}" for a in range(self.scores.shape[1])))
@@ -92,7 +94,6 @@ class Playback:
         if self.length % self.stride == 0:
             self.frames.append(fitted(render()))
 
-    @cached_property
     def _images(self) -> list[Image.Image]:
         # One palette for all frames, so that a GIF stores only what changes between them.
         sample = np.concatenate(self.frames[:: max(1, len(self.frames) // 8)])[::2, ::2]
@@ -104,9 +105,12 @@ class Playback:
             for frame in self.frames
         ]
 
-    @cached_property
+    @property
     def _gif(self) -> bytes:
-        (first, *rest), buffer = self._images, io.BytesIO()
+        return self._animated(self._images())
+
+    def _animated(self, images: list[Image.Image]) -> bytes:
+        (first, *rest), buffer = images, io.BytesIO()
         duration = 1000 * self._seconds_per_frame
         first.save(buffer, "GIF", save_all=True, append_images=rest, duration=duration, loop=0)
         return buffer.getvalue()
@@ -114,20 +118,21 @@ class Playback:
     def save(self, path: str | os.PathLike[str]) -> None:
         if Path(path).suffix.lower() != ".gif":
             raise ValueError(f"A playback is saved as a GIF: name the file *.gif, not {path}.")
-        Path(path).write_bytes(self._gif)
+        with atomic_write(path) as file:
+            file.write(self._gif)
 
     def __repr__(self) -> str:
         cut = ", cut off because it did not end" if self.cut else ""
         return f"An episode of {self.length:,} steps with reward {self.reward:.5g}{cut}"
 
     def _repr_html_(self) -> str:
-        shown = slice(0, len(self.frames) * self.stride, self.stride)
+        images, shown = self._images(), slice(0, len(self.frames) * self.stride, self.stride)
 
         def listed(values: np.ndarray | None) -> Any:
             return None if values is None else np.round(values[shown].astype(float), 3).tolist()
 
         data = {
-            "frames": [_encoded(png(image)) for image in self._images],
+            "frames": [_encoded(png(image)) for image in images],
             "stride": self.stride,
             "milliseconds": 1000 * self._seconds_per_frame,
             "scoresAre": self._scores_are,
@@ -137,11 +142,12 @@ class Playback:
             **{name: listed(getattr(self, name)) for name in ("actions", "values", "scores")},
         }
         # The GIF is what a notebook shows if it does not run scripts.
+        gif = _encoded(self._animated(images))
         caption, name = html.escape(repr(self)), f"rlnb-{secrets.token_hex(6)}"
         script = Path(__file__).with_name("scrubber.js").read_text(encoding="utf-8")
         argument = json.dumps(data, separators=(",", ":")).replace("<", r"\u003c")
         return (
-            f'<div class="{name}"><img src="data:image/gif;base64,{_encoded(self._gif)}" '
+            f'<div class="{name}"><img src="data:image/gif;base64,{gif}" '
             f'alt="{caption}"></div>{caption}<script>({script})("{name}", {argument})</script>'
         )
 

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 from rlnb.maths.intervals import bootstrap, chance_of_improvement, interquartile_mean
 from rlnb.records.runs import Run
+from rlnb.runtime.read_only import read_only
 from rlnb.views import comparing, markup
 
 ENOUGH_SEEDS = 5
@@ -53,7 +54,7 @@ class Comparison:
     @property
     def scores(self) -> dict[str, np.ndarray]:
         """The score of each run, by group."""
-        return {label: scores.copy() for label, scores in self._scores.items()}
+        return {label: read_only(scores) for label, scores in self._scores.items()}
 
     @property
     def summary(self) -> pd.DataFrame:
@@ -63,7 +64,7 @@ class Comparison:
             for label, x in self._scores.items()
         ]
         columns = ["runs", "unfinished", "mean", "iqm", "low", "high"]
-        return pd.DataFrame(rows, list(self._scores), columns)
+        return read_only(pd.DataFrame(rows, list(self._scores), columns))
 
     def probability_of_improvement(self, a: str, b: str) -> Estimate:
         """The chance that a run of group `a` beats one of group `b`. A tie counts half."""
@@ -158,7 +159,7 @@ class Comparison:
             warnings.warn(caution, stacklevel=3)
 
     def _table(self) -> pd.DataFrame:
-        table = self.summary
+        table = self.summary.copy()
         if table["iqm"].count() > 1:
             best = str(table["iqm"].idxmax())
             table["chance to beat the best"] = [
@@ -174,8 +175,7 @@ class Comparison:
         return f"{self._heading()}\n{table}\n{self._caution()}".strip()
 
     def _repr_html_(self) -> str:
-        # A dollar sign in an element of its own does not start a formula.
-        html = self._table().to_html(float_format="{:.4g}".format).replace("$", "<span>$</span>")
+        html = markup.without_maths(self._table().to_html(float_format="{:.4g}".format))
         caution = markup.text(self._caution(), f"color:{markup.BAD}")
         return markup.picture(self._repr_png_()) + html + caution
 

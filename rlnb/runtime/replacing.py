@@ -1,0 +1,53 @@
+"""Replaces a file in one move, so that a kill or a full disk never damages the earlier version."""
+
+import contextlib
+import os
+import re
+import secrets
+import socket
+import time
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import psutil
+
+# A partial file's name says which machine and process is writing it. Older names do not.
+_PARTIAL = re.compile(r"\..+\.(?:(?P<machine>[0-9a-f]{8})-(?P<pid>\d+)-)?[0-9a-f]{8}\.partial")
+_MACHINE = f"{zlib.crc32(socket.gethostname().encode()):08x}"
+_DAY = 24 * 60 * 60
+
+
+@contextlib.contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yields a new name beside `path`. The file written there is moved into place at the end."""
+    path = Path(path).expanduser().resolve()
+    if path.is_dir():
+        raise IsADirectoryError(f"{path} is a folder: give the name of a file.")
+    if path.exists() and not path.is_file():
+        raise OSError(f"{path} is a device or a pipe: give the name of a file.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    for leftover in path.parent.glob(".*.partial"):
+        with contextlib.suppress(OSError):  # it has gone, or is someone else's
+            if _is_abandoned(leftover):
+                leftover.unlink()
+    partial = path.with_name(
+        f".{path.name}.{_MACHINE}-{os.getpid()}-{secrets.token_hex(4)}.partial"
+    )
+    try:
+        yield partial
+        partial.replace(path)
+    except OSError as error:
+        error.add_note(f"{path} was not written. Any earlier file of that name is unchanged.")
+        raise
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _is_abandoned(partial: Path) -> bool:
+    if not (name := _PARTIAL.fullmatch(partial.name)):
+        return False
+    if name["machine"] == _MACHINE and not psutil.pid_exists(int(name["pid"])):
+        return True
+    # Another machine's processes cannot be seen, and a dead one's number may be in use again.
+    return time.time() - partial.stat().st_mtime > _DAY
