@@ -30,6 +30,7 @@ ONLY_IN_FULL = re.compile(
     | test_it_leaves_what_learn_would\[(REINFORCE|PPO|DQN.hosted)
     | test_examples_run\[(extending|tasks|agents|interface|navigation|rat|experiments)
     | test_endless_episodes_are_cut_and_say_so
+    | test_(no_interrupt_is_lost|waiting_for_an_episode_warns_once_and_goes_on)\[asynchronous
     | test_train_shows_a_bar_and_nothing_else
     | test_(all_state_is_on_the_chosen_device|all_the_extensions_together|they_learn_the).*hosted
     | test_(reinforce_learns_from_whole_episodes|a_changed_attribute_takes_effect)\[compiled

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from rlnb.agents.endless import EndlessWatch
 from rlnb.agents.saving import keep_as_best
 from rlnb.loops.base import Goal
-from rlnb.records.files import atomic_write
 from rlnb.records.tensorboard import TensorBoardLog
 from rlnb.runtime.checks import Number, check_argument
-from rlnb.runtime.interrupts import deferred_interrupt
+from rlnb.runtime.interrupts import deferred_interrupt, remembered_interrupt
 from rlnb.views.progress import Monitor, choose_monitor
 
 if TYPE_CHECKING:
@@ -38,9 +38,12 @@ def learn(agent: "Agent", steps: Any, episodes: Any, callback: Any, display: boo
             return Monitor()
         return choose_monitor(total, unit, lambda: _recent_reward(agent), agent.plot)
 
-    with contextlib.closing(iterate(agent, steps, episodes, callback, monitor)) as calls:
+    calls, watch = iterate(agent, steps, episodes, callback, monitor), EndlessWatch(agent)
+    with remembered_interrupt() as check, contextlib.closing(calls):
         for _ in calls:
-            pass
+            check()
+            if steps is None:
+                watch.look()
 
 
 def iterate(
@@ -195,8 +198,7 @@ class _Duties:
         agent = self._agent
         agent.save(Path(agent.config.save_dir, f"step_{agent.steps:09d}.rlnb"), replay=False)
         agent.history.to_csv(agent.config.save_dir)
-        with atomic_write(Path(agent.config.save_dir, "curves.png")) as file:
-            agent.plot().savefig(file, format="png")
+        agent.plot().savefig(Path(agent.config.save_dir, "curves.png"))
 
 
 def _lowest_accuracy(agent: "Agent", measures: dict[str, float]) -> float:

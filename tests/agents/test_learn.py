@@ -1,7 +1,10 @@
+import contextlib
 import os
 import signal
+import sys
 import threading
 import time
+import warnings
 
 import numpy as np
 import pytest
@@ -12,14 +15,18 @@ from helpers import (
     assert_identical,
     small_dqn,
     stored,
+    swallowed_interrupt,
     train,
     weights,
 )
 
 import rlnb
+from rlnb.agents import endless
 from rlnb.loops.algorithm import Algorithm
 from rlnb.records.history import History
+from rlnb.runtime.interrupts import deferred_interrupt
 from rlnb.runtime.program import Program
+from rlnb.views.progress import Monitor
 
 
 @pytest.mark.parametrize("loop", LOOPS)
@@ -88,6 +95,77 @@ def test_an_interrupt_leaves_the_agent_whole(loop, owner, method, monkeypatch):
         train(agent, 20_000)
     total = agent.steps + 100
     assert_identical(train(agent, 100), train(small_dqn(loop=loop), total))
+
+
+def caught_interrupt():
+    with contextlib.suppress(BaseException):
+        signal.raise_signal(signal.SIGINT)
+
+
+def interrupt_turned_into_an_error():
+    caught_interrupt()
+    raise ValueError("as compiled extensions do")
+
+
+def interrupt_held_while_an_error_is_raised():
+    with contextlib.suppress(ValueError), deferred_interrupt():
+        signal.raise_signal(signal.SIGINT)
+        raise ValueError("as a refused agent.set does")
+
+
+def on_loop(loop, env="CartPole-v1", **settings):
+    if loop == "asynchronous":
+        return rlnb.A3C(env, n_workers=2, **settings)
+    return small_dqn(env, loop=loop, **settings)
+
+
+@pytest.mark.parametrize(
+    "lose",
+    [
+        swallowed_interrupt,
+        caught_interrupt,
+        interrupt_turned_into_an_error,
+        interrupt_held_while_an_error_is_raised,
+    ],
+)
+@pytest.mark.parametrize("method", ["update", "close"])
+@pytest.mark.parametrize("loop", [*LOOPS, "asynchronous"])
+def test_no_interrupt_is_lost(loop, method, lose, monkeypatch):
+    agent, steps, ignored = on_loop(loop, callback_every=20), [], []
+    monkeypatch.setattr(sys, "unraisablehook", ignored.append)
+    monkeypatch.setattr(Monitor, method, lambda *_: steps.append(agent.steps) or lose())
+    with pytest.raises(KeyboardInterrupt):
+        train(agent, 100, callback=lambda _: True)
+    assert (steps, ignored) == ([agent.steps], [])
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    monkeypatch.undo()
+    assert train(agent, 20).steps >= steps[0] + 20
+
+
+@pytest.mark.parametrize("loop", [*LOOPS, "asynchronous"])
+def test_waiting_for_an_episode_warns_once_and_goes_on(loop, monkeypatch):
+    monkeypatch.setattr(endless, "ENDLESS", 100)
+    agent = on_loop(loop, TensorCounting(900), callback_every=20)
+    with pytest.warns(UserWarning, match="ended for 100 steps.*max_episode_steps") as caught:
+        train(agent, episodes=1, callback=lambda _: True)
+    assert len(caught) == 1
+    assert agent.history.episodes.length[0] == 900
+
+
+def test_a_slow_task_is_not_waited_for_in_silence(monkeypatch):
+    monkeypatch.setattr(endless, "_SECONDS", 0)
+    with pytest.warns(UserWarning, match="No episode has ended for 0 seconds"):
+        train(small_dqn(Counting(-1)), episodes=3, callback=lambda _: False)
+
+
+def test_a_call_that_is_sure_to_end_or_keeps_ending_episodes_gets_no_warning(monkeypatch):
+    monkeypatch.setattr(endless, "ENDLESS", 20)
+    often = {"callback": lambda _: True}
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        assert train(small_dqn(Counting(-1), callback_every=4), 80, **often).steps == 80
+        assert train(small_dqn(Counting(16), callback_every=4), episodes=5, **often).steps == 80
+        limited = small_dqn(lambda: Counting(-1), callback_every=4, max_episode_steps=80)
+        assert train(limited, episodes=1, **often).steps == 80
 
 
 def test_an_interrupt_does_not_wait_for_a_long_rollout():

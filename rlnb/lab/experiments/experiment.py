@@ -1,9 +1,11 @@
 """What the runs of a sweep or a tuning share: checks it, keeps it, and does the runs."""
 
+import contextlib
 import dataclasses
 import json
 import os
 import sys
+import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from pathlib import Path
@@ -17,11 +19,12 @@ from rlnb.agents.agent import Agent
 from rlnb.agents.presets import preset
 from rlnb.envs.task import Task
 from rlnb.envs.tensor_env import TensorEnv
-from rlnb.lab.experiments.running import do_job
+from rlnb.lab.experiments.running import do_job, opened
 from rlnb.records.runs import Run, RunFolder, plain_value
 from rlnb.runtime.backend import keras
 from rlnb.runtime.checks import OPTIONAL_COUNT, check_argument
 from rlnb.runtime.fingerprint import lasting_digest
+from rlnb.runtime.interrupts import remembered_interrupt
 
 Job = tuple[dict[str, Any], int]  # the settings that vary, and a seed
 _PLACES = "save_dir", "tensorboard_log", "replay_path"  # each run needs its own
@@ -48,6 +51,7 @@ class Experiment:
         self._settings = self.checked(settings)
         self.folder = None if path is None else RunFolder(path)
         self.runs: dict[str, Run] = {}
+        self._unstored: list[Run] = []
         self._code = {"the class": cls, "env": env, **self._settings}
         self.header: dict[str, Any] = {
             "agent": cls.__name__,
@@ -99,6 +103,12 @@ class Experiment:
         run = self.runs.get(self.blank(job).key)
         return run is not None and run.status in ("done", "diverged")
 
+    @contextlib.contextmanager
+    def running(self, executor: Any) -> Iterator[Executor]:
+        """The block in which to call `do`, with the executor to give it."""
+        with remembered_interrupt() as self._check_interrupt, opened(executor) as pool:
+            yield pool
+
     def do(self, jobs: Sequence[Job], executor: Executor) -> Iterator[Run]:
         """Do those that are missing, and yield each as soon as it is stored."""
         waiting: dict[Future, Run] = {}
@@ -108,6 +118,7 @@ class Experiment:
                     blank = self.blank(job)
                     waiting[executor.submit(do_job, blank, self._pickled(job))] = blank
             while waiting:
+                self._check_interrupt()
                 for future in wait(waiting, 0.1, FIRST_COMPLETED).done:
                     blank = waiting.pop(future)
                     try:
@@ -117,18 +128,33 @@ class Experiment:
                         run = dataclasses.replace(blank, status="lost", error=cause)
                     self.runs[run.key] = run
                     if self.folder:
-                        self.folder.add(run)
+                        self._store(run, self.folder)
                     yield run
         finally:
             for future in waiting:
                 future.cancel()
+
+    def _store(self, run: Run, folder: RunFolder) -> None:
+        """A full disk must not cost the results: they are tried again with the next."""
+        self._unstored.append(run)
+        try:
+            while self._unstored:
+                folder.add(self._unstored[-1])
+                self._unstored.pop()
+        except OSError as error:
+            warnings.warn(
+                f"Runs cannot be stored in {folder.path} ({error.strerror or error}). They are "
+                "still in the result, and are stored if there is room when a later run ends.",
+                stacklevel=4,
+            )
 
     def _pickled(self, job: Job) -> bytes:
         settings, env = self._settings | job[0], self._env
         for name in _PLACES:
             if settings.get(name):
                 path, own = Path(settings[name]), f"{lasting_digest(self.blank(job).key)}-{job[1]}"
-                settings[name] = path.with_stem(f"{path.stem}-{own}") if path.suffix else path / own
+                is_file = name == "replay_path" and path.suffix
+                settings[name] = path.with_stem(f"{path.stem}-{own}") if is_file else path / own
         # The worker may not know an id that was registered in a cell.
         if isinstance(env, str) and self._task.tensor_env is None and not self._task.is_atari:
             env = _Registered(gym.spec(env))

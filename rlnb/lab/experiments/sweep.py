@@ -13,9 +13,9 @@ from rlnb.agents.agent import Agent
 from rlnb.lab.experiments.browser import Browser
 from rlnb.lab.experiments.comparison import Comparison, label_of
 from rlnb.lab.experiments.experiment import Experiment
-from rlnb.lab.experiments.running import opened
 from rlnb.records.runs import Run, RunFolder, plain_value
 from rlnb.runtime.checks import COUNT, Number, check_argument
+from rlnb.runtime.read_only import read_only
 from rlnb.views import markup
 from rlnb.views.progress import Monitor, choose_monitor
 
@@ -41,7 +41,7 @@ class Sweep(Comparison):
         ]
         measures = (name for run in self._runs for name in run.measures)
         columns = list(dict.fromkeys([*self._varied, "seed", "reward", *measures, *fields]))
-        return pd.DataFrame(rows, columns=columns).astype({"reward": float})
+        return read_only(pd.DataFrame(rows, columns=columns).astype({"reward": float}))
 
     def browse(self) -> Browser:
         """A slider for each setting, over a picture of that combination's runs."""
@@ -90,7 +90,7 @@ def sweep(
         return Sweep(experiment.header, [experiment.runs[k] for k in keys if k in experiment.runs])
 
     done, monitor = sum(map(experiment.is_done, jobs)), Monitor()
-    with opened(executor) as pool:
+    with experiment.running(executor) as pool:
         if display and done < len(jobs):
             monitor = choose_monitor(
                 len(jobs), "runs", str, lambda: so_far()._live(done, len(jobs))

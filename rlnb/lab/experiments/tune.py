@@ -12,7 +12,6 @@ import pandas as pd
 from rlnb.agents.agent import Agent
 from rlnb.lab.experiments.comparison import Comparison, label_of
 from rlnb.lab.experiments.experiment import Experiment, Job
-from rlnb.lab.experiments.running import opened
 from rlnb.lab.experiments.sweep import checked_choices, warn_of_errors
 from rlnb.records.runs import Run, plain_value
 from rlnb.runtime.checks import COUNT, Number, check_argument
@@ -91,7 +90,7 @@ def tune(
     def draw() -> Any:
         return comparing.plot_trials(search.frame(), f"{len(search.rows)} of {trials} trials", None)
 
-    with opened(executor) as pool:
+    with experiment.running(executor) as pool:
         monitor = choose_monitor(trials, "trials", str, draw) if display else Monitor()
         try:
             while (left := trials - len(search.rows)) > 0:

@@ -66,7 +66,8 @@ def train(
     def raise_one(seed: int) -> tuple[Any, bool, list[Any]]:
         agent, rows = cls(env, seed=seed, **settings), []
         while (done := agent.history._count_episodes()) < episodes and not stop.is_set():
-            agent.learn(episodes=min(test_every, episodes - done), display=False)
+            count = min(test_every, episodes - done)
+            agent.learn(episodes=count, callback=lambda _: not stop.is_set(), display=False)
             trials = measure(agent)
             row = {"seed": seed, "episodes": agent.history._count_episodes()}
             rows.append(row | trials.by_subject().iloc[0].to_dict())

@@ -15,10 +15,12 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
-from helpers import train
+from helpers import full_disk, swallowed_interrupt, train
 
 import rlnb
+from rlnb.records.runs import RunFolder
 from rlnb.runtime import program
+from rlnb.views.progress import Monitor
 
 TASK, GRID = "rlnb/Gridworld-v0", {"learning_rate": [0.05, 0.5]}
 
@@ -273,3 +275,27 @@ def test_no_worker_outlives_a_sweep(how):
         while worker.status() != psutil.STATUS_ZOMBIE:
             assert time.time() < deadline
             time.sleep(0.05)
+
+
+def test_a_full_disk_costs_no_result(tmp_path, monkeypatch):
+    add, failures = RunFolder.add, [1, 2]
+
+    def add_with_no_room_at_first(folder, run):
+        with full_disk() if failures and failures.pop() else contextlib.nullcontext():
+            add(folder, run)
+
+    expected = sweep().results.reward.tolist()
+    monkeypatch.setattr(RunFolder, "add", add_with_no_room_at_first)
+    with pytest.warns(UserWarning, match="cannot be stored"):
+        assert sweep(path=tmp_path).results.reward.tolist() == expected
+    assert rlnb.load_sweep(tmp_path).results.reward.tolist() == expected
+
+
+def test_an_interrupt_that_is_swallowed_still_stops_a_sweep(monkeypatch):
+    def update(*_):
+        if threading.current_thread() is threading.main_thread():
+            swallowed_interrupt()
+
+    monkeypatch.setattr(Monitor, "update", update)
+    with Counted(1) as executor, pytest.raises(KeyboardInterrupt):
+        sweep(executor=executor)
