@@ -22,10 +22,12 @@ def read_csv(
 ) -> pd.DataFrame:
     """The rows below the header, as text, indexed by their lines.
 
-    The header is the first line with two of these names. The frame's `attrs` hold the "separator"
-    and the text "above" it.
+    The header is the first line with two of these names. The frame's `attrs` hold the "separator",
+    and by line the "notes": the JSON comments with which Stable-Baselines3 starts a run.
     """
     lines = io.StringIO(read_text(path, encoding).removeprefix("\ufeff"), newline=None).readlines()
+    notes = {n: line for n, line in enumerate(lines, 1) if re.match(r"\W*#\s*\{", line)}
+    lines = ["\n" if n in notes else line for n, line in enumerate(lines, 1)]
     headers = (
         (number, separator)
         for number, line in enumerate(lines[:100])
@@ -47,5 +49,5 @@ def read_csv(
     except csv.Error as error:
         raise ValueError(f"Line {above + reader.line_num} of {path}: {error}.") from None
     table = pd.DataFrame(rows.values(), list(rows), header, dtype=object)
-    table.attrs = {"separator": separator, "above": "".join(lines[:above])}
+    table.attrs = {"separator": separator, "notes": notes}
     return table

@@ -42,7 +42,7 @@ def read_episodes(path: Path) -> pd.DataFrame:
         raise ValueError(f"{path} holds no episodes.csv, no monitor.csv and no sweep.")
     episodes = pd.concat(map(_read, files))
     if "step" not in episodes:  # a monitor for each environment of one run
-        episodes = episodes.sort_values("time", kind="stable")
+        episodes = episodes.sort_values(["run", "time"], kind="stable")
         episodes["step"] = episodes["length"].cumsum()
     return episodes.sort_values("step", kind="stable", ignore_index=True)[["step", "reward"]]
 
@@ -60,10 +60,34 @@ def _read(path: Path) -> pd.DataFrame:
         return _numbers(table.iloc[:, names.index(name)], table.attrs["separator"], whole, path)
 
     if "step" in names:
-        return pd.DataFrame({"step": column("step", whole=True), "reward": column("reward")})
+        episodes = pd.DataFrame({"step": column("step", whole=True), "reward": column("reward")})
+        run = _restarts(episodes, "step").cumsum()
+        before = episodes["step"].groupby(run).max().cumsum().shift(fill_value=0)
+        return episodes.assign(step=episodes["step"] + run.map(before))
+
     episodes = pd.DataFrame({"reward": column("r"), "length": column("l", whole=True)})
-    start = re.search(r"t_start\W+(\d+(\.\d+)?)", table.attrs["above"])
-    return episodes.assign(time=column("t") + (float(start[1]) if start else 0))
+    notes = table.attrs["notes"]
+    found = (re.search(r"t_start\W+(\d+(\.\d+)?)", note) for note in notes.values())
+    starts = np.array([0, *(float(start[1]) if start else 0 for start in found)])
+    part = np.searchsorted(list(notes), table.index.to_numpy(int))  # how many notes are above
+    episodes["time"] = column("t") + starts[part]
+    noted = np.diff(part, prepend=part[:1]) > 0
+    return episodes.assign(run=(noted | _restarts(episodes, "time")).cumsum())
+
+
+def _restarts(episodes: pd.DataFrame, clock: str) -> pd.Series:
+    """The rows at which a run that was appended to the file begins: its clock starts again.
+
+    The clock also goes back in rows that a spreadsheet has sorted. But there it does so often, or
+    another column is in order for longer than chance would have it.
+    """
+    back = episodes[clock].diff() < 0
+    in_order = any(
+        x.is_monotonic_increasing != x.is_monotonic_decreasing  # a constant is both
+        for _, x in episodes.drop(columns=clock).items()
+    )
+    is_sorted = 3 * back.sum() >= len(back) or (in_order and len(back) > 10)
+    return back & (not is_sorted)
 
 
 def _numbers(cells: pd.Series, separator: str, whole: bool, path: Path) -> np.ndarray:

@@ -1,3 +1,6 @@
+import html
+import re
+
 import numpy as np
 import pytest
 from helpers import train
@@ -114,6 +117,41 @@ def test_what_differs_is_kept_apart():
 def test_a_file_from_a_spreadsheet_gives_the_same_episodes(text, tmp_path):
     (tmp_path / "monitor.csv").write_bytes(text.encode())
     assert read_episodes(tmp_path).values.tolist() == EPISODES
+
+
+@pytest.mark.parametrize(
+    "between", ["", "r,l,t\n", '#{"t_start": 900, "env_id": "X-v0", "a": 1, "b": 2}\nr,l,t\n']
+)
+def test_a_second_run_in_a_monitor_follows_the_first(between, tmp_path):
+    (tmp_path / "monitor.csv").write_text(f"{MONITOR}{between}3,2,0.1\n4,10,2\n")
+    assert read_episodes(tmp_path).values.tolist() == [*EPISODES, [1240, 3], [1250, 4]]
+
+
+def test_second_runs_follow_in_several_monitors_and_in_joined_histories(tmp_path):
+    (tmp_path / "0.monitor.csv").write_text("r,l,t\n1,1,1\n3,1,3\n5,1,1\n7,1,3\n")
+    (tmp_path / "1.monitor.csv").write_text("r,l,t\n2,1,2\n4,1,9\n6,1,2\n8,1,4\n")
+    assert read_episodes(tmp_path).values.tolist() == [[n, n] for n in range(1, 9)]
+    (tmp_path / "episodes.csv").write_text("step,reward\n5,1\n9,2\nstep,reward\n4,3\n7,4\n")
+    assert read_episodes(tmp_path).values.tolist() == [[5, 1], [9, 2], [13, 3], [16, 4]]
+
+
+def test_a_monitor_sorted_by_wins_and_losses_is_not_taken_for_two_runs(tmp_path):
+    rows = sorted(f"{t % 2},1,{t}\n" for t in range(10, 30))
+    (tmp_path / "monitor.csv").write_text("r,l,t\n" + "".join(rows))
+    assert read_episodes(tmp_path).reward.tolist() == [0, 1] * 10
+
+
+@pytest.mark.parametrize("label", ["<b>", "$x^$", r"\$x^\$", "=1+1", "_x"])
+def test_a_label_stays_text(label):
+    result = made_up({(1, label): [1], (2, label): [2]}, names=("x", label))
+    figures = result.plot_sensitivity(label), result.plot_heatmap(), result._live(1, 2)
+    assert all(figure._repr_png_() for figure in figures)
+    legend = result.plot_sensitivity("x").axes[0].get_legend()
+    assert [x.get_text().replace(r"\$", "$").strip() for x in legend.texts] == [f"{label}={label}"]
+    for page in result._repr_html_(), result.browse().widget.children[1].children[0].value:
+        assert "<b>" not in page
+        assert "$x" not in page
+        assert label in html.unescape(re.sub("<.*?>", "", page))
 
 
 def test_the_monitors_of_several_environments_are_one_run(tmp_path):
