@@ -37,7 +37,7 @@ class Table:
         self._newest += new.tobytes()
         self.names, self._length = names, len(self) + len(new)
         with contextlib.suppress(OSError):  # while the disk is full, the rows stay in memory
-            while len(self._newest) > _MOST_BYTES:
+            while len(self._newest) > (0 if self._in_file else _MOST_BYTES):
                 self._file.seek(self._in_file)
                 written = self._file.write(self._newest)
                 self._newest, self._in_file = self._newest[written:], self._in_file + written
