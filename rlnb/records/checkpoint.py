@@ -4,7 +4,6 @@ import dataclasses
 import json
 import os
 import zipfile
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -41,7 +40,9 @@ def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, np.nda
                     names = [name for name in archive.namelist() if name.endswith(".npy")]
                     arrays = {name[:-4]: _read_array(archive, name) for name in names}
                     return _from_version_1(header) if header["version"] == 1 else header, arrays
-        except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError) as error:
+        except MemoryError:
+            raise
+        except Exception as error:  # damage shows as almost any kind of error
             raise ValueError(
                 f"{path} is not an rlnb checkpoint, or it is damaged or incomplete ({error})."
             ) from error

@@ -157,3 +157,13 @@ def test_activity_and_its_principal_components(study):
     np.testing.assert_allclose(spread, np.diag(eigenvalues), atol=1e-4)
     np.testing.assert_allclose(activity.variance, eigenvalues / eigenvalues.sum(), atol=1e-5)
     assert activity.plot()._repr_png_()
+
+
+def test_a_name_in_another_case_is_the_same_subject_and_a_missing_one_is_refused(tmp_path):
+    path, text = tmp_path / "t.csv", "subject,session,rule,side,hit\nZoé,a,p,l,1\n{},A,a,l,0\n"
+    path.write_text(text.format("ZOE\u0301"), encoding="utf-8")
+    assert rat.Trials(path).frame[["subject", "session"]].values.tolist() == [["Zoé", "a"]] * 2
+    for missing in "n/a", "#REF!":
+        path.write_text(text.format(missing), encoding="utf-8")
+        with pytest.raises(ValueError, match=f"Line 3 of t.csv: subject is '{missing}'"):
+            rat.Trials(path)

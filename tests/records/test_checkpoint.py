@@ -93,7 +93,9 @@ def test_damaged_foreign_and_newer_files(path):
     with zipfile.ZipFile(foreign := io.BytesIO(), "w") as archive:
         archive.writestr("policy.pth", "")
     flipped = whole[:3000] + bytes(200) + whole[3200:]
-    for data in whole[: len(whole) // 2], flipped, b"", b"text", foreign.getvalue():
+    index = whole.index(b"PK\1\2")  # the flag for a password, the compression, the index's place
+    marred = [whole[:i] + b"\x71" + whole[i + 1 :] for i in (index + 8, index + 10, -3)]
+    for data in whole[: len(whole) // 2], flipped, *marred, b"", b"text", foreign.getvalue():
         path.write_bytes(data)
         with pytest.raises(ValueError, match="not an rlnb checkpoint, or it is damaged"):
             rlnb.load(path)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -56,6 +57,9 @@ def read_trials(source: Any, encoding: str) -> pd.DataFrame:
         return np.array(results, float if name in ("hit", "trial") else object)[codes]
 
     trials = pd.DataFrame({name: converted(name) for name in table.columns})
+    for name in "subject", "session":  # "ANN" is the same rat as "Ann", and takes that spelling
+        same = trials[name].map(lambda word: unicodedata.normalize("NFKC", word).casefold())
+        trials[name] = trials[name].groupby(same).transform("first")
     trials["run"] = trials.groupby(["subject", "session"], sort=False).ngroup()
     if "trial" in trials and (twice := trials.duplicated(["run", "trial"])).any():
         place = where.replace("{}", str(labels[twice.argmax()]), 1)
@@ -72,7 +76,8 @@ def _value(name: str, word: str) -> Any:
         number = float(word.replace(",", "." if name == "hit" else ""))
         if np.isfinite(number) and (name == "trial" or 0 <= number <= 1):
             return number
-    if name in ("subject", "session") and word:
+    is_missing = word.lower() in _MISSING or re.fullmatch(r"#[A-Z/0]+[!?]", word)  # as #REF! is
+    if name in ("subject", "session") and not is_missing:
         return re.sub(r"^(\d+)\.0$", r"\1", word)  # a column with gaps is saved as decimals
     raise ValueError(word)
 
