@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import rlnb
-from rlnb.course.lessons import copy_lessons, open_lab
+from rlnb.course.lessons import copy_lessons, open_lab, split_folder
 from rlnb.records.files import as_cell
 
 _WORDS = {"true": True, "false": False, "none": None}
@@ -61,9 +61,9 @@ def train(options: argparse.Namespace, words: list[str]) -> None:
 
 
 def lab(options: argparse.Namespace, words: list[str]) -> None:
+    folder, words = split_folder(words)
     if options.copy_only and words:
         raise ValueError(f"With --copy-only, JupyterLab does not start, so leave out {words[0]}.")
-    folder = options.folder.expanduser()
     added, different = copy_lessons(folder)
     print(f"Copied {len(added)} notebooks to {folder}.", flush=True)
     if different:
@@ -101,14 +101,15 @@ def _parser() -> argparse.ArgumentParser:
     command = commands.add_parser(
         "lab",
         help="copy the lessons to a folder, and open them",
-        epilog="Other options go to JupyterLab, written as --port=8899 or --no-browser.",
+        usage="%(prog)s [DIR] [--copy-only] [JupyterLab's options]",
+        epilog="DIR is rlnb-lessons by default. Other options, such as --port 8899 or "
+        "--no-browser, go to JupyterLab.",
     )
-    command.add_argument("folder", nargs="?", type=Path, default="rlnb-lessons", metavar="DIR")
     command.add_argument("--copy-only", action="store_true", help="do not start JupyterLab")
 
     command = commands.add_parser("mark", help="mark the exercises in notebooks, as CSV")
     command.add_argument("notebooks", nargs="+", type=Path, metavar="NOTEBOOK")
-    command.add_argument("--whole", action="store_true", help="run the lesson's own cells too")
+    command.add_argument("--whole", action="store_true", help="also run what no answer uses")
     command.add_argument("--timeout", type=int, default=120, metavar="S", help="for each cell")
 
     command = commands.add_parser(

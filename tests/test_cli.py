@@ -61,3 +61,22 @@ def test_values():
 def test_mistakes_get_one_line(words, message, capsys):
     assert main(["train", *words.split()]) == 1
     assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("words", "folder", "options"),
+    [
+        ("--port 8932", "rlnb-lessons", "--port 8932"),
+        ("--port 8932 mine --ip 127.0.0.1", "mine", "--port 8932 --ip 127.0.0.1"),
+        ("mine --ServerApp.base_url /rl", "mine", "--ServerApp.base_url /rl"),
+        ("--no-browser mine", "mine", "--no-browser"),
+        ("--port=8932 mine -y", "mine", "--port=8932 -y"),
+        ("8932", "8932", ""),
+    ],
+)
+def test_lab_passes_options_on_with_their_values(words, folder, options, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("jupyterlab.labapp.main", (started := []).append)
+    assert main(["lab", *words.split()]) == 0
+    assert os.listdir(tmp_path) == [folder]
+    assert [arguments[1:] for arguments in started] == [options.split()]

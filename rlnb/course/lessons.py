@@ -1,5 +1,6 @@
 """Gives a student a copy of the lessons, and opens it."""
 
+import itertools
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -27,6 +28,18 @@ def copy_lessons(folder: Path) -> tuple[list[str], list[str]]:
             copy.unlink(missing_ok=True)  # or half a lesson would be kept as the student's own
             raise
     return added, different
+
+
+def split_folder(words: Sequence[str]) -> tuple[Path, list[str]]:
+    """The folder, and JupyterLab's options. Only JupyterLab knows which of those take a value."""
+    from jupyterlab.labapp import LabApp
+
+    for i, (before, word) in enumerate(itertools.pairwise(["--", *words])):
+        option = before.lstrip("-") if before.startswith("-") else ""
+        is_value = option and "=" not in option and option not in LabApp.flags
+        if not word.startswith("-") and not is_value:
+            return Path(word).expanduser(), [*words[:i], *words[i + 1 :]]
+    return Path("rlnb-lessons"), list(words)
 
 
 def open_lab(folder: Path, options: Sequence[str]) -> None:
