@@ -2,5 +2,12 @@ def bellman_sweep(values, rewards, chances, gamma):
     return (rewards + gamma * chances @ values).max(axis=1)
 
 
+def bellman_sweep_in_place(values, rewards, chances, gamma):
+    """Also right, with other numbers: each state uses the new values of those before it."""
+    for state in range(len(values)):
+        values[state] = (rewards[state] + gamma * chances[state] @ values).max()
+    return values
+
+
 def sarsa_update(q, reward, next_q, next_action, rate, gamma):
     return q + rate * (reward + gamma * next_q[next_action] - q)

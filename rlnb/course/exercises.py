@@ -1,23 +1,28 @@
-"""`mark`: tries an answer on the worked examples in `data/exercises.toml`."""
+"""`mark`: tries an answer on the random cases in `data/exercises.json`.
+
+That file holds what the right answers give on those cases, and what some common mistakes give.
+"""
 
 import functools
-import tomllib
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from rlnb.course.attempts import Attempt, as_function, attempt
 from rlnb.runtime.data import DATA
 from rlnb.views.markup import BAD, DIM, GOOD, text
 
 RIGHT, WRONG, UNANSWERED = "right", "wrong", "unanswered"
+SHOWN = 20  # later cases keep their right value back, so that the hints cannot be made a table
 _SIGNS = {RIGHT: ("✓", GOOD), WRONG: ("✗", BAD), UNANSWERED: ("·", DIM)}
 
 
 @functools.cache
 def exercises() -> dict[str, dict[str, Any]]:
-    return tomllib.loads((DATA / "exercises.toml").read_text(encoding="utf-8"))
+    return json.loads((DATA / "exercises.json").read_text(encoding="utf-8"))
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,28 +49,40 @@ def mark(answer: Callable[..., Any]) -> Mark:
             f"{name or answer!r} is not an exercise. Pass the function itself, under the name that "
             f"the lesson gave it: {', '.join(exercises())}."
         )
-    if exercises()[name].get("probes"):
-        from rlnb.lab.check import check  # loads TensorFlow, which the other exercises do not need
+    exercise, function = exercises()[name], as_function(answer)
+    attempts = [attempt(function, case) for case in exercise["cases"]]
+    if all(x.empty for x in attempts):
+        return Mark(name, UNANSWERED, "Make it return something, and run the cell again.")
 
-        report = check(answer)  # type: ignore[arg-type]
-        return Mark(name, RIGHT) if report.passed else Mark(name, WRONG, report.explanation)
-    marks = (_try(name, answer, **case) for case in exercises()[name]["cases"])
-    return next((found for found in marks if not found), Mark(name, RIGHT))
+    nearest = min(exercise["right"], key=lambda right: len(_failures(attempts, right)))
+    if failures := _failures(attempts, nearest):
+        first = failures[0]
+        expected = nearest[first] if first < SHOWN else None
+        lines = _describe(exercise["cases"][first], attempts[first], expected)
+        hints = [
+            hint for hint, x in exercise["mistakes"].items() if all(map(Attempt.gave, attempts, x))
+        ]
+        return Mark(name, WRONG, "\n".join(hints + lines))
+    if isinstance(answer, type):  # an agent must also learn
+        from rlnb.lab.check import check
+
+        if not (report := check(answer)):
+            return Mark(name, WRONG, repr(report))
+    return Mark(name, RIGHT)
 
 
-def _try(name: str, answer: Callable[..., Any], given: list[Any], gives: Any, hint: str) -> Mark:
-    call = f"{name}({', '.join(map(repr, given))})"
-    try:
-        result = answer(*(np.array(x) if isinstance(x, list) else x for x in given))
-        if result is ... or result is None:
-            return Mark(name, UNANSWERED, "Make it return something, and run the cell again.")
-        numbers = np.asarray(result, float)
-    except Exception as error:
-        return Mark(name, WRONG, f"{call} raised {type(error).__name__}: {error}\nHint: {hint}")
-    if numbers.shape != np.shape(gives):
-        found = f"has the shape {numbers.shape}, and should have {np.shape(gives)}"
-    elif not np.allclose(numbers, gives, rtol=1e-4, atol=1e-4):
-        found = f"gave {numbers.round(4).tolist()}, and should give {gives}"
+def _failures(attempts: list[Attempt], outputs: list[Any]) -> list[int]:
+    return [i for i, x in enumerate(attempts) if not x.gave(outputs[i])]
+
+
+def _describe(case: dict[str, Any], found: Attempt, expected: Any) -> list[str]:
+    lines = [f"With {', '.join(f'{key}={x}' for key, x in case.items())}, it {found.words}"]
+    if expected is None:
+        lines += ["That is not right. The right value of this case is not shown."]
     else:
-        return Mark(name, RIGHT)
-    return Mark(name, WRONG, f"{call} {found}.\nHint: {hint}")
+        lines += [f"It should give {np.round(expected, 4).tolist()}"]
+        if found.numbers is not None and found.numbers.shape != np.shape(expected):
+            lines += [f"It has the shape {found.numbers.shape}, and needs {np.shape(expected)}."]
+    if found.printed:
+        lines += [f"It printed:\n{found.printed[:1000].rstrip()}"]
+    return lines

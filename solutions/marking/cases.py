@@ -1,0 +1,160 @@
+"""How to draw the arguments of each exercise, with the types that real data has.
+
+Rewards, values and distances are floats, flags are booleans, and only positions and counts are
+integers. The sizes of different axes vary apart, so that one cannot stand in for another.
+"""
+
+import random
+
+import numpy as np
+
+
+class Draw(random.Random):
+    """Python's generator, as NumPy's may change its numbers from one version to the next."""
+
+    def number(self, low=-9.0, high=9.0):
+        return round(self.uniform(low, high), 1)
+
+    def share(self, low=0.05, high=0.95):
+        return round(self.uniform(low, high), 2)
+
+    def gamma(self, edge=1.0):
+        return self.choice([edge, 0.9, 0.99, self.share(), self.share(), self.share()])
+
+    def size(self):
+        return self.randint(2, 5)
+
+    def values(self, *shape):
+        """All different, as either of two equal actions would be right. Often all negative."""
+        level = self.choice([0, 0, 0, 0, 100, -100, -100, -2000])
+        tenths = self.sample(range(level - 90, level + 90), int(np.prod(shape)))
+        return np.reshape(tenths, shape) / 10
+
+    def flags(self, n, chance=0.4):
+        return [self.random() < chance for _ in range(n)]
+
+    def counts(self, n):
+        return [self.randint(1, 30) for _ in range(n)]
+
+    def scores(self, n):
+        """With ties, as when several runs reach a task's ceiling."""
+        return [min(self.number(0, 750), 500.0) for _ in range(n)]
+
+
+def discounted_return(draw):
+    return draw.values(draw.randint(1, 12)), draw.gamma()
+
+
+def greedy_actions(draw):
+    return (draw.values(draw.size(), draw.size()),)
+
+
+def updated_mean(draw):
+    return draw.number(), draw.number(), draw.choice([1, draw.size(), draw.randint(6, 50)])
+
+
+def ucb_scores(draw):
+    arms = draw.size()
+    return draw.values(arms), draw.counts(arms), draw.number(0, 3)
+
+
+def bellman_sweep(draw):
+    states, actions = draw.randint(2, 4), draw.randint(2, 4)
+    rows = [draw.choices(range(states), k=10) for _ in range(states * actions)]
+    chances = np.reshape([np.bincount(x, minlength=states) for x in rows], (states, actions, -1))
+    return draw.values(states), draw.values(states, actions), chances / 10, draw.gamma()
+
+
+def sarsa_update(draw):
+    next_q = draw.values(draw.size())
+    action = draw.randrange(len(next_q))
+    return draw.number(), draw.number(), next_q, action, draw.share(), draw.gamma()
+
+
+def td_targets(draw):
+    n = draw.size()
+    return draw.values(n), draw.values(n, draw.size()), draw.flags(n), draw.gamma()
+
+
+def soft_update(draw):
+    n = draw.size()
+    return draw.values(n), draw.values(n), draw.choice([1.0, 0.02, draw.share(), draw.share()])
+
+
+def double_q_value(draw):
+    shape = draw.size(), draw.size()
+    return draw.values(*shape), draw.values(*shape)
+
+
+def dueling_q(draw):
+    n = draw.size()
+    return draw.values(n), draw.values(n, draw.size())
+
+
+def epsilon_at(draw):
+    steps = 100 * draw.randint(1, 200)
+    step = draw.choice([0, steps, *(draw.randrange(steps * k) for k in (1, 1, 1, 2, 5))])
+    return step, draw.share(0.5, 1), draw.share(0, 0.4), steps
+
+
+def largest_value(draw):
+    return draw.number(-3, 9), draw.gamma(edge=0.0)
+
+
+def rewards_to_go(draw):
+    return draw.values(draw.randint(1, 6)), draw.gamma()
+
+
+def ppo_loss(draw):
+    n = draw.size()
+    ratio = [draw.share(0.3, 1.8) for _ in range(n)]
+    return ratio, [draw.number() for _ in range(n)], draw.share(0.1, 0.4)
+
+
+def MendedA2C(draw):
+    n = draw.size()
+    ends = np.array(draw.choices(["", "terminated", "truncated"], k=n))
+    values = [draw.values(n) for _ in range(3)]
+    return *values, ends == "terminated", ends == "truncated", draw.share()
+
+
+def interquartile_mean(draw):
+    return (draw.scores(4 * draw.randint(1, 4)),)
+
+
+def chance_to_beat(draw):
+    return draw.scores(draw.size()), draw.scores(draw.size())
+
+
+def shaped_reward(draw):
+    return draw.number(), draw.number(), draw.number(), *draw.flags(1), draw.gamma()
+
+
+def updated_belief(draw):
+    return draw.share(), *draw.flags(1, 0.5), draw.share(0.55, 0.95)
+
+
+def last_observations(draw):
+    return draw.choices(range(10), k=draw.randint(1, 7)), draw.randint(1, 6)
+
+
+def convolved_size(draw):
+    kernel = draw.randint(1, 8)
+    return kernel + draw.choice([0, *draw.sample(range(80), 5)]), kernel, draw.randint(1, 4)
+
+
+def n_step_returns(draw):
+    n = draw.randint(1, 6)
+    return draw.values(n), draw.flags(n, 0.3), draw.number(), draw.gamma()
+
+
+def spl(draw):
+    n = draw.size()
+    return draw.flags(n, 0.7), np.float64(draw.counts(n)), np.float64(draw.counts(n))
+
+
+def switch_cost(draw):
+    blocks = [draw.randint(2, 4), *(draw.randint(1, 4) for _ in range(draw.randint(1, 4)))]
+    draw.shuffle(blocks)
+    rule = np.repeat((np.arange(len(blocks)) + draw.randrange(2)) % 2, blocks)
+    return rule, np.array(draw.flags(len(rule), 0.6), int)

@@ -1,0 +1,250 @@
+"""Bodies of answers as students write them, with ¶ for a line's end.
+
+A wrong one comes with some words of its hint, or with "" if its mistake has none.
+"""
+
+RIGHT = {
+    "discounted_return": [
+        "rewards *= gamma ** np.arange(len(rewards))¶return rewards.sum()",
+        "g = 0¶for r in reversed(rewards): g = r + gamma * g¶return g",
+        "return np.polyval(rewards[::-1], gamma)",
+    ],
+    "greedy_actions": [
+        "return [list(row).index(max(row)) for row in q]",
+        "return np.argsort(q)[:, -1]",
+    ],
+    "updated_mean": [
+        "return (estimate * (n - 1) + reward) / n",
+        "return np.mean([estimate] * (n - 1) + [reward])",
+    ],
+    "ucb_scores": [
+        "q += c * (np.log(sum(pulls)) / pulls) ** 0.5¶return q",
+        "return q + c * np.sqrt(np.log(pulls.sum()) / (pulls + 1e-8))",
+    ],
+    "bellman_sweep": [
+        "return np.max(rewards + gamma * np.einsum('san,n->sa', chances, values), -1)",
+        "values[:] = (rewards + gamma * (chances * values).sum(2)).max(1)¶return values",
+        "rewards += gamma * chances @ values¶return rewards.max(1)",
+        "for s, (r, p) in enumerate(zip(rewards, chances)):"
+        "¶    values[s] = max(r[a] + gamma * p[a].dot(values) for a in range(len(r)))"
+        "¶return values",
+    ],
+    "sarsa_update": [
+        "return (1 - rate) * q + rate * (reward + gamma * next_q[next_action])",
+        "next_q *= gamma¶q += rate * (reward + next_q[next_action] - q)¶return q",
+    ],
+    "td_targets": [
+        "next_value = next_q.max(1)¶next_value[terminated] = 0¶return reward + gamma * next_value",
+        "return reward + gamma * next_q.max(1) * ~terminated",
+        "reward += gamma * np.where(terminated == 1, 0, next_q.max(1))¶return reward",
+        "return np.float32(reward + gamma * (1 - terminated) * np.amax(next_q, -1))",
+    ],
+    "soft_update": [
+        "target_weights += tau * (weights - target_weights)¶return target_weights",
+        "return [tau * w + (1 - tau) * t for t, w in zip(target_weights, weights)]",
+    ],
+    "double_q_value": [
+        "return np.take_along_axis(next_q_target, next_q.argmax(1)[:, None], 1).squeeze()",
+        "return next_q_target[next_q == next_q.max(1, keepdims=True)]",
+    ],
+    "dueling_q": [
+        "advantage -= advantage.mean(1)[:, None]¶advantage += value[:, None]¶return advantage",
+        "return (value + advantage.T - advantage.mean(1)).T",
+    ],
+    "epsilon_at": [
+        "return max(end, start - (start - end) * step / steps)",
+        "return np.interp(step, [0, steps], [start, end])",
+    ],
+    "largest_value": [
+        "return sum(reward * gamma**k for k in range(2000))",
+        "return -reward / (gamma - 1)",
+    ],
+    "rewards_to_go": [
+        "for t in reversed(range(len(rewards) - 1)): rewards[t] += gamma * rewards[t + 1]"
+        "¶return rewards",
+        "g, later = np.zeros_like(rewards), 0"
+        "¶for t in range(len(g))[::-1]: g[t] = later = rewards[t] + gamma * later¶return g",
+        "d = gamma ** np.arange(len(rewards))¶return np.cumsum((d * rewards)[::-1])[::-1] / d",
+    ],
+    "ppo_loss": [
+        "return -np.where(advantage > 0, np.minimum(ratio, 1 + clip_range),"
+        " np.maximum(ratio, 1 - clip_range)) * advantage",
+        "return [max(-r * a, -min(max(r, 1 - clip_range), 1 + clip_range) * a)"
+        " for r, a in zip(ratio, advantage)]",
+    ],
+    "interquartile_mean": [
+        "scores.sort()¶n = len(scores)¶return sum(scores[n // 4 : 3 * n // 4]) / (n / 2)",
+        "return np.sort(scores).reshape(4, -1)[1:3].mean()",
+    ],
+    "chance_to_beat": [
+        "return np.mean([1 if x > y else 0.5 if x == y else 0 for x in a for y in b])",
+        "return (np.sign(np.subtract.outer(a, b)).mean() + 1) / 2",
+    ],
+    "shaped_reward": [
+        "return reward + gamma * (1 - terminated) * next_potential - potential",
+        "if not terminated: reward += gamma * next_potential¶return reward - potential",
+    ],
+    "updated_belief": [
+        "odds = belief / (1 - belief) * (accuracy / (1 - accuracy)) ** (2 * heard_left - 1)"
+        "¶return odds / (1 + odds)",
+        "p = np.array([belief, 1 - belief]) * [accuracy, 1 - accuracy][:: 1 if heard_left else -1]"
+        "¶return p[0] / p.sum()",
+    ],
+    "last_observations": [
+        "return np.pad(observations, (k, 0), 'edge')[-k:]",
+        "return observations[np.arange(len(observations) - k, len(observations)).clip(0)]",
+    ],
+    "convolved_size": [
+        "return len(range(0, size - kernel + 1, stride))",
+        "return np.ceil((size - kernel + 1) / stride)",
+    ],
+    "n_step_returns": [
+        "for t in reversed(range(len(rewards))):"
+        "¶    rewards[t] += gamma * ~terminated[t] * last_value¶    last_value = rewards[t]"
+        "¶return rewards",
+        "g = [last_value]¶for r, end in zip(rewards[::-1], terminated[::-1]):"
+        "¶    g.insert(0, r if end == 1 else r + gamma * g[0])¶return g[:-1]",
+    ],
+    "spl": [
+        "return (shortest / np.maximum(shortest, taken))[success].sum() / len(success)",
+        "shortest /= np.maximum(shortest, taken)¶shortest[~success] = 0¶return shortest.mean()",
+    ],
+    "switch_cost": [
+        "d = np.diff(rule)¶return hit[1:][d == 0].mean() - hit[1:][d != 0].mean()",
+        "s = abs(rule[1:] - rule[:-1])"
+        "¶return np.average(hit[1:], weights=1 - s) - hit[1:] @ s / s.sum()",
+    ],
+}
+
+WRONG = {
+    "discounted_return": {
+        "return sum(r * (1 - gamma) ** k for k, r in enumerate(rewards))": "by 1 − γ",
+        "return sum(r * gamma**k for k, r in enumerate(rewards, 1))": "first reward is discounted",
+        "g = 0¶for r in rewards: g = r + gamma * g¶return g": "first reward most",
+        "return sum(r * 0.5**k for k, r in enumerate(rewards))": "",
+    },
+    "greedy_actions": {
+        "found = []¶for row in q:¶    best, at = 0, 0¶    for a, x in enumerate(row):"
+        "¶        if x > best: best, at = x, a¶    found.append(at)¶return found": "value of 0",
+        "return [max(range(len(q)), key=lambda a: row[a]) for row in q]": "number of states",
+        "return np.argmax(q, axis=0)": "axis 1",
+        "return abs(q).argmax(1)": "",
+        "return np.maximum(q, -100).argmax(1)": "",
+    },
+    "updated_mean": {
+        "return estimate + (reward - estimate) // n": "Divide with /",
+        "return (estimate * n + reward) / (n + 1)": "n + 1",
+        "return (estimate + reward) / 2": "half of the way",
+        "return reward": "",
+    },
+    "ucb_scores": {
+        "return q + c * np.sqrt(np.log(len(q)) / pulls)": "number of arms",
+        "return q + (c * np.log(sum(pulls)) / pulls) ** 0.5": "inside the root",
+        "return q + c * np.sqrt(np.log(sum(pulls) + 1) / pulls)": "",
+    },
+    "bellman_sweep": {
+        "return [max(0, *row) for row in rewards + gamma * chances @ values]": "starts from 0",
+        "n = range(len(values))¶return [max(rewards[s, a] + gamma * chances[s, a] @ values"
+        " for a in n) for s in n]": "number of states",
+        "return (rewards + (1 - gamma) * chances @ values).max(1)": "by 1 − γ",
+        "return (rewards + gamma * values[chances.argmax(2)]).max(1)": "",
+    },
+    "sarsa_update": {
+        "return q + rate * (reward + gamma * max(next_q) - q)": "Q-learning",
+        "return q + rate * (reward + (1 - gamma) * next_q[next_action] - q)": "by 1 − γ",
+        "return q + rate * (reward + gamma * (next_q[next_action] - q))": "",
+    },
+    "td_targets": {
+        "return reward + gamma * next_q.max(1)": "past a termination",
+        "return (reward + gamma * next_q.max(1)) * (1 - terminated)": "reward still counts",
+        "return reward + (1 - gamma) * (1 - terminated) * next_q.max(1)": "by 1 − γ",
+        "return reward + gamma * ~terminated * next_q.max(1, initial=0)": "starts from 0",
+        "return reward + gamma * ~terminated * next_q.mean(1)": "",
+    },
+    "soft_update": {
+        "return tau * target_weights + (1 - tau) * weights": "swapped",
+        "return target_weights + tau * weights": "keeps all",
+        "return weights": "",
+    },
+    "double_q_value": {
+        "return np.max(next_q_target, axis=1)": "plain DQN",
+        "return [q[t.argmax()] for q, t in zip(next_q, next_q_target)]": "swapped",
+        "return np.minimum(next_q.max(1), next_q_target.max(1))": "",
+    },
+    "dueling_q": {
+        "return value.reshape(-1, 1) + advantage - np.mean(advantage)": "whole batch",
+        "return advantage - advantage.mean(1)[:, None] + value": "value[:, None]",
+        "return value[:, None] + advantage - advantage.sum(1, keepdims=True) / len(value)": "",
+    },
+    "epsilon_at": {
+        "return start - step * (start - end) / steps": "past `end`",
+        "return max(end, 1 - (1 - end) * step / steps)": "begins at 1",
+        "return max(end, start - step // steps * (start - end))": "Divide with /",
+        "return max(end, start - step / steps)": "",
+    },
+    "largest_value": {
+        "return reward // (1 - gamma)": "Divide with /",
+        "return 1 / (1 - gamma)": "every reward to be 1",
+        "return sum(reward * gamma**k for k in range(100))": "100 steps",
+        "return reward / 1 - gamma": "",
+    },
+    "rewards_to_go": {
+        "return np.cumsum(rewards[::-1])[::-1]": "not discounted",
+        "g = [0]¶for r in rewards[::-1]: g.append(r + gamma * g[-1])¶return g[1:]": "reverse order",
+        "return rewards + gamma * np.append(rewards[1:], 0)": "",
+    },
+    "ppo_loss": {
+        "return -advantage * np.clip(ratio, 1 - clip_range, 1 + clip_range)": "always clips,",
+        "return -np.minimum(ratio * advantage, ratio.clip(0.8, 1.2) * advantage)": "at 0.2",
+        "return -np.minimum(ratio * advantage, ratio.clip(0, clip_range) * advantage)": "",
+    },
+    "interquartile_mean": {
+        "return np.mean(sorted(scores)[1:-1])": "one run from each end",
+        "return np.quantile(scores, 0.5)": "median",
+        "n = len(scores) // 4¶return np.sort(scores)[n:-n].sum() // (2 * n)": "",
+    },
+    "chance_to_beat": {
+        "return np.mean([x > y for x in a for y in b])": "as a loss",
+        "return sum((x > y) + (x == y) / 2 for x in a for y in b) / len(a) ** 2": "len(a)²",
+        "return a.mean() > b.mean()": "",
+    },
+    "shaped_reward": {
+        "return reward + (1 - terminated) * (gamma * next_potential - potential)": "drops both",
+        "return reward + (1 - gamma) * (1 - terminated) * next_potential - potential": "by 1 − γ",
+        "return reward + gamma * (1 - terminated) * next_potential + potential": "",
+    },
+    "updated_belief": {
+        "return belief * accuracy / (belief * accuracy + (1 - belief) * (1 - accuracy))": "every",
+        "p = 0.85 if heard_left else 0.15"
+        "¶return belief * p / (belief * p + (1 - belief) * (1 - p))": "to be 0.85",
+        "return (belief + heard_left) / 2": "",
+    },
+    "last_observations": {
+        "return np.pad(observations, (k, 0))[-k:]": "zeros",
+        "return list(observations)[-k:]": "too short",
+        "return np.resize(observations, k)": "",
+    },
+    "convolved_size": {
+        "return (size - kernel) / stride + 1": "with //",
+        "return int((size - kernel) / stride)": "first place",
+        "return round((size - kernel) / stride) + 1": "",
+    },
+    "n_step_returns": {
+        "g = [last_value]¶for r in rewards[::-1]: g.insert(0, r + gamma * g[0])"
+        "¶return g[:-1]": "through a termination",
+        "g = [last_value]¶for r, end in zip(rewards[::-1], terminated[::-1]):"
+        "¶    g.insert(0, r + (1 - gamma) * (1 - end) * g[0])¶return g[:-1]": "by 1 − γ",
+        "g = [last_value]¶for r, end in zip(rewards[::-1], terminated):"
+        "¶    g.insert(0, r + gamma * (1 - end) * g[0])¶return g[:-1]": "",
+    },
+    "spl": {
+        "return (shortest / taken * success).mean()": "above 1",
+        "return (shortest / np.maximum(shortest, taken))[success].mean()": "successes alone",
+        "return (success * shortest).sum() / np.maximum(shortest, taken).sum()": "",
+    },
+    "switch_cost": {
+        "s = np.diff(rule, prepend=rule[0]) != 0¶return hit[~s].mean() - hit[s].mean()": "as one",
+        "s = np.diff(rule) != 0¶return hit[:-1][~s].mean() - hit[:-1][s].mean()": "trial before",
+        "s = np.diff(rule) == 1¶return hit[1:][~s].sum() - hit[1:][s].sum()": "",
+    },
+}
