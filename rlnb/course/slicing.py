@@ -1,0 +1,90 @@
+"""Picks out the code that marks depend on, so that marking can skip a lesson's training.
+
+When in doubt it keeps code: that costs only time, while dropping too much would change a mark.
+"""
+
+import ast
+import re
+import symtable
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from IPython.core.inputtransformer2 import TransformerManager
+
+# These can use any name unseen. IPython turns `%run`, `%%time` and `?log` into the first.
+_OPAQUE = re.compile(r"\b(get_ipython|exec|eval|globals|locals|vars|setattr)\(|\bimport \*")
+
+
+class _Statement(NamedTuple):
+    cell: int
+    code: str  # the cell, up to the end of this statement
+    sets: set[str]
+    uses: set[str]
+    always: bool  # it may mark an answer, or there is no telling what it does
+    stateless: bool = False  # it sets a module, a constant or a plain function
+
+
+def needed_code(cells: list[str], names: Iterable[str]) -> list[str]:
+    """Each cell up to its last statement that can bear on the names' marks. Many end up empty.
+
+    A cell is cut only at its end, so that an error stops it just where it did for the student.
+    """
+    statements = [x for i, cell in enumerate(cells) for x in _statements(i, cell)]
+    changeable = _changeable(statements)
+    needed, before = set(names), -1
+    while len(needed) > before:
+        kept: dict[int, str] = {}
+        before = len(needed)
+        for x in reversed(statements):
+            if x.cell in kept or x.always or needed & (x.sets | (x.uses & changeable)):
+                kept.setdefault(x.cell, x.code)
+                needed |= x.uses | (x.sets & changeable)
+    return [kept.get(i, "") for i in range(len(cells))]
+
+
+def _changeable(statements: list[_Statement]) -> set[str]:
+    """The names whose mere use may change something, as `table.append(1)` does."""
+    found: set[str] = set()
+    while (
+        more := {n for x in statements if not x.stateless or x.uses & found for n in x.sets} - found
+    ):
+        found |= more
+    return found
+
+
+def _statements(cell: int, source: str) -> list[_Statement]:
+    try:
+        python = TransformerManager().transform_cell(source)
+        return [_statement(cell, python, node) for node in ast.parse(python).body]
+    except (SyntaxError, ValueError):  # the kernel will say what is wrong
+        return [_Statement(cell, source, set(), set(), always=True)]
+
+
+def _statement(cell: int, python: str, node: ast.stmt) -> _Statement:
+    code, text = "\n".join(python.split("\n")[: node.end_lineno]), ast.unparse(node)
+    words = set(re.findall(r"\w+", text.replace("\\n", " ")))
+    symbols = list(_globals(symtable.symtable(text, "cell", "exec")))
+    sets = {x.get_name() for x in symbols if x.is_assigned() or x.is_imported()}
+    uses = {x.get_name() for x in symbols if x.is_referenced()}
+    for part in ast.walk(node):  # `np.log = ...` changes even a module
+        if isinstance(part, ast.Attribute) and not isinstance(part.ctx, ast.Load):
+            sets |= uses & {ast.unparse(part).partition(".")[0]}
+    if _OPAQUE.search(text):
+        return _Statement(cell, code, sets, words, always=True)
+    marks = "mark" in words
+    return _Statement(cell, code, sets, uses, marks, not marks and _stateless(node, sets))
+
+
+def _stateless(node: ast.stmt, sets: set[str]) -> bool:
+    match node:
+        case ast.FunctionDef(decorator_list=[], args=ast.arguments(defaults=[])):
+            return sets == {node.name}
+        case ast.Import() | ast.ImportFrom() | ast.Assign(value=ast.Constant()):
+            return True
+    return False
+
+
+def _globals(table: symtable.SymbolTable) -> Iterator[symtable.Symbol]:
+    yield from (symbol for symbol in table.get_symbols() if symbol.is_global())
+    for child in table.get_children():
+        yield from _globals(child)
