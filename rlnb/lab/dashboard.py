@@ -1,7 +1,8 @@
 """The dashboard: steers an agent while it trains.
 
 The agent may be busy, and the kernel must not wait. So a widget queues a job, and whoever is
-training does the jobs between two calls of the loop. If nobody is, a control acts at once.
+training does the jobs, in order, between two calls of the loop. If nobody is, a control acts at
+once.
 """
 
 import atexit
@@ -22,7 +23,8 @@ from typing import Any
 from rlnb.agents import forking, stepping
 from rlnb.agents.agent import Agent
 from rlnb.lab.cells import running_cell
-from rlnb.lab.controls import controls_for
+from rlnb.lab.controls import Control, controls_for, showing, when_changed
+from rlnb.lab.page import on_idle_interrupt, still_picture
 from rlnb.lab.panel import Panel
 from rlnb.lab.screen import Screen
 from rlnb.lab.script import script
@@ -35,6 +37,8 @@ from rlnb.views.live import Run
 
 _STATUS_SECONDS, _TICK_SECONDS = 0.5, 0.1
 _SPEED = Number(above=True, optional=True)
+_UNSEEN = "Paused, as the page lost sight of this dashboard. Press Start to go on."
+_REPLACED = "This is a new agent. The grey curves are those in this dashboard's `earlier` list."
 _open: list["Dashboard"] = []
 
 
@@ -51,13 +55,20 @@ def dashboard(
             f"dashboard takes an agent, such as rlnb.DQN('CartPole-v1'); got {agent!r}."
         )
     speed, (cell, execution) = check_argument("speed", speed, _SPEED), running_cell()
+    threaded = "google.colab" not in sys.modules if threaded is None else threaded
+    board = Dashboard(agent, speed, threaded, (cell, execution))
     for other in list(_open):  # a cell that is run again replaces its dashboard
         rerun = cell is not None and other._cell[0] == cell and other._cell[1] != execution
-        if rerun or any(agent is theirs for theirs in other.agents):
-            other.close()
-    threaded = "google.colab" not in sys.modules if threaded is None else threaded
-    _open.append(Dashboard(agent, speed, threaded, (cell, execution)))
-    return _open[-1]
+        if rerun or agent in other.agents:
+            board._take_over(other, rerun)
+    _open.append(board)
+    on_idle_interrupt(_pause_all)
+    return board
+
+
+def _pause_all() -> None:
+    for board in _open:
+        board._ask_to_pause()
 
 
 @atexit.register
@@ -74,29 +85,29 @@ class Dashboard:
 
     def __init__(self, agent: Agent, speed: float | None, threaded: bool, cell: Any) -> None:
         self.agent, self.agents = agent, [agent]
-        self.earlier: list[Agent] = []  # the last few that were reset or dropped
+        self.earlier: list[Agent] = []  # the last few that were reset, dropped or replaced
         self.error: BaseException | None = None
         self._threaded, self._cell, self._names = threaded, cell, {id(agent): 0}
-        self._running = self._closed = self._stale = False
+        self._running = self._closed = self._stale = self._in_job = False
+        self._resume_when_seen = False
         self._jobs: deque[Callable[[], Any]] = deque()
-        self._changes: dict[str, Any] = {}  # from the controls, not yet made
         self._turns = Turns(self._work_a_moment, self._has_work)
-        self._status_due = self._touched = 0.0
+        self._status_due = 0.0
         self._display: Any = None
 
         self._trainer, self._screen = Trainer(self.agents, speed), Screen(agent)
-        self._controls = controls_for(agent.config, self._control_moved)
-        self._panel = panel = Panel(self._screen, self._controls, speed, threaded)
-        self.widget, self.controls = panel.root, {k: c.widget for k, c in self._controls.items()}
+        self.controls = controls_for(agent.config, self._control_moved)
+        self._panel = panel = Panel(self._screen, self.controls, speed, threaded, self._on_seen)
+        self.widget = panel.root
         jobs = {"step": self.step, "reset": self.reset, "fork": self.fork, "drop": self.drop}
         for name, job in (jobs | {"save": self.save, "code": self._show_code}).items():
             panel.buttons[name].on_click(lambda _, job=job: self._queue(job))
         panel.buttons["start"].on_click(lambda _: self.start())
         panel.buttons["pause"].on_click(lambda _: self._ask_to_pause())
         panel.speed.observe(lambda c: setattr(self._trainer, "speed", c["new"] or None), "value")
-        panel.chooser.observe(self._chosen, "value")
+        when_changed(panel.chooser, lambda name: self._queue(functools.partial(self._choose, name)))
         panel.ticker.observe(self._tick, "value")
-        panel.ticker.observe(lambda c: self.start() if c["new"] else self.pause(), panel.playing)
+        panel.ticker.observe(lambda c: self._played(c["new"]), panel.playing)
         self._show()
 
     # ---- What the buttons do ----
@@ -167,7 +178,9 @@ class Dashboard:
             raise ValueError("select takes one of this dashboard's agents.")
         with self._my_turn():
             self._screen.drop_clip()
-            self.agent, self._touched, self._stale = agent, 0.0, True
+            self.agent, self._stale = agent, True
+            for control in self.controls.values():
+                control.refusal = ""
             self._show()
 
     def drop(self) -> None:
@@ -199,13 +212,30 @@ class Dashboard:
 
     def close(self) -> None:
         """Stop training and remove the widgets. The agents stay as they are."""
-        self._closed, self._running = True, False
+        self._running = False
+        with self._my_turn():  # a value that was just entered still counts
+            self._closed, self._running = True, False
         self._turns.join()
         with self._my_turn():
             self._trainer.stop()
             self._screen.drop_clip()
             self._panel.close()
         _open[:] = [other for other in _open if other is not self]
+
+    def _take_over(self, old: "Dashboard", rerun: bool) -> None:
+        """Replace another dashboard, and lose none of the training that it holds."""
+        was_training = old._running or old._resume_when_seen
+        old.close()
+        if self.agent in old.agents:
+            self.agents[:], self.earlier, self._names = old.agents, old.earlier, old._names
+            self._resume_when_seen = was_training
+            self.agent = old.agent if rerun else self.agent
+        else:  # the cell made a new agent
+            trained = [agent for agent in old.agents if agent.steps] or old.earlier
+            self.earlier += [a for a in trained if a._task.name == self.agent._task.name]
+            if self.earlier:
+                self._say(markup.remark(_REPLACED))
+        self._show()
 
     # ---- Who does the work ----
 
@@ -216,12 +246,12 @@ class Dashboard:
             if other is not self and other.running:
                 other._ask_to_pause()
         if not self._running:
-            self._running, self.error = True, None
+            self._running, self._resume_when_seen, self.error = True, False, None
             self._say("")
             self._show_status()
 
     def _halt(self) -> None:
-        self._running = False
+        self._running = self._resume_when_seen = False
         self._stale = self._stale or bool(self._trainer._calls)
         self._trainer.stop()
         setattr(self._panel.ticker, self._panel.playing, False)
@@ -231,24 +261,44 @@ class Dashboard:
         self._running = False
         self._queue(self._halt)
 
-    def _control_moved(self, name: str, value: Any) -> None:
-        self._changes[name], self._touched = value, time.perf_counter()
+    def _played(self, playing: bool) -> None:
+        if playing:
+            self.start()
+        elif self._running:
+            self.pause()
+
+    def _on_seen(self, seen: bool) -> None:
+        self._queue(self._resume if seen else self._suspend)
+
+    def _suspend(self) -> None:
+        if self._running:
+            self._halt()
+            self._resume_when_seen = True
+            self._say(markup.remark(_UNSEEN))
+
+    def _resume(self) -> None:
+        if self._resume_when_seen:
+            self.start()
+
+    def _control_moved(self, control: Control, value: Any) -> None:
+        self._jobs.append(functools.partial(self._change, control, value))
         if self._turns.thread is None:
-            with self._my_turn():  # which makes the changes
+            with self._my_turn():  # which does the jobs
                 return
-        self._queue(self._make_changes)
+        self._wake()
 
-    def _make_changes(self) -> None:
-        changes = {name: self._changes.pop(name) for name in list(self._changes)}
-        for name, value in changes.items():
-            self.agent.set(**{name: value})
-        if changes and not self._running:
-            self._screen.draw_curves(self._runs())
+    def _change(self, control: Control, value: Any) -> None:
+        try:
+            self.agent.set(**{control.name: control.meaning(value)})
+        except (ValueError, TypeError) as error:
+            self.error, control.refusal = error, f"Not set. {error}"
+        else:
+            control.refusal = ""
+            if not self._running and not self._jobs:
+                self._screen.draw_curves(self._runs())
 
-    def _chosen(self, change: Any) -> None:
-        for agent in self.agents:
-            if self._name(agent) == change["new"] and agent is not self.agent and not self._listing:
-                self._queue(functools.partial(self.select, agent))
+    def _choose(self, name: str) -> None:
+        self.select(next((a for a in self.agents if self._name(a) == name), self.agent))
 
     def _queue(self, job: Callable[[], Any]) -> None:
         self._jobs.append(job)
@@ -283,16 +333,22 @@ class Dashboard:
                 self._tidy()
 
     def _do_jobs(self) -> None:
-        while self._jobs:
-            with self._showing_errors(halt=False):
-                self._jobs.popleft()()
+        if self._in_job or self._closed or not self._jobs:  # a job must end before the next begins
+            return
+        self._in_job = True
+        try:
+            while self._jobs:
+                with self._showing_errors(halt=False):
+                    self._jobs.popleft()()
+        finally:
+            self._in_job = False
+        self._show_status()
 
     @contextlib.contextmanager
     def _my_turn(self) -> Iterator[None]:
-        """Hold the agents still, with whatever the controls say already in force."""
+        """Hold the agents still, with whatever was asked before already done."""
         with self._turns.mine():
-            with self._showing_errors(halt=False):
-                self._make_changes()
+            self._do_jobs()
             yield
         self._wake()
 
@@ -302,8 +358,9 @@ class Dashboard:
             yield
         except KeyboardInterrupt:
             self._halt()
+            raise
         except Exception as error:
-            self.error, self._touched = error, 0.0
+            self.error = error
             if halt:
                 self._halt()
                 self._stale = False
@@ -343,9 +400,10 @@ class Dashboard:
         return self._stale and not self._closed
 
     def _show(self) -> None:
-        chooser, self._listing = self._panel.chooser, True
-        chooser.options = [self._name(agent) for agent in self.agents]
-        chooser.value, self._listing = self._name(self.agent), False
+        chooser = self._panel.chooser
+        with showing():
+            chooser.options = [self._name(agent) for agent in self.agents]
+            chooser.value = self._name(self.agent)
         for widget in chooser, self._panel.buttons["drop"]:
             widget.layout.display = None if len(self.agents) > 1 else "none"
         self._screen.draw_curves(self._runs())
@@ -363,9 +421,9 @@ class Dashboard:
         self._panel.status.value = markup.text(line, "font-variant-numeric:tabular-nums") + log
         self._panel.buttons["start"].disabled = self._running
         self._panel.buttons["pause"].disabled = not self._running
-        if now > self._touched + 1 and not self._changes:  # never move a slider under the hand
+        if not self._jobs:  # or a slider would jump back from under the hand
             config, steps = agent.config, agent.steps
-            for control in self._controls.values():
+            for control in self.controls.values():
                 control.show(config, steps)
 
     def _show_code(self) -> None:
@@ -375,7 +433,9 @@ class Dashboard:
         self._panel.message.value = html
 
     def _bundle(self) -> dict[str, Any]:
-        return markup.widget_bundle(self.widget, self._screen.curves.value, repr(self))
+        return markup.widget_bundle(
+            self.widget, still_picture(self._screen.curves.value), repr(self)
+        )
 
     def _ipython_display_(self) -> None:
         from IPython.display import display

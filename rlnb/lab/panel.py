@@ -1,9 +1,12 @@
 """The dashboard's widgets, and where they go. What they do is in `dashboard.py`."""
 
+from collections.abc import Callable
+
 import ipywidgets as widgets
 
 from rlnb.lab.cells import close_widgets
 from rlnb.lab.controls import Control
+from rlnb.lab.page import SeenBox
 from rlnb.lab.screen import Screen
 
 SPEEDS = 100, 1000, 3000, 10_000
@@ -21,7 +24,12 @@ _BUTTONS = {
 
 class Panel:
     def __init__(
-        self, screen: Screen, controls: dict[str, Control], speed: float | None, threaded: bool
+        self,
+        screen: Screen,
+        controls: dict[str, Control],
+        speed: float | None,
+        threaded: bool,
+        on_seen: Callable[[bool], None],
     ) -> None:
         narrow = {"width": "auto"}
         self.buttons = {
@@ -40,10 +48,10 @@ class Panel:
         self.status, self.message = widgets.HTML(), widgets.HTML(layout={"overflow": "auto"})
         self.status.add_class("rlnb-status")
 
-        main = [c.box for c in controls.values() if c.kind == "scalar"]
-        rest = [c.box for c in controls.values() if c.kind != "scalar"]
+        main = [c for c in controls.values() if c.kind == "scalar"]
+        rest = [c for c in controls.values() if c.kind != "scalar"]
         columns = {
-            "grid_template_columns": "repeat(auto-fill, minmax(26em, 1fr))",
+            "grid_template_columns": "repeat(auto-fill, minmax(30em, 1fr))",
             "grid_gap": "0 1.5em",
         }
         more = widgets.Accordion([widgets.GridBox(rest, layout=columns)], selected_index=None)
@@ -51,7 +59,7 @@ class Panel:
         start, pause, *others = self.buttons.values()
         wrapping = {"flex_flow": "row wrap"}
         self._hidden = [self.ticker] if threaded else [start, pause]
-        self.root = widgets.VBox(
+        self.root = SeenBox(
             [
                 widgets.HBox(
                     [
@@ -68,13 +76,14 @@ class Panel:
                 widgets.HBox(
                     [
                         widgets.VBox([screen.policy, screen.caption], layout={"width": "370px"}),
-                        widgets.GridBox(main, layout=columns | {"flex": "1 1 26em"}),
+                        widgets.GridBox(main, layout=columns | {"flex": "1 1 30em"}),
                     ],
                     layout=wrapping,
                 ),
                 more,
                 self.message,
             ],
+            on_seen,
             layout={"max_width": "1000px"},
         ).add_class("rlnb-dashboard")
 

@@ -1,16 +1,21 @@
 """The dashboard without a browser: its widgets are moved and clicked from Python."""
 
 import gc
+import itertools
 import threading
 import time
+from types import SimpleNamespace
 
 import ipywidgets
 import numpy as np
 import pytest
 from helpers import Counting, TensorCounting, assert_identical, small_dqn, train, weights
+from hypothesis import given
+from hypothesis import strategies as st
 
 import rlnb
 from rlnb.agents.loading import ALGORITHMS
+from rlnb.lab import cells
 from rlnb.lab import dashboard as module
 from rlnb.runtime import program
 from rlnb.runtime.backend import keras
@@ -37,6 +42,15 @@ def click(board, name):
         return board._panel.message.value
 
 
+def enter(board, name, typed):
+    """Types into a setting's box, and returns the sentence under it."""
+    control = board.controls[name]
+    control._box.set_state({"value": typed})
+    with board._my_turn():
+        assert control._box.value == ""
+        return control._sentence.value
+
+
 def train_on(board, steps=500):
     goals = [(agent, agent.steps + steps) for agent in board.agents]
     wait_until(lambda: all(agent.steps >= goal for agent, goal in goals))
@@ -46,12 +60,10 @@ def test_a_hand_tuned_run_compiles_nothing_and_its_code_repeats_it(monkeypatch):
     agent = train(small_dqn(), 4)
     board, graphs = rlnb.dashboard(agent, speed=10_000), dict(program._compiled)
     click(board, "start")
-    for name, value in ("gamma", 0.9), ("learning_rate", 0.01), ("target_update_interval", 123.4):
+    for name, value in ("gamma", 0.9), ("learning_rate", 0.01), ("target_update_interval", 123):
         train_on(board)
         board.controls[name].value = value
-        wait_until(
-            lambda name=name, value=value: getattr(agent.config, name) == pytest.approx(value, 0.01)
-        )
+        wait_until(lambda name=name, value=value: getattr(agent.config, name) == value)
     click(board, "fork")
     board.controls["epsilon"].value = 0.5
     board.agent.set(epsilon=rlnb.linear(1, 0, 10**5), optimizer=rlnb.Adam())
@@ -84,7 +96,7 @@ def test_a_fork_goes_on_from_the_same_point_and_only_it_is_changed():
     assert not np.array_equal(weights(agent), weights(changed))
     board._panel.chooser.value = "original"
     assert board.agent is agent
-    assert board.controls["learning_rate"].value == pytest.approx(3e-3, 0.01)
+    assert board.controls["learning_rate"].value == agent.config.learning_rate(800)
     click(board, "drop")
     assert board.agents == [same, changed]
 
@@ -123,8 +135,7 @@ def test_errors_show_as_text_and_training_can_go_on():
     wait_until(lambda: board.error)
     assert "&lt;b&gt;the robot is unplugged" in click(board, "pause")
     assert (board.running, agent.steps) == (False, 28)
-    board.controls["eval_every"].value = "soon"
-    assert "eval_every must be a whole number" in click(board, "pause")
+    assert "eval_every must be a whole number" in enter(board, "eval_every", "soon")
     board.start()
     train_on(board, 40)
     board.pause()
@@ -170,23 +181,156 @@ def test_every_changeable_setting_has_a_control_that_works(name):
     )
     board = rlnb.dashboard(agent, threaded=False)
     assert set(board.controls) == set(agent.config.to_dict("scalar", "host", "switch"))
-    assert isinstance(board.controls["learning_rate"], ipywidgets.FloatLogSlider)
-    assert board.controls["max_grad_norm"].value == 5000  # its range has made room
+    assert board.controls["max_grad_norm"].value == 5000  # which is off the slider
     assert agent.history.changes.empty
     for setting in agent.config.to_dict("scalar"):
-        slider = board.controls[setting]
+        control = board.controls[setting]
         if setting == "depth_coef" and name != "A2C":  # only a navigator takes it
-            assert board._controls[setting].box.layout.display == "none"
+            assert control.layout.display == "none"
             continue
-        for end in slider.min, slider.max:
-            slider.value = 10**end if isinstance(slider, ipywidgets.FloatLogSlider) else end
-        assert getattr(agent.config, setting) == pytest.approx(slider.value, 0.01)
-    board._controls["max_grad_norm"]._on.value = False
+        for position in 1, 0, control._picker.max:
+            control._picker.value = position
+            assert getattr(agent.config, setting) == control._notches[position]
     board.controls["optimizer"].value = "adadelta"
     board.controls["log_every"].value = "7"
     config = agent.config
     assert (config.max_grad_norm, config.optimizer, config.log_every) == (None, "adadelta", 7)
     assert board.error is None
+
+
+@pytest.fixture(scope="module")
+def ppo():
+    return rlnb.PPO("CartPole-v1", seed=0, hidden=4)
+
+
+def test_what_is_typed_is_set_exactly(ppo):
+    board = rlnb.dashboard(ppo, threaded=False)
+    for name, typed, value in [
+        ("gamma", "0.9995", 0.9995),
+        ("learning_rate", "0.0003", 0.0003),
+        ("learning_rate", "0", 0),
+        ("learning_rate", " 3e-4 ", 0.0003),
+        ("ent_coef", ".0001", 0.0001),
+        ("ent_coef", "0.5", 0.5),
+        ("ent_coef", "linear(0.1, 0, 10_000)", rlnb.linear(0.1, 0, 10_000)),
+        ("ent_coef", "0.1", 0.1),  # which is where the schedule stood
+        ("clip_range", "rlnb.linear(1, end=0, steps=1e3)", rlnb.linear(1, 0, 1000)),
+        ("n_epochs", "123", 123),
+        ("budget", "1e6", 1_000_000),
+        ("clip_rewards", "12345.678", 12345.678),
+        ("clip_rewards", "None", None),
+        ("eval_every", "7", 7),
+        ("eval_every", "none", None),
+        ("save_dir", "2024", "2024"),
+        ("save_dir", "'runs, old'", "runs, old"),
+        ("optimizer", "Adam(beta_1=0.8)", rlnb.Adam(beta_1=0.8)),
+        ("optimizer", "SGD", "sgd"),
+    ]:
+        assert "Not set" not in enter(board, name, typed)
+        assert getattr(ppo.config, name) == value
+    assert board.controls["gamma"]._readout.value == "0.9995"
+    board.controls["optimizer"]._picker.label = str(rlnb.Adam(beta_1=0.8))
+    assert ppo.config.optimizer == rlnb.Adam(beta_1=0.8)
+
+    @given(st.floats(0, 1e30))
+    def any_number(number):
+        enter(board, "vf_coef", repr(number))
+        board.controls["ent_coef"].value = number
+        assert ppo.config.vf_coef == ppo.config.ent_coef == number
+
+    any_number()
+    assert board.error is None
+
+
+def test_what_cannot_be_set_is_refused_in_words(ppo):
+    board, config = rlnb.dashboard(ppo, threaded=False), ppo.config
+    for name, typed, words in [
+        ("gamma", "0,95", "without commas"),
+        ("budget", "1,000", "without commas"),
+        ("gamma", "1.5", "from 0 to 1; got 1.5"),
+        ("gamma", "0.9x", "from 0 to 1"),
+        ("gamma", "None", "from 0 to 1"),
+        ("gamma", "<b>", "&lt;b&gt;"),
+        ("gamma", "float(1)", "from 0 to 1"),
+        ("gamma", "linear(1, 2, 3)", "Each end of the schedule"),
+        ("gamma", "linear(1, 0)", "steps"),
+        ("learning_rate", "-1e-3", "at least 0"),
+        ("learning_rate", "1e999", "at least 0"),
+        ("n_epochs", "2.5", "whole number"),
+        ("log_every", "linear(1, 2, 3)", "cannot follow a schedule"),
+        ("stop_accuracy", "0.9", "set eval_every too"),
+        ("optimizer", "Adam(beta_1=2)", "below 1"),
+    ]:
+        assert words in enter(board, name, typed)
+        assert ppo.config is config
+    board.controls["gamma"].value = 1.5
+    assert (board.controls["gamma"].value, ppo.config) == (config.gamma, config)
+    assert "Not set" not in enter(board, "gamma", "0.5")
+
+
+def test_neither_a_schedule_nor_a_fork_nor_a_cell_writes_to_a_box():
+    board = rlnb.dashboard(agent := small_dqn(epsilon=rlnb.linear(1, 0, 400)), threaded=False)
+    control, written = board.controls["epsilon"], []
+    control._box.observe(written.append)
+    board.run(200)
+    assert (control.value, control._notches[control._picker.value]) == (0.5, 0.5)
+    assert agent.history.changes.empty
+    board.fork(epsilon=0.25).set(epsilon=0.125)
+    board.pause()
+    assert (control._readout.value, written) == ("0.125", [])
+
+
+def test_a_value_goes_to_the_agent_that_was_chosen_just_before():
+    board = rlnb.dashboard(agent := train(small_dqn(gamma=0.9), 4))
+    twin = board.fork(gamma=0.8)
+    board.start()
+    with board._turns.mine():  # as when the agents are busy
+        for chosen, typed in ("original", "0.8"), ("fork 1", "0.7"):
+            board._panel.chooser.value = chosen
+            board.controls["gamma"]._box.value = typed
+    board.pause()
+    assert (agent.config.gamma, twin.config.gamma, board.agent) == (0.8, 0.7, twin)
+
+
+@pytest.mark.parametrize("threaded", [True, False])
+def test_training_waits_while_no_page_shows_it(threaded):
+    def views(count):
+        return lambda: board.widget.set_state({"_view_count": count})
+
+    def running_after(act):
+        act()
+        with board._my_turn():
+            return board.running
+
+    board = rlnb.dashboard(train(small_dqn(), 4), threaded=threaded)
+    assert not running_after(views(1))
+    for hide in board.widget.get_state, views(0):  # a reload; a cleared output
+        assert running_after(board.start)
+        assert not running_after(hide)
+        assert running_after(views(1))
+    assert not running_after(views(0))
+    board.pause()
+    assert not running_after(views(1))
+
+
+def test_running_the_cell_again_loses_no_agent(monkeypatch):
+    shell, runs = SimpleNamespace(), itertools.count()
+    monkeypatch.setattr(cells, "ipython_shell", lambda: shell)
+
+    def run_cell(agent):
+        shell.parent_header = {"metadata": {"cellId": "a"}, "header": {"msg_id": next(runs)}}
+        return rlnb.dashboard(agent, threaded=False)
+
+    board = run_cell(agent := train(small_dqn(), 4))
+    forks = [board.fork(gamma=gamma) for gamma in (0.7, 0.6, 0.5)]
+    board = run_cell(agent)
+    assert (board.agents, board._panel.chooser.value) == ([agent, *forks], "fork 3")
+    assert board.controls["gamma"].value == 0.5
+    board.run(4)
+    assert [each.steps for each in board.agents] == [8] * 4
+    for _ in range(2):  # a cell that also makes the agent
+        assert run_cell(small_dqn()).earlier == [agent, *forks]
+    assert run_cell(small_dqn(TensorCounting())).earlier == []
 
 
 def test_an_asynchronous_agent_on_a_gridworld():
