@@ -22,7 +22,7 @@ from rlnb.runtime.checks import Choice, flag
 from rlnb.views.markup import BAD, DIM, text
 
 OnChange = Callable[["Control", Any], None]
-_SMALL = "font-size:85%;line-height:1.3"
+_SMALL, _ANY_LENGTH = "font-size:85%;line-height:1.3", "overflow-wrap:anywhere"
 _showing: set[int] = set()  # the threads that are in `showing`
 
 
@@ -66,8 +66,8 @@ class Control(widgets.VBox):
         self._on_change = on_change
 
         self._picker: Any = None
-        beside = {"flex": "1 1 0", "margin": "2px 2px 2px 8px"}
-        self._readout = widgets.Label(layout=beside).add_class("rlnb-value")
+        beside = {"flex": "1 1 0", "margin": "2px 2px 2px 8px", "overflow": "hidden"}
+        self._readout = widgets.HTML(layout=beside).add_class("rlnb-value")
         narrow = {"flex": "none", "width": "7em"}
         self._box = widgets.Text(placeholder="new value", continuous_update=False, layout=narrow)
         if self.kind == "scalar":
@@ -108,7 +108,7 @@ class Control(widgets.VBox):
         note += " Changing it compiles again." * (self.kind == "switch")
         refusal = self.refusal and text(self.refusal, f"color:{BAD};{_SMALL}")
         self._sentence.value = refusal + text(self._doc + note, f"color:{DIM};{_SMALL}")
-        self._readout.value = f"≈ {value:.3g}" if scheduled else str(value)
+        self._readout.value = text(f"≈ {value:.3g}" if scheduled else value, _ANY_LENGTH)
         self.layout.display = None if is_in_use(self.name, config) else "none"
         with showing():
             self.value = value

@@ -15,22 +15,26 @@ import pytest
 from playwright.sync_api import Error, expect, sync_playwright
 
 OLDEST = Path(__file__).parents[2] / ".venv-oldest/bin/python"
+LESSON = Path(__file__).parents[2] / "notebooks/06_tuning_by_hand.ipynb"
 expect.set_options(timeout=120_000)
 
+# The lesson's first code cells come as shipped. Their outputs leave the notebook untrusted.
+SHIPPED = "agent", "dashboard", "never run"
+NO_THREAD = """agent = rlnb.DQN("CartPole-v1", seed=0)
+board = rlnb.dashboard(agent, speed=3000, threaded=False)
+board"""
 CELLS = {
-    "dashboard": """
-import threading, time, ipywidgets, ipykernel, rlnb
-agent = rlnb.DQN("CartPole-v1", seed=0, hidden=16, td_steps=1, double=False)
-board = rlnb.dashboard(agent, speed=3000, threaded=globals().get("threaded"))
-board""",
     "meanwhile": "print('chose', agent.predict([0, 0, 0, 0])[0], board.running, end='.')",
     "changes": "print(*agent.history.changes.setting.unique(), agent.config.gamma, end='.')",
-    "sleep": "print('sleeping'); time.sleep(100)",
+    "settings": """
+for c in (each.config for each in board.agents):
+    print(c.gamma, c.learning_rate, c.epsilon, c.clip_rewards, c.learning_starts, end=";")""",
+    "sleep": "import time; print('sleeping'); time.sleep(100)",
     "trainers": """
+import threading, ipywidgets, ipykernel
 from rlnb.lab.dashboard import _open
 trainers = sum(t.name == "rlnb dashboard" for t in threading.enumerate())
 print(len(_open), trainers, ipywidgets.__version__, ipykernel.__version__, end=";")""",
-    "no thread": "threaded = False",
     "run": "board.run(10**9)",
     "watch": "agent.watch()",
     "play": "rlnb.play('CartPole-v1', seed=0)",
@@ -50,7 +54,7 @@ def page():
             browser = playwright.chromium.launch(executable_path=system)
         except Error:
             unavailable("Chromium is not installed: run `.venv/bin/playwright install chromium`")
-        yield browser.new_page(viewport={"width": 1400, "height": 3000})
+        yield browser.new_page(viewport={"width": 1400, "height": 4000})
         browser.close()
 
 
@@ -59,10 +63,9 @@ def lab(request, page, tmp_path):
     python = sys.executable if request.param == "current" else OLDEST
     if not Path(python).exists():
         unavailable("Colab's widgets are not installed: run `make .venv-oldest/installed`")
-    notebook = nbformat.v4.new_notebook(
-        cells=[nbformat.v4.new_code_cell(source.strip()) for source in CELLS.values()],
-        metadata={"kernelspec": {"name": "python3", "display_name": "Python 3"}},
-    )
+    notebook = nbformat.read(LESSON, as_version=4)
+    notebook.cells = [cell for cell in notebook.cells if cell.cell_type == "code"][: len(SHIPPED)]
+    notebook.cells += [nbformat.v4.new_code_cell(source.strip()) for source in CELLS.values()]
     nbformat.write(notebook, tmp_path / "lab.ipynb")
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -96,7 +99,7 @@ class Lab:
         self.status = self.board.locator(".rlnb-status")
 
     def cell(self, name):
-        return self.page.locator(".jp-Notebook .jp-CodeCell").nth(list(CELLS).index(name))
+        return self.page.locator(".jp-Notebook .jp-CodeCell").nth([*SHIPPED, *CELLS].index(name))
 
     def run(self, name):
         self.cell(name).locator(".jp-InputPrompt").click()
@@ -116,23 +119,87 @@ class Lab:
         expect(self.status).to_contain_text("steps/s")
         expect(self.status).not_to_contain_text(f" {self.steps():,} steps")
 
+    def box(self, setting):
+        return self.board.locator(f".rlnb-{setting}").get_by_role("textbox")
+
+    def shown(self, setting):
+        return self.board.locator(f".rlnb-{setting} .rlnb-value")
+
+    def enter(self, setting, typed, key="Enter"):
+        self.box(setting).fill(typed)
+        self.box(setting).press(key)
+        expect(self.box(setting)).to_be_empty()
+
+    def reload(self):
+        self.page.on("dialog", lambda unsaved: unsaved.accept())
+        self.page.reload()
+        expect(self.page.get_by_text(re.compile(r"\| Idle"))).to_be_visible()
+
     def lower_gamma(self):
         handle = self.board.locator(".rlnb-gamma").locator(".noUi-handle, .ui-slider-handle")
         handle.hover()
         box = handle.bounding_box()
         self.page.mouse.down()
-        self.page.mouse.move(box["x"] - 15, box["y"] + 5, steps=3)
+        self.page.mouse.move(box["x"] - 15, box["y"] + 5)
         self.page.mouse.up()
 
     def gamma_taken(self):
         """Checks that the agent has the slider's value, and that no other slider changed it."""
-        shown = float(self.board.locator(".rlnb-gamma .widget-readout").inner_text())
-        assert shown < 0.98
+        expect(self.shown("gamma")).not_to_have_text("0.99")
         self.wait_for_training()
+        shown = float(self.shown("gamma").inner_text())
+        assert shown < 0.98
         expect(self.run("changes")).to_have_text(f"gamma {shown}.")
 
 
+def type_settings(lab):
+    """On a dashboard that is training the original, and fork 1, which is selected."""
+    for setting, typed, shown in [
+        ("gamma", "0.9995", "0.9995"),
+        ("epsilon", "0.0001", "0.0001"),
+        ("learning_starts", "-1", "1000"),
+        ("clip_rewards", "500", "500.0"),
+        ("learning_rate", "linear(1e-3, 0, 1e6)", re.compile("≈")),
+    ]:
+        lab.enter(setting, typed)
+        expect(lab.shown(setting)).to_have_text(shown)
+    lab.enter("gamma", "0,95", key="Tab")
+    expect(lab.board.locator(".rlnb-gamma")).to_contain_text("Not set. Write numbers without")
+
+    # The schedule moves on while a number is half typed.
+    lab.box("learning_rate").press_sequentially("0.00")
+    expect(lab.shown("learning_rate")).not_to_have_text(lab.shown("learning_rate").inner_text())
+    lab.page.keyboard.type("03\n")
+    expect(lab.shown("learning_rate")).to_have_text("0.0003")
+
+    # So do the controls, to another agent. It gets the very value that the last one showed.
+    lab.click("original")
+    lab.box("gamma").press_sequentially("0.99")
+    expect(lab.shown("epsilon")).to_have_text("0.9")
+    lab.page.keyboard.type("95\n")
+    lab.click("fork 1")
+    lab.enter("learning_starts", "123")
+    expect(lab.shown("learning_starts")).to_have_text("123")
+
+
+def reload_in_mid_training(lab):
+    lab.reload()
+    expect(lab.cell("dashboard").locator(".jp-RenderedImage")).to_be_visible()
+    expect(lab.board).to_have_count(0)
+    for _ in range(20):  # the kernel hears of the new page a little after it shows
+        expect(answer := lab.run("meanwhile")).to_contain_text("chose")
+        if "False" in answer.inner_text():
+            break
+    expect(answer).to_contain_text("False")
+    lab.run("dashboard")
+    expect(lab.board.get_by_role("button", name="fork 1")).to_be_visible()
+    lab.wait_for_training()
+    lab.interrupt()
+    expect(lab.status).to_contain_text("paused")
+
+
 def test_a_student_steers_an_agent(lab):
+    lab.run("agent")
     lab.run("dashboard")
     expect(lab.status).to_contain_text("0 steps · compiled loop on CPU:0 · paused")
     blank = lab.board.locator(".rlnb-curves").get_attribute("src")
@@ -160,8 +227,17 @@ def test_a_student_steers_an_agent(lab):
     lab.click("Start")
     lab.wait_for_training()
 
+    type_settings(lab)
+    reload_in_mid_training(lab)
+    settings = "0.9995 1e-06 0.9 None 1000;0.9995 0.0003 0.0001 500.0 123;"
+    expect(lab.run("settings")).to_have_text(settings)
+
     # Running the cell again in mid-training replaces the dashboard, here by one with no thread.
-    lab.run("no thread")
+    lab.click("Start")
+    lab.wait_for_training()
+    lab.cell("dashboard").locator(".cm-content, .CodeMirror-code").click()
+    lab.page.keyboard.press("Control+a")
+    lab.page.keyboard.insert_text(NO_THREAD)
     lab.run("dashboard")
     expect(lab.status).to_contain_text(" 0 steps")
     lab.board.locator(".widget-play button").first.click()
@@ -170,6 +246,9 @@ def test_a_student_steers_an_agent(lab):
     lab.gamma_taken()
     versions = r"7\.7\.\d+ 6\.17" if lab.stack == "oldest" else r"([89]|\d\d)\."
     expect(lab.run("trainers")).to_have_text(re.compile(rf"^1 0 {versions}"))
+
+    lab.interrupt()
+    expect(lab.status).to_contain_text("paused")
 
     lab.run("run")
     expect(lab.cell("run").locator(".jp-InputPrompt")).to_contain_text("*")

@@ -222,13 +222,14 @@ def test_what_is_typed_is_set_exactly(ppo):
         ("eval_every", "7", 7),
         ("eval_every", "none", None),
         ("save_dir", "2024", "2024"),
-        ("save_dir", "'runs, old'", "runs, old"),
+        ("save_dir", "'<b>, old'", "<b>, old"),
         ("optimizer", "Adam(beta_1=0.8)", rlnb.Adam(beta_1=0.8)),
         ("optimizer", "SGD", "sgd"),
     ]:
         assert "Not set" not in enter(board, name, typed)
         assert getattr(ppo.config, name) == value
-    assert board.controls["gamma"]._readout.value == "0.9995"
+    assert ">0.9995<" in board.controls["gamma"]._readout.value
+    assert ">&lt;b&gt;, old<" in board.controls["save_dir"]._readout.value
     board.controls["optimizer"]._picker.label = str(rlnb.Adam(beta_1=0.8))
     assert ppo.config.optimizer == rlnb.Adam(beta_1=0.8)
 
@@ -277,7 +278,7 @@ def test_neither_a_schedule_nor_a_fork_nor_a_cell_writes_to_a_box():
     assert agent.history.changes.empty
     board.fork(epsilon=0.25).set(epsilon=0.125)
     board.pause()
-    assert (control._readout.value, written) == ("0.125", [])
+    assert (control.value, written) == (0.125, [])
 
 
 def test_a_value_goes_to_the_agent_that_was_chosen_just_before():
