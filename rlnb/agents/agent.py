@@ -81,8 +81,9 @@ class Agent(Algorithm):
         fitting.check_room(self._config, self.observation_space, self.rollout_length, bool(model))
         if task is not env:  # a fork's has been examined
             chosen = "normalize_observations" in settings or self._config.normalize_observations
-            fitting.examine(task, seeded=seed is not None, scaled=chosen or model is None)
-            if task.trial.scale and not chosen and model is None:
+            ours = model is None and self._config.conventions > 1
+            fitting.examine(task, seeded=seed is not None, scaled=chosen or ours)
+            if task.trial.scale and ours and not chosen:
                 self._config = self._config.replace(normalize_observations=True)
         if self._config.loop == "compiled" and (why := self._why_python()):
             raise ValueError(f"loop='compiled' cannot be used, because {why}. Leave loop out.")

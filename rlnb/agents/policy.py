@@ -147,9 +147,8 @@ class PolicyAgent(Agent):
                 self.config.log_std_init + np.log(reach), dtype="float32"
             )
             if self.config.scale_actions is None:
-                self._config = self._config.replace(
-                    scale_actions=not self._means_are_actions(space)
-                )
+                scale = self.config.conventions > 1 and not self._means_are_actions(space)
+                self._config = self._config.replace(scale_actions=scale)
 
     def _means_are_actions(self, space: spaces.Box) -> bool:
         """Whether the user's model speaks in the task's own units, to judge by its first output."""

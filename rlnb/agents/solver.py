@@ -16,7 +16,8 @@ from rlnb.models.parameters import Mixed, chosen_for, initialize, parameter_name
 from rlnb.runtime.backend import Tensor, tf
 from rlnb.runtime.checks import COUNT, OPTIONAL_COUNT, Named, Number, one_of, text
 from rlnb.runtime.flow import when
-from rlnb.runtime.state import read_only, variable
+from rlnb.runtime.read_only import read_only
+from rlnb.runtime.state import variable
 
 
 @settings_class

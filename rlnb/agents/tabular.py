@@ -27,7 +27,8 @@ from rlnb.models.encoding import encode
 from rlnb.models.table import row_of, table_model, table_shape
 from rlnb.runtime.backend import Nest, Tensor, keras, tf
 from rlnb.runtime.checks import FRACTION, Number, function_or
-from rlnb.runtime.state import read_only, variable
+from rlnb.runtime.read_only import read_only
+from rlnb.runtime.state import variable
 
 _MOST_ENTRIES = 10**7
 

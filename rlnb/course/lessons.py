@@ -5,6 +5,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from rlnb.records.files import atomic_write
 from rlnb.runtime.data import DATA
 
 LESSONS = DATA.with_name("notebooks")
@@ -17,16 +18,12 @@ def copy_lessons(folder: Path) -> tuple[list[str], list[str]]:
     added, different = [], []
     for lesson in sorted(LESSONS.glob("[0-9][0-9]_*.ipynb")):
         copy, content = folder / lesson.name, lesson.read_bytes()
-        try:
-            with copy.open("xb") as file:
+        if not os.path.lexists(copy):
+            with atomic_write(copy) as file:  # half a lesson would be kept as the student's own
                 file.write(content)
             added.append(copy.name)
-        except FileExistsError:
-            if not copy.is_file() or copy.read_bytes() != content:
-                different.append(copy.name)
-        except BaseException:
-            copy.unlink(missing_ok=True)  # or half a lesson would be kept as the student's own
-            raise
+        elif not copy.is_file() or copy.read_bytes() != content:
+            different.append(copy.name)
     return added, different
 
 

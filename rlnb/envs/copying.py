@@ -17,7 +17,7 @@ import gymnasium as gym
 from gymnasium.utils import EzPickle
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv, VectorWrapper
 
-from rlnb.runtime.code import globals_read, is_library
+from rlnb.runtime.code import globals_read, is_library, module_of
 
 _REMADE_BY_RENDER = "screen", "window", "window_surface", "surf", "clock"  # of pygame's objects
 
@@ -118,7 +118,7 @@ def _held_by(env: Any) -> dict[int, Any]:
             if _is_users_function(x):
                 waiting += [x.__closure__, x.__defaults__, x.__kwdefaults__]
                 waiting += filter(_is_users_function, globals_read(x).values())
-        elif not type(x).__module__.startswith(("logging", "keras", "tensorflow", "rlnb.agents")):
+        elif not module_of(x).startswith(("logging", "keras", "tensorflow", "rlnb.agents")):
             waiting += gc.get_referents(x)
     return held
 
@@ -126,7 +126,7 @@ def _held_by(env: Any) -> dict[int, Any]:
 def _screens(objects: Any) -> list[Any]:
     envs = (vars(x) for x in objects if isinstance(x, gym.Env))
     found = [attributes.get(name) for attributes in envs for name in _REMADE_BY_RENDER]
-    return [x for x in found if type(x).__module__.startswith("pygame")]
+    return [x for x in found if module_of(x).startswith("pygame")]
 
 
 def _refuse_methods_that_read(held: dict[int, Any]) -> None:
@@ -177,7 +177,7 @@ class _Pickler(cloudpickle.Pickler):
         if isinstance(x, EzPickle):
             recipe = type(x), x._ezpickle_args, x._ezpickle_kwargs
             return _rebuilt, recipe, _portable(x), None, None, _update
-        if type(x).__module__.startswith("pygame"):  # a worker draws nothing
+        if module_of(x).startswith("pygame"):  # a worker draws nothing
             return type(None), ()
         return super().reducer_override(x)
 

@@ -29,7 +29,8 @@ def map_space(function: Callable[..., Any], space: Space, *values: Nest) -> Nest
         return tuple(map_space(function, *parts) for parts in zip(space, *values, strict=True))
     raise TypeError(
         f"Observations of {space} are not supported. Use Box, Discrete, MultiDiscrete, "
-        "MultiBinary, Tuple or Dict, for example through gymnasium.wrappers.TransformObservation."
+        "MultiBinary, Tuple or Dict, for example through gymnasium.wrappers.TransformObservation, "
+        "or leave a part of a Dict out with gymnasium.wrappers.FilterObservation."
     )
 
 

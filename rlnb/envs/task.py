@@ -77,7 +77,6 @@ class Task:
         single = "single_" if isinstance(sample, VectorEnv) else ""
         self.observation_space: gym.Space = getattr(sample, f"{single}observation_space")
         self.action_space: gym.Space = getattr(sample, f"{single}action_space")
-        zeros(self.observation_space)  # refuses the spaces that cannot be held in arrays
 
         if self.given is not None and limit and max_episode_steps:
             max_episode_steps = min(limit, max_episode_steps)  # its own limit still applies
@@ -110,6 +109,8 @@ class Task:
             if not isinstance(getattr(sample, space, None), gym.Space):
                 name = type(sample.unwrapped).__name__
                 raise TypeError(f"{name} needs a Gymnasium space as its `{space}` attribute.")
+        # This refuses the spaces that cannot be held in arrays.
+        zeros(getattr(sample, "single_observation_space" if vector else "observation_space"))
         _, info = called("reset", sample.reset, seed=self._seed)
         arrays = {k: x for k, x in info.items() if isinstance(x, np.ndarray)}
         self.info_shapes = {k: x.shape[vector:] for k, x in arrays.items()}

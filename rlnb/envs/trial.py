@@ -11,7 +11,7 @@ from optree import tree_leaves, tree_map
 
 from rlnb.envs.contract import BrokenContract
 from rlnb.envs.interface import Envs, Outcome, Percept
-from rlnb.envs.spaces import action_scale, parts_of, picture_axes
+from rlnb.envs.spaces import action_scale, bounds, parts_of, picture_axes
 from rlnb.runtime.backend import Nest
 from rlnb.runtime.chance import OwnChance, seeded
 
@@ -27,6 +27,7 @@ class Trial:
     error: Exception | None = None  # what stopped it
     draws_globally: bool = False  # whether it uses `random` or `np.random`
     scale: str = ""
+    pictures: str = ""
     seeding: str = ""
     sharing: str = ""
     untrue_copy: str = ""
@@ -99,6 +100,7 @@ def try_out(
             trial.error = error
     if trial.run:
         trial.scale, trial.masks = _scale(observation_space, trial.run), _masks(trial.run)
+        trial.pictures = _faint_pictures(observation_space, trial.run)
     return trial
 
 
@@ -132,6 +134,33 @@ def _scale(space: Space, run: Run) -> str:
             found.append(f"{path}{at} runs from {low:.4g} to {high:.4g}")
     more = f", and {len(found) - 3} more like them" if len(found) > 3 else ""
     return f"{', '.join(found[:3])}{more}. A network learns best from numbers near 1." * bool(found)
+
+
+def _faint_pictures(space: Space, run: Run) -> str:
+    """Pictures are scaled by their bounds, so a grid of small codes must not claim 0 to 255."""
+    for (path, part), x in zip(parts_of(space), tree_leaves(observations(run)), strict=True):
+        if picture_axes(part):
+            low, high, largest = bounds(part)[0].min(), bounds(part)[1].max(), float(abs(x).max())
+            scaled = largest / (high - low) if 0 < high - low < np.inf else largest
+            if largest and not 0.05 < scaled < 50:
+                return (
+                    f"The {path} is a picture with values up to {largest:g}, but its space says "
+                    f"{low:g} to {high:g}. Pictures are scaled by their bounds: give it true ones."
+                )
+    return ""
+
+
+def reward_scale(run: Run) -> str:
+    return far_from_one(max(float(np.abs(outcome.reward).max()) for _, outcome in run))
+
+
+def far_from_one(largest_reward: float) -> str:
+    if not largest_reward or 1e-3 <= largest_reward <= 1e3 or not np.isfinite(largest_reward):
+        return ""
+    return (
+        f"Its rewards reach ±{largest_reward:.3g}. Multiply them by about "
+        f"{10.0 ** -round(np.log10(largest_reward)):g}, with gymnasium.wrappers.TransformReward."
+    )
 
 
 def _masks(run: Run) -> str:

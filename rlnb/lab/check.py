@@ -4,23 +4,22 @@ Each probe needs one more idea than those before it, so the first that fails is 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import pandas as pd
 from optree import tree_map
 
 from rlnb.agents.actor_critic import ActorCritic
 from rlnb.agents.agent import Agent
 from rlnb.agents.asynchronous import AsynchronousAgent
 from rlnb.envs.interface import Percept
+from rlnb.lab.check_env import check_env
 from rlnb.lab.probe import GAMMA, NUMBER, TIME_LIMIT, Probes
+from rlnb.lab.report import Report, Result
 from rlnb.loops.collectors import blank_rollout
 from rlnb.maths.random import Random
 from rlnb.maths.schedules import linear
 from rlnb.runtime.backend import tf
-from rlnb.views.markup import BAD, DIM, GOOD, text
 
 IDEAS = {
     "runs": "The code does not run.",
@@ -56,57 +55,19 @@ class Wrong(Exception):
     """Raised with an idea and the evidence against it."""
 
 
-class Result(NamedTuple):
-    probe: str
-    passed: bool | None  # None if an earlier one failed, so that it was not run
-    evidence: str
+def check(cls: Any, **settings: Any) -> Report:
+    """Test an agent's class, such as your subclass of `rlnb.DQN`, or examine an environment.
 
-
-@dataclass(frozen=True, repr=False)
-class Report:
-    """`idea` is the key of what is wrong, or None; `explanation` says it in words."""
-
-    name: str
-    idea: str | None
-    _results: tuple[Result, ...]
-
-    @property
-    def passed(self) -> bool:
-        return self.idea is None
-
-    @property
-    def explanation(self) -> str:
-        return IDEAS[self.idea] if self.idea else "Every probe gave its exact answer."
-
-    @property
-    def results(self) -> pd.DataFrame:
-        return pd.DataFrame(self._results).set_index("probe")
-
-    def __bool__(self) -> bool:
-        return self.passed
-
-    def _lines(self) -> list[tuple[str, str]]:
-        marks = {True: ("✓", GOOD), False: ("✗", BAD), None: ("·", DIM)}
-        verdict = "passes" if self.passed else f"fails on {self.idea}"
-        return [(f"{self.name} {verdict}. {self.explanation}", "")] + [
-            (f"{marks[r.passed][0]} {r.probe}: {r.evidence}", marks[r.passed][1])
-            for r in self._results
-        ]
-
-    def __repr__(self) -> str:
-        return "\n".join(line for line, _ in self._lines())
-
-    def _repr_html_(self) -> str:
-        return "".join(
-            text(line, f"white-space:pre-wrap;color:{colour}" if colour else "font-weight:600")
-            for line, colour in self._lines()
-        )
-
-
-def check(cls: type[Agent], **settings: Any) -> Report:
-    """Test an agent's class, such as your subclass of `rlnb.DQN`. `settings` go to the agent."""
+    An environment is anything that an agent takes as `env`. `settings` go to the agent; for an
+    environment the only one is `max_episode_steps`.
+    """
     if not (isinstance(cls, type) and issubclass(cls, Agent)):
-        raise TypeError(f"check takes an agent's class, such as rlnb.DQN; got {cls!r}.")
+        is_id = isinstance(cls, str) and cls not in _SETTINGS
+        if is_id or callable(cls) or (hasattr(cls, "reset") and not isinstance(cls, Agent)):
+            return check_env(cls, **settings)
+        raise TypeError(
+            f"check takes an agent's class, such as rlnb.DQN, or an environment; got {cls!r}."
+        )
     if cls._name not in _SETTINGS:
         raise ValueError(f"check tests how an agent learns from rewards, and {cls._name} does not.")
     cls._settings_class.checked(settings)
@@ -129,7 +90,8 @@ def check(cls: type[Agent], **settings: Any) -> Report:
             idea = "shapes" if "broadcast" in str(error).lower() else "runs"
             said = [f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())]
             results.append(Result(name, False, "\n".join(said)))
-    return Report(cls.__name__, idea, tuple(results))
+    explanation = IDEAS[idea] if idea else "Every probe gave its exact answer."
+    return Report(cls.__name__, idea, explanation, tuple(results))
 
 
 _PROBES: list[Probes] = []  # one object for all checks, so that a class checked again is compiled

@@ -38,7 +38,12 @@ def showing() -> Iterator[None]:
 
 def when_changed(widget: Any, act: Callable[[Any], None]) -> None:
     """Call `act` with each value that the user gives the widget."""
-    widget.observe(lambda c: threading.get_ident() in _showing or act(c["new"]), "value")
+
+    def changed(change: dict[str, Any]) -> None:
+        if threading.get_ident() not in _showing:
+            act(change["new"])
+
+    widget.observe(changed, "value")
 
 
 def is_in_use(name: str, config: Any) -> bool:
@@ -79,8 +84,8 @@ class Control(widgets.VBox):
         elif self._check is flag or isinstance(self._check, Choice):
             self._picker = widgets.Checkbox(indent=False) if self._check is flag else self._menu()
             self._readout.layout.display = "none"
-            if self._check is flag or not self._check.objects(Adam()):  # there is nothing to type
-                self._box.layout.display = "none"
+            if not (isinstance(self._check, Choice) and self._check.objects(Adam())):
+                self._box.layout.display = "none"  # there is nothing to type
             when_changed(self._picker, lambda picked: on_change(self, picked))
         when_changed(self._box, self._entered)
         when_changed(self, lambda new: on_change(self, new))

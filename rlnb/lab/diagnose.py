@@ -10,6 +10,8 @@ import pandas as pd
 from gymnasium import spaces
 
 from rlnb.agents.agent import Agent
+from rlnb.envs.spaces import action_scale
+from rlnb.envs.trial import far_from_one
 from rlnb.views.markup import BAD, GOOD, text
 
 _ENOUGH_ROWS = 8  # of history.updates, to judge a trend by
@@ -70,6 +72,8 @@ def diagnose(agent: Agent) -> Diagnosis:
     with agent._lock:
         updates, episodes = agent.history.updates, agent.history.episodes
         found = [symptom(agent, updates, episodes) for symptom in _SYMPTOMS]
+        if any(found) or not _has_improved(episodes):
+            found[:0] = _faults_of_the_task(agent, episodes)  # the likelier causes go first
         return Diagnosis(agent._title(), tuple(filter(None, found)), len(updates) < _ENOUGH_ROWS)
 
 
@@ -84,6 +88,27 @@ def _has_improved(episodes: pd.DataFrame) -> bool:
     first, last = reward.head(max(5, len(reward) // 10)), reward.tail(len(reward) // 5)
     chance = 3 * math.sqrt(first.var() / len(first) + last.var() / len(last))
     return last.mean() - first.mean() > max(chance, 0.1 * abs(first.mean()))
+
+
+def _faults_of_the_task(agent: Agent, episodes: pd.DataFrame) -> Iterator[Finding]:
+    """What `check` would say of the environment, where the agent has not made up for it."""
+    trial, config, span = agent._task.trial, agent.config, agent.history._reward_range
+    look = "mend that, and run rlnb.check on the environment."
+    if trial.scale and not config.normalize_observations:
+        advice = "a new agent with normalize_observations=True."
+        yield Finding("unscaled observations", trial.scale, advice)
+    scaled = config.clip_rewards or getattr(config, "normalize_rewards", False)
+    if span and not scaled and (evidence := far_from_one(max(map(abs, span)))):
+        yield Finding("unscaled rewards", evidence, look)
+    if trial.pictures:
+        yield Finding("unscaled observations", trial.pictures, look)
+    if trial.sharing:
+        yield Finding("copies share state", trial.sharing, look)
+    if trial.masks:
+        yield Finding("doubtful action mask", trial.masks, look)
+    if episodes.empty and not agent._task.time_limit and agent.steps >= 10_000 * config.n_envs:
+        evidence = f"None has ended in {agent.steps:,} steps, and the task has no time limit."
+        yield Finding("no episode ends", evidence, "a new agent with max_episode_steps.")
 
 
 def _diverging_q(agent: Agent, updates: pd.DataFrame, episodes: pd.DataFrame) -> Finding | None:
@@ -117,9 +142,8 @@ def _collapsed_entropy(
         start = math.log(space.n)
         floor = 0.03 * start
     else:  # a twentieth of the first spread
-        start = math.prod(space.shape) * (
-            agent.config.log_std_init + 0.5 * math.log(2 * math.pi * math.e)
-        )
+        reach = action_scale(space)[1] if agent.config.conventions > 1 else np.ones(space.shape)
+        start = np.sum(agent.config.log_std_init + np.log(reach * math.sqrt(2 * math.pi * math.e)))
         floor = start - 3 * math.prod(space.shape)
     entropy = _lately(updates["entropy"])
     if entropy >= floor or _has_improved(episodes) or _is_at_its_best(episodes):

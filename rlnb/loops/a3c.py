@@ -64,7 +64,7 @@ class Worker:
         self.running = False  # whether its thread is using its environments
         self.local = local = copy.copy(agent)
         gpus = devices("GPU") if agent.config.device == "auto" else []
-        local.device, local._programs = gpus[index % len(gpus)] if gpus else agent.device, {}
+        vars(local).update(device=gpus[index % len(gpus)] if gpus else agent.device, _programs={})
         del local._descent  # the optimiser is shared, and only the global agent uses it
         with tf.device(local.device):
             vars(local).update({name: clone(getattr(agent, name)) for name in _COPIED})

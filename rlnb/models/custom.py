@@ -98,7 +98,7 @@ def _new_layer(layer: Any, made: dict[int, Any]) -> Any:
             config = layer.get_config()
     except NotImplementedError:
         return _clone_attributes(layer, made)
-    if layer._layers and not is_library(type(layer).__module__) and layer.built:
+    if getattr(layer, "_layers", ()) and not is_library(type(layer).__module__) and layer.built:
         return _clone_attributes(layer, made)  # its constructor would make the shared ones anew
     if "activation" in config and hasattr(layer, "activation"):
         config["activation"] = layer.activation  # the config has no more than its name

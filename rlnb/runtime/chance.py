@@ -32,7 +32,8 @@ class OwnChance:
     """Inside `with`, the global generators go on from where they were last time inside it."""
 
     def __init__(self, seed: int) -> None:
-        self._python, self._numpy = random.Random(seed).getstate(), np.random.MT19937(seed)
+        self._python = random.Random(seed).getstate()
+        self._numpy: np.random.BitGenerator = np.random.MT19937(seed)
 
     def __enter__(self) -> None:
         python, numpy = random.getstate(), np.random.get_bit_generator()  # type: ignore[attr-defined]

@@ -20,6 +20,11 @@ def is_library(module_name: str) -> bool:
     return package != "__main__" and ("site-packages" in file or "dist-packages" in file)
 
 
+def module_of(value: object) -> str:
+    """Where its class was defined. Some classes written in C do not say."""
+    return getattr(type(value), "__module__", None) or "builtins"
+
+
 def names_in(code: types.CodeType) -> list[str]:
     """Its globals and attributes, and its strings, as `getattr(x, "name")` reads one too."""
     inner = (c for c in code.co_consts if isinstance(c, types.CodeType))

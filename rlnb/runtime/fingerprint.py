@@ -22,7 +22,7 @@ import gymnasium as gym
 import numpy as np
 
 from rlnb.runtime.backend import keras, tf
-from rlnb.runtime.code import globals_read, is_library, names_in
+from rlnb.runtime.code import globals_read, is_library, module_of, names_in
 from rlnb.runtime.state import Stateful
 
 _SCALARS = (types.NoneType, bool, int, float, complex, str, bytes, range, np.generic)
@@ -119,7 +119,7 @@ class _Walk:
             return self.by_name.append(value)  # type: ignore[func-returns-value]
         if isinstance(value, (Mapping, set, frozenset, *_SEQUENCES)):
             items = list(value.items() if isinstance(value, Mapping) else value)
-            own = None if is_library(type(value).__module__) else self.whole(value)
+            own = None if is_library(module_of(value)) else self.whole(value)
             return type(value), self.each(items), own
         if isinstance(value, types.FunctionType):
             return self.function(value)
@@ -144,13 +144,13 @@ class _Walk:
             return str(value.dtype), self.each(getattr(value, f, None) for f in fields)
         if hasattr(type(value), "trait_values"):  # a widget: code that reads one reads its value
             return _Identity(value), self.visit(getattr(value, "value", None))
-        if type(value).__module__.startswith("pandas"):
+        if module_of(value).startswith("pandas"):
             return hashlib.blake2b(
                 pickle.dumps(getattr(value, "to_dict", lambda: value)())
             ).digest()
         plain = dataclasses.is_dataclass(value) or isinstance(value, types.SimpleNamespace)
         large = isinstance(value, Stateful | keras.Layer | gym.Env)
-        if not large and (plain or not is_library(type(value).__module__)):
+        if not large and (plain or not is_library(module_of(value))):
             return self.whole(value)
         attributes = dict(getattr(value, "__dict__", {}))
         self.by_name.append(attributes)

@@ -8,7 +8,6 @@ import copy
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-import numpy as np
 import optree
 
 from rlnb.runtime.backend import Nest, tf
@@ -64,12 +63,6 @@ def assign(target: object, source: object, where: Any = None) -> None:
 def variable(value: Any, dtype: Any = None) -> tf.Variable:
     """A variable that no gradient reaches."""
     return tf.Variable(value, dtype=dtype, trainable=False)
-
-
-def read_only(array: np.ndarray) -> np.ndarray:
-    """For a copy of some state: writing to it would change nothing, so that raises."""
-    array.flags.writeable = False
-    return array
 
 
 class Store(Stateful):

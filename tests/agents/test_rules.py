@@ -4,6 +4,7 @@ import gc
 import threading
 import time
 import weakref
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
@@ -188,3 +189,27 @@ def test_a_global_changed_during_compilation_is_not_lost():
     changed.set()
     thread.join()
     assert agent.history.updates.mean_q.iloc[-1] == pytest.approx(3, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("make", "read"),
+    [
+        (lambda w: {"w": w, "scale": [1.0]}, lambda extra: extra["scale"]),
+        (lambda w: [{"w": w}, ([1.0],)], lambda extra: extra[1][0]),
+        (lambda w: {"a": SimpleNamespace(w=w, scale=[1.0])}, lambda extra: extra["a"].scale),
+    ],
+    ids=["dict", "list", "object"],
+)
+def test_a_number_beside_a_variable_is_seen_to_change(make, read):
+    class Scaled(rlnb.DQN):
+        def td_target(self, batch):
+            return batch.reward * 0 + read(self.extra)[0]
+
+        def loss(self, batch):
+            return super().loss(batch)[0], {"target": self.td_target(batch)}
+
+    agent = small_dqn(cls=Scaled)
+    agent.extra = make(tf.Variable(1.0))
+    assert train(agent, 100).history.updates.target.iloc[-1] == 1
+    read(agent.extra)[0] = 3.0
+    assert train(agent, 200).history.updates.target.iloc[-1] == 3

@@ -92,3 +92,10 @@ def test_presets_are_valid_and_keywords_override_them(name):
     config = cls(task, gamma=0.123).config
     assert (config.gamma, config.budget) == (0.123, _presets()[name][task]["budget"])
     assert all(field.metadata["doc"].endswith(".") for field in dataclasses.fields(config))
+
+
+@pytest.mark.parametrize("cls", [rlnb.DQN, rlnb.PPO])
+@pytest.mark.parametrize("size", [{"hidden": 10**6}, {"hidden": (10**5,) * 2}, {"n_envs": 10**8}])
+def test_what_cannot_fit_is_refused_with_its_size(cls, size):
+    with pytest.raises(MemoryError, match=r"would need about [\d,.]+ GB"):
+        cls("CartPole-v1", **size)

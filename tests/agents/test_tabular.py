@@ -77,3 +77,14 @@ def test_what_a_table_cannot_hold_is_refused():
         rlnb.QLearning("CartPole-v1")
     with pytest.raises(ValueError, match="too large"):
         rlnb.SARSA("rlnb/FourRooms-v0", history_sizes=4)
+
+
+def test_a_write_takes_effect_or_raises():
+    agent = rlnb.QLearning("rlnb/Gridworld-v0")
+    for copy in agent.table, agent.visits:
+        with pytest.raises(ValueError, match="read-only"):
+            copy[0, 0] = 5
+    with pytest.raises(AttributeError, match=r"agent\.set\(gamma=0\.5\)"):
+        agent.gamma = 0.5
+    agent.table = agent.table + 5
+    assert agent.q_values(0).tolist() == [5] * 4

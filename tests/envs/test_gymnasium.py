@@ -116,7 +116,7 @@ def test_old_gym_environments_are_told_what_to_change(env, limit):
         ("Cartpole-v1", "Did you mean CartPole-v1"),
         ("CartPole-v9", "Did you mean CartPole-v"),
         ("Pendulum-v1", "Discrete actions.*PPO"),
-        (Anything(spaces.Text(3)), "Text.*not supported"),
+        (Anything(spaces.Text(3)), "^Observations of Text.*not supported"),
         (42, "env must be"),
     ],
 )

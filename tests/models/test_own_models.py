@@ -3,6 +3,7 @@ import random
 import numpy as np
 import pytest
 from helpers import LOOPS, assert_identical, small_dqn, train, weights
+from own_tasks import two_heads
 
 import rlnb
 from rlnb.runtime.backend import keras
@@ -87,3 +88,37 @@ def test_regularisers_count_and_frozen_layers_stay():
 def test_a_model_that_does_not_fit(make, message):
     with pytest.raises((ValueError, TypeError), match=message):
         small_dqn(model=make())
+
+
+@pytest.mark.parametrize("last", ["activation", "layer"])
+def test_a_policy_that_ends_in_softmax_gives_probabilities(last):
+    model = two_heads("softmax" if last == "activation" else None)
+    if last == "layer":
+        model = keras.Model(model.input, [keras.layers.Softmax()(model.output[0]), model.output[1]])
+    observation = np.float32([[3, -2, 1, 4]])
+    found = rlnb.A2C("CartPole-v1", model=model, eager=True).action_probabilities(observation)
+    np.testing.assert_allclose(found, model(observation)[0], rtol=1e-5)
+
+
+def test_softmax_is_refused_where_it_cannot_be_probabilities():
+    with pytest.raises(ValueError, match="Q-values ends in softmax"):
+        small_dqn(model=keras.Sequential([keras.layers.Dense(2, "softmax")]))
+
+
+def test_a_layer_shared_between_nested_models_stays_one(tmp_path):
+    def make(*_):
+        shared, x = keras.layers.Dense(4), keras.Input((4,))
+        towers = [keras.Sequential([shared, keras.layers.Dense(1)]) for _ in range(2)]
+        return keras.Model(x, keras.layers.Concatenate()([tower(x) for tower in towers]))
+
+    agent = train(small_dqn(model=make()), 60)
+    agent.save(tmp_path / "agent")
+    for other in agent, agent.fork(), rlnb.load(tmp_path / "agent", model=make):
+        first, second = (x for x in other.model.layers if isinstance(x, keras.Sequential))
+        assert first.layers[0] is second.layers[0]
+        np.testing.assert_array_equal(other.q_values([1] * 4), agent.q_values([1] * 4))
+
+
+def test_the_model_alone_says_that_it_lacks_the_scaling():
+    with pytest.warns(UserWarning, match="will not act as the agent does"):
+        assert small_dqn(normalize_observations=True).model

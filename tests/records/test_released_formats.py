@@ -6,7 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import train
+from gymnasium.wrappers import NormalizeObservation
+from helpers import Counting, train
+from own_tasks import SAVED_BY_VERSION_1
 
 import rlnb
 from rlnb.agents.loading import ALGORITHMS
@@ -73,3 +75,27 @@ def test_a_sweep_opens_whole(version):
     assert rlnb.compare(folder, score="training").summary["mean"].tolist() == pytest.approx(
         expected["training"]
     )
+
+
+@pytest.mark.filterwarnings("ignore:.*normalize_observations")
+@pytest.mark.parametrize("name", SAVED_BY_VERSION_1)
+def test_version_1_keeps_its_network_and_scaling(name, tmp_path):
+    folder, (env, model) = FIXTURES / "checkpoint_v1/own_tasks", SAVED_BY_VERSION_1[name]
+    expected = json.loads((folder / "expected.json").read_text())[name]
+    rlnb.load(folder / f"{name}.rlnb", env=env, model=model).fork().save(tmp_path / "again")
+    agent, seen = (
+        rlnb.load(tmp_path / "again", env=env, model=model, eager=True),
+        expected["observations"],
+    )
+    np.testing.assert_allclose(agent.value(seen), expected["values"], rtol=1e-4)
+    np.testing.assert_allclose(agent.predict(seen)[0], expected["actions"], rtol=1e-4)
+    if "probabilities" in expected:
+        found = agent.action_probabilities(seen)
+        np.testing.assert_allclose(found, expected["probabilities"], atol=1e-5)
+    assert agent.evaluate(3).mean == pytest.approx(expected["reward"])
+
+
+def test_a_wrappers_statistics_are_restored():
+    env = NormalizeObservation(Counting(4))
+    rlnb.load(FIXTURES / "checkpoint_v2/own_tasks/normalised.rlnb", env=env)
+    assert (*env.obs_rms.mean, *env.obs_rms.var) == pytest.approx((2, 2), abs=0.05)  # of 0 to 4

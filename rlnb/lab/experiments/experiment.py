@@ -11,15 +11,16 @@ from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
 import gymnasium as gym
 from gymnasium.vector import VectorEnv
 
 from rlnb.agents.agent import Agent
 from rlnb.agents.presets import preset
+from rlnb.envs.copying import dumps
 from rlnb.envs.task import Task
 from rlnb.envs.tensor_env import TensorEnv
 from rlnb.lab.experiments.running import do_job, opened
+from rlnb.loops.settings import Settings
 from rlnb.records.runs import Run, RunFolder, plain_value
 from rlnb.runtime.backend import keras
 from rlnb.runtime.checks import OPTIONAL_COUNT, check_argument
@@ -27,6 +28,7 @@ from rlnb.runtime.fingerprint import lasting_digest
 from rlnb.runtime.interrupts import remembered_interrupt
 
 Job = tuple[dict[str, Any], int]  # the settings that vary, and a seed
+_DIGEST_METHOD = 2  # raise it whenever `lasting_digest` changes
 _PLACES = "save_dir", "tensorboard_log", "replay_path"  # each run needs its own
 
 
@@ -47,6 +49,9 @@ class Experiment:
         for name in set(varied) & set(settings):
             raise ValueError(f"{name} is both varied and fixed: leave one out.")
         self._cls, self._env, self._task = cls, env, Task(env)
+        if self._task.given is not None:  # each run gets a copy
+            self._task.examine()
+            self._task.require_true_copies()
         self._steps = check_argument("steps", steps, OPTIONAL_COUNT)
         self._settings = self.checked(settings)
         self.folder = None if path is None else RunFolder(path)
@@ -82,6 +87,7 @@ class Experiment:
         }
         header = json.loads(json.dumps(self.header | more))
         header |= {"python": "{}.{}".format(*sys.version_info), "presets": self._presets()}
+        header |= {"digest_method": _DIGEST_METHOD, "conventions": Settings.conventions}
         header["digests"] = {name: _digest(value) for name, value in code.items()}
         if (stored := self.folder.header()) is None:
             stored = header
@@ -90,8 +96,10 @@ class Experiment:
                 f"{self.folder.path} holds runs of something else: {'; '.join(conflicts)}. "
                 "Give another path, or change that back."
             )
-        elif stored["python"] == header["python"]:
+        elif _digests_compare(stored, header):
             stored["digests"] |= header["digests"]
+        if (conventions := stored.get("conventions", 1)) != header["conventions"]:
+            self._settings.setdefault("conventions", conventions)  # as for the runs that are there
         self.header, self.runs = stored, self.folder.runs()
         self.folder.write_header(stored)
 
@@ -159,7 +167,7 @@ class Experiment:
         if isinstance(env, str) and self._task.tensor_env is None and not self._task.is_atari:
             env = _Registered(gym.spec(env))
         try:
-            return cloudpickle.dumps((self._cls, env, settings, self._steps))
+            return dumps((self._cls, env, settings, self._steps))
         except Exception as error:
             raise TypeError(
                 f"The class, environment or a setting cannot be sent to a worker ({error}). "
@@ -198,6 +206,11 @@ def _digest(value: Any) -> str:
     return lasting_digest(value)
 
 
+def _digests_compare(stored: dict[str, Any], new: dict[str, Any]) -> bool:
+    """Byte code differs between versions of Python, and what a digest covers between methods."""
+    return all(stored.get(key, 1) == new[key] for key in ("python", "digest_method"))
+
+
 def _conflicts(stored: dict[str, Any], new: dict[str, Any]) -> list[str]:
     def flat(header: dict[str, Any]) -> dict[str, Any]:
         named = {name: header.get(name) for name in ("agent", "env", "steps", "tuning")}
@@ -210,7 +223,7 @@ def _conflicts(stored: dict[str, Any], new: dict[str, Any]) -> list[str]:
         for name in there | here
         if there.get(name, ...) != here.get(name, ...)
     ]
-    if stored["python"] == new["python"]:  # byte code differs between versions
+    if _digests_compare(stored, new):
         changed = (k for k, x in new["digests"].items() if stored["digests"].get(k, x) != x)
         found += [f"the code or options of {name} have changed" for name in changed]
     return found[:4]

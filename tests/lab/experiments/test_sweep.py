@@ -2,12 +2,14 @@ import contextlib
 import json
 import multiprocessing
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import threading
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from pathlib import Path
 
 import distributed
 import gymnasium as gym
@@ -299,3 +301,18 @@ def test_an_interrupt_that_is_swallowed_still_stops_a_sweep(monkeypatch):
     monkeypatch.setattr(Monitor, "update", update)
     with Counted(1) as executor, pytest.raises(KeyboardInterrupt):
         sweep(executor=executor)
+
+
+@pytest.mark.filterwarnings("ignore:Too few seeds")
+def test_a_sweep_of_the_first_release_goes_on_as_it_began(tmp_path, monkeypatch):
+    folder = shutil.copytree(Path(__file__).parents[2] / "fixtures/sweep_v1", tmp_path / "sweep")
+    before, used, learn = rlnb.load_sweep(folder).results, [], rlnb.QLearning.learn
+    monkeypatch.setattr(
+        rlnb.QLearning, "learn", lambda a, *x, **k: used.append(a.config) or learn(a, *x, **k)
+    )
+    grid = {"learning_rate": [0.5], "epsilon": [rlnb.linear(1.0, 0.1, 300)]}
+    with ThreadPoolExecutor(1) as pool:
+        options = {"seeds": [9], "steps": 400, "path": folder, "executor": pool, "gamma": 0.9}
+        rlnb.sweep(rlnb.QLearning, "rlnb/Gridworld-v0", grid, display=False, **options)
+    assert [config.conventions for config in used] == [1]
+    assert len(rlnb.load_sweep(folder).results) == len(before) + 1
