@@ -83,7 +83,8 @@ def attributes(env: Any) -> dict[tuple[int, str], Hashable]:
         if isinstance(x, np.ndarray | np.generic) and x.size <= _MOST:
             return x.tobytes()
         if isinstance(x, list | tuple | dict) and len(x) <= _MOST and depth:
-            return tuple(summary(y, depth - 1) for y in (x.items() if isinstance(x, dict) else x))
+            parts = [*x, *x.values()] if isinstance(x, dict) else x
+            return tuple(summary(y, depth - 1) for y in parts)
         return repr(x) if isinstance(x, int | float | str | None) else id(x)
 
     found = enumerate(layers(env))

@@ -171,12 +171,15 @@ def test_a_call_that_is_sure_to_end_or_keeps_ending_episodes_gets_no_warning(mon
 def test_an_interrupt_does_not_wait_for_a_long_rollout():
     class Interrupting(Counting):
         def step(self, action):
-            if self.total == 10:
+            if self.total == self.interrupt_at:
                 signal.raise_signal(signal.SIGINT)
             return super().step(action)
 
+        interrupt_at = None
+
     env = Interrupting()
     agent = small_dqn(env, train_freq=100)
+    env.interrupt_at = 10
     with pytest.raises(KeyboardInterrupt):
         train(agent, 100)
     assert env.total == 11

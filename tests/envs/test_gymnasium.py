@@ -77,11 +77,17 @@ def test_discrete_observations_are_encoded_from_their_start():
 
 
 def test_an_object_is_run_as_given_and_left_open():
-    env = gym.wrappers.TransformReward(gym.make("CartPole-v1"), lambda reward: 2 * reward)
-    env.close = lambda: pytest.fail("closed")
+    class Doubled(gym.wrappers.TransformReward):
+        closed = False
+
+        def close(self):
+            self.closed = True
+
+    env = Doubled(gym.make("CartPole-v1"), lambda reward: 2 * reward)
     with train(small_dqn(env), 100) as agent:
         assert agent.loop == "hosted"
         assert (stored(agent).reward == 2).all()
+    assert not env.closed
 
 
 def test_an_environment_that_cannot_be_copied():
@@ -145,5 +151,5 @@ def test_a_vector_of_processes_survives_evaluation(as_function):
         assert len(agent.evaluate(2).rewards) == 2
         gc.collect()
         assert len(train(agent, 100).history.episodes) > 0
-    assert [envs.closed for envs in made] == ([True, True] if as_function else [False])
+    assert [envs.closed for envs in made] == ([True] * len(made) if as_function else [False])
     made[0].close()

@@ -21,14 +21,17 @@ BOTH = pytest.mark.parametrize("cls", [rlnb.A3C, rlnb.GA3C])
 
 # As in a notebook's cell: worker processes cannot import this class.
 CELL = """
-import os, sys, time, gymnasium as gym, numpy as np
+import os, sys, time, traceback, gymnasium as gym, numpy as np
+
+def in_trial():
+    return any(frame.name == "try_out" for frame in traceback.extract_stack())
 
 class Walk(gym.Env):
     observation_space = gym.spaces.Box(0, 9, (1,))
     action_space = gym.spaces.Discrete(2)
 
     def __init__(self, fault=None):
-        self.fault, self.total = fault, 0
+        self.fault, self.total = fault, 0  # the fault comes only in training
 
     def reset(self, *, seed=None, options=None):
         self.count = 0
@@ -37,7 +40,7 @@ class Walk(gym.Env):
     def step(self, action):
         self.count, self.total = self.count + 1, self.total + 1
         reward = float("tensorflow" not in sys.modules)
-        if self.total == 20 and self.fault:
+        if self.total == 20 and self.fault and not in_trial():
             reward = eval(self.fault, {"np": np, "os": os, "time": time})
         return np.array([self.count]), reward, self.count == 7, False, {"junk": lambda: 0}
 """
