@@ -1,7 +1,7 @@
 """Reinforcement learning that you can watch, step through and steer in a notebook.
 
 The names in `__all__` are the public interface. They load on first use, so `import rlnb` does not
-load TensorFlow. The submodules are there to be read, but may change from release to release.
+wait for TensorFlow. The submodules are there to be read, but may change from release to release.
 """
 
 import importlib
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from rlnb.envs.registry import register_with_gymnasium as _register
 from rlnb.maths.schedules import linear
 from rlnb.runtime.data import DATA
+from rlnb.runtime.preloading import load_after_this_cell as _preload
 
 if TYPE_CHECKING:
     from rlnb.agents.a2c import A2C
@@ -115,6 +116,7 @@ __all__ = [
 ]
 
 _register()
+_preload()
 
 
 def __getattr__(name: str) -> Any:

@@ -11,6 +11,7 @@ from typing import Any
 
 import rlnb
 from rlnb.course.lessons import copy_lessons, open_lab, split_folder
+from rlnb.course.warming import warm_in_background
 from rlnb.records.files import as_cell
 
 _WORDS = {"true": True, "false": False, "none": None}
@@ -69,6 +70,8 @@ def lab(options: argparse.Namespace, words: list[str]) -> None:
     if different:
         print(f"Kept yours of {', '.join(different)}. For a fresh copy, rename yours.", flush=True)
     if not options.copy_only:
+        if not options.no_warm:
+            warm_in_background()
         open_lab(folder, words)
 
 
@@ -101,11 +104,12 @@ def _parser() -> argparse.ArgumentParser:
     command = commands.add_parser(
         "lab",
         help="copy the lessons to a folder, and open them",
-        usage="%(prog)s [DIR] [--copy-only] [JupyterLab's options]",
+        usage="%(prog)s [DIR] [--copy-only] [--no-warm] [JupyterLab's options]",
         epilog="DIR is rlnb-lessons by default. Other options, such as --port 8899 or "
         "--no-browser, go to JupyterLab.",
     )
     command.add_argument("--copy-only", action="store_true", help="do not start JupyterLab")
+    command.add_argument("--no-warm", action="store_true", help="do not compile the lessons ahead")
 
     command = commands.add_parser("mark", help="mark the exercises in notebooks, as CSV")
     command.add_argument("notebooks", nargs="+", type=Path, metavar="NOTEBOOK")

@@ -158,3 +158,13 @@ def swallowed_interrupt():
     reference = weakref.ref(doomed, lambda _: signal.raise_signal(signal.SIGINT))
     del doomed
     assert reference() is None
+
+
+def operations(*programs):
+    """Every node of the graphs that these programs have compiled."""
+    for program in programs:
+        for compiled, _ in program._ready.values():
+            for function in tf.compat.v1.GraphDef.FromString(
+                compiled.traced.library
+            ).library.function:
+                yield from function.node_def

@@ -1,5 +1,6 @@
 import re
 import runpy
+import warnings
 from pathlib import Path
 
 import pytest
@@ -14,8 +15,10 @@ EXAMPLES = {p.name: re.findall(r"```python\n(.*?)```", p.read_text(), re.DOTALL)
 @pytest.mark.parametrize("page", [name for name, blocks in EXAMPLES.items() if blocks])
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec("\n".join(EXAMPLES[page]), names := {"__name__": "__main__"})
-    assert names["rlnb"] is rlnb
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        exec("\n".join(EXAMPLES[page]), {"__name__": "__main__"})
+    assert [str(w.message) for w in caught if w.category is UserWarning] == []
 
 
 def test_the_settings_page_is_current():
@@ -23,9 +26,20 @@ def test_the_settings_page_is_current():
     assert page == (ROOT / "docs/settings.md").read_text(), "run `make docs`"
 
 
-def test_links_lead_somewhere_and_public_names_are_documented():
-    for page in PAGES:
-        for target in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name}: {target}"
-    manual = "".join(page.read_text() for page in PAGES)
-    assert [name for name in rlnb.__all__ if name not in manual or not getattr(rlnb, name)] == []
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]*))?\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+@pytest.mark.parametrize("name", rlnb.__all__)
+def test_a_public_name_exists_and_is_shown_in_use(name):
+    assert getattr(rlnb, name)
+    assert any(re.search(rf"\brlnb\.{name}\b", page.read_text()) for page in PAGES)

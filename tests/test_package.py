@@ -85,7 +85,7 @@ def files_served(rlnb, course, home):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port, token = probe.getsockname()[1], secrets.token_hex()
-    options = ["--no-browser", "--allow-root", "--ip=127.0.0.1", f"--port={port}"]
+    options = ["--no-warm", "--no-browser", "--allow-root", "--ip=127.0.0.1", f"--port={port}"]
     env = os.environ | {"JUPYTER_TOKEN": token, "JUPYTER_PATH": f"{sys.prefix}/share/jupyter"}
     env |= {name: str(home / name) for name in ("JUPYTER_CONFIG_DIR", "JUPYTER_RUNTIME_DIR")}
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))

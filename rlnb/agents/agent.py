@@ -449,7 +449,7 @@ class Agent(Algorithm):
                 "give that to a new one as model=."
             )
         attributes = self._users_attributes()
-        model = self._custom_model and (self._model_hash, user_code_in(self._custom_model))
+        model = self._model_hash, user_code_in(self.network.model)
         task = (
             self.observation_space,
             self.action_space,

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from rlnb.agents.agent import Agent
 
 _NEVER = 2**62
+_COMPILING = "Compiling, which takes several seconds for a new kind of agent…"
 _AMOUNT = Number(0, whole=True, optional=True)
 
 
@@ -36,7 +37,8 @@ def learn(agent: "Agent", steps: Any, episodes: Any, callback: Any, display: boo
         total, unit = (steps, "steps") if steps else (episodes or 0, "episodes")
         if not display:
             return Monitor()
-        return choose_monitor(total, unit, lambda: _recent_reward(agent), agent.plot)
+        waiting = "" if agent._programs or agent.config.eager else _COMPILING
+        return choose_monitor(total, unit, lambda: _recent_reward(agent), agent.plot, waiting)
 
     calls, watch = iterate(agent, steps, episodes, callback, monitor), EndlessWatch(agent)
     with remembered_interrupt() as check, contextlib.closing(calls):

@@ -412,7 +412,7 @@ class Dashboard:
     def _show_status(self) -> None:
         agent, rate, now = self.agent, self._trainer.steps_per_second(), time.perf_counter()
         self._status_due = now + _STATUS_SECONDS
-        state = "paused" if not self._running else f"{rate:,.0f} steps/s" if rate else "starting…"
+        state = "paused" if not self._running else f"{rate:,.0f} steps/s" if rate else "compiling…"
         reward = agent.history._recent_reward()
         parts = [agent._title(), *[f"reward {reward:.4g}"] * (not math.isnan(reward))]
         line = " · ".join([*parts, f"{agent.loop} loop on {agent.device}", state])

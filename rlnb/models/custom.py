@@ -10,9 +10,12 @@ from gymnasium import Space
 
 from rlnb.models.encoding import encoded_zeros
 from rlnb.runtime.backend import Nest, keras, tf
+from rlnb.runtime.canonical import canonical_library
 from rlnb.runtime.code import is_library
 
+_CHANGEABLE: tuple[str, ...]
 _CHANGEABLE = "function", "arguments", "activation", "rate", "stddev", "scale", "offset", "momentum"
+_CHANGEABLE += "use_bias", "activity_regularizer"
 
 
 def private_copy(model: Any, example: Nest) -> keras.Model:
@@ -140,17 +143,9 @@ def computation_hash(model: keras.Model, example: Nest) -> bytes:
         [tf.TensorSpec(v.shape, v.dtype) for v in group]
         for group in (model.trainable_variables, model.non_trainable_variables)
     ]
-    graph = tf.function(forward, autograph=False).get_concrete_function(*specs).graph
-    # Names differ between copies of a model, so nodes are identified by their positions.
-    nodes = graph.as_graph_def().node
-    position = {node.name: str(i) for i, node in enumerate(nodes)}
-    digest = hashlib.blake2b()
-    for node in nodes:
-        sources = (source.lstrip("^").partition(":") for source in node.input)
-        node.input[:] = [position[name] + colon + port for name, colon, port in sources]
-        node.name = ""
-        digest.update(node.SerializeToString(deterministic=True))
-    return digest.digest()
+    traced = tf.function(forward, autograph=False).get_concrete_function(*specs)
+    constants = [x.numpy().tobytes() for x in traced.captured_inputs if x.dtype != tf.resource]
+    return hashlib.blake2b(b"".join([canonical_library(traced), *constants])).digest()
 
 
 def user_code_in(model: keras.Model) -> list[Any]:

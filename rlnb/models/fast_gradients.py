@@ -8,7 +8,8 @@ numbers are the same, within rounding.
 import functools
 import math
 
-from rlnb.runtime.backend import Tensor, keras, tf, xla
+from rlnb.runtime.backend import Tensor, keras, tf
+from rlnb.runtime.internals import barrier
 from rlnb.runtime.program import compiling_for_cpu
 
 
@@ -50,7 +51,7 @@ def _summed_over_rows(x: Tensor, dy: Tensor) -> Tensor:
 @tf.custom_gradient  # for a loss that holds a gradient
 def _kept_apart(x: Tensor) -> Tensor:
     """The same value, but XLA cannot fold a transpose through it."""
-    return xla.optimization_barrier(x)[0], lambda dy: dy
+    return barrier(x)[0], lambda dy: dy
 
 
 def _convolve(stride: int, padding: str, x: Tensor, kernel: Tensor) -> Tensor:
@@ -85,12 +86,12 @@ def _on_patches(x: Tensor, kernel: Tensor) -> Tensor:
 
 def _ordinary(x: Tensor, kernel: Tensor, dilation: int = 1) -> Tensor:
     """A convolution into which XLA cannot fold the transposes around it."""
-    x, kernel = xla.optimization_barrier(x, kernel)
+    x, kernel = barrier(x, kernel)
     dilations = [1, dilation, dilation, 1]
     y = tf.raw_ops.Conv2D(
         input=x, filter=kernel, strides=[1] * 4, padding="VALID", dilations=dilations
     )
-    return xla.optimization_barrier(y)[0]
+    return barrier(y)[0]
 
 
 def _for_kernel(x: Tensor, kernel: Tensor, dy: Tensor, stride: int) -> Tensor:

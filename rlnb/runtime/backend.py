@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
+from rlnb.runtime import cache
 from rlnb.runtime.cores import limit_threads
 from rlnb.runtime.extras import install_command
 
@@ -50,12 +51,14 @@ _quiet = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "3" and sys.__std
 os.environ.setdefault("KERAS_BACKEND", "tensorflow")
 limit_threads()
 
+# See machine_code.py. TensorFlow reads this when it first computes. A folder of the user's stands.
+XLA_FOLDER, _flag = "ram://rlnb", "--tf_xla_persistent_cache_directory="
+if _flag not in (_flags := os.getenv("TF_XLA_FLAGS", "")) and cache.folder():
+    os.environ["TF_XLA_FLAGS"] = f"{_flags} {_flag}{XLA_FOLDER}".strip()
+
 with _one_garbage_collection(), _hidden_stderr() if _quiet else contextlib.nullcontext():
     import keras
     import tensorflow as tf
-    from tensorflow.compiler.tf2xla.python import xla
-    from tensorflow.python.eager import context, execute
-    from tensorflow.python.framework.ops import EagerTensor
 
     _gpus = tf.config.list_physical_devices("GPU")
 
@@ -91,23 +94,4 @@ def choose_device(wanted: str) -> str:
     return name
 
 
-def call_directly(concrete: Any, arrays: list[Any], tensors: list[Tensor]) -> list[Any]:
-    """Run a traced function on arrays, then tensors. It takes half the time of the public way."""
-    now = context.context()
-    inputs = [EagerTensor(x, now.device_name) for x in arrays] + tensors
-    options = "config_proto", now.function_call_options.config_proto_serialized
-    results = execute.quick_execute(concrete.name, len(concrete.outputs), inputs, options, now)
-    return [x._numpy().copy() for x in results]
-
-
-__all__ = [
-    "LOADED_IN",
-    "Nest",
-    "Tensor",
-    "call_directly",
-    "choose_device",
-    "devices",
-    "keras",
-    "tf",
-    "xla",
-]
+__all__ = ["LOADED_IN", "XLA_FOLDER", "Nest", "Tensor", "choose_device", "devices", "keras", "tf"]

@@ -14,7 +14,7 @@ _LOADS = "LOAD_GLOBAL", "LOAD_NAME"
 def is_library(module_name: str) -> bool:
     """Whether a module is installed code, as opposed to a notebook cell or the user's own file."""
     package = module_name.partition(".")[0]
-    if package == "rlnb" or package in sys.stdlib_module_names:
+    if package == "rlnb" or package in sys.stdlib_module_names or package.startswith("namedtuple_"):
         return True
     file = getattr(sys.modules.get(module_name), "__file__", None) or ""
     return package != "__main__" and ("site-packages" in file or "dist-packages" in file)

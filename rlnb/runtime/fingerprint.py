@@ -33,7 +33,7 @@ class IfRead(dict[str, Any]):
     """Values that count only if the user's code has their names in it."""
 
 
-class _Identity:
+class Identity:
     """Equal only for the same object, which it keeps alive so that its id cannot be reused."""
 
     def __init__(self, value: object) -> None:
@@ -43,7 +43,7 @@ class _Identity:
         return id(self.value)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Identity) and other.value is self.value
+        return isinstance(other, Identity) and other.value is self.value
 
 
 def fingerprint(value: object, passed: Collection[tf.Variable] = ()) -> Hashable:
@@ -71,7 +71,7 @@ def _users_members(cls: type) -> list[tuple[str, Any]]:
 class _Walk:
     def __init__(self, passed: Collection[tf.Variable]) -> None:
         self.passed = {id(variable): i for i, variable in enumerate(passed)}
-        self.seen: dict[_Identity, int] = {}
+        self.seen: dict[Identity, int] = {}
         self.names: set[str] = set()  # that appear in the user's code
         self.by_name: list[dict[str, Any]] = []  # the attributes of libraries' objects
 
@@ -96,7 +96,7 @@ class _Walk:
         if id(value) in self.passed:
             return "variable", self.passed[id(value)]
         if isinstance(value, tf.Variable | keras.Variable):  # read afresh on each run
-            return _Identity(value)
+            return Identity(value)
         if isinstance(value, tuple):
             return self.visit(type(value)), self.each(value)
         if isinstance(value, np.ndarray) or (
@@ -109,9 +109,9 @@ class _Walk:
             return x.dtype.str, x.shape, whole
         if isinstance(value, tf.Tensor):  # left over from an earlier trace: no program can read it
             return None
-        if _Identity(value) in self.seen:
-            return self.seen[_Identity(value)]
-        self.seen[_Identity(value)] = len(self.seen)
+        if Identity(value) in self.seen:
+            return self.seen[Identity(value)]
+        self.seen[Identity(value)] = len(self.seen)
         return self.container(value)
 
     def container(self, value: Any) -> Hashable:
@@ -138,12 +138,12 @@ class _Walk:
         if isinstance(value, types.ModuleType):
             if not is_library(value.__name__):
                 self.by_name.append(dict(vars(value)))
-            return value.__name__
+            return value
         if isinstance(value, gym.Space):
             fields = "shape", "low", "high", "n", "nvec", "start", "spaces"
             return str(value.dtype), self.each(getattr(value, f, None) for f in fields)
         if hasattr(type(value), "trait_values"):  # a widget: code that reads one reads its value
-            return _Identity(value), self.visit(getattr(value, "value", None))
+            return Identity(value), self.visit(getattr(value, "value", None))
         if module_of(value).startswith("pandas"):
             return hashlib.blake2b(
                 pickle.dumps(getattr(value, "to_dict", lambda: value)())
@@ -155,7 +155,7 @@ class _Walk:
         attributes = dict(getattr(value, "__dict__", {}))
         self.by_name.append(attributes)
         inside = [attributes.get(name) for name in ("env", "__wrapped__", "_python_function")]
-        return _Identity(value), self.each([type(value), *inside])
+        return Identity(value), self.each([type(value), *inside])
 
     def whole(self, value: Any) -> Hashable:
         slots = [name for cls in type(value).__mro__ for name in vars(cls).get("__slots__", ())]
@@ -189,7 +189,7 @@ def lasting_digest(value: object) -> str:
             return sorted(map(repr, part))
         if isinstance(part, types.CodeType):
             return part.co_code, part.co_names, lasting(part.co_consts)
-        part = type(part.value) if isinstance(part, _Identity) else part
-        return getattr(part, "__qualname__", part)
+        part = type(part.value) if isinstance(part, Identity) else part
+        return getattr(part, "__qualname__", getattr(part, "__name__", part))
 
     return hashlib.blake2b(repr(lasting(fingerprint(value))).encode(), digest_size=8).hexdigest()

@@ -6,7 +6,7 @@ graph with any operation that is not listed here stays with XLA.
 """
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import optree
@@ -105,30 +105,48 @@ def _constant_index(op: tf.Operation) -> Any:
     return tuple(part(i, *row) for i, row in enumerate(zip(*limits, strict=True)))
 
 
+class Portable(NamedTuple):
+    """A traced function that only reads, as data."""
+
+    graph: bytes
+    inputs: list[str]
+    outputs: list[str]
+    structure: Any
+
+    @classmethod
+    def of(cls, concrete: Any) -> "Portable | None":
+        effects = {op.type for op in concrete.graph.get_operations() if op.op_def.is_stateful}
+        if concrete.captured_inputs or effects - {"ReadVariableOp"}:
+            return None
+        graph = concrete.graph.as_graph_def(add_shapes=True).SerializeToString()
+        inputs, outputs = ([x.name for x in side] for side in (concrete.inputs, concrete.outputs))
+        return cls(graph, inputs, outputs, optree.tree_structure(concrete.structured_outputs))
+
+
 class NumpyGraph:
     """The steps that compute a graph's outputs from its arguments and from variables."""
 
     @classmethod
-    def of(cls, concrete: Any, paths: list[str]) -> "NumpyGraph | None":
+    def of(cls, function: Portable, paths: list[str]) -> "NumpyGraph | None":
         """Translate a function whose last inputs are the variables at `paths`, if possible."""
-        effects = {op.type for op in concrete.graph.get_operations() if op.op_def.is_stateful}
-        if concrete.captured_inputs or effects - {"ReadVariableOp"}:
-            return None
         try:
-            return cls(concrete, paths)
+            return cls(function, paths)
         except (NotImplementedError, RecursionError):
             return None
 
-    def __init__(self, concrete: Any, paths: list[str]) -> None:
-        inputs = concrete.inputs
+    def __init__(self, function: Portable, paths: list[str]) -> None:
+        with tf.Graph().as_default() as graph:
+            definition = tf.compat.v1.GraphDef.FromString(function.graph)
+            tf.graph_util.import_graph_def(definition, name="")
+        inputs = [graph.get_tensor_by_name(name) for name in function.inputs]
         self.n_arguments = len(inputs) - len(paths)
         self.values: list[Any] = [None] * len(inputs)  # a slot for each tensor; constants filled
         self._slots = {x.name: i for i, x in enumerate(inputs)}
         # Each value is computed as seldom as it can be: 0 once, 1 on `bind`, 2 on every call.
         self._stages = [2] * self.n_arguments + [1] * len(paths)
         self._steps: list[list[tuple[Kernel, list[int], int]]] = [[], [], []]
-        self.results = [self._slot(x) for x in concrete.outputs]
-        self.structure = optree.tree_structure(concrete.structured_outputs)
+        self.results = [self._slot(graph.get_tensor_by_name(name)) for name in function.outputs]
+        self.structure = function.structure
         slots = enumerate(paths, self.n_arguments)
         self.variables = {path: slot for slot, path in slots if inputs[slot].consumers()}
         self.run(0, self.values)

@@ -1,24 +1,28 @@
 """Compiles a tensor function once, for every agent of the same class and shapes.
 
 The variables are arguments of the compiled function, not part of it, so a new seed or a fork
-runs the same machine code on its own state.
+runs the same machine code on its own state. Between processes, `traces.py` keeps the graph and
+`machine_code.py` what XLA made of it.
 """
 
+import functools
 import threading
 import traceback
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import optree
 
-from rlnb.runtime.backend import Nest, Tensor, call_directly, tf, xla
+from rlnb.runtime import internals, machine_code, traces
+from rlnb.runtime.backend import Nest, Tensor, tf
+from rlnb.runtime.canonical import canonical_library
 from rlnb.runtime.code import is_library
 from rlnb.runtime.host import original_error
-from rlnb.runtime.numpy_graph import NumpyFunction, NumpyGraph
+from rlnb.runtime.numpy_graph import NumpyFunction, NumpyGraph, Portable
 from rlnb.runtime.packing import Packing
 from rlnb.runtime.state import map_variables, variables_of
 
@@ -31,17 +35,28 @@ _compiled: OrderedDict[Hashable, Any] = OrderedDict()  # the least recently used
 _compiler = ThreadPoolExecutor(max_workers=1, thread_name_prefix="rlnb-compiler")
 
 
+class _Traced(NamedTuple):
+    library: bytes
+    paths: list[str]  # of the variables that it takes
+    outputs: Packing
+    concrete: Any  # None if the library is all that it needs
+
+
 class _Compiled:
     """A traced function, called without `tf.function`'s argument matching (0.3 ms a call)."""
 
-    def __init__(self, concrete: Any, paths: list[str], inputs: Packing, outputs: Packing) -> None:
-        self.concrete, self.paths = concrete, paths
-        self._inputs, self._outputs = inputs, outputs
-        self._captured = concrete.captured_inputs
+    def __init__(self, traced: _Traced, inputs: Packing) -> None:
+        self.traced, self._inputs = traced, inputs
+        self._direct = internals.DirectCall(traced.library) if internals.AVAILABLE else None
 
-    def __call__(self, leaves: list[Any], handles: list[Any]) -> Nest:
-        results = call_directly(self.concrete, self._inputs.pack(leaves), handles + self._captured)
-        return self._outputs.unpack(results)
+    def on(self, variables: dict[str, tf.Variable]) -> Callable[[list[Any]], Nest]:
+        """A function of the arguments' leaves."""
+        (_, paths, outputs, concrete), pack, direct = self.traced, self._inputs.pack, self._direct
+        used = [variables[path] for path in paths]
+        if direct is None:
+            return lambda leaves: outputs.unpack([x.numpy() for x in concrete(pack(leaves), used)])
+        tensors = [v.handle for v in used] + (concrete.captured_inputs if concrete else [])
+        return lambda leaves: outputs.unpack(direct(pack(leaves), tensors))
 
 
 class Program:
@@ -67,15 +82,15 @@ class Program:
         self._device = device
         self._eager, self._xla = eager, xla
         self._variables = variables_of(parts)
-        self._ready: dict[Hashable, tuple[_Compiled, list[Any]]] = {}
+        self._ready: dict[Hashable, tuple[_Compiled, Callable[[list[Any]], Nest]]] = {}
 
     def prepare(self, *arguments: Nest) -> None:
         """Compile for arguments of these shapes. That takes a run: pick ones that do nothing."""
         _, shapes = _flatten(arguments)
         if self._eager or shapes in self._ready:
             return
-        compiled = self._shared(shapes, lambda: self._compile(arguments))
-        self._ready[shapes] = compiled, [self._variables[path].handle for path in compiled.paths]
+        compiled = self._shared(shapes, lambda key: self._compile(arguments, key))
+        self._ready[shapes] = compiled, compiled.on(self._variables)
 
     def __call__(self, *arguments: Nest) -> Nest:
         """Run. Call `prepare` first if the function changes any variable."""
@@ -86,40 +101,44 @@ class Program:
             leaves, shapes = _flatten(arguments)
             if shapes not in self._ready:
                 self.prepare(*arguments)
-            compiled, handles = self._ready[shapes]
             try:
-                return compiled(leaves, handles)
+                return self._ready[shapes][1](leaves)
             except tf.errors.OpError as error:
                 raise original_error(error) from None
 
     def in_numpy(self, *arguments: Nest) -> NumpyFunction | None:
         """The same function for arguments of these shapes, if NumPy can run it."""
 
-        def translate() -> NumpyGraph | None:
-            concrete = self._trace(self._run, arguments, list(self._variables))
-            return NumpyGraph.of(concrete, list(self._variables))
+        def trace() -> tuple[Portable | None, bool]:
+            return Portable.of(self._trace(self._run, arguments, list(self._variables))), True
+
+        def translate(key: Callable[[], Hashable]) -> NumpyGraph | None:
+            portable = traces.kept(key, self._device, trace)
+            return portable and NumpyGraph.of(portable, list(self._variables))
 
         if self._eager:
             return None
         graph = self._shared(("numpy", _flatten(arguments)[1]), translate)
         return graph and NumpyFunction(graph)
 
-    def _shared(self, name: Hashable, build: Callable[[], Any]) -> Any:
-        """What `build` makes, made only once for all programs with this function and key."""
+    def _full_key(self, name: Hashable) -> Hashable:
+        specs = tuple((path, v.dtype, tuple(v.shape)) for path, v in self._variables.items())
+        return self._function, self._key(), self._device, self._xla, specs, name
 
-        def full_key() -> Hashable:
-            specs = tuple((path, v.dtype, tuple(v.shape)) for path, v in self._variables.items())
-            return self._function, self._key(), self._device, self._xla, specs, name
+    def _shared(self, name: Hashable, build: Callable[[Callable[[], Hashable]], Any]) -> Any:
+        """What `build(key)` makes, made only once for all programs with this function and key."""
+
+        full_key = functools.partial(self._full_key, name)
 
         def look_up_or_build() -> Any:
             key = full_key()
             if key not in _compiled:
                 with tf.device(self._device):
-                    built = build()
+                    built = build(full_key)
                     # Traced code may change a global itself, say to count its calls. But if cells
                     # could run meanwhile, one of them may have, and the graph would be stale.
                     if full_key() != key and not cells_are_waiting:
-                        built = build()
+                        built = build(full_key)
                 _compiled[key := full_key()] = built
                 if len(_compiled) > _MAX_PROGRAMS:
                     _compiled.popitem(last=False)
@@ -135,7 +154,19 @@ class Program:
             cells_are_waiting = False
         return future.result()
 
-    def _compile(self, arguments: Nest) -> _Compiled:
+    def _compile(self, arguments: Nest, key: Callable[[], Hashable]) -> _Compiled:
+        traced = traces.kept(key, self._device, lambda: self._trace_packed(arguments))
+        compiled = _Compiled(traced, Packing(arguments))
+        try:
+            with machine_code.kept(traced.library, self._device):
+                compiled.on(self._variables)(optree.tree_leaves(arguments))
+        except tf.errors.InvalidArgumentError as error:
+            error.add_note("XLA cannot compile this code. To run it as it is, use eager=True.")
+            raise
+        return compiled
+
+    def _trace_packed(self, arguments: Nest) -> tuple[_Traced, bool]:
+        """Also returns whether the graph stands alone, and so could serve another process."""
         inputs, outputs = Packing(arguments), []
 
         def run_packed(packed: list[Tensor], variables: dict[str, tf.Variable]) -> list[Tensor]:
@@ -143,21 +174,17 @@ class Program:
             outputs.append(Packing(results))
             return outputs[-1].pack(optree.tree_leaves(results))
 
-        leaves, paths = optree.tree_leaves(arguments), list(self._variables)
-        concrete = self._trace(run_packed, inputs.pack(leaves), paths)
+        packed, paths = inputs.pack(optree.tree_leaves(arguments)), list(self._variables)
+        concrete = self._trace(run_packed, packed, paths)
         # Each variable passed costs about 5 µs a call, and acting uses only a few of them.
-        placeholders = concrete.inputs[len(inputs.pack(leaves)) :]
+        placeholders = concrete.inputs[len(packed) :]
         used = [path for path, x in zip(paths, placeholders, strict=False) if x.consumers()]
         if len(used) < 0.75 * len(paths):
-            concrete, paths = self._trace(run_packed, inputs.pack(leaves), used), used
+            concrete, paths = self._trace(run_packed, packed, used), used
 
-        compiled = _Compiled(concrete, paths, inputs, outputs[-1])
-        try:
-            compiled(leaves, [self._variables[path].handle for path in paths])
-        except tf.errors.InvalidArgumentError as error:
-            error.add_note("XLA cannot compile this code. To run it as it is, use eager=True.")
-            raise
-        return compiled
+        alone = self._xla and internals.AVAILABLE and not concrete.captured_inputs
+        library = canonical_library(concrete)
+        return _Traced(library, paths, outputs[-1], None if alone else concrete), alone
 
     def _run(self, arguments: Nest, variables: dict[str, tf.Variable]) -> Nest:
         """Call the function on copies of the parts that hold these variables instead."""
@@ -190,7 +217,7 @@ def computed_once(*values: Nest) -> Nest:
     """The same values. XLA's CPU compiler would otherwise redo them wherever they are broadcast."""
     if not compiling_for_cpu.get():
         return values
-    return tf.nest.pack_sequence_as(values, xla.optimization_barrier(*tf.nest.flatten(values)))
+    return tf.nest.pack_sequence_as(values, internals.barrier(*tf.nest.flatten(values)))
 
 
 def pad_rows(nest: Nest, size: int) -> Nest:

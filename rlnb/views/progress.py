@@ -23,12 +23,11 @@ class Monitor:
 
 
 class ProgressBar(Monitor):
-    def __init__(self, total: int, unit: str, status: Callable[[], str]) -> None:
+    def __init__(self, total: int, unit: str, status: Callable[[], str], waiting: str) -> None:
         # A log file gets a line now and then, not ten a second.
         interval = 0.1 if sys.stderr.isatty() else 5
-        self._bar = tqdm(
-            total=total, unit=f" {unit}", unit_scale=total >= 10_000, mininterval=interval
-        )
+        look: Any = {"unit": f" {unit}", "unit_scale": total >= 10_000, "postfix": waiting or None}
+        self._bar = tqdm(total=total, mininterval=interval, **look)
         self._total, self._status = total, status
 
     def update(self, done: int) -> None:
@@ -46,25 +45,22 @@ class ProgressBar(Monitor):
 class LiveCurves(Monitor):
     """Redraws one picture in place. It needs no widget, so the last one stays in the saved file."""
 
-    def __init__(self, draw: Callable[[], Any]) -> None:
-        self._draw = draw
-        self._handle: Any = None
-        self._due = 0.0
-        self.update(0)
+    def __init__(self, draw: Callable[[], Any], waiting: str) -> None:
+        from IPython.display import display
+
+        self._draw, self._due = draw, 0.0
+        self._handle: Any = display({"text/plain": waiting}, raw=True, display_id=True)
+        if not waiting:
+            self.update(0)
 
     def update(self, done: int) -> None:
         if time.perf_counter() >= self._due:
             self.close(done)
 
     def close(self, done: int) -> None:
-        from IPython.display import display
-
         started, figure = time.perf_counter(), self._draw()
         bundle = {"image/png": figure._repr_png_(), "text/plain": figure.get_suptitle()}
-        if self._handle is None:
-            self._handle = display(bundle, raw=True, display_id=True)
-        else:
-            self._handle.update(bundle, raw=True)
+        self._handle.update(bundle, raw=True)
         now = time.perf_counter()
         self._due = now + max(0.3, 4 * (now - started))  # drawing takes a fifth of the time at most
 
@@ -74,9 +70,11 @@ def ipython_shell() -> Any:
 
 
 def choose_monitor(
-    total: int, unit: str, status: Callable[[], str], draw: Callable[[], Any]
+    total: int, unit: str, status: Callable[[], str], draw: Callable[[], Any], waiting: str = ""
 ) -> Monitor:
+    """`waiting` is shown until the first update."""
     if not hasattr(ipython_shell(), "kernel"):
-        return ProgressBar(total, unit, status)
+        return ProgressBar(total, unit, status, waiting)
     # From another thread, output would land in whichever cell happens to be running.
-    return LiveCurves(draw) if threading.current_thread() is threading.main_thread() else Monitor()
+    in_cell = threading.current_thread() is threading.main_thread()
+    return LiveCurves(draw, waiting) if in_cell else Monitor()

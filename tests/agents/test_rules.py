@@ -19,9 +19,9 @@ from rlnb.runtime.backend import keras, tf
 
 @pytest.fixture
 def traces(monkeypatch):
-    """A list that grows with each graph traced."""
-    made, trace = [], program.Program._trace
-    monkeypatch.setattr(program.Program, "_trace", lambda *a: made.append(1) or trace(*a))
+    """A list that grows with each graph that is traced, or fetched from the disk."""
+    made, kept = [], program.traces.kept
+    monkeypatch.setattr(program.traces, "kept", lambda *a: made.append(1) or kept(*a))
     return made
 
 

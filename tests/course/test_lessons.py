@@ -13,15 +13,15 @@ each_lesson = pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.ste
 
 # Cuts each `learn` of a lesson to a thirtieth, or to 1,000 steps, and a study to 2 networks.
 SHORT_BUDGET = """
-from rlnb.agents.agent import Agent as _Agent
+from rlnb.agents import training as _training
 
-def _learn(self, steps=None, *, _original=_Agent.learn, **keywords):
-    if "episodes" not in keywords and type(self._task.tensor_env).__name__ != "Probes":
-        steps = steps or self.config.budget
+def _learn(agent, steps, episodes, *rest, _original=_training.learn):
+    if episodes is None and type(agent._task.tensor_env).__name__ != "Probes":
+        steps = steps or agent.config.budget
         steps = max(steps // 30, min(steps, 1000))
-    return _original(self, steps, **keywords)
+    _original(agent, steps, episodes, *rest)
 
-_Agent.learn = _learn
+_training.learn = _learn
 if STUDY:
     from rlnb import rat as _rat
     _rat.train = lambda _, *rest, _original=_rat.train, **keywords: _original(2, *rest, **keywords)

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from helpers import operations
 
 from rlnb.models.fast_gradients import speed_up_gradients
 from rlnb.runtime.backend import keras, tf
@@ -27,10 +28,9 @@ def test_values_and_gradients_equal_tensorflows(size, stride, padding):
     program = Program(gradients, key=lambda: None, device="CPU:0")
     for ours, theirs in zip(program(x, layer.kernel.numpy()), expected, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=2e-4, strict=True)
-    ((compiled, _),) = program._ready.values()
-    assert "Conv2DBackpropFilter" not in {
-        op.type for op in compiled.concrete.graph.get_operations()
-    }
+    kinds = {node.op for node in operations(program)}
+    assert "Sin" in kinds
+    assert "Conv2DBackpropFilter" not in kinds
 
 
 @pytest.mark.parametrize(("units", "bias"), [(2, True), (9, False)])
@@ -49,9 +49,8 @@ def test_a_dense_layers_gradients_equal_tensorflows(units, bias):
     program = Program(gradients, key=lambda: None, device="CPU:0")
     for ours, theirs in zip(program(x, weights), expected, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-5, strict=True)
-    ((compiled, _),) = program._ready.values()
-    products = [op for op in compiled.concrete.graph.get_operations() if op.type == "MatMul"]
-    assert [op.get_attr("transpose_a") for op in products] == [False] * 3
+    products = [node for node in operations(program) if node.op == "MatMul"]
+    assert [node.attr["transpose_a"].b for node in products] == [False] * 3
 
 
 def test_a_loss_may_hold_a_gradient():

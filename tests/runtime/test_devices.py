@@ -1,7 +1,7 @@
 """What a GPU needs, checked without one."""
 
 import pytest
-from helpers import LOOPS, run_python, small_dqn, train
+from helpers import LOOPS, operations, run_python, small_dqn, train
 
 import rlnb
 from rlnb.runtime import backend
@@ -9,15 +9,6 @@ from rlnb.runtime.backend import tf
 from rlnb.runtime.state import variables_of
 
 HOST_CALLBACKS = {"PyFunc", "PyFuncStateless", "EagerPyFunc", "PrintV2", "Assert"}
-
-
-def operations(agent):
-    for program in agent._programs.values():
-        for compiled, _ in program._ready.values():
-            graph = compiled.concrete.graph.as_graph_def()
-            yield from graph.node
-            for function in graph.library.function:
-                yield from function.node_def
 
 
 @pytest.mark.parametrize("loop", LOOPS)
@@ -29,7 +20,7 @@ def test_all_state_is_on_the_chosen_device_and_fit_for_a_gpu(loop, tmp_path):
         variables = variables_of(each).values()
         assert {v.device.rpartition("/")[2] for v in variables} == {"device:CPU:1"}
         assert tf.int32 not in {v.dtype for v in variables}
-    kinds = {node.op for node in operations(agent)}
+    kinds = {node.op for node in operations(*agent._programs.values())}
     assert "MatMul" in kinds
     assert not kinds & HOST_CALLBACKS
     assert not [kind for kind in kinds if kind.startswith("Random")]  # XLA ignores their seeds

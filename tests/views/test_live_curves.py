@@ -30,14 +30,34 @@ thread.start()
 thread.join()
 """
 
+LOADING = """
+import sys, rlnb
+assert "tensorflow" not in sys.modules
+---
+assert "rlnb.agents.dqn" in sys.modules
+import keras
+"""
+
 
 def test_live_curves_in_a_kernel(tmp_path):
     cells = [nbformat.v4.new_code_cell(source) for source in LIVE.split("---")]
     notebook = nbformat.v4.new_notebook(cells=cells)
-    NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
+    client, shown = NotebookClient(notebook, timeout=600), []
+    client.process_message = lambda message, *rest, process=client.process_message: (
+        shown.append(message["content"].get("data", {}).get("text/plain")),
+        process(message, *rest),
+    )[1]
+    client.execute(cwd=tmp_path)
+    assert next(filter(None, shown)).startswith("Compiling")
 
     picture, *printed = notebook.cells[0].outputs
     assert "image/png" in picture.data
     assert "40,000 steps" in picture.data["text/plain"]  # the one picture was redrawn in place
     assert "".join(o.text for o in printed) == "".join(f"at {k}0000\n" for k in (1, 2, 3, 4))
     assert notebook.cells[2].outputs == []  # a background thread writes into no cell
+
+
+def test_tensorflow_is_loaded_behind_the_import():
+    cells = [nbformat.v4.new_code_cell(source) for source in LOADING.split("---")]
+    notebook = NotebookClient(nbformat.v4.new_notebook(cells=cells), timeout=600).execute()
+    assert [cell.outputs for cell in notebook.cells] == [[], []]

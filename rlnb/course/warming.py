@@ -1,0 +1,59 @@
+"""Runs the lessons with next to no training, so that their programs are in the cache."""
+
+import contextlib
+import os
+import tempfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import nbformat
+import psutil
+
+from rlnb.course.lessons import LESSONS
+from rlnb.runtime import cache
+from rlnb.runtime.worker import Worker, end_workers
+
+
+def warm_in_background() -> None:
+    threading.Thread(target=warm, name="rlnb warming", daemon=True).start()
+
+
+def warm(pattern: str = "[0-9][0-9]_*.ipynb") -> None:
+    """Always rlnb's own lessons, never a student's copies. Each is done once for each release."""
+    for lesson in sorted(LESSONS.glob(pattern)) if cache.folder() else ():
+        cells = [c.source for c in nbformat.read(lesson, 4).cells if c.cell_type == "code"]
+        if not cells or cache.read(done := cache.digest([cells, cache.releases()])):
+            continue
+        with tempfile.TemporaryDirectory() as folder, contextlib.suppress(ChildProcessError):
+            worker = Worker("lesson")
+            try:
+                worker.call(_run, cells, Path(folder))
+            finally:
+                end_workers([worker])
+            cache.write(done, True)
+
+
+def _run(cells: list[str], folder: Path) -> None:
+    """In a process of its own, before it has started TensorFlow's threads, which inherit this."""
+    psutil.Process().nice(getattr(psutil, "IDLE_PRIORITY_CLASS", 19))
+    os.chdir(folder)
+    os.environ["MPLBACKEND"] = "agg"
+    for stream in 1, 2:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+
+    from rlnb.agents import training
+    from rlnb.lab.experiments import running
+
+    learn = training.learn
+
+    def learn_a_little(agent: Any, steps: Any, episodes: Any, callback: Any, display: bool) -> None:
+        learn(agent, 1, None, None, False)
+
+    training.learn = learn_a_little
+    vars(running)["LocalProcesses"] = lambda: ThreadPoolExecutor(1)  # so sweeps are cut short too
+    names = {"__name__": "__main__", "display": print}
+    for cell in cells:
+        with contextlib.suppress(Exception):  # some need an agent that has learned, or an extra
+            exec(cell, names)

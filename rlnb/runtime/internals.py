@@ -1,0 +1,48 @@
+"""All use of TensorFlow's private modules. If a release moves one, rlnb takes the public way."""
+
+import warnings
+from typing import Any
+
+from rlnb.runtime.backend import Tensor, tf
+
+try:
+    from tensorflow.compiler.tf2xla.python.xla import optimization_barrier
+    from tensorflow.python.eager.context import Context, context
+    from tensorflow.python.eager.execute import quick_execute
+    from tensorflow.python.framework.ops import EagerTensor
+
+    AVAILABLE = bool(
+        EagerTensor._numpy and Context.add_function_def and Context.function_call_options
+    )
+except (ImportError, AttributeError):
+    AVAILABLE = False
+
+if not AVAILABLE:
+    warnings.warn(
+        f"TensorFlow {tf.__version__} lacks a private module that rlnb uses for speed. Training "
+        "will be slower, and compiled programs are not kept on disk. Upgrading rlnb may mend that.",
+        stacklevel=2,
+    )
+
+
+def barrier(*tensors: Tensor) -> list[Tensor]:
+    """The same values, but XLA cannot move any work across them."""
+    return optimization_barrier(*tensors) if AVAILABLE else list(tensors)
+
+
+class DirectCall:
+    """Runs the last function of a library, in a fraction of the time that the public way takes."""
+
+    def __init__(self, library: bytes) -> None:
+        functions = tf.compat.v1.GraphDef.FromString(library).library.function
+        for function in functions:
+            context().add_function_def(function)
+        self._name, self._count = functions[-1].signature.name, len(functions[-1].ret)
+        self._options = "config_proto", context().function_call_options.config_proto_serialized
+
+    def __call__(self, arrays: list[Any], tensors: list[Tensor]) -> list[Any]:
+        """On the current device. The arrays come first among its inputs."""
+        now = context()
+        inputs = [EagerTensor(x, now.device_name) for x in arrays] + tensors
+        results = quick_execute(self._name, self._count, inputs, self._options, now)
+        return [x._numpy().copy() for x in results]
