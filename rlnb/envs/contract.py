@@ -14,6 +14,7 @@ OLD_GYM = (
     "reset(*, seed=None, options=None) return (observation, info), and make step(action) return "
     "(observation, reward, terminated, truncated, info)."
 )
+_PARTS = {"reset": "observation, info", "step": "observation, reward, terminated, truncated, info"}
 MASK = "action_mask"
 LATE_MASK = (
     f"step() gives info[{MASK!r}] and reset() does not, so the mask cannot be used: an episode's "
@@ -28,18 +29,27 @@ class BrokenContract(TypeError, ValueError):
 
 def called(name: str, method: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
     """The result of `reset` or `step`, if it has the right parts."""
-    parts = "observation, reward, terminated, truncated, info" if arguments else "observation, info"
     try:
         result = method(*arguments, **keywords)
     except (TypeError, ValueError) as error:
-        # A wrapper between here and the environment may stumble over the result first.
-        said, place = str(error), error.__traceback__
-        while place and place.tb_next:
-            place = place.tb_next
-        ours = place and place.tb_frame.f_globals["__name__"].startswith(("gymnasium.", __name__))
-        if ours and ("unpack" in said or "unexpected keyword" in said):
-            raise BrokenContract(f"{name}() must return ({parts}): {said}. {OLD_GYM}") from error
+        _blame_the_result(name, error)
         raise
+    _check_parts(name, result)
+    return result
+
+
+def _blame_the_result(name: str, error: Exception) -> None:
+    """A wrapper between here and the environment may stumble over a wrong result first."""
+    said, place = str(error), error.__traceback__
+    while place and place.tb_next:
+        place = place.tb_next
+    ours = place and place.tb_frame.f_globals["__name__"].startswith(("gymnasium.", __name__))
+    if ours and ("unpack" in said or "unexpected keyword" in said):
+        raise BrokenContract(f"{name}() must return ({_PARTS[name]}): {said}. {OLD_GYM}") from error
+
+
+def _check_parts(name: str, result: Any) -> None:
+    parts = _PARTS[name]
     if not isinstance(result, tuple | list) or len(result) != parts.count(",") + 1:
         raise BrokenContract(
             f"{name}() must return ({parts}) every time; got {result!r:.100}. {OLD_GYM}"
@@ -49,7 +59,6 @@ def called(name: str, method: Callable[..., Any], *arguments: Any, **keywords: A
             f"{name}() must return ({parts}), where info is a dict, if only an empty one; got "
             f"{result[-1]!r:.100} in its place."
         )
-    return result
 
 
 def _single(name: str, value: Any, kind: type) -> Any:
@@ -98,15 +107,24 @@ class Checked(gym.Wrapper):
         return observation, info
 
     def step(self, action: Any) -> Any:
-        observation, reward, terminated, truncated, info = called("step", self.env.step, action)
+        try:
+            result = self.env.step(action)
+        except (TypeError, ValueError) as error:
+            _blame_the_result("step", error)
+            raise
+        # This runs for every step, so the usual case is let through with as little as will do.
+        if type(result) is not tuple or len(result) != 5 or type(result[4]) is not dict:
+            _check_parts("step", result)
+        observation, reward, terminated, truncated, info = result
         if not isinstance(reward, float):
             reward = _single("the reward", reward, float)
         if type(terminated) is not bool or type(truncated) is not bool:
             terminated = _single("terminated", terminated, bool)
             truncated = _single("truncated", truncated, bool)
-        info = self._with_mask(observation, info)
-        if self._any_mask and not self._masked and MASK in info:
-            raise BrokenContract(LATE_MASK)
+        if info or self._masked:
+            info = self._with_mask(observation, info)
+            if self._any_mask and not self._masked and MASK in info:
+                raise BrokenContract(LATE_MASK)
         return observation, reward, terminated, truncated, info
 
     def _with_mask(self, observation: Any, info: dict[str, Any]) -> dict[str, Any]:

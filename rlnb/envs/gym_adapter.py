@@ -14,6 +14,7 @@ from rlnb.envs.interface import Envs, Outcome, Percept
 from rlnb.envs.spaces import Stray, as_arrays, map_space, stack
 from rlnb.runtime.backend import Nest
 from rlnb.runtime.chance import OwnChance
+from rlnb.runtime.read_only import read_only
 
 
 def _percept(observation: Nest, start: np.ndarray, reward: np.ndarray, *rest: Any) -> Percept:
@@ -68,35 +69,36 @@ class GymEnvs:
         self.n = len(envs)
         self._envs, self._wanted, self._owned = envs, wanted, owned
         self._space, self._action_space = envs[0].observation_space, envs[0].action_space
-        self._all = np.ones(self.n, bool)
+        self._discrete = isinstance(self._action_space, gym.spaces.Discrete)
+        self._all, self._none = read_only(np.ones(self.n, bool)), read_only(np.zeros(self.n, bool))
 
     def reset(self, seed: int) -> Percept:
         results = [env.reset(seed=seed + i) for i, env in enumerate(self._envs)]
         observations, infos = zip(*results, strict=True)
-        self._has_mask = MASK in infos[0] and isinstance(self._action_space, gym.spaces.Discrete)
+        self._has_mask = MASK in infos[0] and self._discrete
         self._steps, self._starts = 0, [0] * self.n
         reward = np.zeros(self.n, np.float32)
         return self._percept(observations, self._all, reward, infos)
 
     def step(self, action: np.ndarray) -> tuple[Outcome, Percept]:
-        discrete = isinstance(self._action_space, gym.spaces.Discrete)
-        actions = action.tolist() if discrete else action.astype(self._action_space.dtype)
+        actions = action.tolist() if self._discrete else action.astype(self._action_space.dtype)
         results = [env.step(action) for env, action in zip(self._envs, actions, strict=True)]
         self._steps += 1
-        observations, rewards, ends, cuts, infos = map(list, zip(*results, strict=True))
-        reward = np.array(rewards, np.float32)
-        terminated, truncated = np.array([ends, cuts], bool)
+        observations, rewards, ends, cuts, infos = zip(*results, strict=True)
+        reward, none = np.array(rewards, np.float32), self._none
         observation, mask = self._stacked(observations), self._masks(infos)
-        self._last_infos, info = tuple(infos), _picked(self._wanted, infos, needed=True)
-        outcome = Outcome(reward, terminated, truncated, observation, mask, self._all, info)
+        self._last_infos, info = infos, _picked(self._wanted, infos, needed=True)
+        if True not in ends and True not in cuts:
+            outcome = Outcome(reward, none, none, observation, mask, self._all, info)
+            return outcome, Percept(observation, none, reward, mask, info)
 
-        ended = terminated | truncated
-        if not (any(ends) or any(cuts)):
-            return outcome, Percept(observation, ended, reward, mask, info)
+        terminated, truncated = np.array([ends, cuts], bool)
+        outcome = Outcome(reward, terminated, truncated, observation, mask, self._all, info)
+        ended, firsts, first_infos = terminated | truncated, [*observations], [*infos]
         for i in np.flatnonzero(ended).tolist():
-            observations[i], infos[i] = self._envs[i].reset()
+            firsts[i], first_infos[i] = self._envs[i].reset()
             self._starts[i] = self._steps
-        return outcome, self._percept(observations, ended, reward, infos)
+        return outcome, self._percept(firsts, ended, reward, first_infos)
 
     def measures(self, i: int) -> dict[str, float]:
         return _measures(self._last_infos[i])

@@ -13,6 +13,7 @@ from rlnb.runtime.backend import Nest, Tensor, tf
 
 _SIMPLE = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 _COUNTED = (spaces.Discrete, spaces.MultiDiscrete)
+_FLOAT = np.dtype(np.float32)
 _FAR = 1e20  # a bound beyond this stands for none
 
 
@@ -43,9 +44,9 @@ def parts_of(space: Space) -> list[tuple[str, Any]]:
 
 def dtype_of(space: Space) -> np.dtype:
     """Bytes stay bytes, so frames are small; other integers are int64, and floats float32."""
-    dtype = np.dtype(space.dtype)
+    dtype: Any = space.dtype
     if dtype.kind == "f":
-        return np.dtype(np.float32)
+        return _FLOAT
     return (
         dtype if dtype.itemsize == 1 and not isinstance(space, spaces.Discrete) else np.dtype("i8")
     )
@@ -92,12 +93,13 @@ def _as_array(part: Space, batch: Any) -> np.ndarray:
     dtype = dtype_of(part)
     try:
         array = np.array(batch, dtype if dtype.kind == "f" else None)
-        found = f"of shape {array.shape[1:]}"
     except (ValueError, TypeError):
-        array, found = None, f"that is no array of numbers of one shape ({batch[0]!r:.100})"
+        array = None
     if array is None or array.shape[1:] != part.shape or array.dtype.kind not in "biuf":
+        odd = f"that is no array of numbers of one shape ({batch[0]!r:.100})"
         raise BrokenContract(
-            f"The environment's reset() or step() gave an observation {found}, but its "
+            "The environment's reset() or step() gave an observation "
+            f"{odd if array is None else f'of shape {array.shape[1:]}'}, but its "
             f"observation_space says {part.shape}, for {part}."
         )
     if array.dtype != dtype:  # 2.5 or 300 would silently become another byte
@@ -129,6 +131,8 @@ def as_arrays(space: Space, batch: Nest) -> Nest:
 
 def stack(space: Space, observations: Sequence[Nest]) -> Nest:
     """Single observations as one such batch."""
+    if type(space) is spaces.Box:
+        return _as_array(space, observations)
     return _checked_map(lambda part, *values: _as_array(part, values), space, *observations)
 
 

@@ -1,10 +1,10 @@
 """The acting half of an iteration: gathers a rollout, in tensors or from Python."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
-from optree import tree_flatten, tree_map
+from optree import tree_map
 
 from rlnb.envs.interface import Envs, Outcome, Percept
 from rlnb.envs.spaces import to_env_action, zeros
@@ -108,7 +108,7 @@ class HostedCollector:
 
     def restart(self, seed: int) -> None:
         self._percept, self._state = self.envs.reset(seed), self._initial_state
-        self._rows: list[list[np.ndarray]] = []  # the leaves of each step's parts
+        self._rows: list[tuple[Any, ...]] = []  # the arguments of `one_step`
         self._playing = np.ones(self.envs.n, bool)
         self._bits = np.random.PCG64([seed, 1])  # not the stream that Gymnasium makes of `seed`
 
@@ -129,17 +129,23 @@ class HostedCollector:
             if self._stop_at_end:
                 cut = self._whole and len(rows) == self._length - 1
                 outcome, self._playing = first_episode_only(outcome, self._playing, cut)
-            leaves, self._parts = tree_flatten(
-                (self._percept, self._state, action, outcome, next_state)
-            )
-            rows.append(leaves)
+            rows.append((self._percept, self._state, action, outcome, next_state))
             self._percept, self._state = percept, next_state
 
         self._rows, self._playing = [], np.ones(self.envs.n, bool)
         if self._whole:
             self.restart(self._bits.random_raw() >> 33)
-        rollout = one_step(*self._parts.unflatten(map(np.array, zip(*rows, strict=True))))
+        rollout = one_step(*map(_stacked, zip(*rows, strict=True)))
         return rollout if len(rows) == self._length else pad_rows(rollout, self._length)
+
+
+def _stacked(rows: Sequence[Nest]) -> Nest:
+    """A `tree_map` would look through every row, which takes as long as a small task's step."""
+    if isinstance(first := rows[0], np.ndarray):
+        return np.array(rows)
+    if isinstance(first, Percept | Outcome):
+        return type(first)(*map(_stacked, zip(*rows, strict=True)))
+    return tree_map(lambda *x: np.array(x), *rows) if first else first
 
 
 def blank_rollout(agent: Algorithm, n_envs: int) -> Rollout:

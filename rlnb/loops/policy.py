@@ -46,7 +46,8 @@ def read(variables: Mapping[str, tf.Variable]) -> dict[str, Tensor]:
 
 
 def fetch(variables: Mapping[str, tf.Variable]) -> Values:
-    return {path: v.numpy() for path, v in variables.items()}
+    get = tf.raw_ops.ReadVariableOp  # several times as quick as `v.numpy()`
+    return {path: get(resource=v.handle, dtype=v.dtype).numpy() for path, v in variables.items()}
 
 
 def blank_percept(agent: Algorithm, n_envs: int) -> tuple[Percept, Nest]:

@@ -153,7 +153,7 @@ def user_code_in(model: keras.Model) -> list[Any]:
 
     def attributes(layer: keras.Layer) -> dict[str, Any]:
         if is_library(type(layer).__module__):
-            return {name: getattr(layer, name, None) for name in _CHANGEABLE}
+            return {name: x for name in _CHANGEABLE if (x := vars(layer).get(name)) is not None}
         return {
             name: x
             for name, x in vars(layer).items()

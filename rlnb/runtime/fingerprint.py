@@ -76,7 +76,7 @@ class _Walk:
         self.by_name: list[dict[str, Any]] = []  # the attributes of libraries' objects
 
     def each(self, values: Iterable[object]) -> Hashable:
-        return tuple(self.visit(value) for value in values)
+        return tuple(map(self.visit, values))
 
     def named_parts(self) -> Hashable:
         """Visiting one may turn up more code, and so more names."""
@@ -93,6 +93,8 @@ class _Walk:
     def visit(self, value: Any) -> Hashable:
         if isinstance(value, _SCALARS):
             return repr(value)
+        if type(value) is tuple:
+            return "tuple", self.each(value)
         if id(value) in self.passed:
             return "variable", self.passed[id(value)]
         if isinstance(value, tf.Variable | keras.Variable):  # read afresh on each run
