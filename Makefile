@@ -14,17 +14,18 @@ test:
 	$(MAKE) --jobs 2 lint .venv-oldest/installed
 	$(BIN)/pytest -n 2 --dist worksteal -rsfE $(TEST_OPTIONS)
 
-# Every test, the lessons on their full budgets, and every preset on several seeds.
+# Hours. If it is stopped, it goes on from there, so long as no file has changed.
 test-full:
-	$(MAKE) test TEST_OPTIONS=--full
-	$(MAKE) scores
+	$(MAKE) test TEST_OPTIONS=--resume
+	$(BIN)/pytest -n 2 --dist worksteal -rfE --resume --full -m long
+	$(MAKE) test-oldest TEST_OPTIONS=--resume
 
 # The same tests on the oldest versions that pyproject.toml allows, or with PYTHON=python3.13.
-test-oldest: CONSTRAINTS = $$(sed -nE 's/^ +"([a-z0-9]+)(\[.*\])?>=(.*)",$$/\1==\3/p' pyproject.toml)
+test-oldest: CONSTRAINTS = $$(sed -nE 's/^ +"([a-z0-9]+)(\[.*\])?>=([0-9.]+).*$$/\1==\3/p' pyproject.toml)
 test-oldest test-python: .venv/installed-dev .venv-oldest/installed
-	$(PYTHON) -m venv --clear .venv-other
-	.venv-other/bin/pip install --quiet --no-compile --editable ".[dev]" $(CONSTRAINTS)
-	.venv-other/bin/pytest -n 2 --dist worksteal -rsfE $(TEST_OPTIONS)
+	$(PYTHON) -m venv .venv-$@-$(notdir $(PYTHON))
+	.venv-$@-$(notdir $(PYTHON))/bin/pip install --quiet --no-compile --editable ".[dev]" $(CONSTRAINTS)
+	.venv-$@-$(notdir $(PYTHON))/bin/pytest -n 2 --dist worksteal -rsfE $(TEST_OPTIONS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -43,7 +44,7 @@ bench: .venv/installed .venv-peers/installed
 	$(BIN)/python benchmarks/speed.py --peers $(PEERS)/python $(ONLY)
 
 bench-waiting: .venv/installed .venv-peers/installed
-	$(BIN)/python benchmarks/waiting.py --peers $(PEERS)/python
+	$(BIN)/python benchmarks/waiting.py --peers $(PEERS)/python $(ONLY)
 
 bench-replay: .venv/installed-dev .venv-peers/installed
 	$(BIN)/python benchmarks/replay.py --peers $(PEERS)/python

@@ -59,6 +59,7 @@ def main() -> None:
     parser.add_argument("--peers", required=True, help="the Python that has the peers")
     parser.add_argument("workloads", nargs="*", default=list(WORKLOADS))
     options = parser.parse_args()
+    os.environ["RLNB_CACHE"] = "off"  # so that each start-up includes compiling, as rejax's does
     print(
         "| Work | Library | Device | Steps a second | ÷ Stable-Baselines3 | ÷ rejax | Start-up, s "
         "| Peak memory, MB | Reward |\n|---|---|---|--:|--:|--:|--:|--:|--:|"

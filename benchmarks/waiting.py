@@ -2,8 +2,11 @@
 
 import argparse
 import json
+import os
 import sys
+import tempfile
 import time
+import zlib
 from collections.abc import Callable
 from statistics import median
 from typing import Any
@@ -11,6 +14,9 @@ from typing import Any
 from speed import ROUNDS, measure
 
 ENV, SOLVED, CHECK_EVERY, EPISODES, GIVE_UP = "CartPole-v1", 475, 5000, 20, 100_000
+GRID = "rlnb/Gridworld-v0"
+TASKS = {"QLearning": GRID, "SARSA": GRID, "Imitation": "rlnb/ProAnti-v0"}
+AGENTS = *TASKS, "DQN", "REINFORCE", "A2C", "PPO", "A3C", "GA3C", "DQN from a cell"
 # The RL Baselines3 Zoo's settings for this task.
 TUNED: dict[str, dict[str, Any]] = {
     "PPO": {
@@ -64,11 +70,31 @@ def first_curve(algorithm: str, seed: int) -> dict[str, float]:
 def rlnb_solves(algorithm: str, seed: int) -> dict[str, float]:
     import rlnb
 
-    agent = getattr(rlnb, algorithm)(ENV, seed=seed)
-    while agent.steps < GIVE_UP:
-        if agent.learn(CHECK_EVERY, display=False).evaluate(EPISODES).mean >= SOLVED:
-            return {"steps": agent.steps, "solved": True, "at": time.time()}
-    return {"steps": agent.steps, "solved": False, "at": time.time()}
+    cls, started, solved = getattr(rlnb, algorithm), time.time(), False
+    agent = cls(ENV, seed=seed)
+    while not solved and agent.steps < GIVE_UP:
+        solved = bool(agent.learn(CHECK_EVERY, display=False).evaluate(EPISODES).mean >= SOLVED)
+    now = time.time()
+    return {"steps": agent.steps, "solved": solved, "at": now, "after imports": now - started}
+
+
+def first_learn(algorithm: str, seed: int) -> dict[str, Any]:
+    """CPU seconds of the first iteration, and the weights after some more."""
+    import rlnb
+
+    class FromACell(rlnb.DQN):
+        def td_target(self, batch: Any) -> Any:
+            return 0.99 * super().td_target(batch)
+
+    cls: Any = getattr(rlnb, algorithm, FromACell)
+    with cls(TASKS.get(algorithm, ENV), seed=seed) as agent:
+        started = time.process_time()
+        agent.learn(1, display=False)
+        used = time.process_time() - started
+        weights = b"".join(
+            w.tobytes() for w in agent.learn(1500, display=False).model.get_weights()
+        )
+    return {"cpu": used, "weights": zlib.crc32(weights)}
 
 
 def sb3_solves(algorithm: str, seed: int) -> dict[str, float]:
@@ -104,29 +130,53 @@ def long_run(algorithm: str, seed: int) -> dict[str, Any]:
     return {str(million): rows[million] for million in (1, 2, 10)}
 
 
-def report(peers: str) -> None:
-    def run(python: str, job: Callable[..., Any], algorithm: str, seed: int) -> dict[str, Any]:
-        started = time.time()
+def report(peers: str, parts: list[str], warm: str) -> None:
+    def run(job: Callable[..., Any], algorithm: str, seed: int, cache: str = warm) -> Any:
+        os.environ["RLNB_CACHE"], started = cache, time.time()
+        python = peers if job is sb3_solves else sys.executable
         result = measure(python, "waiting.py", "--job", job.__name__, algorithm, seed)
         return result | ({"at": result["at"] - started} if "at" in result else {})
 
-    for algorithm in "DQN", "PPO":
-        rounds = [run(sys.executable, first_curve, algorithm, seed) for seed in range(ROUNDS)]
-        print(algorithm, {key: round(median(r[key] for r in rounds), 2) for key in rounds[0]})
+    def cold(job: Callable[..., Any], algorithm: str, seed: int) -> Any:
+        with tempfile.TemporaryDirectory() as empty:
+            return run(job, algorithm, seed, empty)
+
+    def medians(rounds: list[dict[str, float]]) -> dict[str, float]:
+        return {key: round(median(r[key] for r in rounds), 2) for key in rounds[0]}
+
+    for algorithm in AGENTS if "cache" in parts else ():
+        first, second = (run(first_learn, algorithm, 0) for _ in range(2))
+        ratio, same = first["cpu"] / second["cpu"], first["weights"] == second["weights"]
+        print(
+            f"{algorithm}: {first['cpu']:.1f} s, then {second['cpu']:.2f} s, {ratio:.1f}×", end=""
+        )
+        print("; the same weights" if same else "; other weights", flush=True)
+    for algorithm in ("DQN", "PPO") if "solving" in parts else ():
+        run(rlnb_solves, algorithm, ROUNDS)  # fills the cache
+        for name, each in ("cold", cold), ("warm", run):
+            print(
+                algorithm, name, medians([each(first_curve, algorithm, s) for s in range(ROUNDS)])
+            )
         for seed in range(ROUNDS):
-            for python, job in (sys.executable, rlnb_solves), (peers, sb3_solves):
-                print(algorithm, job.__name__, seed, run(python, job, algorithm, seed), flush=True)
-    print("Millions of steps: episodes, steps a second, MB, seconds to draw")
-    print(run(sys.executable, long_run, "A2C", 0))
+            print(algorithm, seed, "cold", cold(rlnb_solves, algorithm, seed))
+            print(algorithm, seed, "warm", run(rlnb_solves, algorithm, seed))
+            print(
+                algorithm, seed, "Stable-Baselines3", run(sb3_solves, algorithm, seed), flush=True
+            )
+    if "long" in parts:
+        print("Millions of steps: episodes, steps a second, MB, seconds to draw")
+        print(run(long_run, "A2C", 0))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", help="the Python that has Stable-Baselines3")
     parser.add_argument("--job", nargs=3, help=argparse.SUPPRESS)
+    parser.add_argument("parts", nargs="*", default=["cache", "solving", "long"])
     options = parser.parse_args()
     if options.job:
         job, algorithm, seed = options.job
         print(json.dumps(globals()[job](algorithm, int(seed))))
     else:
-        report(options.peers)
+        with tempfile.TemporaryDirectory() as folder:
+            report(options.peers, options.parts, folder)

@@ -1,14 +1,19 @@
+import hashlib
 import os
 import signal
+import sys
 from pathlib import Path
 
 import hypothesis
 import pytest
 
-# Not the user's own. Its programs serve all the tests' processes, and the next run.
-os.environ.setdefault("RLNB_CACHE", str(Path(__file__).parents[1] / ".pytest_cache/rlnb"))
+from rlnb.runtime import cache
 
-from rlnb.runtime.backend import tf
+ROOT = Path(__file__).parents[1]
+# Not the user's own cache. This one serves all the tests' processes, and the next run.
+os.environ.setdefault("RLNB_CACHE", str(ROOT / ".pytest_cache/rlnb"))
+
+from rlnb.runtime.backend import tf  # noqa: E402
 
 # Two logical devices stand in for a machine with a GPU. This must precede any other use.
 tf.config.set_logical_device_configuration(
@@ -23,13 +28,40 @@ QUICK_COMPILING = (
 
 
 def pytest_addoption(parser):
-    parser.addoption("--full", action="store_true", help="every test, and the lessons in full")
+    parser.addoption("--full", action="store_true", help="also the long learning runs")
+    parser.addoption("--resume", action="store_true", help="skip what has passed on these files")
 
 
 def pytest_configure(config):
     # Nearly all the time goes to compiling, which these flags halve at some cost in speed.
     if not config.getoption("full"):
         os.environ.setdefault("XLA_FLAGS", QUICK_COMPILING)
+    if config.getoption("resume"):
+        config.pluginmanager.register(Resume(config))
+
+
+class Resume:
+    """Notes each test as it passes, so that a run that was stopped need not start again."""
+
+    def __init__(self, config):
+        folders = "rlnb", "tests", "data", "notebooks", "docs", "solutions", "benchmarks"
+        files = [*ROOT.glob("*.md"), *(path for x in folders for path in (ROOT / x).rglob("*.*"))]
+        state = hashlib.blake2b(repr((sys.prefix, cache.releases())).encode(), digest_size=8)
+        for path in sorted(path for path in files if path.suffix != ".pyc" and path.is_file()):
+            state.update(path.read_bytes())
+        self.file = config.cache.mkdir("passed") / state.hexdigest()
+        self.file.touch()
+
+    def pytest_collection_modifyitems(self, items):
+        passed = set(self.file.read_text().splitlines())
+        for item in items:
+            if item.nodeid in passed:
+                item.add_marker(pytest.mark.skip(reason="it has passed already"))
+
+    def pytest_runtest_logreport(self, report):
+        if report.when == "call" and report.passed:
+            with self.file.open("a") as file:
+                print(report.nodeid, file=file)
 
 
 def pytest_collection_modifyitems(config, items):

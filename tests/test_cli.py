@@ -72,11 +72,15 @@ def test_mistakes_get_one_line(words, message, capsys):
         ("--no-browser mine", "mine", "--no-browser"),
         ("--port=8932 mine -y", "mine", "--port=8932 -y"),
         ("8932", "8932", ""),
+        ("--no-warm mine", "mine", ""),
     ],
 )
 def test_lab_passes_options_on_with_their_values(words, folder, options, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("jupyterlab.labapp.main", (started := []).append)
+    monkeypatch.setattr("rlnb.cli.warm_in_background", lambda: warmed.append(True))
+    warmed = []
     assert main(["lab", *words.split()]) == 0
+    assert warmed == [True] * ("--no-warm" not in words)
     assert os.listdir(tmp_path) == [folder]
     assert [arguments[1:] for arguments in started] == [options.split()]

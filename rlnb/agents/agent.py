@@ -1,6 +1,7 @@
 """The base of every agent: joins an algorithm to its task, loop, history and views."""
 
 import contextlib
+import dataclasses
 import os
 import secrets
 import threading
@@ -79,6 +80,7 @@ class Agent(Algorithm):
         self._check_task()
         self._config = self._complete(settings)
         fitting.check_room(self._config, self.observation_space, self.rollout_length, bool(model))
+        self._config.check()
         if task is not env:  # a fork's has been examined
             chosen = "normalize_observations" in settings or self._config.normalize_observations
             ours = model is None and self._config.conventions > 1
@@ -375,7 +377,7 @@ class Agent(Algorithm):
         values = self._fit_preset(
             defaults.to_dict() | preset(self._name, task, bool(given.get("recurrent"))), given
         )
-        return defaults.replace(**values | given)
+        return dataclasses.replace(defaults, **defaults.checked(values | given))
 
     def _build_network(self, model: Any) -> None:
         example = encoded_zeros(self._window.space, 2)

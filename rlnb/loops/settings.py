@@ -77,6 +77,8 @@ class Settings:
     convolutions: Any = setting(None, "fixed", convolutions,
         "(filters, kernel size, stride) of its layers for pictures, and optionally a size of "
         "max pooling. None is the Nature network's.")
+    pad_pictures: bool = setting(True, "fixed", flag,
+        "It pads a picture whose last rows or columns the strides would otherwise leave out.")
     center_pictures: bool = setting(False, "fixed", flag,
         "It takes a picture's bytes as (x − 150) / 50, not x / 255. That suits pale scenes.")
     activation: str = setting("relu", "fixed", one_of("relu", "tanh", "elu", "silu"),

@@ -28,6 +28,7 @@ class Layout(NamedTuple):
     activation: str
     center_pictures: bool
     conventions: int
+    pad_pictures: bool = True
 
     def picture_axes(self, part: Space) -> tuple[int, int] | None:
         return picture_axes(part) if self.conventions > 1 else (0, 1) if is_image(part) else None
@@ -72,7 +73,7 @@ def _channels_last(x: Tensor, axes: tuple[int, int]) -> Tensor:
 
 def _convolved(x: Tensor, layout: Layout, part: Space) -> Tensor:
     usual = NATURE if min(x.shape[1:3]) >= 36 else SMALL_IMAGE
-    whole = layout.conventions > 1  # or the last rows and columns may fall between two strides
+    whole = layout.pad_pictures and layout.conventions > 1
     for filters, size, stride, *pool in (
         usual if layout.convolutions is None else layout.convolutions
     ):

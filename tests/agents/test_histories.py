@@ -80,6 +80,7 @@ def test_a_history_solves_recall():
     assert train(agent, 4000).evaluate(32).mean == 1
 
 
+@pytest.mark.long
 def test_tiger_is_learned_from_raw_hearings():
     agent = train(rlnb.DQN("rlnb/Tiger-v0", seed=0))
     assert agent.evaluate(steps=100_000).reward_per_step >= 0.95

@@ -61,7 +61,14 @@ def test_every_actor_critic_learns_depth_only_when_asked(name):
 
 def test_the_original_network_can_be_built():
     pooled = [(32, 5, 1, 2), (32, 5, 1, 2), (64, 4, 1, 2), (64, 3, 1, 2)]
-    agent = rlnb.A2C("rlnb/Kitchen-v0", convolutions=pooled, hidden=(), recurrent=512, n_envs=1)
+    agent = rlnb.A2C(
+        "rlnb/Kitchen-v0",
+        convolutions=pooled,
+        pad_pictures=False,
+        hidden=(),
+        recurrent=512,
+        n_envs=1,
+    )
     convolutions = 32 * 76 + 32 * 801 + 64 * 513 + 64 * 577
     assert agent.model.count_params() == convolutions + 4 * 512 * (2 * 2 * 64 + 513) + 7 * 513
 

@@ -38,6 +38,7 @@ def test_they_learn_the_exact_values_of_the_best_and_of_their_own_policy(loop):
     np.testing.assert_allclose(own.table.mean(1)[live], random[live], atol=0.04)
 
 
+@pytest.mark.long
 def test_on_the_cliff_q_learning_takes_the_edge_and_sarsa_earns_more():
     rate = rlnb.linear(0.5, 0, 50_000)
     edge, safe = (

@@ -55,13 +55,14 @@ def test_a_lesson_has_every_part_and_is_stored_as_run(path):
 
 
 @each_lesson
-def test_a_lesson_runs_quietly_on_another_seed(path, tmp_path, request):
+@pytest.mark.parametrize("budget", ["short", pytest.param("full", marks=pytest.mark.long)])
+def test_a_lesson_runs_quietly_on_another_seed(path, budget, tmp_path):
     """In full, what it says of its results must hold too."""
     notebook = nbformat.read(path, as_version=4)
     stored = len(pictures(notebook))
     (first,) = (cell for cell in notebook.cells if "\nSEED = 0 " in cell.source)
     first.source = first.source.replace("\nSEED = 0 ", "\nSEED = 1000 ")
-    if request.config.getoption("full"):
+    if budget == "full":
         claims = f"__import__('runpy').run_path({str(HERE / 'claims.py')!r})"
         notebook.cells.append(
             nbformat.v4.new_code_cell(f"{claims}['check']({path.stem!r}, vars())")

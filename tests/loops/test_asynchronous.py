@@ -188,9 +188,9 @@ def test_a3c_closes_the_environment_of_a_stuck_worker_when_it_wakes():
     class Sticky(Walk):
         def step(self, action):
             still_open.add(self)
-            if not stuck.is_set():
+            if not stuck.is_set() and not _cell["in_trial"]():
                 stuck.set()
-                wake.wait()
+                assert wake.wait(300)
             return super().step(action)
 
         def close(self):

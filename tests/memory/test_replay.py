@@ -12,7 +12,7 @@ from helpers import run_python
 from optree import tree_map
 
 import rlnb
-from rlnb.envs.spaces import as_arrays
+from rlnb.envs.spaces import stack
 from rlnb.memory import arrays, disk
 
 NUMBER, TWO = spaces.Box(0, 1e6, (1,)), spaces.Discrete(2)
@@ -68,7 +68,8 @@ def test_any_space_comes_back_from_a_file(tmp_path):
     again = rlnb.ReplayMemory.open(tmp_path / "any.h5")
     assert (again.observation_space, again.action_space) == (space, push)
     found, given = (again[0].observation, again[0].next_observation), (first, second)
-    tree_map(np.testing.assert_array_equal, found, tuple(as_arrays(space, x) for x in given))
+    given = tuple(tree_map(lambda rows: rows[0], stack(space, [x])) for x in given)
+    tree_map(np.testing.assert_array_equal, found, given)
     assert again[0].action.tolist() == [0.5, -1]
 
 
