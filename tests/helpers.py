@@ -32,6 +32,7 @@ SMALL = {
     "log_every": 100,
 }
 LOOPS = ["compiled", "hosted"]
+TAXI = "Taxi-v4" if "Taxi-v4" in gym.registry else "Taxi-v3"
 
 
 def small_dqn(env="CartPole-v1", cls=None, seed=0, **settings):

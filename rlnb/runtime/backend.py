@@ -54,7 +54,9 @@ limit_threads()
 # See machine_code.py. TensorFlow reads this when it first computes. A folder of the user's stands.
 XLA_FOLDER, _flag = "ram://rlnb", "--tf_xla_persistent_cache_directory="
 if _flag not in (_flags := os.getenv("TF_XLA_FLAGS", "")) and cache.folder():
-    os.environ["TF_XLA_FLAGS"] = f"{_flags} {_flag}{XLA_FOLDER}".strip()
+    # Not for a GPU: that is untested, and a program that XLA failed to store would not run at all.
+    _only = "--tf_xla_persistent_cache_device_types=CPU,XLA_CPU_JIT"
+    os.environ["TF_XLA_FLAGS"] = f"{_flags} {_flag}{XLA_FOLDER} {_only}".strip()
 
 with _one_garbage_collection(), _hidden_stderr() if _quiet else contextlib.nullcontext():
     import keras

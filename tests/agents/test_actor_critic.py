@@ -3,7 +3,16 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
-from helpers import LOOPS, Anything, Counting, TensorCounting, assert_identical, train, weights
+from helpers import (
+    LOOPS,
+    TAXI,
+    Anything,
+    Counting,
+    TensorCounting,
+    assert_identical,
+    train,
+    weights,
+)
 from optree import tree_map
 
 import rlnb
@@ -189,7 +198,7 @@ def test_actions_stay_in_their_space(space):
 
 
 def test_masked_actions_are_never_taken():
-    agent = train(small(rlnb.PPO, "Taxi-v4"), 800)
+    agent = train(small(rlnb.PPO, TAXI), 800)
     assert agent.history.episodes.reward.min() >= -200  # an illegal action would cost 10
     assert agent.action_probabilities(0, action_mask=[0, 0, 1, 0, 0, 0])[2] == 1
 

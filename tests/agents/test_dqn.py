@@ -1,7 +1,7 @@
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import LOOPS, Counting, small_dqn, stored, train, weights
+from helpers import LOOPS, TAXI, Counting, small_dqn, stored, train, weights
 
 import rlnb
 from rlnb.memory.rollout import Batch
@@ -118,7 +118,7 @@ def test_swapping_the_optimiser_leaves_other_agents_alone():
 
 
 def test_masked_actions_are_never_taken():
-    env = gym.make("Taxi-v4")
+    env = gym.make(TAXI)
     agent = train(small_dqn(env), 300)
     batch = stored(agent)
     allowed = np.array([env.unwrapped.action_mask(state) for state in batch.observation], bool)
@@ -182,7 +182,7 @@ def test_the_users_policy_cannot_take_a_masked_action():
     def pick_up(options, random):
         return 0 * options.rollout_action + 4
 
-    batch = stored(train(small_dqn("Taxi-v4", exploration=pick_up, learning_starts=0), 100))
+    batch = stored(train(small_dqn(TAXI, exploration=pick_up, learning_starts=0), 100))
     assert batch.action_mask[np.arange(100), batch.action].all()
 
 

@@ -2,7 +2,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
-from helpers import LOOPS, Anything, train
+from helpers import LOOPS, TAXI, Anything, train
 
 import rlnb
 
@@ -68,7 +68,7 @@ def test_tuples_of_discrete_observations_and_masks():
     np.testing.assert_array_equal(agent.q_values((1, 5)), agent.table[2, 0])
     assert len(agent.plot_values().axes) == 3
 
-    env = gym.make("Taxi-v4")
+    env = gym.make(TAXI)
     tried = train(rlnb.SARSA(env, seed=0, epsilon=0.5), 300).visits > 0
     assert not (tried & ~np.array([env.unwrapped.action_mask(s) for s in range(500)], bool)).any()
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 from gymnasium.wrappers import TransformObservation, TransformReward
-from helpers import Counting, TensorCounting, small_dqn, train
+from helpers import TAXI, Counting, TensorCounting, small_dqn, train
 from own_tasks import Game, Thermostat
 
 import rlnb
@@ -15,7 +15,7 @@ import rlnb
     "env",
     [
         "CartPole-v1",
-        gym.make("Taxi-v3" if "Taxi-v3" in gym.registry else "Taxi-v4"),
+        gym.make(TAXI),
         gym.make_vec("Pendulum-v1", 2),
         Game,
         Thermostat(),

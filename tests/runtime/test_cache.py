@@ -55,6 +55,10 @@ def test_a_new_process_makes_nothing_again_and_learns_the_same(folder):
     weights, made, _ = run()
     assert made == ["trace", "write"]
     assert run(-1) == (weights, [], "")
+    machine_codes = [
+        x for x in map(cache.read, (p.stem for p in folder.iterdir())) if type(x) is dict
+    ]
+    assert len(machine_codes) >= 2  # at least one for each agent
 
     for i, path in enumerate(folder.iterdir()):
         content = path.read_bytes()

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from gymnasium import spaces
-from helpers import Anything, small_dqn, train
+from helpers import TAXI, Anything, small_dqn, train
 from optree import tree_map
 
 import rlnb
@@ -20,7 +20,7 @@ AGENTS = {
     "history": lambda: small_dqn(
         lambda: Anything(MIXED), n_envs=5, history_sizes=(3, 2, 2), dueling=True, epsilon=0.5
     ),
-    "masked": lambda: small_dqn("Taxi-v4", n_envs=5, activation="tanh", epsilon=0.5),
+    "masked": lambda: small_dqn(TAXI, n_envs=5, activation="tanh", epsilon=0.5),
 }
 
 
