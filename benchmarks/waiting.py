@@ -92,7 +92,7 @@ def first_learn(algorithm: str, seed: int) -> dict[str, Any]:
         agent.learn(1, display=False)
         used = time.process_time() - started
         weights = b"".join(
-            w.tobytes() for w in agent.learn(1500, display=False).model.get_weights()
+            w.tobytes() for w in agent.learn(1500, display=False).network.model.get_weights()
         )
     return {"cpu": used, "weights": zlib.crc32(weights)}
 
