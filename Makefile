@@ -14,7 +14,7 @@ test:
 	$(MAKE) --jobs 2 lint .venv-oldest/installed
 	$(BIN)/pytest -n 2 --dist worksteal -rsfE $(TEST_OPTIONS)
 
-# Hours. If it is stopped, it goes on from there, so long as no file has changed.
+# It takes hours. If it is stopped, it goes on from there, so long as no file has changed.
 test-full:
 	$(MAKE) test TEST_OPTIONS=--resume
 	$(BIN)/pytest -n 2 --dist worksteal -rfE --resume --full -m long
