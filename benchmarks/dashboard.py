@@ -44,7 +44,7 @@ def measure(name: str, agent: object) -> str:
             delays.append(time.perf_counter() - moved)
         ratios.append((agent.steps - first) / (time.perf_counter() - started) / plain)
         board.pause()
-        board._turns.join()
+        board._turns.join()  # noqa: SLF001
     board.close()
     cost, delay = 1 - statistics.median(ratios), statistics.median(delays)
     return f"| {name} | {plain:,.0f} | {cost:.0%} | {delay:.2f} | {max(delays):.2f} |"

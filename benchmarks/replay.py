@@ -64,11 +64,12 @@ def peer_sampling() -> list[float]:
 def sampling(where: str, prioritized: bool) -> list[float]:
     """Drawing a batch from a full memory, and setting its priorities if it has any."""
     import rlnb
+    from rlnb.compiler.program import Program
     from rlnb.maths.random import Random
     from rlnb.memory.ring import Ring
+    from rlnb.memory.storage import Storage
     from rlnb.runtime.backend import tf
     from rlnb.runtime.flow import repeat
-    from rlnb.runtime.program import Program
 
     def draw(ring: Ring, key: Any) -> Any:
         def one(i: Any) -> Any:
@@ -95,8 +96,8 @@ def sampling(where: str, prioritized: bool) -> list[float]:
 
         if where != "compiled":
             return microseconds(in_python)
-        ring = Ring.in_tensors(memory._layout)
-        columns = (tf.nest.flatten(x.columns()) for x in (ring, memory._ring()))
+        ring = Ring.in_tensors(Storage.of(memory).layout)
+        columns = (tf.nest.flatten(x.columns()) for x in (ring, Storage.of(memory).ring()))
         for variable, values in zip(*columns, strict=True):
             if variable is not None:
                 variable.assign(values)

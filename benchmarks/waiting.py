@@ -51,7 +51,7 @@ def seconds(action: Callable[[], Any]) -> float:
 
 def first_curve(algorithm: str, seed: int) -> dict[str, float]:
     import rlnb
-    from rlnb.agents.forking import reset
+    from rlnb.run.forking import reset
 
     cls, agents = getattr(rlnb, algorithm), []
 
@@ -126,7 +126,7 @@ def long_run(algorithm: str, seed: int) -> dict[str, Any]:
         speed = 1e6 / seconds(lambda: agent.learn(10**6, display=False))
         drawing = median(seconds(lambda: agent.plot()._repr_png_()) for _ in range(3))
         memory = psutil.Process().memory_info().rss / 1e6
-        rows[million] = [agent.history._count_episodes(), speed, memory, drawing]
+        rows[million] = [agent.history.count_episodes(), speed, memory, drawing]
     return {str(million): rows[million] for million in (1, 2, 10)}
 
 

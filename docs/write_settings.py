@@ -3,7 +3,7 @@
 import dataclasses
 from collections import defaultdict
 
-from rlnb.agents.loading import ALGORITHMS
+from rlnb.loading import ALGORITHMS
 
 INTRODUCTION = """\
 # Settings
@@ -33,7 +33,7 @@ def page() -> str:
     # By name, kind and sentence: the agents that have each default.
     settings: dict[tuple[str, str, str], dict[str, list[str]]] = defaultdict(dict)
     for agent, cls in ALGORITHMS.items():
-        for field in dataclasses.fields(cls._settings_class):
+        for field in dataclasses.fields(cls.Settings):
             defaults = settings[field.name, field.metadata["kind"], field.metadata["doc"]]
             defaults.setdefault(repr(field.default), []).append(agent)
 

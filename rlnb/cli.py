@@ -40,7 +40,7 @@ def train(options: argparse.Namespace, words: list[str]) -> None:
             raise ValueError(f"{out} already holds a run: choose another --out, or move that one.")
         settings.setdefault("save_dir", out)
 
-    from rlnb.agents.loading import ALGORITHMS  # loads TensorFlow, which --help does not need
+    from rlnb.loading import ALGORITHMS  # loads TensorFlow, which --help does not need
 
     algorithms = {name.upper(): cls for name, cls in ALGORITHMS.items()}
     if options.algorithm.upper() not in algorithms:

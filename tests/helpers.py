@@ -47,9 +47,13 @@ def weights(agent):
     return np.concatenate([w.ravel() for w in agent.model.get_weights()])
 
 
+def all_variables(agent):
+    return variables_of(agent) | variables_of({"clock": agent._run.clock, "loop": agent._run.loop})
+
+
 def assert_identical(a, b):
     """Every variable and every row of the history, bit for bit."""
-    ours, theirs = variables_of(a), variables_of(b)
+    ours, theirs = all_variables(a), all_variables(b)
     assert ours.keys() == theirs.keys()
     for path in ours:
         np.testing.assert_array_equal(ours[path].numpy(), theirs[path].numpy(), err_msg=path)

@@ -64,7 +64,7 @@ def mark(answer: Callable[..., Any]) -> Mark:
         ]
         return Mark(name, WRONG, "\n".join(hints + lines))
     if isinstance(answer, type):  # an agent must also learn
-        from rlnb.lab.check import check
+        from rlnb.debug.check import check
 
         if not (report := check(answer)):
             return Mark(name, WRONG, repr(report))

@@ -43,15 +43,15 @@ def _run(cells: list[str], folder: Path) -> None:
     for stream in 1, 2:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
 
-    from rlnb.agents import training
-    from rlnb.lab.experiments import running
+    from rlnb.experiments import running
+    from rlnb.run import training
 
     learn = training.learn
 
-    def learn_a_little(agent: Any, steps: Any, episodes: Any, callback: Any, display: bool) -> None:
-        learn(agent, 1, None, None, False)
+    def learn_a_little(run: Any, *_: Any) -> None:
+        learn(run, 1, None, None, False)
 
-    training.learn = learn_a_little
+    vars(training)["learn"] = learn_a_little
     vars(running)["LocalProcesses"] = lambda: ThreadPoolExecutor(1)  # so sweeps are cut short too
     names = {"__name__": "__main__", "display": print}
     for cell in cells:

@@ -1,7 +1,7 @@
 """Atari games with the usual preprocessing (Mnih et al. 2015; Machado et al. 2018).
 
 A step repeats its action for 4 frames, and shows the brighter of the last two as 84 × 84 grey
-bytes. Frames are not stacked here, because a history does that and stores each only once. An
+bytes. Frames are not stacked here, because a window does that and stores each only once. An
 episode is a whole game, and rewards are its score. Nothing here loads TensorFlow.
 """
 

@@ -12,13 +12,13 @@ from rlnb.runtime.backend import Tensor, tf
 
 GRAVITY, CART_MASS, POLE_MASS, HALF_POLE, FORCE, DT = 9.8, 1.0, 0.1, 0.5, 10.0, 0.02
 TRACK_END, FALLEN = 2.4, math.radians(12)
+_HIGH = np.array([2 * TRACK_END, np.inf, 2 * FALLEN, np.inf], np.float32)
 
 
 class CartPole(TensorEnv):
     """The twin of CartPole-v1. State: position, velocity, angle, angular velocity."""
 
-    _high = np.array([2 * TRACK_END, np.inf, 2 * FALLEN, np.inf], np.float32)
-    observation_space = spaces.Box(-_high, _high)
+    observation_space = spaces.Box(-_HIGH, _HIGH)
     action_space = spaces.Discrete(2)
     action_names = "push left", "push right"
     max_episode_steps = 500
@@ -41,7 +41,7 @@ class CartPole(TensorEnv):
 class CartPoleNoVelocity(CartPole):
     """Shows only the position and the angle, so an agent must remember to know how they move."""
 
-    observation_space = spaces.Box(-CartPole._high[::2], CartPole._high[::2])
+    observation_space = spaces.Box(-_HIGH[::2], _HIGH[::2])
     render_fps = 50
 
     def observe(self, state: Tensor) -> Tensor:

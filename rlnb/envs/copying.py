@@ -72,7 +72,7 @@ def _deep_copy(env: Any) -> Any:
         )
     _refuse_methods_that_read(held)
 
-    twin = copy.deepcopy(env, memo)
+    duplicate = copy.deepcopy(env, memo)
     for original in rebuilt:
         vars(memo[id(original)]).update(copy.deepcopy(_portable(original), memo))
     for function in functions:
@@ -85,7 +85,7 @@ def _deep_copy(env: Any) -> Any:
         for cell in function.__closure__ or ():
             with contextlib.suppress(ValueError):  # not assigned yet
                 memo[id(cell)].cell_contents = copy_of_part(cell.cell_contents, memo)
-    return twin
+    return duplicate
 
 
 class _Overlay(dict[str, Any]):
@@ -118,7 +118,9 @@ def _held_by(env: Any) -> dict[int, Any]:
             if _is_users_function(x):
                 waiting += [x.__closure__, x.__defaults__, x.__kwdefaults__]
                 waiting += filter(_is_users_function, globals_read(x).values())
-        elif not module_of(x).startswith(("logging", "keras", "tensorflow", "rlnb.agents")):
+        elif not module_of(x).startswith(
+            ("logging", "keras", "tensorflow", "rlnb.algorithms", "rlnb.run", "rlnb.parts")
+        ):
             waiting += gc.get_referents(x)
     return held
 
@@ -147,11 +149,11 @@ def copy_of_part(value: Any, memo: dict[int, Any]) -> Any:
     """Something like an open file stays shared."""
     trial = dict(memo)  # a copy that fails leaves half-built objects in its memo
     try:
-        twin = copy.deepcopy(value, trial)
+        duplicate = copy.deepcopy(value, trial)
     except (TypeError, copy.Error):
         return value
     memo.update(trial)
-    return twin
+    return duplicate
 
 
 def _portable(env: EzPickle) -> dict[str, Any]:
@@ -175,7 +177,7 @@ def _rebuilt(cls: type, arguments: Any, keywords: Any) -> Any:
 class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, x: Any) -> Any:
         if isinstance(x, EzPickle):
-            recipe = type(x), x._ezpickle_args, x._ezpickle_kwargs
+            recipe = type(x), x._ezpickle_args, x._ezpickle_kwargs  # noqa: SLF001
             return _rebuilt, recipe, _portable(x), None, None, _update
         if module_of(x).startswith("pygame"):  # a worker draws nothing
             return type(None), ()

@@ -18,7 +18,7 @@ TWINS: dict[str, tuple[str, int | None]] = {
 _VIEW = "rlnb.envs.gym_view:GymView"
 
 # Our own tasks, with their time limits.
-_PROBES = "ConstantValue", "ObservedValue", "Discounting", "ActionChoice", "Truncation", "Recall"
+_PROBES = "ConstantValue ObservedValue Termination Discounting ActionChoice Truncation Recall"
 OWN: dict[str, tuple[str, int | None]] = {
     "rlnb/CartPoleNoVelocity-v0": ("cartpole:CartPoleNoVelocity", 500),
     "rlnb/Tiger-v0": ("tiger:Tiger", 200),
@@ -35,7 +35,7 @@ OWN: dict[str, tuple[str, int | None]] = {
     ),  # it ends by itself, however long it is set to be
     "rlnb/Kitchen-v0": ("navigation.kitchen:Kitchen", 100),
     "rlnb/Maze-v0": ("navigation.maze:Maze", 300),
-    **{f"rlnb/Probe{name}-v0": (f"probes:{name}", 5) for name in _PROBES},
+    **{f"rlnb/Probe{name}-v0": (f"probes:{name}", 5) for name in _PROBES.split()},
 }
 
 

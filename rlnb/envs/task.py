@@ -53,7 +53,7 @@ class Task:
         self.given = env if isinstance(env, gym.Env | VectorEnv) else None
         self.tensor_env = tensor_env_for(env) if self.id and not is_replaced(env) else None
         self.is_atari = isinstance(env, str) and is_atari(env)
-        self._limit, self._seed, self._any_mask = max_episode_steps, seed, any_mask
+        self.limit, self._seed, self._any_mask = max_episode_steps, seed, any_mask
         self.wanted: dict[str, np.ndarray] | None = None
         self.trial = Trial()
 
@@ -100,7 +100,7 @@ class Task:
             )
         if vector := isinstance(sample, VectorEnv):
             self.given = sample
-            if self._limit:
+            if self.limit:
                 raise ValueError(
                     "max_episode_steps cannot be imposed on a vector environment: "
                     "give it to gymnasium.make_vec instead."
@@ -181,8 +181,8 @@ class Task:
     def sibling(self, env: Any, max_episode_steps: int | None = None) -> "Task":
         """Another task that the same agent can play."""
         other = Task(env, max_episode_steps, self._seed, self._any_mask)
-        if other.time_limit is None and self._limit and not other.is_vector:
-            other._limit = other.time_limit = self._limit
+        if other.time_limit is None and self.limit and not other.is_vector:
+            other.limit = other.time_limit = self.limit
         if layout(other.observation_space, other.action_space) != layout(
             self.observation_space, self.action_space
         ):
@@ -198,9 +198,9 @@ class Task:
         """The same task for a second agent, so that the two never step the same object."""
         source = copy.copy(self.source) if isinstance(self.source, TensorEnv) else self.source
         source = self._new() if self.given is self.source else source
-        twin = Task(source, max_episode_steps, self._seed, self._any_mask)
-        twin.trial = self.trial
-        return twin
+        fork = Task(source, max_episode_steps, self._seed, self._any_mask)
+        fork.trial = self.trial
+        return fork
 
     # ---- Environments ----
 
@@ -267,7 +267,7 @@ class Task:
         with seeded(self._seed + number) if draws else contextlib.nullcontext():
             if self.id is not None:
                 drawn = {"render_mode": "rgb_array"} if render else {}
-                return _make(self.id, max_episode_steps=self._limit, **drawn)
+                return _make(self.id, max_episode_steps=self.limit, **drawn)
             self.require_true_copies()
             env = true_copy(self.given) if self.given is self.source else self.source()
         set_render_mode(env, render)
@@ -283,7 +283,7 @@ class Task:
         return WithOwnChance(batch) if self.trial.draws_globally else batch
 
     def _limited(self, env: gym.Env) -> gym.Env:
-        return gym.wrappers.TimeLimit(env, self._limit) if self._limit else env
+        return gym.wrappers.TimeLimit(env, self.limit) if self.limit else env
 
     # ---- Keeping the environments in step ----
 

@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rlnb.compiler.fingerprint import fingerprint
+from rlnb.compiler.program import Program
 from rlnb.envs.interface import Outcome, Percept
 from rlnb.envs.spaces import Stray, check_inside, dtype_of, map_space, zeros
 from rlnb.envs.tensor_env import TensorEnv
 from rlnb.maths.random import Random
 from rlnb.runtime.backend import Nest, Tensor, tf
-from rlnb.runtime.fingerprint import fingerprint
 from rlnb.runtime.flow import where_rows
-from rlnb.runtime.program import Program
 
 
 class Running(NamedTuple):

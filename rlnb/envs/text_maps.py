@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 
 
-def read_text(path: str | os.PathLike[str], encoding: str = "utf-8") -> str:
+def read_text(path: str | os.PathLike[str], encoding: str = "utf-8-sig") -> str:
     try:
         return Path(path).expanduser().read_text(encoding=encoding)
     except UnicodeError:
-        raise ValueError(f"{path} is not {encoding.upper()} text: save it as that.") from None
+        name = encoding.upper().removesuffix("-SIG")
+        raise ValueError(f"{path} is not {name} text: save it as that.") from None
 
 
 def describe(legend: Mapping[str, str]) -> str:
@@ -25,7 +26,7 @@ def read_cells(text: str, legend: Mapping[str, str], name: str) -> tuple[np.ndar
     Spaces, commas, semicolons, quotes, letter case and blank lines are ignored.
     """
     rows: dict[int, str] = {}
-    for number, line in enumerate(text.removeprefix("\ufeff").splitlines(), 1):
+    for number, line in enumerate(text.splitlines(), 1):
         if not (row := re.sub(r'[\s,;"]', "", line).upper()):
             continue
         if unknown := [letter for letter in row if letter not in legend]:

@@ -29,7 +29,7 @@ def close_widgets(*tops: Any) -> None:
         widget.unobserve_all()
         widget.close()
         if hasattr(widget, "_click_handlers"):
-            widget._click_handlers.callbacks.clear()
+            widget._click_handlers.callbacks.clear()  # noqa: SLF001
 
 
 def _parts(widget: Any) -> Iterator[Any]:

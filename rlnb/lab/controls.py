@@ -15,9 +15,9 @@ import traitlets
 
 from rlnb.lab.notches import nearest, notches
 from rlnb.lab.typed import read
-from rlnb.loops.settings import Settings
 from rlnb.maths.optimizers import Adam
 from rlnb.maths.schedules import Linear
+from rlnb.parts.settings import Settings
 from rlnb.runtime.checks import Choice, flag
 from rlnb.views.markup import BAD, DIM, text
 
@@ -46,19 +46,6 @@ def when_changed(widget: Any, act: Callable[[Any], None]) -> None:
     widget.observe(changed, "value")
 
 
-def is_in_use(name: str, config: Any) -> bool:
-    """False for a setting that other settings leave without effect."""
-    exploration = getattr(config, "exploration", None)
-    users = {"epsilon": "epsilon_greedy", "temperature": "boltzmann", "ucb_coef": "ucb"}
-    if name in users:
-        return callable(exploration) or exploration == users[name]
-    if name == "depth_coef":
-        return config.architecture == "navigator"
-    if name in ("gamma", "clip_rewards"):
-        return not hasattr(config, "teacher_key")
-    return not name.startswith("priority_") or config.prioritized
-
-
 class Control(widgets.VBox):
     """One setting. `value` is the agent's, and assigning to it is the same as typing."""
 
@@ -68,7 +55,7 @@ class Control(widgets.VBox):
         super().__init__(layout={"overflow": "hidden"})
         self.name, self.kind, self.refusal = field.name, field.metadata["kind"], ""
         self._check, self._doc = field.metadata["check"], field.metadata["doc"]
-        self._on_change = on_change
+        self._on_change, self._in_use = on_change, field.metadata["in_use"]
 
         self._picker: Any = None
         beside = {"flex": "1 1 0", "margin": "2px 2px 2px 8px", "overflow": "hidden"}
@@ -114,7 +101,7 @@ class Control(widgets.VBox):
         refusal = self.refusal and text(self.refusal, f"color:{BAD};{_SMALL}")
         self._sentence.value = refusal + text(self._doc + note, f"color:{DIM};{_SMALL}")
         self._readout.value = text(f"≈ {value:.3g}" if scheduled else value, _ANY_LENGTH)
-        self.layout.display = None if is_in_use(self.name, config) else "none"
+        self.layout.display = None if self._in_use is None or self._in_use(config) else "none"
         with showing():
             self.value = value
             if self.kind == "scalar":
@@ -138,9 +125,11 @@ def _option(value: Any) -> tuple[str, Any]:
     return getattr(value, "__name__", str(value)), value
 
 
-def controls_for(config: Settings, on_change: OnChange) -> dict[str, Control]:
+def controls_for(
+    config: Settings, kinds: dict[str, Any], on_change: OnChange
+) -> dict[str, Control]:
     fields = [
-        f for f in dataclasses.fields(config) if f.metadata["kind"] in ("scalar", "host", "switch")
+        f for f in dataclasses.fields(config) if kinds[f.name] in ("scalar", "host", "switch")
     ]
     last = "max_grad_norm", "clip_rewards", "learning_starts"
     fields.sort(key=lambda field: field.name in last)

@@ -20,8 +20,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from rlnb.agents import forking, stepping
-from rlnb.agents.agent import Agent
+from rlnb.core.agent import Agent
 from rlnb.lab.cells import running_cell
 from rlnb.lab.controls import Control, controls_for, showing, when_changed
 from rlnb.lab.page import on_idle_interrupt, still_picture
@@ -31,9 +30,11 @@ from rlnb.lab.script import script
 from rlnb.lab.trainer import Trainer
 from rlnb.lab.turns import Turns
 from rlnb.records.step import Step
+from rlnb.run import forking, stepping
+from rlnb.run.run import Run
 from rlnb.runtime.checks import Number, check_argument
 from rlnb.views import markup
-from rlnb.views.live import Run
+from rlnb.views.live import Series
 
 _STATUS_SECONDS, _TICK_SECONDS = 0.5, 0.1
 _SPEED = Number(above=True, optional=True)
@@ -58,9 +59,9 @@ def dashboard(
     threaded = "google.colab" not in sys.modules if threaded is None else threaded
     board = Dashboard(agent, speed, threaded, (cell, execution))
     for other in list(_open):  # a cell that is run again replaces its dashboard
-        rerun = cell is not None and other._cell[0] == cell and other._cell[1] != execution
+        rerun = cell is not None and other.cell[0] == cell and other.cell[1] != execution
         if rerun or agent in other.agents:
-            board._take_over(other, rerun)
+            board.take_over(other, rerun)
     _open.append(board)
     on_idle_interrupt(_pause_all)
     return board
@@ -68,16 +69,14 @@ def dashboard(
 
 def _pause_all() -> None:
     for board in _open:
-        board._ask_to_pause()
+        board.ask_to_pause()
 
 
 @atexit.register
 def _stop_training() -> None:
     """Python would abort if a thread were inside TensorFlow as it shuts down."""
     for board in _open:
-        board._closed = True
-        board._turns.join()
-        board._trainer.stop()
+        board.shut_down()
 
 
 class Dashboard:
@@ -87,23 +86,23 @@ class Dashboard:
         self.agent, self.agents = agent, [agent]
         self.earlier: list[Agent] = []  # the last few that were reset, dropped or replaced
         self.error: BaseException | None = None
-        self._threaded, self._cell, self._names = threaded, cell, {id(agent): 0}
+        self._threaded, self.cell, self.numbers = threaded, cell, {id(agent): 0}
         self._running = self._closed = self._stale = self._in_job = False
-        self._resume_when_seen = False
+        self.resumes_when_seen = False
         self._jobs: deque[Callable[[], Any]] = deque()
         self._turns = Turns(self._work_a_moment, self._has_work)
         self._status_due = 0.0
         self._display: Any = None
 
         self._trainer, self._screen = Trainer(self.agents, speed), Screen(agent)
-        self.controls = controls_for(agent.config, self._control_moved)
+        self.controls = controls_for(agent.config, Run.of(agent).kinds(), self._control_moved)
         self._panel = panel = Panel(self._screen, self.controls, speed, threaded, self._on_seen)
         self.widget = panel.root
         jobs = {"step": self.step, "reset": self.reset, "fork": self.fork, "drop": self.drop}
         for name, job in (jobs | {"save": self.save, "code": self._show_code}).items():
             panel.buttons[name].on_click(lambda _, job=job: self._queue(job))
         panel.buttons["start"].on_click(lambda _: self.start())
-        panel.buttons["pause"].on_click(lambda _: self._ask_to_pause())
+        panel.buttons["pause"].on_click(lambda _: self.ask_to_pause())
         panel.speed.observe(lambda c: setattr(self._trainer, "speed", c["new"] or None), "value")
         when_changed(panel.chooser, lambda name: self._queue(functools.partial(self._choose, name)))
         panel.ticker.observe(self._tick, "value")
@@ -151,7 +150,7 @@ class Dashboard:
         with self._my_turn():
             self._halt()
             self._say(markup.remark("Stepping. The first time, this has to compile."))
-            record = stepping.step(self.agent, self._trainer.log)
+            record = stepping.step(Run.of(self.agent), self._trainer.log)
             self._say(record._repr_html_())
             self._show()
             return record
@@ -166,11 +165,11 @@ class Dashboard:
     def fork(self, **settings: Any) -> Agent:
         """Copy the selected agent, and select the copy. Both go on training."""
         with self._my_turn():
-            twin = self.agent.fork(**settings)
-            self._names[id(twin)] = 1 + max(self._names.values())
-            self.agents.append(twin)
-            self.select(twin)
-            return twin
+            fork = self.agent.fork(**settings)
+            self.numbers[id(fork)] = 1 + max(self.numbers.values())
+            self.agents.append(fork)
+            self.select(fork)
+            return fork
 
     def select(self, agent: Agent) -> None:
         """Make the controls and the buttons those of this one of `agents`."""
@@ -198,7 +197,7 @@ class Dashboard:
         with self._my_turn():
             agent = self.agent
             stem = re.sub(
-                r"[^\w-]", "_", f"{type(agent).__name__}-{agent._task.name}-{agent.steps}"
+                r"[^\w-]", "_", f"{type(agent).__name__}-{Run.of(agent).task.name}-{agent.steps}"
             )
             names = (Path(f"{stem}{f'-{i}' if i > 1 else ''}.rlnb") for i in itertools.count(1))
             agent.save(path := Path(path or next(name for name in names if not name.exists())))
@@ -222,17 +221,24 @@ class Dashboard:
             self._panel.close()
         _open[:] = [other for other in _open if other is not self]
 
-    def _take_over(self, old: "Dashboard", rerun: bool) -> None:
+    def shut_down(self) -> None:
+        self._closed = True
+        self._turns.join()
+        self._trainer.stop()
+
+    def take_over(self, old: "Dashboard", rerun: bool) -> None:
         """Replace another dashboard, and lose none of the training that it holds."""
-        was_training = old._running or old._resume_when_seen
+        was_training = old.running or old.resumes_when_seen
         old.close()
         if self.agent in old.agents:
-            self.agents[:], self.earlier, self._names = old.agents, old.earlier, old._names
-            self._resume_when_seen = was_training
+            self.agents[:], self.earlier, self.numbers = old.agents, old.earlier, old.numbers
+            self.resumes_when_seen = was_training
             self.agent = old.agent if rerun else self.agent
         else:  # the cell made a new agent
             trained = [agent for agent in old.agents if agent.steps] or old.earlier
-            self.earlier += [a for a in trained if a._task.name == self.agent._task.name]
+            self.earlier += [
+                a for a in trained if Run.of(a).task.name == Run.of(self.agent).task.name
+            ]
             if self.earlier:
                 self._say(markup.remark(_REPLACED))
         self._show()
@@ -244,20 +250,20 @@ class Dashboard:
             raise RuntimeError("This dashboard is closed: make another with rlnb.dashboard(agent).")
         for other in _open:  # one trainer at a time
             if other is not self and other.running:
-                other._ask_to_pause()
+                other.ask_to_pause()
         if not self._running:
-            self._running, self._resume_when_seen, self.error = True, False, None
+            self._running, self.resumes_when_seen, self.error = True, False, None
             self._say("")
             self._show_status()
 
     def _halt(self) -> None:
-        self._running = self._resume_when_seen = False
-        self._stale = self._stale or bool(self._trainer._calls)
+        self._running = self.resumes_when_seen = False
+        self._stale = self._stale or self._trainer.is_under_way
         self._trainer.stop()
         setattr(self._panel.ticker, self._panel.playing, False)
         self._show()
 
-    def _ask_to_pause(self) -> None:
+    def ask_to_pause(self) -> None:
         self._running = False
         self._queue(self._halt)
 
@@ -273,11 +279,11 @@ class Dashboard:
     def _suspend(self) -> None:
         if self._running:
             self._halt()
-            self._resume_when_seen = True
+            self.resumes_when_seen = True
             self._say(markup.remark(_UNSEEN))
 
     def _resume(self) -> None:
-        if self._resume_when_seen:
+        if self.resumes_when_seen:
             self.start()
 
     def _control_moved(self, control: Control, value: Any) -> None:
@@ -370,14 +376,15 @@ class Dashboard:
     # ---- What is shown ----
 
     def _name(self, agent: Agent) -> str:
-        return f"fork {number}" if (number := self._names[id(agent)]) else "original"
+        return f"fork {number}" if (number := self.numbers[id(agent)]) else "original"
 
-    def _runs(self) -> list[Run]:
+    def _runs(self) -> list[Series]:
         live = [
-            Run(self._name(a), f"C{self._names[id(a)]}", a.history, a.steps) for a in self.agents
+            Series(self._name(a), f"C{self.numbers[id(a)]}", a.history, a.steps)
+            for a in self.agents
         ]
         return live + [
-            Run("_" * bool(i) + "earlier", "0.75", a.history, a.steps)
+            Series("_" * bool(i) + "earlier", "0.75", a.history, a.steps)
             for i, a in enumerate(self.earlier)
         ]
 
@@ -394,7 +401,7 @@ class Dashboard:
     def _tidy(self) -> bool:
         """After a pause, bring the slower pictures up to date by a slice. True if not done."""
         if self._stale and not self._closed:
-            if self._screen._clip is None:
+            if not self._screen.is_recording:
                 self._screen.draw_values(self.agent)
             self._stale = self._screen.record(self.agent)
         return self._stale and not self._closed
@@ -413,8 +420,8 @@ class Dashboard:
         agent, rate, now = self.agent, self._trainer.steps_per_second(), time.perf_counter()
         self._status_due = now + _STATUS_SECONDS
         state = "paused" if not self._running else f"{rate:,.0f} steps/s" if rate else "compiling…"
-        reward = agent.history._recent_reward()
-        parts = [agent._title(), *[f"reward {reward:.4g}"] * (not math.isnan(reward))]
+        reward = agent.history.recent_reward()
+        parts = [agent.title, *[f"reward {reward:.4g}"] * (not math.isnan(reward))]
         line = " · ".join([*parts, f"{agent.loop} loop on {agent.device}", state])
         lines = "\n".join(self._trainer.log.lines)
         log = lines and markup.text(lines, "font-size:80%;line-height:1.3", "pre")
@@ -443,7 +450,7 @@ class Dashboard:
         self._display = display(self._bundle(), raw=True, display_id=True)
 
     def __repr__(self) -> str:
-        return f"<Dashboard of {self.agent._title()}>"
+        return f"<Dashboard of {self.agent.title}>"
 
 
 def _error_html(error: Exception, trace: bool) -> str:

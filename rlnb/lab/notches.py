@@ -50,9 +50,10 @@ def nearest(notches: list[Any], value: float | None) -> int:
 
 
 def _range_for(check: Number, value: Any) -> tuple[Any, ...]:
-    if check.high < math.inf:
+    if check.high < math.inf and check.low > -math.inf:
         return check.low, check.high
-    size = (max(value.start, value.end) if isinstance(value, Linear) else value) or 1
-    return (
-        (size / 100, size * 100, "log") if check.above else (check.low, check.low + 5 * abs(size))
-    )
+    size = abs(max(value.start, value.end) if isinstance(value, Linear) else value or 0) or 1
+    if check.above and not check.low:
+        return size / 100, size * 100, "log"
+    low = check.low if check.low > -math.inf else min(check.high, 0) - 5 * size
+    return low, min(max(low, 0) + 5 * size, check.high)

@@ -7,9 +7,10 @@ from typing import Any
 
 import ipywidgets as widgets
 
-from rlnb.agents import inspecting, playing
-from rlnb.agents.agent import Agent
-from rlnb.views.live import LiveFigure, Run
+from rlnb.core.agent import Agent
+from rlnb.run import inspecting, playing
+from rlnb.run.run import Run
+from rlnb.views.live import LiveFigure, Series
 from rlnb.views.markup import remark
 from rlnb.views.playback import Playback
 
@@ -36,33 +37,38 @@ class Share:
 
 class Screen:
     def __init__(self, agent: Agent) -> None:
+        self._agent = agent
         fit = {"max_width": "100%", "object_fit": "contain"}
         self.curves = widgets.Image(layout=fit | {"width": "960px"}).add_class("rlnb-curves")
         self.values = widgets.Image(layout=fit | {"width": "864px", "display": "none"})
         self.policy = widgets.Image(format="gif", layout=fit | {"display": "none"})
         self.caption = widgets.HTML(remark("The policy will play here once training starts."))
-        self._figure = LiveFigure([name for name in agent._panels if name != "epsilon"][:3])
+        self._panels: list[str] = []
         self._shares = Share(0.04, 0.35), Share(0.02, 0), Share(0.015, 1)
         self._clip: Generator[Playback, None, None] | None = None
         self._clip_ended, self._can_play = 0.0, True
 
-    def refresh(self, runs: Sequence[Run], agent: Agent, spare_time: bool) -> None:
+    def refresh(self, runs: Sequence[Series], agent: Agent, spare_time: bool) -> None:
         """Do whatever is due. There is `spare_time` when training is held to a speed."""
         curves, clip, values = self._shares
         if curves.is_due(spare_time):
             with curves.taken():
                 self.draw_curves(runs)
-        elif values.is_due(spare_time) and inspecting.gridworld_of(agent):
+        elif values.is_due(spare_time) and inspecting.gridworld_of(Run.of(agent)):
             self.draw_values(agent)
         elif clip.is_due(spare_time) and time.perf_counter() > self._clip_ended + 2:
             with clip.taken():
                 self.record(agent)
 
-    def draw_curves(self, runs: Sequence[Run]) -> None:
+    def draw_curves(self, runs: Sequence[Series]) -> None:
+        # An algorithm that names no panels has some once it has reported its first figures.
+        panels = [name for name in self._agent.panels if name != "epsilon"][:3]
+        if len(panels) >= len(self._panels) and panels != self._panels:
+            self._panels, self._figure = panels, LiveFigure(panels)
         self.curves.value = self._figure.png(runs)
 
     def draw_values(self, agent: Agent) -> None:
-        if inspecting.gridworld_of(agent):
+        if inspecting.gridworld_of(Run.of(agent)):
             with self._shares[2].taken():
                 self.values.value = agent.plot_values()._repr_png_()  # type: ignore[attr-defined]
             self.values.layout.display = None
@@ -71,11 +77,11 @@ class Screen:
         """Go on with the clip for a moment, and show it if that ends it. True if there is more."""
         if not self._can_play:
             return False
-        self._clip = self._clip or playing.recording(agent, True, None, None)  # type: ignore[assignment]
+        self._clip = self._clip or playing.recording(Run.of(agent), True, None, None)  # type: ignore[assignment]
         clip: Any = self._clip
         deadline = time.perf_counter() + _SLICE_SECONDS
         try:
-            with agent._up_to_date():
+            with Run.of(agent).up_to_date():
                 for playback in clip:
                     if len(playback.frames) >= _CLIP_FRAMES:
                         break
@@ -86,7 +92,7 @@ class Screen:
             self._can_play, self.caption.value = False, remark(f"Nothing to watch. {error}")
         else:
             playback = self._playback
-            self.policy.value, self.policy.layout.display = playback._gif, None
+            self.policy.value, self.policy.layout.display = playback.gif, None
             self.caption.value = remark(
                 f"Greedy, at step {agent.steps:,}: reward {playback.reward:.4g} in "
                 f"{'the first ' * (clip.gi_frame is not None)}{playback.length} steps"
@@ -94,6 +100,10 @@ class Screen:
         self.drop_clip()
         self._clip_ended = time.perf_counter()
         return False
+
+    @property
+    def is_recording(self) -> bool:
+        return self._clip is not None
 
     def drop_clip(self) -> None:
         clip, self._clip = self._clip, None

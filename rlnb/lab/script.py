@@ -6,23 +6,27 @@ from typing import Any
 
 import gymnasium as gym
 
-from rlnb.agents.agent import Agent
+from rlnb.core.agent import Agent
 from rlnb.envs.atari import is_atari
+from rlnb.run.presets import complete
+from rlnb.run.run import Run
 
 _OURS = r"\b(linear|Adam|Adadelta|RMSprop|SGD)\("
 _NOT_REPEATED = "save_dir", "save_every", "tensorboard_log", "replay_path", "device"
 
 
 def script(agent: Agent) -> str:
-    with agent._lock:
-        kinds, steps = agent.config.kinds(), agent.steps
-        changes = [c for c in agent.history._changes if c["setting"] not in _NOT_REPEATED]
+    with (run := Run.of(agent)).lock:
+        kinds, steps = run.kinds(), agent.steps
+        changes = [c for c in agent.history.change_rows if c["setting"] not in _NOT_REPEATED]
         first = {name: _code(value) for name, value in agent.config.to_dict().items()}
         for change in reversed(changes):
             first[change["setting"]] = _code(change["old"])
 
     # Every setting that can change a result is written out, because presets may improve.
-    defaults = {name: _code(value) for name, value in agent._complete({}).to_dict().items()}
+    defaults = {
+        name: _code(value) for name, value in complete(type(agent), run.task, {}).to_dict().items()
+    }
     plain = {name: _code(value) for name, value in type(agent.config)().to_dict().items()}
     scaled = "train_freq", "n_steps", "batch_size"  # a preset fits these to n_envs
     given = [
@@ -35,7 +39,7 @@ def script(agent: Agent) -> str:
             or (code != plain[name] and kinds[name] != "host")
         )
     ]
-    cls, task = type(agent), agent._task
+    cls, task = type(agent), run.task
     name = f"rlnb.{cls.__name__}" if cls.__module__.startswith("rlnb.") else cls.__name__
     lines = ["import rlnb", ""]
     if agent.loop != "compiled":
@@ -43,7 +47,7 @@ def script(agent: Agent) -> str:
     env = next((c["old"] for c in changes if c["setting"] == "env"), task.id)
     lines += [f"agent = {name}(", f"    {env!r}," if _is_id(env) else "    env,  # your own"]
     lines += [f"    seed={agent.seed},"] + ["    model=model,  # your own"] * (
-        agent._custom_model is not None
+        run.own_model is not None
     )
     lines += [*given, ")"]
 

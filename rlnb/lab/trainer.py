@@ -6,8 +6,9 @@ import time
 from collections import deque
 from collections.abc import Generator
 
-from rlnb.agents import training
-from rlnb.agents.agent import Agent
+from rlnb.core.agent import Agent
+from rlnb.run import training
+from rlnb.run.run import Run
 from rlnb.views.progress import Monitor
 
 _PACED_SECONDS = 0.05  # of training in one call, under a speed limit
@@ -42,7 +43,9 @@ class Trainer:
             time.sleep(min(wait, _PACED_SECONDS))
             return True
         if id(agent) not in self._calls:
-            self._calls[id(agent)] = training.iterate(agent, None, None, None, lambda: self.log)
+            self._calls[id(agent)] = training.iterate(
+                Run.of(agent), None, None, None, lambda: self.log
+            )
             next(self._calls[id(agent)])
         started = time.perf_counter()
         most = min(until - before, self.speed * _PACED_SECONDS if self.speed else 2**60)
@@ -58,6 +61,10 @@ class Trainer:
         while len(self._marks) > 2 and self._marks[0][0] < started - 2:
             self._marks.popleft()
         return True
+
+    @property
+    def is_under_way(self) -> bool:
+        return bool(self._calls)
 
     def stop(self) -> None:
         """End the agents' `learn`, so that they can be trained in other ways."""

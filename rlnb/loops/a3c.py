@@ -1,73 +1,85 @@
 """A3C's workers: threads that each act and compute gradients with a local copy of the network."""
 
-import copy
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from rlnb.loops.algorithm import Algorithm, Figures
-from rlnb.loops.base import Progress, check_finite, check_inside
+from rlnb.loops.base import check_finite, check_inside
 from rlnb.loops.collectors import HostedCollector, TensorCollector, blank_rollout
 from rlnb.loops.crew import AsynchronousLoop, Crew
 from rlnb.loops.gradients import apply_gradient, compute_gradient
+from rlnb.loops.learner import Learner
 from rlnb.loops.policy import HostedPolicy, Values, fetch, read
 from rlnb.memory.rollout import Rollout
+from rlnb.parts.network import Network
+from rlnb.parts.part import parts_in
+from rlnb.records.history import Progress
 from rlnb.runtime.backend import Nest, Tensor, devices, tf
 from rlnb.runtime.cores import allowed
+from rlnb.runtime.flow import Figures
 from rlnb.runtime.state import clone, variables_of
 
-_COPIED = "network", "_clock", "_return_moments"  # what a worker has its own copy of
+
+def _copied_variables(learner: Learner) -> dict[str, tf.Variable]:
+    """What a worker has its own copy of. Any other variable of the agent is shared."""
+    owned = set(map(id, variables_of([learner.clock, *parts_in(learner.agent)]).values()))
+    return {path: v for path, v in learner.acting_variables().items() if id(v) in owned}
 
 
-def _copied_variables(agent: Algorithm) -> dict[str, tf.Variable]:
-    return variables_of([{name.lstrip("_"): getattr(agent, name) for name in _COPIED}])
+def _statistics(learner: Learner) -> list[tf.Variable]:
+    """BatchNormalization's, and the like."""
+    return [v for x in parts_in(learner.agent, Network) if x.used_in_acting for v in x.others]
 
 
-def _synchronize(local: Algorithm, values: Values) -> None:
+def _synchronize(local: Learner, values: Values) -> None:
     for path, variable in _copied_variables(local).items():
         variable.assign(values[path])
 
 
-def _gradient(local: Algorithm, values: Values, rollout: Rollout) -> Nest:
+def _gradient(local: Learner, values: Values, rollout: Rollout) -> Nest:
     _synchronize(local, values)
     gradient, figures = compute_gradient(local, rollout)
-    return gradient, figures, [v.read_value() for v in local.network.others]
+    return gradient, figures, [v.read_value() for v in _statistics(local)]
 
 
 def _act_and_gradient(
-    local: Algorithm, collector: TensorCollector, values: Values, index: Tensor
+    local: Learner, collector: TensorCollector, values: Values, index: Tensor
 ) -> Nest:
     _synchronize(local, values)
-    with local._live():
-        rollout = collector.collect(local, local._clock.random(1 + index))
+    with local.live():
+        rollout = collector.collect(local, local.clock.random(1 + index))
     return rollout, *_gradient(local, values, rollout)
 
 
-def _apply(agent: Algorithm, work: Nest, real: Tensor) -> Nest:
+def _apply(learner: Learner, work: Nest, real: Tensor) -> Nest:
     rollout, gradient, figures, statistics = work
-    figures, diverged = apply_gradient(agent, gradient, figures, rollout, real)
-    for variable, value in zip(agent.network.others, statistics, strict=True):
-        variable.assign(tf.where(real, value, variable))  # BatchNormalization's, and the like
-    agent._clock.tick(rollout.valid, real)
-    return figures, diverged, read(_copied_variables(agent))
+    figures, diverged = apply_gradient(learner, gradient, figures, rollout, real)
+    for variable, value in zip(_statistics(learner), statistics, strict=True):
+        variable.assign(tf.where(real, value, variable))
+    learner.clock.tick(tf.math.count_nonzero(rollout.valid), real)
+    return figures, diverged, read(learner.acting_variables())
 
 
 class Worker:
     """An environment, a local network, and the gradient last computed with them."""
 
-    def __init__(self, agent: Algorithm, index: int, values: Values) -> None:
-        task, n_envs = agent._task, agent.config.n_envs
-        self._seed = seed = agent._environment_seed() + index * n_envs
+    def __init__(self, learner: Learner, index: int, values: Values) -> None:
+        task, n_envs = learner.setup.task, learner.setup.settings.n_envs
+        self._seed = seed = learner.environment_seed() + index * n_envs
         self.index, self.values, self.version = index, values, 0
         self.work: Nest = None  # computed, and not yet applied
         self.running = False  # whether its thread is using its environments
-        self.local = local = copy.copy(agent)
-        gpus = devices("GPU") if agent.config.device == "auto" else []
-        vars(local).update(device=gpus[index % len(gpus)] if gpus else agent.device, _programs={})
-        del local._descent  # the optimiser is shared, and only the global agent uses it
-        with tf.device(local.device):
-            vars(local).update({name: clone(getattr(agent, name)) for name in _COPIED})
+        gpus = devices("GPU") if learner.setup.settings.device == "auto" else []
+        device = gpus[index % len(gpus)] if gpus else learner.device
+        copied = set(map(id, _copied_variables(learner).values()))
+        # The optimiser is shared, and only the global agent uses it.
+        unused = {id(v) for descent in learner.descents for v in descent.own_variables()}
+        with tf.device(device):
+            self.local = local = learner.with_variables(
+                lambda v: clone(v) if id(v) in copied else None if id(v) in unused else v
+            )
+            local.device = device
             self.collector: Any
             if task.tensor_env is not None:
                 self.collector = TensorCollector(local, task.batch(n_envs), seed)
@@ -79,24 +91,24 @@ class Worker:
         """Compile. Returns a piece of work with the shapes of a real one."""
         local, collector = self.local, self.collector
         if isinstance(collector, TensorCollector):
-            example = local._program(_act_and_gradient, collector)(self.values, np.int64(0))
+            example = local.program(_act_and_gradient, collector)(self.values, np.int64(0))
             collector.restart(local, self._seed)  # that was only a trial
             return example
         self._policy = HostedPolicy(local, collector.envs.n)
-        local._program(_synchronize).prepare(self.values)
+        local.program(_synchronize).prepare(self.values)
         rollout = blank_rollout(local, collector.envs.n)
-        return rollout, *local._program(_gradient)(self.values, rollout)
+        return rollout, *local.program(_gradient)(self.values, rollout)
 
     def compute(self, crew: Crew) -> Nest:
         """Act with the local weights, and compute the gradient. None if stopped on the way."""
         local, collector = self.local, self.collector
         if isinstance(collector, TensorCollector):
-            return local._program(_act_and_gradient, collector)(self.values, np.int64(self.index))
+            return local.program(_act_and_gradient, collector)(self.values, np.int64(self.index))
         self._policy.bind(self.values)
         if self._policy.quick is None:
-            local._program(_synchronize)(self.values)
+            local.program(_synchronize)(self.values)
         rollout = collector.collect(self._policy, lambda: crew.stopping)
-        return rollout and (rollout, *local._program(_gradient)(self.values, rollout))
+        return rollout and (rollout, *local.program(_gradient)(self.values, rollout))
 
     def close(self) -> None:
         if isinstance(self.collector, HostedCollector):
@@ -104,18 +116,18 @@ class Worker:
 
 
 class A3CLoop(AsynchronousLoop):
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, learner: Learner) -> None:
+        super().__init__(learner)
         self._workers: list[Worker] = []
         self._apply: Any = None
         self._values: Values = {}
 
-    def prepare(self, agent: Algorithm) -> None:
-        if (apply := agent._program(_apply)) is not self._apply:
-            agent._restart_episodes()
-            values = fetch(_copied_variables(agent))
-            for index in range(allowed("n_workers", agent.config.n_workers)):
-                self._workers.append(Worker(agent, index, values))
+    def prepare(self, learner: Learner) -> None:
+        if (apply := learner.program(_apply)) is not self._apply:
+            learner.setup.restart_episodes()
+            values = fetch(learner.acting_variables())
+            for index in range(allowed("n_workers", learner.setup.settings.n_workers)):
+                self._workers.append(Worker(learner, index, values))
                 apply.prepare(self._workers[-1].prepare(), np.False_)
             self._apply = apply
         if self._crew is None:
@@ -142,18 +154,18 @@ class A3CLoop(AsynchronousLoop):
             with crew.when(self._wants_steps):  # apply the gradient, however old it is by now
                 rollout = worker.work[0]
                 check_finite(rollout, self._steps)
-                check_inside(worker.local.observation_space, rollout, self._steps)
+                check_inside(worker.local.setup.task.observation_space, rollout, self._steps)
                 figures, diverged, self._values = self._apply(worker.work, np.True_)
                 figures = self._count_update(figures, diverged, worker.version)
                 self._report(worker.index, rollout, figures | {"worker": worker.index})
                 worker.work = None
 
-    def step(self, agent: Algorithm, stop: Callable[[], bool]) -> Iterator[Progress]:
-        for progress in super().step(agent, stop):
+    def step(self, learner: Learner, stop: Callable[[], bool]) -> Iterator[Progress]:
+        for progress in super().step(learner, stop):
             yield progress._replace(figures=progress.figures | {"worker": np.zeros(1)})
 
-    def _open(self, agent: Algorithm) -> None:
-        self._values = fetch(_copied_variables(agent))
+    def _open(self, learner: Learner) -> None:
+        self._values = fetch(learner.acting_variables())
 
     def _status(self, seconds: float, trainings: int) -> Figures:
         return {"n_workers": len(self._workers)}

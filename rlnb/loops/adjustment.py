@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rlnb.records.history import KEPT, MOVED, TAKEN_BACK
 from rlnb.runtime.cores import allowed, cap
 
 
@@ -11,9 +12,6 @@ class Counts(NamedTuple):
     n_workers: int
     n_predictors: int
     n_trainers: int
-
-
-MOVED, KEPT, TAKEN_BACK = 1, 2, -1
 
 
 class Adjuster:

@@ -9,23 +9,12 @@ from gymnasium import Space
 from optree import tree_leaves
 
 from rlnb.envs.spaces import Stray, counted_parts, outside
-from rlnb.loops.algorithm import Algorithm, Figures
+from rlnb.loops.learner import Learner
 from rlnb.memory.rollout import Rollout
+from rlnb.records.history import Progress
+from rlnb.runtime.flow import Figures
 
 CALL_SECONDS = 0.1  # how long a loop runs before it hands control back to Python
-
-
-class Progress(NamedTuple):
-    """The record of some iterations. The arrays of steps are [iteration, time, environment]."""
-
-    first_step: int  # agent.steps before them
-    reward: np.ndarray
-    ended: np.ndarray
-    valid: np.ndarray
-    figures: dict[str, np.ndarray]  # a value for each iteration
-    envs_per_worker: int | None = None  # in asynchronous loops
-    throughput: dict[str, float] | None = None  # a new row for their table, if one is due
-    seen: Any = None  # from `step`: the iteration's intermediate values
 
 
 class Goal(NamedTuple):
@@ -37,6 +26,7 @@ class Goal(NamedTuple):
 
 class Loop(ABC):
     name: str
+    takes_vectors = True  # whether it can run a vector environment
 
     @property
     def is_idle(self) -> bool:
@@ -44,23 +34,27 @@ class Loop(ABC):
         return True
 
     @abstractmethod
-    def prepare(self, agent: Algorithm) -> None:
+    def prepare(self, learner: Learner) -> None:
         """Compile whatever `advance` needs. An interrupt here does no harm."""
 
     @abstractmethod
-    def advance(self, agent: Algorithm, goal: Goal, stop: Callable[[], bool]) -> Iterator[Progress]:
+    def advance(self, learner: Learner, goal: Goal, stop: Callable[[], bool]) -> Iterator[Progress]:
         """Train for about `CALL_SECONDS`. If this raises, `restart` must come next."""
 
     @abstractmethod
-    def prepare_step(self, agent: Algorithm) -> None:
+    def prepare_step(self, learner: Learner) -> None:
         """Compile whatever `step` needs."""
 
     @abstractmethod
-    def step(self, agent: Algorithm, stop: Callable[[], bool]) -> Iterator[Progress]:
+    def step(self, learner: Learner, stop: Callable[[], bool]) -> Iterator[Progress]:
         """`advance` by one iteration, and keep its intermediate values."""
 
     @abstractmethod
-    def restart(self, agent: Algorithm, seed: int) -> None:
+    def collect(self, learner: Learner, stop: Callable[[], bool]) -> Rollout | None:
+        """The acting half of an iteration alone, or None if `stop()` came first."""
+
+    @abstractmethod
+    def restart(self, learner: Learner, seed: int) -> None:
         """Abandon the episodes in progress."""
 
     def finish(self) -> None:  # noqa: B027
@@ -110,12 +104,13 @@ def not_finite(source: str, when: str) -> FloatingPointError:
     )
 
 
-def check_converging(agent: Algorithm) -> None:
+def check_converging(learner: Learner) -> None:
     """Raise if the optimiser has refused a step."""
-    if agent._descent.diverged.numpy():
-        agent._descent.diverged.assign(False)
+    if refusing := [descent for descent in learner.descents if descent.diverged.numpy()]:
+        for descent in refusing:
+            descent.diverged.assign(False)
         raise FloatingPointError(
-            f"The loss or its gradient became NaN or infinite at step {agent.steps:,}. The last "
+            f"The loss or its gradient became NaN or infinite at step {learner.steps:,}. The last "
             "finite weights and the history are kept. Try a lower learning_rate or max_grad_norm, "
             "and check the scale of the rewards and observations."
         )

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 from optree import tree_map
 
+from rlnb.compiler.program import pad_rows
 from rlnb.envs.interface import Envs, Outcome, Percept
 from rlnb.envs.spaces import to_env_action, zeros
 from rlnb.envs.tensor_batch import TensorBatch
-from rlnb.loops.algorithm import Algorithm
+from rlnb.loops.learner import Learner
 from rlnb.loops.policy import bits_for, blank_percept
 from rlnb.maths.random import Random
 from rlnb.memory.rollout import Rollout
 from rlnb.runtime.backend import Nest, Tensor, tf
 from rlnb.runtime.flow import scan
-from rlnb.runtime.program import pad_rows
 from rlnb.runtime.state import Stateful, Store
 
 # (percept, state, random bits) → (action, the environment's form of it, next state)
@@ -55,32 +55,36 @@ def first_episode_only(outcome: Outcome, playing: Any, cut: Any) -> tuple[Outcom
 
 
 class TensorCollector(Stateful):
-    """Tensor environments and the agent's memory of their episodes, all in variables."""
+    """Tensor environments and the agent's state in their episodes, all in variables."""
 
     mid_rollout = False  # a compiled rollout is never left half done
 
-    def __init__(self, agent: Algorithm, batch: TensorBatch, seed: int) -> None:
-        self._batch = batch
-        self.episodes = Store(self._fresh(agent, Random(seed)))
+    def __init__(self, learner: Learner, batch: TensorBatch, seed: int) -> None:
+        self.batch = batch
+        self.episodes = Store(self._fresh(learner, Random(seed)))
 
     def key(self) -> Hashable:
-        return self._batch.key()
+        return self.batch.key()
 
-    def _fresh(self, agent: Algorithm, random: Random, after: Nest = None) -> Nest:
-        return self._batch.start(random, after), agent._blank_state(self._batch.n)
+    def _fresh(self, learner: Learner, random: Random, after: Nest = None) -> Nest:
+        return self.batch.start(random, after), learner.blank_state(self.batch.n)
 
-    def restart(self, agent: Algorithm, seed: int) -> None:
-        self.episodes.write(self._fresh(agent, Random(seed)))
+    def restart(self, learner: Learner, seed: int) -> None:
+        self.episodes.write(self._fresh(learner, Random(seed)))
 
-    def collect(self, agent: Algorithm, random: Random) -> Rollout:
-        batch, length, whole = self._batch, agent.rollout_length, agent.whole_episodes
+    def collect(self, learner: Learner, random: Random) -> Rollout:
+        batch, length, whole = (
+            self.batch,
+            learner.agent.rollout_length,
+            learner.agent.whole_episodes,
+        )
 
         def step(carry: Nest, t: Tensor) -> tuple[Nest, Rollout]:
             (running, state), playing = carry
             percept, chance = batch.percept(running), random.at(t)
-            action, next_state = agent._act(percept, state, chance, explore=True)
+            action, next_state = learner.act(percept, state, chance, explore=True)
             running, outcome = batch.step(
-                running, to_env_action(agent.action_space, action), chance
+                running, to_env_action(learner.setup.task.action_space, action), chance
             )
             if whole:
                 outcome, playing = first_episode_only(outcome, playing, t == length - 1)
@@ -90,7 +94,7 @@ class TensorCollector(Stateful):
         keep_going = (lambda carry, _: tf.reduce_any(carry[1])) if whole else None
         start = self.episodes.read(), tf.ones([batch.n], tf.bool)
         (episodes, _), rollout = scan(step, start, length, keep_going)
-        self.episodes.write(self._fresh(agent, random, episodes[0]) if whole else episodes)
+        self.episodes.write(self._fresh(learner, random, episodes[0]) if whole else episodes)
         return rollout
 
 
@@ -100,10 +104,13 @@ class HostedCollector:
     With `stop_at_end`, a rollout ends with its episode, and is padded to the full length.
     """
 
-    def __init__(self, agent: Algorithm, envs: Envs, seed: int, stop_at_end: bool = False) -> None:
-        self.envs, self._length = envs, agent.rollout_length
-        self._whole, self._stop_at_end = agent.whole_episodes, stop_at_end or agent.whole_episodes
-        self._initial_state = tree_map(np.asarray, agent._blank_state(envs.n))
+    def __init__(self, learner: Learner, envs: Envs, seed: int, stop_at_end: bool = False) -> None:
+        self.envs, self._length = envs, learner.agent.rollout_length
+        self._whole, self._stop_at_end = (
+            learner.agent.whole_episodes,
+            stop_at_end or learner.agent.whole_episodes,
+        )
+        self._initial_state = tree_map(np.asarray, learner.blank_state(envs.n))
         self.restart(seed)
 
     def restart(self, seed: int) -> None:
@@ -148,11 +155,11 @@ def _stacked(rows: Sequence[Nest]) -> Nest:
     return tree_map(lambda *x: np.array(x), *rows) if first else first
 
 
-def blank_rollout(agent: Algorithm, n_envs: int) -> Rollout:
+def blank_rollout(learner: Learner, n_envs: int) -> Rollout:
     """A rollout of nothing but padding, with the shapes of a real one."""
-    percept, state = blank_percept(agent, n_envs)
-    no, action = percept.episode_start, zeros(agent.action_space, n_envs)
-    info = tree_map(lambda x: np.stack([x] * n_envs), agent._task.wanted)
+    percept, state = blank_percept(learner, n_envs)
+    no, action = percept.episode_start, zeros(learner.setup.task.action_space, n_envs)
+    info = tree_map(lambda x: np.stack([x] * n_envs), learner.setup.task.wanted)
     outcome = Outcome(percept.reward, no, no, percept.observation, percept.action_mask, no, info)
     row = one_step(percept._replace(info=info), state, action, outcome, state)
-    return tree_map(lambda x: np.zeros((agent.rollout_length, *x.shape), x.dtype), row)
+    return tree_map(lambda x: np.zeros((learner.agent.rollout_length, *x.shape), x.dtype), row)

@@ -8,19 +8,19 @@ from gymnasium import Space
 
 from rlnb.envs.spaces import Stray, counted_parts, outside, zeros
 from rlnb.envs.tensor_batch import TensorBatch
-from rlnb.loops.algorithm import Algorithm
 from rlnb.loops.base import (
     CALL_SECONDS,
     Goal,
     Loop,
-    Progress,
     check_converging,
     not_finite,
     summary,
 )
 from rlnb.loops.collectors import TensorCollector
+from rlnb.loops.learner import Learner
 from rlnb.loops.stepping import noted_iteration, rehearse
 from rlnb.memory.rollout import Rollout
+from rlnb.records.history import Progress
 from rlnb.runtime.backend import Nest, Tensor, tf
 from rlnb.runtime.flow import scan, when
 from rlnb.runtime.state import Stateful
@@ -33,8 +33,8 @@ def _all_finite(nest: Nest) -> Tensor:
     return tf.reduce_all([tf.reduce_all(tf.math.is_finite(x)) for x in floats])
 
 
-def _counted(agent: Algorithm) -> list[Space]:
-    space = agent.observation_space
+def _counted(learner: Learner) -> list[Space]:
+    space = learner.setup.task.observation_space
     return [part for part, _ in counted_parts(space, zeros(space))]
 
 
@@ -51,34 +51,45 @@ def _strays(space: Space, rollout: Rollout) -> Tensor:
     return tf.reshape(tf.cast(found, tf.int64), [len(found), 2])
 
 
-def _train(agent: Algorithm, collector: TensorCollector, goal: Goal, pace: Tensor) -> Nest:
+def _train(learner: Learner, collector: TensorCollector, goal: Goal, pace: Tensor) -> Nest:
     """Iterate until the goal, a fault, or `pace`: so many iterations or gradient steps."""
-    clock, descent, n_envs = agent._clock, agent._descent, collector._batch.n
-    last_update = descent.count + pace[1]
+    clock, n_envs = learner.clock, collector.batch.n
 
     def iteration(carry: Nest, t: Tensor) -> Nest:
-        count, episodes, *_ = carry
-        with agent._live():
-            rollout = collector.collect(agent, clock.random(1))
+        count, updates, episodes, *_ = carry
+        with learner.live():
+            rollout = collector.collect(learner, clock.random(1))
             observations = rollout.observation, rollout.next_observation
-            strays = _strays(agent.observation_space, rollout)
+            strays = _strays(learner.setup.task.observation_space, rollout)
             inside = tf.reduce_all(strays[:, 0] == 0)
             finite = tf.stack([_all_finite(observations), _all_finite(rollout.reward), inside])
-            figures = when(tf.reduce_all(finite), lambda: agent._learn_from(rollout))
+            figures = when(tf.reduce_all(finite), lambda: learner.learn_from(rollout))
         reward, ended, valid = summary(rollout)
         episodes += tf.math.count_nonzero(ended)
-        return (count + 1, episodes, finite, strays), (reward, ended, valid, figures)
+        updates += tf.cast(figures.get("updates", 0), tf.int64)
+        return (count + 1, updates, episodes, finite, strays), (reward, ended, valid, figures)
 
     def keep_going(carry: Nest, _: Tensor) -> Tensor:
-        count, episodes, finite, _ = carry
-        healthy = tf.reduce_all(finite) & ~descent.diverged
+        count, updates, episodes, finite, _ = carry
+        healthy = tf.reduce_all(finite) & ~learner.diverged()
         short_of_goal = (clock.steps < goal.steps) & (episodes < goal.episodes)
-        return healthy & short_of_goal & (count < pace[0]) & (descent.count < last_update)
+        return healthy & short_of_goal & (count < pace[0]) & (updates < pace[1])
 
     zero = tf.constant(0, tf.int64)
-    most = 1 if tf.executing_eagerly() else _MAX_STEPS_PER_CALL // (agent.rollout_length * n_envs)
-    none = tf.zeros([len(_counted(agent)), 2], tf.int64)
-    return scan(iteration, (zero, zero, tf.ones([3], tf.bool), none), max(most, 1), keep_going)
+    most = (
+        1
+        if tf.executing_eagerly()
+        else _MAX_STEPS_PER_CALL // (learner.agent.rollout_length * n_envs)
+    )
+    none = tf.zeros([len(_counted(learner)), 2], tf.int64)
+    return scan(
+        iteration, (zero, zero, zero, tf.ones([3], tf.bool), none), max(most, 1), keep_going
+    )
+
+
+def _collect(learner: Learner, collector: TensorCollector, real: Tensor) -> Rollout:
+    with learner.live():
+        return when(real, lambda: collector.collect(learner, learner.clock.random(1)))
 
 
 class CompiledLoop(Loop, Stateful):
@@ -86,46 +97,53 @@ class CompiledLoop(Loop, Stateful):
 
     name = "compiled"
 
-    def __init__(self, agent: Algorithm, batch: TensorBatch, seed: int) -> None:
-        self.collector = TensorCollector(agent, batch, seed)
+    def __init__(self, learner: Learner, batch: TensorBatch, seed: int) -> None:
+        self.collector = TensorCollector(learner, batch, seed)
         self._pace = np.ones(2, np.int64)
 
-    def prepare(self, agent: Algorithm) -> None:
+    def prepare(self, learner: Learner) -> None:
         nowhere = Goal(np.int64(0), np.int64(0))  # type: ignore[arg-type]
-        agent._program(_train, self.collector).prepare(nowhere, self._pace)
+        learner.program(_train, self.collector).prepare(nowhere, self._pace)
 
-    def advance(self, agent: Algorithm, goal: Goal, stop: Callable[[], bool]) -> Iterator[Progress]:
-        first_step, started = agent.steps, time.perf_counter()
-        program = agent._program(_train, self.collector)
-        (count, _, finite, strays), results = program(Goal(*np.array(goal, np.int64)), self._pace)
+    def advance(self, learner: Learner, goal: Goal, stop: Callable[[], bool]) -> Iterator[Progress]:
+        first_step, started = learner.steps, time.perf_counter()
+        program = learner.program(_train, self.collector)
+        (count, updates, _, finite, strays), results = program(
+            Goal(*np.array(goal, np.int64)), self._pace
+        )
         count -= not finite.all()
         reward, ended, valid, figures = tf.nest.map_structure(lambda x: x[:count], results)
 
         # How many iterations make one call never changes what they compute. Gradient steps are
         # paced too, because an iteration gets much slower when learning starts.
-        work = np.array([count, np.sum(figures.get("updates", 0))])
+        work = np.array([count, updates])
         scale = CALL_SECONDS / (time.perf_counter() - started)
         self._pace = np.maximum(work * scale, 1).astype(np.int64)
 
         yield Progress(first_step, reward, ended, valid, figures)
-        for part, (wrong, value) in zip(_counted(agent), strays, strict=True):
+        for part, (wrong, value) in zip(_counted(learner), strays, strict=True):
             if wrong:
-                raise Stray(value, part, f"just after step {agent.steps:,}")
+                raise Stray(value, part, f"just after step {learner.steps:,}")
         if not finite.all():
             source = "reward" if finite[0] else "observation"
-            raise not_finite(source, f"just after step {agent.steps:,}")
-        check_converging(agent)
+            raise not_finite(source, f"just after step {learner.steps:,}")
+        check_converging(learner)
 
-    def prepare_step(self, agent: Algorithm) -> None:
-        self.prepare(agent)
-        agent._program(noted_iteration, self.collector).prepare(np.False_)
+    def prepare_step(self, learner: Learner) -> None:
+        self.prepare(learner)
+        learner.program(noted_iteration, self.collector).prepare(np.False_)
 
-    def step(self, agent: Algorithm, stop: Callable[[], bool]) -> Iterator[Progress]:
-        seen = rehearse(agent, agent._program(noted_iteration, self.collector), np.True_)
+    def step(self, learner: Learner, stop: Callable[[], bool]) -> Iterator[Progress]:
+        seen = rehearse(learner.program(noted_iteration, self.collector), np.True_)
         pace = self._pace
-        for progress in self.advance(agent, Goal(agent.steps + 1, 2**62), stop):
+        for progress in self.advance(learner, Goal(learner.steps + 1, 2**62), stop):
             self._pace = pace  # one iteration says little about how many fit in a call
             yield progress._replace(seen=seen)
 
-    def restart(self, agent: Algorithm, seed: int) -> None:
-        self.collector.restart(agent, seed)
+    def collect(self, learner: Learner, stop: Callable[[], bool]) -> Rollout:
+        program = learner.program(_collect, self.collector)
+        program.prepare(np.False_)
+        return program(np.True_)
+
+    def restart(self, learner: Learner, seed: int) -> None:
+        self.collector.restart(learner, seed)

@@ -10,18 +10,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlnb.loops.algorithm import Algorithm, Figures
 from rlnb.loops.base import (
     CALL_SECONDS,
     Goal,
     Loop,
-    Progress,
     check_converging,
     figure_columns,
     summary,
 )
 from rlnb.loops.hosted import HostedLoop
+from rlnb.loops.learner import Learner
 from rlnb.memory.rollout import Rollout
+from rlnb.records.history import Progress
+from rlnb.runtime.flow import Figures
 
 _POLL_SECONDS = 0.1  # how soon a thread at a queue notices that it should stop
 _STOP_SECONDS = 0.5  # how long to wait for a thread; a stuck one can no longer touch the agent
@@ -113,7 +114,12 @@ class AsynchronousLoop(Loop):
     _sample_seconds = 0.5  # between rows of the throughput table
     _stops_at_ends = False  # whether a rollout ends with its episode
 
-    def __init__(self) -> None:
+    def __init__(self, learner: Learner) -> None:
+        if (loop := learner.setup.settings.loop) not in ("auto", "asynchronous"):
+            raise ValueError(
+                f"{learner.setup.name} runs only on the asynchronous loop. For loop={loop!r} use "
+                "A2C, which makes the same update."
+            )
         self._crew: Crew | None = None
         self._goal: Goal | None = None  # None while the gate is shut
         self._reports: list[_Report] = []
@@ -127,14 +133,14 @@ class AsynchronousLoop(Loop):
     def is_idle(self) -> bool:
         return self._crew is None
 
-    def advance(self, agent: Algorithm, goal: Goal, stop: Callable[[], bool]) -> Iterator[Progress]:
+    def advance(self, learner: Learner, goal: Goal, stop: Callable[[], bool]) -> Iterator[Progress]:
         crew, started = self._crew, time.perf_counter()
         assert crew is not None
-        first_step = agent.steps
+        first_step = learner.steps
         try:
             with crew.changed:
                 self._steps, self._episodes, self._goal = first_step, 0, goal
-                self._open(agent)
+                self._open(learner)
                 crew.changed.notify_all()
             while not (crew.stopping or self._diverged or stop()):
                 if self._reached() and self._drained():
@@ -145,31 +151,39 @@ class AsynchronousLoop(Loop):
         finally:
             with crew.changed:
                 self._goal, reports, self._reports = None, self._reports, []
-            agent._clock.steps.assign(self._steps)
+            learner.clock.steps.assign(self._steps)
             self._seconds += time.perf_counter() - started
-            yield self._progress(agent, first_step, reports)
+            yield self._progress(learner, first_step, reports)
         crew.raise_failure()
         if self._diverged:
             self._diverged = False
-            check_converging(agent)
+            check_converging(learner)
 
-    def prepare_step(self, agent: Algorithm) -> None:
+    def prepare_step(self, learner: Learner) -> None:
+        self._one_worker(learner).prepare_step(learner)
+
+    def collect(self, learner: Learner, stop: Callable[[], bool]) -> Rollout | None:
+        return self._one_worker(learner).collect(learner, stop)
+
+    def _one_worker(self, learner: Learner) -> HostedLoop:
         if self._alone is None:
-            agent._restart_episodes()
-            envs = agent._task.open_copies(agent.config.n_envs, eager=agent.config.eager)
-            self._alone = HostedLoop(agent, envs, agent._environment_seed(), self._stops_at_ends)
-        self._alone.prepare_step(agent)
+            learner.setup.restart_episodes()
+            envs = learner.setup.task.open_copies(
+                learner.setup.settings.n_envs, eager=learner.setup.settings.eager
+            )
+            self._alone = HostedLoop(learner, envs, learner.environment_seed(), self._stops_at_ends)
+        return self._alone
 
-    def step(self, agent: Algorithm, stop: Callable[[], bool]) -> Iterator[Progress]:
+    def step(self, learner: Learner, stop: Callable[[], bool]) -> Iterator[Progress]:
         """One worker's rollout and update, while the others stand still."""
-        if not getattr(agent.config, "training", True):
+        if not getattr(learner.setup.settings, "training", True):
             raise ValueError("With training=False there is no update to step through.")
         assert self._alone is not None
-        for progress in self._alone.step(agent, stop):
+        for progress in self._alone.step(learner, stop):
             figures = progress.figures | {"policy_lag": np.zeros(1)}
-            yield progress._replace(figures=figures, envs_per_worker=agent.config.n_envs)
+            yield progress._replace(figures=figures, envs_per_worker=learner.setup.settings.n_envs)
 
-    def restart(self, agent: Algorithm, seed: int) -> None:
+    def restart(self, learner: Learner, seed: int) -> None:
         self.close()
 
     def close(self) -> None:
@@ -210,7 +224,7 @@ class AsynchronousLoop(Loop):
     # ---- What each loop adds ----
 
     @abstractmethod
-    def _open(self, agent: Algorithm) -> None:
+    def _open(self, learner: Learner) -> None:
         """Take up whatever has changed in the agent while the gate was shut."""
 
     def _drained(self) -> bool:
@@ -226,10 +240,13 @@ class AsynchronousLoop(Loop):
     def _new_sample(self) -> None:
         self._seconds, self._predictions, self._trainings, self._lag = 0.0, 0, 0, 0.0
 
-    def _progress(self, agent: Algorithm, first_step: int, reports: list[_Report]) -> Progress:
+    def _progress(self, learner: Learner, first_step: int, reports: list[_Report]) -> Progress:
         # Each report is an iteration in which only one worker's environments have valid steps.
-        width, workers = agent.config.n_envs, 1 + max((r.worker for r in reports), default=0)
-        shape = len(reports), agent.rollout_length, workers * width
+        width, workers = (
+            learner.setup.settings.n_envs,
+            1 + max((r.worker for r in reports), default=0),
+        )
+        shape = len(reports), learner.agent.rollout_length, workers * width
         arrays = np.zeros(shape, np.float32), np.zeros(shape, bool), np.zeros(shape, bool)
         for i, report in enumerate(reports):
             for array, part in zip(arrays, report.steps or (), strict=False):

@@ -14,28 +14,29 @@ from typing import Any
 import numpy as np
 from optree import tree_map
 
+from rlnb.compiler.program import pad_rows
 from rlnb.envs.env_process import EnvProcess
 from rlnb.envs.interface import Percept
 from rlnb.loops.adjustment import Adjuster, Counts
-from rlnb.loops.algorithm import Algorithm, Figures
 from rlnb.loops.base import check_finite
 from rlnb.loops.collectors import HostedCollector, blank_rollout
 from rlnb.loops.crew import AsynchronousLoop, Crew
 from rlnb.loops.gradients import apply_gradient, compute_gradient
+from rlnb.loops.learner import Learner
 from rlnb.loops.policy import HostedPolicy, Values, bits_for, fetch, policy_variables, read
 from rlnb.memory.rollout import Rollout
 from rlnb.runtime.backend import Nest, Tensor, tf
-from rlnb.runtime.program import pad_rows
+from rlnb.runtime.flow import Figures
 from rlnb.runtime.worker import end_workers
 
 
 def _apply(
-    agent: Algorithm, gradient: Tensor, figures: Figures, rollout: Rollout, step: Tensor
+    learner: Learner, gradient: Tensor, figures: Figures, rollout: Rollout, step: Tensor
 ) -> Nest:
     """Apply a gradient at this step of the schedules. A negative step does nothing."""
-    agent._clock.steps.assign(tf.maximum(agent._clock.steps, step))
-    figures, diverged = apply_gradient(agent, gradient, figures, rollout, step >= 0)
-    return figures, diverged, read(policy_variables(agent))
+    learner.clock.steps.assign(tf.maximum(learner.clock.steps, step))
+    figures, diverged = apply_gradient(learner, gradient, figures, rollout, step >= 0)
+    return figures, diverged, read(policy_variables(learner))
 
 
 def _round_up(count: int, smallest: int = 1) -> int:
@@ -50,10 +51,10 @@ def join_rollouts(rollouts: list[Rollout], width: int) -> Rollout:
 
 
 class GA3CLoop(AsynchronousLoop):
-    _stops_at_ends = True
+    takes_vectors, _stops_at_ends = False, True
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, learner: Learner) -> None:
+        super().__init__(learner)
         self._apply: Any = None
         self._adjuster: Adjuster | None = None
         self._values: Values = {}
@@ -65,20 +66,20 @@ class GA3CLoop(AsynchronousLoop):
         assert self._adjuster is not None
         return self._adjuster.counts
 
-    def prepare(self, agent: Algorithm) -> None:
-        config = self._config = agent.config
+    def prepare(self, learner: Learner) -> None:
+        config = self._config = learner.setup.settings
         wanted = Counts(config.n_workers, config.n_predictors, config.n_trainers)
         if self._adjuster is None or self._adjuster.start != wanted:
-            self._adjuster = Adjuster(wanted, agent._environment_seed())
-        if (apply := agent._program(_apply)) is not self._apply:
+            self._adjuster = Adjuster(wanted, learner.environment_seed())
+        if (apply := learner.program(_apply)) is not self._apply:
             self.finish()
-            self._gradient = agent._program(compute_gradient)
-            rollout = blank_rollout(agent, self._smallest_batch())
+            self._gradient = learner.program(compute_gradient)
+            rollout = blank_rollout(learner, self._smallest_batch())
             apply.prepare(*self._gradient(rollout), rollout, np.int64(-1))
-            HostedPolicy(agent, 1)
+            HostedPolicy(learner, 1)
             self._apply = apply
         if self._crew is None:
-            agent._restart_episodes()
+            learner.setup.restart_episodes()
             self._crew, self._started = Crew(), Counts(0, 0, 0)
             self._requests = queue.Queue[Any](config.queue_size)
             self._rollouts = queue.Queue[Any](config.queue_size)
@@ -90,10 +91,10 @@ class GA3CLoop(AsynchronousLoop):
             jobs.items(), self._started, self.counts, strict=True
         ):
             for index in range(started, count):
-                self._crew.start(f"{name} {index}", job, agent, self._crew, index)
+                self._crew.start(f"{name} {index}", job, learner, self._crew, index)
         self._started = Counts(*map(max, self._started, self.counts))
 
-    def _play(self, agent: Algorithm, crew: Crew, index: int) -> None:
+    def _play(self, learner: Learner, crew: Crew, index: int) -> None:
         requests, rollouts = self._requests, self._rollouts
         answers: queue.SimpleQueue[Nest] = queue.SimpleQueue()
 
@@ -102,10 +103,10 @@ class GA3CLoop(AsynchronousLoop):
             return crew.receive(answers)
 
         with crew.when(lambda: True):
-            envs, process = agent._task.open_apart(eager=agent.config.eager)
+            envs, process = learner.setup.task.open_apart(eager=learner.setup.settings.eager)
             self._processes += [process] if process else []
-        seed = agent._environment_seed() + index
-        collector = HostedCollector(agent, envs, seed, stop_at_end=True)
+        seed = learner.environment_seed() + index
+        collector = HostedCollector(learner, envs, seed, stop_at_end=True)
         while True:
             with crew.when(lambda: self._wants_steps() and index < self.counts.n_workers):
                 version = self._version
@@ -119,9 +120,9 @@ class GA3CLoop(AsynchronousLoop):
             if training:
                 crew.send(rollouts, (rollout, version))
 
-    def _predict(self, agent: Algorithm, crew: Crew, index: int) -> None:
+    def _predict(self, learner: Learner, crew: Crew, index: int) -> None:
         requests, policies = self._requests, {}
-        bits = np.random.PCG64([agent._environment_seed(), 2, index])
+        bits = np.random.PCG64([learner.environment_seed(), 2, index])
         while True:
             if index >= self.counts.n_predictors:
                 with crew.when(lambda: index < self.counts.n_predictors):
@@ -133,7 +134,7 @@ class GA3CLoop(AsynchronousLoop):
 
             size = _round_up(len(batch))
             if size not in policies:
-                policies[size] = HostedPolicy(agent, size)
+                policies[size] = HostedPolicy(learner, size)
             inputs = tree_map(
                 lambda *rows: np.concatenate(rows), *(request[:2] for request in batch)
             )
@@ -144,7 +145,7 @@ class GA3CLoop(AsynchronousLoop):
                 answers.put(tree_map(lambda x, i=i: x[i : i + 1], results))
             self._batches, self._answers = self._batches + 1, self._answers + len(batch)
 
-    def _train(self, agent: Algorithm, crew: Crew, index: int) -> None:
+    def _train(self, learner: Learner, crew: Crew, index: int) -> None:
         rollouts, gradient_of, apply = self._rollouts, self._gradient, self._apply
         while True:
             with crew.when(lambda: index < self.counts.n_trainers):
@@ -172,8 +173,8 @@ class GA3CLoop(AsynchronousLoop):
         full = math.ceil(self._config.min_batch_size / self._config.n_steps)
         return full + math.ceil((full - 1) / 4)
 
-    def _open(self, agent: Algorithm) -> None:
-        self._values = fetch(policy_variables(agent))
+    def _open(self, learner: Learner) -> None:
+        self._values = fetch(policy_variables(learner))
 
     def _drained(self) -> bool:
         return self._untrained <= self._held

@@ -5,63 +5,63 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from rlnb.compiler.program import Program
 from rlnb.envs.contract import BrokenContract
 from rlnb.envs.interface import Envs
 from rlnb.envs.tensor_batch import TensorEnvs
-from rlnb.loops.algorithm import Algorithm
 from rlnb.loops.base import (
     CALL_SECONDS,
     Goal,
     Loop,
-    Progress,
     check_converging,
     check_finite,
     figure_columns,
     summary,
 )
 from rlnb.loops.collectors import HostedCollector, blank_rollout
+from rlnb.loops.learner import Learner
 from rlnb.loops.policy import HostedPolicy, fetch, policy_variables, read
 from rlnb.loops.stepping import noted_update, rehearse
 from rlnb.memory.rollout import Rollout
+from rlnb.records.history import Progress
 from rlnb.runtime.backend import Nest, Tensor
 from rlnb.runtime.flow import when
-from rlnb.runtime.program import Program
 
 
-def _update(agent: Algorithm, rollout: Rollout, real: Tensor) -> Nest:
-    with agent._live():
-        figures = when(real, lambda: agent._learn_from(rollout))
-    return figures, agent._descent.diverged.read_value(), read(policy_variables(agent))
+def _update(learner: Learner, rollout: Rollout, real: Tensor) -> Nest:
+    with learner.live():
+        figures = when(real, lambda: learner.learn_from(rollout))
+    return figures, learner.diverged(), read(policy_variables(learner))
 
 
-def _update_program(agent: Algorithm) -> Program:
-    return agent._program(_update, xla=agent._why_python() is None)
+def update_program(learner: Learner) -> Program:
+    return learner.program(_update, updates=True)
 
 
-def _noted_program(agent: Algorithm) -> Program:
-    return agent._program(noted_update, xla=agent._why_python() is None)
+def _noted_program(learner: Learner) -> Program:
+    return learner.program(noted_update, updates=True)
 
 
 class HostedLoop(Loop):
     name = "hosted"
 
-    def __init__(self, agent: Algorithm, envs: Envs, seed: int, stop_at_end: bool = False) -> None:
-        self._collector = HostedCollector(agent, envs, seed, stop_at_end)
+    def __init__(self, learner: Learner, envs: Envs, seed: int, stop_at_end: bool = False) -> None:
+        self._collector = HostedCollector(learner, envs, seed, stop_at_end)
         self._update: Program | None = None
 
-    def prepare(self, agent: Algorithm) -> None:
-        if (update := _update_program(agent)) is not self._update:
+    def prepare(self, learner: Learner) -> None:
+        if (update := update_program(learner)) is not self._update:
             envs = self._collector.envs
             if isinstance(envs, TensorEnvs):
                 envs.refresh()
-            self._policy = HostedPolicy(agent, envs.n)
-            update.prepare(blank_rollout(agent, envs.n), np.False_)
+            self._policy = HostedPolicy(learner, envs.n)
+            update.prepare(blank_rollout(learner, envs.n), np.False_)
             self._update = update
 
-    def advance(self, agent: Algorithm, goal: Goal, stop: Callable[[], bool]) -> Iterator[Progress]:
-        update, values = _update_program(agent), fetch(self._policy.variables)
+    def advance(self, learner: Learner, goal: Goal, stop: Callable[[], bool]) -> Iterator[Progress]:
+        update, values = update_program(learner), fetch(self._policy.variables)
         deadline = time.perf_counter() + CALL_SECONDS
-        first_step = steps = agent.steps
+        first_step = steps = learner.steps
         episodes, results = 0, []
         try:
             while steps < goal.steps and episodes < goal.episodes:
@@ -77,7 +77,7 @@ class HostedLoop(Loop):
                 results.append((reward, ended, valid, figures))
                 steps, episodes = steps + valid.sum(), episodes + ended.sum()
                 if diverged:
-                    check_converging(agent)
+                    check_converging(learner)
         except BrokenContract as error:
             error.add_note(f"That was just after step {steps:,} of training.")
             raise
@@ -87,26 +87,32 @@ class HostedLoop(Loop):
                 arrays = np.array(rewards), np.array(ends), np.array(valids)
                 yield Progress(first_step, *arrays, figure_columns(rows))
 
-    def prepare_step(self, agent: Algorithm) -> None:
-        self.prepare(agent)
-        _noted_program(agent).prepare(blank_rollout(agent, self._collector.envs.n), np.False_)
+    def prepare_step(self, learner: Learner) -> None:
+        self.prepare(learner)
+        _noted_program(learner).prepare(blank_rollout(learner, self._collector.envs.n), np.False_)
 
-    def step(self, agent: Algorithm, stop: Callable[[], bool]) -> Iterator[Progress]:
-        self._policy.bind(fetch(self._policy.variables))
-        if (rollout := self._collector.collect(self._policy, stop)) is None:
+    def step(self, learner: Learner, stop: Callable[[], bool]) -> Iterator[Progress]:
+        if (rollout := self.collect(learner, stop)) is None:
             return
-        check_finite(rollout, first_step := agent.steps)
-        if agent._why_python():  # what Python has done cannot be undone, so there is no rehearsal
-            seen = _noted_program(agent)(rollout, np.True_)
+        check_finite(rollout, first_step := learner.steps)
+        if (
+            learner.setup.why_python
+        ):  # what Python has done cannot be undone, so there is no rehearsal
+            seen = _noted_program(learner)(rollout, np.True_)
             figures = seen["figures"]
         else:
-            seen = rehearse(agent, _noted_program(agent), rollout, np.True_)
-            figures = _update_program(agent)(rollout, np.True_)[0]
+            seen = rehearse(_noted_program(learner), rollout, np.True_)
+            figures = update_program(learner)(rollout, np.True_)[0]
         reward, ended, valid = (x[None] for x in summary(rollout))
         yield Progress(first_step, reward, ended, valid, figure_columns([figures]), seen=seen)
-        check_converging(agent)
+        check_converging(learner)
 
-    def restart(self, agent: Algorithm, seed: int) -> None:
+    def collect(self, learner: Learner, stop: Callable[[], bool]) -> Rollout | None:
+        self.prepare(learner)
+        self._policy.bind(fetch(self._policy.variables))
+        return self._collector.collect(self._policy, stop)
+
+    def restart(self, learner: Learner, seed: int) -> None:
         self._collector.restart(seed)
 
     def close(self) -> None:

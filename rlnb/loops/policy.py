@@ -7,14 +7,15 @@ import numpy as np
 from gymnasium.spaces import Discrete
 from optree import tree_map
 
+from rlnb.compiler.numpy_graph import NumpyFunction
+from rlnb.compiler.program import Program
 from rlnb.envs.interface import Percept
 from rlnb.envs.spaces import to_env_action, zeros
-from rlnb.loops.algorithm import Algorithm
+from rlnb.loops.learner import Learner
 from rlnb.maths.random import Prefilled
+from rlnb.parts.network import Network
+from rlnb.parts.part import parts_in
 from rlnb.runtime.backend import Nest, Tensor, tf
-from rlnb.runtime.numpy_graph import NumpyFunction
-from rlnb.runtime.program import Program
-from rlnb.runtime.state import variables_of
 
 _SMALL_NETWORK = 100_000  # weights; up to here, copying them out to act in NumPy saves time
 Values = Mapping[str, np.ndarray]
@@ -25,19 +26,20 @@ def bits_for(n_envs: int) -> int:
     return 1 + 8 * n_envs
 
 
-def act_for_host(agent: Algorithm, percept: Percept, state: Nest, bits: Tensor) -> Nest:
+def act_for_host(learner: Learner, percept: Percept, state: Nest, bits: Tensor) -> Nest:
     """The action, the environment's form of it, and the next state."""
-    with agent._live():
-        action, state = agent._act(percept, state, Prefilled(bits), explore=True)
-    return action, to_env_action(agent.action_space, action), state
+    with learner.live():
+        action, state = learner.act(percept, state, Prefilled(bits), explore=True)
+    return action, to_env_action(learner.setup.task.action_space, action), state
 
 
-def policy_variables(agent: Algorithm) -> dict[str, tf.Variable]:
+def policy_variables(learner: Learner) -> dict[str, tf.Variable]:
     """The variables that a `HostedPolicy` wants copies of, by their paths in a program."""
-    if sum(math.prod(w.shape) for w in agent.network.weights) > _SMALL_NETWORK:
+    variables = learner.acting_variables()
+    networks = [x for x in parts_in(learner.agent, Network) if x.used_in_acting]
+    if sum(math.prod(w.shape) for x in networks for w in x.weights) > _SMALL_NETWORK:
         return {}
-    prefixes = "0/network/", "0/clock/"
-    return {path: v for path, v in variables_of((agent,)).items() if path.startswith(prefixes)}
+    return {path: v for path, v in variables.items() if math.prod(v.shape) <= _SMALL_NETWORK}
 
 
 def read(variables: Mapping[str, tf.Variable]) -> dict[str, Tensor]:
@@ -50,20 +52,20 @@ def fetch(variables: Mapping[str, tf.Variable]) -> Values:
     return {path: get(resource=v.handle, dtype=v.dtype).numpy() for path, v in variables.items()}
 
 
-def blank_percept(agent: Algorithm, n_envs: int) -> tuple[Percept, Nest]:
+def blank_percept(learner: Learner, n_envs: int) -> tuple[Percept, Nest]:
     """A percept and a state with the shapes of real ones."""
     mask = None
-    if agent._task.has_mask:
-        assert isinstance(agent.action_space, Discrete)
-        mask = np.zeros((n_envs, int(agent.action_space.n)), bool)
+    if learner.setup.task.has_mask:
+        assert isinstance(learner.setup.task.action_space, Discrete)
+        mask = np.zeros((n_envs, int(learner.setup.task.action_space.n)), bool)
     no, reward = np.zeros(n_envs, bool), np.zeros(n_envs, np.float32)
-    percept = Percept(zeros(agent.observation_space, n_envs), no, reward, mask)
-    return percept, tree_map(np.asarray, agent._blank_state(n_envs))
+    percept = Percept(zeros(learner.setup.task.observation_space, n_envs), no, reward, mask)
+    return percept, tree_map(np.asarray, learner.blank_state(n_envs))
 
 
-def in_numpy(agent: Algorithm, program: Program, *example: Nest) -> NumpyFunction | None:
+def in_numpy(learner: Learner, program: Program, *example: Nest) -> NumpyFunction | None:
     """The program in NumPy, if it can be translated and needs only `policy_variables`."""
-    available = policy_variables(agent)
+    available = policy_variables(learner)
     quick = program.in_numpy(*example) if available else None
     return quick if quick and quick.paths <= available.keys() else None
 
@@ -71,13 +73,13 @@ def in_numpy(agent: Algorithm, program: Program, *example: Nest) -> NumpyFunctio
 class HostedPolicy:
     """`act_for_host` for `n_envs` rows. Give it fresh `policy_variables` with `bind`."""
 
-    def __init__(self, agent: Algorithm, n_envs: int) -> None:
-        example = *blank_percept(agent, n_envs), np.zeros(bits_for(n_envs), np.uint64)
-        self.program = agent._program(act_for_host)
-        self.quick = in_numpy(agent, self.program, *example)
+    def __init__(self, learner: Learner, n_envs: int) -> None:
+        example = *blank_percept(learner, n_envs), np.zeros(bits_for(n_envs), np.uint64)
+        self.program = learner.program(act_for_host)
+        self.quick = in_numpy(learner, self.program, *example)
         if self.quick is None:
             self.program.prepare(*example)
-        self.variables = policy_variables(agent)
+        self.variables = policy_variables(learner)
         self._bound: Values | None = None
 
     def bind(self, values: Values) -> None:

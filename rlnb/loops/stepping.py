@@ -5,43 +5,43 @@ only rehearses the iteration. The state is then put back, and the loop's own pro
 real, which leaves exactly what `learn` would.
 """
 
+import functools
 from typing import Any
 
-from optree import tree_map
-
-from rlnb.loops.algorithm import Algorithm
+from rlnb.compiler.program import Program
 from rlnb.loops.collectors import TensorCollector
+from rlnb.loops.learner import Learner
 from rlnb.memory.rollout import Rollout
-from rlnb.runtime.backend import Nest, Tensor, tf
+from rlnb.runtime.backend import Nest, Tensor
 from rlnb.runtime.flow import when
-from rlnb.runtime.notes import FIRST, taking_notes
-from rlnb.runtime.program import Program
-from rlnb.runtime.state import variables_of
+from rlnb.runtime.notes import taking_notes
 
 
-def _noted(agent: Algorithm, rollout: Rollout) -> dict[str, Nest]:
-    seen = agent._with_histories(rollout)
-    before = agent._outputs(seen)
-    with taking_notes() as notes:
-        figures = agent._learn_from(rollout)
-    record = {"rollout": rollout, "before": before, "after": agent._outputs(seen), "notes": notes}
-    record |= {"first": figures.pop(FIRST, None), "figures": figures}
-    return tree_map(tf.convert_to_tensor, record)
+def _noted(learner: Learner, rollout: Rollout) -> dict[str, Nest]:
+    agent, seen = learner.agent, learner.seen(rollout)
+    before = agent.step_view.look_at_rollout(agent, seen)
+    with taking_notes(functools.partial(agent.step_view.look_at_batch, agent)) as notes:
+        figures = learner.learn_from(rollout)
+    after = agent.step_view.look_at_rollout(agent, seen)
+    record = {"rollout": rollout, "before": before, "after": after}
+    return record | {"notes": notes, "figures": figures}
 
 
-def noted_update(agent: Algorithm, rollout: Rollout, real: Tensor) -> Nest:
-    with agent._live():
-        return when(real, lambda: _noted(agent, rollout))
+def noted_update(learner: Learner, rollout: Rollout, real: Tensor) -> Nest:
+    with learner.live():
+        return when(real, lambda: _noted(learner, rollout))
 
 
-def noted_iteration(agent: Algorithm, collector: TensorCollector, real: Tensor) -> Nest:
-    with agent._live():
-        return when(real, lambda: _noted(agent, collector.collect(agent, agent._clock.random(1))))
+def noted_iteration(learner: Learner, collector: TensorCollector, real: Tensor) -> Nest:
+    with learner.live():
+        return when(
+            real, lambda: _noted(learner, collector.collect(learner, learner.clock.random(1)))
+        )
 
 
-def rehearse(agent: Algorithm, program: Program, *arguments: Any) -> Nest:
+def rehearse(program: Program, *arguments: Any) -> Nest:
     """Run the program, and undo what it did to the agent."""
-    kept = [(variable, variable.read_value()) for variable in variables_of(agent).values()]
+    kept = [(variable, variable.read_value()) for variable in program.variables.values()]
     try:
         return program(*arguments)
     finally:

@@ -1,4 +1,4 @@
-"""How sure a figure is, from few samples."""
+"""How sure an estimate is, from few samples."""
 
 from collections.abc import Callable
 from typing import Any

@@ -9,6 +9,7 @@ from rlnb.envs.spaces import zeros
 from rlnb.maths.random import Random
 from rlnb.memory.replay import ReplayMemory
 from rlnb.memory.rollout import Batch, Rollout
+from rlnb.memory.storage import Storage
 from rlnb.runtime.backend import Tensor, tf
 from rlnb.runtime.host import call_python, register
 from rlnb.runtime.state import Stateful, variable
@@ -16,20 +17,22 @@ from rlnb.runtime.state import Stateful, variable
 
 class Bridge(Stateful):
     def __init__(self, memory: ReplayMemory) -> None:
-        self.layout = memory._layout
+        self.layout = Storage.of(memory).layout
         self.number = variable(register(memory), tf.int64)
 
     def received(self) -> Tensor:
-        return call_python(lambda memory: memory._span()[1], self.number, like=np.int64(0))
+        return call_python(
+            lambda memory: Storage.of(memory).span()[1], self.number, like=np.int64(0)
+        )
 
     def add(self, rollout: Rollout) -> None:
         steps = rollout._asdict()
-        for unstored in "episode_start", "state", "next_state", "info", "next_info":
+        for unstored in "episode_start", "state", "next_state", "info", "next_info", "raw":
             del steps[unstored]
         call_python(_add, self.number, steps, like=None)
 
     def end_episodes(self) -> None:
-        call_python(lambda memory: memory._ring().end_episodes(), self.number, like=None)
+        call_python(lambda memory: Storage.of(memory).ring().end_episodes(), self.number, like=None)
 
     def prioritize(self, positions: Tensor, errors: Tensor, alpha: Tensor) -> None:
         call_python(_prioritize, self.number, positions, errors, alpha, like=None)
@@ -41,7 +44,10 @@ class Bridge(Stateful):
         seen, action = zeros(window.space, batch_size), zeros(window.action_space, batch_size)
         masks = self.layout.columns()["action_mask"]
         mask = masks and np.zeros((batch_size, masks.shape[1]), bool)
-        like = Batch(seen, action, number, number, number, seen, mask, number, number, action, mask)
+        position = np.zeros(batch_size, np.int64)
+        like = Batch(
+            seen, action, number, number, number, seen, mask, number, number, position, mask
+        )
         wanted = _shapes(like)
 
         def draw(memory: ReplayMemory, seed: Any, gamma: Any, beta: Any) -> Batch:
@@ -58,7 +64,7 @@ class Bridge(Stateful):
 
 
 def _add(memory: ReplayMemory, steps: dict[str, Any]) -> None:
-    envs = 0 if memory._layout.n_envs == 1 else slice(None)
+    envs = 0 if Storage.of(memory).layout.n_envs == 1 else slice(None)
     for t in range(len(steps["reward"])):
         memory.add(**tree_map(lambda x, t=t: x[t, envs], steps))
 

@@ -46,7 +46,7 @@ class Layout(NamedTuple):
 
     @property
     def size(self) -> int:
-        """Rows of the ring: also the newest next observations, and the oldest histories."""
+        """Rows of the ring: also the newest next observations, and the oldest windows."""
         return self.capacity + self.n_envs * (1 + self.window.reach)
 
     @property

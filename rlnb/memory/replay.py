@@ -2,7 +2,6 @@
 
 import copy
 import os
-import threading
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,11 +12,9 @@ from optree import tree_leaves, tree_map
 
 from rlnb.envs.spaces import as_batch
 from rlnb.memory.arrays import NUMPY, NumpyRandom
-from rlnb.memory.disk import ReplayFile
 from rlnb.memory.layout import Layout
-from rlnb.memory.ring import Ring
 from rlnb.memory.rollout import Batch, Rollout
-from rlnb.memory.sum_tree import SumTree
+from rlnb.memory.storage import Storage
 from rlnb.memory.window import Window
 from rlnb.runtime import checks
 from rlnb.runtime.backend import Nest, tf
@@ -36,11 +33,6 @@ class ReplayMemory:
         action_masks: Whether to keep them.
         seed: For sampling.
     """
-
-    _file: ReplayFile | None
-    _open_ring: Ring | None
-    _added: bool  # whether `add` has run since an agent last looked
-    _spare: bool  # whether rlnb chose the file's name, and may remove it if it is empty
 
     def __init__(
         self,
@@ -69,14 +61,24 @@ class ReplayMemory:
             check_argument("action_masks", action_masks, flag),
             check_argument("prioritized", prioritized, flag),
         )
-        self._start(layout, path, seed)
+        self._storage, self._random = Storage(layout, path), np.random.default_rng(seed)
 
     @classmethod
     def open(cls, path: str | os.PathLike[str], *, seed: int | None = None) -> Self:
         """The memory in a file, whose spaces and sizes the file gives."""
+        return cls.over(Storage(None, path), seed)
+
+    @classmethod
+    def over(cls, storage: Storage, seed: int | None = None) -> Self:
         memory = cls.__new__(cls)
-        memory._start(None, path, seed)
+        vars(memory).update(_storage=storage, _random=np.random.default_rng(seed))
         return memory
+
+    def empty_copy(self, path: Path | None = None) -> Self:
+        """A memory of this class and shape, with copies of a subclass's own attributes."""
+        new = self.over(Storage(self._layout, path))
+        vars(new).update(copy.deepcopy({k: x for k, x in vars(self).items() if k != "_storage"}))
+        return new
 
     # ---- Adding ----
 
@@ -123,8 +125,8 @@ class ReplayMemory:
             state=None,
             next_state=None,
         )
-        with self._lock:
-            ring = self._ring()
+        with self._storage.lock:
+            ring = self._storage.ring()
             expected, mask, goes_on = _out(ring.latest())
             differs = tree_map(lambda a, b: (a != b).reshape(n, -1), expected, step.observation)
             if (jumped := np.concatenate(tree_leaves(differs), axis=1).any(1) & goes_on).any():
@@ -132,7 +134,7 @@ class ReplayMemory:
             if mask is not None and action_mask is None:  # the last step has given it
                 step = step._replace(action_mask=mask | (jumped | ~goes_on)[:, None])
             ring.add(self._in(tree_map(lambda x: x[None], step)))
-            self._added = True
+            self._storage.added = True
 
     def prioritize(self, positions: Any, errors: Any, alpha: float = 0.6) -> None:
         """Give the transitions at a batch's `position`s the priorities |errors|^alpha."""
@@ -140,11 +142,11 @@ class ReplayMemory:
             raise ValueError("To set priorities, make the memory with prioritized=True.")
         alpha, positions = check_argument("alpha", alpha, FRACTION), np.ravel(positions)
         errors = _rows("errors", errors, np.float32, len(positions), finite=False)
-        with self._lock:
-            held = (positions >= self._span()[0]) & (positions < self._span()[1])
+        with self._storage.lock:
+            held = (positions >= self._storage.span()[0]) & (positions < self._storage.span()[1])
             if held.any():  # the others have been dropped since they were drawn
                 positions, errors = self._in((positions[held].astype("i8"), errors[held]))
-                self._ring().prioritize(positions, errors, alpha)
+                self._storage.ring().prioritize(positions, errors, alpha)
 
     # ---- Reading ----
 
@@ -163,16 +165,18 @@ class ReplayMemory:
         """
         batch_size = check_argument("batch_size", batch_size, COUNT)
         beta = check_argument("beta", beta, FRACTION)
-        with self._lock:
+        with self._storage.lock:
             if not len(self):
                 raise ValueError("The memory is empty: add steps before you sample.")
             source = NumpyRandom(random or self._random)
-            return _out(self._ring().sample(source, batch_size, *_horizon(td_steps, gamma), beta))
+            return _out(
+                self._storage.ring().sample(source, batch_size, *_horizon(td_steps, gamma), beta)
+            )
 
     def get(self, index: Any, *, td_steps: int = 1, gamma: float = 1.0) -> Batch:
         """One transition, or a batch for a slice or a list. 0 is the oldest and −1 the newest."""
-        with self._lock:
-            oldest, newest = self._span()
+        with self._storage.lock:
+            oldest, newest = self._storage.span()
             if isinstance(index, slice):
                 index = np.arange(*index.indices(newest - oldest))
             index = np.asarray(index)
@@ -181,7 +185,7 @@ class ReplayMemory:
             if np.any((index < oldest - newest) | (index >= newest - oldest)):
                 raise IndexError(f"The memory holds {newest - oldest} transitions; got {index}.")
             positions = (np.where(index < 0, newest, oldest) + index).astype("i8").ravel()
-            batch = _out(self._ring().read(self._in(positions), *_horizon(td_steps, gamma)))
+            batch = _out(self._storage.ring().read(self._in(positions), *_horizon(td_steps, gamma)))
         return batch if index.ndim else tree_map(lambda x: x[0], batch)
 
     def __getitem__(self, index: Any) -> Batch:
@@ -189,14 +193,14 @@ class ReplayMemory:
         return tree_map(read_only, self.get(index))
 
     def __len__(self) -> int:
-        oldest, newest = self._span()
+        oldest, newest = self._storage.span()
         return newest - oldest
 
     def to_frame(self, rows: slice = slice(None)) -> pd.DataFrame:
         """A table of the steps held, by position. Observations of up to 16 numbers are in it."""
-        with self._lock:
-            ring, layout = self._ring(), self._layout
-            positions = np.arange(*self._span())[rows]
+        with self._storage.lock:
+            ring, layout = self._storage.ring(), self._layout
+            positions = np.arange(*self._storage.span())[rows]
             table = _out(ring.table(self._in(positions), most_numbers=16))
         valid = table.pop("valid")
         for name in "observation", "action", "next_observation":
@@ -216,6 +220,10 @@ class ReplayMemory:
         return self._layout.window.action_space
 
     @property
+    def path(self) -> Path | None:
+        return self._storage.path
+
+    @property
     def capacity(self) -> int:
         return self._layout.capacity
 
@@ -226,13 +234,7 @@ class ReplayMemory:
 
     def close(self) -> None:
         """Release the file, if there is one. Using the memory again reopens it."""
-        with self._lock:
-            if self._file is not None:
-                empty = not self._ring().received()
-                self._file.close()
-                self._file = self._open_ring = None
-                if self._spare and empty and self.path:
-                    self.path.unlink(missing_ok=True)
+        self._storage.close()
 
     def __enter__(self) -> Self:
         return self
@@ -241,7 +243,7 @@ class ReplayMemory:
         self.close()
 
     def __repr__(self) -> str:
-        held = "closed, for" if self._open_ring is None else f"{len(self):,} of"
+        held = "closed, for" if self._storage.open_ring is None else f"{len(self):,} of"
         how = ", prioritized" if self._layout.prioritized else ""
         return (
             f"<{type(self).__name__}: {held} {self.capacity:,} steps{how}; "
@@ -250,53 +252,12 @@ class ReplayMemory:
 
     # ---- Internals ----
 
-    @classmethod
-    def _view_of(cls, ring: Ring, seed: int, lock: Any) -> Self:
-        """A memory over an agent's ring of tensors, guarded by that agent's lock."""
-        memory = cls.__new__(cls)
-        memory._start(ring.layout._replace(gaps=False), None, seed, ring)
-        memory._lock = lock
-        return memory
-
-    def _start(self, layout: Any, path: Any, seed: int | None, ring: Ring | None = None) -> None:
-        self.path = None if path is None else Path(path).expanduser().resolve()
-        self._layout: Layout = layout
-        self._lock, self._random = threading.RLock(), np.random.default_rng(seed)
-        self._file, self._open_ring = None, ring
-        self._added = self._spare = False
-        self._ring()
-
-    def _ring(self) -> Ring:
-        if self._open_ring is not None:
-            return self._open_ring
-        if self.path is None:
-            self._layout.check_fits()
-            columns = self._layout.build(lambda _, column: np.zeros(column.shape, column.dtype))
-        else:
-            file = ReplayFile(self.path, self._layout)
-            if self._layout is not None and (wrong := file.layout.differences(self._layout)):
-                file.close()
-                raise ValueError(f"{self.path} holds a memory with {wrong}. Use another path.")
-            self._file, self._layout, columns = file, file.layout, file.columns
-            if file.layout.prioritized:  # a process may have died between two of its levels
-                SumTree(columns["sums"], NUMPY).recount()
-        self._open_ring = Ring(self._layout._replace(gaps=True), columns, NUMPY)
-        return self._open_ring
-
-    def _empty_copy(self, path: Path | None) -> Self:
-        """A memory of this class and shape, with copies of a subclass's own attributes."""
-        twin = type(self).__new__(type(self))
-        twin._start(self._layout, path, None)
-        own = {name: value for name, value in vars(self).items() if name not in vars(twin)}
-        vars(twin).update(copy.deepcopy(own | {"_random": self._random}))
-        return twin
-
-    def _span(self) -> tuple[int, int]:
-        with self._lock:
-            return int(self._ring().oldest + 0), int(self._ring().received())
+    @property
+    def _layout(self) -> Layout:
+        return self._storage.layout
 
     def _in(self, arrays: Nest) -> Nest:
-        return arrays if self._ring().xp is NUMPY else tree_map(tf.constant, arrays)
+        return arrays if self._storage.ring().xp is NUMPY else tree_map(tf.constant, arrays)
 
     def _observations(self, observation: Nest) -> Nest:
         batch, n = as_batch(self.observation_space, observation)[0], self._layout.n_envs

@@ -217,7 +217,7 @@ class Ring(Stateful):
         return table | {"valid": take(self.valid, index)}
 
     def _view(self, row: Tensor, previous: Tensor, goes_on: bool) -> Nest:
-        """The history of the observation in `row`, whose step before is at position `previous`.
+        """The window of the observation in `row`, whose step before is at position `previous`.
 
         With `goes_on`, the observation is that step's outcome, even if its episode ended there.
         """

@@ -1,10 +1,14 @@
 """The experience that algorithms learn from."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from optree import tree_map
 
+from rlnb.maths.distributions import Distribution
+from rlnb.maths.losses import weighted_mean, weighted_variance
+from rlnb.maths.shapes import check_same_shape
 from rlnb.runtime.backend import Nest, Tensor, tf
+from rlnb.runtime.flow import Figures
 
 
 class Rollout(NamedTuple):
@@ -24,6 +28,13 @@ class Rollout(NamedTuple):
     next_state: Nest  # and after
     info: Nest = None  # the entries that the algorithm learns from, as given with the observation
     next_info: Nest = None  # and with the next
+    raw: Nest = None  # where the two observations are windows of several: the task's own
+
+    def transitions(self) -> "Batch":
+        """All its steps as one batch, in which padding has a weight of 0."""
+        steps = merge_time(self)
+        shared = {name: getattr(steps, name) for name in Batch._fields if name in Rollout._fields}
+        return Batch(**shared, steps=tf.ones_like(steps.valid), weight=steps.valid)
 
 
 class Batch(NamedTuple):
@@ -58,6 +69,42 @@ class Experience(NamedTuple):
     old_value: Tensor
     valid: Tensor  # 0.0 on padding: weigh every mean by it
     info: Nest = None
+
+    @classmethod
+    def of(cls, rollout: Rollout, policy: Distribution, value: Tensor, advantage: Tensor) -> Self:
+        """The rollout with what a loss treats as fixed."""
+        check_same_shape(value=value, advantages=advantage)
+        return cls(
+            **{name: getattr(rollout, name) for name in cls._fields if name in Rollout._fields},
+            advantage=advantage,
+            returns=advantage + value,
+            old_log_prob=policy.log_prob(rollout.action),
+            old_value=value,
+        )
+
+    def sequences(self, numbers: Tensor, length: int) -> Self:
+        """Cut it into sequences of `length` steps, and take those with these numbers.
+
+        Whatever lies past the rollout's end is padding.
+        """
+        n_steps, n_envs = self.valid.shape
+        time = numbers // n_envs * length + tf.range(length)[:, None]
+        rows = tf.minimum(time, n_steps - 1) * n_envs + numbers % n_envs
+        batch = tree_map(lambda x: tf.gather(x, rows), merge_time(self))
+        return batch._replace(valid=tf.where(time < n_steps, batch.valid, 0.0))
+
+    def means(self, **terms: Tensor) -> Figures:
+        """The mean of each term over the real steps, which leaves out padding."""
+        return {name: weighted_mean(term, self.valid) for name, term in terms.items()}
+
+    def figures(self, reward_scale: Tensor = 1.0) -> Figures:
+        """How well the value did, in the task's own units of reward."""
+        means = self.means(reward=self.reward, value=self.old_value, advantage=self.advantage)
+        spread = weighted_variance(self.returns, self.valid)
+        unexplained = weighted_variance(self.returns - self.old_value, self.valid)
+        explained = tf.maximum(tf.math.divide_no_nan(spread - unexplained, spread), -1)
+        scaled = {f"mean_{name}": x * reward_scale for name, x in means.items()}
+        return scaled | {"explained_variance": explained}
 
 
 def merge_time(nest: Nest) -> Nest:

@@ -1,4 +1,4 @@
-"""Histories: what the network sees of the last few steps.
+"""Windows: what the network sees of the last few steps.
 
 Acting keeps a *past*, and replay gathers one: a dict of "observations", and if they are wanted
 "actions" and "rewards", each [batch, steps, ...] with the newest last. Both make the network's
@@ -69,7 +69,7 @@ class Window:
         if self.n_rewards:
             past["rewards"] = np.zeros((n, self.n_rewards), np.float32)
         last = {"last_action": zeros(self.action_space, n)} if self.n_actions else {}
-        return tree_map(tf.constant, {"history": past, **last})
+        return tree_map(tf.constant, {"input_window": past, **last})
 
     def push(self, state: Nest, observation: Nest, reward: Tensor, start: Tensor) -> Nest:
         """The state's past, one step later."""
@@ -78,7 +78,7 @@ class Window:
             fresh = tf.broadcast_to(padding, old.shape)
             return where_rows(start, fresh, tf.concat([old[:, 1:], new[:, None]], axis=1))
 
-        old = state["history"]
+        old = state["input_window"]
         past = {
             "observations": tree_map(
                 lambda kept, x: shifted(kept, x, x[:, None]), old["observations"], observation

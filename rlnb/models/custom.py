@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from gymnasium import Space
 
+from rlnb.compiler.canonical import canonical_library
 from rlnb.models.encoding import encoded_zeros
 from rlnb.runtime.backend import Nest, keras, tf
-from rlnb.runtime.canonical import canonical_library
 from rlnb.runtime.code import is_library
 
 _CHANGEABLE: tuple[str, ...]
@@ -26,29 +26,29 @@ def private_copy(model: Any, example: Nest) -> keras.Model:
             f"that returns one; got {type(model).__name__}."
         )
     try:
-        twin = _clone_layer(model, {})
+        duplicate = _clone_layer(model, {})
     except Exception as error:
         raise TypeError(
             f"Keras cannot copy this {type(model).__name__}: give it and its layers a "
             f"get_config() that returns their constructor's arguments. ({error})"
         ) from error
     try:
-        twin(example)
+        duplicate(example)
     except (ValueError, TypeError, tf.errors.InvalidArgumentError) as error:
         shapes = tf.nest.map_structure(lambda x: str((None, *x.shape[1:])), example)
         raise ValueError(
             f"The model does not take this task's observations, which reach it with shape {shapes} "
             "(Discrete ones as one-hot vectors). Make its input match."
         ) from error
-    if model.built and len(twin.weights) != len(model.weights):
+    if model.built and len(duplicate.weights) != len(model.weights):
         raise TypeError(
-            f"A copy of this {type(model).__name__} has {len(twin.weights)} weights, not "
+            f"A copy of this {type(model).__name__} has {len(duplicate.weights)} weights, not "
             f"{len(model.weights)}. A layer is probably shared with one that Keras rebuilds from "
             "its get_config(), such as TimeDistributed: call the shared layer directly instead."
         )
     if model.weights:
-        twin.set_weights(model.get_weights())
-    return twin
+        duplicate.set_weights(model.get_weights())
+    return duplicate
 
 
 def check_outputs(model: keras.Model, space: Space, widths: dict[str, int | None]) -> None:
@@ -94,7 +94,7 @@ def _new_layer(layer: Any, made: dict[int, Any]) -> Any:
     if isinstance(layer, keras.Sequential | keras.Function):
         return keras.models.clone_model(layer, clone_function=lambda x: _clone_layer(x, made))
     if isinstance(layer, keras.layers.Lambda):  # its config would need unsafe deserialisation
-        options = {"output_shape": layer._output_shape, "arguments": layer.arguments}
+        options = {"output_shape": vars(layer)["_output_shape"], "arguments": layer.arguments}
         return keras.layers.Lambda(layer.function, name=layer.name, **options)
     try:
         with warnings.catch_warnings(action="ignore"):  # about saving, which this is not
@@ -121,13 +121,15 @@ def _clone_attributes(layer: keras.Layer, made: dict[int, Any]) -> keras.Layer:
         return _clone_layer(value, made) if isinstance(value, keras.Layer) else value
 
     cls: Any = type(layer)
-    twin = cls.__new__(cls)
-    (keras.Model if isinstance(layer, keras.Model) else keras.Layer).__init__(twin, name=layer.name)
+    duplicate = cls.__new__(cls)
+    (keras.Model if isinstance(layer, keras.Model) else keras.Layer).__init__(
+        duplicate, name=layer.name
+    )
     for name, value in vars(layer).items():
-        if name not in vars(twin):
-            setattr(twin, name, clone(value))
-    twin.built = layer.built  # what its `build` made has been copied with the rest
-    return twin
+        if name not in vars(duplicate):
+            setattr(duplicate, name, clone(value))
+    duplicate.built = layer.built  # what its `build` made has been copied with the rest
+    return duplicate
 
 
 def computation_hash(model: keras.Model, example: Nest) -> bytes:
@@ -148,6 +150,18 @@ def computation_hash(model: keras.Model, example: Nest) -> bytes:
     return hashlib.blake2b(b"".join([canonical_library(traced), *constants])).digest()
 
 
+def layers_in(model: keras.Model) -> list[keras.Layer]:
+    """The model, and its layers at every depth."""
+    return model._flatten_layers()  # noqa: SLF001
+
+
+def owners(model: keras.Model) -> list[keras.Layer]:
+    """The innermost layer that holds each trainable weight."""
+    by_size = sorted(layers_in(model), key=lambda layer: -len(layers_in(layer)))
+    owner = {id(w): layer for layer in by_size for w in layer.trainable_variables}
+    return [owner[id(weight)] for weight in model.trainable_variables]
+
+
 def user_code_in(model: keras.Model) -> list[Any]:
     """Each layer's class and attributes, which may change, or read the user's globals."""
 
@@ -161,7 +175,7 @@ def user_code_in(model: keras.Model) -> list[Any]:
             if not any(isinstance(y, keras.Layer | keras.Variable) for y in tf.nest.flatten(x))
         }
 
-    return [(type(layer), attributes(layer)) for layer in model._flatten_layers()]
+    return [(type(layer), attributes(layer)) for layer in layers_in(model)]
 
 
 @functools.cache

@@ -103,6 +103,16 @@ def model_of(inputs: Nest, outputs: Nest, name: str) -> keras.Model:
         return keras.Model(inputs, outputs, name=name)
 
 
+def plain_model(space: Space, width: int, layout: Layout, action_width: int) -> keras.Model:
+    """Observation → `width` numbers. With an `action_width`, it takes (observation, action)."""
+    inputs = inputs_for(space)
+    x = features(space, inputs, layout)
+    if action_width:
+        inputs = inputs, keras.Input((action_width,))
+        x = layers.Concatenate()([x, inputs[1]])
+    return model_of(inputs, layers.Dense(width, name="outputs")(dense_stack(x, layout)), "network")
+
+
 def q_model(space: Space, n_actions: int, layout: Layout) -> keras.Model:
     """Observation → one value for each action."""
     inputs = inputs_for(space)

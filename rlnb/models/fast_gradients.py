@@ -8,13 +8,14 @@ numbers are the same, within rounding.
 import functools
 import math
 
+from rlnb.compiler.internals import barrier
+from rlnb.compiler.program import compiling_for_cpu
+from rlnb.models.custom import layers_in
 from rlnb.runtime.backend import Tensor, keras, tf
-from rlnb.runtime.internals import barrier
-from rlnb.runtime.program import compiling_for_cpu
 
 
 def speed_up_gradients(model: keras.Model) -> None:
-    for layer in model._flatten_layers():
+    for layer in layers_in(model):
         if type(layer) is keras.layers.Dense and not layer.lora_enabled:
             layer.call = functools.partial(_dense, layer)
         elif (

@@ -28,7 +28,7 @@ def navigator_model(
     encoder: keras.Model | None,
     depth_shape: tuple[int, ...] | None,
 ) -> keras.Model:
-    """(history, episode_start, states) → (policy, value, states, logits of each head's depths)."""
+    """(window, episode_start, states) → (policy, value, states, logits of each head's depths)."""
     inputs = inputs_for(space)
     parts = tf.nest.flatten(map_space(_Part, space["observations"], inputs["observations"]))
     if encoder is not None:

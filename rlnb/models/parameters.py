@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rlnb.maths.optimizers import Moments, Optimizer
+from rlnb.models.custom import owners
 from rlnb.runtime.backend import Tensor, keras, tf
 
 Choices = Sequence[tuple[str, str]]  # (which weights, what for them)
@@ -13,10 +14,9 @@ Choices = Sequence[tuple[str, str]]  # (which weights, what for them)
 
 def parameter_names(model: keras.Model) -> list[str]:
     """Such as "elman/kernel", for each trainable weight. Layers of one name are numbered from 1."""
-    owner = {id(w): layer for layer in model._flatten_layers() for w in layer._trainable_variables}
     labels, seen, names = {}, Counter[str](), []
-    for weight in model.trainable_variables:
-        if id(layer := owner[id(weight)]) not in labels:
+    for weight, layer in zip(model.trainable_variables, owners(model), strict=True):
+        if id(layer) not in labels:
             name = re.sub(r"^episodic_|_\d+$", "", layer.name)  # Keras's numbers vary by process
             seen[name] += 1
             labels[id(layer)] = name if seen[name] == 1 else f"{name}_{seen[name]}"

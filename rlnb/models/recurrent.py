@@ -1,4 +1,4 @@
-"""Recurrent layers whose memory is cleared where an episode starts."""
+"""Recurrent layers whose state is cleared where an episode starts."""
 
 from typing import Any
 
@@ -21,8 +21,8 @@ class EpisodicLayer(keras.Layer):
         super().__init__(**keywords)
         self.units = units
 
-    def cell(self, drive: Tensor, memory: list[Tensor]) -> list[Tensor]:
-        """The next memory, where drive = x W + h U + b."""
+    def cell(self, drive: Tensor, carried: list[Tensor]) -> list[Tensor]:
+        """The next state, where drive = x W + h U + b."""
         raise NotImplementedError
 
     def build(self, x_shape: Any, episode_start_shape: Any, state_shape: Any) -> None:
@@ -40,22 +40,22 @@ class EpisodicLayer(keras.Layer):
     def call(self, x: Tensor, episode_start: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         recurrent_kernel = tf.convert_to_tensor(self.recurrent_kernel)
 
-        def step(memory: list[Tensor], inputs: tuple[Tensor, Tensor]) -> list[Tensor]:
+        def step(carried: list[Tensor], inputs: tuple[Tensor, Tensor]) -> list[Tensor]:
             drive, keep = inputs
-            memory = [part * keep for part in memory]
-            return self.cell(drive + memory[0] @ recurrent_kernel, memory)
+            carried = [part * keep for part in carried]
+            return self.cell(drive + carried[0] @ recurrent_kernel, carried)
 
         # What does not depend on the previous step is computed for all steps at once.
         drive = tf.matmul(x, self.kernel) + self.bias
-        keep, memory = 1 - episode_start, tf.split(state, self.parts, axis=1)
+        keep, carried = 1 - episode_start, tf.split(state, self.parts, axis=1)
         batch = state.shape[0]
         if x.shape[0] == batch:
-            memory = step(memory, (drive, keep))
-            return memory[0], tf.concat(memory, axis=1)
+            carried = step(carried, (drive, keep))
+            return carried[0], tf.concat(carried, axis=1)
         sequences = tf.reshape(drive, [-1, batch, drive.shape[1]]), tf.reshape(keep, [-1, batch, 1])
-        memories = tf.scan(step, sequences, memory)
-        last = tf.concat([part[-1] for part in memories], axis=1)
-        return tf.reshape(memories[0], [-1, self.units]), last
+        cells = tf.scan(step, sequences, carried)
+        last = tf.concat([part[-1] for part in cells], axis=1)
+        return tf.reshape(cells[0], [-1, self.units]), last
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"units": self.units}
@@ -66,7 +66,7 @@ class Elman(EpisodicLayer):
 
     parts, first_biases, first_recurrence = 1, (0.0,), "glorot_uniform"
 
-    def cell(self, drive: Tensor, memory: list[Tensor]) -> list[Tensor]:
+    def cell(self, drive: Tensor, carried: list[Tensor]) -> list[Tensor]:
         return [tf.tanh(drive)]
 
 
@@ -76,9 +76,9 @@ class EpisodicLSTM(EpisodicLayer):
     parts, first_biases = 2, (0.0, 1.0, 0.0, 0.0)  # it starts out forgetting little
     first_recurrence = "orthogonal"
 
-    def cell(self, drive: Tensor, memory: list[Tensor]) -> list[Tensor]:
+    def cell(self, drive: Tensor, carried: list[Tensor]) -> list[Tensor]:
         write, forget, new, show = tf.split(drive, 4, axis=1)
-        c = tf.sigmoid(forget) * memory[1] + tf.sigmoid(write) * tf.tanh(new)
+        c = tf.sigmoid(forget) * carried[1] + tf.sigmoid(write) * tf.tanh(new)
         return [tf.sigmoid(show) * tf.tanh(c), c]
 
 

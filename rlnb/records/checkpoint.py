@@ -1,8 +1,8 @@
 """The checkpoint file: a zip archive of one JSON header and NumPy arrays, with no pickle."""
 
-import dataclasses
 import json
 import os
+import re
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,8 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from rlnb.maths.optimizers import OPTIMIZERS
-from rlnb.maths.schedules import Linear, linear
 from rlnb.records.files import atomic_write
 
 FORMAT, VERSION, HEADER = "rlnb checkpoint", 2, "agent.json"
@@ -39,7 +37,10 @@ def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, np.nda
                 if header["version"] <= VERSION:
                     names = [name for name in archive.namelist() if name.endswith(".npy")]
                     arrays = {name[:-4]: _read_array(archive, name) for name in names}
-                    return _from_version_1(header) if header["version"] == 1 else header, arrays
+                    if header["version"] == 1:
+                        arrays = {_renamed(k, header["algorithm"]): x for k, x in arrays.items()}
+                        header = _from_version_1(header)
+                    return header, arrays
         except MemoryError:
             raise
         except Exception as error:  # damage shows as almost any kind of error
@@ -60,39 +61,19 @@ def _from_version_1(header: dict[str, Any]) -> dict[str, Any]:
     return header | {"best": header.get("best") and _from_version_1(header["best"])}
 
 
+def _renamed(path: str, algorithm: str) -> str:
+    """Where an array of version 1 belongs, now that each part holds its own state."""
+    if algorithm == "DQN":
+        moves = {"memory": "replay/ring"}
+    elif algorithm in ("QLearning", "SARSA"):
+        moves = {"visits": "network/visits"}
+    else:
+        moves = {"return_moments": "reward_scale/moments", "gradient_sum": "descent/gradient_sum"}
+    return re.sub(r"^((?:best/)?state/)(\w+)", lambda m: m[1] + moves.get(m[2], m[2]), path)
+
+
 def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
     with archive.open(name) as member:
         array = np.lib.format.read_array(member, allow_pickle=False)
         member.read()  # reaching the end is what checks the CRC
         return array
-
-
-# Settings that are objects are stored as {"kind": ..., and their fields}.
-_KINDS: dict[str, Any] = {"linear": Linear, **OPTIMIZERS}
-
-
-def encode_setting(value: Any) -> Any:
-    """A setting as plain data. Of the user's own object, only the name is kept."""
-    if isinstance(value, float | int | str | tuple | None):
-        return value
-    for kind, cls in _KINDS.items():
-        if type(value) is cls:
-            return {"kind": kind, **dataclasses.asdict(value)}
-    return {"kind": "custom", "class": getattr(value, "__name__", type(value).__name__)}
-
-
-def decode_settings(values: Mapping[str, Any], supplied: Mapping[str, Any]) -> dict[str, Any]:
-    """The reverse. The user's own objects have to be among the `supplied` settings."""
-    return {name: _decode_setting(name, value, supplied) for name, value in values.items()}
-
-
-def _decode_setting(name: str, value: Any, supplied: Mapping[str, Any]) -> Any:
-    if not isinstance(value, dict):
-        return value
-    fields = dict(value)
-    kind = fields.pop("kind")
-    if kind == "custom" and name in supplied:
-        return supplied[name]
-    if kind == "custom":
-        raise ValueError(f"This agent used its own {fields['class']}: pass it to load as {name}=.")
-    return linear(**fields) if kind == "linear" else _KINDS[kind](**fields)

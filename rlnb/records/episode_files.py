@@ -1,5 +1,6 @@
 """Reads the episodes of one run: rlnb's history or checkpoint, or Stable-Baselines3's monitors."""
 
+import io
 import json
 import re
 from pathlib import Path
@@ -117,9 +118,11 @@ def _numbers(cells: pd.Series, separator: str, whole: bool, path: Path) -> np.nd
             words.str.contains(found[0], regex=False), "where the mark may mean thousands or not"
         )
     other = "." if decimal == "," else ","
-    words = words.mask(words.str.fullmatch(_THOUSANDS[other]), words.str.replace(other, ""))
-    words = words.str.replace(decimal, ".")
-    numbers = pd.to_numeric(words, errors="coerce").astype(float)
+    plain = words.str.fullmatch(rf"[-+]?(\d+[{decimal}]?\d*|[{decimal}]\d+)([eE][-+]?\d+)?")
+    refuse(~(plain | words.str.fullmatch(_THOUSANDS[other])), "which is no number")
+    marks: Any = {"decimal": decimal, "thousands": other}
+    column = pd.read_csv(io.StringIO("\n".join(["x", *words])), sep=";", dtype=float, **marks)
+    numbers = column["x"].set_axis(cells.index)
     refuse(~np.isfinite(numbers), "which is no number")
     refuse(whole & ((numbers % 1 != 0) | (numbers < 0)), "which is no count of steps")
     return numbers.to_numpy()

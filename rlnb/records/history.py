@@ -5,18 +5,18 @@ import json
 import os
 import threading
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from rlnb.loops.base import Progress
 from rlnb.records.files import as_cell, atomic_write
 from rlnb.records.table import Table, to_frame
 from rlnb.runtime.read_only import read_only
 
 Columns = dict[str, np.ndarray]
 CSV_VERSION = 1
+MOVED, KEPT, TAKEN_BACK = 1, 2, -1  # in the `adjustment` column of the throughput
 RECENT = 20  # episodes in a rolling mean of the reward
 _COLUMNS = {  # those that a table has even when it is empty
     "episodes": ["step", "reward", "length"],
@@ -27,16 +27,35 @@ _COLUMNS = {  # those that a table has even when it is empty
 }
 
 
+class Progress(NamedTuple):
+    """The record of some iterations. The arrays of steps are [iteration, time, environment]."""
+
+    first_step: int  # agent.steps before them
+    reward: np.ndarray
+    ended: np.ndarray
+    valid: np.ndarray
+    figures: Columns  # a value for each iteration
+    envs_per_worker: int | None = None  # in asynchronous loops
+    throughput: dict[str, float] | None = None  # a new row for their table, if one is due
+    seen: Any = None  # from `step`: the iteration's intermediate values
+    untaken: int = 0  # the steps that each counts for, though no environment took them
+
+    @classmethod
+    def of_updates(cls, first_step: int, figures: Columns, steps_each: int = 0) -> Self:
+        none = np.zeros((len(figures["updates"]), 1, 1), bool)
+        return cls(first_step, none, none, none, figures, untaken=steps_each)
+
+
 class History:
     """Each frame is a read-only copy. `step` is the number of environment steps trained by then."""
 
     def __init__(self) -> None:
-        self._lock = threading.RLock()  # another thread may read while training writes
-        self._tables = {name: Table(columns) for name, columns in _COLUMNS.items()}
-        self._changes: list[dict[str, Any]] = []
+        self.lock = threading.RLock()  # another thread may read while training writes
+        self.tables = {name: Table(columns) for name, columns in _COLUMNS.items()}
+        self.change_rows: list[dict[str, Any]] = []
         self._weights: dict[int, list[np.ndarray]] = {}
         self._window = Table(["step"])  # the iterations not yet averaged into a row of updates
-        self._reward_range: list[float] = []  # the lowest and highest of any one step
+        self.reward_range: list[float] = []  # the lowest and highest of any one step
         self._running = np.zeros((2, 0))  # reward and length so far, for each environment
 
     @property
@@ -67,16 +86,16 @@ class History:
     @property
     def changes(self) -> pd.DataFrame:
         """A row for each setting changed by `set` or `fork`."""
-        with self._lock:
+        with self.lock:
             frame = pd.DataFrame(
-                self._changes, columns=["step", "setting", "old", "new"], dtype=object
+                self.change_rows, columns=["step", "setting", "old", "new"], dtype=object
             )
             return read_only(frame.astype({"step": "int64"}))
 
     @property
     def weights(self) -> dict[int, list[np.ndarray]]:
         """By step, what `model.get_weights()` gave each time that `weights_every` came round."""
-        with self._lock:
+        with self.lock:
             return {step: [*map(read_only, weights)] for step, weights in self._weights.items()}
 
     def to_csv(self, folder: str | os.PathLike[str]) -> None:
@@ -90,7 +109,7 @@ class History:
             "changes": changes,
         }
         for name in "workers", "throughput":
-            if len(self._tables[name]):
+            if len(self.tables[name]):
                 frames[name] = self._frame(name).rename(columns=as_cell)
         texts = {f"{name}.csv": frame.to_csv(index=False) for name, frame in frames.items()}
         texts["format.json"] = json.dumps({"format": "rlnb history", "version": CSV_VERSION})
@@ -105,13 +124,13 @@ class History:
         return f"History({', '.join(f'{name}: {len(getattr(self, name))} rows' for name in names)})"
 
     def _frame(self, name: str) -> pd.DataFrame:
-        with self._lock:
-            return read_only(to_frame(self._with_open_rows(name, self._tables[name].arrays())))
+        with self.lock:
+            return read_only(to_frame(self._with_open_rows(name, self.tables[name].arrays())))
 
-    def _outline(self, name: str, points: int, **window: int) -> Columns:
+    def outline(self, name: str, points: int, **window: int) -> Columns:
         """`Table.outline`, for drawing."""
-        with self._lock:
-            return self._with_open_rows(name, self._tables[name].outline(points, **window))
+        with self.lock:
+            return self._with_open_rows(name, self.tables[name].outline(points, **window))
 
     def _with_open_rows(self, name: str, columns: Columns) -> Columns:
         """The columns, followed by the rows that are still being averaged."""
@@ -121,39 +140,42 @@ class History:
             return {k: np.r_[columns.get(k, old), rows.get(k, new)] for k in columns | rows}
         return columns
 
-    def _figure_names(self) -> list[str]:
-        return list(self._outline("updates", 1))[1:]
+    def figure_names(self) -> list[str]:
+        return list(self.outline("updates", 1))[1:]
 
-    def _count_episodes(self) -> int:
-        return len(self._tables["episodes"])
+    def has_figure(self, name: str) -> bool:
+        """ "loss" is a column even where an algorithm reports none."""
+        return bool(np.isfinite(self.outline("updates", 1, most=1)[name]).any())
 
-    def _recent_reward(self) -> float:
+    def count_episodes(self) -> int:
+        return len(self.tables["episodes"])
+
+    def recent_reward(self) -> float:
         """The mean of the last `RECENT` episodes."""
-        with self._lock:
-            rewards = self._tables["episodes"].arrays(first=-RECENT)["reward"]
+        with self.lock:
+            rewards = self.tables["episodes"].arrays(first=-RECENT)["reward"]
         return rewards.mean() if len(rewards) else np.nan
 
     # ---- Written by the agent ----
 
-    def _record(self, progress: Progress, log_every: int) -> None:
+    def record(self, progress: Progress, log_every: int) -> None:
         # The step count after each row of the rollouts: [iteration, time].
-        steps = progress.first_step + progress.valid.sum(2).cumsum().reshape(
-            progress.valid.shape[:2]
-        )
-        with self._lock:
+        counts = progress.valid.sum(2) + progress.untaken
+        steps = progress.first_step + counts.cumsum().reshape(counts.shape)
+        with self.lock:
             if progress.valid.any():
                 rewards = progress.reward[progress.valid]
-                seen = [*self._reward_range, rewards.min(), rewards.max()]
-                self._reward_range = [float(min(seen)), float(max(seen))]
+                seen = [*self.reward_range, rewards.min(), rewards.max()]
+                self.reward_range = [float(min(seen)), float(max(seen))]
             if steps.size:
                 self._record_episodes(progress, steps.ravel())
                 self._record_updates(progress, steps[:, -1], log_every)
             if row := progress.throughput:
-                table = self._tables["throughput"]
+                table = self.tables["throughput"]
                 seconds = row["seconds"] + table.arrays(first=-1)["seconds"].sum()
                 step = steps.max(initial=progress.first_step)
                 table.extend(
-                    row | {"step": step, "seconds": seconds, "score": self._recent_reward()}
+                    row | {"step": step, "seconds": seconds, "score": self.recent_reward()}
                 )
 
     def _record_episodes(self, progress: Progress, steps: np.ndarray) -> None:
@@ -180,7 +202,7 @@ class History:
         rows = {"step": steps[times], "reward": rewards, "length": lengths}
         if progress.envs_per_worker:
             rows["worker"] = envs // progress.envs_per_worker
-        self._tables["episodes"].extend(rows)
+        self.tables["episodes"].extend(rows)
         running[:] = totals[:, current]
 
     def _record_updates(self, progress: Progress, steps: np.ndarray, log_every: int) -> None:
@@ -194,48 +216,48 @@ class History:
         if (closed := period < closes.sum()).any():
             window, self._window = self._window.arrays(), Table(["step"])
             for name, rows in _means(_taken(window, closed), period[closed]).items():
-                self._tables[name].extend(rows)
+                self.tables[name].extend(rows)
             if not closed.all():
                 self._window.extend(_taken(window, ~closed))
 
-    def _record_evaluation(self, **row: float) -> None:
-        with self._lock:
-            self._tables["evaluations"].extend(row)
+    def record_evaluation(self, **row: float) -> None:
+        with self.lock:
+            self.tables["evaluations"].extend(row)
 
-    def _record_weights(self, step: int, weights: list[np.ndarray]) -> None:
-        with self._lock:
+    def record_weights(self, step: int, weights: list[np.ndarray]) -> None:
+        with self.lock:
             self._weights[step] = weights
 
-    def _record_change(self, step: int, setting: str, old: Any, new: Any) -> None:
+    def record_change(self, step: int, setting: str, old: Any, new: Any) -> None:
         # Schedules and optimisers are kept as text, so that the table holds only plain data.
         old, new = (v if isinstance(v, float | int | str | None) else repr(v) for v in (old, new))
-        with self._lock:
-            self._changes.append({"step": step, "setting": setting, "old": old, "new": new})
+        with self.lock:
+            self.change_rows.append({"step": step, "setting": setting, "old": old, "new": new})
 
-    def _abandon_episodes(self) -> None:
+    def abandon_episodes(self) -> None:
         self._running = np.zeros((2, 0))
 
     # ---- Checkpoints ----
 
-    def _export(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        """Plain data and arrays that `_restore` turns back into an equal history."""
-        with self._lock:
-            tables = {k: v.arrays() for k, v in (self._tables | {"window": self._window}).items()}
+    def export(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        """Plain data and arrays that `restore` turns back into an equal history."""
+        with self.lock:
+            tables = {k: v.arrays() for k, v in (self.tables | {"window": self._window}).items()}
             arrays = {name: np.array(list(table.values())) for name, table in tables.items()}
             columns = {name: list(table) for name, table in tables.items()}
-            data: dict[str, Any] = {"columns": columns, "changes": list(self._changes)}
-            data["reward_range"] = self._reward_range
+            data: dict[str, Any] = {"columns": columns, "changes": list(self.change_rows)}
+            data["reward_range"] = self.reward_range
             data["weights_at"] = list(self._weights)
             for i, copies in enumerate(zip(*self._weights.values(), strict=True)):
                 arrays[f"weights/{i}"] = np.array(copies)
             return data, arrays | {"running": self._running.copy()}
 
-    def _restore(self, data: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
-        tables = self._tables | {"window": self._window}
+    def restore(self, data: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+        tables = self.tables | {"window": self._window}
         for name, columns in data["columns"].items():
             tables[name].extend(dict(zip(columns, arrays[name], strict=True)))
-        self._changes, self._running = list(data["changes"]), arrays["running"].copy()
-        self._reward_range = data.get("reward_range", [])
+        self.change_rows, self._running = list(data["changes"]), arrays["running"].copy()
+        self.reward_range = data.get("reward_range", [])
         kept = [
             arrays[f"weights/{i}"] for i in range(sum(k.startswith("weights/") for k in arrays))
         ]

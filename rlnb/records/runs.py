@@ -18,7 +18,7 @@ _POINTS = 100  # of a curve, so that a result is small however long the run
 
 
 @dataclass(frozen=True)
-class Run:
+class RunRecord:
     settings: dict[str, Any]  # those that vary, as plain values
     seed: int | None
     status: str = "done"  # or "diverged", "failed" (its code raised), "lost" (its worker died)
@@ -36,7 +36,7 @@ class Run:
 
 
 def condensed(episodes: pd.DataFrame) -> dict[str, Any]:
-    """The fields of a `Run` that sum up its training episodes."""
+    """The fields of a `RunRecord` that sum up its training episodes."""
     if episodes.empty:
         return {}
     step, last = episodes["step"], episodes["step"].max()
@@ -78,19 +78,19 @@ class RunFolder:
     def write_header(self, header: dict[str, Any]) -> None:
         self._write(self.path / HEADER, {"format": FORMAT, "version": VERSION, **header})
 
-    def runs(self) -> dict[str, Run]:
+    def runs(self) -> dict[str, RunRecord]:
         runs = []
         for path in sorted(self.path.glob("runs/*.json")):
             fields = self._read(path)
             try:
                 settings = {name: plain_value(x) for name, x in fields["settings"].items()}
                 fields.update(settings=settings, curve=tuple(fields["curve"]))
-                runs.append(Run(**fields))
+                runs.append(RunRecord(**fields))
             except (KeyError, TypeError, AttributeError) as error:
                 raise ValueError(f"{path} is no run: delete it to make that run again.") from error
         return {run.key: run for run in runs}
 
-    def add(self, run: Run) -> None:
+    def add(self, run: RunRecord) -> None:
         name = hashlib.blake2b(run.key.encode(), digest_size=8).hexdigest()
         self._write(self.path / "runs" / f"{name}.json", dataclasses.asdict(run))
 

@@ -1,13 +1,16 @@
 """What one iteration computed, as NumPy arrays."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from rlnb.memory.rollout import Batch, Rollout
+
+# What goes wrong where a view expects other methods, notes or shapes than an algorithm has.
+MISFITS = AttributeError, IndexError, KeyError, TypeError, ValueError
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -25,13 +28,14 @@ class Step:
     action_names: tuple[str, ...] | None
     loss: float | None = None  # of the first gradient step
     gradient_norms: pd.Series | None = None  # of the same, by layer, before clipping
-    _draw: Callable[[Any], str] = field(repr=False)
+    draw: Callable[[Any], str]  # as HTML
 
     def _repr_html_(self) -> str:
-        return self._draw(self)
+        return self.draw(self)
 
     def __repr__(self) -> str:
-        update = f"{self.updates} update(s), loss {self.loss:.4g}" if self.updates else "no update"
+        loss = "" if self.loss is None else f", loss {self.loss:.4g}"
+        update = f"{self.updates} update(s){loss}" if self.updates else "no update"
         return f"<{self.title}: {int(self.rollout.valid.sum())} transition(s), {update}>"
 
 

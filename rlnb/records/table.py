@@ -1,4 +1,4 @@
-"""A table of numbers that grows by appending: in memory at first, then in a temporary file."""
+"""A table of numbers that grows by appending: in RAM at first, then in a temporary file."""
 
 import contextlib
 import io
@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 _WHOLE = {"step", "length", "episodes", "worker", "n_workers", "n_predictors", "n_trainers"}
-_MOST_BYTES = 2**20  # in memory
+_MOST_BYTES = 2**20  # in RAM
 
 
 class Table:
@@ -36,7 +36,7 @@ class Table:
             self._newest, self._in_file = bytearray(old.tobytes()), 0
         self._newest += new.tobytes()
         self.names, self._length = names, len(self) + len(new)
-        with contextlib.suppress(OSError):  # while the disk is full, the rows stay in memory
+        with contextlib.suppress(OSError):  # while the disk is full, the rows stay in RAM
             while len(self._newest) > (0 if self._in_file else _MOST_BYTES):
                 self._file.seek(self._in_file)
                 written = self._file.write(self._newest)

@@ -18,7 +18,7 @@ class TensorBoardLog:
     """Writes the rows that `history` gains from now on."""
 
     def __init__(self, history: History) -> None:
-        self._tables, self._lock = history._tables, history._lock
+        self._tables, self._lock = history.tables, history.lock
         self._written = {name: len(table) for name, table in self._tables.items()}
         self._runs = _runs.setdefault(history, {})
         self._folder: str | None = None

@@ -1,11 +1,15 @@
 """Loops and branches that compile, and that run as plain Python when eager."""
 
+import contextlib
 from collections.abc import Callable
+from typing import Any
 
 from optree import tree_flatten, tree_leaves, tree_map
 
 from rlnb.runtime.backend import Nest, Tensor, tf
-from rlnb.runtime.notes import FIRST
+from rlnb.runtime.notes import Notes, open_notebook, taking_notes
+
+Figures = dict[str, Tensor]  # the numbers that an update reports, by name
 
 
 def _traced(function: Callable[..., Nest], *examples: Nest) -> Callable[..., Nest]:
@@ -67,39 +71,56 @@ def scan(
     )
 
 
-def repeat(times: Tensor, step: Callable[[Tensor], dict[str, Tensor]]) -> dict[str, Tensor]:
-    """Run `step(i)` for i < times, and average the figures that it returns."""
-    i, times = tf.constant(0, tf.int64), tf.cast(times, tf.int64)
+def repeat(times: Tensor, step: Callable[[Tensor], Figures | None]) -> Figures:
+    """Run `step(i)` for i < times, and average its figures. The first pass's notes are kept."""
+    i, times, run = tf.constant(0, tf.int64), tf.cast(times, tf.int64), _with_notes(step)
 
-    def added(i: Tensor, totals: Nest, new: Nest) -> Nest:
-        def keep_first(old: Tensor, new: Tensor) -> Tensor:
-            return tf.where(i == 0, new, old)
-
-        return {k: tree_map(keep_first if k == FIRST else tf.add, totals[k], new[k]) for k in new}
+    def added(i: Tensor, so_far: Nest, new: Nest) -> Nest:
+        first = tree_map(lambda old, new: tf.where(i == 0, new, old), so_far[1], new[1])
+        return tree_map(tf.add, so_far[0], new[0]), first
 
     if tf.executing_eagerly():
-        totals = step(i) if times else {}
+        results = run(i) if times > 0 else ({}, {})
         for k in range(1, int(times)):
-            totals = added(i + k, totals, step(i + k))
+            results = added(i + k, results, run(i + k))
     else:
-        traced = _traced(step, i)
+        traced = _traced(run, i)
         zeros, structure = tree_flatten(_zeros_like_results(traced))
         _, leaves = tf.while_loop(
             lambda i, _: i < times,
             lambda i, xs: (i + 1, tree_leaves(added(i, structure.unflatten(xs), traced(i)))),
             (i, zeros),
         )
-        totals = structure.unflatten(leaves)
+        results = structure.unflatten(leaves)
     count = tf.maximum(times, 1)
-    return {k: x if k == FIRST else x / tf.cast(count, x.dtype) for k, x in totals.items()}
+    return {name: x / tf.cast(count, x.dtype) for name, x in _keep_notes(*results).items()}
 
 
-def when(condition: Tensor, action: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
+def when(condition: Tensor, action: Callable[[], Nest]) -> Nest:
     """Run `action` if the condition holds. Otherwise its figures are zero, or absent when eager."""
+    run = _with_notes(action)
     if tf.executing_eagerly():
-        return action() if condition else {}
-    traced = _traced(action)
-    return tf.cond(condition, traced, lambda: _zeros_like_results(traced))
+        return _keep_notes(*run()) if condition else {}
+    traced = _traced(run)
+    return _keep_notes(*tf.cond(condition, traced, lambda: _zeros_like_results(traced)))
+
+
+def _with_notes(function: Callable[..., Nest]) -> Callable[..., tuple[Nest, Notes]]:
+    book = open_notebook()
+
+    def run(*arguments: Tensor) -> tuple[Nest, Notes]:
+        taking: Any = taking_notes(book.look_at) if book else contextlib.nullcontext({})
+        with taking as notes:
+            result = function(*arguments)
+        return tree_map(tf.convert_to_tensor, {} if result is None else result), notes
+
+    return run
+
+
+def _keep_notes(result: Nest, notes: Notes) -> Nest:
+    if book := open_notebook():
+        book.notes.update(notes | book.notes)
+    return result
 
 
 def where_rows(condition: Tensor, chosen: Nest, otherwise: Nest) -> Nest:

@@ -1,14 +1,25 @@
 """Keeps named tensors from the code being traced, for `agent.step()` to show."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NamedTuple
 
-from rlnb.runtime.backend import Nest, tf
+from optree import tree_map
 
-FIRST = "_first"  # a figure of this name is not averaged by `repeat`: the first pass's is kept
-_open: ContextVar[tuple[Any, dict[str, Nest]] | None] = ContextVar("notes", default=None)
+from rlnb.runtime.backend import Nest, Tensor, tf
+
+# By name: the value, and whether the code that noted it ran. Where it did not, both are zero.
+Notes = dict[str, tuple[Nest, Tensor]]
+
+
+class Notebook(NamedTuple):
+    graph: Any
+    notes: Notes
+    look_at: Callable[..., Nest]  # what to compare before and after a gradient step on a batch
+
+
+_open: ContextVar[Notebook | None] = ContextVar("notes", default=None)
 
 
 def _graph() -> Any:
@@ -16,20 +27,26 @@ def _graph() -> Any:
 
 
 @contextlib.contextmanager
-def taking_notes() -> Iterator[dict[str, Nest]]:
-    notes: dict[str, Nest] = {}
-    token = _open.set((_graph(), notes))
+def taking_notes(look_at: Callable[..., Nest]) -> Iterator[Notes]:
+    notes: Notes = {}
+    token = _open.set(Notebook(_graph(), notes, look_at))
     try:
         yield notes
     finally:
         _open.reset(token)
 
 
-def notes_are_wanted() -> bool:
-    return _open.get() is not None
+def open_notebook() -> Notebook | None:
+    """A tensor cannot leave the graph that made it: only `repeat` and `when` carry notes out."""
+    return book if (book := _open.get()) and book.graph is _graph() else None
 
 
 def note(**values: Nest) -> None:
-    # A tensor cannot leave the loop or branch that made it, so notes from inside one are dropped.
-    if (current := _open.get()) and current[0] is _graph():
-        current[1].update(values)
+    if book := open_notebook():
+        for name, value in values.items():
+            book.notes[name] = tree_map(tf.convert_to_tensor, (value, True))
+
+
+def taken(notes: Notes) -> dict[str, Any]:
+    """After the program has run: the values of the notes that were reached."""
+    return {name: value for name, (value, reached) in notes.items() if reached}

@@ -29,4 +29,4 @@ def load_after_this_cell() -> None:
 
 def _load() -> None:
     with contextlib.suppress(Exception):  # the first agent will meet it again, and report it
-        importlib.import_module("rlnb.agents.loading")
+        importlib.import_module("rlnb.loading")

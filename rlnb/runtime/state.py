@@ -4,7 +4,6 @@ Saving, forking and passing state into a compiled program all rest on this one w
 variable on a `Stateful` object takes part in all three.
 """
 
-import copy
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -18,50 +17,73 @@ T = TypeVar("T")
 class Stateful:
     """Marks an object whose attributes may hold `tf.Variable`s or other `Stateful` objects."""
 
+    def traced_facts(self) -> Any:
+        """All that a program which uses this object bakes in. With None, it shares no program."""
+        return vars(self)
 
-def map_variables(value: T, change: Callable[[str, tf.Variable], tf.Variable]) -> T:
-    """A shallow copy of `value` with each variable replaced by `change(path, variable)`."""
 
-    def walk(item: Any, path: str) -> Any:
+def map_variables(value: T, change: Callable[[tf.Variable], Any]) -> T:
+    """A shallow copy of `value` with each variable replaced by `change(variable)`."""
+    made: dict[int, Any] = {}  # what is reached twice stays one object
+
+    def walk(item: Any) -> Any:
+        if id(item) in made:
+            return made[id(item)]
         if isinstance(item, tf.Variable):
-            return change(path.lstrip("/"), item)
+            return made.setdefault(id(item), change(item))
         if isinstance(item, Stateful):
-            twin = copy.copy(item)
-            for name, part in vars(item).items():
-                vars(twin)[name] = walk(part, f"{path}/{name.lstrip('_')}")
-            return twin
-        if type(item) not in (dict, list, tuple):
-            return item
-        parts = item.copy() if type(item) is dict else dict(enumerate(item))  # threads may add more
-        new = {key: walk(part, f"{path}/{key}") for key, part in parts.items()}
+            copy = made[id(item)] = object.__new__(type(item))
+            vars(copy).update({name: walk(part) for name, part in _inside(item).items()})
+            return copy
+        parts = _inside(item)
+        new = {key: walk(part) for key, part in parts.items()}
         if all(new[key] is part for key, part in parts.items()):
             return item
         return new if type(item) is dict else type(item)(new.values())
 
-    return walk(value, "")
+    return walk(value)
+
+
+def find(value: object, kind: type[T]) -> dict[str, T]:
+    """Everything of this kind under `value`, each by the first path that reaches it."""
+    found: dict[str, T] = {}
+    seen: set[int] = set()
+
+    def walk(item: Any, path: str) -> None:
+        if isinstance(item, tf.Variable | Stateful):
+            if id(item) in seen:
+                return
+            seen.add(id(item))
+            if isinstance(item, kind):
+                found[path[1:]] = item
+        for key, part in _inside(item).items():
+            walk(part, f"{path}/{key.lstrip('_') if isinstance(item, Stateful) else key}")
+
+    walk(value, "")
+    return found
+
+
+def _inside(item: Any) -> dict[Any, Any]:
+    """A copy, because other threads may add more."""
+    if isinstance(item, Stateful):
+        return vars(item).copy()
+    if type(item) in (list, tuple):
+        return dict(enumerate(item))
+    return item.copy() if type(item) is dict else {}
 
 
 def variables_of(value: object) -> dict[str, tf.Variable]:
     """Every variable under `value`, by a path such as "network/weights/0"."""
-    found: dict[int, tuple[str, tf.Variable]] = {}  # one reached twice keeps its first path
-    map_variables(value, lambda path, v: found.setdefault(id(v), (path, v))[1])
-    return dict(found.values())
+    return find(value, tf.Variable)
 
 
 def clone(value: T) -> T:
     """A copy with variables of its own, on the current device."""
-    return map_variables(value, lambda _, v: tf.Variable(v.read_value(), trainable=v.trainable))
-
-
-def assign(target: object, source: object, where: Any = None) -> None:
-    """Give the variables of `target` the values of those of `source`, if `where` holds."""
-    values = variables_of(source)
-    for path, variable in variables_of(target).items():
-        variable.assign(values[path] if where is None else tf.where(where, values[path], variable))
+    return map_variables(value, lambda v: tf.Variable(v.read_value(), trainable=v.trainable))
 
 
 def variable(value: Any, dtype: Any = None) -> tf.Variable:
-    """A variable that no gradient reaches."""
+    """A variable that a `Descent` changes only if it is handed to one."""
     return tf.Variable(value, dtype=dtype, trainable=False)
 
 

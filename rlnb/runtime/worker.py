@@ -87,7 +87,7 @@ def serve(parent: int) -> None:
         with contextlib.suppress(OSError):
             outgoing.write(answer)
             outgoing.flush()
-    atexit._run_exitfuncs()
+    atexit._run_exitfuncs()  # noqa: SLF001
     os._exit(0)  # without waiting for any thread that a function has left running
 
 

@@ -38,8 +38,8 @@ def plot_history(
     `maps` draw the panels that are no curves.
     """
     axes = axes_for(len(panels), title, ax)
-    episodes = history._outline("episodes", _MAX_POINTS, least=RECENT)
-    updates = history._outline("updates", _MAX_POINTS)
+    episodes = history.outline("episodes", _MAX_POINTS, least=RECENT)
+    updates = history.outline("updates", _MAX_POINTS)
     evaluations, changes = history.evaluations, history.changes
     last_step = max([1, *episodes["step"][-1:], *updates["step"][-1:]])
 
@@ -84,7 +84,7 @@ def _draw_updates(ax: Axes, updates: dict[str, np.ndarray], column: str) -> None
 
 def _draw_episodes(ax: Axes, history: History, means: dict[str, np.ndarray], column: str) -> None:
     if len(means["step"]):
-        some = history._outline("episodes", _MAX_POINTS, most=1)
+        some = history.outline("episodes", _MAX_POINTS, most=1)
         ax.plot(some["step"], some[column], ".", color="C0", alpha=0.25, markersize=3)
         ax.plot(means["step"], means[column], color="C0", label=f"mean of last {RECENT}")
 

@@ -20,7 +20,7 @@ from rlnb.views.figure import plain, style
 _POINTS, _LABELS = 400, 6
 
 
-class Run(NamedTuple):
+class Series(NamedTuple):
     name: str
     colour: str
     history: History
@@ -43,9 +43,9 @@ class LiveFigure:
         self._drawn: Any = None  # what the kept background shows
         self._limits: list[Any] = [None] * len(panels)
 
-    def png(self, runs: Sequence[Run]) -> bytes:
-        episodes = [run.history._outline("episodes", _POINTS, least=RECENT) for run in runs]
-        updates = [run.history._outline("updates", _POINTS) for run in runs]
+    def png(self, runs: Sequence[Series]) -> bytes:
+        episodes = [run.history.outline("episodes", _POINTS, least=RECENT) for run in runs]
+        updates = [run.history.outline("updates", _POINTS) for run in runs]
         curves = [
             [_curve(outline, name) for outline in (episodes if name == "reward" else updates)]
             for name in self._panels
@@ -75,11 +75,11 @@ class LiveFigure:
         self._canvas.draw()
         self._background = self._canvas.copy_from_bbox(self._canvas.figure.bbox)
 
-    def _draw_changes(self, runs: Sequence[Run], width: float) -> None:
+    def _draw_changes(self, runs: Sequence[Series], width: float) -> None:
         """A slider that is dragged makes many changes: those close together share a mark."""
         marks: dict[tuple[int, str], tuple[str, int, Any]] = {}
         for run in runs:
-            for change in run.history._changes[-200:]:
+            for change in run.history.change_rows[-200:]:
                 key = int(change["step"] / width * 30), change["setting"]
                 if (
                     key not in marks

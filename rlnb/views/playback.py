@@ -42,11 +42,11 @@ class Playback:
     the recurrent outputs; each is None if the agent has none.
     """
 
-    def __init__(self, fps: float, scores_are: str, action_names: Sequence[str] | None) -> None:
+    def __init__(self, fps: float, action_names: Sequence[str] | None) -> None:
         self.frames: list[np.ndarray] = []
         self.stride, self.cut = max(1, int(_FASTEST_FRAME * fps)), False
         self._seconds_per_frame = min(self.stride / fps, 0.5)
-        self._scores_are, self._action_names = scores_are, action_names
+        self._scores_are, self._action_names = "Q", action_names
         self._rewards: list[float] = []
         self._steps: list[tuple[Any, ...]] = []
 
@@ -83,11 +83,17 @@ class Playback:
     def _names(self) -> list[str]:
         return list(self._action_names or (f"action {a}" for a in range(self.scores.shape[1])))
 
-    def _note(self, action: Any, value: float, scores: Any, memory: list[np.ndarray]) -> None:
-        scores = None if scores is None else np.where(scores > -1e29, scores, -np.inf)
-        self._steps.append((action, value, scores, np.concatenate(memory) if memory else None))
+    def add_step(self, action: Any, appraisal: Any, states: list[Any]) -> None:
+        value, q, chances = appraisal
+        self._scores_are = "Q" if chances is None else "π"
+        scores = np.where(q > -1e29, q, -np.inf) if chances is None and q is not None else chances
+        value = np.float32("nan") if value is None else value
+        self._steps.append((action, value, scores, np.concatenate(states) if states else None))
 
-    def _capture(self, render: Callable[[], np.ndarray]) -> None:
+    def add_reward(self, reward: float) -> None:
+        self._rewards.append(reward)
+
+    def capture(self, render: Callable[[], np.ndarray]) -> None:
         """Take this step's picture if one is due. A long episode is thinned, so plays faster."""
         if len(self.frames) == _MAX_FRAMES:
             self.frames, self.stride = self.frames[::2], self.stride * 2
@@ -106,7 +112,7 @@ class Playback:
         ]
 
     @property
-    def _gif(self) -> bytes:
+    def gif(self) -> bytes:
         return self._animated(self._images())
 
     def _animated(self, images: list[Image.Image]) -> bytes:
@@ -119,7 +125,7 @@ class Playback:
         if Path(path).suffix.lower() != ".gif":
             raise ValueError(f"A playback is saved as a GIF: name the file *.gif, not {path}.")
         with atomic_write(path) as file:
-            file.write(self._gif)
+            file.write(self.gif)
 
     def __repr__(self) -> str:
         cut = ", cut off because it did not end" if self.cut else ""

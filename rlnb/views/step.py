@@ -1,14 +1,42 @@
 """One iteration as HTML: the equations, with its own numbers in them."""
 
+import contextlib
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from optree import tree_leaves
+from optree import tree_flatten_with_path, tree_leaves
 
-from rlnb.records.step import ImitationStep, PolicyStep, Step, ValueStep
+from rlnb.records.step import MISFITS, ImitationStep, PolicyStep, Step, ValueStep
 from rlnb.views.markup import bars, equation, heading, number, remark, table, text
 
 
+def draw_step(step: Step) -> str:
+    parts = [text(step.title, "font-size:110%;font-weight:600"), _transitions(step)]
+    paths, values, _ = tree_flatten_with_path(step.notes)
+    columns: dict[str, Any] = {"name": ["/".join(map(str, path)) for path in paths]}
+    columns["shape"] = [" × ".join(map(str, np.shape(x))) for x in values]
+    columns["values"] = [np.ravel(x)[:7] for x in values]
+    parts += [heading("2. What the update noted")]
+    parts += [table(columns, most=50) if paths else remark("Nothing: self.note() adds to it.")]
+    if not step.updates:
+        return _page([*parts, heading("No update"), remark("It took no gradient step.")])
+    parts += [heading("3. What it reported"), table({k: [x] for k, x in step.figures.items()})]
+    if step.gradient_norms is not None:
+        parts += [heading("4. The gradient for each layer"), bars(dict(step.gradient_norms))]
+    return _page([*parts, _more_updates(step)])
+
+
+def _or_plainly(draw: Callable[[Any], str]) -> Callable[[Any], str]:
+    def drawn(step: Step) -> str:
+        with contextlib.suppress(*MISFITS):
+            return draw(step)
+        return draw_step(step)
+
+    return drawn
+
+
+@_or_plainly
 def draw_value_step(step: ValueStep) -> str:
     parts = [text(step.title, "font-size:110%;font-weight:600"), _transitions(step)]
     if (batch := step.batch) is None:
@@ -73,6 +101,7 @@ def _value_loss(step: ValueStep) -> str:
     return f"loss = mean of {each} = ({listed}) / {len(terms)} = {number(step.loss)}"
 
 
+@_or_plainly
 def draw_policy_step(step: PolicyStep) -> str:
     valid, rollout = step.rollout.valid[:, 0] > 0, step.rollout
 
@@ -105,6 +134,7 @@ def draw_policy_step(step: PolicyStep) -> str:
     )
 
 
+@_or_plainly
 def draw_imitation_step(step: ImitationStep) -> str:
     known = step.known[:, 0] > 0
     before, after = step.log_prob_before[known, 0], step.log_prob_after[known, 0]

@@ -13,13 +13,13 @@ each_lesson = pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.ste
 
 # Cuts each `learn` of a lesson to a thirtieth, or to 1,000 steps, and a study to 2 networks.
 SHORT_BUDGET = """
-from rlnb.agents import training as _training
+from rlnb.run import training as _training
 
-def _learn(agent, steps, episodes, *rest, _original=_training.learn):
-    if episodes is None and type(agent._task.tensor_env).__name__ != "Probes":
-        steps = steps or agent.config.budget
+def _learn(run, steps, episodes, *rest, _original=_training.learn):
+    if episodes is None and type(run.task.tensor_env).__name__ != "Probes":
+        steps = steps or run.settings.budget
         steps = max(steps // 30, min(steps, 1000))
-    _original(agent, steps, episodes, *rest)
+    _original(run, steps, episodes, *rest)
 
 _training.learn = _learn
 if STUDY:

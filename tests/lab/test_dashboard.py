@@ -14,10 +14,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rlnb
-from rlnb.agents.loading import ALGORITHMS
+from rlnb.compiler import program
 from rlnb.lab import cells
 from rlnb.lab import dashboard as module
-from rlnb.runtime import program
+from rlnb.loading import ALGORITHMS
 from rlnb.runtime.backend import keras
 
 

@@ -3,7 +3,6 @@ import pytest
 
 import rlnb
 from rlnb.maths.optimizers import clip_by_norm
-from rlnb.models.descent import Descent
 from rlnb.runtime.backend import keras, tf
 
 PAIRS = [
@@ -18,9 +17,15 @@ PAIRS = [
 @pytest.mark.parametrize(("rule", "make_reference"), PAIRS, ids=[repr(p[0]) for p in PAIRS])
 def test_steps_equal_those_of_keras(rule, make_reference):
     ours, theirs = tf.Variable(tf.zeros([2, 3])), keras.Variable(np.zeros((2, 3), "f4"))
-    descent, reference = Descent([ours]), make_reference()
+    reference = make_reference()
+
+    class OneVariable(rlnb.QLearning):
+        def build(self):
+            self.descent = rlnb.Descent(self, ours)
+
+    agent = OneVariable("rlnb/Bandit-v0", optimizer=rule, learning_rate=0.1, max_grad_norm=1e30)
     for gradient in np.random.default_rng(0).normal(size=(10, 6)).astype("f4"):
-        descent.apply([ours], 0.0, tf.constant(gradient), rule, 0.1, 1e30)
+        agent.descent.apply(tf.constant(gradient), {"loss": 0.0})
         reference.apply([tf.constant(gradient.reshape(2, 3))], [theirs])
     np.testing.assert_allclose(ours.numpy(), theirs.numpy(), rtol=1e-4, atol=1e-6)
 

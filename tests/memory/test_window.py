@@ -13,7 +13,7 @@ def seen_after(window, observations, actions, rewards):
     for t, observation in enumerate(observations):
         row = tree_map(tf.constant, stack(window.observation_space, [observation]))
         past = window.push(state, row, tf.constant([rewards[t]]), tf.constant([t == 0]))
-        state = window.acted(state | {"history": past}, tf.constant(np.array([actions[t]])))
+        state = window.acted(state | {"input_window": past}, tf.constant(np.array([actions[t]])))
     return tree_map(lambda x: x.numpy()[0], window.view(past))
 
 

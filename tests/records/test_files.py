@@ -32,7 +32,7 @@ def plot(words):
 
 
 def playback(seed):
-    episode = Playback(10, "Q", None)
+    episode = Playback(10, None)
     episode.frames.append(np.random.default_rng(seed).integers(0, 255, (32, 32, 3), np.uint8))
     return episode
 

@@ -7,14 +7,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 from gymnasium.wrappers import NormalizeObservation
-from helpers import Counting, train
+from helpers import Counting, all_variables, train
 from own_tasks import SAVED_BY_VERSION_1
 
 import rlnb
-from rlnb.agents.loading import ALGORITHMS
+from rlnb.loading import ALGORITHMS
 from rlnb.memory import disk
 from rlnb.records import checkpoint, runs
-from rlnb.runtime.state import variables_of
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 
@@ -29,7 +28,7 @@ def test_every_agent_has_one_in_the_current_version():
 )
 def test_it_opens_whole(path):
     agent, (_, arrays) = rlnb.load(path), checkpoint.read(path)
-    variables = variables_of(agent)
+    variables = all_variables(agent)
     for name in (name for name in arrays if name.startswith("state/")):
         np.testing.assert_array_equal(
             variables[name.removeprefix("state/")], arrays[name], err_msg=name

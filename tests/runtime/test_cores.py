@@ -4,7 +4,7 @@ import pytest
 from helpers import run_python, train
 
 import rlnb
-from rlnb.lab.experiments.running import LocalProcesses
+from rlnb.experiments.running import LocalProcesses
 from rlnb.loops.adjustment import Adjuster, Counts
 
 COUNT_THREADS = """

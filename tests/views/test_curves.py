@@ -35,7 +35,7 @@ def test_plotting_on_given_axes_and_before_training():
 
 def test_a_long_run_is_drawn_with_few_points():
     agent = small_dqn()
-    agent.history._tables["episodes"].extend({"step": np.arange(10**6), "reward": 1, "length": 1})
+    agent.history.tables["episodes"].extend({"step": np.arange(10**6), "reward": 1, "length": 1})
     assert max(len(line.get_xdata()) for line in agent.plot().axes[0].lines) <= 1000
 
 

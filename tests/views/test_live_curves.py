@@ -34,7 +34,7 @@ LOADING = """
 import sys, rlnb
 assert "tensorflow" not in sys.modules
 ---
-assert "rlnb.agents.dqn" in sys.modules
+assert "rlnb.algorithms.dqn" in sys.modules
 import keras
 """
 

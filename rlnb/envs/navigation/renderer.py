@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rlnb.compiler.program import computed_once
 from rlnb.envs.navigation.scenery import HEIGHTS, TILE, TILES
 from rlnb.runtime.backend import Tensor, tf
-from rlnb.runtime.program import computed_once
 
 FURTHEST = 63  # cells
 _MISS = 2**31 - 1

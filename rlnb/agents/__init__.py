@@ -1,1 +1,0 @@
-"""The base class that wires everything together, and a file per algorithm."""

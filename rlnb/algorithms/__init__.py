@@ -1,0 +1,1 @@
+"""A file for each algorithm, with its pseudocode on top. Start reading here."""

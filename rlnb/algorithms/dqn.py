@@ -1,0 +1,106 @@
+"""Deep Q-learning (Mnih et al. 2015).
+
+Repeat:
+    act: take the action with the highest Q, or with chance ε a random one
+    keep the transition in the replay memory
+    draw a batch from the memory, and move Q(s, a) toward r + γ max Q_target(s', ·)
+    now and then, copy the network to the target network
+"""
+
+import rlnb
+from rlnb import core, maths
+from rlnb.core import Batch, Figures, Nest, Percept, Random, Rollout, Tensor, setting, tf
+
+
+class DQN(rlnb.Agent):
+    """Learns the value Q(s, a) of each action from replayed transitions."""
+
+    presets = "DQN"
+    panels = ("reward", "loss", "mean_q", "epsilon")
+
+    class Settings(core.Replay.Settings, core.Explorer.Settings, rlnb.Agent.Settings):
+        learning_starts = setting(
+            1000,
+            "Steps of the rollout policy that fill the memory before the first update.",
+            kind="scalar",
+        )
+        train_freq = setting(4, "Steps of each environment in each iteration.", low=1, kind="shape")
+        gradient_steps = setting(1, "Updates in each iteration.", kind="scalar")
+        target_update_interval = setting(
+            500, "Environment steps between copies to the target network.", low=1, kind="scalar"
+        )
+        td_loss = setting(
+            "huber",
+            "'huber' limits the pull of large TD errors; 'squared' learns true means.",
+            choices=("huber", "squared"),
+        )
+        double = setting(
+            False, "Let the network choose the next action and the target network value it."
+        )
+        dueling = setting(
+            False,
+            "Build Q from a value for the state and an advantage for each action.",
+            kind="fixed",
+        )
+
+    def build(self) -> None:
+        self.network = core.QNetwork(self, dueling=self.config.dueling)
+        self.target_network = self.network.copy()
+        self.target_copied_at = core.variable(0, tf.int64)
+        self.explorer = core.Explorer(self)
+        self.replay = core.Replay(self)
+        self.descent = core.Descent(self, self.network)
+
+    def act(self, percept: Percept, state: Nest, random: Random, explore: bool) -> Nest:
+        q, filling = self.network(percept.observation), self.steps < self.config.learning_starts
+        return self.explorer.act(q, percept, state, random, explore, at_random=filling)
+
+    def td_target(self, batch: Batch) -> Tensor:
+        """r + γ max Q_target(s', ·), with nothing after a termination. Shape [batch]."""
+        next_q = self.target_network(batch.next_observation)
+        chooser = self.network(batch.next_observation) if self.config.double else next_q
+        next_value = maths.pick(next_q, maths.greedy(chooser, batch.next_action_mask))
+        self.note(next_value=next_value)
+        return batch.reward + self.config.gamma**batch.steps * (1 - batch.terminated) * next_value
+
+    def loss(self, batch: Batch) -> tuple[Tensor, Figures]:
+        """The mean loss of the TD errors, with figures for the history."""
+        target = tf.stop_gradient(self.td_target(batch))
+        q = maths.pick(self.network(batch.observation, training=True), batch.action)
+        maths.check_same_shape(q=q, td_target=target)
+        losses = (maths.huber if self.config.td_loss == "huber" else maths.squared)(target - q)
+        self.note(q=q, target=target, losses=losses)
+        return tf.reduce_mean(batch.weight * losses), {"mean_q": tf.reduce_mean(q)}
+
+    def update(self, rollout: Rollout, random: Random) -> Figures:
+        config = self.config
+        self.replay.add(rollout)
+
+        def learn_from_a_batch(i: Tensor) -> Figures:
+            batch = self.replay.sample(random.at(i))
+            if config.prioritized:  # what was most surprising will be drawn most often
+                q = maths.pick(self.network(batch.observation), batch.action)
+                self.replay.prioritize(batch, self.td_target(batch) - q)
+            return self.descent.step(self.loss, batch)
+
+        filled = self.replay.received() >= config.learning_starts
+        figures = core.repeat(tf.where(filled, config.gradient_steps, 0), learn_from_a_batch)
+
+        due = self.steps - self.target_copied_at >= config.target_update_interval
+        self.target_network.follow(self.network, where=due)
+        self.target_copied_at.assign(tf.where(due, self.steps, self.target_copied_at))
+        return figures | {"epsilon": config.epsilon}
+
+    @property
+    def rollout_length(self) -> int:
+        return self.config.train_freq
+
+    @property
+    def memory(self) -> rlnb.ReplayMemory:
+        """The replay memory, to look inside, sample or add to."""
+        return self.replay.memory
+
+    @property
+    def step_view(self) -> core.ValueView:
+        double = "r + γ Q_target(s′, argmax Q(s′, ·))"
+        return core.ValueView(double if self.config.double else "r + γ max Q_target(s′, ·)")

@@ -1,0 +1,51 @@
+"""GA3C (Babaeizadeh et al. 2017): A3C rearranged so that one network works on batches.
+
+workers: queue a state and wait for an action; every `n_steps` steps, queue a rollout
+predictors: answer all the waiting states with one call of the network
+trainers: take rollouts until they have `min_batch_size` steps, then make A2C's update
+"""
+
+from typing import Any
+
+import rlnb
+from rlnb import core
+from rlnb.core import Experience, Figures, Tensor, setting, tf
+
+
+class GA3C(rlnb.A2C):
+    """A2C's update, fed through queues by workers that hold no network."""
+
+    presets = "GA3C"
+    loop_class = core.GA3CLoop
+
+    class Settings(rlnb.A2C.Settings):
+        max_grad_norm = 40.0
+        n_envs = setting(1, "Each worker has one environment.", low=1, high=1, kind="fixed")
+        n_workers = setting(8, "Processes that each hold an environment.", low=1, kind="host")
+        n_predictors = setting(2, "Threads that answer the workers' states.", low=1, kind="host")
+        n_trainers = setting(
+            2, "Threads that learn from the workers' rollouts.", low=1, kind="host"
+        )
+        prediction_batch_size = setting(
+            128, "The most states answered at once.", low=1, kind="host"
+        )
+        min_batch_size = setting(40, "The fewest steps in an update.", low=1)
+        queue_size = setting(100, "The most items that wait in each queue.", low=1)
+        adjust_every = setting(
+            5.0,
+            "Seconds between random changes to the three numbers of threads. None keeps them.",
+            check=core.Number(above=True, optional=True),
+            kind="host",
+        )
+        training = setting(True, "False only plays, and leaves the weights alone.", kind="host")
+
+    def loss(self, batch: Experience) -> tuple[Tensor, Figures]:
+        """Summed, not averaged: batches differ in size, and each step should count the same."""
+        loss, figures = super().loss(batch)
+        steps, (extra_losses, extra_figures) = tf.reduce_sum(batch.valid), self.network.auxiliary
+        self.network.auxiliary = [x * steps for x in extra_losses], extra_figures
+        return loss * steps, figures
+
+    def plot_throughput(self, *, ax: Any = None) -> Any:
+        """Throughput, policy lag and the queues over time, and each adjustment."""
+        return core.plot_throughput(self.history, self.title, ax)

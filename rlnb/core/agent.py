@@ -1,0 +1,351 @@
+"""The base of every algorithm: the methods that one defines, and the verbs that it gets for it."""
+
+import dataclasses
+import os
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from rlnb.compat import EarlierMethods
+from rlnb.core.step_views import StepView
+from rlnb.envs.interface import Percept
+from rlnb.loops.evaluation import Evaluation
+from rlnb.maths.random import Random
+from rlnb.memory.rollout import Rollout
+from rlnb.parts.common_settings import CommonSettings
+from rlnb.parts.part import Appraisal, parts_in
+from rlnb.records.history import History
+from rlnb.records.step import Step
+from rlnb.run import by_hand, forking, inspecting, playing, saving, stepping, training
+from rlnb.run.run import Run
+from rlnb.runtime import notes
+from rlnb.runtime.backend import Nest, keras, tf
+from rlnb.runtime.flow import Figures
+from rlnb.runtime.state import Stateful
+from rlnb.views.playback import Playback
+
+
+class _Replaceable:
+    """Like `property`, but an algorithm may put an attribute of its own in its place."""
+
+    def __init__(self, get: Callable[[Any], Any]) -> None:
+        self._get, self.__doc__ = get, get.__doc__
+
+    def __get__(self, agent: Any, cls: type) -> Any:
+        return self if agent is None else self._get(agent)
+
+
+_default: Callable[[Callable[[Any], Any]], Any] = _Replaceable
+
+
+class Agent(Stateful, EarlierMethods, ABC):
+    """An algorithm together with everything it has learned on one task.
+
+    Args:
+        env: An id, a Gymnasium environment or vector environment, a function that returns one,
+            or an `rlnb.TensorEnv`.
+        seed: Fixes the whole run. With none, one is drawn and kept in `agent.seed`.
+        model: A Keras model, which is copied, or a function of `(observation_space, action_space)`.
+        eval_env: What to evaluate and watch on, where `env` cannot be copied.
+        **settings: Override the task's preset. `agent.config` lists and explains them.
+    """
+
+    Settings: ClassVar[Any] = CommonSettings
+    presets: ClassVar[str | None] = None  # the built-in algorithm whose tuned settings it takes
+    whole_episodes = False  # whether each rollout is one episode from each environment
+    loop_class: ClassVar[Any] = None  # in place of the compiled and the hosted loop
+
+    seed: int
+    device: str
+    history: History
+    observation_space: Any
+    action_space: Any
+    n_actions: int  # if they are Discrete
+    _run: Run
+
+    def __init__(
+        self,
+        env: Any,
+        *,
+        seed: int | None = None,
+        model: keras.Model | Callable[..., keras.Model] | None = None,
+        eval_env: Any = None,
+        **settings: Any,
+    ) -> None:
+        Run(self, env, seed, model, eval_env, settings, None)  # which sets the attributes above
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        parent = next(base for base in cls.__mro__[1:] if issubclass(base, Agent))
+        if not (isinstance(cls.Settings, type) and issubclass(cls.Settings, CommonSettings)):
+            name = "rlnb." * parent.__module__.startswith("rlnb.") + parent.__name__
+            raise TypeError(f"Write class Settings({name}.Settings), to keep its settings too.")
+        for name in (k for k, x in vars(cls).items() if isinstance(x, dataclasses.Field)):
+            raise TypeError(f"{name} = setting(...) belongs in the inner class Settings.")
+
+    # ---- What an algorithm defines ----
+
+    def build(self) -> None:
+        """Make the parts and variables, as attributes. They are saved and forked with the agent."""
+
+    @abstractmethod
+    def act(self, percept: Percept, state: Nest, random: Random, explore: bool) -> Nest:
+        """An action for each environment, or (that, the state for the next step)."""
+
+    @abstractmethod
+    def update(self, rollout: Rollout, random: Random) -> Figures | None:
+        """Learn from the latest steps. The figures become columns of `history.updates`."""
+
+    def appraise(self, percept: Percept, state: Nest) -> Appraisal:
+        """V, Q and π, for `value`, the pictures and `check`. By default, what the parts tell."""
+        appraisal = Appraisal()
+        for part in parts_in(self):
+            appraisal = part.appraise(percept, state, appraisal)
+        return appraisal
+
+    def initial_state(self, n: int) -> dict[str, Nest]:
+        """Entries for the state that `act` carries from step to step, with `n` rows each.
+
+        Those whose names start with an underscore are present only in training.
+        """
+        return {}
+
+    def on_restart(self) -> None:
+        """Runs when the next rollout will not follow on from the last."""
+
+    @_default
+    def rollout_length(self) -> int:
+        """The steps that each environment takes between updates: `n_steps`, if there is one."""
+        longest = self._run.task.time_limit or 1000
+        return getattr(self.config, "n_steps", None) or (longest if self.whole_episodes else 1)
+
+    @_default
+    def panels(self) -> tuple[str, ...]:
+        """The curves that `plot` and the dashboard show: the reward, and the first figures."""
+        dull = "grad_norm", "learning_rate"
+        names = [name for name in self.history.figure_names() if not name.endswith(dull)]
+        return "reward", *([x for x in names if self.history.has_figure(x)][:3] or ["length"])
+
+    @_default
+    def step_view(self) -> StepView:
+        return StepView()
+
+    # ---- What it can use ----
+
+    @property
+    def config(self) -> Any:
+        """The settings. In `act` and `update` each scalar is a tensor of its current value."""
+        return self._run.config
+
+    @property
+    def steps(self) -> Any:
+        """The environment steps trained so far. In `act` and `update` it is a tensor."""
+        return self._run.steps
+
+    def note(self, **values: Nest) -> None:
+        """Put these tensors in the `notes` of `agent.step()`. In `learn` it does nothing."""
+        notes.note(**values)
+
+    # ---- Training ----
+
+    def learn(
+        self,
+        steps: int | None = None,
+        *,
+        episodes: int | None = None,
+        callback: Callable[[Self], bool | None] | None = None,
+        display: bool = True,
+        offline: bool = False,
+    ) -> Self:
+        """Train for `steps` more environment steps, or until `episodes` more have ended.
+
+        With neither, it trains for `config.budget` steps. Steps round up to whole iterations.
+        `callback(agent)` runs every `callback_every` steps, and stops training by returning False.
+        After an interrupt or an error the agent is whole, and `learn` goes on from there.
+        With `offline`, it makes that many steps' updates from its replay memory, and takes none.
+        """
+        training.learn(self._run, steps, episodes, callback, display, offline)
+        return self
+
+    def step(self) -> Step:
+        """One iteration of `learn`. The record shows its numbers, and holds them as arrays."""
+        return stepping.step(self._run)
+
+    def collect(self) -> Rollout:
+        """The first half of an iteration: act, and return the steps as NumPy arrays."""
+        return by_hand.collect(self._run)
+
+    def learn_from(self, rollout: Rollout) -> dict[str, float]:
+        """The second half: one `update` on this rollout. Returns its figures."""
+        return by_hand.learn_from(self._run, rollout)
+
+    def set(self, **settings: Any) -> None:
+        """Change settings, from the next iteration on. A number replaces any schedule."""
+        self._run.set(settings)
+
+    def set_env(self, env: Any, *, eval_env: Any = None) -> None:
+        """Go on in another task with the same spaces, such as the next stage of a curriculum."""
+        forking.move(self._run, env, eval_env)
+
+    def fork(self, **settings: Any) -> Self:
+        """An independent copy of the whole training state, with these settings changed."""
+        return forking.fork(self._run, settings)
+
+    def best(self) -> Self:
+        """A copy of the agent as it was at its best evaluation by `eval_every`, without replay."""
+        return forking.best(self._run)
+
+    # ---- Using what was learned ----
+
+    def predict(
+        self,
+        observation: Nest,
+        state: Nest = None,
+        episode_start: Any = None,
+        deterministic: bool = True,
+        *,
+        reward: Any = None,
+        action_mask: Any = None,
+    ) -> tuple[Any, Nest]:
+        """The action for an observation, or a batch of them, and the state to pass in next time.
+
+        The state is None unless the agent has a window or an LSTM. `episode_start` clears it.
+        """
+        return playing.predict(
+            self._run, observation, state, episode_start, deterministic, reward, action_mask
+        )
+
+    def value(
+        self, observation: Nest, state: Nest = None, *, reward: Any = None, action_mask: Any = None
+    ) -> np.ndarray:
+        """V for an observation or a batch, in the task's own units of reward."""
+        return playing.appraise(self._run, "value", observation, state, reward, action_mask)
+
+    def q_values(
+        self, observation: Nest, state: Nest = None, *, reward: Any = None, action_mask: Any = None
+    ) -> np.ndarray:
+        """Q for each action, for an observation or a batch. A masked action has −∞."""
+        return playing.appraise(self._run, "q", observation, state, reward, action_mask)
+
+    def action_probabilities(
+        self, observation: Nest, state: Nest = None, *, reward: Any = None, action_mask: Any = None
+    ) -> np.ndarray:
+        """π for each action, for an observation or a batch."""
+        return playing.appraise(self._run, "probabilities", observation, state, reward, action_mask)
+
+    def evaluate(
+        self,
+        episodes: int = 10,
+        *,
+        steps: int | None = None,
+        deterministic: bool = True,
+        epsilon: float = 0.0,
+        seed: int | None = None,
+        env: Any = None,
+    ) -> Evaluation:
+        """Play whole episodes on a separate environment. Training is not affected.
+
+        With `steps`, it plays episodes until they add up to that many steps. `epsilon` is the
+        chance of a random action. With no `seed`, every call meets the same starting states.
+        """
+        return playing.evaluate(self._run, episodes, steps, deterministic, epsilon, seed, env)
+
+    def watch(
+        self, *, deterministic: bool = True, seed: int | None = None, env: Any = None
+    ) -> Playback:
+        """One episode, as an animation that plays inline."""
+        return playing.watch(self._run, deterministic, seed, env)
+
+    def plot(self, *panels: str, ax: Axes | Sequence[Axes] | None = None) -> Figure:
+        """The learning curves. Name panels to choose them: `plot("reward", "grad_norm")`."""
+        return inspecting.plot(self._run, panels, ax)
+
+    def plot_values(
+        self,
+        x: int = 0,
+        y: int = 1,
+        *,
+        at: Nest = None,
+        ranges: Any = None,
+        labels: Sequence[str] | None = None,
+        ax: Sequence[Axes] | None = None,
+    ) -> Figure:
+        """The value and the greedy action over two dimensions of the observation.
+
+        The others are as in the observation `at`. `ranges` is ((low, high), (low, high)). Both are
+        otherwise taken from some episodes. On a gridworld, it shows the learned and exact values.
+        """
+        return inspecting.plot_values(self._run, x, y, at, ranges, labels, ax)
+
+    def running_reward(self) -> pd.Series:
+        """After each episode, by step: 0.9 × what it was + 0.1 × that episode's reward."""
+        rewards = self.history.episodes.set_index("step")["reward"]
+        return rewards.ewm(alpha=0.1, adjust=False).mean()
+
+    @_default
+    def title(self) -> str:
+        """The algorithm, the task and the steps, as a heading for a picture."""
+        return self._run.title
+
+    @_default
+    def model(self) -> keras.Model:
+        """The first network's Keras model, whose weights are the ones being trained."""
+        if any(tf.nest.flatten(self._run.network.moments)) and not self._run.warned_of_model:
+            self._run.warned_of_model = True
+            warnings.warn(
+                "With normalize_observations, agent.model takes observations standardised by "
+                "running means and variances, which it does not hold. Called or saved alone, it "
+                "will not act as the agent does: use agent.predict, or agent.save and rlnb.load.",
+                stacklevel=2,
+            )
+        return self._run.network.model
+
+    @property
+    def loop(self) -> str:
+        """Which loop trains this agent: "compiled", "hosted" or "asynchronous"."""
+        return self._run.loop.name
+
+    # ---- Keeping and releasing ----
+
+    def save(self, path: str | os.PathLike[str], *, replay: bool | None = None) -> None:
+        """Write the whole training state to one file, for `rlnb.load`.
+
+        By default that includes the replay memory, unless it is in a file of its own.
+        """
+        saving.save(self._run, path, replay)
+
+    def close(self) -> None:
+        """Release the environments. The agent can still predict, be evaluated and be saved."""
+        self._run.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # A subclass may use such a name for its own ends, but nothing of ours would read it.
+        ours = type(self).__module__.startswith("rlnb.") and "_run" in vars(self)
+        if ours and name in self.Settings.kinds():
+            raise AttributeError(f"{name} is a setting: use agent.set({name}={value!r}).")
+        super().__setattr__(name, value)
+
+    def traced_facts(self) -> None:
+        return None  # code that reads another agent is compiled for that very one
+
+    def __repr__(self) -> str:
+        run = self._run
+        eager = ", eager" if run.settings.eager else ""
+        why = f", because {run.why_python}" if run.why_python else ""
+        return (
+            f"<{run.name} on {run.task.name}, seed {run.seed}: {run.learner.steps:,} steps, "
+            f"{run.history.count_episodes():,} episodes; "
+            f"{run.loop.name} loop{eager} on {run.device}{why}>"
+        )

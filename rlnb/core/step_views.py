@@ -1,0 +1,103 @@
+"""What `agent.step()` looks at, and how it shows it. An algorithm names one as its `step_view`."""
+
+import contextlib
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from rlnb.maths.distributions import Categorical
+from rlnb.memory.rollout import Batch, Rollout
+from rlnb.records.step import MISFITS, ImitationStep, PolicyStep, Step, ValueStep
+from rlnb.runtime.backend import Nest
+from rlnb.runtime.notes import taken
+from rlnb.views import step as drawing
+
+
+@dataclasses.dataclass(frozen=True)
+class StepView:
+    """Shows the rollout, the notes and the figures, which suits any algorithm.
+
+    An algorithm that has been changed until its own view no longer fits gets this one.
+    """
+
+    def look_at_rollout(self, agent: Any, rollout: Rollout) -> Nest:
+        """What to compare before and after the whole update."""
+        with contextlib.suppress(*MISFITS):
+            return self._of_rollout(agent, rollout)
+
+    def look_at_batch(self, agent: Any, *arguments: Any) -> Nest:
+        """What to compare before and after the first gradient step, given the loss's arguments."""
+        with contextlib.suppress(*MISFITS):
+            return self._of_batch(agent, *arguments)
+
+    def record(self, fields: dict[str, Any], seen: Nest, first: Nest) -> Step:
+        """`seen` is from the whole update, and `first` from its first gradient step, if any."""
+        with contextlib.suppress(*MISFITS):
+            return self._record(fields, seen, first)
+        return StepView._record(self, fields, seen, first)
+
+    def _of_rollout(self, agent: Any, rollout: Rollout) -> Nest:
+        return None
+
+    def _of_batch(self, agent: Any, batch: Any) -> Nest:
+        return None
+
+    def _record(self, fields: dict[str, Any], seen: Nest, first: Nest) -> Step:
+        return Step(**fields, draw=drawing.draw_step)
+
+
+@dataclasses.dataclass(frozen=True)
+class ValueView(StepView):
+    """For an agent whose `network` gives Q, and whose `td_target` computes `formula`."""
+
+    formula: str
+
+    def _of_batch(self, agent: Any, batch: Batch) -> Nest:
+        q = agent.network(batch.observation)
+        q.shape.assert_has_rank(2)
+        return {"batch": batch, "q": q, "target": agent.td_target(batch)}
+
+    def _record(self, fields: dict[str, Any], seen: Nest, first: Nest) -> Step:
+        more: dict[str, Any] = {}
+        if fields["updates"]:
+            before, notes = first["before"], taken(first["notes"])
+            q = before["q"][np.arange(len(before["q"])), before["batch"].action]
+            # The loss's own notes, unless it is the user's and takes none.
+            more = {"q": notes.get("q", q), "target": notes.get("target", before["target"])}
+            more |= {"batch": before["batch"], "q_before": before["q"]}
+            more["q_after"] = first["after"]["q"]
+        return ValueStep(**fields, **more, formula=self.formula, draw=drawing.draw_value_step)
+
+
+@dataclasses.dataclass(frozen=True)
+class PolicyView(StepView):
+    """For an agent with `policy_and_value`, which notes what PPO's `experience` does."""
+
+    def _of_rollout(self, agent: Any, rollout: Rollout) -> Nest:
+        policy, _ = agent.policy_and_value(rollout)
+        chances = policy.probabilities() if isinstance(policy, Categorical) else None
+        return {"log_prob": policy.log_prob(rollout.action), "probabilities": chances}
+
+    def _record(self, fields: dict[str, Any], seen: Nest, first: Nest) -> Step:
+        more = {k: fields["notes"][k] for k in ("rewards", "values", "next_values", "advantages")}
+        for moment in "before", "after":
+            more |= {f"{name}_{moment}": x for name, x in seen[moment].items()}
+        more["loss_terms"] = {k: float(x) for k, x in first["figures"].items() if k != "loss"}
+        more["returns"] = more["advantages"] + more["values"]
+        return PolicyStep(**fields, **more, draw=drawing.draw_policy_step)
+
+
+@dataclasses.dataclass(frozen=True)
+class ImitationView(StepView):
+    """For an agent with `policy_and_value` and `correct_actions`."""
+
+    def _of_rollout(self, agent: Any, rollout: Rollout) -> Nest:
+        correct, known = agent.correct_actions(rollout)
+        return correct, known, agent.policy_and_value(rollout)[0].log_prob(correct)
+
+    def _record(self, fields: dict[str, Any], seen: Nest, first: Nest) -> Step:
+        (correct, known, before), after = seen["before"], seen["after"][2]
+        more = {"correct_actions": correct, "known": known}
+        more |= {"log_prob_before": before, "log_prob_after": after}
+        return ImitationStep(**fields, **more, draw=drawing.draw_imitation_step)

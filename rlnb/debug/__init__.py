@@ -1,0 +1,1 @@
+"""Finding mistakes: `check` and `diagnose`."""

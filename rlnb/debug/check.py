@@ -1,0 +1,246 @@
+"""`check`: trains an agent's class on probes with exact answers, and names the idea that is wrong.
+
+Each probe needs one more idea than those before it, so the first that fails is the one to mend.
+"""
+
+import functools
+import re
+from typing import Any
+
+import numpy as np
+from optree import tree_map
+
+import rlnb
+from rlnb.core import Agent, Percept, Random, tf
+from rlnb.debug.check_env import check_env
+from rlnb.debug.report import Report, Result
+from rlnb.envs import probes
+from rlnb.loops.collectors import blank_rollout
+from rlnb.maths.schedules import linear
+from rlnb.run import playing
+from rlnb.run.run import Run
+
+IDEAS = {
+    "runs": "The code does not run.",
+    "shapes": "Shapes broadcast: every sample is compared with every other sample's target.",
+    "sign": "A sign is flipped: the update moves away from what it should move toward.",
+    "reward": "The value of a last step is not its reward. Is the reward in the target, unscaled?",
+    "termination": "It bootstraps past a terminal state. Nothing follows a termination, so "
+    "multiply the next value by (1 − terminated).",
+    "discount": "Later rewards are not discounted correctly. Multiply the next value by γ, once "
+    "for each step.",
+    "truncation": "A truncation is treated as terminal. The task could have gone on, so bootstrap "
+    "from the last observation: only `terminated` stops that.",
+    "policy": "The values are right, but it does not take the better action, or value it as such.",
+    "memory": "Recurrent state must be cleared where an episode starts, and kept everywhere else.",
+}
+GAMMA, _UPDATES, _TOLERANCE = 0.8, 1500, 0.1
+_MINUS, _PLUS = (probes.Probes.number(cue, 0) for cue in (-1, 1))  # the two first observations
+
+# Each is given to an algorithm that has a setting of that name.
+_SETTINGS = {"gamma": GAMMA, "n_envs": 8, "log_every": 10**6, "epsilon": 0.5}
+_SETTINGS |= {"train_freq": 1, "learning_starts": 0, "target_update_interval": 80}
+_SETTINGS |= {"n_steps": 8, "batch_size": 64, "n_epochs": 1}
+_SETTINGS |= {"normalize_rewards": False, "ent_coef": 0.0}
+_OWN: dict[str | None, dict[str, Any]] = {
+    "A3C": {"optimizer": "adam"},
+    "GA3C": {"n_steps": 32, "n_envs": 1},
+    None: {"hidden": (32,)},  # a critic that takes the action needs a hidden layer
+}
+
+
+class Wrong(Exception):
+    """Raised with an idea and the evidence against it."""
+
+
+def check(cls: Any, **settings: Any) -> Report:
+    """Test an agent's class, such as your subclass of `rlnb.DQN`, or examine an environment.
+
+    An environment is anything that an agent takes as `env`. `settings` go to the agent; for an
+    environment the only one is `max_episode_steps`.
+    """
+    if not (isinstance(cls, type) and issubclass(cls, Agent)):
+        is_id = isinstance(cls, str) and not hasattr(rlnb, cls)
+        if is_id or callable(cls) or (hasattr(cls, "reset") and not isinstance(cls, Agent)):
+            return check_env(cls, **settings)
+        raise TypeError(
+            f"check takes an agent's class, such as rlnb.DQN, or an environment; got {cls!r}."
+        )
+    cls.Settings.checked(settings)
+    bench, results, idea = _Bench(cls, settings), [], None
+    names = ["one step", "termination", "discount", "truncation", "choice"]
+    for name in names + ["memory"] * (
+        hasattr(cls, "policy_and_value") and hasattr(cls.Settings, "recurrent")
+    ):
+        try:
+            evidence = None if idea else getattr(bench, name.replace(" ", "_"))()
+            results.append(Result(name, None if idea else True, evidence or "not run"))
+        except _NoValue:
+            results.append(Result(name, None, "not run, as appraise() gives no value"))
+        except Wrong as wrong:
+            idea = wrong.args[0]
+            results.append(Result(name, False, wrong.args[1]))
+        except Exception as error:
+            idea = "shapes" if "broadcast" in str(error).lower() else "runs"
+            said = [f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())]
+            results.append(Result(name, False, "\n".join(said)))
+    explanation = IDEAS[idea] if idea else "Every probe gave its exact answer."
+    return Report(cls.__name__, idea, explanation, tuple(results))
+
+
+@functools.cache
+def _task(continuous: bool) -> probes.Probes:
+    """One object for all checks, so that a class that is checked again is compiled already."""
+    return probes.Probes(continuous)
+
+
+class _NoValue(Exception):
+    pass
+
+
+class _Bench:
+    """Each probe returns its evidence, or raises `Wrong`."""
+
+    def __init__(self, cls: type[Agent], settings: dict[str, Any]) -> None:
+        self._cls: Any = _without_workers(cls) if cls.loop_class else cls
+        usual = {"hidden": ()} | _SETTINGS | _OWN.get(cls.presets, {})
+        names = (
+            cls.Settings.kinds().keys() - {"n_steps"}
+            if cls.whole_episodes
+            else cls.Settings.kinds()
+        )
+        self._settings = {k: x for k, x in usual.items() if k in names} | settings
+        self._continuous: bool | None = False if cls.presets else None
+
+    def _agent(self, kind: type[probes.Probe]) -> Any:
+        """Untrained, on Discrete actions unless it can act only on continuous ones."""
+        errors = []
+        for continuous in (False, True) if self._continuous is None else [self._continuous]:
+            _task(continuous).choose(kind)
+            try:
+                agent = self._cls(_task(continuous), seed=0, **self._settings)
+                if self._continuous is None:
+                    agent.learn(1, display=False)
+            except Exception as error:
+                errors.append(error)
+            else:
+                self._continuous = continuous
+                return agent
+        raise errors[0 if re.search("Discrete|n_actions|floats with", str(errors[-1])) else -1]
+
+    def _learn(self, kind: type[probes.Probe], needs_value: bool = True) -> Any:
+        with (agent := self._agent(kind)):
+            if needs_value and not _has_value(agent):
+                raise _NoValue
+            length = 2 if agent.whole_episodes else agent.rollout_length
+            steps = _UPDATES * length * agent.config.n_envs
+            if "learning_rate" not in self._settings:
+                plain = agent.config.optimizer == "sgd" or not Run.of(agent).learner.descents
+                rate = 0.3 if plain else 0.01 if agent.config.hidden else 0.04
+                agent.set(learning_rate=linear(rate, 0, steps))
+            try:
+                agent.learn(steps, display=False)
+            except FloatingPointError:  # the last finite values still show which way it went
+                if agent.history.updates.empty:
+                    raise
+        return agent
+
+    def one_step(self) -> str:
+        (win, lose), words, _ = _values(self._learn(probes.ObservedValue), {_PLUS: 1, _MINUS: -1})
+        evidence = f"two states pay 1 and −1, and end. Their values {words}."
+        if win - lose < -0.5 or max(abs(win), abs(lose)) > 30:
+            raise Wrong("sign", evidence)
+        # Only the difference counts here: bootstrapping past the end would shift both alike.
+        if abs(win - lose - 2) > 2 * _TOLERANCE:
+            raise Wrong("reward", evidence)
+        return evidence
+
+    def termination(self) -> str:
+        (trap, _), words, right = _values(self._learn(probes.Termination), {_MINUS: 0, _PLUS: 1})
+        evidence = (
+            "one state pays 0 and ends in the sight of another, which pays 1 and ends. "
+            f"Their values {words}."
+        )
+        if not right:
+            raise Wrong("termination" if abs(trap) >= _TOLERANCE else "reward", evidence)
+        return evidence
+
+    def discount(self) -> str:
+        exact = {probes.Probes.number(1, time): GAMMA ** (2 - time) for time in range(3)}
+        values, words, right = _values(self._learn(probes.Discounting), exact)
+        evidence = f"the third step pays 1, and γ is {GAMMA}. The values {words}."
+        if not right:
+            raise Wrong("sign" if values[1] < -0.3 else "discount", evidence)
+        return evidence
+
+    def truncation(self) -> str:
+        _, words, right = _values(self._learn(probes.Truncation), {_PLUS: 1 / (1 - GAMMA)})
+        limit = probes.Probe.max_episode_steps
+        evidence = f"an endless task pays 1 a step, and is cut off at {limit}. Its value {words}."
+        if not right:
+            raise Wrong("truncation", evidence)
+        return evidence
+
+    def choice(self) -> str:
+        agent = self._learn(probes.ActionChoice, needs_value=False)
+        actions = agent.predict([_MINUS, _PLUS])[0].ravel()
+        chosen, better = (actions > 0).tolist(), "[-1, 1]" if self._continuous else "[0, 1]"
+        evidence = f"the better actions are {better}, and it takes {[*map(_short, actions)]}."
+        evidence, right = evidence.replace("'", ""), True
+        if _has_value(agent):
+            _, words, right = _values(agent, {_MINUS: 1, _PLUS: 1})
+            evidence += f" The values {words}."
+        if chosen != [False, True] or not right:
+            raise Wrong("sign" if chosen == [True, False] else "policy", evidence)
+        return evidence
+
+    def memory(self) -> str:
+        """Two different pasts must give the same after an episode's start, and only then."""
+        agent = self._cls(
+            _task(bool(self._continuous)), seed=0, **self._settings | {"recurrent": 4}
+        )
+        learner = Run.of(agent).learner
+        blank, cell = tree_map(lambda x: x[:1], blank_rollout(learner, 1)), agent.config.cell
+
+        def after(past: float, start: bool) -> tuple[Any, Any]:
+            one = np.ones((1, 1), np.float32)
+            state = blank.state | {cell: [x + past for x in blank.state[cell]]}
+            step = blank._replace(state=state, episode_start=one * start > 0, valid=one, reward=one)
+            step = tree_map(tf.constant, step)
+            percept = Percept(step.observation[0], step.episode_start[0], step.reward[0], None)
+            with learner.live():
+                state = learner.act(percept, tree_map(lambda x: x[0], step.state), Random(0), True)[
+                    1
+                ]
+                loss = agent.loss(agent.experience(step) if hasattr(agent, "experience") else step)
+            return state[cell][0].numpy(), float(loss[0] if isinstance(loss, tuple) else loss)
+
+        with agent:
+            for start in True, False:
+                pairs = zip(after(0.0, start), after(0.9, start), strict=True)
+                for where, (a, b) in zip(("acting", "the loss"), pairs, strict=True):
+                    if np.allclose(a, b, atol=1e-6) != start:
+                        fault = "carries into the next episode" if start else "is lost mid-episode"
+                        raise Wrong("memory", f"in {where}, the LSTM's state {fault}.")
+        return "the LSTM's state clears at an episode's start, in acting and in the loss."
+
+
+def _has_value(agent: Agent) -> bool:
+    return playing.ask(Run.of(agent), playing.appraisal, _PLUS).value is not None
+
+
+def _values(agent: Agent, exact: dict[int, float]) -> tuple[np.ndarray, str, bool]:
+    """Its values of these observations, those in words, and whether they are right."""
+    values, wanted = agent.value([*exact]), np.array([*exact.values()])
+    words = f"should be {', '.join(map(_short, wanted))}; learned {', '.join(map(_short, values))}"
+    return values, words, bool((abs(values - wanted) < _TOLERANCE * np.maximum(wanted, 1)).all())
+
+
+def _short(value: float) -> str:
+    return f"{round(float(value), 2) + 0:.3g}"
+
+
+@functools.cache
+def _without_workers(cls: type[Agent]) -> type:
+    """The same maths on the compiled loop, where it is quick and repeats exactly."""
+    return type(cls.__name__, (cls,), {"loop_class": None})

@@ -1,0 +1,121 @@
+"""`compare`: gathers agents, sweeps and files into groups of runs."""
+
+import dataclasses
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import rlnb
+from rlnb.experiments.comparison import SCORES, Comparison, label_of
+from rlnb.experiments.swept import Sweep, load_sweep
+from rlnb.records.episode_files import read_episodes
+from rlnb.records.runs import HEADER, RunRecord, condensed, plain_value
+from rlnb.runtime.checks import check_argument, one_of
+
+
+def compare(*things: Any, score: str = "auto") -> Comparison:
+    """Curves, interquartile means and probabilities of improvement, each with its interval.
+
+    A thing is an agent, a sweep, the path of a sweep, history, checkpoint or `monitor.csv`, a list
+    of those, or a dict of labels for any of them. Agents that differ only in seed form one group,
+    as do the files of a list. `score` is "evaluation", or "training", which is all that files have.
+    """
+    score = check_argument("score", score, one_of("auto", *SCORES))
+    items = [item for thing in things for item in _items(thing, None, None)]
+    if not items:
+        raise ValueError("compare needs agents, sweeps or files to compare.")
+    files = [x for _, x in items if isinstance(x, Path)]
+    if score == "evaluation" and files:
+        raise ValueError(f"{files[0]} has only training episodes: use score='training'.")
+    score = ("training" if files else "evaluation") if score == "auto" else score
+
+    agents = [x for _, x in items if _is_agent(x)]
+    sweeps = [x for name, x in items if isinstance(x, Sweep) and name is None]
+    groups: dict[str, list[RunRecord]] = {}
+    for name, x in items:
+        found: dict[str, list[RunRecord]]
+        if isinstance(x, Sweep):
+            prefix = name or (_numbered(x, sweeps) if len(items) > 1 else None)
+            found = _prefixed(x.groups, prefix)
+        elif _is_agent(x):
+            run = _run_of(x, agents, score)
+            found = {name or _label(x, run, agents): [run]}
+        else:
+            if (episodes := read_episodes(x)).empty:
+                raise ValueError(f"{x} holds no finished episode.")
+            found = {name: [RunRecord({}, None, **condensed(episodes))]}
+        for label, runs in found.items():
+            groups.setdefault(label, []).extend(runs)
+    comparison = Comparison(groups, score, "")
+    comparison.warn_if_few()
+    return comparison
+
+
+def _is_agent(thing: Any) -> bool:
+    """There can be none unless TensorFlow is loaded, which files alone need not wait for."""
+    return "rlnb.core" in sys.modules and isinstance(thing, rlnb.Agent)
+
+
+def _items(thing: Any, name: str | None, list_name: str | None) -> list[tuple[Any, Any]]:
+    """Each agent, sweep or file, with the label that the user has given it."""
+    if isinstance(thing, Mapping):
+        return [item for key, x in thing.items() for item in _items(x, str(key), None)]
+    if isinstance(thing, Sweep) or _is_agent(thing):
+        return [(name, thing)]
+    if isinstance(thing, str | os.PathLike):
+        if ((path := Path(thing).expanduser()) / HEADER).exists():
+            return [(name, load_sweep(path))]
+        return [(name or list_name or os.fspath(thing), path)]
+    try:
+        parts = list(thing)
+    except TypeError:
+        raise TypeError(f"compare takes agents, sweeps and paths; got {thing!r}.") from None
+    if not parts:
+        raise ValueError(f"There is nothing in the list{f' for {name!r}' * bool(name)}.")
+    first = next((os.fspath(x) for x in parts if isinstance(x, str | os.PathLike)), "")
+    return [item for x in parts for item in _items(x, name, first + " …" * (len(parts) > 1))]
+
+
+def _prefixed(groups: dict[str, list[RunRecord]], prefix: str | None) -> dict[str, list[RunRecord]]:
+    if prefix is None:
+        return groups
+    return {f"{prefix}, {k}" if len(groups) > 1 else prefix: runs for k, runs in groups.items()}
+
+
+def _numbered(sweep: Sweep, sweeps: list[Sweep]) -> str:
+    alike = [other for other in sweeps if other.title == sweep.title]
+    return sweep.title + f" ({alike.index(sweep) + 1})" * (len(alike) > 1)
+
+
+def _run_of(agent: "rlnb.Agent", agents: "list[rlnb.Agent]", score: str) -> RunRecord:
+    """Its settings are those in which the agents of its class differ."""
+    peers = [other.config.to_dict() for other in agents if type(other) is type(agent)]
+    settings = {
+        name: plain_value(value)
+        for name, value in agent.config.to_dict("scalar", "switch", "shape", "fixed").items()
+        if name not in ("replay_path", "device")
+        and any(plain_value(peer[name]) != plain_value(value) for peer in peers)
+    }
+    run = RunRecord(settings, agent.seed, steps=agent.steps, **condensed(agent.history.episodes))
+    if score == "training":
+        return run
+    result = agent.evaluate(agent.config.eval_episodes, epsilon=agent.config.eval_epsilon)
+    return dataclasses.replace(run, reward=result.mean)
+
+
+def _label(agent: "rlnb.Agent", run: RunRecord, agents: "list[rlnb.Agent]") -> str:
+    from rlnb.run.run import Run
+
+    def name_of(x: "rlnb.Agent") -> str:
+        several = len({Run.of(other).task.name for other in agents}) > 1
+        return type(x).__name__ + f" on {Run.of(x).task.name}" * several
+
+    def kind_of(x: "rlnb.Agent") -> Any:
+        """What can differ between agents of one name: a redefined class, the model, the options."""
+        return type(x), Run.of(x).model_hash, Run.of(x).task.key()
+
+    kinds = list(dict.fromkeys(kind_of(x) for x in agents if name_of(x) == name_of(agent)))
+    name = name_of(agent) + f" ({kinds.index(kind_of(agent)) + 1})" * (len(kinds) > 1)
+    return ", ".join(filter(None, [name, label_of(run.settings)]))

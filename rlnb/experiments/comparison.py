@@ -1,0 +1,187 @@
+"""Groups of runs, and what can honestly be said about them (after Agarwal et al. 2021)."""
+
+import re
+import warnings
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from rlnb.maths.intervals import bootstrap, chance_of_improvement, interquartile_mean
+from rlnb.records.runs import RunRecord
+from rlnb.runtime.read_only import read_only
+from rlnb.views import comparing, markup
+
+ENOUGH_SEEDS = 5
+_POINTS = 60
+SCORES = {"evaluation": "final evaluation", "training": "last tenth of training"}
+
+
+class Estimate(NamedTuple):
+    """A value, and the ends of its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+    def __repr__(self) -> str:
+        return f"{self.value:.3g} (95% interval {self.low:.3g} to {self.high:.3g})"
+
+
+def label_of(settings: Mapping[str, Any]) -> str:
+    values = {name: f"{x:.12g}" if isinstance(x, float) else x for name, x in settings.items()}
+    return ", ".join(f"{name}={value}" for name, value in values.items())
+
+
+class Comparison:
+    """A run that diverged counts as the lowest score of any. One that failed is left out."""
+
+    def __init__(self, groups: dict[str, list[RunRecord]], score: str, title: str) -> None:
+        self.groups, self.title, self.score = groups, title, score
+
+        def of(run: RunRecord) -> float | None:
+            return None if run.error else run.reward if score == "evaluation" else run.late_reward
+
+        found = [x for runs in groups.values() for run in runs if (x := of(run)) is not None]
+        self._scores: dict[str, np.ndarray] = {}
+        for label, runs in groups.items():
+            scores = [min(found, default=None) if r.status == "diverged" else of(r) for r in runs]
+            self._scores[label] = np.array([x for x in scores if x is not None], float)
+
+    @property
+    def scores(self) -> dict[str, np.ndarray]:
+        """The score of each run, by group."""
+        return {label: read_only(scores) for label, scores in self._scores.items()}
+
+    @property
+    def summary(self) -> pd.DataFrame:
+        """For each group: its runs, their mean, and their interquartile mean with its interval."""
+        rows = [
+            (len(x), sum(bool(run.error) for run in self.groups[label]), *_statistics(x))
+            for label, x in self._scores.items()
+        ]
+        columns = ["runs", "unfinished", "mean", "iqm", "low", "high"]
+        return read_only(pd.DataFrame(rows, list(self._scores), columns))
+
+    def probability_of_improvement(self, a: str, b: str) -> Estimate:
+        """The chance that a run of group `a` beats one of group `b`. A tie counts half."""
+        for label in a, b:
+            if not len(self._scores.get(label, ())):
+                raise ValueError(f"{label!r} has no scores. The groups are {list(self._scores)}.")
+        found = bootstrap(chance_of_improvement, self._scores[a], self._scores[b], resamples=2000)
+        return Estimate(*map(float, found))
+
+    def plot(self, *, ax: Any = None) -> Figure:
+        """The mean learning curves with their bands, and the scores."""
+        return comparing.plot_groups(self.bands(), self._scores, self.summary, self._heading(), ax)
+
+    def plot_sensitivity(self, setting: str | None = None, *, ax: Any = None) -> Figure:
+        """The score against one setting, with a line for each combination of the others."""
+        (setting,) = self._named(setting)
+        lines: dict[str, dict[Any, np.ndarray]] = {}
+        for label, settings in self.settings_by_group(setting).items():
+            # What is left of the group's label, or else of its settings.
+            rest = re.sub(
+                rf"(, |^){re.escape(label_of({setting: settings[setting]}))}(?=, |$)", "", label
+            )
+            others = label_of({name: x for name, x in settings.items() if name != setting})
+            rest = others if rest == label else rest.removeprefix(", ")
+            line = lines.setdefault(rest, {})
+            line[settings[setting]] = np.r_[line.get(settings[setting], []), self._scores[label]]
+        tables = {k: {x: _statistics(s)[1:] for x, s in line.items()} for k, line in lines.items()}
+        return comparing.plot_sensitivity(
+            tables, self.values(setting), setting, self._heading(), ax
+        )
+
+    def plot_heatmap(self, x: str | None = None, y: str | None = None, *, ax: Any = None) -> Figure:
+        """The interquartile mean over two settings. Runs that differ in others are pooled."""
+        x, y = self._named(x, y)
+        xs, ys, groups = self.values(x), self.values(y), self.settings_by_group(x, y)
+
+        def cell(row: Any, column: Any) -> Any:
+            parts = [self._scores[k] for k, s in groups.items() if (s[y], s[x]) == (row, column)]
+            return interquartile_mean(pooled) if len(pooled := np.hstack([[], *parts])) else np.nan
+
+        cells = np.array([[cell(row, column) for column in xs] for row in ys])
+        return comparing.plot_heatmap(cells, {x: xs, y: ys}, self._heading(), ax)
+
+    def values(self, setting: str) -> list[Any]:
+        """Those that a setting takes here; numbers in order."""
+        found = list(dict.fromkeys(s[setting] for s in self.settings_by_group(setting).values()))
+        return sorted(found) if all(isinstance(x, Real) for x in found) else found
+
+    def settings_by_group(self, *names: str) -> dict[str, dict[str, Any]]:
+        """Of each group that has these among them."""
+        first = {label: runs[0].settings for label, runs in self.groups.items()}
+        return {label: s for label, s in first.items() if set(names) <= set(s)}
+
+    def _named(self, *names: str | None) -> list[str]:
+        """The settings named, and for each None another that varies."""
+        known = list(dict.fromkeys(name for s in self.settings_by_group().values() for name in s))
+        spare = sorted(
+            set(known) - set(names), key=lambda k: (len(self.values(k)) < 2, known.index(k))
+        )
+        chosen = [name or (spare.pop(0) if spare else "") for name in names]
+        if len(set(chosen) & set(known)) < len(names):
+            raise ValueError(f"This plot needs {len(names)} of the settings that vary: {known}.")
+        return chosen
+
+    def bands(self) -> dict[str, np.ndarray]:
+        """For each group, rows of steps, mean, low and high, as far as its shortest whole run."""
+        bands = {}
+        for label, runs in self.groups.items():
+            if curves := [run.curve for run in runs if run.curve[0] and not run.error]:
+                first, last = min(x[0] for x, _ in curves), min(x[-1] for x, _ in curves)
+                steps = np.linspace(first, last, _POINTS)
+                samples = np.array([np.interp(steps, *curve) for curve in curves]).T
+                bands[label] = np.array([steps, *bootstrap(np.mean, samples, resamples=500)])
+        return bands
+
+    def plot_so_far(self, done: int, total: int) -> Figure:
+        return comparing.plot_curves(self.bands(), f"{self.title}: {done} of {total} runs")
+
+    def _heading(self) -> str:
+        return f"{self.title}{'; ' * bool(self.title)}scores are from the {SCORES[self.score]}"
+
+    def _caution(self) -> str:
+        few = [label for label, x in self._scores.items() if len(x) < ENOUGH_SEEDS]
+        which = f"{len(few)} groups have" if len(few) > 1 else f"{few[0]} has" if few else ""
+        return which and (
+            f"Too few seeds: {which} fewer than {ENOUGH_SEEDS} runs. Intervals from so few are too "
+            "narrow, and a difference may be chance."
+        )
+
+    def warn_if_few(self) -> None:
+        if caution := self._caution():
+            warnings.warn(caution, stacklevel=3)
+
+    def _table(self) -> pd.DataFrame:
+        table = self.summary.copy()
+        if table["iqm"].count() > 1:
+            best = str(table["iqm"].idxmax())
+            table["chance to beat the best"] = [
+                repr(self.probability_of_improvement(label, best))
+                if len(x) and label != best
+                else ""
+                for label, x in self._scores.items()
+            ]
+        return table if table["unfinished"].any() else table.drop(columns="unfinished")
+
+    def __repr__(self) -> str:
+        table = self._table().to_string(float_format="{:.4g}".format)
+        return f"{self._heading()}\n{table}\n{self._caution()}".strip()
+
+    def _repr_html_(self) -> str:
+        html = markup.without_maths(self._table().to_html(float_format="{:.4g}".format))
+        caution = markup.text(self._caution(), f"color:{markup.BAD}")
+        return markup.picture(self._repr_png_()) + html + caution
+
+    def _repr_png_(self) -> bytes:
+        return self.plot()._repr_png_()  # type: ignore[attr-defined]
+
+
+def _statistics(scores: np.ndarray) -> tuple[float, ...]:
+    return (scores.mean(), *bootstrap(interquartile_mean, scores)) if len(scores) else (np.nan,) * 4

@@ -1,0 +1,91 @@
+"""One run as a job that any process can do, and the executors that do such jobs."""
+
+import contextlib
+import dataclasses
+import os
+import pickle
+import queue
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
+from typing import Any
+
+from rlnb.records.runs import RunRecord, condensed
+from rlnb.runtime.backend import LOADED_IN
+from rlnb.runtime.cores import cap, usable_cores
+from rlnb.runtime.worker import Worker, end_workers
+
+_stand_in: list[Worker] = []
+
+
+def do_job(blank: RunRecord, job: bytes) -> RunRecord:
+    """Train and evaluate. `job` is pickled by value, so it needs no shared disk or module."""
+    if os.getpid() != LOADED_IN:  # a fork, in which TensorFlow would hang
+        _stand_in[:] = [w for w in _stand_in if w.process.poll() is None] or [Worker("worker")]
+        return _stand_in[0].call(do_job, blank, job)
+    started, agent = time.perf_counter(), None
+    try:
+        cls, env, settings, steps = pickle.loads(job)
+        with cls(env, seed=blank.seed, **settings) as agent:
+            agent.learn(steps, display=False)
+            result = agent.evaluate(agent.config.eval_episodes, epsilon=agent.config.eval_epsilon)
+        found: dict[str, Any] = {"reward": result.mean, "measures": result.means}
+    except Exception as error:
+        status = "diverged" if isinstance(error, FloatingPointError) else "failed"
+        found = {"status": status, "error": f"{type(error).__name__}: {error}"}
+    if agent is not None:
+        found |= {"steps": agent.steps, **condensed(agent.history.episodes)}
+    return dataclasses.replace(blank, seconds=time.perf_counter() - started, **found)
+
+
+class LocalProcesses(Executor):
+    """A process for each core. One that dies loses only its own job, unlike in Python's pool."""
+
+    def __init__(self) -> None:
+        self._threads = ThreadPoolExecutor(usable_cores(), "rlnb sweep")
+        self._idle: queue.SimpleQueue[Worker] = queue.SimpleQueue()
+        self._workers: list[Worker] = []
+        self._starting, self._closed = threading.Lock(), False
+
+    def submit(self, function: Any, /, *arguments: Any, **_: Any) -> Future:
+        return self._threads.submit(self._call, function, *arguments)
+
+    def _call(self, *call: Any) -> Any:
+        worker = None
+        with contextlib.suppress(queue.Empty):
+            worker = self._idle.get_nowait()
+        if worker is None or worker.process.poll() is not None:
+            with self._starting:
+                if self._closed:
+                    raise CancelledError
+                # Under a cap, the workers together have that many threads, and not each of them.
+                self._workers.append(worker := Worker("worker", one_thread=bool(cap())))
+        try:
+            return worker.call(*call)
+        finally:
+            self._idle.put(worker)
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        with self._starting:
+            self._closed = True
+        end_workers(self._workers)
+        self._threads.shutdown()
+
+
+@contextlib.contextmanager
+def opened(executor: Any) -> Iterator[Executor]:
+    """The user's executor, which stays open, or else our own."""
+    if executor is None:
+        with LocalProcesses() as own:
+            yield own
+    elif isinstance(executor, Executor):
+        yield executor
+    elif hasattr(executor, "get_executor"):  # Dask's; pure=False, or it would not retry a job
+        yield executor.get_executor(pure=False)
+    else:
+        raise TypeError(
+            "executor must be a distributed.Client or a concurrent.futures.Executor; "
+            f"got {executor!r}."
+        )

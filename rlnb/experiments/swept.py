@@ -1,0 +1,58 @@
+"""The result of a sweep, and `load_sweep`. Nothing here needs TensorFlow."""
+
+import os
+from typing import Any
+
+import pandas as pd
+
+from rlnb.experiments.browser import Browser
+from rlnb.experiments.comparison import Comparison, label_of
+from rlnb.records.runs import RunFolder, RunRecord
+from rlnb.runtime.read_only import read_only
+from rlnb.views import markup
+
+
+class Sweep(Comparison):
+    """A comparison with a group of runs for each combination of the settings that vary."""
+
+    def __init__(self, header: dict[str, Any], runs: list[RunRecord]) -> None:
+        self._varied, self.records = header["varied"], runs
+        groups: dict[str, list[RunRecord]] = {}
+        for run in runs:
+            groups.setdefault(label_of(run.settings) or header["agent"], []).append(run)
+        super().__init__(groups, "evaluation", f"{header['agent']} on {header['env']}")
+
+    @property
+    def results(self) -> pd.DataFrame:
+        """A row for each run: its settings, `seed`, and the `reward` of its final evaluation."""
+        fields = "steps", "seconds", "status", "error"
+        rows = [
+            {**run.measures, **run.settings, "seed": run.seed, "reward": run.reward}
+            | {name: getattr(run, name) for name in fields}
+            for run in self.records
+        ]
+        measures = (name for run in self.records for name in run.measures)
+        columns = list(dict.fromkeys([*self._varied, "seed", "reward", *measures, *fields]))
+        return read_only(pd.DataFrame(rows, columns=columns).astype({"reward": float}))
+
+    def browse(self) -> Browser:
+        """A slider for each setting, over a picture of that combination's runs."""
+        return Browser(self, self._varied)
+
+    def _repr_html_(self) -> str:
+        errors = self.results["error"].value_counts().head(3)
+        causes = "".join(markup.remark(f"{count} × {error}") for error, count in errors.items())
+        return super()._repr_html_() + causes
+
+
+def load_sweep(path: str | os.PathLike[str]) -> Sweep:
+    """All the runs in a folder that `sweep` or `tune` has written. It trains nothing."""
+    folder = RunFolder(path)
+    if (header := folder.header()) is None:
+        raise FileNotFoundError(f"There is no sweep in {folder.path}.")
+
+    def order(run: RunRecord) -> list[Any]:
+        values = [*map(run.settings.get, header["varied"]), run.seed]
+        return [(0, x) if isinstance(x, float | int) else (1, str(x)) for x in values]
+
+    return Sweep(header, sorted(folder.runs().values(), key=order))

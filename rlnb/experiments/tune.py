@@ -1,0 +1,193 @@
+"""`tune`: lets Optuna search for settings, and then checks the winner on fresh seeds."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rlnb.core.agent import Agent
+from rlnb.experiments.comparison import Comparison, label_of
+from rlnb.experiments.experiment import Experiment, Job
+from rlnb.experiments.sweep import checked_choices, warn_of_errors
+from rlnb.records.runs import RunRecord, plain_value
+from rlnb.runtime.checks import COUNT, Number, check_argument
+from rlnb.runtime.extras import missing_extra
+from rlnb.views import comparing, markup
+from rlnb.views.progress import Monitor, choose_monitor
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Tuning:
+    best: dict[str, Any]  # the winning settings
+    tuning_reward: float  # on the seeds that chose them, so too high
+    fresh_reward: float  # on other seeds: the one to report
+    check: Comparison  # of the winner and the preset, on those
+    trials: pd.DataFrame
+    study: Any  # Optuna's
+
+    def plot(self, *, ax: Any = None) -> Any:
+        """Each trial's reward, in order."""
+        return comparing.plot_trials(self.trials, "Tuning", ax)
+
+    def _sentence(self) -> str:
+        rounded = {
+            k: float(f"{x:.3g}") if isinstance(x, float) else plain_value(x)
+            for k, x in self.best.items()
+        }
+        return (
+            f"The best of {len(self.trials)} trials: {label_of(rounded)}. Its mean reward was "
+            f"{self.tuning_reward:.4g} on the seeds that chose it, and is {self.fresh_reward:.4g} "
+            "on fresh ones."
+        )
+
+    def __repr__(self) -> str:
+        return f"{self._sentence()}\n{self.check!r}"
+
+    def _repr_html_(self) -> str:
+        return markup.text(self._sentence()) + self.check._repr_html_()
+
+
+def tune(
+    agent: type[Agent],
+    env: Any,
+    space: Mapping[str, Any],
+    trials: int = 24,
+    seeds: int = 3,
+    steps: int | None = None,
+    path: str | os.PathLike[str] | None = None,
+    executor: Any = None,
+    *,
+    fresh_seeds: int = 5,
+    at_once: int = 4,
+    search_seed: int = 0,
+    display: bool = True,
+    **settings: Any,
+) -> Tuning:
+    """Search for the settings with the highest mean final evaluation. The rest is as in `sweep`.
+
+    Args:
+        space: By setting, a range `(low, high)` or `(low, high, "log")`, or a list of choices.
+        trials: How many sets of settings to try, counting those already in `path`.
+        seeds: For each. After 1, 2, 4... of them, a trial in the lower half so far is pruned.
+        fresh_seeds: On which the winner and the preset are then trained.
+        at_once: How many trials are proposed together, and so can run side by side.
+    """
+    counts = {"trials": trials, "seeds": seeds, "fresh_seeds": fresh_seeds, "at_once": at_once}
+    trials, seeds, fresh_seeds, at_once = (check_argument(k, x, COUNT) for k, x in counts.items())
+    search_seed = check_argument("search_seed", search_seed, Number(0, 2**31, whole=True))
+    if not isinstance(space, Mapping) or not space:
+        raise TypeError(f"space must be a dict such as {{'gamma': (0.9, 0.999)}}; got {space!r}.")
+    experiment = Experiment(agent, env, list(space), steps, path, settings)
+    search = _Search(experiment, space, seeds, search_seed)
+    described = {name: repr(x) for name, x in search.distributions.items()}
+    tuning = {"space": described, "seeds": seeds, "at_once": at_once, "search_seed": search_seed}
+    experiment.open(search.choices, tuning=tuning)
+
+    def draw() -> Any:
+        return comparing.plot_trials(search.frame(), f"{len(search.rows)} of {trials} trials", None)
+
+    with experiment.running(executor) as pool:
+        monitor = choose_monitor(trials, "trials", str, draw) if display else Monitor()
+        try:
+            while (left := trials - len(search.rows)) > 0:
+                search.round(min(at_once, left), pool)
+                monitor.update(len(search.rows))
+        finally:
+            monitor.close(len(search.rows))
+        if not np.isfinite(search.study.best_value):
+            errors = (run.error for run in experiment.runs.values() if run.error)
+            raise RuntimeError(f"No trial finished on all its seeds. One error: {next(errors)}")
+        best = search.settings(search.study.best_params)
+        fresh = range(seeds, seeds + fresh_seeds)
+        groups = {
+            k: _done(experiment, [(x, s) for s in fresh], pool)
+            for k, x in {"tuned": best, "preset": {}}.items()
+        }
+    warn_of_errors([run for runs in groups.values() for run in runs])
+    check = Comparison(groups, "evaluation", "On fresh seeds")
+    reward = float(check.summary["mean"]["tuned"])
+    return Tuning(best, search.study.best_value, reward, check, search.frame(), search.study)
+
+
+def _done(experiment: Experiment, jobs: list[Job], pool: Any) -> list[RunRecord]:
+    for _ in range(2):  # a run whose worker died gets one more chance
+        list(experiment.do(jobs, pool))
+    return [experiment.runs[experiment.blank(job).key] for job in jobs]
+
+
+class _Search:
+    """Proposals depend only on earlier results. So to resume is to repeat, from the stored runs."""
+
+    def __init__(
+        self, experiment: Experiment, space: Mapping[str, Any], seeds: int, seed: int
+    ) -> None:
+        try:
+            import optuna
+        except ImportError:
+            raise missing_extra("tune", "tune") from None
+        self._optuna, self._experiment, self._seeds = optuna, experiment, seeds
+        self.choices: dict[str, list[Any]] = {}
+        self.distributions = {name: self._distribution(name, x) for name, x in space.items()}
+        self.rows: list[dict[str, Any]] = []
+        verbosity = optuna.logging.get_verbosity()
+        optuna.logging.set_verbosity(optuna.logging.WARNING)
+        self.study = optuna.create_study(
+            direction="maximize",
+            sampler=optuna.samplers.TPESampler(seed=seed, n_startup_trials=8),
+            pruner=optuna.pruners.SuccessiveHalvingPruner(min_resource=1, reduction_factor=2),
+        )
+        optuna.logging.set_verbosity(verbosity)
+
+    def round(self, count: int, pool: Any) -> None:
+        """Propose some trials, and take them through the seeds together."""
+        trials = [self.study.ask(self.distributions) for _ in range(count)]
+        rewards: dict[Any, list[float]] = {trial: [] for trial in trials}
+        for seed in range(self._seeds):
+            jobs = [(self.settings(trial.params), seed) for trial in trials]
+            for trial, run in zip(trials, _done(self._experiment, jobs, pool), strict=True):
+                rewards[trial].append(-np.inf if run.reward is None else run.reward)
+                if run.reward is not None:
+                    trial.report(np.mean(rewards[trial]), seed + 1)
+            trials = [t for t in trials if np.isfinite(rewards[t]).all()]
+            trials = [t for t in trials if seed == self._seeds - 1 or not t.should_prune()]
+        for trial, found in rewards.items():
+            mean = float(np.mean(found))
+            state = (
+                "complete" if trial in trials else "pruned" if np.isfinite(mean) else "unfinished"
+            )
+            if state == "pruned":
+                self.study.tell(trial, state=self._optuna.trial.TrialState.PRUNED)
+            else:
+                self.study.tell(trial, mean)
+            values = {name: plain_value(x) for name, x in self.settings(trial.params).items()}
+            reward = mean if np.isfinite(mean) else np.nan
+            self.rows.append(values | {"reward": reward, "seeds": len(found), "state": state})
+
+    def settings(self, params: dict[str, Any]) -> dict[str, Any]:
+        chosen = {
+            k: xs[self.distributions[k].choices.index(params[k])] for k, xs in self.choices.items()
+        }
+        return self._experiment.checked(params | chosen)
+
+    def frame(self) -> pd.DataFrame:
+        return pd.DataFrame(self.rows, columns=[*self.distributions, "reward", "seeds", "state"])
+
+    def _distribution(self, name: str, given: Any) -> Any:
+        kinds = self._optuna.distributions
+        if not isinstance(given, tuple):
+            self.choices[name] = checked_choices(self._experiment, name, given)
+            return kinds.CategoricalDistribution([str(plain_value(x)) for x in self.choices[name]])
+        ends, log = given[:2], given[2:] == ("log",)
+        numbers = len(given) == 2 + log and all(isinstance(x, Real) for x in ends)
+        if not numbers or not (0 if log else -np.inf) < ends[0] < ends[1]:
+            raise ValueError(
+                f"The range of {name} must be (low, high), or (low, high, 'log') with low above 0. "
+                f"Give choices as a list. Got {given!r}."
+            )
+        low, _ = (self._experiment.checked({name: x})[name] for x in ends)
+        whole = not isinstance(low, float) and all(isinstance(x, int) for x in ends)
+        return (kinds.IntDistribution if whole else kinds.FloatDistribution)(*ends, log=log)

@@ -1,0 +1,17 @@
+from .actions import greedy as greedy
+from .actions import masked as masked
+from .actions import pick as pick
+from .actions import random_action as random_action
+from .distributions import Categorical as Categorical
+from .distributions import Gaussian as Gaussian
+from .losses import clipped_surrogate as clipped_surrogate
+from .losses import huber as huber
+from .losses import policy_gradient as policy_gradient
+from .losses import squared as squared
+from .losses import standardized as standardized
+from .losses import weighted_mean as weighted_mean
+from .returns import discounted_sum as discounted_sum
+from .returns import generalized_advantages as generalized_advantages
+from .returns import n_step_returns as n_step_returns
+from .running import RunningMoments as RunningMoments
+from .shapes import check_same_shape as check_same_shape

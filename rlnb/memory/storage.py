@@ -1,0 +1,61 @@
+"""Where a `ReplayMemory` keeps its ring: in arrays, in a file, or in an agent's variables."""
+
+import threading
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlnb.memory.arrays import NUMPY
+from rlnb.memory.disk import ReplayFile
+from rlnb.memory.layout import Layout
+from rlnb.memory.ring import Ring
+from rlnb.memory.sum_tree import SumTree
+
+
+class Storage:
+    """With no `layout`, the file gives it."""
+
+    def __init__(self, layout: Any, path: Any, ring: Ring | None = None, lock: Any = None) -> None:
+        self.layout: Layout = layout
+        self.path = None if path is None else Path(path).expanduser().resolve()
+        self.lock, self.open_ring = lock or threading.RLock(), ring
+        self.added = False  # whether the user has added steps since an agent last looked
+        self.spare = False  # whether rlnb chose the file's name, and may remove it if it is empty
+        self._file: ReplayFile | None = None
+        self.ring()
+
+    @staticmethod
+    def of(memory: Any) -> "Storage":
+        return vars(memory)["_storage"]
+
+    def ring(self) -> Ring:
+        if self.open_ring is not None:
+            return self.open_ring
+        if self.path is None:
+            self.layout.check_fits()
+            columns = self.layout.build(lambda _, column: np.zeros(column.shape, column.dtype))
+        else:
+            file = ReplayFile(self.path, self.layout)
+            if self.layout is not None and (wrong := file.layout.differences(self.layout)):
+                file.close()
+                raise ValueError(f"{self.path} holds a memory with {wrong}. Use another path.")
+            self._file, self.layout, columns = file, file.layout, file.columns
+            if file.layout.prioritized:  # a process may have died between two of its levels
+                SumTree(columns["sums"], NUMPY).recount()
+        self.open_ring = Ring(self.layout._replace(gaps=True), columns, NUMPY)
+        return self.open_ring
+
+    def span(self) -> tuple[int, int]:
+        """The position of the oldest step, and that after the newest."""
+        with self.lock:
+            return int(self.ring().oldest + 0), int(self.ring().received())
+
+    def close(self) -> None:
+        with self.lock:
+            if self._file is not None:
+                empty = not self.ring().received()
+                self._file.close()
+                self._file = self.open_ring = None
+                if self.spare and empty and self.path:
+                    self.path.unlink(missing_ok=True)

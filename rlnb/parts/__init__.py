@@ -1,0 +1,1 @@
+"""What an algorithm is built from. `rlnb.core` offers these by name."""

@@ -1,0 +1,104 @@
+"""The settings that every agent has."""
+
+from typing import Any
+
+from rlnb.maths.optimizers import OPTIMIZERS, Optimizer
+from rlnb.parts.settings import Settings, setting
+from rlnb.runtime.checks import (
+    OPTIONAL_COUNT,
+    Choice,
+    Number,
+    convolutions,
+    history_sizes,
+    optional_path,
+    sizes,
+)
+
+_OPTIMIZER = Choice(
+    tuple(OPTIMIZERS),
+    lambda value: isinstance(value, Optimizer),
+    ", or an object such as rlnb.Adam(beta_1=0.8)",
+)
+
+
+def _uses_rewards(config: Any) -> bool:
+    return not hasattr(config, "teacher_key")
+
+
+class CommonSettings(Settings):
+    # fmt: off
+    learning_rate = setting(1e-3, "The size of each gradient step.")
+    gamma = setting(0.99, "What a reward one step later is worth now.",
+        high=1, in_use=_uses_rewards)
+    max_grad_norm = setting(10.0, "Longer gradients are shortened to this length.",
+        check=Number(above=True, optional=True))
+    clip_rewards = setting(None,
+        "Learn from rewards clipped to ± this. Reported rewards are never clipped.",
+        check=Number(above=True, optional=True), kind="scalar", in_use=_uses_rewards)
+    optimizer = setting("adam",
+        "'adam', 'rmsprop', 'sgd', 'adadelta', or an object such as rlnb.Adam(beta_1=0.8).",
+        check=_OPTIMIZER)
+    hidden = setting((64, 64), "The sizes of the default model's dense layers.",
+        check=sizes, kind="fixed")
+    convolutions = setting(None,
+        "(filters, kernel size, stride) of its layers for pictures, and optionally a size of "
+        "max pooling. None is the Nature network's.",
+        check=convolutions, kind="fixed")
+    pad_pictures = setting(True,
+        "It pads a picture whose last rows or columns the strides would otherwise leave out.",
+        kind="fixed")
+    center_pictures = setting(False,
+        "It takes a picture's bytes as (x − 150) / 50, not x / 255. That suits pale scenes.",
+        kind="fixed")
+    activation = setting("relu", "The activation of its dense layers.",
+        choices=("relu", "tanh", "elu", "silu"), kind="fixed")
+    normalize_observations = setting(False,
+        "Standardise Box observations, pictures apart, by their running mean and variance. Left "
+        "out, it is turned on for the default model if they are far from 1 in size.",
+        kind="fixed")
+    history_sizes = setting((1, 0, 0),
+        "How many of the last observations, actions and rewards the network sees.",
+        check=history_sizes, kind="fixed")
+    n_envs = setting(1, "How many environments run side by side.", low=1, kind="fixed")
+    max_episode_steps = setting(None,
+        "Truncate episodes at this length, in place of the task's own limit.",
+        check=OPTIONAL_COUNT, kind="shape")
+    budget = setting(100_000, "The steps that learn() takes when given none.", low=1, kind="host")
+    log_every = setting(500, "Each row of history.updates is the mean over this many steps.",
+        low=1, kind="host")
+    callback_every = setting(1000, "Steps between calls of the callback.", low=1, kind="host")
+    eval_every = setting(None, "Steps between evaluations, which go to history.evaluations.",
+        check=OPTIONAL_COUNT, kind="host")
+    eval_episodes = setting(10, "The episodes in each of those evaluations.", low=1, kind="host")
+    eval_epsilon = setting(0.0, "The chance of a random action in them.", high=1, kind="host")
+    stop_accuracy = setting(None,
+        "Stop when each accuracy that such an evaluation measures is at least this.",
+        check=Number(0, 1, optional=True), kind="host")
+    weights_every = setting(None,
+        "Steps between copies of the weights, which go to history.weights.",
+        check=OPTIONAL_COUNT, kind="host")
+    save_every = setting(None, "Steps between numbered checkpoints in save_dir.",
+        check=OPTIONAL_COUNT, kind="host")
+    save_dir = setting(None,
+        "The folder for those checkpoints, the history as CSV, and the best evaluated agent.",
+        check=optional_path, kind="host")
+    print_every = setting(None, "Steps between log lines.", check=OPTIONAL_COUNT, kind="host")
+    tensorboard_log = setting(None, "A folder for TensorBoard logs of the history.",
+        check=optional_path, kind="host")
+    loop = setting("auto", "'compiled' or 'hosted' forces that loop.",
+        choices=("auto", "compiled", "hosted", "asynchronous"), kind="fixed")
+    device = setting("auto", "'cpu', 'gpu', 'gpu:1' and so on. 'auto' takes a GPU if there is one.",
+        kind="shape")
+    eager = setting(False,
+        "Run without compiling, slowly, so that print and breakpoints work in overrides.")
+    conventions = setting(2,
+        "How pictures, masks and a model's outputs are read. 1 is for checkpoints of version 1.",
+        check=Number(1, 2, whole=True), kind="fixed")
+    # fmt: on
+
+    def check(self) -> None:
+        super().check()
+        if self.save_every and not self.save_dir:
+            raise ValueError("save_every needs a folder to save in: set save_dir too.")
+        if self.stop_accuracy is not None and not self.eval_every:
+            raise ValueError("stop_accuracy is judged by evaluations: set eval_every too.")

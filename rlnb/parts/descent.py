@@ -1,0 +1,151 @@
+"""Gradient descent on some weights, and the state that it keeps."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from rlnb.maths.optimizers import OPTIMIZERS, Optimizer, clip_by_norm
+from rlnb.maths.shapes import no_outer_broadcast
+from rlnb.parts.network import Network
+from rlnb.parts.part import Part
+from rlnb.runtime import notes
+from rlnb.runtime.backend import Tensor, tf
+from rlnb.runtime.flow import Figures
+from rlnb.runtime.state import variable
+
+Loss = Callable[..., Tensor | tuple[Tensor, Figures]]
+NOTED = "first step of "  # before a descent's prefix, in the notes
+
+
+def flatten(tensors: list[Tensor]) -> Tensor:
+    """One long vector: a few large operations are much faster than many small ones."""
+    return tf.concat([tf.reshape(x, [-1]) for x in tensors], axis=0)
+
+
+class Descent(Part):
+    """Trains the networks and variables that it is given, with the agent's `optimizer`.
+
+    It refuses a step that is not finite, and training then stops with an error.
+    """
+
+    used_in_acting = False
+
+    def __init__(self, agent: Any, *trained: Network | tf.Variable) -> None:
+        super().__init__(agent)
+        self.trained = tf.nest.flatten(trained)
+        if not trained or not all(isinstance(x, Network | tf.Variable) for x in self.trained):
+            raise TypeError("Descent takes the agent, and then the networks or variables to train.")
+        self.prefix = ""  # of its figures, where an agent has several
+        self.deferred: list[tuple[Tensor, Figures]] | None = (
+            None  # if a list, `step` only adds to it
+        )
+        size = sum(math.prod(w.shape) for w in self.weights())
+        self.moments = [variable(tf.zeros([size])) for _ in range(2)]
+        self.count = variable(0, tf.int64)
+        self.diverged = variable(False)
+
+    def step(self, loss: Loss, *arguments: Any, learning_rate: Tensor = None) -> Figures:
+        """One step down the gradient of `loss(*arguments)`: a scalar, or (scalar, figures).
+
+        It returns those figures, with "loss", "grad_norm" and "learning_rate".
+        """
+        if self.deferred is not None:
+            self.deferred.append(self.gradient(loss, *arguments))
+            return self.deferred[-1][1]
+        if book := notes.open_notebook():
+            figures = self._step_with_notes(book, loss, arguments, learning_rate)
+        else:
+            figures = self.apply(*self.gradient(loss, *arguments), learning_rate)
+        own = "loss", "grad_norm", "learning_rate"
+        return {self.prefix * (name in own) + name: x for name, x in figures.items()}
+
+    def gradient(self, loss: Loss, *arguments: Any) -> tuple[Tensor, Figures]:
+        """The first half of `step`: the gradient as one long vector, and the loss's figures."""
+        if not callable(loss):
+            raise TypeError("Give the function and its arguments, as in step(self.loss, batch).")
+        weights, networks = self.weights(), [x for x in self.trained if isinstance(x, Network)]
+        for network in networks:
+            network.penalties, network.auxiliary = [], ([], {})
+        with tf.GradientTape() as tape, no_outer_broadcast():
+            tape.watch(weights)
+            result = loss(*arguments)
+            total, figures = result if isinstance(result, tuple) else (result, {})
+            if not tf.is_tensor(total) or total.shape.rank != 0:
+                raise ValueError(
+                    f"{getattr(loss, '__name__', 'loss')}() must return a scalar tensor, such as a "
+                    f"mean; got {total!r}."
+                )
+            for network in networks:
+                total = sum(network.auxiliary[0] + network.penalties, total)
+                figures = figures | network.auxiliary[1]
+        gradients = tape.gradient(total, weights)
+        if all(g is None for g in gradients):
+            raise ValueError(
+                "The loss does not depend on the weights: compute it, inside the function, from "
+                "the network that this descent trains."
+            )
+        dense = [
+            tf.zeros_like(w) if g is None else tf.convert_to_tensor(g)
+            for g, w in zip(gradients, weights, strict=True)
+        ]
+        return flatten(dense), {"loss": total, **as_figures(figures)}
+
+    def apply(self, gradient: Tensor, figures: Figures, learning_rate: Tensor = None) -> Figures:
+        """The second half: clip the gradient, and move the weights."""
+        config, weights = self.config, self.weights()
+        rate = config.learning_rate if learning_rate is None else tf.cast(learning_rate, tf.float32)
+        gradient, norm = clip_by_norm(gradient, config.max_grad_norm)
+        finite = tf.math.is_finite(figures["loss"]) & tf.math.is_finite(rate * norm)
+        finite &= ~self.diverged
+        self.diverged.assign(~finite)
+
+        old = self.moments[0].read_value(), self.moments[1].read_value()
+        count = self.count.assign_add(tf.cast(finite, tf.int64))
+        direction, new = self.optimizer().direction(gradient, old, tf.cast(count, tf.float32))
+        for kept, before, after in zip(self.moments, old, new, strict=True):
+            kept.assign(tf.where(finite, after, before))
+        steps = self._by_weight(tf.where(finite, rate * direction, 0.0))
+        for weight, step in zip(weights, steps, strict=True):
+            weight.assign_sub(tf.reshape(step, weight.shape))
+        return {**figures, "grad_norm": norm, "learning_rate": rate}
+
+    def weights(self) -> list[tf.Variable]:
+        groups = (x.trained_weights() if isinstance(x, Network) else [x] for x in self.trained)
+        return [weight for group in groups for weight in group]
+
+    def optimizer(self) -> Optimizer:
+        rule = self.config.optimizer
+        return OPTIMIZERS[rule]() if isinstance(rule, str) else rule
+
+    def own_variables(self) -> list[tf.Variable]:
+        return [*self.moments, self.count, self.diverged]
+
+    def reset(self) -> None:
+        """Forget the moments, which mean nothing to another optimiser."""
+        for kept in [*self.moments, self.count]:
+            kept.assign(tf.zeros_like(kept))
+
+    def _by_weight(self, vector: Tensor) -> list[Tensor]:
+        return tf.split(vector, [math.prod(w.shape) for w in self.weights()])
+
+    def _step_with_notes(
+        self, book: notes.Notebook, loss: Loss, arguments: Any, learning_rate: Tensor
+    ) -> Figures:
+        with notes.taking_notes(book.look_at) as noted:
+            before = book.look_at(*arguments)
+            gradient, figures = self.gradient(loss, *arguments)
+        norms = tf.stack([tf.norm(part) for part in self._by_weight(gradient)])
+        result = self.apply(gradient, figures, learning_rate)
+        with notes.taking_notes(book.look_at):  # which are not kept
+            seen = {"before": before, "after": book.look_at(*arguments)}
+        if (name := NOTED + self.prefix) not in book.notes:
+            notes.note(**{name: seen | {"notes": noted, "figures": figures, "norms": norms}})
+        return result
+
+
+def as_figures(figures: Any) -> Figures:
+    """Each as one float32: the mean, if it has several numbers."""
+    if not isinstance(figures, dict):
+        raise TypeError(f"Figures must be a dict of names and numbers; got {figures!r}.")
+    floats = {name: tf.cast(x, tf.float32) for name, x in figures.items()}
+    return {name: tf.reduce_mean(x) if x.shape.rank else x for name, x in floats.items()}

@@ -1,0 +1,67 @@
+"""An example of extending a part: a policy whose extra heads learn to predict depth."""
+
+from typing import Any
+
+import numpy as np
+
+from rlnb.envs.spaces import has_image
+from rlnb.envs.task import Task
+from rlnb.maths.losses import depth_loss
+from rlnb.memory.rollout import Experience, Rollout
+from rlnb.models.navigator import navigator_model
+from rlnb.parts.policy import Policy
+from rlnb.parts.settings import setting
+from rlnb.runtime.backend import Tensor, keras
+
+
+class ActorCritic(Policy):
+    """A `Policy`, or the subclass of it that the `architecture` setting names."""
+
+    class Settings(Policy.Settings):
+        # fmt: off
+        architecture = setting("chain",
+            "'navigator' gives the last reward to the first of two LSTMs, and the features, "
+            "velocity and last action to the second. It has heads that predict the task's "
+            "info['depth'].", choices=("chain", "navigator"), kind="fixed")
+        depth_coef = setting(0.0, "The weight of a navigator's depth loss.",
+            in_use=lambda config: config.architecture == "navigator")
+        # fmt: on
+
+        def check(self: Any) -> None:
+            super().check()
+            if self.architecture != "navigator":
+                if self.depth_coef:
+                    raise ValueError(
+                        "depth_coef needs architecture='navigator', which predicts depth."
+                    )
+            elif len(self.recurrent) != 2 or self.cell != "lstm" or not all(self.history_sizes):
+                raise ValueError(
+                    "architecture='navigator' needs two LSTMs and the last action and reward, as "
+                    "with recurrent=(64, 256), history_sizes=(1, 1, 1)."
+                )
+
+    def __new__(cls, agent: Any, *_: Any, **given: Any) -> "ActorCritic":
+        name = given.get("architecture", getattr(agent.config, "architecture", None))
+        return super().__new__(Navigator if name == "navigator" else cls)
+
+
+class Navigator(ActorCritic):
+    """Its layers are in `models/navigator.py`."""
+
+    def _default_model(self, *design: Any) -> keras.Model:
+        depth = self.wanted_info(self._setup.task).get("depth")
+        return navigator_model(*design, depth_shape=None if depth is None else depth.shape)  # type: ignore[misc]
+
+    def wanted_info(self, task: Task) -> dict[str, np.ndarray]:
+        if not has_image(task.observation_space):
+            raise ValueError(f"A navigator needs pictures, and {task.name} gives none.")
+        if shape := task.info_shapes.get("depth"):
+            return {"depth": np.zeros(shape, np.float32)}
+        if self.config.depth_coef:
+            raise ValueError(f"depth_coef needs info['depth'], and {task.name} gives none.")
+        return {}
+
+    def _train_other_heads(self, outputs: list[Tensor], steps: Rollout | Experience) -> None:
+        if outputs:
+            loss = depth_loss(outputs, steps.info["depth"], steps.valid)
+            self.auxiliary = [self.config.depth_coef * loss], {"depth_loss": loss}

@@ -1,0 +1,166 @@
+"""A Keras model as a compiled program sees it: a function of weights that are passed in."""
+
+import math
+from collections.abc import Callable
+from typing import Any, Self
+
+from gymnasium import Space, spaces
+
+from rlnb.envs.spaces import action_scale, map_space, zeros
+from rlnb.maths.running import RunningMoments
+from rlnb.memory.rollout import Rollout, merge_time
+from rlnb.models.custom import check_outputs, computation_hash, private_copy, user_code_in
+from rlnb.models.defaults import plain_model
+from rlnb.models.encoding import encode, encoded_zeros
+from rlnb.models.fast_gradients import speed_up_gradients
+from rlnb.parts.part import Part
+from rlnb.runtime.backend import Nest, Tensor, keras, tf
+from rlnb.runtime.checks import check_argument, sizes
+from rlnb.runtime.flow import Figures
+from rlnb.runtime.state import clone, variables_of
+
+
+class Network(Part):
+    """Call it on a batch of observations, or on a rollout's, which start with [time, environment].
+
+    Args:
+        outputs: How many numbers it gives for an observation, or their shape, with () for a single
+            one. Or else a Keras model, or a function of the two spaces that returns one.
+        with_action: It is called as `network(observation, action)`.
+
+    The agent's `model=` takes the place of its first network's layers.
+    """
+
+    def __init__(
+        self,
+        agent: Any,
+        outputs: int | tuple[int, ...] | keras.Model | Callable[..., keras.Model],
+        *,
+        with_action: bool = False,
+    ) -> None:
+        super().__init__(agent)
+        setup, self._shape = self._setup, None
+        space, actions, own = setup.window.space, setup.task.action_space, setup.claim_model()
+        self._action_space = actions if with_action else None
+        example = encoded_zeros(space, 2)
+        example = (example, _encoded(actions, zeros(actions, 2))) if with_action else example
+        if own is not None and with_action:
+            raise ValueError("model= is for the first network, and that must not take an action.")
+        if callable(outputs):
+            if own is None:
+                made = outputs if isinstance(outputs, keras.Layer) else outputs(space, actions)
+                own = private_copy(made, example)
+            self._hold(own, computation_hash(own, example))
+            return
+        self._shape = check_argument("outputs", outputs, sizes)
+        if own is not None:
+            check_outputs(own, space, {"the network's outputs": math.prod(self._shape)})
+        width = example[1].shape[1] if with_action else 0
+        self._hold(own or plain_model(space, math.prod(self._shape), setup.layout, width))
+
+    def _hold(self, model: keras.Model, design: Any = None) -> None:
+        """`design` is whatever the model's layers depend on, beside the agent's settings."""
+        setup = self._setup
+        self.model, self.space, self._design = model, setup.window.space, design
+        speed_up_gradients(model)
+        self.weights = [v.value for v in model.trainable_variables]
+        # BatchNormalization's statistics, Dropout's random state, and frozen weights.
+        self.others = [v.value for v in model.non_trainable_variables]
+        # A call in training leaves these for the `Descent` to add to the loss and its figures.
+        self.penalties: list[Tensor] = []  # the layers' regularisers
+        self.auxiliary: tuple[list[Tensor], Figures] = [], {}  # the losses of extra heads
+
+        def moments_for(part: Space) -> RunningMoments | None:
+            wanted = isinstance(part, spaces.Box) and not setup.layout.picture_axes(part)
+            wanted = wanted and setup.settings.normalize_observations
+            return RunningMoments(part.shape or (1,), weight=1e-30) if wanted else None
+
+        self.moments = map_space(moments_for, self.space)
+
+    def __call__(self, observation: Nest, action: Tensor = None, *, training: bool = False) -> Nest:
+        """Only with `training` are Dropout, BatchNormalization and regularisers at work."""
+        actions = getattr(self, "_action_space", None)
+        if (action is None) != (actions is None):
+            raise TypeError("A network takes an action if, and only if, it is made with_action.")
+        first, like = (tf.nest.flatten(x)[0] for x in (observation, zeros(self.space)))
+        leading = list(first.shape)[: len(first.shape) - like.ndim]
+        if len(leading) == 2:
+            observation, action = merge_time((observation, action))
+        more = [] if actions is None else [_encoded(actions, action)]
+        outputs = self.run_model(observation, *more, training=training)
+        if (shape := getattr(self, "_shape", None)) is not None:
+            return tf.reshape(outputs, [*(-1 if n is None else n for n in leading), *shape])
+        if len(leading) == 2:
+            return tf.nest.map_structure(lambda x: tf.reshape(x, [*leading, *x.shape[1:]]), outputs)
+        return outputs
+
+    def run_model(self, observation: Nest, *more_inputs: Nest, training: bool = False) -> Nest:
+        inputs = tf.nest.map_structure(
+            lambda x, moments: x if moments is None else moments.standardize(x),
+            encode(self.space, observation),
+            self.moments,
+        )
+        others = [v.read_value() for v in self.others]
+        outputs, updated, penalties = self.model.stateless_call(
+            [v.read_value() for v in self.weights],
+            others,
+            (inputs, *more_inputs) if more_inputs else inputs,
+            training=training,
+            return_losses=True,
+        )
+        if training:
+            self.penalties = list(penalties)
+            for kept, old, new in zip(self.others, others, updated, strict=True):
+                if new is not old:
+                    finite = tf.math.is_finite(tf.cast(new, tf.float32))
+                    kept.assign(tf.where(finite, new, old))
+        return outputs
+
+    def copy(self) -> Self:
+        """A target network: the same layers, with weights of its own that change by `follow`."""
+        target = clone(self)
+        target.used_in_acting = False
+        return target
+
+    def follow(self, source: "Network", tau: Tensor = None, *, where: Tensor = None) -> None:
+        """Move the weights the share `tau` of the way to those of `source`: by default all of it.
+
+        With `where`, it happens only if that is true.
+        """
+        values, weights = variables_of(source), set(map(id, self.trained_weights()))
+        for path, kept in variables_of(self).items():
+            new = values[path]
+            if tau is not None and id(kept) in weights:
+                new = kept + tau * (new - kept)
+            kept.assign(new if where is None else tf.where(where, new, kept))
+
+    def trained_weights(self) -> list[tf.Variable]:
+        return self.weights
+
+    def track(self, rollout: Rollout) -> None:
+        if any(tf.nest.flatten(self.moments)) and rollout.valid.shape[0]:
+            self.observe(*merge_time((rollout.observation, rollout.valid)))
+
+    def observe(self, observation: Nest, valid: Tensor) -> None:
+        """Add a batch to the statistics that normalise observations."""
+        encoded = tf.nest.flatten(encode(self.space, observation))
+        for x, moments in zip(encoded, tf.nest.flatten(self.moments), strict=True):
+            if moments is not None and self.used_in_acting:  # a copy follows instead
+                moments.update(x, valid)
+
+    def traced_facts(self) -> Any:
+        if len(self.model.trainable_variables) != len(self.weights):
+            raise ValueError(
+                "Layers cannot be frozen or thawed in an existing agent. Do it on a model, and "
+                "give that to a new one as model=."
+            )
+        passing = {"penalties": None, "auxiliary": None, "space": None}
+        return super().traced_facts() | passing | {"model": user_code_in(self.model)}
+
+
+def _encoded(space: Any, action: Tensor) -> Tensor:
+    """One-hot, or from −1 to 1."""
+    if isinstance(space, spaces.Discrete):
+        return tf.one_hot(action, int(space.n))
+    middle, reach = action_scale(space)
+    return tf.reshape((action - middle) / reach, [-1, math.prod(space.shape)])

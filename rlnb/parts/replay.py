@@ -1,0 +1,142 @@
+"""An algorithm's replay memory: in variables if it can be, or else behind a bridge to Python."""
+
+from pathlib import Path
+from typing import Any
+
+from rlnb.maths.random import Random
+from rlnb.memory.bridge import Bridge
+from rlnb.memory.layout import Layout
+from rlnb.memory.replay import ReplayMemory
+from rlnb.memory.ring import Ring
+from rlnb.memory.rollout import Batch, Rollout
+from rlnb.memory.storage import Storage
+from rlnb.parts import settings
+from rlnb.parts.part import Part
+from rlnb.parts.settings import setting
+from rlnb.runtime.backend import Tensor
+from rlnb.runtime.checks import optional_path
+
+
+def _memory(value: Any) -> Any:
+    cls = value if isinstance(value, type) else type(value)
+    if value is not None and not issubclass(cls, ReplayMemory):
+        raise ValueError("an rlnb.ReplayMemory, a subclass of that, or None")
+    return value
+
+
+class Replay(Part):
+    """The tensor methods are for `update`. `memory` is the same steps, for NumPy."""
+
+    used_in_acting = False
+
+    class Settings(settings.Settings):
+        # fmt: off
+        batch_size = setting(64, "Transitions in each update.", low=1, kind="shape")
+        buffer_size = setting(100_000, "Transitions that the memory holds.", low=1, kind="fixed")
+        td_steps = setting(1, "Real rewards in a target before it bootstraps.", low=1)
+        prioritized = setting(False, "Replay transitions with large TD errors more often.",
+            kind="fixed")
+        priority_alpha = setting(0.6,
+            "How much the TD error counts in that: 0 is uniform, and 1 in proportion.",
+            high=1, in_use=lambda config: config.prioritized)
+        priority_beta = setting(0.5,
+            "How much of the resulting bias the loss's weights undo: 1 is all.",
+            high=1, in_use=lambda config: config.prioritized)
+        replay_path = setting(None,
+            "An HDF5 file to keep the memory in. One that exists is reopened.",
+            check=optional_path, kind="fixed")
+        memory = setting(None,
+            "A ReplayMemory, or your subclass of it, to use in place of the built-in memory.",
+            check=_memory, kind="fixed")
+        # fmt: on
+
+    def __init__(self, agent: Any, **given: Any) -> None:
+        super().__init__(agent, **given)
+        setup, config, task = self._setup, self.config, self._setup.task
+        if given.get("memory") is not None or given.get("replay_path"):
+            raise TypeError("memory and replay_path must be the agent's: inherit Replay.Settings.")
+        steps = agent.rollout_length * config.n_envs
+        for name, size in ("batch_size", config.batch_size), ("An iteration's steps", steps):
+            if size > config.buffer_size:
+                raise ValueError(
+                    f"{name} ({size}) is larger than buffer_size ({config.buffer_size}): "
+                    "lower the one or raise the other."
+                )
+        self.why_python = None  # what, if anything, keeps `update` from XLA
+        if config.memory is not None or config.replay_path:
+            self.why_python = (
+                "its replay is on disk"
+                if config.memory is None
+                else "its memory is a Python object"
+            )
+        if self.why_python and config.loop == "compiled":
+            raise ValueError(
+                f"loop='compiled' cannot be used, because {self.why_python}. Leave loop out."
+            )
+        setup.why_python = setup.why_python or self.why_python
+        layout = Layout(
+            setup.window, config.buffer_size, config.n_envs, task.has_mask, config.prioritized
+        )
+        self.owns_memory, seed = (
+            not isinstance(config.memory, ReplayMemory),
+            setup.seed_for("memory"),
+        )
+        self.ring: Ring | Bridge
+        if self.why_python:
+            self.memory = self._open(layout, seed)
+            self.ring = Bridge(self.memory)
+            self.ring.end_episodes()
+        else:
+            self.ring = Ring.in_tensors(layout._replace(gaps=task.has_gaps))
+            self.memory = ReplayMemory.over(Storage(layout, None, self.ring, setup.lock), seed)
+
+    def add(self, rollout: Rollout) -> None:
+        """Store the rollout that `update` was given."""
+        if not rollout.valid.shape[0]:  # as when it learns offline
+            return
+        if rollout.raw is not None:  # each observation is stored once, and not in every window
+            observation, next_observation = rollout.raw
+            rollout = rollout._replace(observation=observation, next_observation=next_observation)
+        self.ring.add(rollout._replace(raw=None))
+
+    def sample(self, random: Random, batch_size: int | None = None) -> Batch:
+        """Transitions drawn uniformly, or with `prioritized` in proportion to their priorities."""
+        config = self.config
+        size = batch_size or config.batch_size
+        return self.ring.sample(random, size, config.td_steps, config.gamma, config.priority_beta)
+
+    def prioritize(self, batch: Batch, errors: Tensor) -> None:
+        """Give the batch's transitions the priorities |errors|^priority_alpha."""
+        if not self.config.prioritized:
+            raise ValueError("To set priorities, the replay needs prioritized=True.")
+        self.ring.prioritize(batch.position, errors, self.config.priority_alpha)
+
+    def received(self) -> Tensor:
+        """How many steps have ever been added."""
+        return self.ring.received()
+
+    def on_restart(self) -> None:
+        self.ring.end_episodes()
+
+    def traced_facts(self) -> Any:
+        return bool(self.why_python), self._given | {"memory": None, "replay_path": None}
+
+    def _open(self, layout: Layout, seed: int) -> ReplayMemory:
+        config, task = self.config, self._setup.task
+        if self.owns_memory:
+            return (config.memory or ReplayMemory)(
+                task.observation_space,
+                task.action_space,
+                config.buffer_size,
+                history_sizes=config.history_sizes,
+                prioritized=config.prioritized,
+                path=config.replay_path,
+                n_envs=config.n_envs,
+                action_masks=task.has_mask,
+                seed=seed,
+            )
+        if wrong := Storage.of(config.memory).layout.differences(layout):
+            raise ValueError(f"The memory does not fit this agent: it has {wrong}.")
+        if config.replay_path and config.memory.path != Path(config.replay_path).resolve():
+            raise ValueError("Give memory= or replay_path=, not both: a memory has its own path=.")
+        return config.memory

@@ -1,0 +1,1 @@
+"""What an agent's verbs do: training, playing, saving and forking."""

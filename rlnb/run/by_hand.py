@@ -1,0 +1,87 @@
+"""The two halves of an iteration, for a loop that the user writes."""
+
+import contextlib
+from collections.abc import Iterator
+
+import numpy as np
+from optree import tree_leaves, tree_map
+
+from rlnb.loops.base import check_converging, check_finite, check_inside, figure_columns, summary
+from rlnb.loops.collectors import blank_rollout
+from rlnb.loops.hosted import update_program
+from rlnb.memory.rollout import Rollout
+from rlnb.records.history import Progress
+from rlnb.run.run import Run
+from rlnb.run.training import only_trainer, restarting_on_error
+from rlnb.runtime.interrupts import deferred_interrupt
+
+
+def collect(run: Run) -> Rollout:
+    learner = run.learner
+    with only_trainer(run), run.up_to_date(), _in_use(run), restarting_on_error(run):
+        first_step = learner.steps
+        rollout = run.loop.collect(learner, lambda: False)
+        assert rollout is not None
+        check_finite(rollout, first_step)
+        check_inside(run.task.observation_space, rollout, first_step)
+        reward, ended, valid = (x[None] for x in summary(rollout))
+        with deferred_interrupt():
+            run.clock.tick(int(valid.sum()))
+            progress = Progress(first_step, reward, ended, valid, figure_columns([{}]))
+            run.history.record(progress, run.settings.log_every)
+            run.unlearned = tree_map(np.copy, rollout)
+        return rollout
+
+
+def learn_from(run: Run, rollout: Rollout) -> dict[str, float]:
+    learner, clock = run.learner, run.clock
+    rollout = _like(blank_rollout(learner, run.settings.n_envs), rollout)
+    with only_trainer(run), run.up_to_date():
+        update, steps = update_program(learner), learner.steps
+        update.prepare(rollout, np.False_)
+        with deferred_interrupt():
+            latest, run.unlearned = run.unlearned, None
+            follows_on = latest is not None and _same_steps(latest, rollout)
+            if not follows_on:
+                run.break_sequence()
+            # `collect` has moved the clock on, and the update will do so again.
+            clock.steps.assign(max(0, steps - int(rollout.valid.sum())))
+            clock.iterations.assign_sub(int(follows_on))
+            try:
+                figures = update(rollout, np.True_)[0]
+            finally:
+                clock.steps.assign(steps)
+            if not follows_on:
+                run.break_sequence()
+            progress = Progress.of_updates(steps, figure_columns([figures]))
+            run.history.record(progress, run.settings.log_every)
+            check_converging(learner)
+    return {k: float(x) for k, x in figures.items()} if figures["updates"] else {"updates": 0.0}
+
+
+@contextlib.contextmanager
+def _in_use(run: Run) -> Iterator[None]:
+    run.before_advancing()
+    try:
+        yield
+    finally:
+        run.task.note_use(stepped=True)
+        run.under_way = False
+
+
+def _same_steps(a: Rollout, b: Rollout) -> bool:
+    """Whether `b` is `a`, perhaps with other rewards or actions."""
+    return all(tree_leaves(tree_map(np.array_equal, a.observation, b.observation)))
+
+
+def _like(blank: Rollout, rollout: Rollout) -> Rollout:
+    """The user's rollout, with the dtypes of the agent's own."""
+    if not isinstance(rollout, Rollout):
+        raise TypeError(f"learn_from takes a rollout, as collect() gives; got {rollout!r}.")
+    fields = {}
+    for name, like, given in zip(Rollout._fields, blank, rollout, strict=True):
+        shapes = tree_map(np.shape, like), tree_map(np.shape, given)
+        if shapes[0] != shapes[1]:
+            raise ValueError(f"The rollout's {name} must have shape {shapes[0]}, not {shapes[1]}.")
+        fields[name] = tree_map(lambda a, b: np.asarray(b, a.dtype), like, given)
+    return Rollout(**fields)

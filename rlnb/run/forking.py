@@ -1,0 +1,134 @@
+"""New agents from an old one: a copy of it as it is, as it was at its best, or untrained.
+
+Also the same agent in a new task.
+"""
+
+import copy
+import secrets
+from pathlib import Path
+from typing import Any
+
+from rlnb.compiler.fingerprint import fingerprint
+from rlnb.memory.disk import spare_path
+from rlnb.memory.storage import Storage
+from rlnb.parts.part import Part
+from rlnb.records.settings import decode_settings
+from rlnb.run import fitting, saving
+from rlnb.run.run import Run
+from rlnb.runtime.backend import tf
+from rlnb.runtime.interrupts import deferred_interrupt
+from rlnb.runtime.state import clone, find, variables_of
+
+_FOLDERS = "save_dir", "tensorboard_log"
+
+
+def fork(run: Run, settings: dict[str, Any]) -> Any:
+    with run.lock:
+        new = _untrained(run, run.changed_settings(settings, forking=True))
+        saving.restore(new, *saving.snapshot(run, replay=True))
+        new.note_changes(run.settings)
+        return new.agent
+
+
+def best(run: Run) -> Any:
+    with run.lock:
+        if run.best is None:
+            raise ValueError("No evaluation has been made in training: set eval_every.")
+        then = decode_settings(run.best[0]["settings"], run.settings.to_dict())
+        here = {name: getattr(run.settings, name) for name in (*_FOLDERS, "device")}
+        new = _untrained(run, run.settings.replace(**then | here))
+        saving.restore(new, *run.best)
+        return new.agent
+
+
+def reset(agent: Any) -> Any:
+    """Make the agent untrained again, with its present settings. Returns it as it was."""
+    with (run := Run.of(agent)).lock:
+        new, old = _untrained(run, run.settings, run.lock), copy.copy(agent)
+        vars(agent).update(vars(new.agent))
+        run.learner.agent, new.learner.agent = old, agent
+        old.close()
+        return old
+
+
+def move(run: Run, env: Any, eval_env: Any) -> None:
+    """Give the agent another task. If that cannot be done, it keeps the one it has."""
+    with run.lock, deferred_interrupt():
+        if run.learning or run.closed:
+            raise RuntimeError(
+                "set_env needs an agent that is open and not learning at the moment."
+            )
+        old, config = copy.copy(run), run.settings
+        task = old.task.sibling(env, config.max_episode_steps)
+        fitting.examine(task, seeded=False, scaled=True)
+        if (task.has_mask, task.has_gaps) != (old.task.has_mask, old.task.has_gaps):
+            raise ValueError(
+                f"{task.name} must give action masks, and reset, as {old.task.name} does."
+            )
+        if task.is_vector and task.n_envs != config.n_envs:
+            raise ValueError(f"The agent runs {config.n_envs} environments, not {task.n_envs}.")
+        try:
+            run.task, run.eval_task = task, None if eval_env is None else task.sibling(eval_env)
+            run.check_task(type(run.agent))
+            task.wanted = run.wanted_info()
+            if fingerprint(task.wanted) != fingerprint(old.task.wanted):
+                raise ValueError(f"{task.name} must give the same info as {old.task.name} does.")
+            with tf.device(run.device):
+                run.loop = run.make_loop()
+        except BaseException:
+            vars(run).update(vars(old))
+            raise
+        old.loop.close()
+        run.show_spaces(run.agent)
+        run.learner.programs, run.best = {}, None
+        run.restart_episodes()
+        run.history.record_change(run.learner.steps, "env", old.task.name, task.name)
+
+
+def _untrained(run: Run, config: Any, lock: Any = None) -> Run:
+    """Of an agent of the same class, task and model, which shares no file with this one."""
+    for name in _FOLDERS:
+        if (folder := getattr(config, name)) and folder == getattr(run.settings, name):
+            config = config.replace(**{name: Path(folder, f"fork-{secrets.token_hex(3)}")})
+    settings = config.to_dict()
+    for replay in run.replays.values():
+        if replay.why_python:
+            path = replay.memory.path and spare_path(replay.memory.path)
+            own = None if replay.config.memory is None else replay.memory.empty_copy(path)
+            settings |= {k: x for k, x in [("memory", own), ("replay_path", path)] if k in settings}
+
+    # A subclass's own constructor may take other arguments, so it is not called. What it has
+    # put on the agent is copied instead, and comes first, as `build` may read it.
+    agent, attributes = object.__new__(type(run.agent)), run.attributes()
+    vars(agent).update({k: _copied(attributes[k], {}) for k in run.given if k in attributes})
+    task, eval_task = run.task.for_a_fork(config.max_episode_steps), run.eval_task
+    new = Run(
+        agent, task, run.seed, run.untrained_model(), eval_task and eval_task.source, settings, lock
+    )
+    rebuilt = {
+        id(x): y for path, x in find(run.agent, Part).items() if (y := find(agent, Part).get(path))
+    }
+    with tf.device(new.device):
+        for name, value in attributes.items():
+            has_state = variables_of(value) or find(value, Part)
+            if name not in run.given and not (name in new.built and has_state):
+                vars(agent)[name] = _copied(value, rebuilt)
+    for replay in new.replays.values():
+        replay.owns_memory = Storage.of(replay.memory).spare = True
+    return new
+
+
+def _copied(value: Any, rebuilt: dict[int, Part]) -> Any:
+    """An attribute for a fork: a copy, unless it is something like an open file."""
+    if id(value) in rebuilt:
+        return rebuilt[id(value)]
+    if type(value) in (dict, list, tuple) and variables_of(value):
+        if isinstance(value, dict):
+            return {key: _copied(part, rebuilt) for key, part in value.items()}
+        return type(value)(_copied(part, rebuilt) for part in value)
+    if variables_of(value):
+        return clone(value)
+    try:
+        return copy.deepcopy(value)
+    except TypeError:
+        return value

@@ -1,0 +1,294 @@
+"""Using an agent without training it: `predict`, `evaluate` and `watch`."""
+
+import functools
+import math
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from optree import tree_map
+
+from rlnb.compiler.program import pad_rows
+from rlnb.envs.contract import mask_in
+from rlnb.envs.interface import Envs, Percept
+from rlnb.envs.spaces import as_batch, to_env_action
+from rlnb.envs.task import Task
+from rlnb.loops.evaluation import ENDLESS, Evaluation, Player, play, play_episodes, warn_of_cut
+from rlnb.loops.learner import Learner
+from rlnb.loops.policy import fetch, in_numpy, policy_variables
+from rlnb.maths.actions import random_action
+from rlnb.maths.random import Random
+from rlnb.models.recurrent import CELLS
+from rlnb.parts.part import Appraisal, parts_in
+from rlnb.parts.teacher import Teacher
+from rlnb.run.run import Run
+from rlnb.runtime.backend import Nest, Tensor, tf
+from rlnb.runtime.checks import COUNT, FRACTION, OPTIONAL_COUNT, Number, check_argument
+from rlnb.runtime.flow import where_rows
+from rlnb.views.playback import Playback, drawn, no_screen
+
+_SIDE_BY_SIDE, _TENSORS_SIDE_BY_SIDE = 16, 256  # episodes that are evaluated at once
+Question = Callable[[Learner, Percept, Nest], Nest]  # of an agent, what its network sees, its state
+
+
+def _choose(
+    explore: bool, learner: Learner, percept: Percept, state: Nest, key: Tensor, epsilon: Tensor
+) -> Nest:
+    random, space = Random(key), learner.setup.task.action_space
+    with learner.live():
+        action, state = learner.act(percept, state, random, explore)
+    n = action.shape[0]
+    if isinstance(space, spaces.Discrete):
+        any_action = random_action(random, n, int(space.n), percept.action_mask)
+    else:
+        assert isinstance(space, spaces.Box)
+        bounded = space.bounded_below & space.bounded_above
+        low, high = np.where(bounded, space.low, -1), np.where(bounded, space.high, 1)
+        any_action = random.uniform(action.shape, low.astype("f4"), high.astype("f4"))
+    action = where_rows(random.uniform([n]) < epsilon, any_action, action)
+    return to_env_action(space, action), learner.setup.window.acted(state, action)
+
+
+def _choose_and_appraise(
+    explore: bool, learner: Learner, percept: Percept, state: Nest, *rest: Any
+) -> Nest:
+    opinion = _ask(appraisal, learner, percept, state)[0]
+    return *_choose(explore, learner, percept, state, *rest), opinion
+
+
+def appraisal(learner: Learner, percept: Percept, state: Nest) -> Appraisal:
+    return learner.agent.appraise(percept, state)
+
+
+def _ask(question: Question, learner: Learner, percept: Percept, state: Nest) -> Nest:
+    with learner.live():
+        return question(learner, *learner.perceive(percept, state)), None
+
+
+@functools.cache
+def _asker(question: Question) -> Callable[..., Nest]:
+    return functools.partial(_ask, question)
+
+
+_CHOOSERS = {explore: functools.partial(_choose, explore) for explore in (False, True)}
+_WATCHERS = {explore: functools.partial(_choose_and_appraise, explore) for explore in (False, True)}
+
+
+def _initial_state(run: Run, n: int) -> Nest:
+    state = {k: v for k, v in run.learner.blank_state(n).items() if not k.startswith("_")}
+    return tree_map(np.asarray, state)
+
+
+def _run_on_rows(
+    run: Run, function: Callable[..., Nest], percept: Percept, state: Nest, *rest: Any
+) -> Nest:
+    """Run a function of a batch. Batches are padded to a few sizes, as each size is compiled."""
+    n, percept = len(percept.episode_start), percept._replace(info=None)
+    if state is None:
+        state = _initial_state(run, n)
+    size = 4 ** math.ceil(math.log2(max(n, 1)) / 2)
+    results = function(*pad_rows((percept, state), size), *rest)
+    return tree_map(lambda x: x[:n], results)
+
+
+def _query(
+    run: Run,
+    function: Callable[..., Nest],
+    observation: Nest,
+    state: Nest,
+    *rest: Any,
+    episode_start: Any = None,
+    reward: Any = None,
+    action_mask: Any = None,
+) -> tuple[Any, Nest]:
+    """Run `function(run, percept, state, *rest)` → (answer, state) on a user's observations."""
+    observation, single = as_batch(run.task.observation_space, observation)
+    n = len(tf.nest.flatten(observation)[0])
+
+    def column(name: str, value: Any, dtype: type, *shape: int) -> np.ndarray:
+        try:
+            return np.broadcast_to(np.asarray(value, dtype), (n, *shape))
+        except ValueError:
+            raise ValueError(f"{name} must have shape {(n, *shape)}; got {value!r}.") from None
+
+    if action_mask is None and run.task.has_mask and run.settings.conventions > 1:
+        action_mask = mask_in(observation, {})
+    if action_mask is not None:
+        if not isinstance(run.task.action_space, spaces.Discrete):
+            raise ValueError("action_mask is only for Discrete actions.")
+        action_mask = column("action_mask", action_mask, bool, int(run.task.action_space.n))
+    if state is not None:
+        expected = tree_map(np.shape, _initial_state(run, n))
+        if not isinstance(state, dict) or tree_map(np.shape, state) != expected:
+            raise ValueError(
+                f"state must be None, or what predict returned for {n} observation(s)."
+            )
+    percept = Percept(
+        observation,
+        column("episode_start", False if episode_start is None else episode_start, bool)
+        | (state is None),
+        column("reward", 0 if reward is None else reward, np.float32),
+        action_mask,
+    )
+    with run.up_to_date():
+        answer, state = _run_on_rows(run, run.learner.program(function), percept, state, *rest)
+    return tree_map(lambda x: x[0], answer) if single else answer, state or None
+
+
+def ask(
+    run: Run,
+    question: Question,
+    observation: Nest,
+    state: Nest = None,
+    reward: Any = None,
+    mask: Any = None,
+) -> Any:
+    """The answer to a question, for a user's observation or batch."""
+    return _query(run, _asker(question), observation, state, reward=reward, action_mask=mask)[0]
+
+
+def appraise(run: Run, what: str, *about: Any) -> np.ndarray:
+    """One field of the agent's `Appraisal`."""
+    if (answer := getattr(ask(run, appraisal, *about), what)) is not None:
+        return np.where(answer > -1e29, answer, -np.inf)  # a masked action's Q
+    if what == "probabilities" and not isinstance(run.task.action_space, spaces.Discrete):
+        raise ValueError("Box actions have a density, not probabilities: use predict().")
+    raise ValueError(
+        f"With these settings, {run.name} learns no {what}. If an algorithm of your own does, "
+        "give it an appraise() that says so."
+    )
+
+
+def predict(
+    run: Run,
+    observation: Nest,
+    state: Nest,
+    episode_start: Any,
+    deterministic: bool,
+    reward: Any,
+    action_mask: Any,
+) -> tuple[Any, Nest]:
+    unmasked = action_mask is None and mask_in(observation, {}) is None
+    if run.task.has_mask and unmasked and not run.warned_of_mask:
+        run.warned_of_mask = True
+        warnings.warn(
+            f"{run.task.name} forbids some actions, and predict() was not told which, so it may "
+            "choose one. Pass the mask as action_mask=.",
+            stacklevel=3,
+        )
+    rest = run.predict_keys.integers(2**63), np.float32(0)
+    extras = {"episode_start": episode_start, "reward": reward, "action_mask": action_mask}
+    return _query(run, _CHOOSERS[not deterministic], observation, state, *rest, **extras)
+
+
+def evaluate(
+    run: Run,
+    episodes: Any,
+    steps: Any,
+    deterministic: bool,
+    epsilon: Any,
+    seed: Any,
+    env: Any,
+) -> Evaluation:
+    episodes = check_argument("episodes", episodes, COUNT)
+    steps = check_argument("steps", steps, OPTIONAL_COUNT)
+    epsilon = check_argument("epsilon", epsilon, FRACTION)
+    task, keys = _task_to_play(run, env), _keys(run, seed)
+    limit = task.time_limit or min(ENDLESS, steps or ENDLESS)
+    wanted = math.ceil(steps / limit) if steps else episodes
+    most = _TENSORS_SIDE_BY_SIDE if task.only_tensors else _SIDE_BY_SIDE
+    width = math.ceil(wanted / math.ceil(wanted / most))  # rounds of equal width
+    with run.up_to_date(), _opened(run, task, width) as envs:
+        player = _player(run, deterministic, epsilon, keys)
+        episodes, steps = (math.inf, steps) if steps else (episodes, math.inf)
+        for teacher in parts_in(run.agent, Teacher):
+            envs = teacher.marked(envs)
+        rewards, lengths, cut, measures = play_episodes(envs, player, keys, episodes, steps, limit)
+    if cut.any() and limit == ENDLESS:
+        warn_of_cut(cut.sum())
+    return Evaluation(rewards, lengths, deterministic, epsilon, int(cut.sum()), measures)
+
+
+def watch(run: Run, deterministic: bool, seed: Any, env: Any) -> Playback:
+    with run.up_to_date():
+        *_, playback = recording(run, deterministic, seed, env)
+    if playback.cut:
+        warn_of_cut(1)
+    return playback
+
+
+def recording(run: Run, deterministic: bool, seed: Any, env: Any) -> Iterator[Playback]:
+    """Play an episode, yielding the playback at each step. Hold the agent's lock for each."""
+    task, keys = _task_to_play(run, env), _keys(run, seed)
+    playback = Playback(task.fps, task.action_names)
+    with no_screen(), _opened(run, task, 1, render=True) as envs:
+
+        def player(percept: Percept, state: Nest) -> tuple[np.ndarray, Nest]:
+            rest = keys.integers(2**63), np.float32(0)
+            action, state, opinion = _run_on_rows(
+                run, run.learner.program(_WATCHERS[not deterministic]), percept, state, *rest
+            )
+            hidden = [
+                np.split(x[0], cell.parts)[0] for k, cell in CELLS.items() for x in state.get(k, ())
+            ]
+            chosen = action[0] - getattr(run.task.action_space, "start", 0)
+            playback.add_step(chosen, tree_map(lambda x: x[0], opinion), hidden)
+            playback.capture(lambda: drawn(envs.render(), task.name))
+            return action, state
+
+        for outcome, _ in play(envs, player, int(keys.integers(2**31)), task.time_limit or ENDLESS):
+            if outcome is not None:
+                playback.add_reward(float(outcome.reward[0]))
+                if outcome.terminated[0] or outcome.truncated[0]:
+                    break
+                yield playback
+        else:
+            playback.cut = True
+    yield playback
+
+
+def visited(run: Run) -> Nest:
+    """The observations of a few episodes, played as in training."""
+    task, keys = _task_to_play(run, None), _keys(run, None)
+    with run.up_to_date(), _opened(run, task, 4) as envs:
+        steps = play(envs, _player(run, False, 0.1, keys), 0, min(task.time_limit or 500, 500))
+        rows = [tree_map(lambda x, p=p: x[p], o.next_observation) for o, p in steps if o]
+    return tree_map(lambda *parts: np.concatenate(parts), *rows)
+
+
+def _task_to_play(run: Run, env: Any) -> Task:
+    task = (run.eval_task or run.task) if env is None else run.task.sibling(env)
+    if task is not run.task:
+        teachers = parts_in(run.agent, Teacher)
+        task.wanted = teachers[0].wanted_in_play(task) if teachers else None
+    return task
+
+
+def _opened(run: Run, task: Task, n: int, render: bool = False) -> AbstractContextManager[Envs]:
+    return task.playing(n, run.task, render=render, eager=run.settings.eager)
+
+
+def _keys(run: Run, seed: Any) -> np.random.Generator:
+    seed = check_argument("seed", seed, Number(0, whole=True, optional=True))
+    return np.random.default_rng(run.seed_for("evaluation") if seed is None else seed)
+
+
+def _player(run: Run, deterministic: bool, epsilon: float, keys: np.random.Generator) -> Player:
+    """For as long as the weights hold still."""
+    chooser, chance = _CHOOSERS[not deterministic], np.float32(epsilon)
+    chosen: list[Callable[..., Nest]] = []
+
+    def choose(*arguments: Nest) -> Nest:
+        if not chosen:
+            program = run.learner.program(chooser)
+            if quick := in_numpy(run.learner, program, *arguments):
+                quick.bind(fetch(policy_variables(run.learner)))
+            chosen.append(quick or program)
+        return chosen[0](*arguments)
+
+    return lambda percept, state: _run_on_rows(
+        run, choose, percept, state, keys.integers(2**63), chance
+    )

@@ -1,0 +1,290 @@
+"""An agent's run: its task, settings, loop and history, and how they are put together."""
+
+import contextlib
+import secrets
+import threading
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from rlnb.compiler.fingerprint import IfRead, fingerprint
+from rlnb.envs.task import Task
+from rlnb.loops.base import Loop
+from rlnb.loops.compiled import CompiledLoop
+from rlnb.loops.hosted import HostedLoop
+from rlnb.loops.learner import Learner
+from rlnb.memory.storage import Storage
+from rlnb.memory.window import Window
+from rlnb.parts.descent import Descent
+from rlnb.parts.network import Network
+from rlnb.parts.part import parts_in
+from rlnb.parts.replay import Replay
+from rlnb.parts.settings import Kind
+from rlnb.parts.setup import Clock, Setup
+from rlnb.records.history import History
+from rlnb.run import fitting
+from rlnb.run.presets import complete
+from rlnb.runtime.backend import choose_device, tf
+from rlnb.runtime.chance import seeded
+from rlnb.runtime.checks import Number, check_argument
+from rlnb.runtime.interrupts import deferred_interrupt
+from rlnb.runtime.state import find, variables_of
+
+_SHOWN = "_run", "seed", "device", "history", "observation_space", "action_space", "n_actions"
+
+
+class Run(Setup):
+    def __init__(
+        self, agent: Any, env: Any, seed: Any, model: Any, eval_env: Any, settings: Any, lock: Any
+    ) -> None:
+        cls, self.name, self.lock = type(agent), type(agent).__name__, lock or threading.RLock()
+        settings = cls.Settings.checked(settings)
+        seed = check_argument("seed", seed, Number(0, whole=True, optional=True))
+        self.seed = secrets.randbelow(2**31) if seed is None else seed
+        limit, any_mask = settings.get("max_episode_steps"), settings.get("conventions") != 1
+        is_fork = isinstance(env, Task)
+        self.task = task = env if is_fork else Task(env, limit, self.seed_for("task"), any_mask)
+        self.eval_task = None if eval_env is None else task.sibling(eval_env)
+        self.check_task(cls)
+        self.settings = config = complete(cls, task, settings)
+        self.device, self.history = choose_device(config.device), History()
+        vars(agent).update(_run=self, seed=self.seed, device=self.device, history=self.history)
+        self.show_spaces(agent)
+
+        self.learning = self.closed = self.warned_of_model = self.warned_of_mask = False
+        self.under_way = False  # whether the environments are in the middle of a `learn`
+        self.unlearned: Any = None  # the last rollout from `collect`, until it is learned from
+        self.best: Any = None  # a snapshot
+        self.duties_done_at: dict[str, int] = {}
+        self.predict_keys = np.random.default_rng(self.seed_for("predict"))
+        self._programs_signature: object = None
+        self._shaping, self._fixing = _Watched(self), _Watched(self)
+
+        with self.giving(self._shaping):
+            fitting.check_room(config, task.observation_space, agent.rollout_length, bool(model))
+        config.check()
+        if not is_fork:  # a fork's task has been examined
+            chosen = "normalize_observations" in settings or config.normalize_observations
+            ours = model is None and config.conventions > 1
+            fitting.examine(task, seeded=seed is not None, scaled=chosen or ours)
+            if task.trial.scale and ours and not chosen:
+                self.settings = config.replace(normalize_observations=True)
+        self.window = Window(task.observation_space, task.action_space, config.history_sizes)
+        with tf.device(self.device), seeded(self.seed_for("model")):
+            self.clock = Clock(self.seed_for("training"), self.settings)
+            self.learner = Learner(agent, self)
+            self._build(model)
+            self.loop = self.make_loop()
+        task.note_use()
+
+    @property
+    def agent(self) -> Any:
+        return self.learner.agent
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} on {self.task.name}, {self.learner.steps:,} steps"
+
+    @property
+    def replays(self) -> dict[str, Replay]:
+        return find(self.agent, Replay)
+
+    @property
+    def network(self) -> Network:
+        """The first that the agent made."""
+        for network in parts_in(self.agent, Network):
+            return network
+        raise AttributeError(f"{self.name} has no network, and so no model.")
+
+    def attributes(self) -> dict[str, Any]:
+        """The agent's own: what `build`, or the user, has put on it."""
+        return {k: v for k, v in [*vars(self.agent).items()] if k not in _SHOWN}
+
+    # ---- Construction ----
+
+    def check_task(self, cls: Any) -> None:
+        if self.task.is_vector and not (cls.loop_class or Loop).takes_vectors:
+            raise ValueError(
+                f"{self.name} puts each environment in a process of its own, so it cannot take a "
+                "vector environment. Give it an id, or a function that makes one environment."
+            )
+        space = self.task.action_space
+        floats = isinstance(space, spaces.Box) and space.dtype.kind == "f"
+        if not floats and not isinstance(space, spaces.Discrete):
+            raise ValueError(
+                f"{self.name} needs Discrete actions or a Box of floats, and {self.task.name} "
+                f"has {space}. Convert them with gymnasium.wrappers.TransformAction."
+            )
+
+    def show_spaces(self, agent: Any) -> None:
+        seen, actions = self.task.observation_space, self.task.action_space
+        vars(agent).update(observation_space=seen, action_space=actions)
+        if isinstance(actions, spaces.Discrete):
+            vars(agent).setdefault("n_actions", int(actions.n))
+
+    def _build(self, model: Any) -> None:
+        if model is not None:
+            self.take_in_model(model)
+        self.given, self.building = {*self.attributes()}, True  # by a subclass's constructor
+        with self.giving(self._fixing):
+            self.agent.build()
+        self.built, self.building = {*self.attributes()} - self.given, False
+        if self.claim_model() is not None:
+            raise ValueError(f"{self.name} has no network, so it cannot take model=.")
+        if len(descents := find(self.agent, Descent)) > 1:
+            for path, descent in descents.items():
+                words = path.replace("/", "_").split("_")
+                descent.prefix = "".join(f"{w}_" for w in words if not w.startswith("descent"))
+        self.task.wanted = self.wanted_info()
+
+    def wanted_info(self) -> dict[str, np.ndarray] | None:
+        wanted = (part.wanted_info(self.task) for part in parts_in(self.agent))
+        return {name: blank for entries in wanted for name, blank in entries.items()} or None
+
+    def make_loop(self) -> Loop:
+        task, config, learner = self.task, self.settings, self.learner
+        if self.agent.loop_class is not None:
+            return self.agent.loop_class(learner)
+        if config.loop == "asynchronous":
+            raise ValueError(f"{self.name} has no asynchronous loop: that is A3C's and GA3C's.")
+        seed = learner.environment_seed()
+        if task.tensor_env is not None and config.loop != "hosted" and not self.why_python:
+            return CompiledLoop(learner, task.batch(config.n_envs), seed)
+        if config.loop == "compiled":
+            raise ValueError(
+                f"loop='compiled' needs a tensor environment or the id of one, and {task.name} as "
+                "given runs in Python. Leave loop out, or write the task as an rlnb.TensorEnv."
+            )
+        return HostedLoop(learner, task.open(config.n_envs, eager=config.eager), seed)
+
+    def close(self) -> None:
+        self.closed = True  # ends a `learn` on another thread
+        with self.lock:
+            self.loop.close()
+            self.learner.programs.clear()
+            for replay in self.replays.values():
+                if replay.owns_memory:
+                    replay.memory.close()
+
+    # ---- Settings ----
+
+    def kinds(self) -> dict[str, Kind]:
+        """What it takes to change each setting. A guess gives way to how the setting is used."""
+        used: dict[str, Kind] = {}
+        for part in parts_in(self.agent):
+            used |= {k: x for k, x in part.Settings.kinds().items() if x in ("shape", "fixed")}
+        used |= dict.fromkeys(self._shaping.names, "shape")
+        used |= dict.fromkeys(self._fixing.names, "fixed")
+        fields = self.settings.__dataclass_fields__
+        return {
+            name: used.get(name, kind) if fields[name].metadata["guessed"] else kind
+            for name, kind in self.settings.kinds().items()
+        }
+
+    def set(self, settings: dict[str, Any]) -> None:
+        with self.lock, deferred_interrupt():
+            old, self.settings = self.settings, self.changed_settings(settings, forking=False)
+            self.clock.scalars.assign(self.settings.scalar_table())
+            self.note_changes(old)
+
+    def changed_settings(self, settings: dict[str, Any], forking: bool) -> Any:
+        kinds = self.kinds()
+        for name, value in self.settings.checked(settings).items():
+            if value == getattr(self.settings, name):
+                continue
+            if kinds[name] == "fixed":
+                ours = "rlnb." * type(self.agent).__module__.startswith("rlnb.")
+                raise ValueError(
+                    f"{name} is built into this agent's state, so it cannot change. Make a new "
+                    f"agent: {ours}{self.name}(env, {name}={value!r})."
+                )
+            if kinds[name] == "shape" and not forking:
+                raise ValueError(
+                    f"{name} fixes a shape of the compiled program, so set() cannot change it. "
+                    f"Go on with a copy: agent = agent.fork({name}={value!r})."
+                )
+        return self.settings.replace(**settings)
+
+    def note_changes(self, old: Any) -> None:
+        for name, value in self.settings.to_dict().items():
+            if value != getattr(old, name):
+                self.history.record_change(self.learner.steps, name, getattr(old, name), value)
+        if self.settings.optimizer != old.optimizer:
+            for descent in self.learner.descents:
+                descent.reset()
+
+    # ---- Keeping up with what the user does between two calls of the loop ----
+
+    def before_advancing(self) -> None:
+        # If they have played its episode between two calls of `learn`, the agent's is gone.
+        if self.loop.is_idle and self.task.take_up_changes() and not self.under_way:
+            self.restart_episodes()
+        self.under_way = True
+        self.mind_gap()
+
+    def mind_gap(self) -> None:
+        """Steps that the user has added, or a skipped rollout, do not lead to the agent's next."""
+        for replay in self.replays.values():
+            storage = Storage.of(replay.memory)
+            if storage.added and not replay.why_python:
+                replay.on_restart()
+                storage.added = False
+        if self.unlearned:
+            self.break_sequence()
+
+    def break_sequence(self) -> None:
+        self.unlearned = None
+        with tf.device(self.device):
+            for owner in *parts_in(self.agent), self.agent:
+                owner.on_restart()
+
+    def restart_episodes(self) -> None:
+        self.history.abandon_episodes()
+        with tf.device(self.device):
+            self.loop.restart(self.learner, self.learner.environment_seed())
+        self.break_sequence()
+        self.task.note_use()
+
+    def signature(self) -> Hashable:
+        attributes, config, task = self.attributes(), self.settings, self.task
+        baked = config.to_dict("switch", "shape", "fixed")
+        baked |= {name: None for name in ("memory", "replay_path") if self.replays}
+        settings = (
+            baked,
+            [*config.to_dict("scalar")],
+            IfRead(config.to_dict("host"), seed=self.seed),
+        )
+        shapes = task.observation_space, task.action_space, task.has_mask, task.has_gaps
+        shapes += task.wanted, self.agent.rollout_length  # type: ignore[assignment]
+        # The variables are arguments of the program; whatever lies beside them is not.
+        return fingerprint(
+            (type(self.agent), attributes, settings, self.model_hash, shapes),
+            passed=variables_of(attributes).values(),
+        )
+
+    @contextlib.contextmanager
+    def up_to_date(self) -> Iterator[None]:
+        """Hold the lock, and drop the programs if anything that they bake in has changed."""
+        with self.lock:
+            config = self.settings  # eager code bakes nothing in, so only the settings count
+            signature = (
+                config.to_dict("switch") if config.eager else (self.signature(), self.task.key()),
+                [id(v) for v in variables_of(self.agent).values()],
+            )
+            if signature != self._programs_signature:
+                self.learner.programs.clear()
+                self._programs_signature = signature
+            yield
+
+
+class _Watched:
+    """Stands in for the settings, and notes which of them are read."""
+
+    def __init__(self, run: Run) -> None:
+        self._run, self.names = run, set[str]()
+
+    def __getattr__(self, name: str) -> Any:
+        self.names.add(name)
+        return getattr(self._run.settings, name)

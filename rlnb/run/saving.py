@@ -1,0 +1,121 @@
+"""An agent's whole state as plain data and arrays, and back. Forks and checkpoints both use it."""
+
+import os
+from typing import Any
+
+import numpy as np
+from optree import tree_leaves
+
+from rlnb.envs.registry import is_replaced
+from rlnb.envs.spaces import layout
+from rlnb.memory.storage import Storage
+from rlnb.records import checkpoint
+from rlnb.records.settings import encode_setting
+from rlnb.run.run import Run
+from rlnb.runtime.backend import tf
+from rlnb.runtime.state import paths_of, variables_of
+
+Arrays = dict[str, Any]
+Snapshot = tuple[dict[str, Any], Arrays]
+_ROWS_AT_ONCE = 4096  # so that copying a file takes little memory
+
+
+def snapshot(run: Run, replay: bool, best: bool = True) -> Snapshot:
+    """The header and the arrays. The variables are not copied, so hold the agent's lock."""
+    run.mind_gap()
+    history, history_arrays = run.history.export()
+    best_header, best_arrays = run.best if best and run.best else (None, {})
+    header = {
+        "algorithm": run.agent.presets,
+        "class": None if type(run.agent).__module__.startswith("rlnb.") else run.name,
+        "env": {
+            "id": None if is_replaced(run.task.id or "") else run.task.id,
+            "name": run.task.name,
+        },
+        "spaces": layout(run.task.observation_space, run.task.action_space),
+        "custom_model": run.own_model is not None,
+        "seed": run.seed,
+        "settings": {k: encode_setting(v) for k, v in run.settings.to_dict().items()},
+        "loop": run.loop.name,
+        "replay_left_out": not replay and bool(run.replays),
+        "history": history,
+        "best": best_header,
+    }
+    groups = {"state": _state(run, replay), "history": history_arrays, "best": best_arrays}
+    groups["wrappers"] = run.task.statistics()
+    return header, {f"{g}/{path}": x for g, group in groups.items() for path, x in group.items()}
+
+
+def keep_as_best(run: Run) -> None:
+    with run.lock:
+        header, arrays = snapshot(run, replay=False, best=False)
+        run.best = header, {path: np.asarray(x).copy() for path, x in arrays.items()}
+
+
+def save(run: Run, path: str | os.PathLike[str], replay: bool | None) -> None:
+    with run.lock:
+        if replay is None:
+            replay = not any(x.memory.path for x in run.replays.values())
+        checkpoint.write(path, *snapshot(run, replay))
+
+
+def restore(run: Run, header: dict[str, Any], arrays: Arrays) -> None:
+    """Put a snapshot into a newly built agent. A memory that holds steps already keeps them."""
+    # Only tensor environments keep their episodes in the snapshot.
+    carries_on = header["loop"] == run.loop.name == "compiled"
+    replay = not header["replay_left_out"] and not any(len(x.memory) for x in run.replays.values())
+    skipped = ["loop/"] * (not carries_on) + [f"{path}/" for path in run.replays if not replay]
+    stored, wanted = (
+        {path: value for path, value in found.items() if not path.startswith(tuple(skipped))}
+        for found in (_under("state/", arrays), _state(run, replay))
+    )
+    for path in sorted(stored.keys() | wanted.keys(), key=lambda p: not p.startswith("network/")):
+        old, new = (tuple(x[path].shape) if path in x else "absent" for x in (stored, wanted))
+        if old != new:
+            raise ValueError(
+                f"The saved agent does not fit this model, class or environment: {path} is {old} "
+                f"in the file and {new} here. Pass the ones that it was trained with."
+            )
+    with tf.device(run.device):
+        # A replay file counts as empty until `newest` is written.
+        for path in sorted(wanted, key=lambda path: path.endswith("/newest")):
+            _copy(stored[path], wanted[path])
+    run.history.restore(header["history"], _under("history/", arrays))
+    run.task.adopt(_under("wrappers/", arrays))
+    if header.get("best"):
+        run.best = header["best"], _under("best/", arrays)
+    if not carries_on:
+        run.restart_episodes()
+
+
+def _state(run: Run, with_replay: bool) -> Arrays:
+    """The variables and arrays that make up the training state, by path."""
+    state: Arrays = variables_of(run.agent)
+    if shared := [path for path in state if path.startswith(("clock/", "loop/"))]:
+        raise ValueError(f"A checkpoint uses the name of {shared[0]} itself: rename the attribute.")
+    state |= variables_of({"clock": run.clock, "loop": run.loop})
+    del state["clock/scalars"]  # it follows from the settings, and a later release may have more
+    for name, replay in run.replays.items():
+        if replay.why_python or not with_replay:
+            state = {path: x for path, x in state.items() if not path.startswith(f"{name}/")}
+        if replay.why_python and with_replay:
+            columns = {f"{name}/ring": Storage.of(replay.memory).ring().columns()}
+            state |= zip(tree_leaves(paths_of(columns)), tree_leaves(columns), strict=True)
+    return state
+
+
+def _copy(source: Any, target: Any) -> None:
+    if isinstance(target, tf.Variable):
+        # A deep copy, so that compiled code can go on updating both variables in place.
+        target.assign(source if isinstance(source, np.ndarray) else tf.raw_ops.DeepCopy(x=source))
+    elif not target.shape:
+        target[...] = source
+    else:
+        for start in range(0, target.shape[0], _ROWS_AT_ONCE):
+            rows = np.arange(start, min(start + _ROWS_AT_ONCE, target.shape[0]))
+            if (values := source[rows]).any():  # the rest are zero already, and take no room
+                target[rows] = values
+
+
+def _under(prefix: str, arrays: Arrays) -> Arrays:
+    return {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}

@@ -1,0 +1,78 @@
+"""`step`: one real iteration, and the record of what it computed."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rlnb.models.custom import owners
+from rlnb.parts.descent import NOTED, Descent
+from rlnb.parts.network import Network
+from rlnb.records.step import Step
+from rlnb.run import training
+from rlnb.run.run import Run
+from rlnb.runtime.backend import Nest
+from rlnb.runtime.notes import taken
+from rlnb.views.progress import Monitor
+
+_MATHS = "td_target", "advantages", "policy_loss", "loss"
+
+
+def step(run: Run, monitor: Monitor | None = None) -> Step:
+    records: list[Step] = []
+
+    def keep(first_step: int, seen: Nest) -> None:
+        records.append(_record(run, first_step, seen))
+
+    for _ in training.iterate(run, 1, None, None, lambda: monitor or Monitor(), keep):
+        pass
+    return records[-1]
+
+
+def _record(run: Run, first_step: int, seen: Nest) -> Step:
+    figures = {name: float(value) for name, value in seen["figures"].items()}
+    updates, steps = int(figures.pop("updates")), first_step + int(seen["rollout"].valid.sum())
+    agent, notes = run.agent, taken(seen["notes"])
+    fields = {
+        "title": f"{run.name} on {run.task.name}, step {first_step:,} → {steps:,}",
+        "steps": steps,
+        "updates": updates,
+        "rollout": seen["rollout"],
+        "figures": figures if updates else {},
+        "settings": run.settings.at(first_step),
+        "notes": notes,
+        "overridden": tuple(name for name in _MATHS if _is_users(getattr(agent, name, None))),
+        "action_names": run.task.action_names,
+    }
+    # What each descent saw in its first gradient step, if it took one.
+    firsts = {d: x for d in run.learner.descents if (x := notes.pop(NOTED + d.prefix, None))}
+    for first in firsts.values():
+        notes |= taken(first["notes"])
+        fields.setdefault("loss", float(first["figures"]["loss"]))
+    if firsts:
+        fields["gradient_norms"] = pd.concat([_by_layer(d, x["norms"]) for d, x in firsts.items()])
+    return agent.step_view.record(fields, seen, next(iter(firsts.values()), None))
+
+
+def _is_users(method: Any) -> bool:
+    return callable(method) and not getattr(method, "__module__", "").startswith("rlnb.")
+
+
+def _by_layer(descent: Descent, norms: np.ndarray) -> pd.Series:
+    """The gradient's length for each layer, from its length for each weight."""
+    labels: list[str] = []
+    numbers: dict[int, str] = {}
+    for trained in descent.trained:
+        if not isinstance(trained, Network):
+            labels.append("variables")
+            continue
+        weights = trained.model.trainable_variables
+        for layer, weight in zip(owners(trained.model), weights, strict=True):
+            kind, size = type(layer).__name__, getattr(layer, "units", weight.shape[-1])
+            named = layer.name.rstrip("0123456789").replace("_", "") not in (kind.lower(), "conv2d")
+            label = f"{len(numbers) + 1}. {layer.name if named else kind} ({size})"
+            labels.append(numbers.setdefault(id(layer), label))
+        labels += ["log σ"] * (len(trained.trained_weights()) - len(weights))
+    index = np.array([descent.prefix.replace("_", " ") + label for label in labels])
+    squares = pd.Series(norms.astype(float) ** 2).groupby(index, sort=False).sum()
+    return (squares**0.5).rename("gradient norm")

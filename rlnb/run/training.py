@@ -1,0 +1,231 @@
+"""`learn`: calls the loop again and again, and does in between what needs Python."""
+
+import contextlib
+from collections.abc import Callable, Generator, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlnb.loops.base import Goal
+from rlnb.loops.offline import OfflineLoop
+from rlnb.records.tensorboard import TensorBoardLog
+from rlnb.run.endless import EndlessWatch
+from rlnb.run.run import Run
+from rlnb.run.saving import keep_as_best
+from rlnb.runtime.checks import Number, check_argument
+from rlnb.runtime.interrupts import deferred_interrupt, remembered_interrupt
+from rlnb.views.progress import Monitor, choose_monitor
+
+_NEVER = 2**62
+_COMPILING = "Compiling, which takes several seconds for a new kind of agent…"
+_AMOUNT = Number(0, whole=True, optional=True)
+
+
+def learn(
+    run: Run, steps: Any, episodes: Any, callback: Any, display: bool, offline: bool = False
+) -> None:
+    steps, episodes = (
+        check_argument("steps", steps, _AMOUNT),
+        check_argument("episodes", episodes, _AMOUNT),
+    )
+    if callback is not None and not callable(callback):
+        raise TypeError(f"callback must be a function of the agent; got {callback!r}.")
+    if offline and episodes is not None:
+        raise ValueError("Offline there are no episodes: give a number of steps.")
+    if steps is None and episodes is None:
+        steps = run.settings.budget
+
+    def monitor() -> Monitor:
+        total, unit = (steps, "steps") if steps else (episodes or 0, "episodes")
+        if not display:
+            return Monitor()
+        waiting = "" if run.learner.programs or run.settings.eager else _COMPILING
+        return choose_monitor(total, unit, lambda: _recent_reward(run), run.agent.plot, waiting)
+
+    loop = OfflineLoop(run.learner) if offline else None
+    calls, watch = iterate(run, steps, episodes, callback, monitor, loop=loop), EndlessWatch(run)
+    with remembered_interrupt() as check, contextlib.closing(calls):
+        for _ in calls:
+            check()
+            if steps is None:
+                watch.look()
+
+
+def iterate(
+    run: Run,
+    steps: int | None,
+    episodes: int | None,
+    callback: Any,
+    make_monitor: Callable[[], Monitor],
+    on_step: Callable[[int, Any], None] | None = None,
+    loop: Any = None,
+) -> Generator[None, int | None, None]:
+    """Train, and yield before each call of the loop. Send a number to limit that call's steps.
+
+    With `on_step`, the loop is stepped, and that gets each iteration's intermediate values.
+    """
+    with only_trainer(run):
+        first_step, first_episode = run.learner.steps, run.history.count_episodes()
+        last_step = _NEVER if steps is None else first_step + steps
+        last_episode = _NEVER if episodes is None else first_episode + episodes
+
+        def done() -> int:
+            if steps:
+                return run.learner.steps - first_step
+            return run.history.count_episodes() - first_episode
+
+        monitor = make_monitor()
+        duties, log = _Duties(run, callback, monitor), TensorBoardLog(run.history)
+        with contextlib.ExitStack() as afterwards:  # these run last first, whatever happens
+            afterwards.callback(lambda: monitor.close(done()))
+            afterwards.callback(log.close)
+            afterwards.callback(_finish, run)
+            while duties.run() and not run.closed:
+                log.write(run.settings.tensorboard_log)
+                left = last_episode - run.history.count_episodes()
+                if run.learner.steps >= last_step or left <= 0:
+                    break
+                most = yield
+                goal = min(last_step, duties.next_step(), run.learner.steps + (most or _NEVER))
+                _advance(run, loop or run.loop, Goal(goal, left), on_step)
+                monitor.update(done())
+
+
+def _finish(run: Run) -> None:
+    with run.lock, deferred_interrupt():
+        run.loop.finish()
+        run.task.note_use()
+        run.under_way = False
+
+
+@contextlib.contextmanager
+def only_trainer(run: Run) -> Iterator[None]:
+    with run.lock:
+        if run.closed:
+            raise RuntimeError("This agent is closed. To train it further, use agent.fork().")
+        if run.learning:
+            raise RuntimeError(
+                "This agent is already learning. Pause it, or train a copy: agent.fork()."
+            )
+        run.learning = True
+    try:
+        yield
+    finally:
+        run.learning = False
+
+
+def _advance(run: Run, loop: Any, goal: Goal, on_step: Callable[[int, Any], None] | None) -> None:
+    """One call of the loop. The state and the history move on together or not at all."""
+    with run.up_to_date():
+        if run.closed:
+            return
+        run.before_advancing()
+        (loop.prepare_step if on_step else loop.prepare)(learner := run.learner)
+        with deferred_interrupt() as stop, restarting_on_error(run):
+            for progress in (
+                loop.step(learner, stop) if on_step else loop.advance(learner, goal, stop)
+            ):
+                run.history.record(progress, run.settings.log_every)
+                if on_step:
+                    on_step(progress.first_step, progress.seen)
+            run.task.note_use(stepped=True)
+
+
+@contextlib.contextmanager
+def restarting_on_error(run: Run) -> Iterator[None]:
+    """The environments may be in the middle of a step, or hold a NaN."""
+    try:
+        yield
+    except BaseException:
+        with contextlib.suppress(Exception):  # the first error is still the one to report
+            run.restart_episodes()
+        raise
+
+
+class _Duties:
+    """What happens at fixed step counts: each runs once the steps pass a multiple of its period."""
+
+    def __init__(self, run: Run, callback: Any, monitor: Monitor) -> None:
+        self._run, self._callback, self._monitor = run, callback, monitor
+        self._go_on = True
+        # By the setting that gives the period. Saving is last, to hold what the others did.
+        self._actions: dict[str, Callable[[], None]] = {
+            "eval_every": self._evaluate,
+            "weights_every": self._keep_weights,
+            "print_every": self._print,
+            **({} if callback is None else {"callback_every": self._call_back}),
+            "save_every": self._save,
+        }
+        run.duties_done_at["callback_every"] = run.learner.steps
+
+    def next_step(self) -> int:
+        periods = filter(None, (getattr(self._run.settings, name) for name in self._actions))
+        return min(
+            ((self._run.learner.steps // every + 1) * every for every in periods), default=_NEVER
+        )
+
+    def run(self) -> bool:
+        """Do what is due, and say whether to go on. A duty that is interrupted stays due."""
+        steps, done_at = self._run.learner.steps, self._run.duties_done_at
+        for name, action in self._actions.items():
+            every = getattr(self._run.settings, name)
+            if every and steps // every > done_at.get(name, steps) // every:
+                action()
+            done_at[name] = steps
+        return self._go_on
+
+    def _call_back(self) -> None:
+        result = self._callback(self._run.agent)
+        self._go_on &= result is not False and result is not np.False_
+
+    def _evaluate(self) -> None:
+        run, config = self._run, self._run.settings
+        result = run.agent.evaluate(config.eval_episodes, epsilon=config.eval_epsilon)
+        measures = result.means
+        row = {"step": run.learner.steps, "reward": result.mean, "std": result.std}
+        row |= {"length": result.lengths.mean(), "episodes": len(result.rewards)}
+        earlier, changes = run.history.evaluations, run.history.changes
+        since = max(changes["step"][changes["setting"] == "env"], default=-1)  # tasks differ in pay
+        best = not (earlier["reward"][earlier["step"] > since] >= result.mean).any()
+        with deferred_interrupt():
+            run.history.record_evaluation(**measures | row)
+            run.duties_done_at["eval_every"] = run.learner.steps
+            if best:
+                keep_as_best(run)
+        if best and config.save_dir:
+            run.agent.save(Path(config.save_dir, "best.rlnb"), replay=False)
+        if config.stop_accuracy is not None:
+            self._go_on &= _lowest_accuracy(run, measures) < config.stop_accuracy
+
+    def _keep_weights(self) -> None:
+        run = self._run
+        run.history.record_weights(run.learner.steps, run.network.model.get_weights())
+
+    def _print(self) -> None:
+        last = self._run.history.outline("updates", 1, most=1)
+        figures = "".join(f"  {k} {x[-1]:.4g}" for k, x in last.items() if len(x) and k != "step")
+        self._monitor.print(f"step {self._run.learner.steps}  {_recent_reward(self._run)}{figures}")
+
+    def _save(self) -> None:
+        run = self._run
+        run.agent.save(
+            Path(run.settings.save_dir, f"step_{run.learner.steps:09d}.rlnb"), replay=False
+        )
+        run.history.to_csv(run.settings.save_dir)
+        run.agent.plot().savefig(Path(run.settings.save_dir, "curves.png"))
+
+
+def _lowest_accuracy(run: Run, measures: dict[str, float]) -> float:
+    found = [x for name, x in measures.items() if name.startswith("accuracy") and not np.isnan(x)]
+    if not found:
+        raise ValueError(
+            f"stop_accuracy needs a measure whose name starts with 'accuracy', and evaluations on "
+            f"{run.task.name} have {[*measures] or 'none'}. Use a callback that returns False."
+        )
+    return min(found)
+
+
+def _recent_reward(run: Run) -> str:
+    reward = run.history.recent_reward()
+    return "no episode yet" if np.isnan(reward) else f"reward {reward:.4g}"

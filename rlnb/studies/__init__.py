@@ -1,0 +1,3 @@
+"""Analyses that belong to one task."""
+
+from rlnb.studies import rat as rat

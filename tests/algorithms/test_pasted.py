@@ -1,0 +1,137 @@
+"""A built-in algorithm has no privileges: its file, run as a cell, gets all that it does."""
+
+import ast
+import functools
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from helpers import assert_identical, operations, train, weights
+
+import rlnb
+from rlnb.loading import ALGORITHMS
+
+CHOICE, GRID = "rlnb/ProbeActionChoice-v0", "rlnb/Gridworld-v0"
+SMALL = {"hidden": (8,), "n_envs": 2}
+CASES = {
+    "QLearning": (GRID, {}),
+    "SARSA": (GRID, {}),
+    "DQN": (CHOICE, SMALL | {"learning_starts": 16, "buffer_size": 500}),
+    "REINFORCE": (CHOICE, SMALL),
+    "A2C": (CHOICE, SMALL | {"n_steps": 4}),
+    "PPO": (CHOICE, SMALL | {"n_steps": 8, "batch_size": 8, "n_epochs": 2}),
+    "Imitation": ("rlnb/ProAnti-v0", {"n_steps": 20}),
+    "A3C": (CHOICE, SMALL | {"n_workers": 1}),
+    "GA3C": ("CartPole-v1", {"hidden": (8,), "n_workers": 1, "min_batch_size": 5}),
+}
+each = pytest.mark.parametrize("name", ALGORITHMS)
+
+
+@functools.cache
+def pasted(name, old="", new=""):
+    cell = {"__name__": "__main__"}
+    exec(rlnb.source(ALGORITHMS[name]).replace(old, new), cell)
+    return cell[name]
+
+
+def make(name, cls=None):
+    env, settings = CASES[name]
+    return (cls or pasted(name))(env, seed=1, **settings)
+
+
+@each
+def test_a_file_is_short_and_uses_only_public_names(name):
+    text = rlnb.source(ALGORITHMS[name])
+    tree = ast.parse(text)
+    assert "\n\n" in ast.get_docstring(tree)  # a title, and then the pseudocode
+    code = re.sub(r'(?s)""".*?"""', "", text)
+    assert len([line for line in code.splitlines() if line.strip()]) <= 150
+    modules = {node.module for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)}
+    assert {m for m in modules if m.startswith("rlnb")} <= {"rlnb", "rlnb.core"}
+    assert set(re.findall(r"\.(_\w+)", code)) <= {"_replace"}
+    assert ALGORITHMS[name].__mro__.index(rlnb.Agent) <= 2
+
+
+@each
+def test_it_trains_as_the_built_in_does_and_has_the_same_tools(name, tmp_path):
+    with make(name) as own, make(name, ALGORITHMS[name]) as built_in:
+        assert own.config.to_dict() == built_in.config.to_dict()
+        if name == "GA3C":  # its threads race, so only its steps repeat
+            own.step(), built_in.step()
+        else:
+            train(own, 200), train(built_in, 200)
+        assert_identical(own, built_in)
+        # The same operations take the same time.
+        graphs = [operations(*a._run.learner.programs.values()) for a in (own, built_in)]
+        assert sorted(n.op for n in graphs[0]) == sorted(n.op for n in graphs[1]) != []
+
+        step = own.step()
+        assert type(step).__name__ in ("ValueStep", "PolicyStep", "ImitationStep")
+        assert "Take a step down the gradient" in step._repr_html_()
+
+        own.save(tmp_path / "own.rlnb")
+        for copy in own.fork(), rlnb.load(tmp_path / "own.rlnb", cls=type(own)):
+            with copy:
+                assert type(copy) is type(own)
+                np.testing.assert_array_equal(weights(copy), weights(own))
+
+        board, before = rlnb.dashboard(own, threaded=False), own.steps
+        board.controls["learning_rate"].value = 0.0125
+        board.run(20)
+        board.close()
+        assert (board.error, own.config.learning_rate) == (None, 0.0125)
+        assert own.steps > before
+
+    env, settings = CASES[name]
+    grid, here = {"gamma": [0.5, 0.9]}, ThreadPoolExecutor(1)
+    result = rlnb.sweep(pasted(name), env, grid, 1, 20, executor=here, display=False, **settings)
+    assert result.results["status"].tolist() == ["done"] * 2
+
+
+@each
+def test_it_passes_check(name):
+    assert (report := rlnb.check(pasted(name))).passed, report
+
+
+def test_an_edited_line_and_an_edited_default_count():
+    forgetful = pasted("QLearning", "self.config.gamma * (1", "0 * (1")
+    assert rlnb.check(forgetful).idea == "discount"
+    usual, edited = rlnb.PPO("CartPole-v1"), pasted("PPO", "= 5e-4", "= 0.25")("CartPole-v1")
+    assert usual.config.learning_rate != 0.25
+    assert edited.config.to_dict() == usual.config.to_dict() | {"learning_rate": 0.25}
+
+
+def test_a_pasted_class_reaches_a_worker_process():
+    env, settings = CASES["SARSA"]
+    results = rlnb.sweep(pasted("SARSA"), env, None, [1], 200, display=False, **settings).results
+    assert results["reward"].tolist() == [train(make("SARSA"), 200).evaluate().mean]
+
+
+def test_source_takes_only_a_built_in():
+    assert repr(rlnb.source(rlnb.PPO)).startswith('"""Proximal')
+    with pytest.raises(TypeError, match="one of rlnb's algorithms"):
+        rlnb.source(pasted("PPO"))
+
+
+def test_earlier_import_paths_and_methods_keep_working():
+    code = """
+from rlnb.agents.loading import ALGORITHMS
+from rlnb.agents.dqn import DQN
+from rlnb.lab import rat as old
+from rlnb.runtime.backend import tf
+import rlnb.agents.tabular
+from rlnb import rat
+assert ALGORITHMS["DQN"] is DQN is rlnb.DQN and old is rat
+assert rlnb.agents.tabular.SARSA is rlnb.SARSA
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+    class Earlier(rlnb.A2C):
+        def update(self, rollout, random):
+            return self.minimize(self.experience(rollout))
+
+    agents = [train(make("A2C", cls), 200) for cls in (Earlier, rlnb.A2C)]
+    np.testing.assert_allclose(*map(weights, agents), atol=1e-6)

@@ -1,0 +1,262 @@
+"""Compiled programs on disk: they hit when they may, miss when they must, and never break a run."""
+
+import json
+import os
+import stat
+
+import numpy as np
+import pytest
+from helpers import full_disk, run_python, small_dqn
+
+import rlnb
+from rlnb.compiler import lasting, machine_code, traces
+from rlnb.compiler.fingerprint import fingerprint
+from rlnb.compiler.lasting import Doubt, lasting_key
+from rlnb.course import warming
+from rlnb.loops import compiled
+from rlnb.runtime import cache
+from rlnb.runtime.backend import keras, tf
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("RLNB_CACHE", str(tmp_path / "cache"))
+    return cache.folder()
+
+
+RUN = """
+import hashlib, json, rlnb
+from rlnb.runtime import cache
+from rlnb.compiler import program
+made, trace, write = [], program.Program._trace, cache.write
+program.Program._trace = lambda *a: made.append("trace") or trace(*a)
+cache.write = lambda *a: made.append("write") or write(*a)
+
+class Halved(rlnb.QLearning):
+    def td_target(self, batch):
+        return super().td_target(batch) * HALF
+
+HALF, found = 0.5, {}
+agents = {
+    "from a cell": lambda: Halved("rlnb/Gridworld-v0", seed=0),
+    "hosted": lambda: rlnb.QLearning("FrozenLake-v1", seed=0, initial_value=1),
+}
+for name in list(agents)[::ORDER]:
+    found[name] = hashlib.md5(agents[name]().learn(300, display=False).table).hexdigest()
+print(json.dumps([found, sorted(set(made))]))
+"""
+
+
+def run(order=1, prelude="", **variables):
+    result = run_python(f"{prelude}\nORDER = {order}{RUN}", env=os.environ | variables)
+    assert result.returncode == 0, result.stderr
+    return *json.loads(result.stdout), result.stderr
+
+
+def test_a_new_process_makes_nothing_again_and_learns_the_same(folder):
+    weights, made, _ = run()
+    assert made == ["trace", "write"]
+    assert run(-1) == (weights, [], "")
+    machine_codes = [
+        x for x in map(cache.read, (p.stem for p in folder.iterdir())) if type(x) is dict
+    ]
+    assert len(machine_codes) >= 2  # at least one for each agent
+
+    for i, path in enumerate(folder.iterdir()):
+        content = path.read_bytes()
+        path.write_bytes([b"", content[:-9], content[:99] + b"?" + content[100:]][i % 3])
+    assert run(-1) == (weights, ["trace", "write"], "")
+
+    # Without TensorFlow's private modules there is no cache, and no machine code is handed over.
+    hide = """
+from rlnb.runtime.backend import tf
+sys.modules["tensorflow.python.eager.execute"] = None"""
+    slow, made, said = run(prelude=hide, RLNB_CACHE="off")
+    assert slow == weights
+    assert "lacks a private module" in said
+
+
+# ---- The key ----
+
+CELL = """
+import numpy as np, tensorflow as tf, rlnb
+SCALE, OPTIONS = 1.0, {"w": [np.ones(3)]}
+def outer(shift):
+    return lambda x: x + shift
+shifted = outer(0.0)
+class Own(rlnb.DQN):
+    factor = 1
+    def td_target(self, batch):
+        return shifted(batch.reward) * SCALE * self.factor * OPTIONS["w"][0][1] * self.own
+def model(*_):
+    return tf.keras.Sequential([tf.keras.layers.Dense(3, activation), tf.keras.layers.Dense(2)])
+activation, env, settings, own, afterwards = "relu", "CartPole-v1", {}, 1, lambda agent: None
+"""
+
+
+def key_after(change=""):
+    exec(f"{CELL}\n{change}", cell := {"__name__": "__main__"})
+    agent = small_dqn(cell["env"], cell["Own"], **cell["settings"])
+    agent.own = cell["own"]
+    cell["afterwards"](agent)
+    program = agent._run.learner.program(compiled._train, agent._run.loop.collector)
+    return lasting_key(program._full_key(None), agent.device)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "SCALE = 1",
+        "OPTIONS['w'][0][1] = 2",
+        "shifted = outer(1.0)",
+        "shifted = lambda x: x - 0.0",
+        "Own.factor = 2",
+        "Own.loss = lambda self, batch: 0",
+        "own = 2",
+        "settings = {'double': True}",
+        "settings = {'activation': 'tanh'}",
+        "settings = {'optimizer': rlnb.Adam(beta_1=0.5)}",
+        "settings = {'device': 'cpu:1'}",
+        "settings = {'model': model}",
+        "settings = {'max_episode_steps': 9}",
+        "env = 'Acrobot-v1'",
+        "afterwards = lambda a: setattr(a.model.layers[1], 'activation', tf.keras.activations.elu)",
+    ],
+)
+def test_the_key_changes_with_whatever_the_program_depends_on(change):
+    assert key_after(change) != key_after()
+
+
+def test_the_key_tells_models_and_tasks_apart_and_ignores_what_is_passed_in():
+    assert key_after("settings = {'seed': 3, 'gamma': 0.5, 'log_every': 7}") == key_after()
+    models = [f"settings = {{'model': model}}; activation = {x!r}" for x in ("elu", "elu", "tanh")]
+    worlds = [f"env = rlnb.Gridworld({x!r})" for x in ("S.G", "S.G", "SG.")]
+    for changes in models, worlds:
+        first, same, other = map(key_after, changes)
+        assert first == same != other
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda patch: patch.setattr(tf, "__version__", "9"),
+        lambda patch: patch.setattr(lasting, "releases", lambda: ["another"]),
+        lambda patch: patch.setattr(machine_code, "_processor", lambda: "another"),
+        lambda patch: patch.setattr(machine_code, "usable_cores", lambda: 99),
+        lambda patch: patch.setattr(keras.config, "floatx", lambda: "float64"),
+        lambda patch: patch.setenv("XLA_FLAGS", "--another"),
+        lambda patch: patch.setenv("TF_NUM_INTRAOP_THREADS", "7"),
+    ],
+)
+def test_the_key_changes_with_the_versions_the_processor_and_the_flags(change, monkeypatch):
+    before = lasting_key((), "CPU:0")
+    change(monkeypatch)
+    assert lasting_key((), "CPU:0") != before
+
+
+def test_the_releases_are_those_installed():
+    assert {rlnb.__version__, keras.__version__, np.__version__} < {*cache.releases()}
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "def f(): return float(open('scale.txt').read())",
+        "import numpy as np\ndef f(): return np.loadtxt('scale.txt')",
+        "from numpy import fromfile as g\ndef f(): return g('scale')",
+        "from numpy import loadtxt as g\ndef f(): return g('scale')",
+        "import numpy as np\ndef f(): return np.random.rand()",
+        "from numpy.random import rand\ndef f(): return rand()",
+        "import time\ndef f(): return time.time()",
+        "from time import time as now\ndef f(): return now()",
+        "def f():\n import scipy\n return scipy.pi",
+        "from pathlib import Path\np = Path('x')\ndef f(): return p.read_text()",
+        "import tensorflow as tf\nv = tf.Variable(1.0)\ndef f(): return v",
+        "def f(self): return len(self.history.episodes)",
+    ],
+)
+def test_when_in_doubt_there_is_no_key(code):
+    exec(code, cell := {"__name__": "__main__"})
+    with pytest.raises(Doubt):
+        lasting_key(fingerprint(cell["f"]), "CPU:0")
+
+
+def test_a_patch_to_rlnb_neither_hits_nor_spoils_an_entry(folder, monkeypatch):
+    def kept(value):
+        return traces.kept(lambda: "key", "CPU:0", lambda: (value, True))
+
+    assert [kept("first"), kept("second")] == ["first", "first"]
+    with monkeypatch.context() as patch:
+        patch.setitem(rlnb.maths.losses.TD_LOSSES, "huber", lambda error: error)
+        assert kept("patched") == "patched"
+    assert kept("third") == "first"
+    with monkeypatch.context() as patch:
+        patch.setattr(compiled, "_MAX_STEPS_PER_CALL", 3)
+        assert kept("patched") == "patched"
+    assert kept("fourth") == "fourth"
+
+
+def test_what_changed_during_tracing_is_not_kept(folder):
+    state = ["before"]
+    traces.kept(lambda: state[0], "CPU:0", lambda: (state.insert(0, "after"), True))
+    assert not list(folder.iterdir())
+
+
+# ---- The folder ----
+
+
+def test_it_is_private_and_never_beside_the_notebook(folder, tmp_path, monkeypatch):
+    assert stat.S_IMODE(folder.stat().st_mode) == 0o700
+    cache.write("key", 1)
+    folder.chmod(0o777)
+    assert cache.read("key") is None
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    for value, place in ("", ".cache/rlnb/programs"), ("here", "here/programs"), ("OFF", None):
+        monkeypatch.setenv("RLNB_CACHE", value)
+        assert cache.folder() == (place and tmp_path / place)
+
+
+def test_the_entries_used_longest_ago_make_room(folder, monkeypatch):
+    monkeypatch.setattr(cache, "LIMIT", 3500)
+    for i, key in enumerate("abc"):
+        cache.write(key, os.urandom(1000))
+        os.utime(folder / f"{key}.program", (i, i))
+    cache.read("a")
+    cache.write("d", os.urandom(1000))
+    assert sorted(path.stem for path in folder.iterdir()) == ["a", "c", "d"]
+
+
+def test_a_full_or_unwritable_disk_costs_only_the_entry(folder, monkeypatch):
+    with full_disk():
+        cache.write("key", 1)
+    assert not list(folder.iterdir())
+    (folder / "file").touch()
+    monkeypatch.setenv("RLNB_CACHE", str(folder / "file"))
+    cache.write("key", 1)
+    assert cache.read("key") is None
+
+
+def test_thirty_writers_leave_whole_entries(folder):
+    code = """
+import multiprocessing
+from rlnb.runtime import cache
+cache.LIMIT = 3000
+def work(i):
+    for k in range(20):
+        cache.write(str(k % 5), bytes([i]) * 10**5)
+        assert len(set(cache.read(str(k % 3)) or [0])) == 1
+with multiprocessing.get_context("fork").Pool(30) as pool:
+    pool.map(work, range(30), 1)"""
+    assert run_python(code).stderr == ""
+    assert {len(cache.read(path.stem)) for path in folder.iterdir()} == {10**5}
+
+
+def test_warming_serves_a_lesson_and_is_done_once(folder, monkeypatch):
+    warming.warm("02_*")
+    entries = {path: path.stat().st_ino for path in folder.iterdir()}
+    code = "import rlnb; rlnb.QLearning(rlnb.Bandit(), seed=5).learn(50, display=False)"
+    assert run_python(code).returncode == 0
+    monkeypatch.setattr(warming, "Worker", None)
+    warming.warm("02_*")
+    assert {path: path.stat().st_ino for path in folder.iterdir()} == entries
