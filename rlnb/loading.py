@@ -98,7 +98,7 @@ def _class_and_env(header: dict[str, Any], cls: Any, env: Any, model: Any) -> tu
         raise TypeError(f"The file holds a {name or own_class}, and cls={cls!r} is not one.")
     needed = []
     if own_class and cls is None:
-        needed.append(f"cls= (your subclass {own_class} of {name or 'Agent'})")
+        needed.append(f"cls= (your class {own_class})")
     if header["custom_model"] and model is None:
         needed.append("model= (your Keras model, or the function that builds it)")
     # Gymnasium would import the module in an id such as "module:Task-v0".

@@ -6,6 +6,7 @@ runs the same machine code on its own state. Between processes, `traces.py` keep
 """
 
 import functools
+import re
 import threading
 import traceback
 from collections import OrderedDict
@@ -245,6 +246,10 @@ def _point_at_user_code(error: Exception) -> None:
     if frames:
         error.add_note(
             f"This came up while compiling {frames[-1].name}(), at line {frames[-1].lineno}: "
-            f"{frames[-1].line}\nCompiled code sees tensors without values, so it cannot use "
-            "NumPy or a Python `if` on them. To run it as plain Python, use eager=True."
+            f"{frames[-1].line}"
+        )
+    if frames and re.search("symbolic|numpy", str(error), re.IGNORECASE):
+        error.add_note(
+            "Compiled code sees tensors without values, so it cannot use NumPy or a Python `if` "
+            "on them. To run it as plain Python, use eager=True."
         )

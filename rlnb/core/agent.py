@@ -18,6 +18,7 @@ from rlnb.envs.interface import Percept
 from rlnb.loops.evaluation import Evaluation
 from rlnb.maths.random import Random
 from rlnb.memory.rollout import Rollout
+from rlnb.parts.action_values import count_actions
 from rlnb.parts.common_settings import CommonSettings
 from rlnb.parts.part import Appraisal, parts_in
 from rlnb.records.history import History
@@ -66,7 +67,6 @@ class Agent(Stateful, EarlierMethods, ABC):
     history: History
     observation_space: Any
     action_space: Any
-    n_actions: int  # if they are Discrete
     _run: Run
 
     def __init__(
@@ -130,7 +130,7 @@ class Agent(Stateful, EarlierMethods, ABC):
         """The curves that `plot` and the dashboard show: the reward, and the first figures."""
         dull = "grad_norm", "learning_rate"
         names = [name for name in self.history.figure_names() if not name.endswith(dull)]
-        return "reward", *([x for x in names if self.history.has_figure(x)][:3] or ["length"])
+        return "reward", *(names[:3] if self.steps and names else ["length"])
 
     @_default
     def step_view(self) -> StepView:
@@ -147,6 +147,11 @@ class Agent(Stateful, EarlierMethods, ABC):
     def steps(self) -> Any:
         """The environment steps trained so far. In `act` and `update` it is a tensor."""
         return self._run.steps
+
+    @_default
+    def n_actions(self) -> int:
+        """If the actions are not Discrete, this raises an error that says so."""
+        return count_actions(self._run)
 
     def note(self, **values: Nest) -> None:
         """Put these tensors in the `notes` of `agent.step()`. In `learn` it does nothing."""
@@ -335,6 +340,13 @@ class Agent(Stateful, EarlierMethods, ABC):
         ours = type(self).__module__.startswith("rlnb.") and "_run" in vars(self)
         if ours and name in self.Settings.kinds():
             raise AttributeError(f"{name} is a setting: use agent.set({name}={value!r}).")
+        counts = isinstance(vars(self).get(name), int | float | tf.Variable)
+        if counts and "_run" in vars(self) and self._run.live_clock and not self.config.eager:
+            warnings.warn(
+                f"Compiled code cannot set self.{name}, which keeps its old value. Make it with "
+                f"core.variable in build(), and change it with self.{name}.assign(...).",
+                stacklevel=2,
+            )
         super().__setattr__(name, value)
 
     def traced_facts(self) -> None:

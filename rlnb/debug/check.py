@@ -24,11 +24,12 @@ IDEAS = {
     "runs": "The code does not run.",
     "shapes": "Shapes broadcast: every sample is compared with every other sample's target.",
     "sign": "A sign is flipped: the update moves away from what it should move toward.",
-    "reward": "The value of a last step is not its reward. Is the reward in the target, unscaled?",
+    "reward": "The value of a last step is not its reward. Is the reward in the target, unscaled? "
+    "Is the network that gives the value the one that is trained?",
     "termination": "It bootstraps past a terminal state. Nothing follows a termination, so "
     "multiply the next value by (1 − terminated).",
     "discount": "Later rewards are not discounted correctly. Multiply the next value by γ, once "
-    "for each step.",
+    "for each step. If there is a target network, it must follow the network.",
     "truncation": "A truncation is treated as terminal. The task could have gone on, so bootstrap "
     "from the last observation: only `terminated` stops that.",
     "policy": "The values are right, but it does not take the better action, or value it as such.",

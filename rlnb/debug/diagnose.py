@@ -146,6 +146,8 @@ def _collapsed_entropy(
     if isinstance(space, spaces.Discrete):
         start = math.log(space.n)
         floor = 0.03 * start
+    elif not hasattr(agent.config, "log_std_init"):  # not our Gaussian, so its start is unknown
+        return None
     else:  # a twentieth of the first spread
         reach = action_scale(space)[1] if agent.config.conventions > 1 else np.ones(space.shape)
         start = np.sum(agent.config.log_std_init + np.log(reach * math.sqrt(2 * math.pi * math.e)))
@@ -187,7 +189,10 @@ def _no_reward(agent: Agent, updates: pd.DataFrame, episodes: pd.DataFrame) -> F
 
 
 def _useless_critic(agent: Agent, updates: pd.DataFrame, episodes: pd.DataFrame) -> Finding | None:
-    if not {"explained_variance", "value_loss"} <= set(updates) or len(updates) < 2 * _ENOUGH_ROWS:
+    if (
+        not {"explained_variance", "value_loss", "mean_value"} <= set(updates)
+        or len(updates) < 2 * _ENOUGH_ROWS
+    ):
         return None
     # Once a task is solved its returns may not vary at all, so what counts is the critic's best.
     best = updates["explained_variance"].rolling(max(4, len(updates) // 10)).mean().max()

@@ -28,9 +28,12 @@ def random_action(random: Random, n: int, n_actions: int, mask: Tensor | None = 
 
 
 def pick(values: Tensor, action: Tensor) -> Tensor:
-    """values[..., action]: the value of the given action in each row."""
-    chosen = tf.range(values.shape[-1], dtype=action.dtype) == action[..., None]
-    return tf.reduce_sum(tf.where(chosen, values, 0.0), axis=-1)
+    """Each row's entry for its action. The actions' axis is the first that `action` lacks."""
+    axis = len(action.shape)
+    chosen = tf.range(values.shape[axis], dtype=action.dtype) == action[..., None]
+    for _ in values.shape[axis + 1 :]:  # such as a distribution's quantiles
+        chosen = chosen[..., None]
+    return tf.reduce_sum(tf.where(chosen, values, 0.0), axis=axis)
 
 
 def allowed_or(action: Tensor, otherwise: Tensor, n_actions: int, mask: Tensor | None) -> Tensor:

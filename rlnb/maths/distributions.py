@@ -32,11 +32,11 @@ class Categorical:
 
 
 class Gaussian:
-    """An independent normal for each part of the action. `log_std` has the shape of one action."""
+    """An independent normal for each part of an action, which fills the last `axes` axes."""
 
-    def __init__(self, mean: Tensor, log_std: Tensor) -> None:
+    def __init__(self, mean: Tensor, log_std: Tensor, axes: int = 1) -> None:
         self.mean, self.log_std = mean, tf.broadcast_to(log_std, mean.shape)
-        self._action_axes = list(range(mean.shape.rank - log_std.shape.rank, mean.shape.rank))
+        self._action_axes = list(range(mean.shape.rank - axes, mean.shape.rank))
 
     def sample(self, random: Random) -> Tensor:
         return self.mean + tf.exp(self.log_std) * random.normal(self.mean.shape)

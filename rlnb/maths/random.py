@@ -8,6 +8,7 @@ import math
 from collections.abc import Sequence
 
 from rlnb.runtime.backend import Tensor, tf
+from rlnb.runtime.flow import repeating
 
 _STRIDE = 0x9E3779B97F4A7C15
 
@@ -31,7 +32,7 @@ class Random:
 
     def __init__(self, key: Tensor) -> None:
         self._key = tf.cast(key, tf.uint64)
-        self._drawn = 0
+        self._drawn, self._made_in = 0, repeating.get()
 
     def at(self, index: Tensor) -> "Random":
         """The independent stream with this number."""
@@ -41,6 +42,11 @@ class Random:
 
     def _bits(self, shape: Sequence[int], count: int) -> Tensor:
         """Integers made of `count` random bits."""
+        if repeating.get() is not self._made_in:
+            raise ValueError(
+                "Inside repeat, this stream would give the same numbers on every pass. Draw from "
+                "random.at(i), where i is the number of the pass."
+            )
         bits = tf.bitwise.right_shift(self._next(math.prod(shape)), _u64(64 - count))
         return tf.reshape(tf.cast(bits, tf.int64), shape)
 

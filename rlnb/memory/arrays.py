@@ -9,7 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from rlnb.runtime.backend import tf
+from rlnb.runtime.backend import Tensor, tf
+
+
+def _put(column: tf.Variable, index: Tensor, values: Tensor) -> None:
+    # XLA merges a write of one row with the reads that follow, and then has to copy the whole
+    # column. Writing the row twice keeps it in place.
+    if index.shape == (1,):
+        index, values = tf.concat([index, index], 0), tf.concat([values, values], 0)
+    column.scatter_update(tf.IndexedSlices(values, index))
+
 
 TENSORS = SimpleNamespace(
     arange=lambda n: tf.range(n, dtype=tf.int64),
@@ -25,7 +34,7 @@ TENSORS = SimpleNamespace(
     reshape=tf.reshape,
     transpose=tf.transpose,
     take=tf.gather,
-    put=lambda column, index, values: column.scatter_update(tf.IndexedSlices(values, index)),
+    put=_put,
     assign=lambda column, value: column.assign(value),
 )
 

@@ -32,6 +32,10 @@ class Part(Stateful):
     Settings: ClassVar[type[settings.Settings]] = settings.Settings
     used_in_acting = True  # if not, loops that act on copies of the variables leave these out
 
+    def __init_subclass__(cls) -> None:
+        if not cls.Settings.kinds():  # its own empty class, which is harmless to inherit from
+            cls.Settings = type("Settings", (settings.Settings,), {})
+
     def __init__(self, agent: Any, **given: Any) -> None:
         self._setup, self._given = Setup.of(agent), self.Settings.checked(given)
         if not self._setup.building:

@@ -145,7 +145,7 @@ class Policy(Network):
         if self._scales_actions:
             middle, reach = action_scale(self._actions)
             mean = middle + reach * mean
-        return Gaussian(mean, self.log_std), value, next_state, others
+        return Gaussian(mean, self.log_std, self.log_std.shape.rank), value, next_state, others
 
     def _train_other_heads(self, outputs: list[Tensor], steps: Rollout | Experience) -> None:
         """For a subclass whose model has more outputs: set `auxiliary`."""

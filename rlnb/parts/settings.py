@@ -141,6 +141,9 @@ class Settings:
             vars(live)[field.name] = tf.cast(value, tf.int64 if whole else tf.float32)
         return live
 
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(name if name.startswith("_") else _unknown(name, [*self.kinds()]))
+
     def __setattr__(self, name: str, value: Any) -> None:
         raise dataclasses.FrozenInstanceError(
             f"The config is read-only: use agent.set({name}=...)."
@@ -170,7 +173,10 @@ def _checked(name: str, value: Any, facts: Mapping[str, Any]) -> Any:
     if not isinstance(value, Linear):
         return check_argument(name, value, facts["check"])
     if facts["kind"] != "scalar":
-        raise ValueError(f"{name} cannot follow a schedule: only scalar settings can.")
+        raise ValueError(
+            f"{name} cannot follow a schedule: only scalar settings can. Declare a number of your "
+            "own with kind='scalar' to make it one."
+        )
     for end in value.start, value.end:
         check_argument(f"Each end of the schedule for {name}", end, facts["check"])
     return value

@@ -27,7 +27,7 @@ class Clock(Stateful):
         self.key = variable(key, tf.int64)
         self.steps = variable(0, tf.int64)
         self.iterations = variable(0, tf.int64)
-        self.scalars = variable(settings.scalar_table())
+        self.scalars = variable(settings.scalar_table(), tf.float64)
 
     def random(self, purpose: Tensor) -> Random:
         """This iteration's stream for one purpose: 0 is the update, and 1 + i is actor i."""

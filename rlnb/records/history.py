@@ -125,7 +125,8 @@ class History:
 
     def _frame(self, name: str) -> pd.DataFrame:
         with self.lock:
-            return read_only(to_frame(self._with_open_rows(name, self.tables[name].arrays())))
+            columns = self._with_open_rows(name, self.tables[name].arrays())
+            return read_only(to_frame(_reported(columns)))
 
     def outline(self, name: str, points: int, **window: int) -> Columns:
         """`Table.outline`, for drawing."""
@@ -141,11 +142,7 @@ class History:
         return columns
 
     def figure_names(self) -> list[str]:
-        return list(self.outline("updates", 1))[1:]
-
-    def has_figure(self, name: str) -> bool:
-        """ "loss" is a column even where an algorithm reports none."""
-        return bool(np.isfinite(self.outline("updates", 1, most=1)[name]).any())
+        return list(_reported(self.outline("updates", 1)))[1:]
 
     def count_episodes(self) -> int:
         return len(self.tables["episodes"])
@@ -263,6 +260,12 @@ class History:
         ]
         for row, step in enumerate(data.get("weights_at", ())):
             self._weights[step] = [copies[row] for copies in kept]
+
+
+def _reported(columns: Columns) -> Columns:
+    """Without `loss`, which an empty table has, if the algorithm turns out to report none."""
+    unused = len(loss := columns.get("loss", ())) and np.isnan(loss).all()
+    return {name: x for name, x in columns.items() if not (unused and name == "loss")}
 
 
 def _taken(columns: Columns, rows: np.ndarray) -> Columns:

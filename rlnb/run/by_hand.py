@@ -84,4 +84,6 @@ def _like(blank: Rollout, rollout: Rollout) -> Rollout:
         if shapes[0] != shapes[1]:
             raise ValueError(f"The rollout's {name} must have shape {shapes[0]}, not {shapes[1]}.")
         fields[name] = tree_map(lambda a, b: np.asarray(b, a.dtype), like, given)
+        if not all(np.isfinite(x).all() for x in tree_leaves(fields[name])):
+            raise ValueError(f"The rollout's {name} holds NaN or infinity. Nothing was learned.")
     return Rollout(**fields)

@@ -15,6 +15,7 @@ from rlnb.loops.base import Loop
 from rlnb.loops.compiled import CompiledLoop
 from rlnb.loops.hosted import HostedLoop
 from rlnb.loops.learner import Learner
+from rlnb.maths.schedules import Linear
 from rlnb.memory.storage import Storage
 from rlnb.memory.window import Window
 from rlnb.parts.descent import Descent
@@ -32,7 +33,7 @@ from rlnb.runtime.checks import Number, check_argument
 from rlnb.runtime.interrupts import deferred_interrupt
 from rlnb.runtime.state import find, variables_of
 
-_SHOWN = "_run", "seed", "device", "history", "observation_space", "action_space", "n_actions"
+_SHOWN = "_run", "seed", "device", "history", "observation_space", "action_space"
 
 
 class Run(Setup):
@@ -65,7 +66,9 @@ class Run(Setup):
         with self.giving(self._shaping):
             fitting.check_room(config, task.observation_space, agent.rollout_length, bool(model))
         config.check()
-        if not is_fork:  # a fork's task has been examined
+        if not is_fork:  # a fork's task and class have been examined
+            if not config.eager:
+                fitting.warn_of_frozen_chance(cls)
             chosen = "normalize_observations" in settings or config.normalize_observations
             ours = model is None and config.conventions > 1
             fitting.examine(task, seeded=seed is not None, scaled=chosen or ours)
@@ -121,8 +124,6 @@ class Run(Setup):
     def show_spaces(self, agent: Any) -> None:
         seen, actions = self.task.observation_space, self.task.action_space
         vars(agent).update(observation_space=seen, action_space=actions)
-        if isinstance(actions, spaces.Discrete):
-            vars(agent).setdefault("n_actions", int(actions.n))
 
     def _build(self, model: Any) -> None:
         if model is not None:
@@ -195,10 +196,11 @@ class Run(Setup):
             if value == getattr(self.settings, name):
                 continue
             if kinds[name] == "fixed":
+                example = "..." if isinstance(value, Linear) else repr(value)
                 ours = "rlnb." * type(self.agent).__module__.startswith("rlnb.")
                 raise ValueError(
                     f"{name} is built into this agent's state, so it cannot change. Make a new "
-                    f"agent: {ours}{self.name}(env, {name}={value!r})."
+                    f"agent: {ours}{self.name}(env, {name}={example})."
                 )
             if kinds[name] == "shape" and not forking:
                 raise ValueError(
@@ -247,10 +249,11 @@ class Run(Setup):
         self.break_sequence()
         self.task.note_use()
 
-    def signature(self) -> Hashable:
+    def signature(self, variables: Any = None) -> Hashable:
         attributes, config, task = self.attributes(), self.settings, self.task
         baked = config.to_dict("switch", "shape", "fixed")
-        baked |= {name: None for name in ("memory", "replay_path") if self.replays}
+        if self.why_python:  # the program reaches any such memory by its number
+            baked |= {"memory": None, "replay_path": None}
         settings = (
             baked,
             [*config.to_dict("scalar")],
@@ -261,7 +264,7 @@ class Run(Setup):
         # The variables are arguments of the program; whatever lies beside them is not.
         return fingerprint(
             (type(self.agent), attributes, settings, self.model_hash, shapes),
-            passed=variables_of(attributes).values(),
+            passed=variables or variables_of(self.agent).values(),
         )
 
     @contextlib.contextmanager
@@ -269,10 +272,9 @@ class Run(Setup):
         """Hold the lock, and drop the programs if anything that they bake in has changed."""
         with self.lock:
             config = self.settings  # eager code bakes nothing in, so only the settings count
-            signature = (
-                config.to_dict("switch") if config.eager else (self.signature(), self.task.key()),
-                [id(v) for v in variables_of(self.agent).values()],
-            )
+            variables = variables_of(self.agent).values()
+            baked = config.to_dict("switch") if config.eager else self.signature(variables)
+            signature = baked, config.eager or self.task.key(), [*map(id, variables)]
             if signature != self._programs_signature:
                 self.learner.programs.clear()
                 self._programs_signature = signature

@@ -1,6 +1,7 @@
 """`learn`: calls the loop again and again, and does in between what needs Python."""
 
 import contextlib
+import warnings
 from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 from typing import Any
@@ -43,6 +44,7 @@ def learn(
         waiting = "" if run.learner.programs or run.settings.eager else _COMPILING
         return choose_monitor(total, unit, lambda: _recent_reward(run), run.agent.plot, waiting)
 
+    first_step = run.learner.steps
     loop = OfflineLoop(run.learner) if offline else None
     calls, watch = iterate(run, steps, episodes, callback, monitor, loop=loop), EndlessWatch(run)
     with remembered_interrupt() as check, contextlib.closing(calls):
@@ -50,6 +52,10 @@ def learn(
             check()
             if steps is None:
                 watch.look()
+    for name, replay in run.replays.items():
+        if run.learner.steps > first_step and not len(replay.memory):
+            message = f"self.{name} is still empty: update() must call self.{name}.add(rollout)."
+            warnings.warn(message, stacklevel=3)
 
 
 def iterate(

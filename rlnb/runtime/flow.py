@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 from optree import tree_flatten, tree_leaves, tree_map
@@ -10,6 +11,7 @@ from rlnb.runtime.backend import Nest, Tensor, tf
 from rlnb.runtime.notes import Notes, open_notebook, taking_notes
 
 Figures = dict[str, Tensor]  # the numbers that an update reports, by name
+repeating: ContextVar[object] = ContextVar("repeating", default=None)  # the innermost one's step
 
 
 def _traced(function: Callable[..., Nest], *examples: Nest) -> Callable[..., Nest]:
@@ -73,7 +75,15 @@ def scan(
 
 def repeat(times: Tensor, step: Callable[[Tensor], Figures | None]) -> Figures:
     """Run `step(i)` for i < times, and average its figures. The first pass's notes are kept."""
-    i, times, run = tf.constant(0, tf.int64), tf.cast(times, tf.int64), _with_notes(step)
+    i, times = tf.constant(0, tf.int64), tf.cast(times, tf.int64)
+
+    @_with_notes
+    def run(i: Tensor) -> Figures | None:
+        token = repeating.set(step)
+        try:
+            return step(i)
+        finally:
+            repeating.reset(token)
 
     def added(i: Tensor, so_far: Nest, new: Nest) -> Nest:
         first = tree_map(lambda old, new: tf.where(i == 0, new, old), so_far[1], new[1])

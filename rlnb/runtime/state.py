@@ -7,11 +7,13 @@ variable on a `Stateful` object takes part in all three.
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import numpy as np
 import optree
 
 from rlnb.runtime.backend import Nest, tf
 
 T = TypeVar("T")
+_PLAIN = {type(None), bool, int, float, str}  # not worth a call, as the walk precedes each predict
 
 
 class Stateful:
@@ -50,14 +52,15 @@ def find(value: object, kind: type[T]) -> dict[str, T]:
     seen: set[int] = set()
 
     def walk(item: Any, path: str) -> None:
-        if isinstance(item, tf.Variable | Stateful):
+        if (is_object := isinstance(item, Stateful)) or isinstance(item, tf.Variable):
             if id(item) in seen:
                 return
             seen.add(id(item))
             if isinstance(item, kind):
                 found[path[1:]] = item
         for key, part in _inside(item).items():
-            walk(part, f"{path}/{key.lstrip('_') if isinstance(item, Stateful) else key}")
+            if type(part) not in _PLAIN:
+                walk(part, f"{path}/{key.lstrip('_') if is_object else key}")
 
     walk(value, "")
     return found
@@ -83,7 +86,13 @@ def clone(value: T) -> T:
 
 
 def variable(value: Any, dtype: Any = None) -> tf.Variable:
-    """A variable that a `Descent` changes only if it is handed to one."""
+    """A variable that a `Descent` changes only if it is handed to one.
+
+    Plain numbers become float32 or int64, as the rest of an algorithm's are.
+    """
+    if dtype is None and not tf.is_tensor(value):
+        dtype = {"f": tf.float32, "i": tf.int64}.get(np.asarray(value).dtype.kind)
+        value = np.asarray(value, dtype and dtype.as_numpy_dtype)
     return tf.Variable(value, dtype=dtype, trainable=False)
 
 

@@ -35,7 +35,11 @@ class LiveFigure:
         self._canvas = FigureCanvasAgg(figure := Figure(figsize=(10, 2.7), dpi=96))
         margins = {"left": 0.05, "right": 0.99, "bottom": 0.17, "top": 0.89, "wspace": 0.22}
         widths = [1.7] + [1] * (len(panels) - 1)
-        self._axes = list(figure.subplots(1, len(panels), width_ratios=widths, gridspec_kw=margins))
+        self._axes = list(
+            figure.add_gridspec(1, len(panels), width_ratios=widths, **margins).subplots(
+                squeeze=False
+            )[0]
+        )
         for name, ax in zip(panels, self._axes, strict=True):
             style(ax, title_of(name).split(":")[0])
             ax.xaxis.set_major_formatter(EngFormatter(sep=""))

@@ -21,7 +21,10 @@ def draw_step(step: Step) -> str:
     parts += [table(columns, most=50) if paths else remark("Nothing: self.note() adds to it.")]
     if not step.updates:
         return _page([*parts, heading("No update"), remark("It took no gradient step.")])
-    parts += [heading("3. What it reported"), table({k: [x] for k, x in step.figures.items()})]
+    parts += [
+        heading("3. What it reported"),
+        table({"figure": step.figures, "value": step.figures.values()}, most=50),
+    ]
     if step.gradient_norms is not None:
         parts += [heading("4. The gradient for each layer"), bars(dict(step.gradient_norms))]
     return _page([*parts, _more_updates(step)])

@@ -3,6 +3,7 @@ from math import e, log, pi
 import numpy as np
 import pytest
 
+from rlnb import maths
 from rlnb.maths.distributions import Categorical, Gaussian
 from rlnb.maths.losses import clipped_surrogate, policy_gradient, standardized
 from rlnb.maths.random import Random
@@ -41,3 +42,14 @@ def test_standardising_ignores_padding():
     values = tf.constant([1.0, 3.0, 99.0])
     assert standardized(values, tf.constant([1.0, 1.0, 0.0])).numpy()[:2] == pytest.approx([-1, 1])
     assert standardized(values, tf.constant([0.0, 1.0, 0.0])).numpy()[1] == 3
+
+
+def test_a_gaussian_with_a_spread_for_each_state_keeps_its_rows():
+    policy = maths.Gaussian(tf.zeros([2, 3]), tf.constant([[0.0] * 3, [1.0] * 3]))
+    assert policy.log_prob(tf.zeros([2, 3])).numpy() == pytest.approx([-2.7568, -5.7568], abs=1e-4)
+    assert policy.entropy().numpy() == pytest.approx([4.2568, 7.2568], abs=1e-4)
+
+
+def test_pick_keeps_the_axes_after_the_actions():
+    values, action = tf.reshape(tf.range(8.0), (2, 2, 2)), tf.constant([0, 1], tf.int64)
+    assert maths.pick(values, action).numpy().tolist() == [[0, 1], [6, 7]]

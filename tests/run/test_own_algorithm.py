@@ -1,8 +1,11 @@
 """Algorithms and loops that a user writes from the public names."""
 
+import re
+
 import numpy as np
 import pytest
 from helpers import LOOPS, assert_identical, small_dqn, stored, train, weights
+from optree import tree_map
 
 import rlnb
 from rlnb import core
@@ -66,7 +69,7 @@ def test_an_algorithm_with_no_parts_gets_every_tool(loop, tmp_path):
     assert agent.evaluate(2).mean == 5
 
     agent.save(tmp_path / "a.rlnb")
-    with pytest.raises(ValueError, match="your subclass Counter"):
+    with pytest.raises(ValueError, match="your class Counter"):
         rlnb.load(tmp_path / "a.rlnb")
     for copy in agent.fork(), rlnb.load(tmp_path / "a.rlnb", cls=Counter):
         assert train(copy, 4).model["total"].numpy() == 92 + 3 * 4
@@ -116,6 +119,59 @@ def test_mistakes_are_named():
         train(type("A", (TwoTargets,), settings)(ENDLESS), 1)
 
 
+def test_mistakes_that_would_be_silent_are_not():
+    class Frozen(Counter):
+        def act(self, percept, state, random, explore):
+            return tf.fill([1], np.random.default_rng().integers(2))
+
+    class Rebinds(Counter):
+        def build(self):
+            self.count, self.replay = core.variable(0), rlnb.Replay(self)
+
+        def update(self, rollout, random):
+            self.count = self.count + self.steps
+
+    class SameEachPass(Counter):
+        def update(self, rollout, random):
+            return core.repeat(3, lambda i: {"x": random.uniform([])})
+
+    with pytest.warns(UserWarning, match="one number for ever"):
+        Frozen(ENDLESS)
+    with (
+        pytest.warns(UserWarning, match=r"self.count.assign"),
+        pytest.warns(UserWarning, match=r"self.replay.add\(rollout\)"),
+    ):
+        train(Rebinds(ENDLESS), 4)
+    with pytest.raises(ValueError, match=r"random.at\(i\)") as caught:
+        train(SameEachPass(ENDLESS), 4)
+    assert "eager" not in str(caught.value.__notes__)
+    agent = Counter("Pendulum-v1")
+    with pytest.raises(AttributeError, match="Did you mean weight"):
+        print(agent.config.wieght)
+    with pytest.raises(ValueError, match="needs Discrete actions"):
+        print(agent.n_actions)
+
+
+def test_any_parts_settings_can_be_inherited_and_variables_have_the_usual_types():
+    bases = core.Network.Settings, core.QTable.Settings, core.Descent.Settings, rlnb.Agent.Settings
+    assert type("Settings", bases, {}).kinds() == rlnb.Agent.Settings.kinds()
+    kinds = [core.variable(x).dtype for x in (np.log(0.2), np.zeros(3), 0, False)]
+    assert kinds == [tf.float32, tf.float32, tf.int64, tf.bool]
+
+
+def test_diagnose_reads_any_algorithms_figures():
+    class Reports(Counter):
+        def act(self, percept, state, random, explore):
+            return tf.zeros([1, 1])
+
+        def update(self, rollout, random):
+            return {"entropy": -9.0, "explained_variance": 0.0, "value_loss": 1.0}
+
+    agent = train(Reports("Pendulum-v1", log_every=4), 400)
+    assert "loss" not in agent.history.updates
+    assert "collapsed entropy" not in rlnb.diagnose(agent).faults
+
+
 def test_a_view_that_no_longer_fits_gives_way_to_the_plain_one():
     class OtherBatch(rlnb.QLearning):
         def update(self, rollout, random):
@@ -149,6 +205,8 @@ def test_rollouts_that_are_skipped_or_repeated_make_no_false_transition():
         np.testing.assert_array_equal(getattr(held, name), expected)
     with pytest.raises(ValueError, match="reward must have shape"):
         agent.learn_from(first._replace(reward=np.zeros(99)))
+    with pytest.raises(ValueError, match="reward holds NaN"):
+        agent.learn_from(first._replace(reward=first.reward * np.nan))
 
 
 @pytest.mark.parametrize("in_python", [False, True])
@@ -168,3 +226,17 @@ def test_offline_it_learns_the_exact_values_from_its_memory_alone(in_python):
     np.testing.assert_allclose(agent.q_values(0), np.arange(agent.n_actions) / 10, atol=0.01)
     if not in_python:
         assert_identical(agent, copy)
+
+
+def test_adding_one_step_and_sampling_at_once_copies_no_column():
+    agent = small_dqn(n_envs=1, train_freq=1, buffer_size=77_777)
+    rollout, ring = tree_map(tf.constant, agent.collect()), agent.replay.ring
+
+    @tf.function(jit_compile=True, autograph=False)
+    def iteration(rollout):
+        ring.add(rollout)
+        return ring.sample(core.Random(ring.newest), 8, 1, 0.9, 1.0)
+
+    code = iteration.experimental_get_compiler_ir(rollout)(stage="optimized_hlo")
+    assert "[77778]" in code
+    assert not re.findall(r"\[\d{5,}[\],].* copy\(", code)
