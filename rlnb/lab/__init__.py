@@ -1,1 +1,1 @@
-"""The dashboard, and the tools that find bugs."""
+"""The dashboard, and playing a task by hand."""

@@ -1,1 +1,1 @@
-"""Running tensor code: loading TensorFlow, compiling, sharing programs, interrupts."""
+"""Running tensor code: loading TensorFlow, variables, control flow, interrupts and workers."""

@@ -45,9 +45,9 @@ VALUES = {
 }
 
 
-def trained(name, loop, probe, steps, **settings):
+def trained(name, loop, probe, steps, first_rate=0.03, **settings):
     steps = steps // 2 if name == "GA3C" else steps  # it makes twice the updates for each step
-    rate = rlnb.linear(0.03, 0, steps)
+    rate = rlnb.linear(first_rate, 0, steps)
     settings = {"gamma": GAMMA, "hidden": 16, "learning_rate": rate, **SETTINGS[name], **settings}
     return train(getattr(rlnb, name)(f"rlnb/Probe{probe}-v0", seed=0, loop=loop, **settings), steps)
 
@@ -69,7 +69,9 @@ def test_recall_takes_memory(name, loop):
     if name == "DQN":  # it has none, and must know that it can only guess
         assert trained(name, loop, "Recall", 4000).value([0, 3]) == pytest.approx(0, abs=0.2)
         return
-    agent = trained(name, loop, "Recall", 12_000, recurrent=16, hidden=())
+    # With gradients that come late, a high rate now and then wrecks the LSTM.
+    rate = 0.01 if loop == "auto" else 0.03
+    agent = trained(name, loop, "Recall", 12_000, rate, recurrent=16, hidden=())
     assert agent.evaluate(32).mean == 1
     for cue in -1, 1:
         state = None
