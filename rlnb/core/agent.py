@@ -357,7 +357,7 @@ class Agent(Stateful, EarlierMethods, ABC):
         eager = ", eager" if run.settings.eager else ""
         why = f", because {run.why_python}" if run.why_python else ""
         return (
-            f"<{run.name} on {run.task.name}, seed {run.seed}: {run.learner.steps:,} steps, "
+            f"<{run.name} on {run.task.name}, seed {run.seed}: {run.steps:,} steps, "
             f"{run.history.count_episodes():,} episodes; "
             f"{run.loop.name} loop{eager} on {run.device}{why}>"
         )

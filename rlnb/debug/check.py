@@ -186,8 +186,8 @@ class _Bench:
         agent = self._learn(probes.ActionChoice, needs_value=False)
         actions = agent.predict([_MINUS, _PLUS])[0].ravel()
         chosen, better = (actions > 0).tolist(), "[-1, 1]" if self._continuous else "[0, 1]"
-        evidence = f"the better actions are {better}, and it takes {[*map(_short, actions)]}."
-        evidence, right = evidence.replace("'", ""), True
+        taken, right = ", ".join(map(_short, actions)), True
+        evidence = f"the better actions are {better}, and it takes [{taken}]."
         if _has_value(agent):
             _, words, right = _values(agent, {_MINUS: 1, _PLUS: 1})
             evidence += f" The values {words}."
@@ -210,9 +210,8 @@ class _Bench:
             step = tree_map(tf.constant, step)
             percept = Percept(step.observation[0], step.episode_start[0], step.reward[0], None)
             with learner.live():
-                state = learner.act(percept, tree_map(lambda x: x[0], step.state), Random(0), True)[
-                    1
-                ]
+                first = tree_map(lambda x: x[0], step.state)
+                _, state = learner.act(percept, first, Random(0), True)
                 loss = agent.loss(agent.experience(step) if hasattr(agent, "experience") else step)
             return state[cell][0].numpy(), float(loss[0] if isinstance(loss, tuple) else loss)
 

@@ -73,11 +73,8 @@ class TensorCollector(Stateful):
         self.episodes.write(self._fresh(learner, Random(seed)))
 
     def collect(self, learner: Learner, random: Random) -> Rollout:
-        batch, length, whole = (
-            self.batch,
-            learner.agent.rollout_length,
-            learner.agent.whole_episodes,
-        )
+        batch, agent = self.batch, learner.agent
+        length, whole = agent.rollout_length, agent.whole_episodes
 
         def step(carry: Nest, t: Tensor) -> tuple[Nest, Rollout]:
             (running, state), playing = carry
@@ -106,10 +103,8 @@ class HostedCollector:
 
     def __init__(self, learner: Learner, envs: Envs, seed: int, stop_at_end: bool = False) -> None:
         self.envs, self._length = envs, learner.agent.rollout_length
-        self._whole, self._stop_at_end = (
-            learner.agent.whole_episodes,
-            stop_at_end or learner.agent.whole_episodes,
-        )
+        self._whole = learner.agent.whole_episodes
+        self._stop_at_end = stop_at_end or self._whole
         self._initial_state = tree_map(np.asarray, learner.blank_state(envs.n))
         self.restart(seed)
 

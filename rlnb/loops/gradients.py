@@ -13,7 +13,7 @@ def compute_gradient(learner: Learner, rollout: Rollout) -> tuple[Tensor, Figure
     for descent in learner.descents:
         descent.deferred = kept
     with learner.live():
-        figures = learner.update(rollout, learner.clock.random(0))
+        figures = learner.update(learner.seen(rollout), learner.clock.random(0))
     in_a_loop = not tf.executing_eagerly() and any(
         g.graph is not tf.constant(0).graph for g, _ in kept
     )
@@ -33,7 +33,7 @@ def apply_gradient(
 
     def step() -> Figures:
         result = descent.apply(gradient, figures)
-        learner.track(rollout)
+        learner.track(learner.seen(rollout))
         return {**result, "weight_norm": tf.norm(flatten(descent.weights()))}
 
     with learner.live():

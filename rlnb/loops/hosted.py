@@ -95,9 +95,7 @@ class HostedLoop(Loop):
         if (rollout := self.collect(learner, stop)) is None:
             return
         check_finite(rollout, first_step := learner.steps)
-        if (
-            learner.setup.why_python
-        ):  # what Python has done cannot be undone, so there is no rehearsal
+        if learner.setup.why_python:  # what Python has done cannot be undone: no rehearsal
             seen = _noted_program(learner)(rollout, np.True_)
             figures = seen["figures"]
         else:

@@ -29,7 +29,7 @@ class Learner(Stateful):
 
     @property
     def steps(self) -> int:
-        return int(self.clock.steps.numpy())
+        return self.setup.steps
 
     @property
     def descents(self) -> list[Descent]:
@@ -136,14 +136,13 @@ class Learner(Stateful):
         return rollout._replace(observation=seen, next_observation=next_seen, raw=raw)
 
     def update(self, rollout: Rollout, random: Random) -> Figures:
-        rollout = self.seen(rollout)
+        """This and `track` take the rollout as `seen` gives it."""
         for part in parts_in(self.agent):
             rollout = part.prepare(rollout)
         figures = self.agent.update(rollout, random)
         return as_figures({} if figures is None else figures)
 
     def track(self, rollout: Rollout) -> None:
-        rollout = self.seen(rollout)
         for part in parts_in(self.agent):
             part.track(rollout)
 
@@ -151,8 +150,9 @@ class Learner(Stateful):
         """The second half of an iteration. "updates" counts the gradient steps that it took."""
         random, before = self.clock.random(0), [d.count.read_value() for d in self.descents]
         self.clock.tick(tf.math.count_nonzero(rollout.valid) if steps is None else steps)
-        figures = self.update(rollout, random)
-        self.track(rollout)
+        seen = self.seen(rollout)
+        figures = self.update(seen, random)
+        self.track(seen)
         taken = [descent.count - n for descent, n in zip(self.descents, before, strict=True)]
         return figures | {"updates": tf.cast(tf.reduce_max(taken or 1), tf.float32)}
 

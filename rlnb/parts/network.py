@@ -31,6 +31,9 @@ class Network(Part):
     The agent's `model=` takes the place of its first network's layers.
     """
 
+    _shape: tuple[int, ...] | None = None  # of one output, if the model's own is not kept
+    _action_space: Any = None  # if it takes an action
+
     def __init__(
         self,
         agent: Any,
@@ -39,7 +42,7 @@ class Network(Part):
         with_action: bool = False,
     ) -> None:
         super().__init__(agent)
-        setup, self._shape = self._setup, None
+        setup = self._setup
         space, actions, own = setup.window.space, setup.task.action_space, setup.claim_model()
         self._action_space = actions if with_action else None
         example = encoded_zeros(space, 2)
@@ -79,7 +82,7 @@ class Network(Part):
 
     def __call__(self, observation: Nest, action: Tensor = None, *, training: bool = False) -> Nest:
         """Only with `training` are Dropout, BatchNormalization and regularisers at work."""
-        actions = getattr(self, "_action_space", None)
+        actions = self._action_space
         if (action is None) != (actions is None):
             raise TypeError("A network takes an action if, and only if, it is made with_action.")
         first, like = (tf.nest.flatten(x)[0] for x in (observation, zeros(self.space)))
@@ -88,7 +91,7 @@ class Network(Part):
             observation, action = merge_time((observation, action))
         more = [] if actions is None else [_encoded(actions, action)]
         outputs = self.run_model(observation, *more, training=training)
-        if (shape := getattr(self, "_shape", None)) is not None:
+        if (shape := self._shape) is not None:
             return tf.reshape(outputs, [*(-1 if n is None else n for n in leading), *shape])
         if len(leading) == 2:
             return tf.nest.map_structure(lambda x: tf.reshape(x, [*leading, *x.shape[1:]]), outputs)

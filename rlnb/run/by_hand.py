@@ -13,6 +13,7 @@ from rlnb.memory.rollout import Rollout
 from rlnb.records.history import Progress
 from rlnb.run.run import Run
 from rlnb.run.training import only_trainer, restarting_on_error
+from rlnb.runtime.backend import Nest
 from rlnb.runtime.interrupts import deferred_interrupt
 
 
@@ -29,7 +30,7 @@ def collect(run: Run) -> Rollout:
             run.clock.tick(int(valid.sum()))
             progress = Progress(first_step, reward, ended, valid, figure_columns([{}]))
             run.history.record(progress, run.settings.log_every)
-            run.unlearned = tree_map(np.copy, rollout)
+            run.unlearned = tree_map(np.copy, rollout.observation)
         return rollout
 
 
@@ -41,7 +42,8 @@ def learn_from(run: Run, rollout: Rollout) -> dict[str, float]:
         update.prepare(rollout, np.False_)
         with deferred_interrupt():
             latest, run.unlearned = run.unlearned, None
-            follows_on = latest is not None and _same_steps(latest, rollout)
+            # It is still that rollout if the user has changed its rewards or actions.
+            follows_on = latest is not None and _equal(latest, rollout.observation)
             if not follows_on:
                 run.break_sequence()
             # `collect` has moved the clock on, and the update will do so again.
@@ -69,9 +71,8 @@ def _in_use(run: Run) -> Iterator[None]:
         run.under_way = False
 
 
-def _same_steps(a: Rollout, b: Rollout) -> bool:
-    """Whether `b` is `a`, perhaps with other rewards or actions."""
-    return all(tree_leaves(tree_map(np.array_equal, a.observation, b.observation)))
+def _equal(a: Nest, b: Nest) -> bool:
+    return all(tree_leaves(tree_map(np.array_equal, a, b)))
 
 
 def _like(blank: Rollout, rollout: Rollout) -> Rollout:

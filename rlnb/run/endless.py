@@ -24,9 +24,9 @@ class EndlessWatch:
         run, now, self._looks = self._run, time.monotonic(), self._looks + 1
         episodes = run.history.count_episodes()
         if episodes > self._episodes or self._looks <= 2:  # the first call's time goes to compiling
-            self._episodes, self._since = episodes, (run.learner.steps, now)
+            self._episodes, self._since = episodes, (run.steps, now)
         slow = now - self._since[1] >= _SECONDS
-        if slow or run.learner.steps - self._since[0] >= ENDLESS * run.settings.n_envs:
+        if slow or run.steps - self._since[0] >= ENDLESS * run.settings.n_envs:
             self._quiet, wait = True, f"{_SECONDS} seconds" if slow else f"{ENDLESS:,} steps"
             message = (
                 f"No episode has ended for {wait}, and {run.task.name} has no "

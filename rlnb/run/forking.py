@@ -82,7 +82,7 @@ def move(run: Run, env: Any, eval_env: Any) -> None:
         run.show_spaces(run.agent)
         run.learner.programs, run.best = {}, None
         run.restart_episodes()
-        run.history.record_change(run.learner.steps, "env", old.task.name, task.name)
+        run.history.record_change(run.steps, "env", old.task.name, task.name)
 
 
 def _untrained(run: Run, config: Any, lock: Any = None) -> Run:
@@ -105,9 +105,8 @@ def _untrained(run: Run, config: Any, lock: Any = None) -> Run:
     new = Run(
         agent, task, run.seed, run.untrained_model(), eval_task and eval_task.source, settings, lock
     )
-    rebuilt = {
-        id(x): y for path, x in find(run.agent, Part).items() if (y := find(agent, Part).get(path))
-    }
+    new_parts = find(agent, Part)
+    rebuilt = {id(x): new_parts[k] for k, x in find(run.agent, Part).items() if k in new_parts}
     with tf.device(new.device):
         for name, value in attributes.items():
             has_state = variables_of(value) or find(value, Part)

@@ -44,7 +44,7 @@ def maps(run: Run, panels: Sequence[str]) -> dict[str, Callable[[Axes], Any]]:
     """For a gridworld: functions that draw the learned and exact values, on one colour scale."""
     if (world := gridworld_of(run)) is None or not set(panels) & set(GRID_PANELS):
         return {}
-    gamma = min(run.settings.at(run.learner.steps)["gamma"], 0.999)  # so that there is a solution
+    gamma = min(run.settings.at(run.steps)["gamma"], 0.999)  # so that there is a solution
     if (key := (fingerprint(world), gamma)) not in _solutions:
         if len(_solutions) > 8:
             _solutions.clear()

@@ -48,8 +48,8 @@ def _fitted(values: dict[str, Any], given: dict[str, Any], task: Task) -> dict[s
     n_envs = given.get("n_envs", values["n_envs"])
     if "train_freq" in values:  # keep the updates for each step
         values["train_freq"] = max(1, values["train_freq"] * values["n_envs"] // n_envs)
-    if values.get("n_steps"):  # with fewer environments, keep the steps in each update
-        values["n_steps"] *= max(1, values["n_envs"] // n_envs) if "gae_lambda" in values else 1
+    if "gae_lambda" in values:  # with fewer environments, keep the steps in each update
+        values["n_steps"] *= max(1, values["n_envs"] // n_envs)
         if "batch_size" in values:
             steps = given.get("n_steps", values["n_steps"]) * n_envs
             values["batch_size"] = min(values["batch_size"], steps)

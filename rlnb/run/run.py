@@ -56,7 +56,7 @@ class Run(Setup):
 
         self.learning = self.closed = self.warned_of_model = self.warned_of_mask = False
         self.under_way = False  # whether the environments are in the middle of a `learn`
-        self.unlearned: Any = None  # the last rollout from `collect`, until it is learned from
+        self.unlearned: Any = None  # what `collect` last observed, until it is learned from
         self.best: Any = None  # a snapshot
         self.duties_done_at: dict[str, int] = {}
         self.predict_keys = np.random.default_rng(self.seed_for("predict"))
@@ -88,7 +88,7 @@ class Run(Setup):
 
     @property
     def title(self) -> str:
-        return f"{self.name} on {self.task.name}, {self.learner.steps:,} steps"
+        return f"{self.name} on {self.task.name}, {self.steps:,} steps"
 
     @property
     def replays(self) -> dict[str, Replay]:
@@ -212,7 +212,7 @@ class Run(Setup):
     def note_changes(self, old: Any) -> None:
         for name, value in self.settings.to_dict().items():
             if value != getattr(old, name):
-                self.history.record_change(self.learner.steps, name, getattr(old, name), value)
+                self.history.record_change(self.steps, name, getattr(old, name), value)
         if self.settings.optimizer != old.optimizer:
             for descent in self.learner.descents:
                 descent.reset()
@@ -233,7 +233,7 @@ class Run(Setup):
             if storage.added and not replay.why_python:
                 replay.on_restart()
                 storage.added = False
-        if self.unlearned:
+        if self.unlearned is not None:
             self.break_sequence()
 
     def break_sequence(self) -> None:

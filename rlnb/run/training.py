@@ -44,7 +44,7 @@ def learn(
         waiting = "" if run.learner.programs or run.settings.eager else _COMPILING
         return choose_monitor(total, unit, lambda: _recent_reward(run), run.agent.plot, waiting)
 
-    first_step = run.learner.steps
+    first_step = run.steps
     loop = OfflineLoop(run.learner) if offline else None
     calls, watch = iterate(run, steps, episodes, callback, monitor, loop=loop), EndlessWatch(run)
     with remembered_interrupt() as check, contextlib.closing(calls):
@@ -53,7 +53,7 @@ def learn(
             if steps is None:
                 watch.look()
     for name, replay in run.replays.items():
-        if run.learner.steps > first_step and not len(replay.memory):
+        if run.steps > first_step and not len(replay.memory):
             message = f"self.{name} is still empty: update() must call self.{name}.add(rollout)."
             warnings.warn(message, stacklevel=3)
 
@@ -72,13 +72,13 @@ def iterate(
     With `on_step`, the loop is stepped, and that gets each iteration's intermediate values.
     """
     with only_trainer(run):
-        first_step, first_episode = run.learner.steps, run.history.count_episodes()
+        first_step, first_episode = run.steps, run.history.count_episodes()
         last_step = _NEVER if steps is None else first_step + steps
         last_episode = _NEVER if episodes is None else first_episode + episodes
 
         def done() -> int:
             if steps:
-                return run.learner.steps - first_step
+                return run.steps - first_step
             return run.history.count_episodes() - first_episode
 
         monitor = make_monitor()
@@ -90,10 +90,10 @@ def iterate(
             while duties.run() and not run.closed:
                 log.write(run.settings.tensorboard_log)
                 left = last_episode - run.history.count_episodes()
-                if run.learner.steps >= last_step or left <= 0:
+                if run.steps >= last_step or left <= 0:
                     break
                 most = yield
-                goal = min(last_step, duties.next_step(), run.learner.steps + (most or _NEVER))
+                goal = min(last_step, duties.next_step(), run.steps + (most or _NEVER))
                 _advance(run, loop or run.loop, Goal(goal, left), on_step)
                 monitor.update(done())
 
@@ -163,17 +163,15 @@ class _Duties:
             **({} if callback is None else {"callback_every": self._call_back}),
             "save_every": self._save,
         }
-        run.duties_done_at["callback_every"] = run.learner.steps
+        run.duties_done_at["callback_every"] = run.steps
 
     def next_step(self) -> int:
         periods = filter(None, (getattr(self._run.settings, name) for name in self._actions))
-        return min(
-            ((self._run.learner.steps // every + 1) * every for every in periods), default=_NEVER
-        )
+        return min(((self._run.steps // every + 1) * every for every in periods), default=_NEVER)
 
     def run(self) -> bool:
         """Do what is due, and say whether to go on. A duty that is interrupted stays due."""
-        steps, done_at = self._run.learner.steps, self._run.duties_done_at
+        steps, done_at = self._run.steps, self._run.duties_done_at
         for name, action in self._actions.items():
             every = getattr(self._run.settings, name)
             if every and steps // every > done_at.get(name, steps) // every:
@@ -189,14 +187,14 @@ class _Duties:
         run, config = self._run, self._run.settings
         result = run.agent.evaluate(config.eval_episodes, epsilon=config.eval_epsilon)
         measures = result.means
-        row = {"step": run.learner.steps, "reward": result.mean, "std": result.std}
+        row = {"step": run.steps, "reward": result.mean, "std": result.std}
         row |= {"length": result.lengths.mean(), "episodes": len(result.rewards)}
         earlier, changes = run.history.evaluations, run.history.changes
         since = max(changes["step"][changes["setting"] == "env"], default=-1)  # tasks differ in pay
         best = not (earlier["reward"][earlier["step"] > since] >= result.mean).any()
         with deferred_interrupt():
             run.history.record_evaluation(**measures | row)
-            run.duties_done_at["eval_every"] = run.learner.steps
+            run.duties_done_at["eval_every"] = run.steps
             if best:
                 keep_as_best(run)
         if best and config.save_dir:
@@ -206,18 +204,16 @@ class _Duties:
 
     def _keep_weights(self) -> None:
         run = self._run
-        run.history.record_weights(run.learner.steps, run.network.model.get_weights())
+        run.history.record_weights(run.steps, run.network.model.get_weights())
 
     def _print(self) -> None:
         last = self._run.history.outline("updates", 1, most=1)
         figures = "".join(f"  {k} {x[-1]:.4g}" for k, x in last.items() if len(x) and k != "step")
-        self._monitor.print(f"step {self._run.learner.steps}  {_recent_reward(self._run)}{figures}")
+        self._monitor.print(f"step {self._run.steps}  {_recent_reward(self._run)}{figures}")
 
     def _save(self) -> None:
         run = self._run
-        run.agent.save(
-            Path(run.settings.save_dir, f"step_{run.learner.steps:09d}.rlnb"), replay=False
-        )
+        run.agent.save(Path(run.settings.save_dir, f"step_{run.steps:09d}.rlnb"), replay=False)
         run.history.to_csv(run.settings.save_dir)
         run.agent.plot().savefig(Path(run.settings.save_dir, "curves.png"))
 
