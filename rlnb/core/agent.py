@@ -307,7 +307,7 @@ class Agent(Stateful, EarlierMethods, ABC):
                 "With normalize_observations, agent.model takes observations standardised by "
                 "running means and variances, which it does not hold. Called or saved alone, it "
                 "will not act as the agent does: use agent.predict, or agent.save and rlnb.load.",
-                stacklevel=2,
+                stacklevel=3,
             )
         return self._run.network.model
 

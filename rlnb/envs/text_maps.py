@@ -27,7 +27,7 @@ def read_cells(text: str, legend: Mapping[str, str], name: str) -> tuple[np.ndar
     """
     rows: dict[int, str] = {}
     for number, line in enumerate(text.splitlines(), 1):
-        if not (row := re.sub(r'[\s,;"]', "", line).upper()):
+        if not (row := re.sub(r'[\s,;"\ufeff]', "", line).upper()):
             continue
         if unknown := [letter for letter in row if letter not in legend]:
             raise ValueError(

@@ -9,6 +9,7 @@ from optree import tree_map
 from rlnb.loops.base import CALL_SECONDS, Goal, check_converging
 from rlnb.loops.collectors import blank_rollout
 from rlnb.loops.learner import Learner
+from rlnb.memory.rollout import Rollout
 from rlnb.parts.network import Network
 from rlnb.parts.part import parts_in
 from rlnb.parts.replay import Replay
@@ -23,11 +24,7 @@ def _steps_each(learner: Learner) -> int:
     return learner.agent.rollout_length * learner.setup.settings.n_envs
 
 
-def _train(learner: Learner, count: Tensor) -> Nest:
-    empty = tree_map(
-        lambda x: tf.constant(x[:0]), blank_rollout(learner, learner.setup.settings.n_envs)
-    )
-
+def _train(learner: Learner, empty: Rollout, count: Tensor) -> Nest:
     def iteration(done: Tensor, t: Tensor) -> Nest:
         with learner.live():
             if learner.setup.settings.normalize_observations:
@@ -54,15 +51,16 @@ class OfflineLoop:
             raise ValueError(
                 f"The memory holds {held:,} steps, and learning_starts is {needed:,}: lower that."
             )
-        self._pace = 1
+        blank = blank_rollout(learner, learner.setup.settings.n_envs)
+        self._empty, self._pace = tree_map(lambda x: x[:0], blank), 1
 
     def prepare(self, learner: Learner) -> None:
-        learner.program(_train, updates=True).prepare(np.int64(0))
+        learner.program(_train, updates=True).prepare(self._empty, np.int64(0))
 
     def advance(self, learner: Learner, goal: Goal, stop: object) -> Iterator[Progress]:
         first_step, each, started = learner.steps, _steps_each(learner), time.perf_counter()
         wanted = min(self._pace, -((first_step - goal.steps) // each))
-        count, figures = learner.program(_train, updates=True)(np.int64(wanted))
+        count, figures = learner.program(_train, updates=True)(self._empty, np.int64(wanted))
         self._pace = max(1, int(count * CALL_SECONDS / (time.perf_counter() - started)))
         yield Progress.of_updates(first_step, {k: x[:count] for k, x in figures.items()}, each)
         check_converging(learner)

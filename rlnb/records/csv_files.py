@@ -1,5 +1,6 @@
 """Reads CSV files as people and spreadsheets save them."""
 
+import csv
 import io
 import os
 import re
@@ -36,30 +37,17 @@ def read_csv(
     if (found := next(headers, None)) is None:
         raise ValueError(f"{path} has no header with columns such as {', '.join(names)}.")
     above, separator = found
-    widths = [line.count(separator) + 1 for line in lines[above:]]
+    reader = csv.reader(lines[above:], delimiter=separator, skipinitialspace=True, strict=True)
+    rows: dict[int, list[str]] = {}
     try:
-        cells = pd.read_csv(
-            io.StringIO("".join(lines[above:])),
-            sep=separator,
-            names=range(max(widths)),
-            dtype=object,
-            na_filter=False,
-            skipinitialspace=True,
-            skip_blank_lines=False,
-        )
-    except pd.errors.ParserError as error:
-        raise ValueError(f"A quotation mark in {path} is never closed: {error}.") from None
-    whole_rows = cells.sum(axis=1)
-    cells.index = pd.Index(above + (1 + whole_rows.str.count("\n")).cumsum())
-    header = cells.iloc[0]
-    # Files joined end to end repeat the header.
-    cells = cells[(whole_rows.str.strip() != "").to_numpy() & (cells != header).any(axis=1)]
-    beyond = cells.iloc[:, widths[0] :].map(str.strip).astype(bool)
-    for line in cells.index[beyond.any(axis=1)]:
-        count = widths[line - above - 1]
-        raise ValueError(
-            f"Line {line} of {path}: it has {count} cells, and the header {widths[0]}."
-        )
-    table = cells.iloc[:, : widths[0]].set_axis(list(header[: widths[0]]), axis=1)
+        header = next(reader)
+        for row in reader:
+            if "".join(row).strip() and row != header:  # files joined end to end repeat it
+                if "".join(row[len(header) :]).strip():
+                    raise csv.Error(f"it has {len(row)} cells, and the header {len(header)}")
+                rows[above + reader.line_num] = (row + [""] * len(header))[: len(header)]
+    except csv.Error as error:
+        raise ValueError(f"Line {above + reader.line_num} of {path}: {error}.") from None
+    table = pd.DataFrame(rows.values(), list(rows), header, dtype=object)
     table.attrs = {"separator": separator, "notes": notes}
     return table

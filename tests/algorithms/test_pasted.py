@@ -135,3 +135,18 @@ assert rlnb.agents.tabular.SARSA is rlnb.SARSA
 
     agents = [train(make("A2C", cls), 200) for cls in (Earlier, rlnb.A2C)]
     np.testing.assert_allclose(*map(weights, agents), atol=1e-6)
+
+
+def test_source_shows_as_code_and_goes_to_a_new_cell():
+    code = """
+from IPython import InteractiveShell
+from IPython.utils.capture import capture_output
+import rlnb
+shell, text = InteractiveShell.instance(), rlnb.source(rlnb.DQN)
+with capture_output() as shown:
+    text._ipython_display_()
+text.to_cell()
+assert "td_target" in shown.outputs[0].data["text/html"]
+assert shell.rl_next_input == text
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -74,3 +74,7 @@ def test_a_map_as_people_save_it(data, tmp_path):
 def test_a_wrong_map_is_named(text, message):
     with pytest.raises(ValueError, match=message):
         rlnb.Gridworld(text)
+
+
+def test_a_map_that_the_user_has_read_may_start_with_a_byte_order_mark():
+    assert rlnb.Gridworld("\ufeffS.G").cells.tolist() == [["S", ".", "G"]]

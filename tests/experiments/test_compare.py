@@ -194,3 +194,16 @@ assert len(rlnb.rat.Trials("trials.csv").frame) == 1
 assert "tensorflow" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('step,"a,b",reward\n10,x,1,5\n', "Line 2 .* 4 cells, and the header 3"),
+        ('step,reward\n10,"1"5\n', "Line 2 .* expected after"),
+    ],
+)
+def test_quotes_never_turn_a_bad_row_into_a_number(text, message, tmp_path):
+    (tmp_path / "episodes.csv").write_text(text)
+    with pytest.raises(ValueError, match=message):
+        rlnb.compare(tmp_path / "episodes.csv")

@@ -1,6 +1,7 @@
 """Algorithms and loops that a user writes from the public names."""
 
 import re
+import signal
 
 import numpy as np
 import pytest
@@ -9,7 +10,9 @@ from optree import tree_map
 
 import rlnb
 from rlnb import core
+from rlnb.compiler.program import Program
 from rlnb.core import tf
+from rlnb.envs.probes import ConstantValue
 
 ENDLESS = "rlnb/ProbeTruncation-v0"  # which pays 1 a step
 
@@ -240,3 +243,51 @@ def test_adding_one_step_and_sampling_at_once_copies_no_column():
     code = iteration.experimental_get_compiler_ir(rollout)(stage="optimized_hlo")
     assert "[77778]" in code
     assert not re.findall(r"\[\d{5,}[\],].* copy\(", code)
+
+
+def test_offline_a_rate_of_zero_holds_and_divergence_keeps_the_weights():
+    agent = train(small_dqn(history_sizes=(2, 1, 1), normalize_observations=True), 200)
+    before = weights(agent)
+    agent.set(learning_rate=0.0)
+    np.testing.assert_array_equal(weights(train(agent, 100, offline=True)), before)
+    agent.set(learning_rate=1e30, optimizer="sgd")
+    with pytest.raises(FloatingPointError, match="at step"):
+        train(agent, 1000, offline=True)
+    assert np.isfinite(weights(agent)).all()
+
+
+def test_an_interrupt_offline_leaves_the_agent_whole(monkeypatch):
+    agent, other = (train(train(small_dqn(), 200), 40, offline=True) for _ in range(2))
+    original = Program.__call__
+
+    def interrupted(*arguments):
+        monkeypatch.undo()
+        signal.raise_signal(signal.SIGINT)
+        return original(*arguments)
+
+    monkeypatch.setattr(Program, "__call__", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        train(agent, 10**6, offline=True)
+    train(agent, 40, offline=True)
+    assert_identical(agent, train(other, agent.steps - other.steps, offline=True))
+
+
+@pytest.mark.parametrize("loop", LOOPS)
+def test_collect_refuses_a_nan_from_the_environment(loop):
+    class Broken(ConstantValue):
+        def reward(self, cue, time, action):
+            return cue * np.nan
+
+    agent = Counter(Broken(), loop=loop)
+    with pytest.raises(FloatingPointError, match="reward"):
+        agent.collect()
+    assert agent.steps == 0
+
+
+def test_shapes_cannot_broadcast_in_any_descents_loss():
+    class Outer(TwoTargets):
+        def loss(self):
+            return tf.reduce_mean(self.x * tf.ones([3]) - tf.ones([3, 1]))
+
+    with pytest.raises(ValueError, match=r"broadcast to \[3, 3\]"):
+        train(Outer(ENDLESS), 1)
