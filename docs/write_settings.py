@@ -9,8 +9,13 @@ INTRODUCTION = """\
 # Settings
 
 A setting that you leave out comes from the task's preset in `data/presets.toml`, or else has the
-default below. Presets may improve from release to release. `agent.config` shows the values in
-force. Names are those of Stable-Baselines3 where the meaning is the same.
+default below. On a task of your own, PPO and DQN take that file's `any_task` table as their preset.
+Its schedules fall over a share of `budget`, so set that to the length of run that you plan. It also
+turns `normalize_observations` on for the default model, if the bounds of a Box are far from 1.
+[Scores](scores.md#tasks-without-a-preset) shows how well that does.
+
+Presets may improve from release to release, and a checkpoint keeps its own settings. `agent.config`
+shows the values in force. Names are those of Stable-Baselines3 where the meaning is the same.
 
 | To change | Means |
 |---|---|

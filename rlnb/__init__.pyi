@@ -39,6 +39,8 @@ from .maths.optimizers import Optimizer as Optimizer
 from .maths.optimizers import RMSprop as RMSprop
 from .maths.schedules import linear as linear
 from .memory.replay import ReplayMemory as ReplayMemory
+from .records.loggers import MLflow as MLflow
+from .records.loggers import WandB as WandB
 from .runtime.data import DATA as DATA
 from .source_code import source as source
 from .studies import rat as rat

@@ -1,11 +1,17 @@
 """Tasks and models as users write them, and the agents on them that version 1 saved."""
 
+import sys
+
+import cloudpickle
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 from helpers import Anything
 
 from rlnb.runtime.backend import keras
+
+# As if they were defined in a cell, so that a worker need not import TensorFlow to have them.
+cloudpickle.register_pickle_by_value(sys.modules[__name__])
 
 
 class Thermostat(gym.Env):
@@ -81,3 +87,49 @@ SAVED_BY_VERSION_1 = {
     "masked_by_method": (lambda: Game(strict=False), None),
     "softmax": (lambda: Anything(spaces.Box(-1, 1, (4,))), lambda *_: two_heads("softmax")),
 }
+
+
+class Dials(gym.Env):
+    """One step, which pays 1 for each part of the action that is at its `best` value."""
+
+    observation_space = spaces.Box(-1, 1, (1,))
+    metadata = {"render_modes": ["rgb_array"]}  # noqa: RUF012
+
+    def __init__(self, action_space, best, mask=None, allowed=lambda action: True):
+        self.action_space, self.best, self.allowed = action_space, np.array(best), allowed
+        self.info = {"correct_action": self.best} | ({} if mask is None else {"action_mask": mask})
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return np.ones(1, np.float32), self.info
+
+    def step(self, action):
+        assert self.action_space.contains(action), action
+        assert self.allowed(action), action
+        return np.ones(1, np.float32), float((action == self.best).sum()), True, False, self.info
+
+    def render(self):
+        return np.zeros((8, 8, 3), np.uint8)
+
+
+class Shop(gym.Env):
+    """Three steps. Action 1 pays 1 and costs the step's number. Only the second step is late."""
+
+    observation_space = spaces.Discrete(4)
+    action_space = spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.day = 0
+        return 0, {}
+
+    def step(self, action):
+        self.day += 1
+        info = {"cost": action * self.day, "day": self.day, "note": "text"}
+        return (
+            self.day,
+            action,
+            self.day == 3,
+            False,
+            info | ({"late": True} if self.day == 2 else {}),
+        )

@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import sysconfig
+import textwrap
 import time
 import urllib.request
 import venv
@@ -25,8 +26,8 @@ def run(*command, cwd=None):
     return done.stdout
 
 
-def install(route, folder):
-    """Returns the new environment's folder of programs, and what rlnb was installed from."""
+def install(route, folder, without=None):
+    """Returns the new environment's folder of programs."""
     clone, pip = folder / "clone", [sys.executable, "-m", "pip", "--quiet"]
     shutil.copytree(ROOT, clone, ignore=shutil.ignore_patterns(".*", "__pycache__", "runs"))
     (clone / "notebooks" / "my_agent.rlnb").write_text("a stray file")
@@ -43,13 +44,17 @@ def install(route, folder):
     shutil.rmtree(clone)
     # The other packages are borrowed, to save the time. A plain path does not bring the checkout.
     (site,) = (folder / "env/lib").glob("*/site-packages")
-    (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
-    return folder / "env/bin", str(source)
+    (borrowed := folder / "borrowed/site-packages").mkdir(parents=True)
+    for package in Path(sysconfig.get_path("purelib")).iterdir():
+        if not (without and package.name.startswith(without)):
+            (borrowed / package.name).symlink_to(package)
+    (site / "borrowed.pth").write_text(str(borrowed))
+    return folder / "env/bin"
 
 
 @pytest.mark.parametrize("route", ["wheel", "git"])
 def test_it_works_when_installed(route, tmp_path):
-    programs, source = install(route, tmp_path)
+    programs = install(route, tmp_path)
     rlnb, course = programs / "rlnb", tmp_path / "my course"
     (package,) = (tmp_path / "env/lib").glob("*/site-packages/rlnb")
     assert (package / "py.typed").exists()
@@ -72,13 +77,35 @@ def test_it_works_when_installed(route, tmp_path):
     assert {p.relative_to(data) for p in Path(data).rglob("*")} == {
         p.relative_to(ROOT / "data") for p in (ROOT / "data").rglob("*")
     }
-    assert command.startswith(f"{programs / 'python'} -m pip install")
-    assert source in command
-    assert "[tune]" in command
+    assert command.startswith(f'{programs / "python"} -m pip install "optuna')
 
     run(rlnb, "train", "QLearning", "rlnb/Cliff-v0", "--steps", 500, "--out", "out", cwd=course)
     assert (course / "out/agent.rlnb").exists()
     assert set(LESSONS) <= files_served(rlnb, course, tmp_path)
+
+
+def test_a_missing_extra_prints_a_line_that_installs_it(tmp_path):
+    python = install("wheel", tmp_path, without="tensorboard") / "python"
+    code = "import rlnb; rlnb.QLearning('rlnb/Bandit-v0', tensorboard_log='log').learn(10)"
+    script = subprocess.run([python, "-c", code], cwd=tmp_path, capture_output=True, text=True)
+    assert script.returncode == 1
+    assert "Traceback" not in script.stderr
+    assert script.stderr.endswith(f'\n{python} -m pip install "tensorboard"\n')
+
+    cells = f"""
+        import IPython.utils.capture
+        shell = IPython.InteractiveShell.instance()
+        with IPython.utils.capture.capture_output() as shown:
+            assert not shell.run_cell({code!r}).success
+        first, _, line = shown.stdout.strip().splitlines()[-3:]
+        assert "needs the tensorboard extra" in first and "Traceback" not in shown.stdout, shown
+        assert line.startswith("%pip install"), line
+        shell.run_cell(line)
+        shell.run_cell({code!r}).raise_error()
+    """
+    run(python, "-c", textwrap.dedent(cells), cwd=tmp_path)
+    assert list(tmp_path.glob("log/QLearning_1/*tfevents*"))
+    assert list(tmp_path.glob("env/lib/*/site-packages/tensorboard"))
 
 
 def files_served(rlnb, course, home):

@@ -17,6 +17,7 @@ class A2C(rlnb.Agent):
     presets = "A2C"
     panels = ("reward", "policy_loss", "value_loss", "entropy")
     step_view = core.PolicyView()
+    actions_in_parts = True
 
     class Settings(core.RewardScale.Settings, core.ActorCritic.Settings, rlnb.Agent.Settings):
         activation = "tanh"

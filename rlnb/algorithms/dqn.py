@@ -25,9 +25,14 @@ class DQN(rlnb.Agent):
             kind="scalar",
         )
         train_freq = setting(4, "Steps of each environment in each iteration.", low=1, kind="shape")
-        gradient_steps = setting(1, "Updates in each iteration.", kind="scalar")
+        gradient_steps = setting(
+            1, "Updates in each iteration. −1 makes one for each step taken.", low=-1, kind="scalar"
+        )
         target_update_interval = setting(
             500, "Environment steps between copies to the target network.", low=1, kind="scalar"
+        )
+        tau = setting(
+            1.0, "The share of the way to the network that each such copy moves the target.", high=1
         )
         td_loss = setting(
             "huber",
@@ -84,10 +89,12 @@ class DQN(rlnb.Agent):
             return self.descent.step(self.loss, batch)
 
         filled = self.replay.received() >= config.learning_starts
-        figures = core.repeat(tf.where(filled, config.gradient_steps, 0), learn_from_a_batch)
+        taken = self.rollout_length * config.n_envs
+        times = tf.where(config.gradient_steps < 0, tf.cast(taken, tf.int64), config.gradient_steps)
+        figures = core.repeat(tf.where(filled, times, 0), learn_from_a_batch)
 
         due = self.steps - self.target_copied_at >= config.target_update_interval
-        self.target_network.follow(self.network, where=due)
+        self.target_network.follow(self.network, config.tau, where=due)
         self.target_copied_at.assign(tf.where(due, self.steps, self.target_copied_at))
         return figures | {"epsilon": config.epsilon}
 

@@ -16,6 +16,7 @@ class Imitation(rlnb.Agent):
     presets = "Imitation"
     panels = ("reward", "cross_entropy", "grad_norm", "entropy")
     step_view = core.ImitationView()
+    actions_in_parts = True
     whole_episodes = True
 
     class Settings(

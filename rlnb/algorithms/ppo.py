@@ -19,6 +19,7 @@ class PPO(rlnb.Agent):
     presets = "PPO"
     panels = ("reward", "policy_loss", "value_loss", "entropy")
     step_view = core.PolicyView()
+    actions_in_parts = True
 
     class Settings(core.RewardScale.Settings, core.ActorCritic.Settings, rlnb.Agent.Settings):
         learning_rate = 5e-4
@@ -41,6 +42,18 @@ class PPO(rlnb.Agent):
         clip_range = setting(
             0.2,
             "How far an action's probability may move, as a ratio, before it stops being pushed.",
+        )
+        clip_range_vf = setting(
+            None,
+            "How far V may move from its old value before it stops being pushed.",
+            check=core.Number(above=True, optional=True),
+            kind="scalar",
+        )
+        target_kl = setting(
+            None,
+            "An update ends early, after a minibatch whose approx_kl is over 1.5 times this.",
+            check=core.Number(above=True, optional=True),
+            kind="scalar",
         )
         n_epochs = setting(10, "Passes over each rollout.", low=1, kind="scalar")
         batch_size = setting(256, "Steps in each minibatch.", low=1, kind="shape")
@@ -98,6 +111,8 @@ class PPO(rlnb.Agent):
         if config.normalize_advantage:
             advantage = maths.standardized(advantage, batch.valid)
         policy, value = self.policy_and_value(batch, training=True)
+        if (reach := config.clip_range_vf) is not None:
+            value = tf.clip_by_value(value, batch.old_value - reach, batch.old_value + reach)
         policy_loss, more = self.policy_loss(policy.log_prob(batch.action), advantage, batch)
         value_loss, entropy = (batch.returns - value) ** 2, policy.entropy()
         mean = batch.means(policy_loss=policy_loss, value_loss=value_loss, entropy=entropy, **more)
@@ -120,8 +135,11 @@ class PPO(rlnb.Agent):
 
             def minibatch(k: Tensor) -> Figures:
                 batch = experience.sequences(tf.gather(order, k), length)
-                return self.descent.step(self.loss, batch)
+                figures = self.descent.step(self.loss, batch)
+                return figures | {"stop": figures.get("approx_kl", 0.0) > 1.5 * config.target_kl}
 
-            return core.repeat(n_batches, minibatch)
+            return core.repeat(n_batches, minibatch, until="stop")
 
-        return core.repeat(config.n_epochs, epoch) | experience.figures(self.reward_scale())
+        figures = core.repeat(config.n_epochs, epoch, until="stop")
+        del figures["stop"]
+        return figures | experience.figures(self.reward_scale())

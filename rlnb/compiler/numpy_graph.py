@@ -28,6 +28,8 @@ _PLAIN: dict[str, Kernel] = {
     "Mul": np.multiply,
     "RealDiv": np.divide,
     "FloorMod": np.mod,
+    "FloorDiv": np.floor_divide,
+    "Round": np.rint,
     "Neg": np.negative,
     "Exp": np.exp,
     "Log": np.log,
@@ -71,7 +73,7 @@ def _kernel(op: tf.Operation, port: int) -> Kernel | None:
         length = op.outputs[0].shape[0]
         return lambda x, begin, _: x[begin[0] : begin[0] + length]
     if op.type == "StridedSlice":
-        index = _constant_index(op)
+        index = constant_index(op)
         return index and (lambda x, *_: x[index])
     if op.type == "Pack":
         axis = op.get_attr("axis")
@@ -82,12 +84,14 @@ def _kernel(op: tf.Operation, port: int) -> Kernel | None:
     if op.type in ("Any", "Mean"):
         reduce, keep = getattr(np.ndarray, op.type.lower()), op.get_attr("keep_dims")
         return lambda x, axis: reduce(x, tuple(axis.flat), keepdims=keep)
+    if op.type == "GatherV2" and not op.get_attr("batch_dims"):
+        return lambda x, places, axis: x.take(places, axis, mode="clip")  # as XLA does
     if op.type == "OneHot" and op.get_attr("axis") == -1:
         return lambda x, depth, on, off: np.where(x[..., None] == np.arange(depth), on, off)
     return _PLAIN.get(op.type)
 
 
-def _constant_index(op: tf.Operation) -> Any:
+def constant_index(op: tf.Operation) -> Any:
     """What stood between the brackets of `x[...]`, unless it depends on a tensor."""
     limits = [tf.get_static_value(x) for x in op.inputs[1:]]
     if any(x is None for x in limits):
@@ -103,7 +107,9 @@ def _constant_index(op: tf.Operation) -> Any:
             return begin
         return slice(None if has("begin") else begin, None if has("end") else end, stride)
 
-    return tuple(part(i, *row) for i, row in enumerate(zip(*limits, strict=True)))
+    return tuple(
+        part(i, *row) for i, row in enumerate(zip(*(x.tolist() for x in limits), strict=True))
+    )
 
 
 def _as_function(steps: list[tuple[Kernel, list[int], int]]) -> Callable[[list[Any]], None]:

@@ -5,7 +5,7 @@ import os
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Never, Self
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from rlnb.compat import EarlierMethods
+from rlnb.core import habits
 from rlnb.core.step_views import StepView
 from rlnb.envs.interface import Percept
 from rlnb.loops.evaluation import Evaluation
@@ -23,7 +24,7 @@ from rlnb.parts.common_settings import CommonSettings
 from rlnb.parts.part import Appraisal, parts_in
 from rlnb.records.history import History
 from rlnb.records.step import Step
-from rlnb.run import by_hand, forking, inspecting, playing, saving, stepping, training
+from rlnb.run import by_hand, exporting, forking, inspecting, playing, saving, stepping, training
 from rlnb.run.run import Run
 from rlnb.runtime import notes
 from rlnb.runtime.backend import Nest, keras, tf
@@ -45,7 +46,7 @@ class _Replaceable:
 _default: Callable[[Callable[[Any], Any]], Any] = _Replaceable
 
 
-class Agent(Stateful, EarlierMethods, ABC):
+class Agent(Stateful, EarlierMethods, habits.Habits, ABC):
     """An algorithm together with everything it has learned on one task.
 
     Args:
@@ -60,6 +61,7 @@ class Agent(Stateful, EarlierMethods, ABC):
     Settings: ClassVar[Any] = CommonSettings
     presets: ClassVar[str | None] = None  # the built-in algorithm whose tuned settings it takes
     whole_episodes = False  # whether each rollout is one episode from each environment
+    actions_in_parts = False  # if not, an action's parts are combined into one Discrete action
     loop_class: ClassVar[Any] = None  # in place of the compiled and the hosted loop
 
     seed: int
@@ -167,6 +169,7 @@ class Agent(Stateful, EarlierMethods, ABC):
         callback: Callable[[Self], bool | None] | None = None,
         display: bool = True,
         offline: bool = False,
+        **others: Never,
     ) -> Self:
         """Train for `steps` more environment steps, or until `episodes` more have ended.
 
@@ -175,6 +178,7 @@ class Agent(Stateful, EarlierMethods, ABC):
         After an interrupt or an error the agent is whole, and `learn` goes on from there.
         With `offline`, it makes that many steps' updates from its replay memory, and takes none.
         """
+        habits.refuse("learn", others)
         training.learn(self._run, steps, episodes, callback, display, offline)
         return self
 
@@ -253,13 +257,16 @@ class Agent(Stateful, EarlierMethods, ABC):
         epsilon: float = 0.0,
         seed: int | None = None,
         env: Any = None,
+        policy: Callable[..., Any] | None = None,
     ) -> Evaluation:
         """Play whole episodes on a separate environment. Training is not affected.
 
         With `steps`, it plays episodes until they add up to that many steps. `epsilon` is the
         chance of a random action. With no `seed`, every call meets the same starting states.
+        `policy(observation)` gives actions in place of the agent, such as by a hand-made rule.
         """
-        return playing.evaluate(self._run, episodes, steps, deterministic, epsilon, seed, env)
+        how = deterministic, epsilon, seed, env, policy
+        return playing.evaluate(self._run, episodes, steps, *how)
 
     def watch(
         self, *, deterministic: bool = True, seed: int | None = None, env: Any = None
@@ -306,7 +313,7 @@ class Agent(Stateful, EarlierMethods, ABC):
             warnings.warn(
                 "With normalize_observations, agent.model takes observations standardised by "
                 "running means and variances, which it does not hold. Called or saved alone, it "
-                "will not act as the agent does: use agent.predict, or agent.save and rlnb.load.",
+                "will not act as the agent does: use agent.predict, or agent.export.",
                 stacklevel=3,
             )
         return self._run.network.model
@@ -324,6 +331,10 @@ class Agent(Stateful, EarlierMethods, ABC):
         By default that includes the replay memory, unless it is in a file of its own.
         """
         saving.save(self._run, path, replay)
+
+    def export(self, path: str | os.PathLike[str]) -> None:
+        """Write the greedy policy as an .onnx or a .keras file, which runs without rlnb."""
+        exporting.export(self._run, path)
 
     def close(self) -> None:
         """Release the environments. The agent can still predict, be evaluated and be saved."""

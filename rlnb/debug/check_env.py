@@ -74,7 +74,7 @@ def _play(task: Task) -> tuple[Run, int, list[int]]:
     run: Run = []
     ends, deadline = [0], time.perf_counter() + _MOST_SECONDS
     with contextlib.closing(task.open(1)) as envs:
-        for count, step in enumerate(random_steps(envs, task.action_space, 1), 1):
+        for count, step in enumerate(random_steps(envs, task.actions, 1), 1):
             if count <= _FEWEST_STEPS:
                 run.append(step)
             if (step[1].terminated | step[1].truncated)[0]:

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from gymnasium import spaces
 
 from rlnb.core.agent import Agent
+from rlnb.envs.actions import parts_of_action
 from rlnb.envs.spaces import action_scale
 from rlnb.envs.trial import far_from_one
 from rlnb.run.run import Run
@@ -142,9 +142,9 @@ def _collapsed_entropy(
 ) -> Finding | None:
     if "entropy" not in updates or len(updates) < _ENOUGH_ROWS:
         return None
-    space: Any = agent.action_space
-    if isinstance(space, spaces.Discrete):
-        start = math.log(space.n)
+    space: Any = Run.of(agent).task.action_space
+    if counts := parts_of_action(space)[0]:
+        start = sum(map(math.log, counts))
         floor = 0.03 * start
     elif not hasattr(agent.config, "log_std_init"):  # not our Gaussian, so its start is unknown
         return None

@@ -1,5 +1,6 @@
 """Holds a user's environment to Gymnasium's contract. Nothing here loads TensorFlow."""
 
+import math
 import random
 from collections.abc import Callable
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from rlnb.envs.actions import parts_of_action
 from rlnb.envs.copying import layers
 
 OLD_GYM = (
@@ -74,14 +76,19 @@ def mask_in(observation: Any, info: dict[str, Any]) -> Any:
     return observation.get(MASK) if mask is None and isinstance(observation, dict) else mask
 
 
-def checked_mask(mask: Any, space: gym.spaces.Discrete) -> np.ndarray:
-    array = np.asarray(mask)
-    if array.size != space.n or (array.dtype != bool and ((array != 0) & (array != 1)).any()):
+def checked_mask(mask: Any, space: gym.Space) -> np.ndarray:
+    """Flat, with an entry for each value of each part of an action, or for each combination."""
+    in_parts = isinstance(mask, tuple | list) and len(mask) and np.ndim(mask[0])
+    array = np.concatenate([*map(np.ravel, mask)]) if in_parts else np.ravel(mask)
+    counts = parts_of_action(space)[0]
+    fits = array.size == sum(counts) or array.size == math.prod(counts)
+    if not fits or (array.dtype != bool and ((array != 0) & (array != 1)).any()):
+        each = "actions" if len(counts) == 1 else "values of the parts, or for each combination"
         raise BrokenContract(
-            f"An action mask must hold True or False for each of the {space.n} actions, so this "
+            f"An action mask must hold True or False for each of the {sum(counts)} {each}, so this "
             f"one cannot be used: {mask!r:.100}."
         )
-    return array.astype(bool).ravel()
+    return array.astype(bool)
 
 
 class Checked(gym.Wrapper):
@@ -92,7 +99,7 @@ class Checked(gym.Wrapper):
 
     def __init__(self, env: gym.Env, any_mask: bool = True) -> None:
         super().__init__(env)
-        self._discrete = isinstance(env.action_space, gym.spaces.Discrete)
+        self._discrete = bool(parts_of_action(env.action_space)[0])
         self._any_mask, self._masked = any_mask and self._discrete, False
         asks = self._any_mask and env.has_wrapper_attr("action_masks")
         self._ask = env.get_wrapper_attr("action_masks") if asks else None
@@ -133,7 +140,7 @@ class Checked(gym.Wrapper):
             mask = self._ask()
         if mask is None or not self._discrete:
             return info
-        return info | {MASK: checked_mask(mask, self.action_space)}  # type: ignore[arg-type]
+        return info | {MASK: checked_mask(mask, self.action_space)}
 
 
 def _seed_generators(env: gym.Env, seed: int) -> None:

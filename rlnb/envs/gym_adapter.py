@@ -8,6 +8,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
+from rlnb.envs.actions import Actions, mask_width
 from rlnb.envs.contract import LATE_MASK, MASK, BrokenContract, called, checked_mask, mask_in
 from rlnb.envs.copying import autoreset_mode
 from rlnb.envs.interface import Envs, Outcome, Percept
@@ -26,16 +27,25 @@ class IfGiven(dict[str, np.ndarray]):
 
 
 def _picked(wanted: Nest, infos: Sequence[dict[str, Any]], needed: bool = False) -> Nest:
-    """The wanted entries as a batch. Where one is missing and not `needed`, it is blank."""
+    """The wanted entries as a batch. Where one is missing and not `needed`, it is blank.
+
+    An entry whose blank is NaN is only counted, and so is never needed.
+    """
     if not wanted:
         return None
-    needed = needed and not isinstance(wanted, IfGiven)
-    if needed and (missing := [key for key in wanted for info in infos if key not in info]):
-        raise ValueError(f"The agent learns from info[{missing[0]!r}], and step() gave none.")
-    return {
-        key: np.array([np.reshape(info.get(key, x), x.shape) for info in infos], x.dtype)
-        for key, x in wanted.items()
-    }
+    needed, picked = needed and not isinstance(wanted, IfGiven), {}
+    for key, blank in wanted.items():
+        if needed and not all(key in info for info in infos) and not np.isnan(blank).any():
+            raise ValueError(f"The agent learns from info[{key!r}], and step() gave none.")
+        values = [info.get(key, blank) for info in infos]
+        try:
+            picked[key] = np.array(
+                [np.asarray(x).reshape(blank.shape) for x in values], blank.dtype
+            )
+        except (TypeError, ValueError):
+            kind = f"numbers of shape {blank.shape}" if blank.shape else "one number"
+            raise BrokenContract(f"info[{key!r}] must be {kind}; got {values!r:.100}.") from None
+    return picked
 
 
 def _measures(info: dict[str, Any]) -> dict[str, float]:
@@ -65,8 +75,10 @@ def _naming(when: str) -> Iterator[None]:
 class GymEnvs:
     """Steps `Checked` environments in turn. SyncVectorEnv would take longer than a small task."""
 
-    def __init__(self, envs: Sequence[gym.Env], wanted: Nest = None, *, owned: bool = True) -> None:
-        self.n = len(envs)
+    def __init__(
+        self, envs: Sequence[gym.Env], actions: Actions, wanted: Nest = None, *, owned: bool = True
+    ) -> None:
+        self.n, self._actions = len(envs), actions
         self._envs, self._wanted, self._owned = envs, wanted, owned
         self._space, self._action_space = envs[0].observation_space, envs[0].action_space
         self._discrete = isinstance(self._action_space, gym.spaces.Discrete)
@@ -75,7 +87,8 @@ class GymEnvs:
     def reset(self, seed: int) -> Percept:
         results = [env.reset(seed=seed + i) for i, env in enumerate(self._envs)]
         observations, infos = zip(*results, strict=True)
-        self._has_mask = MASK in infos[0] and self._discrete
+        self._has_mask = MASK in infos[0] and bool(mask_width(self._action_space))
+        self._anything = np.ones_like(infos[0][MASK]) if self._has_mask else None
         self._steps, self._starts = 0, [0] * self.n
         reward = np.zeros(self.n, np.float32)
         return self._percept(observations, self._all, reward, infos)
@@ -119,8 +132,8 @@ class GymEnvs:
     def _masks(self, infos: Sequence[dict[str, Any]]) -> np.ndarray | None:
         if not self._has_mask:
             return None
-        anything = [True] * self._action_space.n  # type: ignore[attr-defined]
-        return np.array([info.get(MASK, anything) for info in infos], bool)
+        masks = np.array([info.get(MASK, self._anything) for info in infos], bool)
+        return self._actions.viewed_mask(masks)
 
     def render(self) -> Any:
         return self._envs[0].render() if self._envs[0].render_mode == "rgb_array" else None
@@ -134,13 +147,18 @@ class GymVectorEnvs:
     """Finds each episode's real last observation, and marks the steps that are only resets."""
 
     def __init__(
-        self, envs: VectorEnv, wanted: Nest = None, *, owned: bool = True, any_mask: bool = True
+        self,
+        envs: VectorEnv,
+        actions: Actions,
+        wanted: Nest = None,
+        *,
+        owned: bool = True,
+        any_mask: bool = True,
     ) -> None:
-        self.n = envs.num_envs
+        self.n, self._actions = envs.num_envs, actions
         self._envs, self._wanted, self._owned = envs, wanted, owned
         self._space, self._mode = envs.single_observation_space, autoreset_mode(envs)
-        self._actions: Any = envs.single_action_space
-        self._any_mask = any_mask and isinstance(self._actions, gym.spaces.Discrete)
+        self._any_mask = any_mask and bool(mask_width(actions.space))
         self._call: Any = getattr(envs.unwrapped, "call", lambda *_: [False])
         self._asks = self._any_mask and all(self._call("has_wrapper_attr", "action_masks"))
 
@@ -148,7 +166,9 @@ class GymVectorEnvs:
         observation, info = called("reset", self._envs.reset, seed=seed)
         self._resetting, self._steps = np.zeros(self.n, bool), 0
         info = self._told(observation, info)
-        self._has_mask = isinstance(self._actions, gym.spaces.Discrete) and MASK in info
+        self._has_mask = MASK in info and bool(mask_width(self._actions.space))
+        if self._has_mask:
+            self._width = len(checked_mask(info[MASK][0], self._actions.space))
         start, reward = np.ones(self.n, bool), np.zeros(self.n, np.float32)
         facts = self._wanted and _picked(self._wanted, [_row(info, i) for i in range(self.n)])
         with _naming("at step 0"):
@@ -158,7 +178,7 @@ class GymVectorEnvs:
     def step(self, action: np.ndarray) -> tuple[Outcome, Percept]:
         self._steps += 1
         with _naming(f"at step {self._steps} of the vector environment"):
-            return self._step(action.astype(self._actions.dtype))
+            return self._step(action.astype(self._actions.space.dtype))
 
     def _step(self, action: np.ndarray) -> tuple[Outcome, Percept]:
         observation, reward, *ends, info = called("step", self._envs.step, action)
@@ -201,7 +221,7 @@ class GymVectorEnvs:
         if not self._any_mask or MASK in info:
             return info
         masks = self._call("action_masks") if self._asks else mask_in(observation, info)
-        given = {} if masks is None else {MASK: np.array(masks)}
+        given = {} if masks is None else {MASK: masks}
         return info | given | {f"_{MASK}": info.get("_action_masks", np.ones(self.n, bool))}
 
     def _last_row(self, i: int) -> dict[str, Any]:
@@ -212,9 +232,10 @@ class GymVectorEnvs:
         """The action masks in `info`; with `rows`, only those, and `others` for the rest."""
         if not self._has_mask:
             return None
-        mask = np.ones((self.n, self._actions.n), bool)
+        mask = np.ones((self.n, self._width), bool)
         for i in np.flatnonzero(info.get(f"_{MASK}", [True] * self.n)) if MASK in info else ():
-            mask[i] = checked_mask(info[MASK][i], self._actions)
+            mask[i] = checked_mask(info[MASK][i], self._actions.space)
+        mask = self._actions.viewed_mask(mask)
         return mask if rows is None else np.where(rows[:, None], mask, others)
 
     def render(self) -> Any:

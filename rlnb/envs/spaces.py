@@ -8,6 +8,7 @@ import numpy as np
 import optree
 from gymnasium import Space, spaces
 
+from rlnb.envs.actions import Actions
 from rlnb.envs.contract import BrokenContract
 from rlnb.runtime.backend import Nest, Tensor, tf
 
@@ -193,16 +194,20 @@ def action_scale(space: Any) -> tuple[np.ndarray, np.ndarray]:
     return middle.astype(np.float32), reach.astype(np.float32)
 
 
-def to_env_action(space: Space, action: Tensor) -> Tensor:
+def to_env_action(actions: Actions, action: Tensor) -> Tensor:
     """Agents number their actions from 0 and draw real ones unbounded; environments do neither."""
+    space = actions.space
     if isinstance(space, spaces.Discrete):
         return action + int(space.start) if space.start else action
-    assert isinstance(space, spaces.Box)
+    if len(actions.counts):
+        parts = action[:, None] // actions.strides % actions.counts if actions.combined else action
+        return tf.reshape(parts + actions.starts, [action.shape[0], *space.shape])
     # Rounding a float64 bound to float32 may put it just outside the space.
     low, high = space.low.astype(np.float32), space.high.astype(np.float32)
     low = np.where(low < space.low, np.nextafter(low, high), low)
     high = np.where(high > space.high, np.nextafter(high, low), high)
-    return tf.clip_by_value(action, low, high)
+    action = tf.clip_by_value(action, low, high)
+    return tf.cast(tf.round(action), tf.int64) if actions.rounded else action
 
 
 def as_batch(space: Space, observation: Nest) -> tuple[Nest, bool]:

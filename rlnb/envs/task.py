@@ -13,8 +13,9 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
+from rlnb.envs.actions import Actions
 from rlnb.envs.atari import is_atari, make_atari
-from rlnb.envs.contract import OLD_GYM, Checked, called
+from rlnb.envs.contract import MASK, OLD_GYM, Checked, called, checked_mask
 from rlnb.envs.copying import autoreset_mode, cannot_copy, copies_itself, true_copy
 from rlnb.envs.drawing import drawing, set_render_mode
 from rlnb.envs.env_process import EnvProcess
@@ -36,17 +37,22 @@ class Task:
     `given` is the user's own Gymnasium object, if there is one: it is trained on as it is, and
     never closed. `tensor_env` is the task's form that can be compiled, if it has one.
     `info_shapes` describes the first `info`. The algorithm sets `wanted` to a blank for each entry
-    that training must carry. `trial` holds what `examine` has found.
+    that training must carry. `trial` holds what `examine` has found. `action_space` is as the
+    agent sees it, and `actions` converts to the environment's own.
     """
 
     name: str
-    has_mask: bool
     fps: float
     _spec: Any
     _learner: Statistics | EnvProcess | None  # whose wrappers speak for all
 
     def __init__(
-        self, env: Any, max_episode_steps: int | None = None, seed: int = 0, any_mask: bool = True
+        self,
+        env: Any,
+        max_episode_steps: int | None = None,
+        seed: int = 0,
+        any_mask: bool = True,
+        in_parts: bool = True,
     ) -> None:
         self.source = env
         self.id = env if isinstance(env, str) else None
@@ -55,7 +61,7 @@ class Task:
         self.is_atari = isinstance(env, str) and is_atari(env)
         self.limit, self._seed, self._any_mask = max_episode_steps, seed, any_mask
         self.wanted: dict[str, np.ndarray] | None = None
-        self.trial = Trial()
+        self.trial, self._in_parts = Trial(), in_parts
 
         sample: Any = env
         with seeded(seed):
@@ -66,17 +72,20 @@ class Task:
             if isinstance(sample, TensorEnv):
                 self.tensor_env, self.source = sample, self.id or sample
                 self.info_shapes = {k: np.shape(x)[1:] for k, x in check_tensor_env(sample).items()}
-                self.has_mask = "action_mask" in self.info_shapes
+                shape = self.info_shapes.get(MASK)
+                mask = shape and checked_mask(np.ones(shape), sample.action_space)
                 self.name, limit = self.id or type(sample).__name__, sample.max_episode_steps
                 self.fps = sample.render_fps
             else:
-                limit = self._describe_gym(sample)
+                limit, mask = self._describe_gym(sample)
         self.preset = getattr(self.tensor_env, "_preset", None) or self.name
-        names = self.tensor_env.action_names if self.tensor_env else self._meanings
-        self.action_names = tuple(map(str, names)) if names else None
         single = "single_" if isinstance(sample, VectorEnv) else ""
         self.observation_space: gym.Space = getattr(sample, f"{single}observation_space")
-        self.action_space: gym.Space = getattr(sample, f"{single}action_space")
+        self.has_mask, space = mask is not None, getattr(sample, f"{single}action_space")
+        self.actions: Actions = Actions(space, in_parts, 0 if mask is None else len(mask))
+        self.action_space: gym.Space = self.actions.view
+        names = self.tensor_env.action_names if self.tensor_env else self._meanings
+        self.action_names = self.actions.names() or (tuple(map(str, names)) if names else None)
 
         if self.given is not None and limit and max_episode_steps:
             max_episode_steps = min(limit, max_episode_steps)  # its own limit still applies
@@ -91,7 +100,8 @@ class Task:
             second.close()
         return sample
 
-    def _describe_gym(self, sample: Any) -> int | None:
+    def _describe_gym(self, sample: Any) -> tuple[int | None, np.ndarray | None]:
+        """Returns its time limit, and its first action mask."""
         if not isinstance(sample, gym.Env | VectorEnv):
             hint = f" {OLD_GYM}" if hasattr(sample, "step") else ""
             raise TypeError(
@@ -114,14 +124,15 @@ class Task:
         _, info = called("reset", sample.reset, seed=self._seed)
         arrays = {k: x for k, x in info.items() if isinstance(x, np.ndarray)}
         self.info_shapes = {k: x.shape[vector:] for k, x in arrays.items()}
-        self.has_mask = self._batched([sample], None).reset(self._seed).action_mask is not None
+        self.actions = Actions(getattr(sample, "single_action_space" if vector else "action_space"))
+        masks = self._batched([sample], None).reset(self._seed).action_mask
         self._meanings = sample.unwrapped.get_action_meanings() if self.is_atari else None  # type: ignore[union-attr]
         self.fps = sample.metadata.get("render_fps") or 10
         spec = self._spec = sample.spec
         self.name = spec.id if spec else type(sample.unwrapped).__name__
         if self.given is None:
             sample.close()
-        return spec.max_episode_steps if spec else None
+        return spec.max_episode_steps if spec else None, None if masks is None else masks[0]
 
     @property
     def n_envs(self) -> int | None:
@@ -154,7 +165,7 @@ class Task:
 
     def batch(self, n: int) -> TensorBatch:
         assert self.tensor_env is not None
-        return TensorBatch(self.tensor_env, n, self.time_limit, self.wanted)
+        return TensorBatch(self.tensor_env, n, self.time_limit, self.wanted, self.actions)
 
     def examine(self, steps: int = STEPS, with_original: bool = False) -> Trial:
         """Try it out. The user's own object is stepped only if its copies are in doubt."""
@@ -169,7 +180,7 @@ class Task:
 
         self.trial = Trial()
         steps = steps // 4 if self.only_tensors else steps
-        trial = try_out(make, self.observation_space, self.action_space, steps, original)
+        trial = try_out(make, self.observation_space, self.actions, steps, original)
         if before and not original and before != attributes(self.given):
             trial.untrue_copy = "stepping a copy changes the original"
         self.trial = trial
@@ -180,16 +191,21 @@ class Task:
 
     def sibling(self, env: Any, max_episode_steps: int | None = None) -> "Task":
         """Another task that the same agent can play."""
-        other = Task(env, max_episode_steps, self._seed, self._any_mask)
+        other = Task(env, max_episode_steps, self._seed, self._any_mask, self._in_parts)
         if other.time_limit is None and self.limit and not other.is_vector:
             other.limit = other.time_limit = self.limit
-        if layout(other.observation_space, other.action_space) != layout(
-            self.observation_space, self.action_space
-        ):
+        ours, theirs = (
+            (
+                layout(x.observation_space, x.actions.space, x.action_space),
+                x.actions.starts.tolist(),
+            )
+            for x in (self, other)
+        )
+        if ours != theirs:
             raise ValueError(
                 f"{other.name} has observations {other.observation_space} and actions "
-                f"{other.action_space}, but the agent was built for {self.observation_space} and "
-                f"{self.action_space}."
+                f"{other.actions.space}, but the agent was built for {self.observation_space} and "
+                f"{self.actions.space}."
             )
         other.trial.draws_globally = self.trial.draws_globally
         return other
@@ -198,7 +214,7 @@ class Task:
         """The same task for a second agent, so that the two never step the same object."""
         source = copy.copy(self.source) if isinstance(self.source, TensorEnv) else self.source
         source = self._new() if self.given is self.source else source
-        fork = Task(source, max_episode_steps, self._seed, self._any_mask)
+        fork = Task(source, max_episode_steps, self._seed, self._any_mask, self._in_parts)
         fork.trial = self.trial
         return fork
 
@@ -227,10 +243,10 @@ class Task:
             recipe = functools.partial(make_atari, recipe, self.time_limit)
         elif self.id is not None:  # the spec, because the id may have been registered in a cell
             recipe = dataclasses.replace(self._spec, max_episode_steps=self.time_limit)
-        spaces, keys = (self.observation_space, self.action_space), [*(self.wanted or ())]
+        spaces, keys = (self.observation_space, self.actions.space), [*(self.wanted or ())]
         process = EnvProcess(recipe, spaces, keys, self._any_mask, self.statistics())
         self._learner = process
-        return GymEnvs([self._limited(process)], self.wanted), process
+        return GymEnvs([self._limited(process)], self.actions, self.wanted), process
 
     @contextlib.contextmanager
     def playing(
@@ -276,10 +292,12 @@ class Task:
     def _batched(self, envs: list[Any], wanted: Any, owned: bool = True) -> Envs:
         batch: Envs
         if isinstance(envs[0], VectorEnv):
-            batch = GymVectorEnvs(envs[0], wanted, owned=owned, any_mask=self._any_mask)
+            batch = GymVectorEnvs(
+                envs[0], self.actions, wanted, owned=owned, any_mask=self._any_mask
+            )
         else:
             checked = [self._limited(Checked(env, self._any_mask)) for env in envs]
-            batch = GymEnvs(checked, wanted, owned=owned)
+            batch = GymEnvs(checked, self.actions, wanted, owned=owned)
         return WithOwnChance(batch) if self.trial.draws_globally else batch
 
     def _limited(self, env: gym.Env) -> gym.Env:

@@ -7,6 +7,7 @@ import numpy as np
 
 from rlnb.compiler.fingerprint import fingerprint
 from rlnb.compiler.program import Program
+from rlnb.envs.actions import Actions
 from rlnb.envs.interface import Outcome, Percept
 from rlnb.envs.spaces import Stray, check_inside, dtype_of, map_space, zeros
 from rlnb.envs.tensor_env import TensorEnv
@@ -26,11 +27,20 @@ class Running(NamedTuple):
 class TensorBatch:
     """`n` copies of a tensor environment, as pure functions of `Running`."""
 
-    def __init__(self, env: TensorEnv, n: int, time_limit: int | None, wanted: Nest = None) -> None:
+    def __init__(
+        self,
+        env: TensorEnv,
+        n: int,
+        time_limit: int | None,
+        wanted: Nest = None,
+        actions: Actions | None = None,
+    ) -> None:
         self.env, self.n, self.time_limit, self.wanted = env, n, time_limit, wanted
+        self.actions = actions or Actions(env.action_space)
 
     def key(self) -> Hashable:
-        return fingerprint((type(self.env), vars(self.env), self.n, self.time_limit, self.wanted))
+        sizes = self.n, self.time_limit, self.wanted, self.actions.view
+        return fingerprint((type(self.env), vars(self.env), *sizes))
 
     def start(self, random: Random, after: Running | None = None) -> Running:
         env = self.env
@@ -46,8 +56,9 @@ class TensorBatch:
             self.env.observe(running.state),
         )
         info = self.env.info(running.state)
-        mask = info.get("action_mask")
-        mask = None if mask is None else tf.cast(mask, tf.bool)
+        if (mask := info.get("action_mask")) is not None:
+            mask = tf.reshape(tf.cast(mask, tf.bool), [self.n, -1])
+            mask = self.actions.viewed_mask(mask, lambda x: tf.cast(x, tf.float32))
         info = self.wanted and {k: tf.cast(info[k], x.dtype) for k, x in self.wanted.items()}
         return Percept(observation, running.elapsed == 0, running.last_reward, mask, info)
 
@@ -96,7 +107,8 @@ def check_tensor_env(env: TensorEnv) -> dict[str, Tensor]:
     state = env.reset(n, Random(0))
     for part in tf.nest.flatten(state):
         expect("the state from reset()", part, (n, *np.shape(part)[1:]))
-    action = tf.constant(zeros(env.action_space, n) + getattr(env.action_space, "start", 0))
+    actions = Actions(env.action_space)
+    action = tf.constant(actions.values(zeros(actions.view, n)))
     result = env.step(state, action, Random(0))
     if not isinstance(result, tuple) or len(result) != 3:
         raise ValueError(f"{name}.step() must return three things: state, reward, terminated.")

@@ -3,12 +3,12 @@
 import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
 from optree import tree_leaves, tree_map
 
+from rlnb.envs.actions import Actions, parts_of_action
 from rlnb.envs.contract import BrokenContract
 from rlnb.envs.interface import Envs, Outcome, Percept
 from rlnb.envs.spaces import action_scale, bounds, parts_of, picture_axes
@@ -34,16 +34,18 @@ class Trial:
     masks: str = ""
 
 
-def random_steps(envs: Envs, space: Any, seed: int) -> Iterator[tuple[Percept, Outcome]]:
-    percept, random = envs.reset(seed), np.random.default_rng(seed)
+def random_steps(envs: Envs, actions: Actions, seed: int) -> Iterator[tuple[Percept, Outcome]]:
+    percept, random, space = envs.reset(seed), np.random.default_rng(seed), actions.view
+    counts = parts_of_action(space)[0]
     while True:
-        if isinstance(space, spaces.Discrete):
+        if counts:
             allowed = 1 if percept.action_mask is None else percept.action_mask
-            action = space.start + np.argmax(random.random((envs.n, space.n)) * allowed, axis=1)
+            scores = np.split(random.random((envs.n, sum(counts))) * allowed, np.cumsum(counts), 1)
+            action = np.stack([part.argmax(1) for part in scores[:-1]], 1)
         else:
             middle, reach = action_scale(space)
             action = middle + 0.99 * reach * random.uniform(-1, 1, (envs.n, *space.shape))
-        outcome, following = envs.step(action.astype(space.dtype))
+        outcome, following = envs.step(actions.values(action))
         yield percept, outcome
         percept = following
 
@@ -51,7 +53,7 @@ def random_steps(envs: Envs, space: Any, seed: int) -> Iterator[tuple[Percept, O
 def try_out(
     make: Callable[[], Envs],
     observation_space: Space,
-    action_space: Space,
+    actions: Actions,
     steps: int = STEPS,
     original: Envs | None = None,
 ) -> Trial:
@@ -62,8 +64,8 @@ def try_out(
     trial, chance = Trial(), OwnChance(0)
 
     def play(envs: Envs, run: Run, count: int, beside: Envs | None = None) -> Run:
-        others = beside and random_steps(beside, action_space, 1)
-        for _, step in zip(range(count), random_steps(envs, action_space, 0), strict=False):
+        others = beside and random_steps(beside, actions, 1)
+        for _, step in zip(range(count), random_steps(envs, actions, 0), strict=False):
             run.append(step)
             if others:
                 with OwnChance(len(run)):

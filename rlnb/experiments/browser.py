@@ -16,10 +16,12 @@ class Browser:
     def __init__(self, sweep: Comparison, varied: list[str]) -> None:
         self._sweep, self._summary = sweep, sweep.summary
         self._values = {name: sweep.values(name) for name in varied}
+        self._name = name = sweep.main_curve()
         self._spotlight = Spotlight(
-            sweep.bands(),
-            [run.curve for runs in sweep.groups.values() for run in runs],
+            sweep.bands(name),
+            [run.curve_of(name) for runs in sweep.groups.values() for run in runs],
             sweep.title,
+            name,
         )
         self._picture = widgets.Image(layout={"max_width": "100%", "align_self": "flex-start"})
         self._words, self._drawn = widgets.HTML(), dict[str | None, bytes]()
@@ -38,12 +40,13 @@ class Browser:
         label = next((k for k, s in self._sweep.settings_by_group().items() if s == chosen), None)
         if label not in self._drawn:
             runs = self._sweep.groups.get(label or "", [])
-            self._drawn[label] = self._spotlight.png(label, [run.curve for run in runs])
+            curves = [run.curve_of(self._name) for run in runs]
+            self._drawn[label] = self._spotlight.png(label, curves)
         self._picture.value, self._sentence = self._drawn[label], "No run has these settings."
         if label is not None:
             row = self._summary.loc[label].to_dict()
-            self._sentence = (
-                "Final reward: interquartile mean {iqm:.4g}, 95% interval {low:.4g} to {high:.4g}, "
+            self._sentence = f"Final {self._sweep.objective.name}: " + (
+                "interquartile mean {iqm:.4g}, 95% interval {low:.4g} to {high:.4g}, "
                 "over {runs:.0f} runs"
                 + "; {unfinished:.0f} did not finish"
                 * bool(row["unfinished"])

@@ -2,16 +2,17 @@
 
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from rlnb.maths.intervals import bootstrap, chance_of_improvement, interquartile_mean
-from rlnb.records.runs import RunRecord
+from rlnb.records.runs import Objective, RunRecord
 from rlnb.runtime.read_only import read_only
 from rlnb.views import comparing, markup
 
@@ -36,19 +37,33 @@ def label_of(settings: Mapping[str, Any]) -> str:
     return ", ".join(f"{name}={value}" for name, value in values.items())
 
 
+def require_number(runs: Sequence[RunRecord], name: str) -> None:
+    known = {"reward": 0, "length": 0} | {k: 0 for run in runs for k in (*run.measures, *run.late)}
+    if name not in known and not all(run.error for run in runs):
+        raise ValueError(
+            f"The runs have no number {name!r}; they have {[*known]}. To use one from the task's "
+            f"info, train with track={{{name!r}: 'sum'}}."
+        )
+
+
 class Comparison:
-    """A run that diverged counts as the lowest score of any. One that failed is left out."""
+    """A run that diverged counts as the worst score of any. One that failed is left out."""
 
-    def __init__(self, groups: dict[str, list[RunRecord]], score: str, title: str) -> None:
+    def __init__(
+        self,
+        groups: dict[str, list[RunRecord]],
+        score: str,
+        title: str,
+        objective: Objective | None = None,
+    ) -> None:
         self.groups, self.title, self.score = groups, title, score
-
-        def of(run: RunRecord) -> float | None:
-            return None if run.error else run.reward if score == "evaluation" else run.late_reward
-
-        found = [x for runs in groups.values() for run in runs if (x := of(run)) is not None]
+        self.objective = name, sign = objective or Objective()
+        self._runs = [run for runs in groups.values() for run in runs]
+        found = [x for run in self._runs if (x := run.value(name, score)) is not None]
+        worst = min(found, key=lambda x: sign * x, default=None)
         self._scores: dict[str, np.ndarray] = {}
         for label, runs in groups.items():
-            scores = [min(found, default=None) if r.status == "diverged" else of(r) for r in runs]
+            scores = [worst if r.status == "diverged" else r.value(name, score) for r in runs]
             self._scores[label] = np.array([x for x in scores if x is not None], float)
 
     @property
@@ -71,12 +86,37 @@ class Comparison:
         for label in a, b:
             if not len(self._scores.get(label, ())):
                 raise ValueError(f"{label!r} has no scores. The groups are {list(self._scores)}.")
-        found = bootstrap(chance_of_improvement, self._scores[a], self._scores[b], resamples=2000)
+        scores = (self.objective.sign * self._scores[label] for label in (a, b))
+        found = bootstrap(chance_of_improvement, *scores, resamples=2000)
         return Estimate(*map(float, found))
 
-    def plot(self, *, ax: Any = None) -> Figure:
-        """The mean learning curves with their bands, and the scores."""
-        return comparing.plot_groups(self.bands(), self._scores, self.summary, self._heading(), ax)
+    def plot(self, *panels: str, ax: Any = None) -> Figure:
+        """The mean learning curves with their bands, and the scores. Name panels to choose them.
+
+        A panel is "scores", a number from training such as "reward" or "loss", "evaluation", or
+        "evaluation/" and a name. Chosen panels have no heading, as a paper has captions.
+        """
+        evaluated = f"evaluation/{self.objective.name}"
+        known = ["scores", "evaluation", "reward", *(k for run in self._runs for k in run.curves)]
+        for name in panels:
+            if name.startswith("evaluation") and not any("evaluation/" in x for x in known):
+                raise ValueError("These runs have no evaluation curves: train with eval_every=.")
+            if name not in known:
+                raise ValueError(
+                    f"There is no panel {name!r}; there are {[*dict.fromkeys(known)]}."
+                )
+        heading = "" if panels else self._heading()
+        panels = panels or (self.main_curve(), "scores")[: 1 if isinstance(ax, Axes) else 2]
+        names = [evaluated if name == "evaluation" else name for name in panels]
+        drawn = [(name, None if name == "scores" else self.bands(name)) for name in names]
+        return comparing.plot_groups(
+            drawn, self._scores, self.summary, self.objective.name, heading, ax
+        )
+
+    def main_curve(self) -> str:
+        """That of the number by which the runs are judged, or else the reward's."""
+        names = self.objective.name, f"evaluation/{self.objective.name}"
+        return next((k for k in names if any(run.curve_of(k)[0] for run in self._runs)), "reward")
 
     def plot_sensitivity(self, setting: str | None = None, *, ax: Any = None) -> Figure:
         """The score against one setting, with a line for each combination of the others."""
@@ -93,7 +133,7 @@ class Comparison:
             line[settings[setting]] = np.r_[line.get(settings[setting], []), self._scores[label]]
         tables = {k: {x: _statistics(s)[1:] for x, s in line.items()} for k, line in lines.items()}
         return comparing.plot_sensitivity(
-            tables, self.values(setting), setting, self._heading(), ax
+            tables, self.values(setting), setting, self.objective.name, self._heading(), ax
         )
 
     def plot_heatmap(self, x: str | None = None, y: str | None = None, *, ax: Any = None) -> Figure:
@@ -106,7 +146,7 @@ class Comparison:
             return interquartile_mean(pooled) if len(pooled := np.hstack([[], *parts])) else np.nan
 
         cells = np.array([[cell(row, column) for column in xs] for row in ys])
-        return comparing.plot_heatmap(cells, {x: xs, y: ys}, self._heading(), ax)
+        return comparing.plot_heatmap(cells, {x: xs, y: ys}, self.objective, self._heading(), ax)
 
     def values(self, setting: str) -> list[Any]:
         """Those that a setting takes here; numbers in order."""
@@ -129,22 +169,42 @@ class Comparison:
             raise ValueError(f"This plot needs {len(names)} of the settings that vary: {known}.")
         return chosen
 
-    def bands(self) -> dict[str, np.ndarray]:
-        """For each group, rows of steps, mean, low and high, as far as its shortest whole run."""
+    def bands(self, name: str = "reward") -> dict[str, np.ndarray]:
+        """For each group, rows of steps, mean, low and high, as far as its shortest whole run.
+
+        A policy that was only evaluated has one column, at a step of NaN.
+        """
         bands = {}
         for label, runs in self.groups.items():
-            if curves := [run.curve for run in runs if run.curve[0] and not run.error]:
+            if curves := [x for run in runs if (x := run.curve_of(name))[0] and not run.error]:
                 first, last = min(x[0] for x, _ in curves), min(x[-1] for x, _ in curves)
                 steps = np.linspace(first, last, _POINTS)
+                if name.startswith("evaluation/"):  # at the steps where they were made
+                    steps = np.array([x for x in curves[0][0] if x <= last] or [last])
                 samples = np.array([np.interp(steps, *curve) for curve in curves]).T
                 bands[label] = np.array([steps, *bootstrap(np.mean, samples, resamples=500)])
+            elif not any(run.steps or run.error or run.curves or run.curve[0] for run in runs):
+                values = [run.value(name.removeprefix("evaluation/")) for run in runs]
+                if None not in values:
+                    bands[label] = np.array([np.nan, *bootstrap(np.mean, np.array(values))])[
+                        :, None
+                    ]
         return bands
 
     def plot_so_far(self, done: int, total: int) -> Figure:
-        return comparing.plot_curves(self.bands(), f"{self.title}: {done} of {total} runs")
+        name, title = self.main_curve(), f"{self.title}: {done} of {total} runs"
+        return comparing.plot_curves(self.bands(name), name, title)
 
     def _heading(self) -> str:
-        return f"{self.title}{'; ' * bool(self.title)}scores are from the {SCORES[self.score]}"
+        name, sign = self.objective
+        evaluated = any(name in (*run.measures, "reward", "length") for run in self._runs)
+        source = SCORES[self.score if evaluated or not self._runs else "training"]
+        what = (
+            f"{name} " * (name != "reward")
+            + f"from the {source}"
+            + ", lower is better" * (sign < 0)
+        )
+        return f"{self.title}{'; ' * bool(self.title)}scores are {what}"
 
     def _caution(self) -> str:
         few = [label for label, x in self._scores.items() if len(x) < ENOUGH_SEEDS]
@@ -161,7 +221,7 @@ class Comparison:
     def _table(self) -> pd.DataFrame:
         table = self.summary.copy()
         if table["iqm"].count() > 1:
-            best = str(table["iqm"].idxmax())
+            best = str((self.objective.sign * table["iqm"]).idxmax())
             table["chance to beat the best"] = [
                 repr(self.probability_of_improvement(label, best))
                 if len(x) and label != best

@@ -19,9 +19,10 @@ from rlnb.core.agent import Agent
 from rlnb.envs.copying import dumps
 from rlnb.envs.task import Task
 from rlnb.envs.tensor_env import TensorEnv
+from rlnb.experiments.comparison import require_number
 from rlnb.experiments.running import do_job, opened
-from rlnb.records.runs import RunFolder, RunRecord, plain_value
-from rlnb.run.presets import preset
+from rlnb.records.runs import Objective, RunFolder, RunRecord, plain_value
+from rlnb.run.presets import tuned_for
 from rlnb.runtime.backend import keras
 from rlnb.runtime.checks import OPTIONAL_COUNT, check_argument
 from rlnb.runtime.interrupts import remembered_interrupt
@@ -47,22 +48,33 @@ class Experiment:
             raise ValueError("Seeds are given as seeds=, either a count or a list.")
         for name in set(varied) & set(settings):
             raise ValueError(f"{name} is both varied and fixed: leave one out.")
-        self._cls, self._env, self._task = cls, env, Task(env)
+        self._cls, self._env, self._task = cls, env, Task(env, in_parts=cls.actions_in_parts)
         if self._task.given is not None:  # each run gets a copy
             self._task.examine()
             self._task.require_true_copies()
         self._steps = check_argument("steps", steps, OPTIONAL_COUNT)
         self._settings = self.checked(settings)
+        if {"maximize", "minimize"} & {*varied}:
+            raise ValueError(
+                "All the runs are judged by one number: maximize and minimize cannot vary."
+            )
+        goal = {
+            name: settings.get(name, getattr(cls.Settings, name))
+            for name in ("maximize", "minimize")
+        }
+        self.objective = Objective.of(**goal)
         self.folder = None if path is None else RunFolder(path)
         self.runs: dict[str, RunRecord] = {}
         self._unstored: list[RunRecord] = []
-        self._code = {"the class": cls, "env": env, **self._settings}
+        fixed = {name: x for name, x in self._settings.items() if name != "logger"}
+        self._code = {"the class": cls, "env": env, **fixed}
         self.header: dict[str, Any] = {
             "agent": cls.__name__,
             "env": self._task.name,
             "steps": self._steps,
             "varied": list(varied),
-            "fixed": {name: plain_value(x) for name, x in self._settings.items()},
+            "objective": list(self.objective),
+            "fixed": {name: plain_value(x) for name, x in fixed.items()},
         }
 
     def checked(self, settings: dict[str, Any]) -> dict[str, Any]:
@@ -74,7 +86,8 @@ class Experiment:
             for name, value in settings.items()
             if name in ("model", "eval_env") or (own and name not in known.kinds())
         }
-        return settings | known.checked({k: v for k, v in settings.items() if k not in others})
+        checked = known.checked({k: v for k, v in settings.items() if k not in others})
+        return {name: checked.get(name, value) for name, value in settings.items()}
 
     def open(self, choices: dict[str, list[Any]], **more: Any) -> None:
         """Take up what the folder holds, unless that came from something else."""
@@ -84,11 +97,14 @@ class Experiment:
         code = {
             k: x for k, x in code.items() if plain_value(x) is not x and not isinstance(x, tuple)
         }
+        stored = self.folder.header()
+        if stored and (conventions := stored.get("conventions", 1)) != Agent.Settings.conventions:
+            self._settings.setdefault("conventions", conventions)  # as for the runs that are there
         header = json.loads(json.dumps(self.header | more))
         header |= {"python": "{}.{}".format(*sys.version_info), "presets": self._presets()}
         header |= {"digest_method": _DIGEST_METHOD, "conventions": Agent.Settings.conventions}
         header["digests"] = {name: _digest(value) for name, value in code.items()}
-        if (stored := self.folder.header()) is None:
+        if stored is None:
             stored = header
         elif conflicts := _conflicts(stored, header):
             raise ValueError(
@@ -97,8 +113,6 @@ class Experiment:
             )
         elif _digests_compare(stored, header):
             stored["digests"] |= header["digests"]
-        if (conventions := stored.get("conventions", 1)) != header["conventions"]:
-            self._settings.setdefault("conventions", conventions)  # as for the runs that are there
         self.header, self.runs = stored, self.folder.runs()
         self.folder.write_header(stored)
 
@@ -111,9 +125,9 @@ class Experiment:
         return run is not None and run.status in ("done", "diverged")
 
     @contextlib.contextmanager
-    def running(self, executor: Any) -> Iterator[Executor]:
+    def running(self, executor: Any, one_thread: bool = False) -> Iterator[Executor]:
         """The block in which to call `do`, with the executor to give it."""
-        with remembered_interrupt() as self._check_interrupt, opened(executor) as pool:
+        with remembered_interrupt() as self._check_interrupt, opened(executor, one_thread) as pool:
             yield pool
 
     def do(self, jobs: Sequence[Job], executor: Executor) -> Iterator[RunRecord]:
@@ -136,6 +150,8 @@ class Experiment:
                     self.runs[run.key] = run
                     if self.folder:
                         self._store(run, self.folder)
+                    if not run.error:  # stop at the first, and not after hours
+                        require_number([run], self.objective.name)
                     yield run
         finally:
             for future in waiting:
@@ -175,7 +191,7 @@ class Experiment:
 
     def _presets(self) -> dict[str, str]:
         """What the preset says, so that a later release's does not get mixed in."""
-        values = preset(self._cls.presets, self._task, bool(self._settings.get("recurrent")))
+        values = tuned_for(self._cls, self._task, self._settings, "model" in self._settings)
         given = *self._settings, *self.header["varied"]
         return {name: repr(value) for name, value in values.items() if name not in given}
 

@@ -24,25 +24,28 @@ def do_job(blank: RunRecord, job: bytes) -> RunRecord:
     if os.getpid() != LOADED_IN:  # a fork, in which TensorFlow would hang
         _stand_in[:] = [w for w in _stand_in if w.process.poll() is None] or [Worker("worker")]
         return _stand_in[0].call(do_job, blank, job)
-    started, agent = time.perf_counter(), None
+    started, agent, found = time.perf_counter(), None, dict[str, Any]()
     try:
         cls, env, settings, steps = pickle.loads(job)
         with cls(env, seed=blank.seed, **settings) as agent:
             agent.learn(steps, display=False)
             result = agent.evaluate(agent.config.eval_episodes, epsilon=agent.config.eval_epsilon)
-        found: dict[str, Any] = {"reward": result.mean, "measures": result.means}
+        blank = blank.evaluated(result)
     except Exception as error:
         status = "diverged" if isinstance(error, FloatingPointError) else "failed"
         found = {"status": status, "error": f"{type(error).__name__}: {error}"}
     if agent is not None:
-        found |= {"steps": agent.steps, **condensed(agent.history.episodes)}
+        tables = agent.history.episodes, agent.history.updates, agent.history.evaluations
+        found |= {"steps": agent.steps, **condensed(*tables)}
     return dataclasses.replace(blank, seconds=time.perf_counter() - started, **found)
 
 
 class LocalProcesses(Executor):
     """A process for each core. One that dies loses only its own job, unlike in Python's pool."""
 
-    def __init__(self) -> None:
+    def __init__(self, one_thread: bool = False) -> None:
+        # Under a cap, the workers together have that many threads, and not each of them.
+        self._one_thread = one_thread or bool(cap())
         self._threads = ThreadPoolExecutor(usable_cores(), "rlnb sweep")
         self._idle: queue.SimpleQueue[Worker] = queue.SimpleQueue()
         self._workers: list[Worker] = []
@@ -59,8 +62,7 @@ class LocalProcesses(Executor):
             with self._starting:
                 if self._closed:
                     raise CancelledError
-                # Under a cap, the workers together have that many threads, and not each of them.
-                self._workers.append(worker := Worker("worker", one_thread=bool(cap())))
+                self._workers.append(worker := Worker("worker", one_thread=self._one_thread))
         try:
             return worker.call(*call)
         finally:
@@ -75,10 +77,10 @@ class LocalProcesses(Executor):
 
 
 @contextlib.contextmanager
-def opened(executor: Any) -> Iterator[Executor]:
+def opened(executor: Any, one_thread: bool = False) -> Iterator[Executor]:
     """The user's executor, which stays open, or else our own."""
     if executor is None:
-        with LocalProcesses() as own:
+        with LocalProcesses(one_thread) as own:
             yield own
     elif isinstance(executor, Executor):
         yield executor

@@ -7,7 +7,7 @@ import pandas as pd
 
 from rlnb.experiments.browser import Browser
 from rlnb.experiments.comparison import Comparison, label_of
-from rlnb.records.runs import RunFolder, RunRecord
+from rlnb.records.runs import Objective, RunFolder, RunRecord
 from rlnb.runtime.read_only import read_only
 from rlnb.views import markup
 
@@ -20,19 +20,26 @@ class Sweep(Comparison):
         groups: dict[str, list[RunRecord]] = {}
         for run in runs:
             groups.setdefault(label_of(run.settings) or header["agent"], []).append(run)
-        super().__init__(groups, "evaluation", f"{header['agent']} on {header['env']}")
+        title, objective = f"{header['agent']} on {header['env']}", header.get("objective", ())
+        super().__init__(groups, "evaluation", title, Objective(*objective))
 
     @property
     def results(self) -> pd.DataFrame:
         """A row for each run: its settings, `seed`, and the `reward` of its final evaluation."""
-        fields = "steps", "seconds", "status", "error"
+        fields, name = ("steps", "seconds", "status", "error"), self.objective.name
         rows = [
-            {**run.measures, **run.settings, "seed": run.seed, "reward": run.reward}
+            {
+                name: run.value(name),
+                **run.measures,
+                **run.settings,
+                "seed": run.seed,
+                "reward": run.reward,
+            }
             | {name: getattr(run, name) for name in fields}
             for run in self.records
         ]
         measures = (name for run in self.records for name in run.measures)
-        columns = list(dict.fromkeys([*self._varied, "seed", "reward", *measures, *fields]))
+        columns = list(dict.fromkeys([*self._varied, "seed", "reward", name, *measures, *fields]))
         return read_only(pd.DataFrame(rows, columns=columns).astype({"reward": float}))
 
     def browse(self) -> Browser:

@@ -23,15 +23,18 @@ from rlnb.views.progress import Monitor, choose_monitor
 @dataclass(frozen=True, repr=False, eq=False)
 class Tuning:
     best: dict[str, Any]  # the winning settings
-    tuning_reward: float  # on the seeds that chose them, so too high
-    fresh_reward: float  # on other seeds: the one to report
+    tuning_score: float  # on the seeds that chose them, so too good
+    fresh_score: float  # on other seeds: the one to report
+    tuning_reward: float  # the same two for the reward, which is the score by default
+    fresh_reward: float
     check: Comparison  # of the winner and the preset, on those
     trials: pd.DataFrame
     study: Any  # Optuna's
+    caution: str  # empty, unless the winner may depend on the number of cores
 
     def plot(self, *, ax: Any = None) -> Any:
-        """Each trial's reward, in order."""
-        return comparing.plot_trials(self.trials, "Tuning", ax)
+        """Each trial's score, in order."""
+        return comparing.plot_trials(self.trials, self.check.objective.name, "Tuning", ax)
 
     def _sentence(self) -> str:
         rounded = {
@@ -39,10 +42,10 @@ class Tuning:
             for k, x in self.best.items()
         }
         return (
-            f"The best of {len(self.trials)} trials: {label_of(rounded)}. Its mean reward was "
-            f"{self.tuning_reward:.4g} on the seeds that chose it, and is {self.fresh_reward:.4g} "
-            "on fresh ones."
-        )
+            f"The best of {len(self.trials)} trials: {label_of(rounded)}. Its mean "
+            f"{self.check.objective.name} was {self.tuning_score:.4g} on the seeds that chose it, "
+            f"and is {self.fresh_score:.4g} on fresh ones. {self.caution}"
+        ).strip()
 
     def __repr__(self) -> str:
         return f"{self._sentence()}\n{self.check!r}"
@@ -67,7 +70,7 @@ def tune(
     display: bool = True,
     **settings: Any,
 ) -> Tuning:
-    """Search for the settings with the highest mean final evaluation. The rest is as in `sweep`.
+    """Search for the settings with the best mean final evaluation. The rest is as in `sweep`.
 
     Args:
         space: By setting, a range `(low, high)` or `(low, high, "log")`, or a list of choices.
@@ -88,9 +91,11 @@ def tune(
     experiment.open(search.choices, tuning=tuning)
 
     def draw() -> Any:
-        return comparing.plot_trials(search.frame(), f"{len(search.rows)} of {trials} trials", None)
+        title = f"{len(search.rows)} of {trials} trials"
+        return comparing.plot_trials(search.frame(), experiment.objective.name, title, None)
 
-    with experiment.running(executor) as pool:
+    # The number of threads changes the rounding, and through that a run, and so the winner.
+    with experiment.running(executor, one_thread=True) as pool:
         monitor = choose_monitor(trials, "trials", str, draw) if display else Monitor()
         try:
             while (left := trials - len(search.rows)) > 0:
@@ -100,7 +105,8 @@ def tune(
             monitor.close(len(search.rows))
         if not np.isfinite(search.study.best_value):
             errors = (run.error for run in experiment.runs.values() if run.error)
-            raise RuntimeError(f"No trial finished on all its seeds. One error: {next(errors)}")
+            cause = next(errors, f"its {experiment.objective.name} is NaN")
+            raise RuntimeError(f"No trial finished on all its seeds. One error: {cause}")
         best = search.settings(search.study.best_params)
         fresh = range(seeds, seeds + fresh_seeds)
         groups = {
@@ -108,9 +114,19 @@ def tune(
             for k, x in {"tuned": best, "preset": {}}.items()
         }
     warn_of_errors([run for runs in groups.values() for run in runs])
-    check = Comparison(groups, "evaluation", "On fresh seeds")
-    reward = float(check.summary["mean"]["tuned"])
-    return Tuning(best, search.study.best_value, reward, check, search.frame(), search.study)
+    check = Comparison(groups, "evaluation", "On fresh seeds", experiment.objective)
+    scores = search.study.best_value, float(check.summary["mean"]["tuned"])
+    chosen_on = [experiment.runs[experiment.blank((best, seed)).key] for seed in range(seeds)]
+    rewards = Comparison(groups | {"tuning": chosen_on}, "evaluation", "").summary["mean"]
+    found = *scores, float(rewards["tuning"]), float(rewards["tuned"])
+    return Tuning(best, *found, check, search.frame(), search.study, _caution(agent, executor))
+
+
+def _caution(agent: type[Agent], executor: Any) -> str:
+    why = "the number of threads in your executor's workers can change the rounding"
+    why = why if agent.loop_class is None else f"{agent.__name__}'s workers race each other"
+    sure = agent.loop_class is None and executor is None
+    return "" if sure else f"Another number of cores may give another winner, because {why}."
 
 
 def _done(experiment: Experiment, jobs: list[Job], pool: Any) -> list[RunRecord]:
@@ -136,7 +152,7 @@ class _Search:
         verbosity = optuna.logging.get_verbosity()
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         self.study = optuna.create_study(
-            direction="maximize",
+            direction="maximize" if experiment.objective.sign > 0 else "minimize",
             sampler=optuna.samplers.TPESampler(seed=seed, n_startup_trials=8),
             pruner=optuna.pruners.SuccessiveHalvingPruner(min_resource=1, reduction_factor=2),
         )
@@ -145,16 +161,17 @@ class _Search:
     def round(self, count: int, pool: Any) -> None:
         """Propose some trials, and take them through the seeds together."""
         trials = [self.study.ask(self.distributions) for _ in range(count)]
-        rewards: dict[Any, list[float]] = {trial: [] for trial in trials}
+        scores: dict[Any, list[float]] = {trial: [] for trial in trials}
+        name, sign = self._experiment.objective
         for seed in range(self._seeds):
             jobs = [(self.settings(trial.params), seed) for trial in trials]
             for trial, run in zip(trials, _done(self._experiment, jobs, pool), strict=True):
-                rewards[trial].append(-np.inf if run.reward is None else run.reward)
-                if run.reward is not None:
-                    trial.report(np.mean(rewards[trial]), seed + 1)
-            trials = [t for t in trials if np.isfinite(rewards[t]).all()]
+                scores[trial].append(-sign * np.inf if (x := run.value(name)) is None else x)
+                if x is not None:
+                    trial.report(np.mean(scores[trial]), seed + 1)
+            trials = [t for t in trials if np.isfinite(scores[t]).all()]
             trials = [t for t in trials if seed == self._seeds - 1 or not t.should_prune()]
-        for trial, found in rewards.items():
+        for trial, found in scores.items():
             mean = float(np.mean(found))
             state = (
                 "complete" if trial in trials else "pruned" if np.isfinite(mean) else "unfinished"
@@ -163,9 +180,9 @@ class _Search:
                 self.study.tell(trial, state=self._optuna.trial.TrialState.PRUNED)
             else:
                 self.study.tell(trial, mean)
-            values = {name: plain_value(x) for name, x in self.settings(trial.params).items()}
-            reward = mean if np.isfinite(mean) else np.nan
-            self.rows.append(values | {"reward": reward, "seeds": len(found), "state": state})
+            values = {k: plain_value(x) for k, x in self.settings(trial.params).items()}
+            score = mean if np.isfinite(mean) else np.nan
+            self.rows.append(values | {name: score, "seeds": len(found), "state": state})
 
     def settings(self, params: dict[str, Any]) -> dict[str, Any]:
         chosen = {
@@ -174,7 +191,8 @@ class _Search:
         return self._experiment.checked(params | chosen)
 
     def frame(self) -> pd.DataFrame:
-        return pd.DataFrame(self.rows, columns=[*self.distributions, "reward", "seeds", "state"])
+        columns = [*self.distributions, self._experiment.objective.name, "seeds", "state"]
+        return pd.DataFrame(self.rows, columns=columns)
 
     def _distribution(self, name: str, given: Any) -> Any:
         kinds = self._optuna.distributions

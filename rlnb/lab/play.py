@@ -17,7 +17,8 @@ from rlnb.views.playback import drawn, fitted, no_screen, png
 
 def play(env: Any, *, seed: int | None = None) -> "Game":
     """A task's picture, with a button for each action. Make it the last line of a cell."""
-    return Game(Task(env), check_argument("seed", seed, Number(0, whole=True, optional=True)))
+    seed = check_argument("seed", seed, Number(0, whole=True, optional=True))
+    return Game(Task(env, in_parts=False), seed)
 
 
 class Game:
@@ -26,7 +27,8 @@ class Game:
     def __init__(self, task: Task, seed: int | None) -> None:
         if not isinstance(space := task.action_space, spaces.Discrete):
             raise ValueError(f"Buttons need Discrete actions, and {task.name} has {space}.")
-        self._name, self._first, self._seeds = task.name, space.start, np.random.default_rng(seed)
+        self._name, self._actions = task.name, task.actions
+        self._seeds = np.random.default_rng(seed)
         self._names = task.action_names or tuple(f"action {a}" for a in range(space.n))
         with no_screen():
             self._envs = task.open_copies(1, render=True)
@@ -58,7 +60,7 @@ class Game:
             raise ValueError(f"There is no action {action!r}; there are {list(self._names)}.")
         if self._buttons[action].disabled:
             raise ValueError("The episode is over." if self.over else "That action is masked.")
-        outcome, percept = self._envs.step(np.full(self._envs.n, self._first + action))
+        outcome, percept = self._envs.step(self._actions.values(np.full(self._envs.n, action)))
         self.reward, self.length = self.reward + float(outcome.reward[0]), self.length + 1
         self.over = bool(outcome.terminated[0] or outcome.truncated[0])
         self._show(percept.action_mask)

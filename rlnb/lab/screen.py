@@ -62,7 +62,9 @@ class Screen:
 
     def draw_curves(self, runs: Sequence[Series]) -> None:
         # An algorithm that names no panels has some once it has reported its first figures.
-        panels = [name for name in self._agent.panels if name != "epsilon"][:3]
+        first, *rest = (name for name in self._agent.panels if name != "epsilon")
+        own = inspecting.own_numbers(Run.of(self._agent))
+        panels = [*dict.fromkeys([first, *own, *rest])][: 4 if own else 3]
         if len(panels) >= len(self._panels) and panels != self._panels:
             self._panels, self._figure = panels, LiveFigure(panels)
         self.curves.value = self._figure.png(runs)

@@ -12,7 +12,7 @@ from rlnb.run.presets import complete
 from rlnb.run.run import Run
 
 _OURS = r"\b(linear|Adam|Adadelta|RMSprop|SGD)\("
-_NOT_REPEATED = "save_dir", "save_every", "tensorboard_log", "replay_path", "device"
+_NOT_REPEATED = "save_dir", "save_every", "tensorboard_log", "logger", "replay_path", "device"
 
 
 def script(agent: Agent) -> str:

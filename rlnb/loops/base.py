@@ -64,10 +64,19 @@ class Loop(ABC):
         """Release the environments."""
 
 
-def summary(rollout: Rollout) -> tuple[Any, Any, Any]:
-    """The reward, ended and valid arrays of a `Progress`, for one iteration."""
+def summary(rollout: Rollout) -> tuple[Any, Any, Any, dict[str, Any]]:
+    """The reward, ended, valid and numbers of a `Progress`, for one iteration."""
     valid = rollout.valid > 0
-    return rollout.reward, (rollout.terminated + rollout.truncated > 0) & valid, valid
+    numbers = {name: x for name, x in (rollout.next_info or {}).items() if len(x.shape) == 2}
+    return rollout.reward, (rollout.terminated + rollout.truncated > 0) & valid, valid, numbers
+
+
+def progress_of(first_step: int, summaries: Sequence[Any], rows: Sequence[Figures]) -> Progress:
+    """From the summaries and the figures of some iterations."""
+    reward, ended, valid, numbers = zip(*summaries, strict=True)
+    stacked = {name: np.array([x[name] for x in numbers]) for name in numbers[0]}
+    arrays = np.array(reward), np.array(ended), np.array(valid)
+    return Progress(first_step, *arrays, stacked, figure_columns(rows))
 
 
 def figure_columns(rows: Sequence[Figures]) -> dict[str, np.ndarray]:

@@ -81,7 +81,7 @@ class TensorCollector(Stateful):
             percept, chance = batch.percept(running), random.at(t)
             action, next_state = learner.act(percept, state, chance, explore=True)
             running, outcome = batch.step(
-                running, to_env_action(learner.setup.task.action_space, action), chance
+                running, to_env_action(learner.setup.task.actions, action), chance
             )
             if whole:
                 outcome, playing = first_episode_only(outcome, playing, t == length - 1)

@@ -64,10 +64,10 @@ def _train(learner: Learner, collector: TensorCollector, goal: Goal, pace: Tenso
             inside = tf.reduce_all(strays[:, 0] == 0)
             finite = tf.stack([_all_finite(observations), _all_finite(rollout.reward), inside])
             figures = when(tf.reduce_all(finite), lambda: learner.learn_from(rollout))
-        reward, ended, valid = summary(rollout)
+        _, ended, _, _ = steps = summary(rollout)
         episodes += tf.math.count_nonzero(ended)
         updates += tf.cast(figures.get("updates", 0), tf.int64)
-        return (count + 1, updates, episodes, finite, strays), (reward, ended, valid, figures)
+        return (count + 1, updates, episodes, finite, strays), (*steps, figures)
 
     def keep_going(carry: Nest, _: Tensor) -> Tensor:
         count, updates, episodes, finite, _ = carry
@@ -112,7 +112,7 @@ class CompiledLoop(Loop, Stateful):
             Goal(*np.array(goal, np.int64)), self._pace
         )
         count -= not finite.all()
-        reward, ended, valid, figures = tf.nest.map_structure(lambda x: x[:count], results)
+        results = tf.nest.map_structure(lambda x: x[:count], results)
 
         # How many iterations make one call never changes what they compute. Gradient steps are
         # paced too, because an iteration gets much slower when learning starts.
@@ -120,7 +120,7 @@ class CompiledLoop(Loop, Stateful):
         scale = CALL_SECONDS / (time.perf_counter() - started)
         self._pace = np.maximum(work * scale, 1).astype(np.int64)
 
-        yield Progress(first_step, reward, ended, valid, figures)
+        yield Progress(first_step, *results)
         for part, (wrong, value) in zip(_counted(learner), strays, strict=True):
             if wrong:
                 raise Stray(value, part, f"just after step {learner.steps:,}")

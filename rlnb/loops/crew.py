@@ -99,7 +99,7 @@ class Crew:
 
 class _Report(NamedTuple):
     worker: int
-    steps: tuple[np.ndarray, np.ndarray, np.ndarray] | None  # reward, ended, valid
+    steps: Any  # the `summary` of its rollout, or None
     figures: Figures
 
 
@@ -248,9 +248,11 @@ class AsynchronousLoop(Loop):
         )
         shape = len(reports), learner.agent.rollout_length, workers * width
         arrays = np.zeros(shape, np.float32), np.zeros(shape, bool), np.zeros(shape, bool)
-        for i, report in enumerate(reports):
-            for array, part in zip(arrays, report.steps or (), strict=False):
-                array[i, :, report.worker * width : (report.worker + 1) * width] = part
+        numbers = {name: np.zeros(shape, np.float32) for name, _ in learner.setup.settings.track}
+        for i, (worker, steps, _) in enumerate(reports):
+            parts = (*steps[:3], *map(steps[3].get, numbers)) if steps else ()
+            for array, part in zip((*arrays, *numbers.values()), parts, strict=False):
+                array[i, :, worker * width : (worker + 1) * width] = part
         figures = figure_columns([report.figures for report in reports])
 
         sample = None
@@ -263,4 +265,4 @@ class AsynchronousLoop(Loop):
                 **self._status(self._seconds, self._trainings),
             }
             self._new_sample()
-        return Progress(first_step, *arrays, figures, envs_per_worker=width, throughput=sample)
+        return Progress(first_step, *arrays, numbers, figures, width, sample)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from rlnb.envs.interface import Envs, Outcome, Percept
+from rlnb.records.tally import Tally, Track
 from rlnb.runtime.backend import Nest
 
 ENDLESS = 10_000  # where an episode is cut if its task has no time limit
@@ -19,7 +20,8 @@ Player = Callable[[Percept, Nest], tuple[np.ndarray, Nest]]  # the state starts 
 class Evaluation:
     """The total reward, unclipped and undiscounted, and the length of each episode played.
 
-    `measures` has the task's own for each episode, and their means are attributes: `.spl`.
+    `measures` has the task's own and the tracked ones for each episode. Their means are
+    attributes: `.spl`.
     """
 
     rewards: np.ndarray
@@ -95,6 +97,7 @@ def play_episodes(
     episodes: float,
     steps: float,
     limit: int,
+    track: Track = (),
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, dict[str, np.ndarray]]:
     """Each episode's reward, length, cut and measures, until there are enough episodes or steps.
 
@@ -104,18 +107,25 @@ def play_episodes(
     while len(results) < episodes and steps > 0:
         rewards, lengths = np.zeros(envs.n), np.zeros(envs.n, np.int64)
         last: dict[int, dict[str, float]] = {}  # the measures of the episodes that have ended
+        tally = Tally()
         for outcome, playing in play(envs, player, int(seeds.integers(2**31)), limit):
             if outcome is not None:
                 rewards += np.where(playing, outcome.reward, 0)
                 lengths += playing
                 ending = playing & (outcome.terminated | outcome.truncated)
-                last |= {i: envs.measures(i) for i in np.flatnonzero(ending).tolist()}
+                tracked = (
+                    tally.add(track, outcome.next_info, ending[None], playing[None])
+                    if track
+                    else {}
+                )
+                for k, i in enumerate(np.flatnonzero(ending).tolist()):
+                    last[i] = envs.measures(i) | {name: x[k] for name, x in tracked.items()}
         for i in range(envs.n):
             if len(results) < episodes and steps > 0:
                 results.append((rewards[i], lengths[i], i not in last, last.get(i, {})))
                 steps -= lengths[i]
     rewards, lengths, cut, rows = map(np.array, zip(*results, strict=True))
-    names = dict.fromkeys(name for row in rows for name in row)
+    names = dict.fromkeys(name for row in (*rows, dict(track)) for name in row)
     absent = {name: 0.0 if name == "success_rate" else np.nan for name in names}
     return rewards, lengths, cut, {k: np.array([(absent | r)[k] for r in rows]) for k in names}
 

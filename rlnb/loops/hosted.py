@@ -15,7 +15,7 @@ from rlnb.loops.base import (
     Loop,
     check_converging,
     check_finite,
-    figure_columns,
+    progress_of,
     summary,
 )
 from rlnb.loops.collectors import HostedCollector, blank_rollout
@@ -62,7 +62,7 @@ class HostedLoop(Loop):
         update, values = update_program(learner), fetch(self._policy.variables)
         deadline = time.perf_counter() + CALL_SECONDS
         first_step = steps = learner.steps
-        episodes, results = 0, []
+        episodes, summaries, rows = 0, [], []
         try:
             while steps < goal.steps and episodes < goal.episodes:
                 self._policy.bind(values)
@@ -72,9 +72,10 @@ class HostedLoop(Loop):
                 if rollout is None:
                     break
                 check_finite(rollout, steps)
-                reward, ended, valid = summary(rollout)
+                _, ended, valid, _ = steps_taken = summary(rollout)
                 figures, diverged, values = update(rollout, np.True_)
-                results.append((reward, ended, valid, figures))
+                summaries.append(steps_taken)
+                rows.append(figures)
                 steps, episodes = steps + valid.sum(), episodes + ended.sum()
                 if diverged:
                     check_converging(learner)
@@ -82,10 +83,8 @@ class HostedLoop(Loop):
             error.add_note(f"That was just after step {steps:,} of training.")
             raise
         finally:  # the iterations before a fault belong in the history
-            if results:
-                rewards, ends, valids, rows = zip(*results, strict=True)
-                arrays = np.array(rewards), np.array(ends), np.array(valids)
-                yield Progress(first_step, *arrays, figure_columns(rows))
+            if rows:
+                yield progress_of(first_step, summaries, rows)
 
     def prepare_step(self, learner: Learner) -> None:
         self.prepare(learner)
@@ -101,8 +100,7 @@ class HostedLoop(Loop):
         else:
             seen = rehearse(_noted_program(learner), rollout, np.True_)
             figures = update_program(learner)(rollout, np.True_)[0]
-        reward, ended, valid = (x[None] for x in summary(rollout))
-        yield Progress(first_step, reward, ended, valid, figure_columns([figures]), seen=seen)
+        yield progress_of(first_step, [summary(rollout)], [figures])._replace(seen=seen)
         check_converging(learner)
 
     def collect(self, learner: Learner, stop: Callable[[], bool]) -> Rollout | None:

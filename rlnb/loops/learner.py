@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, Self
 
-from gymnasium.spaces import Discrete
+from gymnasium.spaces import Box
 
 from rlnb.compiler.fingerprint import fingerprint
 from rlnb.compiler.program import Program
@@ -110,7 +110,7 @@ class Learner(Stateful):
         result = self.agent.act(percept, dict(state), random, explore)
         action, changes = result if isinstance(result, tuple) else (result, {})
         space = self.setup.task.action_space
-        shape, whole = (*percept.reward.shape, *(space.shape or ())), isinstance(space, Discrete)
+        shape, whole = (*percept.reward.shape, *(space.shape or ())), not isinstance(space, Box)
         if not tf.is_tensor(action) or action.shape != shape or action.dtype.is_integer != whole:
             raise ValueError(
                 f"act() must return an action for each environment, as a tensor of "

@@ -4,11 +4,11 @@ import math
 from collections.abc import Mapping
 
 import numpy as np
-from gymnasium.spaces import Discrete
 from optree import tree_map
 
 from rlnb.compiler.numpy_graph import NumpyFunction
 from rlnb.compiler.program import Program
+from rlnb.envs.actions import mask_width
 from rlnb.envs.interface import Percept
 from rlnb.envs.spaces import to_env_action, zeros
 from rlnb.loops.learner import Learner
@@ -30,7 +30,7 @@ def act_for_host(learner: Learner, percept: Percept, state: Nest, bits: Tensor) 
     """The action, the environment's form of it, and the next state."""
     with learner.live():
         action, state = learner.act(percept, state, Prefilled(bits), explore=True)
-    return action, to_env_action(learner.setup.task.action_space, action), state
+    return action, to_env_action(learner.setup.task.actions, action), state
 
 
 def policy_variables(learner: Learner) -> dict[str, tf.Variable]:
@@ -56,8 +56,7 @@ def blank_percept(learner: Learner, n_envs: int) -> tuple[Percept, Nest]:
     """A percept and a state with the shapes of real ones."""
     mask = None
     if learner.setup.task.has_mask:
-        assert isinstance(learner.setup.task.action_space, Discrete)
-        mask = np.zeros((n_envs, int(learner.setup.task.action_space.n)), bool)
+        mask = np.zeros((n_envs, mask_width(learner.setup.task.action_space)), bool)
     no, reward = np.zeros(n_envs, bool), np.zeros(n_envs, np.float32)
     percept = Percept(zeros(learner.setup.task.observation_space, n_envs), no, reward, mask)
     return percept, tree_map(np.asarray, learner.blank_state(n_envs))

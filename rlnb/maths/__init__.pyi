@@ -4,6 +4,7 @@ from .actions import pick as pick
 from .actions import random_action as random_action
 from .distributions import Categorical as Categorical
 from .distributions import Gaussian as Gaussian
+from .distributions import MultiCategorical as MultiCategorical
 from .losses import clipped_surrogate as clipped_surrogate
 from .losses import huber as huber
 from .losses import policy_gradient as policy_gradient

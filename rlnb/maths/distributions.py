@@ -1,6 +1,9 @@
 """What a policy gives for a batch of states: a distribution over the actions in each."""
 
 import math
+from collections.abc import Sequence
+
+import numpy as np
 
 from rlnb.maths.actions import greedy, masked, pick
 from rlnb.maths.random import Random
@@ -31,6 +34,39 @@ class Categorical:
         return -tf.reduce_sum(tf.exp(log_probs) * log_probs, axis=-1)
 
 
+class MultiCategorical:
+    """An independent Categorical for each part of an action, where part i has `counts[i]` values.
+
+    The logits, the mask and the probabilities hold the first part's values, then the second's...
+    """
+
+    def __init__(self, logits: Tensor, counts: Sequence[int], mask: Tensor | None = None) -> None:
+        # A row for each part, padded to the longest with values that are never allowed.
+        self._real = np.arange(max(counts)) < np.array(counts)[:, None]
+        places = self._real.cumsum().reshape(self._real.shape) - 1
+        rows = tf.gather(logits, places, axis=-1)
+        if mask is not None:
+            rows = masked(rows, tf.gather(mask, places, axis=-1) & self._real)
+        self.parts = Categorical(rows, self._real)
+
+    def sample(self, random: Random) -> Tensor:
+        return self.parts.sample(random)
+
+    def mode(self) -> Tensor:
+        return self.parts.mode()
+
+    def probabilities(self) -> Tensor:
+        rows = self.parts.probabilities()
+        flat = tf.reshape(rows, [*rows.shape[:-2], self._real.size])
+        return tf.gather(flat, np.flatnonzero(self._real), axis=-1)
+
+    def log_prob(self, action: Tensor) -> Tensor:
+        return tf.reduce_sum(self.parts.log_prob(action), axis=-1)
+
+    def entropy(self) -> Tensor:
+        return tf.reduce_sum(self.parts.entropy(), axis=-1)
+
+
 class Gaussian:
     """An independent normal for each part of an action, which fills the last `axes` axes."""
 
@@ -55,4 +91,4 @@ class Gaussian:
         return tf.reduce_sum(self.log_std + 0.5 * math.log(2 * math.pi * math.e), self._action_axes)
 
 
-Distribution = Categorical | Gaussian
+Distribution = Categorical | MultiCategorical | Gaussian

@@ -9,6 +9,7 @@ import numpy as np
 import psutil
 from optree import tree_leaves, tree_map
 
+from rlnb.envs.actions import mask_width
 from rlnb.envs.spaces import layout, zeros
 from rlnb.memory.sum_tree import level_sizes
 from rlnb.memory.window import Window
@@ -64,7 +65,7 @@ class Layout(NamedTuple):
 
         window, size, whole = self.window, self.size, np.int64(0)
         rows = size + self.end_slots + 1  # the last row takes the writes that nobody needs
-        mask = np.zeros(getattr(window.action_space, "n", 0), np.bool_) if self.masks else None
+        mask = np.zeros(mask_width(window.action_space), np.bool_) if self.masks else None
         seen = {"observation": zeros(window.observation_space), "action_mask": mask}
         return tree_map(lambda x: column(rows, x), seen) | {
             "action": column(size, zeros(window.action_space)),

@@ -51,7 +51,8 @@ class ReplayMemory:
             raise TypeError(f"observation_space must be a Gymnasium space: {observation_space!r}.")
         if not isinstance(action_space, spaces.Discrete if action_masks else _ACTIONS):
             raise TypeError(
-                f"action_space must be Discrete, or with no masks a Box: {action_space}."
+                f"action_space must be Discrete, or with no masks a Box: {action_space}. For "
+                "actions with several parts, DQN's is Discrete(the number of combinations)."
             )
         sizes = check_argument("history_sizes", history_sizes, checks.history_sizes)
         layout = Layout(

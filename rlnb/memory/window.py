@@ -12,6 +12,7 @@ import numpy as np
 from gymnasium import Space, spaces
 from optree import tree_map
 
+from rlnb.envs.actions import parts_of_action
 from rlnb.envs.spaces import is_image, map_space, zeros
 from rlnb.memory.arrays import TENSORS
 from rlnb.runtime.backend import Nest, Tensor, tf
@@ -27,12 +28,12 @@ class Window:
         self.observation_space, self.action_space = observation_space, action_space
         self.n_observations, self.n_actions, self.n_rewards = self.sizes = sizes
         self.reach = max(self.n_observations - 1, self.n_actions, self.n_rewards)
-        self._discrete = isinstance(action_space, spaces.Discrete)
-        self.no_action = zeros(action_space) - self._discrete  # −1 is one-hot nowhere
+        self._values = max(parts_of_action(action_space)[0], default=0)  # of a part, if one-hot
+        self.no_action = zeros(action_space) - bool(self._values)  # −1 is one-hot nowhere
 
         parts = {"observations": _stacked_space(observation_space, self.n_observations)}
         if self.n_actions:
-            width = int(action_space.n) if self._discrete else self.no_action.size  # type: ignore[attr-defined]
+            width = self.no_action.size * (self._values or 1)
             parts["actions"] = spaces.Box(-np.inf, np.inf, (self.n_actions, width))
         if self.n_rewards:
             parts["rewards"] = spaces.Box(-np.inf, np.inf, (self.n_rewards,))
@@ -50,8 +51,8 @@ class Window:
         seen = {"observations": map_space(stacked, self.observation_space, past["observations"])}
         if self.n_actions:
             actions, shape = past["actions"], self._parts["actions"].shape or ()
-            if self._discrete:
-                actions = actions[..., None] == xp.arange(shape[-1])
+            if self._values:
+                actions = actions[..., None] == xp.arange(self._values)
             seen["actions"] = xp.reshape(xp.cast(actions, "float32"), [actions.shape[0], *shape])
         if self.n_rewards:
             seen["rewards"] = past["rewards"]

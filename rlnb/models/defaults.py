@@ -146,6 +146,7 @@ def actor_critic_model(
     recurrent: Sequence[int],
     encoder: keras.Model | None,
     cell: str = "lstm",
+    value_hidden: Sequence[int] | None = None,
 ) -> keras.Model:
     """Observation → (policy, value). The policy is `width` logits, or means of a Gaussian.
 
@@ -156,7 +157,9 @@ def actor_critic_model(
     x = features(space, inputs, layout) if encoder is None else encoder(inputs)
     # Orthogonal weights, and a policy that starts near uniform (Andrychowicz et al. 2021).
     for_policy = for_value = x if encoder is not None else dense_stack(x, layout, gain=2**0.5)
-    if not recurrent and not any(layout.picture_axes(part) for _, part in parts_of(space)):
+    if value_hidden is not None:
+        for_value = dense_stack(x, layout._replace(hidden=value_hidden), gain=2**0.5)
+    elif not recurrent and not any(layout.picture_axes(part) for _, part in parts_of(space)):
         # Separate layers are cheap here, and keep large value errors from swamping the policy.
         for_value = dense_stack(x, layout, gain=2**0.5)
 

@@ -1,17 +1,23 @@
 """The settings that every agent has."""
 
+import math
 from typing import Any
 
 from rlnb.maths.optimizers import OPTIMIZERS, Optimizer
 from rlnb.parts.settings import Settings, setting
+from rlnb.records.runs import Objective
+from rlnb.records.tally import WAYS
 from rlnb.runtime.checks import (
     OPTIONAL_COUNT,
     Choice,
+    Named,
     Number,
     convolutions,
     history_sizes,
+    one_of,
     optional_path,
     sizes,
+    text,
 )
 
 _OPTIMIZER = Choice(
@@ -19,6 +25,20 @@ _OPTIMIZER = Choice(
     lambda value: isinstance(value, Optimizer),
     ", or an object such as rlnb.Adam(beta_1=0.8)",
 )
+_TRACK = Named(
+    one_of(*WAYS), f"{{'cost': 'sum'}}, which says how to sum up an episode: by {', '.join(WAYS)}"
+)
+_TAKEN = {"step", "reward", "length", "std", "episodes", "worker", "evaluation", "scores"}
+
+
+def _optional_text(value: Any) -> str | None:
+    return value if value is None else text(value)
+
+
+def _logger(value: Any) -> Any:
+    if value is not None and (not callable(value) or isinstance(value, type)):
+        raise ValueError("a logger such as rlnb.MLflow(), or None")
+    return value
 
 
 def _uses_rewards(config: Any) -> bool:
@@ -71,6 +91,16 @@ class CommonSettings(Settings):
         check=OPTIONAL_COUNT, kind="host")
     eval_episodes = setting(10, "The episodes in each of those evaluations.", low=1, kind="host")
     eval_epsilon = setting(0.0, "The chance of a random action in them.", high=1, kind="host")
+    track = setting((),
+        "Numbers in the task's info to record for each episode, each with 'sum', 'mean', 'last', "
+        "'max' or 'min': {'cost': 'sum'}.", check=_TRACK, kind="shape")
+    maximize = setting(None,
+        "The number whose highest value makes an evaluation or a run the best: a tracked one, a "
+        "measure or a figure. Left out, it is the reward.", check=_optional_text, kind="host")
+    minimize = setting(None, "The same, for a number whose lowest value is best.",
+        check=_optional_text, kind="host")
+    stop_at = setting(None, "Stop when that number reaches this in such an evaluation.",
+        check=Number(-math.inf, optional=True), kind="host")
     stop_accuracy = setting(None,
         "Stop when each accuracy that such an evaluation measures is at least this.",
         check=Number(0, 1, optional=True), kind="host")
@@ -83,8 +113,11 @@ class CommonSettings(Settings):
         "The folder for those checkpoints, the history as CSV, and the best evaluated agent.",
         check=optional_path, kind="host")
     print_every = setting(None, "Steps between log lines.", check=OPTIONAL_COUNT, kind="host")
-    tensorboard_log = setting(None, "A folder for TensorBoard logs of the history.",
+    tensorboard_log = setting(None, "A folder for TensorBoard, with one inside for each run.",
         check=optional_path, kind="host")
+    logger = setting(None,
+        "Where else to send the history: rlnb.MLflow(), rlnb.WandB() or your own.",
+        check=_logger, kind="host", in_use=lambda config: config.logger is not None)
     loop = setting("auto", "'compiled' or 'hosted' forces that loop.",
         choices=("auto", "compiled", "hosted", "asynchronous"), kind="fixed")
     device = setting("auto", "'cpu', 'gpu', 'gpu:1' and so on. 'auto' takes a GPU if there is one.",
@@ -100,5 +133,9 @@ class CommonSettings(Settings):
         super().check()
         if self.save_every and not self.save_dir:
             raise ValueError("save_every needs a folder to save in: set save_dir too.")
-        if self.stop_accuracy is not None and not self.eval_every:
-            raise ValueError("stop_accuracy is judged by evaluations: set eval_every too.")
+        for name in "stop_accuracy", "stop_at":
+            if getattr(self, name) is not None and not self.eval_every:
+                raise ValueError(f"{name} is judged by evaluations: set eval_every too.")
+        for name in dict(self.track).keys() & {*_TAKEN, getattr(self, "teacher_key", None)}:
+            raise ValueError(f"track cannot name {name!r}, which rlnb uses: rename it in info.")
+        Objective.of(self.maximize, self.minimize)

@@ -134,7 +134,7 @@ class Network(Part):
         for path, kept in variables_of(self).items():
             new = values[path]
             if tau is not None and id(kept) in weights:
-                new = kept + tau * (new - kept)
+                new = (1 - tau) * kept + tau * new
             kept.assign(new if where is None else tf.where(where, new, kept))
 
     def trained_weights(self) -> list[tf.Variable]:
@@ -165,5 +165,7 @@ def _encoded(space: Any, action: Tensor) -> Tensor:
     """One-hot, or from −1 to 1."""
     if isinstance(space, spaces.Discrete):
         return tf.one_hot(action, int(space.n))
+    if isinstance(space, spaces.MultiDiscrete):
+        return encode(space, action)
     middle, reach = action_scale(space)
     return tf.reshape((action - middle) / reach, [-1, math.prod(space.shape)])

@@ -90,5 +90,5 @@ class _Config:
         value = self._given[name] if name in self._given else getattr(self._defaults, name)
         if clock and isinstance(value, Linear):
             done = tf.minimum(tf.cast(clock.steps, tf.float32) / value.steps, 1.0)
-            return value.start + (value.end - value.start) * done
+            return settings.along(getattr(value, "knots", (value.start, value.end)), done)
         return value

@@ -7,9 +7,10 @@ import numpy as np
 from gymnasium import spaces
 from optree import tree_map
 
+from rlnb.envs.actions import mask_width
 from rlnb.envs.interface import Percept
 from rlnb.envs.spaces import action_scale, bounds
-from rlnb.maths.distributions import Categorical, Distribution, Gaussian
+from rlnb.maths.distributions import Categorical, Distribution, Gaussian, MultiCategorical
 from rlnb.maths.random import Random
 from rlnb.memory.rollout import Experience, Rollout, merge_time
 from rlnb.models.custom import check_outputs, ends_in_softmax, refuse_softmax
@@ -35,6 +36,10 @@ class Policy(Network):
         cell = setting("lstm",
             "Their kind: 'lstm', or 'elman' for plain tanh units with Xavier's first weights.",
             choices=("lstm", "elman"), kind="fixed")
+        value_hidden = setting(None,
+            "The sizes of dense layers that only the value has. Left out, it has a copy of "
+            "`hidden`, or shares those if there are pictures or recurrent layers.",
+            check=lambda x: x if x is None else sizes(x), kind="fixed")
         log_std_init = setting(0.0,
             "For Box actions, the log of the policy's first standard deviation, in half-ranges.",
             low=-10, high=10, kind="fixed")
@@ -113,7 +118,7 @@ class Policy(Network):
         policy, value, _ = self.step(percept, state)
         if so_far.value is None and self._has_value:
             so_far = so_far._replace(value=value)
-        if so_far.probabilities is None and isinstance(policy, Categorical):
+        if so_far.probabilities is None and not isinstance(policy, Gaussian):
             so_far = so_far._replace(probabilities=policy.probabilities())
         return so_far
 
@@ -141,6 +146,9 @@ class Policy(Network):
         if isinstance(self._actions, spaces.Discrete):
             logits = tf.math.log(policy + 1e-30) if self._gives_probabilities else policy
             return Categorical(tf.reshape(logits, [*leading, -1]), mask), value, next_state, others
+        if isinstance(self._actions, spaces.MultiDiscrete):
+            logits, counts = tf.reshape(policy, [*leading, -1]), self._actions.nvec.tolist()
+            return MultiCategorical(logits, counts, mask), value, next_state, others
         mean = tf.reshape(policy, [*leading, *self.log_std.shape])
         if self._scales_actions:
             middle, reach = action_scale(self._actions)
@@ -154,22 +162,28 @@ class Policy(Network):
         space, recurrent = self._setup.window.space, self.config.recurrent
         actions: Any = self._actions
         discrete = isinstance(actions, spaces.Discrete)
-        width = int(actions.n) if discrete else math.prod(actions.shape)
+        width = mask_width(actions) or math.prod(actions.shape)
+        if self.config.value_hidden is not None and (own is not None or recurrent):
+            raise ValueError("value_hidden is for the default model, without recurrent layers.")
         if own is None or recurrent:
             if own is not None:
                 check_outputs(own, space, {"the features for the LSTM": None})
             return self._default_model(space, width, self._setup.layout, recurrent, own)
         own = own if self._has_value else with_value_output(own, space)
         policy = "a logit for each action" if discrete else "a mean for each part of the action"
+        if in_parts := isinstance(actions, spaces.MultiDiscrete):
+            policy = "a logit for each value of each part of the action"
         check_outputs(own, space, {policy: width, "the value": 1})
         if self.config.conventions > 1:
             self._gives_probabilities, flat = ends_in_softmax(own, space)
             if flat or (self._gives_probabilities and not discrete):
-                raise refuse_softmax("the value" if flat else "the action's means")
+                outputs = "the logits of several parts" if in_parts else "the action's means"
+                raise refuse_softmax("the value" if flat else outputs)
         return own
 
     def _default_model(self, *design: Any) -> keras.Model:
-        return actor_critic_model(*design, cell=self.config.cell)  # type: ignore[misc]
+        own = {"cell": self.config.cell, "value_hidden": self.config.value_hidden}
+        return actor_critic_model(*design, **own)
 
     def _means_are_actions(self, own: keras.Model | None, space: spaces.Box) -> bool:
         """Whether the user's model speaks in the task's own units, to judge by its first output."""

@@ -10,7 +10,8 @@ from typing import Any, Literal, Self, get_args
 
 import numpy as np
 
-from rlnb.maths.schedules import Linear
+from rlnb.maths.schedules import Curve, Linear
+from rlnb.parts import sb3
 from rlnb.runtime.backend import Tensor, tf
 from rlnb.runtime.checks import Check, Number, check_argument, flag, one_of, text
 
@@ -105,7 +106,7 @@ class Settings:
     @classmethod
     def checked(cls, values: Mapping[str, Any]) -> dict[str, Any]:
         """The values in their standard forms, or an error that names the wrong one."""
-        fields = cls.__dataclass_fields__
+        values = sb3.translated(values, fields := cls.__dataclass_fields__)
         for name in (name for name in values if name not in fields):
             raise TypeError(_unknown(name, list(fields)))
         return {name: _checked(name, x, fields[name].metadata) for name, x in values.items()}
@@ -127,16 +128,30 @@ class Settings:
     def scalar_table(self) -> np.ndarray:
         """Rows of start, end and steps for the scalars. A constant is a flat schedule."""
         values = [_NO_LIMIT if v is None else v for v in self.to_dict("scalar").values()]
-        rows = [dataclasses.astuple(v) if isinstance(v, Linear) else (v, v, 1) for v in values]
+        rows = [(v.start, v.end, v.steps) if isinstance(v, Linear) else (v, v, 1) for v in values]
         return np.array(rows, np.float64).T
+
+    def curves(self) -> dict[str, Curve]:
+        """The settings that were given as functions."""
+        return {name: x for name, x in vars(self).items() if isinstance(x, Curve)}
+
+    def with_curves_placed(self, stretching: bool) -> Self:
+        """A copy in which each function that has just been given spans the budget."""
+        span = {"steps": self.budget, "stretches": stretching}
+        new = {name: x for name, x in self.curves().items() if x.stretches is None}
+        return dataclasses.replace(
+            self, **{k: dataclasses.replace(x, **span) for k, x in new.items()}
+        )
 
     def as_tensors(self, table: Tensor, step: Tensor) -> Self:
         """A copy in which each scalar is a tensor, with its value at this step."""
         start, end, steps = tf.unstack(table)
-        values = start + (end - start) * tf.minimum(tf.cast(step, tf.float64) / steps, 1.0)
-        live = copy.copy(self)
+        done = tf.minimum(tf.cast(step, tf.float64) / steps, 1.0)
+        values, live = start + (end - start) * done, copy.copy(self)
         scalars = [f for f in dataclasses.fields(self) if f.metadata["kind"] == "scalar"]
-        for field, value in zip(scalars, tf.unstack(values), strict=True):
+        for i, (field, value) in enumerate(zip(scalars, tf.unstack(values), strict=True)):
+            if isinstance(curve := getattr(self, field.name), Curve):
+                value = along(curve.knots, done[i])
             whole = field.metadata["check"].whole
             vars(live)[field.name] = tf.cast(value, tf.int64 if whole else tf.float32)
         return live
@@ -169,7 +184,23 @@ class Settings:
         return f"<table>{body}</table>"
 
 
+def along(knots: Sequence[float], done: Tensor) -> Tensor:
+    """The value the share `done` of the way along evenly spaced knots."""
+    values, place = tf.constant(knots, done.dtype), done * (len(knots) - 1)
+    before = tf.minimum(tf.floor(place), len(knots) - 2)
+    low, high = (tf.gather(values, tf.cast(before, tf.int32) + k) for k in (0, 1))
+    return low + (high - low) * (place - before)
+
+
 def _checked(name: str, value: Any, facts: Mapping[str, Any]) -> Any:
+    if facts["kind"] == "scalar" and callable(value) and not isinstance(value, Linear):
+        try:
+            value = Curve.of(value)
+        except Exception as error:
+            raise ValueError(
+                f"As a function, {name} must take the share of training that remains, from 1 down "
+                f"to 0, and return a number. It raised {error!r}."
+            ) from error
     if not isinstance(value, Linear):
         return check_argument(name, value, facts["check"])
     if facts["kind"] != "scalar":
@@ -177,24 +208,20 @@ def _checked(name: str, value: Any, facts: Mapping[str, Any]) -> Any:
             f"{name} cannot follow a schedule: only scalar settings can. Declare a number of your "
             "own with kind='scalar' to make it one."
         )
+    if isinstance(value, Curve):
+        for extreme in np.min(value.knots), np.max(value.knots):
+            check_argument(f"Each value of {name}", float(extreme), facts["check"])
     for end in value.start, value.end:
         check_argument(f"Each end of the schedule for {name}", end, facts["check"])
     return value
 
 
-_OTHER_NAMES = {
-    "lr": "learning_rate",
-    "discount": "gamma",
-    "net_arch": "hidden",
-    "policy_kwargs": "hidden",
-    "exploration_fraction": "epsilon",
-    "exploration_initial_eps": "epsilon",
-    "exploration_final_eps": "epsilon",
-    "verbose": "print_every",
-}
+_OTHER_NAMES = {"lr": "learning_rate", "discount": "gamma"}
 
 
 def _unknown(name: str, names: list[str]) -> str:
+    if name in sb3.INSTEAD and (name != "n_steps" or "td_steps" in names):
+        return f"There is no setting {name!r}. {sb3.instead(name)}"
     close = [_OTHER_NAMES[name]] if _OTHER_NAMES.get(name) in names else []
     close = close or difflib.get_close_matches(name.lower(), names, n=2)
     hint = f"Did you mean {' or '.join(close)}?" if close else f"The settings: {', '.join(names)}."

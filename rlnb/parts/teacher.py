@@ -3,18 +3,16 @@
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 
-from rlnb.envs.gym_adapter import IfGiven
 from rlnb.envs.interface import Envs
 from rlnb.envs.marking import Marked
-from rlnb.envs.spaces import zeros
 from rlnb.envs.task import Task
 from rlnb.memory.rollout import Rollout
 from rlnb.parts import settings
 from rlnb.parts.part import Part
 from rlnb.parts.settings import setting
 from rlnb.runtime.backend import Tensor, tf
+from rlnb.runtime.flow import where_rows
 
 
 class Teacher(Part):
@@ -32,12 +30,14 @@ class Teacher(Part):
 
     def correct_actions(self, rollout: Rollout) -> tuple[Tensor, Tensor]:
         """Numbered from 0, and 1.0 where there is one: not on padding, nor outside the space."""
-        correct, space = rollout.next_info[self.config.teacher_key], self.action_space
-        if not isinstance(space, spaces.Discrete):
+        correct, actions = rollout.next_info[self.config.teacher_key], self._setup.task.actions
+        if not len(actions.counts):
             return correct, rollout.valid
-        correct -= int(space.start)
-        known = (correct >= 0) & (correct < int(space.n))
-        return tf.where(known, correct, rollout.action), tf.where(known, rollout.valid, 0.0)
+        parts = tf.reshape(correct, [*rollout.valid.shape, -1]) - actions.starts
+        known = tf.reduce_all((parts >= 0) & (parts < actions.counts), axis=-1)
+        correct = tf.reduce_sum(parts * actions.strides, -1) if actions.combined else parts
+        correct = where_rows(known, tf.reshape(correct, rollout.action.shape), rollout.action)
+        return correct, tf.where(known, rollout.valid, 0.0)
 
     def wanted_info(self, task: Task) -> dict[str, np.ndarray]:
         key = self.config.teacher_key
@@ -46,19 +46,16 @@ class Teacher(Part):
                 f"{self._setup.name} learns from info[{key!r}], and {task.name} gives "
                 f"{[*task.info_shapes] or 'no info'}. Set teacher_key, or change the task."
             )
-        return {key: zeros(self.action_space)}
+        dtype = np.int64 if len(task.actions.counts) else np.float32
+        return {key: np.zeros(task.actions.space.shape, dtype)}
 
-    def wanted_in_play(self, task: Task) -> dict[str, np.ndarray] | None:
+    def wanted_in_play(self, task: Task) -> dict[str, np.ndarray]:
         """What `marked` needs from the `info` of a task that is only played."""
-        key, space = self.config.teacher_key, self.action_space
-        if not isinstance(space, spaces.Discrete):
-            return None
-        none_correct = {key: np.full_like(zeros(space), space.start - 1)}
-        if task.only_tensors:
-            return none_correct if key in task.info_shapes else None
-        return IfGiven(none_correct)
+        key, actions = self.config.teacher_key, task.actions
+        if not len(actions.counts) or (task.only_tensors and key not in task.info_shapes):
+            return {}
+        return {key: (actions.starts - 1).reshape(actions.space.shape)}  # none is correct
 
     def marked(self, envs: Envs) -> Envs:
-        if not isinstance(self.action_space, spaces.Discrete):
-            return envs
-        return Marked(envs, self.config.teacher_key, self.action_space)
+        actions = self._setup.task.actions
+        return Marked(envs, self.config.teacher_key, actions) if len(actions.counts) else envs

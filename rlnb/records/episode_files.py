@@ -20,14 +20,15 @@ _THOUSANDS = {
 }
 
 
-def read_episodes(path: Path) -> pd.DataFrame:
-    """The `step` at which each episode ended, and its `reward`, in order."""
+def read_episodes(path: Path, number: str = "reward") -> pd.DataFrame:
+    """The `step` at which each episode ended, its `reward` and this other `number`, in order."""
+    wanted = list(dict.fromkeys(["step", "reward", number]))
     if not path.exists():
         raise FileNotFoundError(f"There is no file or folder {path}.")
     if path.suffix == ".rlnb":
         header, arrays = checkpoint.read(path)
         columns = header["history"]["columns"]["episodes"]
-        return pd.DataFrame(arrays["history/episodes"].T, columns=columns)[["step", "reward"]]
+        return pd.DataFrame(arrays["history/episodes"].T, columns=columns).filter(wanted)
 
     folder = path if path.is_dir() else path.parent
     if (mark := folder / "format.json").exists() and json.loads(mark.read_text()).get(
@@ -41,14 +42,14 @@ def read_episodes(path: Path) -> pd.DataFrame:
     )
     if not files:
         raise ValueError(f"{path} holds no episodes.csv, no monitor.csv and no sweep.")
-    episodes = pd.concat(map(_read, files))
+    episodes = pd.concat(_read(file, number) for file in files)
     if "step" not in episodes:  # a monitor for each environment of one run
         episodes = episodes.sort_values(["run", "time"], kind="stable")
         episodes["step"] = episodes["length"].cumsum()
-    return episodes.sort_values("step", kind="stable", ignore_index=True)[["step", "reward"]]
+    return episodes.sort_values("step", kind="stable", ignore_index=True).filter(wanted)
 
 
-def _read(path: Path) -> pd.DataFrame:
+def _read(path: Path, number: str) -> pd.DataFrame:
     table = read_csv(path, _NAMES)
     names = [column_name(heading) for heading in table.columns]
 
@@ -60,14 +61,15 @@ def _read(path: Path) -> pd.DataFrame:
             )
         return _numbers(table.iloc[:, names.index(name)], table.attrs["separator"], whole, path)
 
+    more = {number: column(column_name(number))} if column_name(number) in names else {}
     if "step" in names:
         episodes = pd.DataFrame({"step": column("step", whole=True), "reward": column("reward")})
         run = _restarts(episodes, "step").cumsum()
         before = episodes["step"].groupby(run).max().cumsum().shift(fill_value=0)
-        return episodes.assign(step=episodes["step"] + run.map(before))
+        return episodes.assign(**more).assign(step=episodes["step"] + run.map(before))
 
     episodes = pd.DataFrame({"reward": column("r"), "length": column("l", whole=True)})
-    notes = table.attrs["notes"]
+    episodes, notes = episodes.assign(**more), table.attrs["notes"]
     found = (re.search(r"t_start\W+(\d+(\.\d+)?)", note) for note in notes.values())
     starts = np.array([0, *(float(start[1]) if start else 0 for start in found)])
     part = np.searchsorted(list(notes), table.index.to_numpy(int))  # how many notes are above

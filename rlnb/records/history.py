@@ -12,6 +12,7 @@ import pandas as pd
 
 from rlnb.records.files import as_cell, atomic_write
 from rlnb.records.table import Table, to_frame
+from rlnb.records.tally import Tally, Track, numbered
 from rlnb.runtime.read_only import read_only
 
 Columns = dict[str, np.ndarray]
@@ -34,6 +35,7 @@ class Progress(NamedTuple):
     reward: np.ndarray
     ended: np.ndarray
     valid: np.ndarray
+    numbers: Columns  # from `info`, by name
     figures: Columns  # a value for each iteration
     envs_per_worker: int | None = None  # in asynchronous loops
     throughput: dict[str, float] | None = None  # a new row for their table, if one is due
@@ -43,7 +45,7 @@ class Progress(NamedTuple):
     @classmethod
     def of_updates(cls, first_step: int, figures: Columns, steps_each: int = 0) -> Self:
         none = np.zeros((len(figures["updates"]), 1, 1), bool)
-        return cls(first_step, none, none, none, figures, untaken=steps_each)
+        return cls(first_step, none, none, none, {}, figures, untaken=steps_each)
 
 
 class History:
@@ -57,6 +59,7 @@ class History:
         self._window = Table(["step"])  # the iterations not yet averaged into a row of updates
         self.reward_range: list[float] = []  # the lowest and highest of any one step
         self._running = np.zeros((2, 0))  # reward and length so far, for each environment
+        self._tally, self.info_seen = Tally(), set[str]()  # the tracked names that a step has given
 
     @property
     def episodes(self) -> pd.DataFrame:
@@ -103,7 +106,7 @@ class History:
         changes = self.changes.copy()
         changes[["old", "new"]] = changes[["old", "new"]].map(as_cell)
         frames = {
-            "episodes": self.episodes,
+            "episodes": self.episodes.rename(columns=as_cell),
             "updates": self.updates.rename(columns=as_cell),
             "evaluations": self.evaluations.rename(columns=as_cell),
             "changes": changes,
@@ -144,6 +147,11 @@ class History:
     def figure_names(self) -> list[str]:
         return list(_reported(self.outline("updates", 1)))[1:]
 
+    def tracked_names(self) -> list[str]:
+        """The columns of the episodes that came from `info`."""
+        own = *_COLUMNS["episodes"], "worker"
+        return [name for name in self.tables["episodes"].names if name not in own]
+
     def count_episodes(self) -> int:
         return len(self.tables["episodes"])
 
@@ -155,7 +163,7 @@ class History:
 
     # ---- Written by the agent ----
 
-    def record(self, progress: Progress, log_every: int) -> None:
+    def record(self, progress: Progress, log_every: int, track: Track = ()) -> None:
         # The step count after each row of the rollouts: [iteration, time].
         counts = progress.valid.sum(2) + progress.untaken
         steps = progress.first_step + counts.cumsum().reshape(counts.shape)
@@ -165,7 +173,8 @@ class History:
                 seen = [*self.reward_range, rewards.min(), rewards.max()]
                 self.reward_range = [float(min(seen)), float(max(seen))]
             if steps.size:
-                self._record_episodes(progress, steps.ravel())
+                if progress.valid.any():
+                    self._record_episodes(progress, steps.ravel(), track)
                 self._record_updates(progress, steps[:, -1], log_every)
             if row := progress.throughput:
                 table = self.tables["throughput"]
@@ -175,7 +184,7 @@ class History:
                     row | {"step": step, "seconds": seconds, "score": self.recent_reward()}
                 )
 
-    def _record_episodes(self, progress: Progress, steps: np.ndarray) -> None:
+    def _record_episodes(self, progress: Progress, steps: np.ndarray, track: Track) -> None:
         n = progress.reward.shape[-1]
         reward, ended, valid = (
             x.reshape(-1, n) for x in (progress.reward, progress.ended, progress.valid)
@@ -183,11 +192,8 @@ class History:
         missing = max(0, n - self._running.shape[1])  # asynchronous workers join one by one
         self._running = np.pad(self._running, [(0, 0), (0, missing)])
         running = self._running[:, :n]
-        # Number the episodes: environment e has e, e + n, e + 2n... `bincount` then adds in order,
-        # so a total never depends on how the steps were split between calls.
-        finished = ended.cumsum(0)
-        number = (finished - ended) * n + np.arange(n)
-        current = finished[-1] * n + np.arange(n)
+        # `bincount` adds in order, so a total never depends on how steps were split between calls.
+        number, current = numbered(ended)
         totals = np.array([
             np.bincount(
                 np.r_[np.arange(n), number[valid]], np.r_[so_far, new], minlength=current.max() + 1
@@ -199,6 +205,8 @@ class History:
         rows = {"step": steps[times], "reward": rewards, "length": lengths}
         if progress.envs_per_worker:
             rows["worker"] = envs // progress.envs_per_worker
+        rows |= self._tally.add(track, numbers := progress.numbers, ended, valid, running[1] > 0)
+        self.info_seen |= {k for k, _ in track if not np.isnan(numbers[k][progress.valid]).all()}
         self.tables["episodes"].extend(rows)
         running[:] = totals[:, current]
 
@@ -232,7 +240,7 @@ class History:
             self.change_rows.append({"step": step, "setting": setting, "old": old, "new": new})
 
     def abandon_episodes(self) -> None:
-        self._running = np.zeros((2, 0))
+        self._running, self._tally = np.zeros((2, 0)), Tally()
 
     # ---- Checkpoints ----
 
@@ -245,6 +253,8 @@ class History:
             data: dict[str, Any] = {"columns": columns, "changes": list(self.change_rows)}
             data["reward_range"] = self.reward_range
             data["weights_at"] = list(self._weights)
+            data["tally"], data["info_seen"] = list(self._tally.running), sorted(self.info_seen)
+            arrays |= {f"tally/{i}": x.copy() for i, x in enumerate(self._tally.running.values())}
             for i, copies in enumerate(zip(*self._weights.values(), strict=True)):
                 arrays[f"weights/{i}"] = np.array(copies)
             return data, arrays | {"running": self._running.copy()}
@@ -255,6 +265,9 @@ class History:
             tables[name].extend(dict(zip(columns, arrays[name], strict=True)))
         self.change_rows, self._running = list(data["changes"]), arrays["running"].copy()
         self.reward_range = data.get("reward_range", [])
+        self.info_seen = set(data.get("info_seen", ()))
+        for i, (name, way) in enumerate(data.get("tally", ())):
+            self._tally.running[name, way] = arrays[f"tally/{i}"].copy()
         kept = [
             arrays[f"weights/{i}"] for i in range(sum(k.startswith("weights/") for k in arrays))
         ]

@@ -6,15 +6,31 @@ import json
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from rlnb.records.files import atomic_write
 
-FORMAT, VERSION, HEADER = "rlnb sweep", 1, "sweep.json"
+FORMAT, VERSION, HEADER = "rlnb sweep", 2, "sweep.json"
 _POINTS = 100  # of a curve, so that a result is small however long the run
+Curve = tuple[list[float], list[float]]  # steps, and a value at each
+
+
+class Objective(NamedTuple):
+    """The number by which evaluations and runs are judged."""
+
+    name: str = "reward"
+    sign: int = 1  # −1 if lower is better
+
+    @classmethod
+    def of(cls, maximize: Any, minimize: Any) -> Self:
+        if maximize and minimize:
+            raise ValueError("Give maximize or minimize, and set the other to None.")
+        if not isinstance(name := minimize or maximize or "reward", str):
+            raise TypeError(f"maximize and minimize take the name of a number; got {name!r}.")
+        return cls(name, -1 if minimize else 1)
 
 
 @dataclass(frozen=True)
@@ -27,22 +43,54 @@ class RunRecord:
     measures: dict[str, float] = field(default_factory=dict)
     steps: int = 0
     seconds: float = 0.0
-    curve: tuple[list[float], list[float]] = ([], [])  # steps, and the mean reward around each
+    curve: Curve = ([], [])  # steps, and the mean reward around each
     late_reward: float | None = None  # of the training episodes in the last tenth of the steps
+    length: float | None = None  # of the final evaluation's episodes
+    # The same as `curve` and `late_reward`, for the history's other columns.
+    curves: dict[str, Curve] = field(default_factory=dict)
+    late: dict[str, float] = field(default_factory=dict)
 
     @property
     def key(self) -> str:
         return json.dumps([self.settings, self.seed], sort_keys=True)
 
+    def value(self, name: str, score: str = "evaluation") -> float | None:
+        """From the final evaluation or from training. An algorithm's figures are the latter's."""
+        found = self.late | {"reward": self.late_reward}
+        if score == "evaluation":
+            found |= self.measures | {"reward": self.reward, "length": self.length}
+        value = None if self.error else found.get(name)
+        return None if value is None or np.isnan(value) else value
 
-def condensed(episodes: pd.DataFrame) -> dict[str, Any]:
-    """The fields of a `RunRecord` that sum up its training episodes."""
-    if episodes.empty:
-        return {}
-    step, last = episodes["step"], episodes["step"].max()
-    means = episodes[["step", "reward"]].groupby(step * _POINTS // (last + 1)).mean()
-    late = float(episodes["reward"][step >= 0.9 * last].mean())
-    return {"curve": (means["step"].tolist(), means["reward"].tolist()), "late_reward": late}
+    def curve_of(self, name: str) -> Curve:
+        return self.curve if name == "reward" else self.curves.get(name, ([], []))
+
+    def evaluated(self, result: Any) -> Self:
+        """With this as its final evaluation."""
+        length = float(result.lengths.mean())
+        return dataclasses.replace(self, reward=result.mean, measures=result.means, length=length)
+
+
+def condensed(
+    episodes: pd.DataFrame,
+    updates: pd.DataFrame | None = None,
+    evaluations: pd.DataFrame | None = None,
+) -> dict[str, Any]:
+    """The fields of a `RunRecord` that sum up the tables of a history."""
+    curves: dict[str, Curve] = {}
+    late = {}
+    for prefix, table in ("", updates), ("", episodes), ("evaluation/", evaluations):
+        if table is None or table.empty:
+            continue
+        step, last = table["step"], table["step"].max()
+        means = table.groupby(step * _POINTS // (last + 1)).mean()
+        for name in table.columns.difference(["step", "worker", "episodes", "std"], sort=False):
+            known = means[np.isfinite(means[name])]
+            curves[prefix + name] = known["step"].tolist(), known[name].tolist()
+            if not prefix:
+                late[name] = float(table[name][step >= 0.9 * last].mean())
+    own = {"curve": curves.pop("reward", ([], [])), "late_reward": late.pop("reward", None)}
+    return own | {"curves": curves, "late": late}
 
 
 def plain_value(value: Any) -> Any:
@@ -76,7 +124,7 @@ class RunFolder:
         return header
 
     def write_header(self, header: dict[str, Any]) -> None:
-        self._write(self.path / HEADER, {"format": FORMAT, "version": VERSION, **header})
+        self._write(self.path / HEADER, header | {"format": FORMAT, "version": VERSION})
 
     def runs(self) -> dict[str, RunRecord]:
         runs = []
@@ -84,7 +132,8 @@ class RunFolder:
             fields = self._read(path)
             try:
                 settings = {name: plain_value(x) for name, x in fields["settings"].items()}
-                fields.update(settings=settings, curve=tuple(fields["curve"]))
+                curves = {name: tuple(x) for name, x in fields.get("curves", {}).items()}
+                fields.update(settings=settings, curve=tuple(fields["curve"]), curves=curves)
                 runs.append(RunRecord(**fields))
             except (KeyError, TypeError, AttributeError) as error:
                 raise ValueError(f"{path} is no run: delete it to make that run again.") from error

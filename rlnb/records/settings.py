@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from rlnb.maths.optimizers import OPTIMIZERS
-from rlnb.maths.schedules import Linear, linear
+from rlnb.maths.schedules import Curve, Linear, linear
 
 # Settings that are objects are stored as {"kind": ..., and their fields}.
-_KINDS: dict[str, Any] = {"linear": Linear, **OPTIMIZERS}
+_KINDS: dict[str, Any] = {"linear": Linear, "curve": Curve, **OPTIMIZERS}
 
 
 def encode_setting(value: Any) -> Any:
@@ -29,7 +29,7 @@ def decode_settings(values: Mapping[str, Any], supplied: Mapping[str, Any]) -> d
 def _decode_setting(name: str, value: Any, supplied: Mapping[str, Any]) -> Any:
     if not isinstance(value, dict):
         return value
-    fields = dict(value)
+    fields: Any = {key: tuple(x) if isinstance(x, list) else x for key, x in value.items()}
     kind = fields.pop("kind")
     if kind == "custom" and name in supplied:
         return supplied[name]

@@ -26,6 +26,7 @@ class Step:
     notes: dict[str, Any]  # whatever the algorithm passed to `self.note`
     overridden: tuple[str, ...]  # the methods that the user's subclass has replaced
     action_names: tuple[str, ...] | None
+    action_values: Callable[[np.ndarray], np.ndarray] | None = None  # for those with parts
     loss: float | None = None  # of the first gradient step
     gradient_norms: pd.Series | None = None  # of the same, by layer, before clipping
     draw: Callable[[Any], str]  # as HTML

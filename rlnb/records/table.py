@@ -58,6 +58,9 @@ class Table:
         for row, end in zip(rows, ends.tolist(), strict=True):
             part = self._read(max(0, end - window), end)
             row[:] = np.add.reduce(part) / len(part)
+            if (gaps := np.isnan(row)).any():  # some rows lack a number: take the others' mean
+                with np.errstate(invalid="ignore"):
+                    row[gaps] = np.nansum(part[:, gaps], 0) / (~np.isnan(part[:, gaps])).sum(0)
             row[0] = part[-1, 0]
         return dict(zip(self.names, rows.T, strict=True))
 

@@ -6,7 +6,14 @@ from collections.abc import Iterator
 import numpy as np
 from optree import tree_leaves, tree_map
 
-from rlnb.loops.base import check_converging, check_finite, check_inside, figure_columns, summary
+from rlnb.loops.base import (
+    check_converging,
+    check_finite,
+    check_inside,
+    figure_columns,
+    progress_of,
+    summary,
+)
 from rlnb.loops.collectors import blank_rollout
 from rlnb.loops.hosted import update_program
 from rlnb.memory.rollout import Rollout
@@ -25,11 +32,10 @@ def collect(run: Run) -> Rollout:
         assert rollout is not None
         check_finite(rollout, first_step)
         check_inside(run.task.observation_space, rollout, first_step)
-        reward, ended, valid = (x[None] for x in summary(rollout))
+        progress = progress_of(first_step, [summary(rollout)], [{}])
         with deferred_interrupt():
-            run.clock.tick(int(valid.sum()))
-            progress = Progress(first_step, reward, ended, valid, figure_columns([{}]))
-            run.history.record(progress, run.settings.log_every)
+            run.clock.tick(int(progress.valid.sum()))
+            run.history.record(progress, run.settings.log_every, run.settings.track)
             run.unlearned = tree_map(np.copy, rollout.observation)
         return rollout
 
@@ -85,6 +91,6 @@ def _like(blank: Rollout, rollout: Rollout) -> Rollout:
         if shapes[0] != shapes[1]:
             raise ValueError(f"The rollout's {name} must have shape {shapes[0]}, not {shapes[1]}.")
         fields[name] = tree_map(lambda a, b: np.asarray(b, a.dtype), like, given)
-        if not all(np.isfinite(x).all() for x in tree_leaves(fields[name])):
+        if "info" not in name and not all(np.isfinite(x).all() for x in tree_leaves(fields[name])):
             raise ValueError(f"The rollout's {name} holds NaN or infinity. Nothing was learned.")
     return Rollout(**fields)

@@ -19,7 +19,7 @@ from rlnb.runtime.backend import tf
 from rlnb.runtime.interrupts import deferred_interrupt
 from rlnb.runtime.state import clone, find, variables_of
 
-_FOLDERS = "save_dir", "tensorboard_log"
+_OF_THE_PLACE = "save_dir", "tensorboard_log", "logger", "device"
 
 
 def fork(run: Run, settings: dict[str, Any]) -> Any:
@@ -35,7 +35,7 @@ def best(run: Run) -> Any:
         if run.best is None:
             raise ValueError("No evaluation has been made in training: set eval_every.")
         then = decode_settings(run.best[0]["settings"], run.settings.to_dict())
-        here = {name: getattr(run.settings, name) for name in (*_FOLDERS, "device")}
+        here = {name: getattr(run.settings, name) for name in _OF_THE_PLACE}
         new = _untrained(run, run.settings.replace(**then | here))
         saving.restore(new, *run.best)
         return new.agent
@@ -87,9 +87,8 @@ def move(run: Run, env: Any, eval_env: Any) -> None:
 
 def _untrained(run: Run, config: Any, lock: Any = None) -> Run:
     """Of an agent of the same class, task and model, which shares no file with this one."""
-    for name in _FOLDERS:
-        if (folder := getattr(config, name)) and folder == getattr(run.settings, name):
-            config = config.replace(**{name: Path(folder, f"fork-{secrets.token_hex(3)}")})
+    if (folder := config.save_dir) and folder == run.settings.save_dir:
+        config = config.replace(save_dir=Path(folder, f"fork-{secrets.token_hex(3)}"))
     settings = config.to_dict()
     for replay in run.replays.values():
         if replay.why_python:

@@ -61,8 +61,17 @@ def maps(run: Run, panels: Sequence[str]) -> dict[str, Callable[[Axes], Any]]:
     }
 
 
+def own_numbers(run: Run) -> list[str]:
+    """The one that the agent is judged by, and the others that the user tracks."""
+    config = run.settings
+    names = config.maximize, config.minimize, *dict(config.track)
+    return [name for name in dict.fromkeys(names) if name not in (None, "reward")]
+
+
 def default_panels(run: Run) -> tuple[str, ...]:
     first, *rest = run.agent.panels
+    if tracked := own_numbers(run):
+        return first, *[*tracked, *rest][: max(3, len(tracked) | 1)]
     if gridworld_of(run):
         return first, *rest[:1], *GRID_PANELS
     return (first, "evaluation", *rest[:2]) if run.settings.eval_every else (first, *rest)
@@ -70,9 +79,17 @@ def default_panels(run: Run) -> tuple[str, ...]:
 
 def plot(run: Run, panels: Sequence[str], ax: Any) -> Figure:
     known = ["reward", "length", "evaluation", *run.agent.panels, *run.history.figure_names()]
+    measures = [
+        *own_numbers(run),
+        *run.history.tracked_names(),
+        *run.history.evaluations.columns[5:],
+    ]
+    known += measures
     known += GRID_PANELS if gridworld_of(run) else ()
     for name in panels:
-        if name not in known:
+        if name not in known and name not in [
+            f"evaluation/{x}" for x in ("reward", "length", *measures)
+        ]:
             raise ValueError(f"There is no curve {name!r}; there are {[*dict.fromkeys(known)]}.")
     panels = panels or (("reward",) if isinstance(ax, Axes) else default_panels(run))
     return plot_history(run.history, panels, run.title, ax, maps(run, panels))
@@ -122,11 +139,10 @@ def plot_values(run: Run, x: Any, y: Any, at: Nest, ranges: Any, labels: Any, ax
     value, action = playing.ask(run, _value_and_action, batch)
 
     names = None
-    if isinstance(run.task.action_space, spaces.Discrete):
-        names = run.task.action_names or [f"action {a}" for a in range(run.task.action_space.n)]
+    if isinstance(choices := run.task.action_space, spaces.Discrete):
+        names = run.task.action_names or [f"action {a}" for a in range(choices.n)]
     else:  # the first part, as the environment would get it
-        box: Any = run.task.action_space
-        action = np.clip(action, box.low, box.high).reshape(len(rows), -1)[:, 0]
+        action = run.task.actions.values(action).reshape(len(rows), -1)[:, 0]
     labels = labels or (f"observation[{x}]", f"observation[{y}]")
     value, action = value.reshape(len(ys), -1), action.reshape(len(ys), -1)
     return plot_plane(xs, ys, value, action, names, labels, run.title, ax)

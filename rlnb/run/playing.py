@@ -13,6 +13,7 @@ from optree import tree_map
 
 from rlnb.compiler.program import pad_rows
 from rlnb.envs.contract import mask_in
+from rlnb.envs.gym_adapter import IfGiven
 from rlnb.envs.interface import Envs, Percept
 from rlnb.envs.spaces import as_batch, to_env_action
 from rlnb.envs.task import Task
@@ -20,10 +21,13 @@ from rlnb.loops.evaluation import ENDLESS, Evaluation, Player, play, play_episod
 from rlnb.loops.learner import Learner
 from rlnb.loops.policy import fetch, in_numpy, policy_variables
 from rlnb.maths.actions import random_action
+from rlnb.maths.distributions import MultiCategorical
 from rlnb.maths.random import Random
 from rlnb.models.recurrent import CELLS
 from rlnb.parts.part import Appraisal, parts_in
 from rlnb.parts.teacher import Teacher
+from rlnb.run.objective import tracked_info
+from rlnb.run.rules import by_rule
 from rlnb.run.run import Run
 from rlnb.runtime.backend import Nest, Tensor, tf
 from rlnb.runtime.checks import COUNT, FRACTION, OPTIONAL_COUNT, Number, check_argument
@@ -43,13 +47,17 @@ def _choose(
     n = action.shape[0]
     if isinstance(space, spaces.Discrete):
         any_action = random_action(random, n, int(space.n), percept.action_mask)
+    elif isinstance(space, spaces.MultiDiscrete):
+        even = tf.zeros([n, space.nvec.sum()])
+        any_action = MultiCategorical(even, space.nvec.tolist(), percept.action_mask).sample(random)
     else:
         assert isinstance(space, spaces.Box)
         bounded = space.bounded_below & space.bounded_above
         low, high = np.where(bounded, space.low, -1), np.where(bounded, space.high, 1)
         any_action = random.uniform(action.shape, low.astype("f4"), high.astype("f4"))
     action = where_rows(random.uniform([n]) < epsilon, any_action, action)
-    return to_env_action(space, action), learner.setup.window.acted(state, action)
+    state = learner.setup.window.acted(state, action)
+    return to_env_action(learner.setup.task.actions, action), state
 
 
 def _choose_and_appraise(
@@ -117,9 +125,14 @@ def _query(
     if action_mask is None and run.task.has_mask and run.settings.conventions > 1:
         action_mask = mask_in(observation, {})
     if action_mask is not None:
-        if not isinstance(run.task.action_space, spaces.Discrete):
-            raise ValueError("action_mask is only for Discrete actions.")
-        action_mask = column("action_mask", action_mask, bool, int(run.task.action_space.n))
+        if not len((actions := run.task.actions).counts):
+            raise ValueError("action_mask is only for actions that are chosen from a list.")
+        if isinstance(action_mask, tuple) and len(actions.counts) > 1:  # one for each part
+            action_mask = np.concatenate([np.atleast_1d(x) for x in action_mask], axis=-1)
+        if np.size(action_mask) in (actions.mask_size, n * actions.mask_size):
+            action_mask = np.reshape(action_mask, (-1, actions.mask_size))
+        action_mask = column("action_mask", action_mask, bool, actions.mask_size)
+        action_mask = actions.viewed_mask(action_mask)
     if state is not None:
         expected = tree_map(np.shape, _initial_state(run, n))
         if not isinstance(state, dict) or tree_map(np.shape, state) != expected:
@@ -154,7 +167,7 @@ def appraise(run: Run, what: str, *about: Any) -> np.ndarray:
     """One field of the agent's `Appraisal`."""
     if (answer := getattr(ask(run, appraisal, *about), what)) is not None:
         return np.where(answer > -1e29, answer, -np.inf)  # a masked action's Q
-    if what == "probabilities" and not isinstance(run.task.action_space, spaces.Discrete):
+    if what == "probabilities" and isinstance(run.task.action_space, spaces.Box):
         raise ValueError("Box actions have a density, not probabilities: use predict().")
     raise ValueError(
         f"With these settings, {run.name} learns no {what}. If an algorithm of your own does, "
@@ -181,7 +194,9 @@ def predict(
         )
     rest = run.predict_keys.integers(2**63), np.float32(0)
     extras = {"episode_start": episode_start, "reward": reward, "action_mask": action_mask}
-    return _query(run, _CHOOSERS[not deterministic], observation, state, *rest, **extras)
+    action, state = _query(run, _CHOOSERS[not deterministic], observation, state, *rest, **extras)
+    space = run.task.actions.space
+    return action if space.dtype.kind == "f" else action.astype(space.dtype), state
 
 
 def evaluate(
@@ -192,6 +207,7 @@ def evaluate(
     epsilon: Any,
     seed: Any,
     env: Any,
+    rule: Any = None,
 ) -> Evaluation:
     episodes = check_argument("episodes", episodes, COUNT)
     steps = check_argument("steps", steps, OPTIONAL_COUNT)
@@ -203,10 +219,13 @@ def evaluate(
     width = math.ceil(wanted / math.ceil(wanted / most))  # rounds of equal width
     with run.up_to_date(), _opened(run, task, width) as envs:
         player = _player(run, deterministic, epsilon, keys)
+        if rule is not None:
+            player = by_rule(rule, task, epsilon)
         episodes, steps = (math.inf, steps) if steps else (episodes, math.inf)
         for teacher in parts_in(run.agent, Teacher):
             envs = teacher.marked(envs)
-        rewards, lengths, cut, measures = play_episodes(envs, player, keys, episodes, steps, limit)
+        until = episodes, steps, limit, run.settings.track
+        rewards, lengths, cut, measures = play_episodes(envs, player, keys, *until)
     if cut.any() and limit == ENDLESS:
         warn_of_cut(cut.sum())
     return Evaluation(rewards, lengths, deterministic, epsilon, int(cut.sum()), measures)
@@ -234,8 +253,9 @@ def recording(run: Run, deterministic: bool, seed: Any, env: Any) -> Iterator[Pl
             hidden = [
                 np.split(x[0], cell.parts)[0] for k, cell in CELLS.items() for x in state.get(k, ())
             ]
-            chosen = action[0] - getattr(run.task.action_space, "start", 0)
-            playback.add_step(chosen, tree_map(lambda x: x[0], opinion), hidden)
+            scored = run.task.actions.scored(action[0])
+            chosen = scored[0] if isinstance(task.actions.space, spaces.Discrete) else action[0]
+            playback.add_step(chosen, scored, tree_map(lambda x: x[0], opinion), hidden)
             playback.capture(lambda: drawn(envs.render(), task.name))
             return action, state
 
@@ -262,8 +282,10 @@ def visited(run: Run) -> Nest:
 def _task_to_play(run: Run, env: Any) -> Task:
     task = (run.eval_task or run.task) if env is None else run.task.sibling(env)
     if task is not run.task:
-        teachers = parts_in(run.agent, Teacher)
-        task.wanted = teachers[0].wanted_in_play(task) if teachers else None
+        wanted = IfGiven(tracked_info(task, run.settings))
+        for teacher in parts_in(run.agent, Teacher):
+            wanted.update(teacher.wanted_in_play(task))
+        task.wanted = (dict(wanted) if task.only_tensors else wanted) or None
     return task
 
 

@@ -4,12 +4,17 @@ import functools
 import tomllib
 from typing import Any
 
+import numpy as np
+from gymnasium.spaces import Box
+
 import rlnb
-from rlnb.envs.spaces import has_image, parts_of, picture_axes
+from rlnb.envs.spaces import bounds, has_image, parts_of, picture_axes
 from rlnb.envs.task import Task
+from rlnb.maths.schedules import linear
 from rlnb.memory.replay import ReplayMemory
 from rlnb.memory.storage import Storage
 from rlnb.records.settings import decode_settings
+from rlnb.runtime.code import names_in
 from rlnb.runtime.data import DATA
 
 _LINKS = "same_as", "with_lstm", "if_small"
@@ -20,7 +25,7 @@ def _presets() -> dict[str, Any]:
     return tomllib.loads((DATA / "presets.toml").read_text(encoding="utf-8"))
 
 
-def complete(cls: Any, task: Task, given: dict[str, Any]) -> Any:
+def complete(cls: Any, task: Task, given: dict[str, Any], own_model: bool = False) -> Any:
     """The settings for an agent of this class: those given, then its preset, then the defaults."""
     given, values = dict(given), cls.Settings().to_dict()
     if task.n_envs is not None:
@@ -33,14 +38,15 @@ def complete(cls: Any, task: Task, given: dict[str, Any]) -> Any:
     own = {}
     if isinstance(memory := given.get("memory"), ReplayMemory):
         own = Storage.of(memory).layout.settings()
-    tuned = preset(cls.presets, task, bool((values | given).get("recurrent")))
+    tuned = tuned_for(cls, task, values | given, own_model)
     if cls.presets:
         # A default that the user has changed, in a subclass or a copy, counts as given.
         usual = getattr(rlnb, cls.presets).Settings().to_dict()
         given = {k: x for k, x in values.items() if x != usual.get(k, x) and k not in own} | given
         tuned = _fitted(usual | tuned, own | given, task)
     chosen = {name: x for name, x in (tuned | own).items() if name in values}
-    return cls.Settings(**chosen | given)
+    config = cls.Settings(**chosen | given)
+    return config.with_curves_placed(stretching="budget" not in given)
 
 
 def _fitted(values: dict[str, Any], given: dict[str, Any], task: Task) -> dict[str, Any]:
@@ -53,12 +59,44 @@ def _fitted(values: dict[str, Any], given: dict[str, Any], task: Task) -> dict[s
         if "batch_size" in values:
             steps = given.get("n_steps", values["n_steps"]) * n_envs
             values["batch_size"] = min(values["batch_size"], steps)
+    if "buffer_size" in values:
+        values["batch_size"] = min(values["batch_size"], max(64, given.get("buffer_size", 10**9)))
     if given.get("architecture") == "navigator" != values.get("architecture"):
         values |= {"recurrent": (64, 256), "history_sizes": (1, 1, 1)}
     elif given.get("architecture") == "chain":
         values["depth_coef"] = 0.0
     # Where Python steps the task, a table's update takes far longer than a step: share it out.
     return values | {"n_envs": 16} if "rate_decay" in values and not task.tensor_env else values
+
+
+def tuned_for(cls: Any, task: Task, settings: dict[str, Any], own_model: bool) -> dict[str, Any]:
+    """The task's preset. For a user's task that has none, what suits its spaces and the budget."""
+    values = preset(cls.presets, task, bool(settings.get("recurrent")))
+    if values or task.is_built_in or settings.get("conventions") == 1:
+        return values
+    values = dict(_presets().get(cls.presets, {}).get("any_task", {}))
+    discrete, ours = values.pop("if_discrete", {}), values.pop("if_default_model", {})
+    boxes = [part for _, part in parts_of(task.observation_space) if isinstance(part, Box)]
+    values |= ({} if boxes else discrete) | ({} if own_model else ours)
+    ends = np.concatenate([[0], *(x.ravel() for box in boxes for x in bounds(box))])
+    if np.abs(ends[np.isfinite(ends)]).max() > values.pop("normalize_beyond", np.inf):
+        values["normalize_observations"] = True
+    if settings.get("batch_size", 0) > getattr(cls.Settings, "batch_size", 0):
+        values.pop("n_steps", None)  # a shorter rollout might not hold one
+    if "td_steps" in values and not _sums_rewards(cls):
+        del values["td_steps"]
+    for name, value in values.items():
+        if isinstance(value, dict):
+            steps = max(1, value["of_budget"] * settings.get("budget", cls.Settings.budget))
+            values[name] = linear(value["start"], value["end"], steps)
+    return values
+
+
+def _sums_rewards(cls: Any) -> bool:
+    """Whether its target allows for `batch.steps`. A user's own may take that to be 1."""
+    codes = (getattr(getattr(cls, name, None), "__code__", None) for name in ("loss", "td_target"))
+    loss, target = (names_in(code) if code else [] for code in codes)
+    return "td_target" in loss and "steps" in target
 
 
 def preset(algorithm: str | None, task: Task, recurrent: bool) -> dict[str, Any]:

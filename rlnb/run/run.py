@@ -1,13 +1,13 @@
 """An agent's run: its task, settings, loop and history, and how they are put together."""
 
 import contextlib
+import dataclasses
 import secrets
 import threading
 from collections.abc import Hashable, Iterator
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 
 from rlnb.compiler.fingerprint import IfRead, fingerprint
 from rlnb.envs.task import Task
@@ -25,7 +25,10 @@ from rlnb.parts.replay import Replay
 from rlnb.parts.settings import Kind
 from rlnb.parts.setup import Clock, Setup
 from rlnb.records.history import History
+from rlnb.records.log import LoggedRun
+from rlnb.records.runs import plain_value
 from rlnb.run import fitting
+from rlnb.run.objective import tracked_info
 from rlnb.run.presets import complete
 from rlnb.runtime.backend import choose_device, tf
 from rlnb.runtime.chance import seeded
@@ -46,10 +49,12 @@ class Run(Setup):
         self.seed = secrets.randbelow(2**31) if seed is None else seed
         limit, any_mask = settings.get("max_episode_steps"), settings.get("conventions") != 1
         is_fork = isinstance(env, Task)
-        self.task = task = env if is_fork else Task(env, limit, self.seed_for("task"), any_mask)
+        if not is_fork:
+            env = Task(env, limit, self.seed_for("task"), any_mask, cls.actions_in_parts)
+        self.task = task = env
         self.eval_task = None if eval_env is None else task.sibling(eval_env)
         self.check_task(cls)
-        self.settings = config = complete(cls, task, settings)
+        self.settings = config = complete(cls, task, settings, model is not None)
         self.device, self.history = choose_device(config.device), History()
         vars(agent).update(_run=self, seed=self.seed, device=self.device, history=self.history)
         self.show_spaces(agent)
@@ -59,6 +64,7 @@ class Run(Setup):
         self.unlearned: Any = None  # what `collect` last observed, until it is learned from
         self.best: Any = None  # a snapshot
         self.duties_done_at: dict[str, int] = {}
+        self._logged = LoggedRun(self.name, task.name)
         self.predict_keys = np.random.default_rng(self.seed_for("predict"))
         self._programs_signature: object = None
         self._shaping, self._fixing = _Watched(self), _Watched(self)
@@ -101,6 +107,11 @@ class Run(Setup):
             return network
         raise AttributeError(f"{self.name} has no network, and so no model.")
 
+    def logged(self) -> LoggedRun:
+        settings = {"seed": self.seed} | self.settings.to_dict()
+        self._logged.settings = {k: plain_value(x) for k, x in settings.items() if k != "logger"}
+        return self._logged
+
     def attributes(self) -> dict[str, Any]:
         """The agent's own: what `build`, or the user, has put on it."""
         return {k: v for k, v in [*vars(self.agent).items()] if k not in _SHOWN}
@@ -113,16 +124,9 @@ class Run(Setup):
                 f"{self.name} puts each environment in a process of its own, so it cannot take a "
                 "vector environment. Give it an id, or a function that makes one environment."
             )
-        space = self.task.action_space
-        floats = isinstance(space, spaces.Box) and space.dtype.kind == "f"
-        if not floats and not isinstance(space, spaces.Discrete):
-            raise ValueError(
-                f"{self.name} needs Discrete actions or a Box of floats, and {self.task.name} "
-                f"has {space}. Convert them with gymnasium.wrappers.TransformAction."
-            )
 
     def show_spaces(self, agent: Any) -> None:
-        seen, actions = self.task.observation_space, self.task.action_space
+        seen, actions = self.task.observation_space, self.task.actions.space
         vars(agent).update(observation_space=seen, action_space=actions)
 
     def _build(self, model: Any) -> None:
@@ -141,7 +145,8 @@ class Run(Setup):
         self.task.wanted = self.wanted_info()
 
     def wanted_info(self) -> dict[str, np.ndarray] | None:
-        wanted = (part.wanted_info(self.task) for part in parts_in(self.agent))
+        wanted = [part.wanted_info(self.task) for part in parts_in(self.agent)]
+        wanted.append(tracked_info(self.task, self.settings))
         return {name: blank for entries in wanted for name, blank in entries.items()} or None
 
     def make_loop(self) -> Loop:
@@ -190,9 +195,17 @@ class Run(Setup):
             self.clock.scalars.assign(self.settings.scalar_table())
             self.note_changes(old)
 
+    def stretch_curves(self, last_step: int) -> None:
+        """As in Stable-Baselines3, a function of the progress reaches 0 where `learn` ends."""
+        with self.lock, deferred_interrupt():
+            loose = {k: x for k, x in self.settings.curves().items() if x.stretches}
+            if ends := {k: dataclasses.replace(x, steps=last_step) for k, x in loose.items()}:
+                self.settings = self.settings.replace(**ends)
+                self.clock.scalars.assign(self.settings.scalar_table())
+
     def changed_settings(self, settings: dict[str, Any], forking: bool) -> Any:
         kinds = self.kinds()
-        for name, value in self.settings.checked(settings).items():
+        for name, value in (settings := self.settings.checked(settings)).items():
             if value == getattr(self.settings, name):
                 continue
             if kinds[name] == "fixed":
@@ -207,7 +220,7 @@ class Run(Setup):
                     f"{name} fixes a shape of the compiled program, so set() cannot change it. "
                     f"Go on with a copy: agent = agent.fork({name}={value!r})."
                 )
-        return self.settings.replace(**settings)
+        return self.settings.replace(**settings).with_curves_placed("budget" not in settings)
 
     def note_changes(self, old: Any) -> None:
         for name, value in self.settings.to_dict().items():
@@ -257,10 +270,11 @@ class Run(Setup):
         settings = (
             baked,
             [*config.to_dict("scalar")],
+            {name: curve.knots for name, curve in config.curves().items()},
             IfRead(config.to_dict("host"), seed=self.seed),
         )
         shapes = task.observation_space, task.action_space, task.has_mask, task.has_gaps
-        shapes += task.wanted, self.agent.rollout_length  # type: ignore[assignment]
+        shapes += task.actions.space, task.wanted, self.agent.rollout_length  # type: ignore[assignment]
         # The variables are arguments of the program; whatever lies beside them is not.
         return fingerprint(
             (type(self.agent), attributes, settings, self.model_hash, shapes),

@@ -25,6 +25,7 @@ def snapshot(run: Run, replay: bool, best: bool = True) -> Snapshot:
     run.mind_gap()
     history, history_arrays = run.history.export()
     best_header, best_arrays = run.best if best and run.best else (None, {})
+    settings = run.settings.to_dict() | {"logger": None}  # which is no part of the agent
     header = {
         "algorithm": run.agent.presets,
         "class": None if type(run.agent).__module__.startswith("rlnb.") else run.name,
@@ -32,10 +33,10 @@ def snapshot(run: Run, replay: bool, best: bool = True) -> Snapshot:
             "id": None if is_replaced(run.task.id or "") else run.task.id,
             "name": run.task.name,
         },
-        "spaces": layout(run.task.observation_space, run.task.action_space),
+        "spaces": layout(run.task.observation_space, run.task.actions.space),
         "custom_model": run.own_model is not None,
         "seed": run.seed,
-        "settings": {k: encode_setting(v) for k, v in run.settings.to_dict().items()},
+        "settings": {k: encode_setting(v) for k, v in settings.items()},
         "loop": run.loop.name,
         "replay_left_out": not replay and bool(run.replays),
         "history": history,

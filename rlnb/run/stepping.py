@@ -44,6 +44,8 @@ def _record(run: Run, first_step: int, seen: Nest) -> Step:
         "overridden": tuple(name for name in _MATHS if _is_users(getattr(agent, name, None))),
         "action_names": run.task.action_names,
     }
+    if (actions := run.task.actions).view is not actions.space:
+        fields["action_values"] = actions.values
     # What each descent saw in its first gradient step, if it took one.
     firsts = {d: x for d in run.learner.descents if (x := notes.pop(NOTED + d.prefix, None))}
     for first in firsts.values():

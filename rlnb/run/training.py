@@ -10,8 +10,11 @@ import numpy as np
 
 from rlnb.loops.base import Goal
 from rlnb.loops.offline import OfflineLoop
-from rlnb.records.tensorboard import TensorBoardLog
+from rlnb.records.log import Feed
+from rlnb.records.loggers import TensorBoard
+from rlnb.records.runs import Objective
 from rlnb.run.endless import EndlessWatch
+from rlnb.run.objective import is_best, judged, warn_of_untracked
 from rlnb.run.run import Run
 from rlnb.run.saving import keep_as_best
 from rlnb.runtime.checks import Number, check_argument
@@ -45,6 +48,8 @@ def learn(
         return choose_monitor(total, unit, lambda: _recent_reward(run), run.agent.plot, waiting)
 
     first_step = run.steps
+    if steps and not run.learning:
+        run.stretch_curves(first_step + steps)
     loop = OfflineLoop(run.learner) if offline else None
     calls, watch = iterate(run, steps, episodes, callback, monitor, loop=loop), EndlessWatch(run)
     with remembered_interrupt() as check, contextlib.closing(calls):
@@ -52,6 +57,8 @@ def learn(
             check()
             if steps is None:
                 watch.look()
+    if run.steps > first_step and not offline:
+        warn_of_untracked(run.history, run.task, run.settings)
     for name, replay in run.replays.items():
         if run.steps > first_step and not len(replay.memory):
             message = f"self.{name} is still empty: update() must call self.{name}.add(rollout)."
@@ -82,13 +89,13 @@ def iterate(
             return run.history.count_episodes() - first_episode
 
         monitor = make_monitor()
-        duties, log = _Duties(run, callback, monitor), TensorBoardLog(run.history)
+        duties, log = _Duties(run, callback, monitor), Feed(run.history, run.logged)
         with contextlib.ExitStack() as afterwards:  # these run last first, whatever happens
             afterwards.callback(lambda: monitor.close(done()))
             afterwards.callback(log.close)
             afterwards.callback(_finish, run)
             while duties.run() and not run.closed:
-                log.write(run.settings.tensorboard_log)
+                log.write(_loggers(run.settings))
                 left = last_episode - run.history.count_episodes()
                 if run.steps >= last_step or left <= 0:
                     break
@@ -96,6 +103,11 @@ def iterate(
                 goal = min(last_step, duties.next_step(), run.steps + (most or _NEVER))
                 _advance(run, loop or run.loop, Goal(goal, left), on_step)
                 monitor.update(done())
+
+
+def _loggers(config: Any) -> list[Any]:
+    board = config.tensorboard_log and TensorBoard(config.tensorboard_log)
+    return [logger for logger in (board, config.logger) if logger]
 
 
 def _finish(run: Run) -> None:
@@ -132,7 +144,7 @@ def _advance(run: Run, loop: Any, goal: Goal, on_step: Callable[[int, Any], None
             for progress in (
                 loop.step(learner, stop) if on_step else loop.advance(learner, goal, stop)
             ):
-                run.history.record(progress, run.settings.log_every)
+                run.history.record(progress, run.settings.log_every, run.settings.track)
                 if on_step:
                     on_step(progress.first_step, progress.seen)
             run.task.note_use(stepped=True)
@@ -189,16 +201,18 @@ class _Duties:
         measures = result.means
         row = {"step": run.steps, "reward": result.mean, "std": result.std}
         row |= {"length": result.lengths.mean(), "episodes": len(result.rewards)}
-        earlier, changes = run.history.evaluations, run.history.changes
-        since = max(changes["step"][changes["setting"] == "env"], default=-1)  # tasks differ in pay
-        best = not (earlier["reward"][earlier["step"] > since] >= result.mean).any()
+        row = judged(run.history, config, measures | row)
+        objective = Objective.of(config.maximize, config.minimize)
+        best = is_best(run.history, objective, value := row[objective.name])
         with deferred_interrupt():
-            run.history.record_evaluation(**measures | row)
+            run.history.record_evaluation(**row)
             run.duties_done_at["eval_every"] = run.steps
             if best:
                 keep_as_best(run)
         if best and config.save_dir:
             run.agent.save(Path(config.save_dir, "best.rlnb"), replay=False)
+        if config.stop_at is not None:
+            self._go_on &= not objective.sign * value >= objective.sign * config.stop_at
         if config.stop_accuracy is not None:
             self._go_on &= _lowest_accuracy(run, measures) < config.stop_accuracy
 

@@ -29,8 +29,9 @@ class Number:
         if not fits or (self.whole and value % 1):
             bounds = f"above {self.low}" if self.above else f"of at least {self.low}"
             bounds = bounds if self.high == math.inf else f"from {self.low} to {self.high}"
+            bounds = "" if -self.low == self.high == math.inf else f" {bounds}"
             none = ", or None" if self.optional else ""
-            raise ValueError(f"a {'whole ' if self.whole else ''}number {bounds}{none}")
+            raise ValueError(f"a {'whole ' if self.whole else ''}number{bounds}{none}")
         return int(value) if self.whole else float(value)
 
 

@@ -22,7 +22,8 @@ def is_library(module_name: str) -> bool:
 
 def module_of(value: object) -> str:
     """Where its class was defined. Some classes written in C do not say."""
-    return getattr(type(value), "__module__", None) or "builtins"
+    name = getattr(type(value), "__module__", None)
+    return name if isinstance(name, str) else "builtins"
 
 
 def names_in(code: types.CodeType) -> list[str]:

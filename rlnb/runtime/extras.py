@@ -1,27 +1,45 @@
-"""The command that installs an extra. rlnb is not on PyPI, so it names where rlnb came from."""
+"""The error for a missing extra: a sentence and the line that installs it, with no traceback."""
 
-import json
-import os
 import sys
-from importlib.metadata import distribution
-from urllib.parse import urlparse
-from urllib.request import url2pathname
+from importlib.metadata import requires
+from typing import Any
+
+
+class MissingExtra(ImportError):
+    def _render_traceback_(self) -> list[str]:
+        """What IPython shows in place of the traceback."""
+        return str(self).splitlines()
+
+
+def missing_extra(what: str, extra: str) -> MissingExtra:
+    _print_it_plainly()
+    where = "cell" if _in_ipython() else "terminal"
+    return MissingExtra(
+        f"{what} needs the {extra} extra. Run this line in a {where}, and then try again:\n\n"
+        + install_command(extra)
+    )
 
 
 def install_command(extra: str) -> str:
-    origin = json.loads(distribution("rlnb").read_text("direct_url.json") or "{}")
-    url, command = origin.get("url", ""), f'"{sys.executable}" -m pip install'
-    if " " not in sys.executable:
-        command = command.replace('"', "")
-    if vcs := origin.get("vcs_info"):
-        return f'{command} "rlnb[{extra}] @ {vcs["vcs"]}+{url}@{vcs["commit_id"]}"'
-    if url and not url.startswith("file:"):
-        return f'{command} "rlnb[{extra}] @ {url}"'
-    if url and os.path.exists(path := url2pathname(urlparse(url).path)):
-        editable = " -e" if origin.get("dir_info", {}).get("editable") else ""
-        return f'{command}{editable} "{path}[{extra}]"'
-    return f'{command} ".[{extra}]" (in a clone of rlnb)'
+    """It names the extra's packages one by one, because rlnb itself is not on PyPI."""
+    entries = (line.partition(";") for line in requires("rlnb") or ())
+    packages = [f'"{name.strip()}"' for name, _, when in entries if f"'{extra}'" in when]
+    python = f'"{sys.executable}"' if " " in sys.executable else sys.executable
+    return f"{'%pip' if _in_ipython() else f'{python} -m pip'} install {' '.join(packages)}"
 
 
-def missing_extra(what: str, extra: str) -> ImportError:
-    return ImportError(f"{what} needs the {extra} extra. Install it with: {install_command(extra)}")
+def _in_ipython() -> bool:
+    return "IPython" in sys.modules and sys.modules["IPython"].get_ipython() is not None
+
+
+def _print_it_plainly() -> None:
+    """If the error ends a script. A program that has its own hook keeps that."""
+
+    def hook(kind: Any, error: BaseException, traceback: Any) -> None:
+        if isinstance(error, MissingExtra):
+            print(error, file=sys.stderr)
+        else:
+            sys.__excepthook__(kind, error, traceback)
+
+    if sys.excepthook is sys.__excepthook__:
+        sys.excepthook = hook

@@ -73,17 +73,26 @@ def scan(
     )
 
 
-def repeat(times: Tensor, step: Callable[[Tensor], Figures | None]) -> Figures:
-    """Run `step(i)` for i < times, and average its figures. The first pass's notes are kept."""
+def repeat(
+    times: Tensor, step: Callable[[Tensor], Figures | None], *, until: str | None = None
+) -> Figures:
+    """Run `step(i)` for i < times, and average its figures. The first pass's notes are kept.
+
+    `until` names a figure. The loop ends after a pass in which that is true, or above 0.
+    """
     i, times = tf.constant(0, tf.int64), tf.cast(times, tf.int64)
 
     @_with_notes
     def run(i: Tensor) -> Figures | None:
         token = repeating.set(step)
         try:
-            return step(i)
+            figures: Any = step(i)
         finally:
             repeating.reset(token)
+        return figures | {until: tf.cast(figures[until], tf.float32)} if until else figures
+
+    def goes_on(i: Tensor, so_far: Nest) -> Tensor:
+        return (i < times) & (so_far[0][until] <= 0) if until else i < times
 
     def added(i: Tensor, so_far: Nest, new: Nest) -> Nest:
         first = tree_map(lambda old, new: tf.where(i == 0, new, old), so_far[1], new[1])
@@ -91,18 +100,18 @@ def repeat(times: Tensor, step: Callable[[Tensor], Figures | None]) -> Figures:
 
     if tf.executing_eagerly():
         results = run(i) if times > 0 else ({}, {})
-        for k in range(1, int(times)):
-            results = added(i + k, results, run(i + k))
+        while times > 0 and goes_on(i := i + 1, results):
+            results = added(i, results, run(i))
     else:
         traced = _traced(run, i)
         zeros, structure = tree_flatten(_zeros_like_results(traced))
-        _, leaves = tf.while_loop(
-            lambda i, _: i < times,
+        i, leaves = tf.while_loop(
+            lambda i, xs: goes_on(i, structure.unflatten(xs)),
             lambda i, xs: (i + 1, tree_leaves(added(i, structure.unflatten(xs), traced(i)))),
             (i, zeros),
         )
         results = structure.unflatten(leaves)
-    count = tf.maximum(times, 1)
+    count = tf.maximum(i, 1)
     return {name: x / tf.cast(count, x.dtype) for name, x in _keep_notes(*results).items()}
 
 

@@ -1,6 +1,7 @@
 """Learning curves, drawn from the frames of a history."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ TITLES = {
     "reward": "Reward per training episode",
     "length": "Steps per training episode",
     "evaluation": "Reward per evaluation episode",
+    "evaluation/length": "Steps per evaluation episode",
     "loss": "Loss",
     "mean_q": "Mean Q of the actions taken",
     "entropy": "Entropy: how random the policy is",
@@ -33,8 +35,9 @@ def plot_history(
     ax: Axes | Sequence[Axes] | None = None,
     maps: Mapping[str, Callable[[Axes], None]] | None = None,
 ) -> Figure:
-    """One panel for each name: "reward", "length", "evaluation", or a column of the updates.
+    """One panel for each name: "reward", "length", "evaluation", or a column of any table.
 
+    A number of the episodes is drawn with its evaluations, and "evaluation/name" is those alone.
     `maps` draw the panels that are no curves.
     """
     axes = axes_for(len(panels), title, ax)
@@ -47,21 +50,24 @@ def plot_history(
         if maps and name in maps:
             maps[name](panel)
             continue
-        style(panel, title_of(name))
-        if name in ("reward", "length"):
+        style(panel, title_of(name, per_episode=name in episodes))
+        if name in episodes:
             _draw_episodes(panel, history, episodes, name)
-        if name in ("reward", "evaluation"):
-            _draw_evaluations(panel, evaluations)
         elif name in updates:
             _draw_updates(panel, updates, name)
+        column = "reward" if name == "evaluation" else name.removeprefix("evaluation/")
+        if column in evaluations and name != "length" and (name in episodes or name not in updates):
+            _draw_evaluations(panel, evaluations, column)
         _mark_changes(panel, changes, label=panel is axes[0])
         panel.set_xlim(0, last_step * 1.02)
         panel.xaxis.set_major_formatter(EngFormatter(sep=""))
     return finish(axes)
 
 
-def title_of(name: str) -> str:
-    return TITLES.get(name, name.replace("_", " ").capitalize())
+def title_of(name: str, per_episode: bool = False) -> str:
+    words = name.removeprefix("evaluation/").replace("_", " ")
+    words += " per evaluation episode" * name.startswith("evaluation/")
+    return TITLES.get(name, words[:1].upper() + words[1:] + " per training episode" * per_episode)
 
 
 def thinned(x: pd.Series, y: pd.Series) -> tuple[np.ndarray, np.ndarray]:
@@ -89,8 +95,11 @@ def _draw_episodes(ax: Axes, history: History, means: dict[str, np.ndarray], col
         ax.plot(means["step"], means[column], color="C0", label=f"mean of last {RECENT}")
 
 
-def _draw_evaluations(ax: Axes, evaluations: pd.DataFrame) -> None:
-    if len(evaluations):
+def _draw_evaluations(ax: Axes, evaluations: pd.DataFrame, column: str) -> None:
+    if len(evaluations) and column != "reward":
+        look: Any = {"color": "C1", "markersize": 3, "label": "evaluation"}
+        ax.plot(evaluations["step"], evaluations[column], "o-", **look)
+    elif len(evaluations):
         steps, mean, std = evaluations["step"], evaluations["reward"], evaluations["std"]
         ax.plot(steps, mean, "o-", color="C1", markersize=3, label="evaluation, ± 1 s.d.")
         ax.fill_between(steps, mean - std, mean + std, color="C1", alpha=0.15, linewidth=0)

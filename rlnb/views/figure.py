@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -27,7 +28,8 @@ class Plot(Figure):
         if not kind:
             kind = self.canvas.get_default_filetype()
             fname = f"{os.fspath(fname).rstrip('.')}.{kind}"
-        with atomic_write(fname) as file:
+        # Journals refuse the Type 3 fonts that Matplotlib embeds by default.
+        with atomic_write(fname) as file, rc_context({"pdf.fonttype": 42, "ps.fonttype": 42}):
             super().savefig(file, format=kind, **options)
 
     def _repr_png_(self) -> bytes:

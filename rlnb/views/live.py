@@ -50,8 +50,12 @@ class LiveFigure:
     def png(self, runs: Sequence[Series]) -> bytes:
         episodes = [run.history.outline("episodes", _POINTS, least=RECENT) for run in runs]
         updates = [run.history.outline("updates", _POINTS) for run in runs]
+        evaluations = [run.history.outline("evaluations", _POINTS) for run in runs]
         curves = [
-            [_curve(outline, name) for outline in (episodes if name == "reward" else updates)]
+            [
+                _curve(outlines, name)
+                for outlines in zip(episodes, updates, evaluations, strict=True)
+            ]
             for name in self._panels
         ]
         width = 1000 * 1.6 ** math.ceil(math.log(max(1, *(r.steps / 1000 for r in runs)), 1.6))
@@ -122,10 +126,12 @@ def _stamp(ax: Axes, line: Line2D) -> None:
     ax.draw_artist(line)
 
 
-def _curve(outline: dict[str, np.ndarray], name: str) -> tuple[np.ndarray, np.ndarray]:
-    if name not in outline:
-        return np.empty(0), np.empty(0)
-    return outline["step"], np.nan_to_num(outline[name])
+def _curve(outlines: Sequence[dict[str, np.ndarray]], name: str) -> tuple[np.ndarray, np.ndarray]:
+    """From the first table that has this column."""
+    for outline in (x for x in outlines if name in x):
+        known = np.isfinite(outline[name])
+        return outline["step"][known], outline[name][known]
+    return np.empty(0), np.empty(0)
 
 
 def _limits(old: Any, curves: list[tuple[np.ndarray, np.ndarray]]) -> Any:

@@ -20,6 +20,7 @@ from rlnb.runtime.read_only import read_only
 from rlnb.views.figure import axes_for, finish, in_legend, style
 
 _MAX_FRAMES, _WIDTH, _WIDE = 300, 360, 512
+_MOST_SCORES = 40  # that get a bar, or a name in a legend
 _FASTEST_FRAME = 0.04  # seconds; browsers slow down GIFs that ask for much less
 
 
@@ -38,8 +39,8 @@ def no_screen() -> Iterator[None]:
 class Playback:
     """One episode. `frames` has a picture for every `stride` steps; `save` writes a GIF.
 
-    The arrays have a row for every step. `scores` are Q or π for each Discrete action, and `states`
-    the recurrent outputs; each is None if the agent has none.
+    The arrays have a row for every step. `scores` are Q or π for each choice of action, and
+    `states` the recurrent outputs; each is None if the agent has none.
     """
 
     def __init__(self, fps: float, action_names: Sequence[str] | None) -> None:
@@ -68,7 +69,7 @@ class Playback:
         if self.scores is not None:
             style(axes[1], f"{self._scores_are} for each action", "step")
             for name, scores in zip(self._names(), self.scores.T, strict=True):
-                axes[1].plot(scores, linewidth=1, label=in_legend(name))
+                axes[1].plot(scores, linewidth=1, label=in_legend(name) * self._has_bars)
         if self.states is not None:
             style(axes[-1], "Recurrent state: a row for each unit", "step")
             limits: Any = {"vmin": -1, "vmax": 1, "interpolation": "nearest"}
@@ -80,15 +81,21 @@ class Playback:
         column = [row[i] for row in self._steps]
         return None if column[0] is None else read_only(np.array(column))
 
+    @property
+    def _has_bars(self) -> bool:
+        return self.scores is not None and self.scores.shape[1] <= _MOST_SCORES
+
     def _names(self) -> list[str]:
         return list(self._action_names or (f"action {a}" for a in range(self.scores.shape[1])))
 
-    def add_step(self, action: Any, appraisal: Any, states: list[Any]) -> None:
+    def add_step(self, action: Any, scored: list[int], appraisal: Any, states: list[Any]) -> None:
+        """`scored` says which of the scores belong to the action."""
         value, q, chances = appraisal
         self._scores_are = "Q" if chances is None else "π"
         scores = np.where(q > -1e29, q, -np.inf) if chances is None and q is not None else chances
         value = np.float32("nan") if value is None else value
-        self._steps.append((action, value, scores, np.concatenate(states) if states else None))
+        state = np.concatenate(states) if states else None
+        self._steps.append((action, value, scores, state, scored))
 
     def add_reward(self, reward: float) -> None:
         self._rewards.append(reward)
@@ -142,10 +149,12 @@ class Playback:
             "stride": self.stride,
             "milliseconds": 1000 * self._seconds_per_frame,
             "scoresAre": self._scores_are,
-            "names": None if self.scores is None else self._names(),
+            "names": self._names() if self._has_bars else None,
+            "scores": listed(self.scores) if self._has_bars else None,
+            "scored": listed(self._column(4)),
             "totals": listed(self.rewards.cumsum() - self.rewards),
             "states": listed(None if self.states is None else self.states[:, :64]),
-            **{name: listed(getattr(self, name)) for name in ("actions", "values", "scores")},
+            **{name: listed(getattr(self, name)) for name in ("actions", "values")},
         }
         # The GIF is what a notebook shows if it does not run scripts.
         gif = _encoded(self._animated(images))

@@ -37,11 +37,12 @@ function (name, data) {
       status.textContent =
         `step ${i * data.stride}, reward so far ${data.totals[i]}\n` +
         (Number.isNaN(data.values[i]) ? "" : `value ${data.values[i]}\n`) +
-        (data.names ? `${data.scoresAre} for each action:` : `action ${data.actions[i]}`);
+        (data.names && !Array.isArray(data.actions[i]) ? "" : `action ${data.actions[i]}\n`) +
+        (data.names ? `${data.scoresAre} for each action:` : "");
       rows.forEach(({ bar, number }, a) => {
         const score = data.scores[i][a], allowed = Number.isFinite(score);
         bar.style.width = allowed ? `${2 + (98 * (score - low)) / (high - low || 1)}%` : "0";
-        bar.style.background = a === data.actions[i] ? "#ff7f0e" : "#1f77b4";
+        bar.style.background = data.scored[i].includes(a) ? "#ff7f0e" : "#1f77b4";
         number.textContent = allowed ? score.toFixed(3) : "masked";
       });
       units.forEach((unit, k) => {

@@ -261,6 +261,8 @@ def _cells(observation: Any, env: int | None = None) -> list[str]:
 
 
 def _names(step: Step, actions: np.ndarray) -> Any:
+    if step.action_values:
+        return [str(x.tolist()) for x in step.action_values(actions)] if len(actions) else []
     return [step.action_names[a] for a in actions] if step.action_names else actions
 
 

@@ -238,8 +238,8 @@ def test_overriding_advantages():
     [
         (lambda: small(rlnb.PPO, batch_size=17), "larger than a rollout"),
         (
-            lambda: rlnb.PPO(Anything(spaces.Discrete(2), spaces.MultiBinary(2))),
-            "Discrete actions or a Box",
+            lambda: rlnb.PPO(Anything(spaces.Discrete(2), spaces.Text(2))),
+            "MultiBinary or a Box",
         ),
         (lambda: rlnb.A3C("CartPole-v1", loop="compiled"), "use A2C"),
         (lambda: rlnb.GA3C(gym.make_vec("CartPole-v1", 2)), "vector"),

@@ -82,10 +82,14 @@ def seeds_sweeps_and_tuning(by_seed, runs):
     assert means.idxmax() in (1e-3, 1e-2), means
 
 
-def your_own_task_and_model(at_random, hosted, transferred, small):
-    for score in hosted.evaluate(50).mean, transferred.mean, small.evaluate(50).mean:
-        assert score > at_random.mean / 3, (score, at_random)
-    assert hosted.predict([0.2, -1.5])[0] == 2
+def your_own_task_and_model(at_random, agent, contest, orders, exported):
+    trained = agent.evaluate(30)
+    assert trained.missed < at_random.missed
+    assert trained.wasted < at_random.wasted
+    assert contest.summary["low"]["PPO"] > contest.summary["high"]["rule"], contest
+    stocked = orders["8 of each in stock"]
+    assert sum(stocked["Sat"]) > sum(stocked["Tue"]) == 0, orders
+    assert exported[0].tolist() == agent.predict({"stock": [3, 0], "day": 5})[0].tolist()
 
 
 def hidden_state(scores, remembering):

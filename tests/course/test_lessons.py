@@ -70,7 +70,8 @@ def test_a_lesson_runs_quietly_on_another_seed(path, budget, tmp_path):
     else:
         short = f"STUDY = {'rat' in path.stem.split('_')}{SHORT_BUDGET}"
         notebook.cells.insert(0, nbformat.v4.new_code_cell(short))
-        for cell in notebook.cells:  # lesson 4 has a loop of its own
+        for cell in notebook.cells:  # lesson 4 has a loop of its own, and lesson 10 workers
+            cell.source = cell.source.replace('"budget": 30_000', '"budget": 1000')
             cell.source = cell.source.replace("STEPS, started = 20_000", "STEPS, started = 500")
     NotebookClient(notebook, timeout=600).execute(cwd=tmp_path)
     assert len(pictures(notebook)) == stored > 0

@@ -37,5 +37,5 @@ def test_a_misspelt_game_and_a_missing_extra(monkeypatch):
     with pytest.raises(ValueError, match="Did you mean ALE/Pong-v5"):
         rlnb.DQN("ALE/Pnog-v5")
     monkeypatch.setitem(sys.modules, "ale_py", None)
-    with pytest.raises(ImportError, match=r"pip install .*\[atari\]"):
+    with pytest.raises(ImportError, match=r"pip install .ale-py"):
         rlnb.DQN("ALE/Pong-v5")

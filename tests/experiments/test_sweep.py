@@ -17,7 +17,8 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
-from helpers import full_disk, swallowed_interrupt, train
+from gymnasium.spaces import Box
+from helpers import Anything, full_disk, swallowed_interrupt, train
 
 import rlnb
 from rlnb.compiler import program
@@ -240,6 +241,24 @@ def test_tuning_prunes_resumes_and_checks_its_winner_on_fresh_seeds(tmp_path):
         tune(path=tmp_path, seeds=2)
 
 
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="it needs to hide a core")
+def test_tuning_gives_the_same_numbers_on_one_core_as_on_all():
+    def figures():
+        small = {"n_steps": 8, "n_envs": 8, "convolutions": [(16, 3, 1)], "hidden": 32}
+        options = {"fresh_seeds": 1, "display": False, "minimize": "grad_norm", "eval_episodes": 1}
+        env, space = lambda: Anything(Box(0, 255, (16, 16, 3), np.uint8)), {"gamma": (0.5, 1)}
+        tuned = rlnb.tune(rlnb.A2C, env, space, 2, 1, 640, **small, **options)
+        return tuned.best, tuned.trials["grad_norm"].tolist(), tuned.caution
+
+    cores, on_all = os.sched_getaffinity(0), figures()
+    os.sched_setaffinity(0, [min(cores)])
+    try:
+        assert figures() == on_all
+    finally:
+        os.sched_setaffinity(0, cores)
+    assert not on_all[2]
+
+
 def test_tuning_names_what_is_wrong(monkeypatch):
     for space, message in (
         ({"gamma": (0.5, 2)}, "gamma must be"),
@@ -250,7 +269,7 @@ def test_tuning_names_what_is_wrong(monkeypatch):
     with pytest.raises(RuntimeError, match=r"No trial finished.*NaN"):
         tune(space={"learning_rate": (1e29, 1e30)}, trials=2)
     monkeypatch.setitem(sys.modules, "optuna", None)
-    with pytest.raises(ImportError, match=r"pip install .*\[tune\]"):
+    with pytest.raises(ImportError, match=r"pip install .optuna"):
         tune()
 
 
@@ -316,3 +335,4 @@ def test_a_sweep_of_the_first_release_goes_on_as_it_began(tmp_path, monkeypatch)
         rlnb.sweep(rlnb.QLearning, "rlnb/Gridworld-v0", grid, display=False, **options)
     assert [config.conventions for config in used] == [1]
     assert len(rlnb.load_sweep(folder).results) == len(before) + 1
+    assert RunFolder(folder).header()["version"] == 2  # so that the first release refuses it

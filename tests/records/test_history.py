@@ -17,7 +17,8 @@ def test_episodes_and_updates_equal_a_plain_count_however_they_arrive(seed, cuts
     for rows in np.split(np.arange(30), sorted(cuts)):
         figures = {"loss": loss[rows], "updates": rows >= 5}
         first_step = valid[: rows[0]].sum()
-        history.record(Progress(first_step, reward[rows], ended[rows], valid[rows], figures), 20)
+        steps = reward[rows], ended[rows], valid[rows]
+        history.record(Progress(first_step, *steps, {}, figures), 20)
 
     expected, totals, step = [], np.zeros((3, 2)), 0
     for rewards, ends, real in zip(

@@ -74,6 +74,8 @@ def test_a_sweep_opens_whole(version):
     assert rlnb.compare(folder, score="training").summary["mean"].tolist() == pytest.approx(
         expected["training"]
     )
+    for name, curve in expected.get("curves", {}).items():
+        assert sweep.plot(name).axes[0].lines[0].get_ydata() == pytest.approx(curve)
 
 
 @pytest.mark.filterwarnings("ignore:.*normalize_observations")

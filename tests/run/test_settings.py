@@ -3,7 +3,9 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from helpers import Counting, small_dqn, train, weights
+from gymnasium.spaces import Box, Discrete
+from helpers import Anything, Counting, small_dqn, train, weights
+from own_tasks import two_heads
 
 import rlnb
 from rlnb.loading import ALGORITHMS
@@ -14,7 +16,7 @@ from rlnb.run.presets import _presets, preset
     ("settings", "message"),
     [
         ({"learning_rte": 1}, "Did you mean learning_rate"),
-        ({"exploration_fraction": 0.1}, "Did you mean epsilon"),
+        ({"exploration_fraction": 0.1}, "write epsilon="),
         ({"gamma": 1.5}, "gamma must be a number from 0 to 1; got 1.5"),
         ({"gamma": rlnb.linear(0, 2, 9)}, "schedule for gamma"),
         ({"learning_rate": float("nan")}, "learning_rate must be"),
@@ -82,7 +84,7 @@ def test_a_drawn_seed_is_recorded():
 @pytest.mark.parametrize("name", ALGORITHMS)
 def test_presets_are_valid_and_keywords_override_them(name):
     cls = ALGORITHMS[name]
-    for task in _presets()[name]:
+    for task in _presets()[name].keys() - {"any_task"}:
         for recurrent in False, True:
             described = SimpleNamespace(
                 preset=task, is_atari="ALE" in task, observation_space=Counting.observation_space
@@ -99,3 +101,21 @@ def test_presets_are_valid_and_keywords_override_them(name):
 def test_what_cannot_fit_is_refused_with_its_size(cls, size):
     with pytest.raises(MemoryError, match=r"would need about [\d,.]+ GB"):
         cls("CartPole-v1", **size)
+
+
+def test_a_task_without_a_preset_gets_defaults_from_its_spaces_and_the_budget():
+    near, far = (Anything(Box(0, high, (2,))) for high in (1, 40))
+    config = rlnb.DQN(near, budget=4000).config
+    assert (config.learning_rate.steps, config.epsilon.steps, config.td_steps) == (2000, 400, 3)
+    assert not config.normalize_observations
+    assert [rlnb.PPO(x).config.gae_lambda for x in (near, Anything(Discrete(3)))] == [0.9, 0.7]
+    assert rlnb.PPO(far).config.normalize_observations
+    assert not rlnb.PPO(far, model=two_heads(inputs=2)).config.normalize_observations
+    assert rlnb.DQN(near, buffer_size=100).config.batch_size == 100
+
+    class OneStep(rlnb.DQN):
+        def td_target(self, batch):
+            return batch.reward
+
+    assert OneStep(near).config.td_steps == 1
+    assert rlnb.PPO(far, conventions=1).config.learning_rate == rlnb.PPO.Settings.learning_rate
