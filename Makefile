@@ -5,7 +5,7 @@ PEERS := .venv-peers/bin
 # The installs skip compiling to bytecode, so the first import must be free to cache it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: lab test test-full test-oldest test-python lint notebooks docs bench bench-waiting bench-replay bench-pong bench-dashboard bench-rat bench-sweep scores navigation
+.PHONY: lab test test-full test-oldest test-python lint notebooks docs bench bench-waiting bench-replay bench-pong bench-dashboard bench-rat bench-sweep bench-defaults scores navigation
 
 lab: .venv/installed
 	$(BIN)/rlnb lab notebooks
@@ -60,6 +60,9 @@ bench-rat: .venv/installed-dev
 
 bench-sweep: .venv/installed .venv-peers/installed
 	$(BIN)/python benchmarks/sweeps.py --peers $(PEERS)/python $(ONLY)
+
+bench-defaults: .venv/installed-dev .venv-peers/installed
+	$(BIN)/python benchmarks/defaults.py --peers $(PEERS)/python
 
 scores: .venv/installed-dev
 	$(BIN)/python benchmarks/scores.py $(ONLY)
