@@ -61,7 +61,12 @@ def _read(path: Path, number: str) -> pd.DataFrame:
             )
         return _numbers(table.iloc[:, names.index(name)], table.attrs["separator"], whole, path)
 
-    more = {number: column(column_name(number))} if column_name(number) in names else {}
+    more, headings = {}, [heading.strip().lower() for heading in table.columns]
+    if number not in ("step", "reward") and headings.count(number.lower()) == 1:
+        cells = table.iloc[:, headings.index(number.lower())]
+        given = (cells.str.strip() != "").to_numpy()  # an episode need not have a tracked number
+        more[number] = np.full(len(cells), np.nan)
+        more[number][given] = _numbers(cells[given], table.attrs["separator"], False, path)
     if "step" in names:
         episodes = pd.DataFrame({"step": column("step", whole=True), "reward": column("reward")})
         run = _restarts(episodes, "step").cumsum()

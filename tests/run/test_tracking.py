@@ -200,3 +200,11 @@ def test_a_rule_can_ask_for_the_mask():
 
     result = rlnb.QLearning(Game, n_envs=1).evaluate(20, policy=last_legal)
     assert result.reward_per_step == pytest.approx((1 + 2 + 3 + 3) / 4, abs=0.3)
+
+
+def test_a_file_may_leave_a_number_blank(tmp_path):
+    (file := tmp_path / "episodes.csv").write_text(
+        "step;reward;Cost1;cost2\n95;1;;7\n100;1;2,5;7\n"
+    )
+    with warnings.catch_warnings(action="ignore"):
+        assert rlnb.compare(file, minimize="cost1").summary["mean"].tolist() == [2.5]
