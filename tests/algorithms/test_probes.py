@@ -46,7 +46,8 @@ VALUES = {
 
 
 def trained(name, loop, probe, steps, first_rate=0.03, **settings):
-    steps = steps // 2 if name == "GA3C" else steps  # it makes twice the updates for each step
+    if name == "GA3C" and probe != "Discounting":  # whose tolerance leaves no room for policy lag
+        steps //= 2  # it makes twice the updates for each step
     rate = rlnb.linear(first_rate, 0, steps)
     settings = {"gamma": GAMMA, "hidden": 16, "learning_rate": rate, **SETTINGS[name], **settings}
     return train(getattr(rlnb, name)(f"rlnb/Probe{probe}-v0", seed=0, loop=loop, **settings), steps)

@@ -183,13 +183,12 @@ def test_an_interrupt_stops_even_stuck_workers(cls):
 
 
 def test_a3c_closes_the_environment_of_a_stuck_worker_when_it_wakes():
-    still_open, stuck, wake = set(), threading.Event(), threading.Event()
+    still_open, only_one, wake = set(), threading.Lock(), threading.Event()
 
     class Sticky(Walk):
         def step(self, action):
             still_open.add(self)
-            if not stuck.is_set() and not _cell["in_trial"]():
-                stuck.set()
+            if not _cell["in_trial"]() and only_one.acquire(blocking=False):
                 assert wake.wait(300)
             return super().step(action)
 
