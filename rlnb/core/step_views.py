@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rlnb.maths.distributions import Gaussian
+from rlnb.maths.distributions import Categorical, MultiCategorical
 from rlnb.memory.rollout import Batch, Rollout
 from rlnb.records.step import MISFITS, ImitationStep, PolicyStep, Step, ValueStep
 from rlnb.runtime.backend import Nest
@@ -76,7 +76,8 @@ class PolicyView(StepView):
 
     def _of_rollout(self, agent: Any, rollout: Rollout) -> Nest:
         policy, _ = agent.policy_and_value(rollout)
-        chances = None if isinstance(policy, Gaussian) else policy.probabilities()
+        discrete = isinstance(policy, Categorical | MultiCategorical)
+        chances = policy.probabilities() if discrete else None
         return {"log_prob": policy.log_prob(rollout.action), "probabilities": chances}
 
     def _record(self, fields: dict[str, Any], seen: Nest, first: Nest) -> Step:

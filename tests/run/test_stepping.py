@@ -1,5 +1,7 @@
 """`agent.step()`: it is one iteration of `learn`, and its numbers are that iteration's."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from helpers import LOOPS, assert_identical, small_dqn, train, weights
@@ -95,3 +97,14 @@ def test_asynchronous_agents_step_with_one_worker(name):
     assert agent.steps == (12 if name == "A3C" else 10)  # GA3C's rollouts end with their episodes
     train(agent, 30).step()
     assert set(agent.history.episodes.length) == {5}
+
+
+def test_a_distribution_of_ones_own_keeps_the_policy_view():
+    class Own(rlnb.A2C):
+        def policy_and_value(self, steps, training=False):
+            policy, value = super().policy_and_value(steps, training)
+            return SimpleNamespace(log_prob=policy.log_prob, entropy=policy.entropy), value
+
+    step = Own("CartPole-v1", seed=0, n_envs=1, n_steps=2, hidden=(), eager=True).step()
+    assert step.probabilities_before is None
+    assert step.log_prob_before.shape == (2, 1)
