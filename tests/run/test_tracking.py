@@ -208,3 +208,17 @@ def test_a_file_may_leave_a_number_blank(tmp_path):
     )
     with warnings.catch_warnings(action="ignore"):
         assert rlnb.compare(file, minimize="cost1").summary["mean"].tolist() == [2.5]
+
+
+def test_a_tracked_name_stays_text(tmp_path):
+    class Odd(Shop):
+        def step(self, action):
+            return *super().step(action)[:4], {"=$x^$": 1}
+
+    agent = train(rlnb.QLearning(Odd, n_envs=1, track={"=$x^$": "sum"}, minimize="=$x^$"), 30)
+    agent.history.to_csv(tmp_path)
+    assert (tmp_path / "episodes.csv").read_text().startswith("step,reward,length,'=$x^$\n")
+    with warnings.catch_warnings(action="ignore"):
+        figures = agent.plot(), rlnb.compare(agent).plot()
+    assert all(figure._repr_png_() for figure in figures)  # as maths, it could not be drawn
+    assert figures[1].axes[0].get_ylabel() == "=$x^$"
