@@ -210,6 +210,12 @@ def to_env_action(actions: Actions, action: Tensor) -> Tensor:
     return tf.cast(tf.round(action), tf.int64) if actions.rounded else action
 
 
+def to_agent_mask(actions: Actions, mask: Tensor) -> Tensor:
+    """A batch of the task's masks, of any shape and type, as the agent's actions need them."""
+    mask = tf.reshape(tf.cast(mask, tf.bool), [mask.shape[0], -1])
+    return actions.viewed_mask(mask, lambda x: tf.cast(x, tf.float32))
+
+
 def as_batch(space: Space, observation: Nest) -> tuple[Nest, bool]:
     """Check a user's observation or batch. Returns a batch, and whether it was a single one."""
     sizes: set[int | None] = set()

@@ -9,7 +9,7 @@ from rlnb.compiler.fingerprint import fingerprint
 from rlnb.compiler.program import Program
 from rlnb.envs.actions import Actions
 from rlnb.envs.interface import Outcome, Percept
-from rlnb.envs.spaces import Stray, check_inside, dtype_of, map_space, zeros
+from rlnb.envs.spaces import Stray, check_inside, dtype_of, map_space, to_agent_mask, zeros
 from rlnb.envs.tensor_env import TensorEnv
 from rlnb.maths.random import Random
 from rlnb.runtime.backend import Nest, Tensor, tf
@@ -56,9 +56,8 @@ class TensorBatch:
             self.env.observe(running.state),
         )
         info = self.env.info(running.state)
-        if (mask := info.get("action_mask")) is not None:
-            mask = tf.reshape(tf.cast(mask, tf.bool), [self.n, -1])
-            mask = self.actions.viewed_mask(mask, lambda x: tf.cast(x, tf.float32))
+        mask = info.get("action_mask")
+        mask = None if mask is None else to_agent_mask(self.actions, tf.convert_to_tensor(mask))
         info = self.wanted and {k: tf.cast(info[k], x.dtype) for k, x in self.wanted.items()}
         return Percept(observation, running.elapsed == 0, running.last_reward, mask, info)
 

@@ -75,6 +75,10 @@ class Learner(Stateful):
             state |= owner.initial_state(n)
         return state
 
+    def playing_state(self, n: int) -> dict[str, Nest]:
+        """A blank state without the entries that only training has."""
+        return {k: x for k, x in self.blank_state(n).items() if not k.startswith("_")}
+
     # ---- Tensor methods, for use inside `live` ----
 
     @contextlib.contextmanager

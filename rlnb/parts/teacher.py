@@ -1,7 +1,5 @@
 """The correct actions that a task gives in its `info`."""
 
-from typing import Any
-
 import numpy as np
 
 from rlnb.envs.interface import Envs
@@ -23,10 +21,6 @@ class Teacher(Part):
         teacher_key = setting("correct_action", "The entry of a step's info that holds the action "
             "that was correct. NeuroGym's is 'gt'.", kind="fixed")
         # fmt: on
-
-    def __init__(self, agent: Any, **given: Any) -> None:
-        super().__init__(agent, **given)
-        self.action_space = agent.action_space
 
     def correct_actions(self, rollout: Rollout) -> tuple[Tensor, Tensor]:
         """Numbered from 0, and 1.0 where there is one: not on padding, nor outside the space."""

@@ -16,7 +16,7 @@ import optree
 from rlnb.compiler.keras_graph import as_keras_model
 from rlnb.envs.contract import MASK, mask_in
 from rlnb.envs.interface import Percept
-from rlnb.envs.spaces import map_space, stack, to_env_action, zeros
+from rlnb.envs.spaces import map_space, stack, to_agent_mask, to_env_action, zeros
 from rlnb.maths.random import Random
 from rlnb.parts.network import Network
 from rlnb.parts.part import parts_in
@@ -65,13 +65,10 @@ class _Policy:
     def __init__(self, run: Run) -> None:
         self._run, self._space = run, run.task.observation_space
         self._observation = _names("observation", zeros(self._space))
-        self._state = _names("state", self._first_state(1))
+        self._state = _names("state", run.learner.playing_state(1))
         self._mask = MASK if run.task.has_mask else None
         if self._mask and run.settings.conventions > 1:
             self._mask = mask_in(self._observation, {}) or MASK
-
-    def _first_state(self, n: int) -> Nest:
-        return {k: x for k, x in self._run.learner.blank_state(n).items() if not k.startswith("_")}
 
     def example(self, n: int) -> dict[str, np.ndarray]:
         """Random inputs, at the start of `n` episodes."""
@@ -83,15 +80,15 @@ class _Policy:
         inputs |= {"episode_start": np.ones(n, bool), "reward": np.zeros(n, np.float32)}
         if self._mask == MASK:
             inputs[MASK] = np.ones((n, self._run.task.actions.mask_size), bool)
-        return inputs | optree.tree_map(np.asarray, _by_name(self._state, self._first_state(n)))
+        return inputs | optree.tree_map(
+            np.asarray, _by_name(self._state, self._run.learner.playing_state(n))
+        )
 
     def __call__(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
         learner, actions, start = self._run.learner, self._run.task.actions, inputs["episode_start"]
         observation, state = optree.tree_map(inputs.get, (self._observation, self._state))
-        state, mask = where_rows(start, self._first_state(n := start.shape[0]), state), None
-        if self._mask:
-            mask = tf.reshape(tf.cast(inputs[self._mask], tf.bool), [n, -1])
-            mask = actions.viewed_mask(mask, lambda x: tf.cast(x, tf.float32))
+        state = where_rows(start, learner.playing_state(start.shape[0]), state)
+        mask = to_agent_mask(actions, inputs[self._mask]) if self._mask else None
         with learner.live():
             percept = Percept(observation, start, inputs["reward"], mask)
             action, state = learner.act(percept, state, Random(0), explore=False)

@@ -86,8 +86,7 @@ _WATCHERS = {explore: functools.partial(_choose_and_appraise, explore) for explo
 
 
 def _initial_state(run: Run, n: int) -> Nest:
-    state = {k: v for k, v in run.learner.blank_state(n).items() if not k.startswith("_")}
-    return tree_map(np.asarray, state)
+    return tree_map(np.asarray, run.learner.playing_state(n))
 
 
 def _run_on_rows(
