@@ -1,7 +1,7 @@
 """The two halves of an iteration, for a loop that the user writes."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 import numpy as np
 from optree import tree_leaves, tree_map
@@ -42,7 +42,7 @@ def collect(run: Run) -> Rollout:
 
 def learn_from(run: Run, rollout: Rollout) -> dict[str, float]:
     learner, clock = run.learner, run.clock
-    rollout = _like(blank_rollout(learner, run.settings.n_envs), rollout)
+    rollout = _like(blank_rollout(learner, run.settings.n_envs), rollout, dict(run.settings.track))
     with only_trainer(run), run.up_to_date():
         update, steps = update_program(learner), learner.steps
         update.prepare(rollout, np.False_)
@@ -81,7 +81,7 @@ def _equal(a: Nest, b: Nest) -> bool:
     return all(tree_leaves(tree_map(np.array_equal, a, b)))
 
 
-def _like(blank: Rollout, rollout: Rollout) -> Rollout:
+def _like(blank: Rollout, rollout: Rollout, tracked: Container[str]) -> Rollout:
     """The user's rollout, with the dtypes of the agent's own."""
     if not isinstance(rollout, Rollout):
         raise TypeError(f"learn_from takes a rollout, as collect() gives; got {rollout!r}.")
@@ -91,6 +91,9 @@ def _like(blank: Rollout, rollout: Rollout) -> Rollout:
         if shapes[0] != shapes[1]:
             raise ValueError(f"The rollout's {name} must have shape {shapes[0]}, not {shapes[1]}.")
         fields[name] = tree_map(lambda a, b: np.asarray(b, a.dtype), like, given)
-        if "info" not in name and not all(np.isfinite(x).all() for x in tree_leaves(fields[name])):
+        learned = fields[name]
+        if name in ("info", "next_info"):  # a tracked number is NaN where a step left it out
+            learned = [x for key, x in (learned or {}).items() if key not in tracked]
+        if not all(np.isfinite(x).all() for x in tree_leaves(learned)):
             raise ValueError(f"The rollout's {name} holds NaN or infinity. Nothing was learned.")
     return Rollout(**fields)

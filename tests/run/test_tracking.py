@@ -10,7 +10,7 @@ from helpers import TensorCounting, assert_identical, small_dqn, train
 from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib.figure import Figure
-from own_tasks import Game, Shop
+from own_tasks import Dials, Game, Shop
 
 import rlnb
 from rlnb.records.tally import WAYS, Tally
@@ -222,3 +222,14 @@ def test_a_tracked_name_stays_text(tmp_path):
         figures = agent.plot(), rlnb.compare(agent).plot()
     assert all(figure._repr_png_() for figure in figures)  # as maths, it could not be drawn
     assert figures[1].axes[0].get_ylabel() == "=$x^$"
+
+
+def test_only_a_tracked_number_may_be_nan_in_a_rollout():
+    env = Dials(gym.spaces.Box(-1, 1, (1,)), [0.5])
+    agent = rlnb.Imitation(env, track={"cost": "sum"}, max_episode_steps=1, eager=True)
+    rollout = agent.collect()
+    assert np.isnan(rollout.next_info["cost"]).all()
+    assert agent.learn_from(rollout)["updates"] == 1
+    spoilt = rollout.next_info | {"correct_action": np.full((1, 1, 1), np.nan)}
+    with pytest.raises(ValueError, match="next_info holds NaN"):
+        agent.learn_from(rollout._replace(next_info=spoilt))
