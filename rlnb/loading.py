@@ -19,8 +19,12 @@ from rlnb.run.run import Run
 from rlnb.run.saving import restore
 from rlnb.runtime.backend import choose_device
 
-_NAMES = "DQN", "REINFORCE", "A2C", "PPO", "A3C", "GA3C", "QLearning", "SARSA", "Imitation"
-ALGORITHMS: dict[str, Any] = {name: getattr(rlnb, name) for name in _NAMES}
+_NAMES = (
+    "DQN REINFORCE A2C PPO A3C GA3C QLearning SARSA Imitation SAC TD3 DDPG QRDQN RND "
+    "MonteCarlo ExpectedSARSA DoubleQLearning NStepSARSA SARSALambda DynaQ CountBonus "
+    "BehaviorCloning CQL RewardModel RLHF DPO GRPO"
+)
+ALGORITHMS: dict[str, Any] = {name: getattr(rlnb, name) for name in _NAMES.split()}
 
 
 def load(

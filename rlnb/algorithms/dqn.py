@@ -18,16 +18,7 @@ class DQN(rlnb.Agent):
     presets = "DQN"
     panels = ("reward", "loss", "mean_q", "epsilon")
 
-    class Settings(core.Replay.Settings, core.Explorer.Settings, rlnb.Agent.Settings):
-        learning_starts = setting(
-            1000,
-            "Steps of the rollout policy that fill the memory before the first update.",
-            kind="scalar",
-        )
-        train_freq = setting(4, "Steps of each environment in each iteration.", low=1, kind="shape")
-        gradient_steps = setting(
-            1, "Updates in each iteration. −1 makes one for each step taken.", low=-1, kind="scalar"
-        )
+    class Settings(core.Replay.PacedSettings, core.Explorer.Settings, rlnb.Agent.Settings):
         target_update_interval = setting(
             500, "Environment steps between copies to the target network.", low=1, kind="scalar"
         )
@@ -68,6 +59,9 @@ class DQN(rlnb.Agent):
         self.note(next_value=next_value)
         return batch.reward + self.config.gamma**batch.steps * (1 - batch.terminated) * next_value
 
+    def td_error(self, batch: Batch) -> Tensor:
+        return self.td_target(batch) - maths.pick(self.network(batch.observation), batch.action)
+
     def loss(self, batch: Batch) -> tuple[Tensor, Figures]:
         """The mean loss of the TD errors, with figures for the history."""
         target = tf.stop_gradient(self.td_target(batch))
@@ -84,14 +78,10 @@ class DQN(rlnb.Agent):
         def learn_from_a_batch(i: Tensor) -> Figures:
             batch = self.replay.sample(random.at(i))
             if config.prioritized:  # what was most surprising will be drawn most often
-                q = maths.pick(self.network(batch.observation), batch.action)
-                self.replay.prioritize(batch, self.td_target(batch) - q)
+                self.replay.prioritize(batch, self.td_error(batch))
             return self.descent.step(self.loss, batch)
 
-        filled = self.replay.received() >= config.learning_starts
-        taken = self.rollout_length * config.n_envs
-        times = tf.where(config.gradient_steps < 0, tf.cast(taken, tf.int64), config.gradient_steps)
-        figures = core.repeat(tf.where(filled, times, 0), learn_from_a_batch)
+        figures = core.repeat(self.replay.updates_due(), learn_from_a_batch)
 
         due = self.steps - self.target_copied_at >= config.target_update_interval
         self.target_network.follow(self.network, config.tau, where=due)

@@ -6,6 +6,9 @@ Repeat:
 
 The two differ only in the target. That rule is a step of plain gradient descent, of size α, on
 ½ (target − Q)², which is how it is written here. DQN is the same with a network for the table.
+
+With `tilings`, observations may be continuous. Q is then a sum of one entry from each of several
+coarse tables, and each of those entries takes an equal share of the step.
 """
 
 import math
@@ -39,11 +42,21 @@ class QLearning(rlnb.Agent):
             low=-math.inf,
             kind="fixed",
         )
+        tilings = setting(
+            0,
+            "For Box observations: how many shifted grids of tiles cover them.",
+            high=256,
+            kind="fixed",
+        )
+        tiles = setting(
+            8, "How many tiles of each grid span each number's range.", low=1, kind="fixed"
+        )
 
     def build(self) -> None:
-        self.network = core.QTable(self, self.config.initial_value)
+        config = self.config
+        self.network = core.QTable(self, config.initial_value, config.tilings, config.tiles)
         self.explorer = core.TableExplorer(self, self.network)
-        self.descent = core.Descent(self, self.network)
+        self.descent = core.TableDescent(self, self.network)
 
     def act(self, percept: Percept, state: Nest, random: Random, explore: bool) -> Nest:
         return self.explorer.act(self.network(percept.observation), percept, state, random, explore)
@@ -65,15 +78,25 @@ class QLearning(rlnb.Agent):
 
     def batch(self, rollout: Rollout, random: Random) -> Batch:
         """The latest transition of each environment, weighted by the size of its step."""
-        batch = rollout.transitions()
+        return self.sized(rollout.transitions())
+
+    def sized(self, batch: Batch) -> Batch:
+        """Count these visits, and make each weight the size of its step, as a share of α."""
         visits, now = self.network.visit(batch.observation, batch.action, batch.weight)
         size = tf.maximum(visits / now, 1) ** -self.config.rate_decay
         # Environments that meet the same entry at once share one step, so that it cannot overshoot.
         return batch._replace(weight=batch.weight * size / now)
 
     def update(self, rollout: Rollout, random: Random) -> Figures:
-        figures = self.descent.step(self.loss, self.batch(rollout, random))
-        return figures | {"epsilon": self.config.epsilon}
+        return self.learn_batch(self.batch(rollout, random)) | {"epsilon": self.config.epsilon}
+
+    def learn_batch(self, batch: Batch) -> Figures:
+        figures = self.descent.step(self.loss, batch)
+        whole_step = batch._replace(weight=batch.weight * self.network.tilings)
+        self.note(
+            batch=whole_step, q_after=maths.pick(self.network(batch.observation), batch.action)
+        )
+        return figures
 
     @property
     def table(self) -> np.ndarray:

@@ -30,6 +30,9 @@ _PLAIN: dict[str, Kernel] = {
     "FloorMod": np.mod,
     "FloorDiv": np.floor_divide,
     "Round": np.rint,
+    "Floor": np.floor,
+    "Abs": np.abs,
+    "Pow": np.power,
     "Neg": np.negative,
     "Exp": np.exp,
     "Log": np.log,
@@ -81,7 +84,7 @@ def _kernel(op: tf.Operation, port: int) -> Kernel | None:
     if op.type == "Split":
         count = op.get_attr("num_split")
         return lambda axis, x: np.split(x, count, axis)[port]
-    if op.type in ("Any", "Mean"):
+    if op.type in ("Any", "Mean", "Sum", "Max"):
         reduce, keep = getattr(np.ndarray, op.type.lower()), op.get_attr("keep_dims")
         return lambda x, axis: reduce(x, tuple(axis.flat), keepdims=keep)
     if op.type == "GatherV2" and not op.get_attr("batch_dims"):

@@ -1,10 +1,13 @@
 """All that an algorithm is written with, beside `rlnb.maths` and `rlnb.models`."""
 
 from rlnb.core.agent import Agent as Agent
+from rlnb.core.planner import Planner as Planner
+from rlnb.core.step_views import Equations as Equations
 from rlnb.core.step_views import ImitationView as ImitationView
 from rlnb.core.step_views import PolicyView as PolicyView
 from rlnb.core.step_views import ValueView as ValueView
 from rlnb.envs.interface import Percept as Percept
+from rlnb.envs.simulators import Simulator as Simulator
 from rlnb.loops.a3c import A3CLoop as A3CLoop
 from rlnb.loops.ga3c import GA3CLoop as GA3CLoop
 from rlnb.maths.random import Random as Random
@@ -13,19 +16,28 @@ from rlnb.memory.rollout import Experience as Experience
 from rlnb.memory.rollout import Rollout as Rollout
 from rlnb.memory.rollout import merge_time as merge_time
 from rlnb.parts.action_values import QNetwork as QNetwork
-from rlnb.parts.action_values import QTable as QTable
+from rlnb.parts.actor import ActionNoise as ActionNoise
+from rlnb.parts.actor import Actor as Actor
+from rlnb.parts.actor import Critic as Critic
+from rlnb.parts.dataset import Dataset as Dataset
 from rlnb.parts.descent import Descent as Descent
 from rlnb.parts.explorer import Explorer as Explorer
+from rlnb.parts.explorer import SarsaExplorer as SarsaExplorer
 from rlnb.parts.explorer import TableExplorer as TableExplorer
+from rlnb.parts.judge import Judge as Judge
 from rlnb.parts.navigator import ActorCritic as ActorCritic
 from rlnb.parts.network import Network as Network
 from rlnb.parts.part import Appraisal as Appraisal
 from rlnb.parts.part import Part as Part
 from rlnb.parts.policy import Policy as Policy
+from rlnb.parts.recent import RecentSteps as RecentSteps
 from rlnb.parts.replay import Replay as Replay
 from rlnb.parts.reward_scale import RewardScale as RewardScale
 from rlnb.parts.settings import setting as setting
 from rlnb.parts.solver import Solver as Solver
+from rlnb.parts.tables import QTable as QTable
+from rlnb.parts.tables import TableDescent as TableDescent
+from rlnb.parts.tables import TableModel as TableModel
 from rlnb.parts.teacher import Teacher as Teacher
 from rlnb.runtime.backend import Nest as Nest
 from rlnb.runtime.backend import Tensor as Tensor

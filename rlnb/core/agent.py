@@ -51,7 +51,7 @@ class Agent(Stateful, EarlierMethods, habits.Habits, ABC):
 
     Args:
         env: An id, a Gymnasium environment or vector environment, a function that returns one,
-            or an `rlnb.TensorEnv`.
+            or an `rlnb.TensorEnv`. For an agent that learns offline, it may be the data alone.
         seed: Fixes the whole run. With none, one is drawn and kept in `agent.seed`.
         model: A Keras model, which is copied, or a function of `(observation_space, action_space)`.
         eval_env: What to evaluate and watch on, where `env` cannot be copied.
@@ -61,6 +61,8 @@ class Agent(Stateful, EarlierMethods, habits.Habits, ABC):
     Settings: ClassVar[Any] = CommonSettings
     presets: ClassVar[str | None] = None  # the built-in algorithm whose tuned settings it takes
     whole_episodes = False  # whether each rollout is one episode from each environment
+    group_size = 1  # with those: how many neighbouring environments start each episode alike
+    learns_offline = False  # whether it takes no steps, and learns from a `Dataset` alone
     actions_in_parts = False  # if not, an action's parts are combined into one Discrete action
     loop_class: ClassVar[Any] = None  # in place of the compiled and the hosted loop
 
@@ -110,6 +112,10 @@ class Agent(Stateful, EarlierMethods, habits.Habits, ABC):
         for part in parts_in(self):
             appraisal = part.appraise(percept, state, appraisal)
         return appraisal
+
+    def appraise_returns(self, percept: Percept, state: Nest) -> Nest:
+        """Equally likely returns for each action, [n, actions, k], if it learns their spread."""
+        return None
 
     def initial_state(self, n: int) -> dict[str, Nest]:
         """Entries for the state that `act` carries from step to step, with `n` rows each.
@@ -248,6 +254,12 @@ class Agent(Stateful, EarlierMethods, habits.Habits, ABC):
         """π for each action, for an observation or a batch."""
         return playing.appraise(self._run, "probabilities", observation, state, reward, action_mask)
 
+    def return_quantiles(
+        self, observation: Nest, state: Nest = None, *, reward: Any = None
+    ) -> np.ndarray:
+        """Equally likely returns, [action, quantile], for an observation or each of a batch."""
+        return playing.return_quantiles(self._run, observation, state, reward)
+
     def evaluate(
         self,
         episodes: int = 10,
@@ -320,7 +332,7 @@ class Agent(Stateful, EarlierMethods, habits.Habits, ABC):
 
     @property
     def loop(self) -> str:
-        """Which loop trains this agent: "compiled", "hosted" or "asynchronous"."""
+        """Which loop trains this agent: "compiled", "hosted", "asynchronous" or "offline"."""
         return self._run.loop.name
 
     # ---- Keeping and releasing ----

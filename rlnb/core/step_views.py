@@ -2,16 +2,18 @@
 
 import contextlib
 import dataclasses
+import textwrap
 from typing import Any
 
 import numpy as np
 
 from rlnb.maths.distributions import Categorical, MultiCategorical
 from rlnb.memory.rollout import Batch, Rollout
-from rlnb.records.step import MISFITS, ImitationStep, PolicyStep, Step, ValueStep
+from rlnb.records.step import MISFITS, EquationStep, ImitationStep, PolicyStep, Step, ValueStep
 from rlnb.runtime.backend import Nest
 from rlnb.runtime.notes import taken
 from rlnb.views import step as drawing
+from rlnb.views.equations import draw_equation_step
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,6 +47,34 @@ class StepView:
 
     def _record(self, fields: dict[str, Any], seen: Nest, first: Nest) -> Step:
         return Step(**fields, draw=drawing.draw_step)
+
+
+@dataclasses.dataclass(frozen=True)
+class Equations(StepView):
+    """Works through `text` with one sample's numbers: headings, with equations indented below.
+
+    An equation is `name = formula`, in Python. Each name is a note, a setting, or a field of the
+    note called `batch`. Where the code's own result differs from the formula's, it says so.
+    """
+
+    text: str
+
+    def __post_init__(self) -> None:
+        self._sections()
+
+    def _sections(self) -> dict[str, list[str]]:
+        sections: dict[str, list[str]] = {}
+        for line in filter(str.strip, textwrap.dedent(self.text).splitlines()):
+            if not line[0].isspace():
+                sections[line] = []
+            elif sections and line.split(" = ")[0].strip().isidentifier() and " = " in line:
+                sections[next(reversed(sections))].append(line.strip())
+            else:
+                raise ValueError(f"Write `name = formula` under a heading; got {line.strip()!r}.")
+        return sections
+
+    def _record(self, fields: dict[str, Any], seen: Nest, first: Nest) -> Step:
+        return EquationStep(**fields, equations=self._sections(), draw=draw_equation_step)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -156,5 +156,10 @@ def four_rooms(**options: Any) -> Gridworld:
     return _built_in("four_rooms", {"step_reward": -0.01} | options)
 
 
+def dyna_maze(**options: Any) -> Gridworld:
+    """After Sutton and Barto's example 8.1. A first episode of random steps is long."""
+    return _built_in("dyna_maze", {"max_episode_steps": 5000} | options)
+
+
 def _built_in(name: str, options: dict[str, Any]) -> Gridworld:
     return Gridworld.from_file(DATA / "maps" / f"{name}.txt", **options)

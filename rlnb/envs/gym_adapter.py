@@ -84,8 +84,8 @@ class GymEnvs:
         self._discrete = isinstance(self._action_space, gym.spaces.Discrete)
         self._all, self._none = read_only(np.ones(self.n, bool)), read_only(np.zeros(self.n, bool))
 
-    def reset(self, seed: int) -> Percept:
-        results = [env.reset(seed=seed + i) for i, env in enumerate(self._envs)]
+    def reset(self, seed: int, group_size: int = 1) -> Percept:
+        results = [env.reset(seed=seed + i // group_size) for i, env in enumerate(self._envs)]
         observations, infos = zip(*results, strict=True)
         self._has_mask = MASK in infos[0] and bool(mask_width(self._action_space))
         self._anything = np.ones_like(infos[0][MASK]) if self._has_mask else None
@@ -162,8 +162,9 @@ class GymVectorEnvs:
         self._call: Any = getattr(envs.unwrapped, "call", lambda *_: [False])
         self._asks = self._any_mask and all(self._call("has_wrapper_attr", "action_masks"))
 
-    def reset(self, seed: int) -> Percept:
-        observation, info = called("reset", self._envs.reset, seed=seed)
+    def reset(self, seed: int, group_size: int = 1) -> Percept:
+        seeds = [seed + i // group_size for i in range(self.n)] if group_size > 1 else seed
+        observation, info = called("reset", self._envs.reset, seed=seeds)
         self._resetting, self._steps = np.zeros(self.n, bool), 0
         info = self._told(observation, info)
         self._has_mask = MASK in info and bool(mask_width(self._actions.space))
@@ -254,7 +255,12 @@ class WithOwnChance:
         self._envs, self.n = envs, envs.n
         self.measures, self.render, self.close = envs.measures, envs.render, envs.close
 
-    def reset(self, seed: int) -> Percept:
+    def reset(self, seed: int, group_size: int = 1) -> Percept:
+        if group_size > 1:
+            raise ValueError(
+                "A group's episodes cannot start alike, because the environment draws from a "
+                "global generator. Have it draw from self.np_random."
+            )
         self._chance = OwnChance(seed)
         with self._chance:
             return self._envs.reset(seed)

@@ -31,7 +31,7 @@ class GymView(gym.Env):
         super().reset(seed=seed)
         # Only a task that lets something run on needs the program for that.
         run_on = seed is None and type(self.tensor_env).next_episode is not TensorEnv.next_episode
-        return _seen(self._envs.reset(int(self.np_random.integers(2**63)), run_on))
+        return _seen(self._envs.reset(int(self.np_random.integers(2**63)), run_on=run_on))
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         outcome, percept = self._envs.step(np.asarray(action, self.action_space.dtype)[None])

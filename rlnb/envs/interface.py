@@ -34,7 +34,8 @@ class Envs(Protocol):
 
     n: int
 
-    def reset(self, seed: int) -> Percept: ...
+    def reset(self, seed: int, group_size: int = 1) -> Percept:
+        """Each `group_size` neighbouring environments get the same start."""
 
     def step(self, action: np.ndarray) -> tuple[Outcome, Percept]: ...
 

@@ -13,9 +13,9 @@ class Marked:
         self._envs, self._key, self._actions = envs, key, actions
         self.n, self.render, self.close = envs.n, envs.render, envs.close
 
-    def reset(self, seed: int) -> Percept:
+    def reset(self, seed: int, group_size: int = 1) -> Percept:
         self._right, self._asked = np.zeros((2, self.n))
-        return self._envs.reset(seed)
+        return self._envs.reset(seed, group_size)
 
     def step(self, action: np.ndarray) -> tuple[Outcome, Percept]:
         outcome, percept = self._envs.step(action)

@@ -29,6 +29,9 @@ OWN: dict[str, tuple[str, int | None]] = {
     "rlnb/Gridworld-v0": ("gridworld:small", 200),
     "rlnb/Cliff-v0": ("gridworld:cliff", 200),
     "rlnb/FourRooms-v0": ("gridworld:four_rooms", 200),
+    "rlnb/DynaMaze-v0": ("gridworld:dyna_maze", 5000),
+    "rlnb/DeepSea-v0": ("deep_sea:DeepSea", 20),
+    "rlnb/Sorting-v0": ("sorting:Sorting", 4),
     "rlnb/ProAnti-v0": (
         "pro_anti:ProAnti",
         None,

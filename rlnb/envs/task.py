@@ -233,6 +233,10 @@ class Task:
             return TensorEnvs(self.batch(n), eager)
         return self._for_training([self._new(i, render) for i in range(1 if self.is_vector else n)])
 
+    def single(self, render: bool = False) -> gym.Env:
+        """A new Gymnasium environment, as it is: it does not start again by itself."""
+        return self._limited(Checked(self._new(0, render), self._any_mask))
+
     def open_apart(self, *, eager: bool = False) -> tuple[Envs, EnvProcess | None]:
         """One environment to train on, in a process of its own unless it is made of tensors."""
         if self.only_tensors:

@@ -4,6 +4,7 @@ from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
+from optree import tree_map
 
 from rlnb.compiler.fingerprint import fingerprint
 from rlnb.compiler.program import Program
@@ -42,11 +43,14 @@ class TensorBatch:
         sizes = self.n, self.time_limit, self.wanted, self.actions.view
         return fingerprint((type(self.env), vars(self.env), *sizes))
 
-    def start(self, random: Random, after: Running | None = None) -> Running:
+    def start(self, random: Random, after: Running | None = None, group_size: int = 1) -> Running:
         env = self.env
         state = (
             env.reset(self.n, random) if after is None else env.next_episode(after.state, random)
         )
+        if group_size > 1:
+            leader = np.arange(self.n) // group_size * group_size
+            state = tf.nest.map_structure(lambda x: tf.gather(x, leader), state)
         return Running(state, tf.zeros([self.n], tf.int64), tf.zeros([self.n]))
 
     def percept(self, running: Running) -> Percept:
@@ -163,12 +167,15 @@ class TensorEnvs:
                 for f in self._functions
             )
 
-    def reset(self, seed: int, run_on: bool = False) -> Percept:
+    def reset(self, seed: int, group_size: int = 1, run_on: bool = False) -> Percept:
         self.refresh()
         self._keys, self._steps = np.random.default_rng(seed), 0
         self._running, percept = self._start(
             self._keys.integers(2**63), self._running if run_on else None
         )
+        if group_size > 1:
+            leader = np.arange(self.n) // group_size * group_size
+            self._running, percept = tree_map(lambda x: x[leader], (self._running, percept))
         self._check(percept.observation)
         return percept
 

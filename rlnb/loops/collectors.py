@@ -67,7 +67,8 @@ class TensorCollector(Stateful):
         return self.batch.key()
 
     def _fresh(self, learner: Learner, random: Random, after: Nest = None) -> Nest:
-        return self.batch.start(random, after), learner.blank_state(self.batch.n)
+        running = self.batch.start(random, after, learner.agent.group_size)
+        return running, learner.blank_state(self.batch.n)
 
     def restart(self, learner: Learner, seed: int) -> None:
         self.episodes.write(self._fresh(learner, Random(seed)))
@@ -103,13 +104,13 @@ class HostedCollector:
 
     def __init__(self, learner: Learner, envs: Envs, seed: int, stop_at_end: bool = False) -> None:
         self.envs, self._length = envs, learner.agent.rollout_length
-        self._whole = learner.agent.whole_episodes
+        self._whole, self._group_size = learner.agent.whole_episodes, learner.agent.group_size
         self._stop_at_end = stop_at_end or self._whole
         self._initial_state = tree_map(np.asarray, learner.blank_state(envs.n))
         self.restart(seed)
 
     def restart(self, seed: int) -> None:
-        self._percept, self._state = self.envs.reset(seed), self._initial_state
+        self._percept, self._state = self.envs.reset(seed, self._group_size), self._initial_state
         self._rows: list[tuple[Any, ...]] = []  # the arguments of `one_step`
         self._playing = np.ones(self.envs.n, bool)
         self._bits = np.random.PCG64([seed, 1])  # not the stream that Gymnasium makes of `seed`

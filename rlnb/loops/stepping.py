@@ -17,11 +17,11 @@ from rlnb.runtime.flow import when
 from rlnb.runtime.notes import taking_notes
 
 
-def _noted(learner: Learner, rollout: Rollout) -> dict[str, Nest]:
+def noted(learner: Learner, rollout: Rollout, steps: Tensor = None) -> dict[str, Nest]:
     agent, seen = learner.agent, learner.seen(rollout)
     before = agent.step_view.look_at_rollout(agent, seen)
     with taking_notes(functools.partial(agent.step_view.look_at_batch, agent)) as notes:
-        figures = learner.learn_from(rollout)
+        figures = learner.learn_from(rollout, steps)
     after = agent.step_view.look_at_rollout(agent, seen)
     record = {"rollout": rollout, "before": before, "after": after}
     return record | {"notes": notes, "figures": figures}
@@ -29,13 +29,13 @@ def _noted(learner: Learner, rollout: Rollout) -> dict[str, Nest]:
 
 def noted_update(learner: Learner, rollout: Rollout, real: Tensor) -> Nest:
     with learner.live():
-        return when(real, lambda: _noted(learner, rollout))
+        return when(real, lambda: noted(learner, rollout))
 
 
 def noted_iteration(learner: Learner, collector: TensorCollector, real: Tensor) -> Nest:
     with learner.live():
         return when(
-            real, lambda: _noted(learner, collector.collect(learner, learner.clock.random(1)))
+            real, lambda: noted(learner, collector.collect(learner, learner.clock.random(1)))
         )
 
 

@@ -5,6 +5,8 @@ from .actions import random_action as random_action
 from .distributions import Categorical as Categorical
 from .distributions import Gaussian as Gaussian
 from .distributions import MultiCategorical as MultiCategorical
+from .distributions import squashed_gaussian as squashed_gaussian
+from .losses import bradley_terry as bradley_terry
 from .losses import clipped_surrogate as clipped_surrogate
 from .losses import huber as huber
 from .losses import policy_gradient as policy_gradient

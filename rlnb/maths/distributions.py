@@ -91,4 +91,15 @@ class Gaussian:
         return tf.reduce_sum(self.log_std + 0.5 * math.log(2 * math.pi * math.e), self._action_axes)
 
 
+def squashed_gaussian(mean: Tensor, log_std: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+    """a = tanh(μ + σ noise), and its log density: a number for each row (Haarnoja et al. 2018).
+
+    That is the Gaussian's, less log(1 − a²) for each part, because tanh crowds values together.
+    """
+    drawn = mean + tf.exp(log_std) * noise
+    crowding = 2 * (math.log(2) - drawn - tf.nn.softplus(-2 * drawn))  # finite even where a is ±1
+    parts = -0.5 * noise**2 - log_std - 0.5 * math.log(2 * math.pi) - crowding
+    return tf.tanh(drawn), tf.reduce_sum(parts, list(range(1, parts.shape.rank)))
+
+
 Distribution = Categorical | MultiCategorical | Gaussian

@@ -40,6 +40,11 @@ def clipped_surrogate(ratio: Tensor, advantage: Tensor, clip_range: Tensor) -> T
     return -tf.minimum(ratio * advantage, clipped * advantage)
 
 
+def bradley_terry(margin: Tensor) -> Tensor:
+    """−log σ(margin), where that is the preferred one's score less the other's."""
+    return tf.nn.softplus(-margin)
+
+
 DEPTH_BINS = 8
 _DEPTH_EDGES = [0.3 * 1.5**i for i in range(DEPTH_BINS - 1)]  # metres: 0.3, 0.45, ... 3.4
 

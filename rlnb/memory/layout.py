@@ -21,6 +21,17 @@ from rlnb.runtime.state import paths_of
 _STEPS_PER_END, _LARGE = 16, 1024
 
 
+def _is_large(observation: Nest) -> bool:
+    return sum(x.nbytes for x in tree_leaves(observation)) > _LARGE
+
+
+def room_for(steps: Any) -> int:
+    """The least capacity that holds the whole of a rollout of one environment."""
+    ends = int(np.count_nonzero(steps.terminated + steps.truncated))
+    crowded = ends > 1024 and _is_large(tree_map(lambda x: x[0, 0], steps.observation))
+    return max(len(steps.reward), ends * _STEPS_PER_END * crowded)
+
+
 @dataclass(frozen=True)
 class Column:
     shape: tuple[int, ...]
@@ -53,7 +64,7 @@ class Layout(NamedTuple):
     @property
     def end_slots(self) -> int:
         """Rows after the ring, for the last observations of episodes."""
-        if sum(x.nbytes for x in tree_leaves(zeros(self.window.observation_space))) <= _LARGE:
+        if not _is_large(zeros(self.window.observation_space)):
             return self.capacity + 1
         some = max(self.capacity // _STEPS_PER_END, min(self.capacity, 1024))
         return math.ceil(some / self.n_envs) * self.n_envs + 1

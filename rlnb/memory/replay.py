@@ -12,7 +12,8 @@ from optree import tree_leaves, tree_map
 
 from rlnb.envs.spaces import as_batch
 from rlnb.memory.arrays import NUMPY, NumpyRandom
-from rlnb.memory.layout import Layout
+from rlnb.memory.layout import Layout, room_for
+from rlnb.memory.logged import checked_steps
 from rlnb.memory.rollout import Batch, Rollout
 from rlnb.memory.storage import Storage
 from rlnb.memory.window import Window
@@ -68,6 +69,38 @@ class ReplayMemory:
     def open(cls, path: str | os.PathLike[str], *, seed: int | None = None) -> Self:
         """The memory in a file, whose spaces and sizes the file gives."""
         return cls.over(Storage(None, path), seed)
+
+    @classmethod
+    def from_arrays(
+        cls,
+        observation_space: Space,
+        action_space: Space,
+        *,
+        observation: Nest,
+        action: Any,
+        reward: Any,
+        next_observation: Nest,
+        terminated: Any,
+        truncated: Any = False,
+        action_mask: Any = None,
+        next_action_mask: Any = None,
+        path: str | os.PathLike[str] | None = None,
+    ) -> Self:
+        """A memory of just these steps. Each array has a row for each, in the task's own terms.
+
+        Where a step does not start where the last one led, a new episode begins.
+        """
+        given = {k: x for k, x in locals().items() if k in Rollout._fields}
+        masks = action_mask is not None
+        cls(observation_space, action_space, 1, action_masks=masks)  # which checks the spaces
+        if path is not None and Path(path).expanduser().exists():
+            raise FileExistsError(f"{path} exists already. Choose another path, or remove it.")
+        steps = checked_steps(observation_space, action_space, **given)
+        memory = cls(
+            observation_space, action_space, room_for(steps), action_masks=masks, path=path
+        )
+        Storage.of(memory).ring().add(steps)
+        return memory
 
     @classmethod
     def over(cls, storage: Storage, seed: int | None = None) -> Self:

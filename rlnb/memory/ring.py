@@ -179,7 +179,7 @@ class Ring(Stateful):
 
         following = xp.take(self.following, last % size)
         terminated = xp.take(self.terminated, last % size)
-        masks = tree_map(lambda x: (xp.take(x, index), xp.take(x, following)), self.action_mask)
+        masks = self.masks(positions, following)
         return Batch(
             observation=self._view(index, positions - n_envs, goes_on=False),
             action=xp.take(self.action, index),
@@ -194,6 +194,12 @@ class Ring(Stateful):
             action_mask=masks and masks[0],
         )
 
+    def masks(self, positions: Tensor, following: Tensor = None) -> tuple[Tensor, Tensor] | None:
+        """The action masks before and after these steps, if any are kept."""
+        take, index = self.xp.take, positions % self.layout.size
+        following = take(self.following, index) if following is None else following
+        return tree_map(lambda x: (take(x, index), take(x, following)), self.action_mask)
+
     def latest(self) -> tuple[Nest, Tensor, Tensor]:
         """The observation and mask that each environment has got to, if its episode goes on."""
         xp, n_envs, size = self.xp, self.layout.n_envs, self.layout.size
@@ -201,7 +207,7 @@ class Ring(Stateful):
         following = xp.take(self.following, positions % size)
         return *self._take_seen(following), (positions >= 0) & (following < size)
 
-    def table(self, positions: Tensor, most_numbers: int) -> dict[str, Nest]:
+    def table(self, positions: Tensor, most_numbers: float) -> dict[str, Nest]:
         """The steps as they are stored, with their observations unless those are too large."""
         take, index = self.xp.take, positions % self.layout.size
         following = take(self.following, index)

@@ -30,6 +30,11 @@ class Rollout(NamedTuple):
     next_info: Nest = None  # and with the next
     raw: Nest = None  # where the two observations are windows of several: the task's own
 
+    def unwindowed(self) -> Self:
+        """With the task's own observations, for a memory that stores each of them once."""
+        seen, next_seen = self.raw or (self.observation, self.next_observation)
+        return self._replace(observation=seen, next_observation=next_seen, raw=None)
+
     def transitions(self) -> "Batch":
         """All its steps as one batch, in which padding has a weight of 0."""
         steps = merge_time(self)

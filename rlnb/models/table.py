@@ -1,52 +1,98 @@
-"""A table of action values as a Keras model, so that tabular agents are agents like the others."""
+"""A table of action values as a Keras model, so that tabular agents are agents like the others.
 
-from typing import Any
+A table has an *axis* for each number of the observation. A continuous number is *tile coded*: its
+range is cut into tiles, several times over, each tiling shifted a little from the last. The value
+is the sum over the one tile of each tiling that holds the observation, so near ones share most
+of their tiles (Sutton and Barto 2018, section 9.5.4).
+"""
 
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
 from gymnasium import Space, spaces
 
+from rlnb.envs.spaces import bounds, parts_of
 from rlnb.models.defaults import inputs_for, model_of
 from rlnb.runtime.backend import Nest, Tensor, keras, tf
 
 
-def table_shape(space: Space) -> tuple[int, ...] | None:
-    """An axis for each discrete part of an observation. None if it has any other part."""
-    if isinstance(space, spaces.Discrete):
-        return (int(space.n),)
-    if isinstance(space, spaces.MultiDiscrete):
-        return tuple(space.nvec.ravel().tolist())
-    if not isinstance(space, spaces.Tuple):
-        return None
-    parts = [table_shape(part) for part in space]
-    return None if None in parts else tuple(n for part in parts for n in part or ())
+class Axis(NamedTuple):
+    size: int
+    low: float = 0
+    tile_width: float = 0  # 0 for a discrete number
 
 
-def row_of(one_hots: Nest, shape: tuple[int, ...]) -> Tensor:
-    """The number of each encoded observation's row."""
-    joined, row, start = tf.concat(tf.nest.flatten(one_hots), axis=1), 0, 0
-    for size in shape:
-        row = row * size + tf.argmax(joined[:, start : start + size], axis=1)
-        start += size
+def axes_of(space: Space, tiles: int = 0) -> list[Axis] | None:
+    """None if a part of the observation is neither discrete nor, with `tiles`, a bounded Box."""
+    axes = []
+    for _, part in parts_of(space):
+        if isinstance(part, spaces.Discrete | spaces.MultiDiscrete):
+            counts = np.ravel(part.n if isinstance(part, spaces.Discrete) else part.nvec)
+            axes += map(Axis, counts.tolist(), np.ravel(part.start).tolist())
+        elif tiles and isinstance(part, spaces.Box) and np.isfinite(bounds(part)).all():
+            ends = zip(*(x.ravel().tolist() for x in bounds(part)), strict=True)
+            # One tile more than the range needs leaves room for the shifts.
+            axes += [Axis(tiles + 1, low, (high - low) / tiles or 1) for low, high in ends]
+        else:
+            return None
+    return axes
+
+
+def active_rows(numbers: Sequence[Tensor], axes: Sequence[Axis], tilings: int) -> Tensor:
+    """[batch, tilings], from the observations' numbers, of which there is one for each axis."""
+    row = tiling = np.arange(tilings)
+    stride = 1  # shifts of 1, 3, 5... along the axes keep the tilings from lining up on a diagonal
+    for x, axis in zip(numbers, axes, strict=True):
+        if axis.tile_width:
+            shift = np.float32(tiling * stride % tilings / tilings)
+            place = (tf.cast(x[:, None], tf.float32) - axis.low) / axis.tile_width + shift
+            place, stride = tf.clip_by_value(tf.floor(place), 0, axis.size - 1), stride + 2
+        else:
+            place = tf.cast(x[:, None], tf.int64) - int(axis.low)
+        row = tf.cast(place, tf.int64) + row * axis.size
     return row
 
 
 class Table(keras.Layer):
-    def __init__(self, shape: tuple[int, ...], n_actions: int, start: float, **keywords: Any):
-        super().__init__(**keywords)
-        self.shape, self.n_actions, self.start = tuple(shape), n_actions, start
-        filled = keras.initializers.Constant(start)
-        self.values = self.add_weight(shape=(*shape, n_actions), initializer=filled)
+    """It takes encoded observations. With several tilings, its weights have a row for each tile."""
 
-    def call(self, one_hots: Nest) -> Tensor:
-        rows = tf.reshape(self.values, [-1, self.n_actions])
-        return tf.gather(rows, row_of(one_hots, self.shape))
+    def __init__(
+        self, shape: Sequence[Any], n_actions: int, start: float, tilings: int = 1, **keywords: Any
+    ) -> None:
+        super().__init__(**keywords)
+        self.shape = tuple((int(x),) if np.isscalar(x) else tuple(x) for x in shape)  # type: ignore[arg-type]
+        self.n_actions, self.start, self.tilings = n_actions, start, tilings
+        sizes = [axis[0] for axis in self.shape]
+        sizes = [tilings * math.prod(sizes)] if tilings > 1 else sizes
+        filled = keras.initializers.Constant(start / tilings)
+        self.values = self.add_weight(shape=(*sizes, n_actions), initializer=filled)
+
+    def call(self, encoded: Nest) -> Tensor:
+        flat = [tf.reshape(x, [-1, math.prod(x.shape[1:])]) for x in tf.nest.flatten(encoded)]
+        axes = [Axis(*axis) for axis in self.shape]
+        columns = tf.split(tf.concat(flat, 1), [1 if a.tile_width else a.size for a in axes], 1)
+        numbers = [
+            x[:, 0] if axis.tile_width else tf.argmax(x, axis=1) + int(axis.low)
+            for x, axis in zip(columns, axes, strict=True)
+        ]
+        return look_up(self.values.value, active_rows(numbers, axes, self.tilings))
 
     def get_config(self) -> dict[str, Any]:
-        own = {"shape": self.shape, "n_actions": self.n_actions, "start": self.start}
+        own = {name: getattr(self, name) for name in ("shape", "n_actions", "start", "tilings")}
         return super().get_config() | own
 
 
-def table_model(space: Space, n_actions: int, start: float) -> keras.Model:
-    inputs, shape = inputs_for(space), table_shape(space)
-    assert shape is not None
-    table = Table(shape, n_actions, start, name="table")
+def look_up(values: Tensor, rows: Tensor) -> Tensor:
+    """Q for each action: the sum of these rows."""
+    if len(values.shape) > 2:
+        values = tf.reshape(values, [-1, values.shape[-1]])
+    return tf.reduce_sum(tf.gather(values, rows), axis=1)
+
+
+def table_model(
+    space: Space, axes: Sequence[Axis], n_actions: int, start: float, tilings: int
+) -> keras.Model:
+    inputs, table = inputs_for(space), Table(axes, n_actions, start, tilings, name="table")
     return model_of(inputs, table(tf.nest.flatten(inputs)), "q_table")

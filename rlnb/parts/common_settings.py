@@ -91,6 +91,8 @@ class CommonSettings(Settings):
         check=OPTIONAL_COUNT, kind="host")
     eval_episodes = setting(10, "The episodes in each of those evaluations.", low=1, kind="host")
     eval_epsilon = setting(0.0, "The chance of a random action in them.", high=1, kind="host")
+    eval_deterministic = setting(True, "Whether they are greedy. If not, they sample actions.",
+        kind="host")
     track = setting((),
         "Numbers in the task's info to record for each episode, each with 'sum', 'mean', 'last', "
         "'max' or 'min': {'cost': 'sum'}.", check=_TRACK, kind="shape")

@@ -61,6 +61,15 @@ class Descent(Part):
 
     def gradient(self, loss: Loss, *arguments: Any) -> tuple[Tensor, Figures]:
         """The first half of `step`: the gradient as one long vector, and the loss's figures."""
+        gradients, figures = self.gradients(loss, *arguments)
+        dense = [
+            tf.zeros_like(w) if g is None else tf.convert_to_tensor(g)
+            for g, w in zip(gradients, self.weights(), strict=True)
+        ]
+        return flatten(dense), figures
+
+    def gradients(self, loss: Loss, *arguments: Any) -> tuple[list[Tensor], Figures]:
+        """The same, with a gradient for each weight as TensorFlow gives it."""
         if not callable(loss):
             raise TypeError("Give the function and its arguments, as in step(self.loss, batch).")
         weights, networks = self.weights(), [x for x in self.trained if isinstance(x, Network)]
@@ -84,30 +93,30 @@ class Descent(Part):
                 "The loss does not depend on the weights: compute it, inside the function, from "
                 "the network that this descent trains."
             )
-        dense = [
-            tf.zeros_like(w) if g is None else tf.convert_to_tensor(g)
-            for g, w in zip(gradients, weights, strict=True)
-        ]
-        return flatten(dense), {"loss": total, **as_figures(figures)}
+        return gradients, {"loss": total, **as_figures(figures)}
 
     def apply(self, gradient: Tensor, figures: Figures, learning_rate: Tensor = None) -> Figures:
         """The second half: clip the gradient, and move the weights."""
         config, weights = self.config, self.weights()
         rate = config.learning_rate if learning_rate is None else tf.cast(learning_rate, tf.float32)
         gradient, norm = clip_by_norm(gradient, config.max_grad_norm)
-        finite = tf.math.is_finite(figures["loss"]) & tf.math.is_finite(rate * norm)
-        finite &= ~self.diverged
-        self.diverged.assign(~finite)
+        finite = self.admit(figures["loss"], rate * norm)
 
         old = self.moments[0].read_value(), self.moments[1].read_value()
-        count = self.count.assign_add(tf.cast(finite, tf.int64))
-        direction, new = self.optimizer().direction(gradient, old, tf.cast(count, tf.float32))
+        direction, new = self.optimizer().direction(gradient, old, tf.cast(self.count, tf.float32))
         for kept, before, after in zip(self.moments, old, new, strict=True):
             kept.assign(tf.where(finite, after, before))
         steps = self._by_weight(tf.where(finite, rate * direction, 0.0))
         for weight, step in zip(weights, steps, strict=True):
             weight.assign_sub(tf.reshape(step, weight.shape))
         return {**figures, "grad_norm": norm, "learning_rate": rate}
+
+    def admit(self, loss: Tensor, length: Tensor) -> Tensor:
+        """Whether a step of this length may be taken. If so, it is counted."""
+        finite = tf.math.is_finite(loss) & tf.math.is_finite(length) & ~self.diverged
+        self.diverged.assign(~finite)
+        self.count.assign_add(tf.cast(finite, tf.int64))
+        return finite
 
     def weights(self) -> list[tf.Variable]:
         groups = (x.trained_weights() if isinstance(x, Network) else [x] for x in self.trained)

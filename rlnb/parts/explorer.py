@@ -8,12 +8,15 @@ from rlnb.maths.actions import allowed_or, greedy, masked, random_action
 from rlnb.maths.exploration import EXPLORATIONS, Options
 from rlnb.maths.random import Random
 from rlnb.maths.schedules import linear
+from rlnb.memory.rollout import Rollout, merge_time
 from rlnb.parts import settings
-from rlnb.parts.action_values import QTable, count_actions
+from rlnb.parts.action_values import count_actions
 from rlnb.parts.part import Part
 from rlnb.parts.settings import setting
+from rlnb.parts.tables import QTable
 from rlnb.runtime.backend import Nest, Tensor, tf
 from rlnb.runtime.checks import Number, function_or
+from rlnb.runtime.state import variable
 
 
 def _explores_by(name: str) -> Callable[[Any], bool]:
@@ -41,6 +44,15 @@ class Explorer(Part):
             high=1, kind="fixed")
         # fmt: on
 
+        def require_known_chances(self) -> None:
+            """For the `check` of an algorithm that calls `probabilities`."""
+            plain = self.rollout_policy == "random" and not self.persistence
+            if self.exploration not in ("epsilon_greedy", "boltzmann") or not plain:
+                raise ValueError(
+                    "This algorithm needs the chance of each action. So exploration must be "
+                    "'epsilon_greedy' or 'boltzmann', with no persistence or rollout_policy."
+                )
+
     def __init__(self, agent: Any, **given: Any) -> None:
         super().__init__(agent, **given)
         self._n_actions = count_actions(self._setup)
@@ -66,6 +78,16 @@ class Explorer(Part):
                 action = EXPLORATIONS[exploration](options, random)
             action = tf.where(at_random, other, action)
         return action, self.took(action, state)
+
+    def probabilities(self, q: Tensor, mask: Tensor | None, explore: bool = True) -> Tensor:
+        """The chance of each action, for ε-greedy or Boltzmann. Equally good ones share theirs."""
+        config, q = self.config, masked(q, mask)
+        best = tf.nn.softmax(masked(0 * q, q == tf.reduce_max(q, axis=-1, keepdims=True)))
+        if not explore:
+            return best
+        if config.exploration == "boltzmann":
+            return tf.nn.softmax(q / config.temperature)
+        return (1 - config.epsilon) * best + config.epsilon * tf.nn.softmax(masked(0 * q, mask))
 
     def took(self, action: Tensor, state: Nest) -> Nest:
         """The state after this action, which `persistence` may repeat."""
@@ -126,3 +148,31 @@ class TableExplorer(Explorer):
         options = super()._options(percept, q, other, random)
         visits = self._table.visits_at(percept.observation)
         return options._replace(visits=visits, ucb_coef=self.config.ucb_coef)
+
+
+class SarsaExplorer(TableExplorer):
+    """Chooses the next action in `update`, for the target to use, and then takes that action."""
+
+    def __init__(self, agent: Any, table: QTable, **given: Any) -> None:
+        super().__init__(agent, table, **given)
+        self._chosen = variable(tf.zeros([self.config.n_envs], tf.int64))
+
+    def choose_next(self, rollout: Rollout, random: Random) -> Tensor:
+        """a′, for a rollout of one step."""
+        steps = merge_time(rollout)
+        goes_on = tf.zeros_like(steps.episode_start)
+        then = Percept(steps.next_observation, goes_on, steps.reward, steps.next_action_mask)
+        action, _ = super().act(self._table(then.observation), then, steps.next_state, random, True)
+        self._chosen.assign(action)
+        return action
+
+    def act(
+        self, q: Tensor, percept: Percept, state: Nest, *rest: Any, **keywords: Any
+    ) -> tuple[Tensor, Nest]:
+        action, state = super().act(q, percept, state, *rest, **keywords)
+        if "_in_training" in state:
+            action = tf.where(percept.episode_start, action, self._chosen)
+        return action, self.took(action, state)
+
+    def initial_state(self, n: int) -> dict[str, Nest]:
+        return super().initial_state(n) | {"_in_training": tf.ones([n], tf.bool)}

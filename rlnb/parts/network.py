@@ -33,6 +33,7 @@ class Network(Part):
 
     _shape: tuple[int, ...] | None = None  # of one output, if the model's own is not kept
     _action_space: Any = None  # if it takes an action
+    _follows = False  # whether it is a copy, which takes its statistics from its source
 
     def __init__(
         self,
@@ -122,7 +123,7 @@ class Network(Part):
     def copy(self) -> Self:
         """A target network: the same layers, with weights of its own that change by `follow`."""
         target = clone(self)
-        target.used_in_acting = False
+        vars(target).update(used_in_acting=False, _follows=True)
         return target
 
     def follow(self, source: "Network", tau: Tensor = None, *, where: Tensor = None) -> None:
@@ -148,7 +149,7 @@ class Network(Part):
         """Add a batch to the statistics that normalise observations."""
         encoded = tf.nest.flatten(encode(self.space, observation))
         for x, moments in zip(encoded, tf.nest.flatten(self.moments), strict=True):
-            if moments is not None and self.used_in_acting:  # a copy follows instead
+            if moments is not None and not self._follows:
                 moments.update(x, valid)
 
     def traced_facts(self) -> Any:

@@ -43,7 +43,7 @@ class Part(Stateful):
 
     @property
     def config(self) -> Any:
-        return _Config(self._setup, self._given, self.Settings)
+        return _Config(self._setup, self._given, type(self))
 
     def initial_state(self, n: int) -> dict[str, Nest]:
         """Its entries in the state that the agent carries from step to step."""
@@ -79,16 +79,21 @@ def parts_in(value: object, kind: type[Part] = Part) -> list[Any]:
 
 
 class _Config:
-    def __init__(self, setup: Setup, given: dict[str, Any], defaults: type) -> None:
-        self._setup, self._given, self._defaults = setup, given, defaults
+    def __init__(self, setup: Setup, given: dict[str, Any], kind: type) -> None:
+        self._setup, self._given, self._kind = setup, given, kind
 
     def __getattr__(self, name: str) -> Any:
         clock = self._setup.live_clock
         config = self._setup.config if clock else self._setup.settings
         if name not in self._given and hasattr(config, name):
             return getattr(config, name)
-        value = self._given[name] if name in self._given else getattr(self._defaults, name)
+        value = self._given[name] if name in self._given else self._default(name)
         if clock and isinstance(value, Linear):
             done = tf.minimum(tf.cast(clock.steps, tf.float32) / value.steps, 1.0)
             return settings.along(getattr(value, "knots", (value.start, value.end)), done)
         return value
+
+    def _default(self, name: str) -> Any:
+        """A part that is built on another may leave that one's settings out of its own."""
+        tables = [cls.Settings for cls in self._kind.__mro__ if issubclass(cls, Part)]
+        return getattr(next((x for x in tables if hasattr(x, name)), tables[0]), name)

@@ -88,6 +88,14 @@ class Policy(Network):
         seen = percept.observation, percept.episode_start, percept.action_mask
         return self._forward(*seen, state)[:3]
 
+    def distribution(
+        self, observation: Nest, mask: Tensor | None = None, training: bool = False
+    ) -> Distribution:
+        """π for a batch of observations, each taken as the first of an episode."""
+        n = tf.nest.flatten(observation)[0].shape[0]
+        start = tf.ones([n], tf.bool)
+        return self._forward(observation, start, mask, self.initial_state(n), training)[0]
+
     def unroll(
         self, steps: Rollout | Experience, training: bool = False
     ) -> tuple[Distribution, Tensor]:

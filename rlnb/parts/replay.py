@@ -13,7 +13,7 @@ from rlnb.memory.storage import Storage
 from rlnb.parts import settings
 from rlnb.parts.part import Part
 from rlnb.parts.settings import setting
-from rlnb.runtime.backend import Tensor
+from rlnb.runtime.backend import Tensor, tf
 from rlnb.runtime.checks import optional_path
 
 
@@ -50,12 +50,23 @@ class Replay(Part):
             check=_memory, kind="fixed")
         # fmt: on
 
+    class PacedSettings(Settings):
+        """Those, and the ones that `updates_due` reads."""
+
+        # fmt: off
+        learning_starts = setting(1000,
+            "Steps of random actions that fill the memory before the first update.", kind="scalar")
+        train_freq = setting(4, "Steps of each environment in each iteration.", low=1, kind="shape")
+        gradient_steps = setting(1, "Updates in each iteration. −1 makes one for each step taken.",
+            low=-1, kind="scalar")
+        # fmt: on
+
     def __init__(self, agent: Any, **given: Any) -> None:
         super().__init__(agent, **given)
         setup, config, task = self._setup, self.config, self._setup.task
         if given.get("memory") is not None or given.get("replay_path"):
             raise TypeError("memory and replay_path must be the agent's: inherit Replay.Settings.")
-        steps = agent.rollout_length * config.n_envs
+        steps = self._steps_each = agent.rollout_length * config.n_envs
         for name, size in ("batch_size", config.batch_size), ("An iteration's steps", steps):
             if size > config.buffer_size:
                 raise ValueError(
@@ -92,12 +103,8 @@ class Replay(Part):
 
     def add(self, rollout: Rollout) -> None:
         """Store the rollout that `update` was given."""
-        if not rollout.valid.shape[0]:  # as when it learns offline
-            return
-        if rollout.raw is not None:  # each observation is stored once, and not in every window
-            observation, next_observation = rollout.raw
-            rollout = rollout._replace(observation=observation, next_observation=next_observation)
-        self.ring.add(rollout._replace(raw=None))
+        if rollout.valid.shape[0]:  # it is empty when the agent learns offline
+            self.ring.add(rollout.unwindowed())
 
     def sample(self, random: Random, batch_size: int | None = None) -> Batch:
         """Transitions drawn uniformly, or with `prioritized` in proportion to their priorities."""
@@ -114,6 +121,13 @@ class Replay(Part):
     def received(self) -> Tensor:
         """How many steps have ever been added."""
         return self.ring.received()
+
+    def updates_due(self) -> Tensor:
+        """How many batches to learn from in this iteration: none until `learning_starts`."""
+        config = self.config
+        taken = tf.constant(self._steps_each, tf.int64)
+        times = tf.where(config.gradient_steps < 0, taken, config.gradient_steps)
+        return tf.where(self.received() >= config.learning_starts, times, 0)
 
     def on_restart(self) -> None:
         self.ring.end_episodes()

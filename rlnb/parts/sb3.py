@@ -22,6 +22,8 @@ INSTEAD = {
     "exploration_fraction": _EPSILON,
     "exploration_initial_eps": _EPSILON,
     "exploration_final_eps": _EPSILON,
+    "target_entropy": "entropy_per_action=-1.0, which is 'auto': the target for each part",
+    "n_critics": "twin_critics=True or False, for TD3",
     "use_rms_prop": "optimizer='rmsprop' or optimizer='adam'",
     "rms_prop_eps": "optimizer=rlnb.RMSprop(epsilon=1e-5)",
     # In policy_kwargs.
@@ -56,6 +58,11 @@ def translated(settings: Mapping[str, Any], names: Any) -> dict[str, Any]:
             settings["train_freq"] = steps
         case (_, "episode"):
             raise ValueError("train_freq counts steps here: write about an episode's length.")
+    if "ent_coef" in settings and "learn_temperature" in names:  # 0.1, "auto" or "auto_0.1"
+        given = settings.pop("ent_coef")
+        learned = settings["learn_temperature"] = str(given).startswith("auto")
+        if given != "auto":
+            settings["temperature"] = float(given.removeprefix("auto_")) if learned else given
     if "policy_kwargs" in settings and "policy_kwargs" not in names:
         for name, value in _of_policy(settings.pop("policy_kwargs") or {}).items():
             if name in settings:
@@ -76,7 +83,7 @@ def _of_policy(keywords: Any) -> dict[str, Any]:
                 settings["hidden"] = sizes
             case "activation_fn", _:  # a class of PyTorch's, such as ReLU
                 settings["activation"] = getattr(value, "__name__", value)
-            case "log_std_init", _:
+            case (("log_std_init" | "n_quantiles"), _):
                 settings[name] = value
             case "net_arch", _:
                 raise ValueError(f"net_arch must be a list, or a dict of pi and vf; got {value!r}.")

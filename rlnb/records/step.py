@@ -41,6 +41,13 @@ class Step:
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class EquationStep(Step):
+    """Of an algorithm that states its own equations. Their numbers are in `notes`."""
+
+    equations: dict[str, list[str]]  # under each heading
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class ValueStep(Step):
     """Of DQN or a tabular agent. The arrays have a row for each transition of the first batch."""
 

@@ -19,7 +19,7 @@ from rlnb.runtime.backend import tf
 from rlnb.runtime.interrupts import deferred_interrupt
 from rlnb.runtime.state import clone, find, variables_of
 
-_OF_THE_PLACE = "save_dir", "tensorboard_log", "logger", "device"
+_OF_THE_PLACE = "save_dir", "tensorboard_log", "logger", "device", "data"
 
 
 def fork(run: Run, settings: dict[str, Any]) -> Any:
@@ -35,7 +35,7 @@ def best(run: Run) -> Any:
         if run.best is None:
             raise ValueError("No evaluation has been made in training: set eval_every.")
         then = decode_settings(run.best[0]["settings"], run.settings.to_dict())
-        here = {name: getattr(run.settings, name) for name in _OF_THE_PLACE}
+        here = {k: x for k, x in run.settings.to_dict().items() if k in _OF_THE_PLACE}
         new = _untrained(run, run.settings.replace(**then | here))
         saving.restore(new, *run.best)
         return new.agent

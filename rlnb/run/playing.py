@@ -15,6 +15,7 @@ from rlnb.compiler.program import pad_rows
 from rlnb.envs.contract import mask_in
 from rlnb.envs.gym_adapter import IfGiven
 from rlnb.envs.interface import Envs, Percept
+from rlnb.envs.no_task import Data
 from rlnb.envs.spaces import as_batch, to_env_action
 from rlnb.envs.task import Task
 from rlnb.loops.evaluation import ENDLESS, Evaluation, Player, play, play_episodes, warn_of_cut
@@ -63,12 +64,16 @@ def _choose(
 def _choose_and_appraise(
     explore: bool, learner: Learner, percept: Percept, state: Nest, *rest: Any
 ) -> Nest:
-    opinion = _ask(appraisal, learner, percept, state)[0]
+    opinion = [_ask(question, learner, percept, state)[0] for question in (appraisal, _returns)]
     return *_choose(explore, learner, percept, state, *rest), opinion
 
 
 def appraisal(learner: Learner, percept: Percept, state: Nest) -> Appraisal:
     return learner.agent.appraise(percept, state)
+
+
+def _returns(learner: Learner, percept: Percept, state: Nest) -> Tensor | None:
+    return learner.agent.appraise_returns(percept, state)
 
 
 def _ask(question: Question, learner: Learner, percept: Percept, state: Nest) -> Nest:
@@ -174,6 +179,12 @@ def appraise(run: Run, what: str, *about: Any) -> np.ndarray:
     )
 
 
+def return_quantiles(run: Run, *about: Any) -> np.ndarray:
+    if (answer := ask(run, _returns, *about)) is None:
+        raise ValueError(f"{run.name} does not learn how its returns are spread. QRDQN does.")
+    return answer
+
+
 def predict(
     run: Run,
     observation: Nest,
@@ -254,7 +265,7 @@ def recording(run: Run, deterministic: bool, seed: Any, env: Any) -> Iterator[Pl
             ]
             scored = run.task.actions.scored(action[0])
             chosen = scored[0] if isinstance(task.actions.space, spaces.Discrete) else action[0]
-            playback.add_step(chosen, scored, tree_map(lambda x: x[0], opinion), hidden)
+            playback.add_step(chosen, scored, *tree_map(lambda x: x[0], opinion), hidden)
             playback.capture(lambda: drawn(envs.render(), task.name))
             return action, state
 
@@ -280,6 +291,11 @@ def visited(run: Run) -> Nest:
 
 def _task_to_play(run: Run, env: Any) -> Task:
     task = (run.eval_task or run.task) if env is None else run.task.sibling(env)
+    if isinstance(task.tensor_env, Data):
+        raise ValueError(
+            "This agent has only data, and no environment to play in. Give one as env=, or as "
+            "eval_env= when you make the agent."
+        )
     if task is not run.task:
         wanted = IfGiven(tracked_info(task, run.settings))
         for teacher in parts_in(run.agent, Teacher):

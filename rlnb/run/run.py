@@ -10,12 +10,16 @@ from typing import Any
 import numpy as np
 
 from rlnb.compiler.fingerprint import IfRead, fingerprint
+from rlnb.envs.actions import mask_width
+from rlnb.envs.no_task import Data
 from rlnb.envs.task import Task
 from rlnb.loops.base import Loop
 from rlnb.loops.compiled import CompiledLoop
 from rlnb.loops.hosted import HostedLoop
 from rlnb.loops.learner import Learner
+from rlnb.loops.offline import OfflineLoop
 from rlnb.maths.schedules import Linear
+from rlnb.memory.replay import ReplayMemory
 from rlnb.memory.storage import Storage
 from rlnb.memory.window import Window
 from rlnb.parts.descent import Descent
@@ -36,6 +40,7 @@ from rlnb.runtime.checks import Number, check_argument
 from rlnb.runtime.interrupts import deferred_interrupt
 from rlnb.runtime.state import find, variables_of
 
+HELD_BY_PARTS = "data", "reward_model"  # settings whose objects a part has copied into variables
 _SHOWN = "_run", "seed", "device", "history", "observation_space", "action_space"
 
 
@@ -44,6 +49,8 @@ class Run(Setup):
         self, agent: Any, env: Any, seed: Any, model: Any, eval_env: Any, settings: Any, lock: Any
     ) -> None:
         cls, self.name, self.lock = type(agent), type(agent).__name__, lock or threading.RLock()
+        if isinstance(env, ReplayMemory):
+            env, settings = _without_a_task(cls, env, eval_env, settings)
         settings = cls.Settings.checked(settings)
         seed = check_argument("seed", seed, Number(0, whole=True, optional=True))
         self.seed = secrets.randbelow(2**31) if seed is None else seed
@@ -153,6 +160,13 @@ class Run(Setup):
         task, config, learner = self.task, self.settings, self.learner
         if self.agent.loop_class is not None:
             return self.agent.loop_class(learner)
+        if self.agent.learns_offline:
+            return OfflineLoop(learner)
+        if config.n_envs % self.agent.group_size:
+            raise ValueError(
+                f"{self.name} starts its episodes in groups of {self.agent.group_size}, so n_envs "
+                f"must be a multiple of that, not {config.n_envs}."
+            )
         if config.loop == "asynchronous":
             raise ValueError(f"{self.name} has no asynchronous loop: that is A3C's and GA3C's.")
         seed = learner.environment_seed()
@@ -265,6 +279,8 @@ class Run(Setup):
     def signature(self, variables: Any = None) -> Hashable:
         attributes, config, task = self.attributes(), self.settings, self.task
         baked = config.to_dict("switch", "shape", "fixed")
+        for held in baked.keys() & HELD_BY_PARTS:
+            baked[held] = None
         if self.why_python:  # the program reaches any such memory by its number
             baked |= {"memory": None, "replay_path": None}
         settings = (
@@ -275,6 +291,7 @@ class Run(Setup):
         )
         shapes = task.observation_space, task.action_space, task.has_mask, task.has_gaps
         shapes += task.actions.space, task.wanted, self.agent.rollout_length  # type: ignore[assignment]
+        shapes += (self.agent.group_size,)  # type: ignore[assignment]
         # The variables are arguments of the program; whatever lies beside them is not.
         return fingerprint(
             (type(self.agent), attributes, settings, self.model_hash, shapes),
@@ -293,6 +310,19 @@ class Run(Setup):
                 self.learner.programs.clear()
                 self._programs_signature = signature
             yield
+
+
+def _without_a_task(cls: Any, data: ReplayMemory, eval_env: Any, settings: Any) -> tuple[Any, Any]:
+    if not cls.learns_offline:
+        raise TypeError(
+            f"{cls.__name__} needs an environment. To learn from data alone, use CQL or "
+            "BehaviorCloning. To start from these steps, give them as memory=."
+        )
+    masks = mask_width(data.action_space) * Storage.of(data).layout.masks
+    unplayed = {"eval_every": None} if eval_env is None else {}
+    return Data(data.observation_space, data.action_space, masks), unplayed | settings | {
+        "data": data
+    }
 
 
 class _Watched:

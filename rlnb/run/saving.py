@@ -26,6 +26,8 @@ def snapshot(run: Run, replay: bool, best: bool = True) -> Snapshot:
     history, history_arrays = run.history.export()
     best_header, best_arrays = run.best if best and run.best else (None, {})
     settings = run.settings.to_dict() | {"logger": None}  # which is no part of the agent
+    if "data" in settings:  # its steps are in the replay
+        settings["data"] = None
     header = {
         "algorithm": run.agent.presets,
         "class": None if type(run.agent).__module__.startswith("rlnb.") else run.name,

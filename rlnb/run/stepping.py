@@ -30,8 +30,9 @@ def step(run: Run, monitor: Monitor | None = None) -> Step:
 
 
 def _record(run: Run, first_step: int, seen: Nest) -> Step:
+    taken_steps = int(seen["rollout"].valid.sum()) if seen["rollout"].valid.size else 1
     figures = {name: float(value) for name, value in seen["figures"].items()}
-    updates, steps = int(figures.pop("updates")), first_step + int(seen["rollout"].valid.sum())
+    updates, steps = int(figures.pop("updates")), first_step + taken_steps
     agent, notes = run.agent, taken(seen["notes"])
     fields = {
         "title": f"{run.name} on {run.task.name}, step {first_step:,} → {steps:,}",

@@ -35,6 +35,7 @@ def learn(
     )
     if callback is not None and not callable(callback):
         raise TypeError(f"callback must be a function of the agent; got {callback!r}.")
+    offline = offline or run.agent.learns_offline
     if offline and episodes is not None:
         raise ValueError("Offline there are no episodes: give a number of steps.")
     if steps is None and episodes is None:
@@ -51,6 +52,8 @@ def learn(
     if steps and not run.learning:
         run.stretch_curves(first_step + steps)
     loop = OfflineLoop(run.learner) if offline else None
+    if loop:
+        loop.check_memory(run.learner)
     calls, watch = iterate(run, steps, episodes, callback, monitor, loop=loop), EndlessWatch(run)
     with remembered_interrupt() as check, contextlib.closing(calls):
         for _ in calls:
@@ -197,7 +200,11 @@ class _Duties:
 
     def _evaluate(self) -> None:
         run, config = self._run, self._run.settings
-        result = run.agent.evaluate(config.eval_episodes, epsilon=config.eval_epsilon)
+        result = run.agent.evaluate(
+            config.eval_episodes,
+            epsilon=config.eval_epsilon,
+            **({} if config.eval_deterministic else {"deterministic": False}),
+        )
         measures = result.means
         row = {"step": run.steps, "reward": result.mean, "std": result.std}
         row |= {"length": result.lengths.mean(), "episodes": len(result.rewards)}

@@ -39,8 +39,8 @@ def no_screen() -> Iterator[None]:
 class Playback:
     """One episode. `frames` has a picture for every `stride` steps; `save` writes a GIF.
 
-    The arrays have a row for every step. `scores` are Q or π for each choice of action, and
-    `states` the recurrent outputs; each is None if the agent has none.
+    The arrays have a row for every step. `scores` are Q or π for each choice of action,
+    `quantiles` those of its return, and `states` the recurrent outputs. What it lacks is None.
     """
 
     def __init__(self, fps: float, action_names: Sequence[str] | None) -> None:
@@ -58,6 +58,7 @@ class Playback:
     values = property(lambda self: self._column(1))
     scores = property(lambda self: self._column(2))
     states = property(lambda self: self._column(3))
+    quantiles = property(lambda self: self._column(5))
 
     def plot(self, *, ax: Any = None) -> Figure:
         """The value, each action's score and the recurrent state, through the episode."""
@@ -66,6 +67,10 @@ class Playback:
         style(axes[0], "Value", "step")
         if np.isfinite(self.values).any():  # Imitation learns none
             axes[0].plot(self.values)
+        if self.quantiles is not None:
+            taken = self.quantiles[np.arange(len(self.values)), self._column(4)[:, 0]]
+            band = np.arange(len(taken)), taken.min(1), taken.max(1)
+            axes[0].fill_between(*band, alpha=0.2, label="lowest to highest quantile")
         if self.scores is not None:
             style(axes[1], f"{self._scores_are} for each action", "step")
             for name, scores in zip(self._names(), self.scores.T, strict=True):
@@ -88,14 +93,16 @@ class Playback:
     def _names(self) -> list[str]:
         return list(self._action_names or (f"action {a}" for a in range(self.scores.shape[1])))
 
-    def add_step(self, action: Any, scored: list[int], appraisal: Any, states: list[Any]) -> None:
+    def add_step(
+        self, action: Any, scored: list[int], appraisal: Any, quantiles: Any, states: list[Any]
+    ) -> None:
         """`scored` says which of the scores belong to the action."""
         value, q, chances = appraisal
         self._scores_are = "Q" if chances is None else "π"
         scores = np.where(q > -1e29, q, -np.inf) if chances is None and q is not None else chances
         value = np.float32("nan") if value is None else value
         state = np.concatenate(states) if states else None
-        self._steps.append((action, value, scores, state, scored))
+        self._steps.append((action, value, scores, state, scored, quantiles))
 
     def add_reward(self, reward: float) -> None:
         self._rewards.append(reward)
@@ -151,6 +158,7 @@ class Playback:
             "scoresAre": self._scores_are,
             "names": self._names() if self._has_bars else None,
             "scores": listed(self.scores) if self._has_bars else None,
+            "quantiles": listed(self.quantiles) if self._has_bars else None,
             "scored": listed(self._column(4)),
             "totals": listed(self.rewards.cumsum() - self.rewards),
             "states": listed(None if self.states is None else self.states[:, :64]),

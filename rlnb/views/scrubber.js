@@ -27,6 +27,22 @@ function (name, data) {
       const bar = add(add(row, "div", "width:9em;background:#8882"), "div", "height:0.9em");
       return { bar, number: add(row, "span") };
     });
+    // For each action, how its return is spread: a histogram of the quantiles, on a shared axis.
+    const BINS = 24, returns = (data.quantiles || []).flat(2);
+    const least = returns.reduce((a, b) => Math.min(a, b), Infinity);
+    const most = returns.reduce((a, b) => Math.max(a, b), -Infinity);
+    if (data.quantiles) add(side, "div", "margin:0.5em 0", "distribution of the return:");
+    const histograms = (data.quantiles ? data.names : []).map((label) => {
+      const row = add(side, "div", "display:flex;gap:0.5em;align-items:end;margin-bottom:2px");
+      add(row, "span", "width:7em;text-align:right", label);
+      const plot = add(row, "div", "display:flex;align-items:end;width:14em;height:2.6em;background:#8882");
+      plot.className = "rlnb-returns";
+      return Array.from({ length: BINS }, () => add(plot, "div", "flex:1"));
+    });
+    if (data.quantiles) {
+      const axis = add(side, "div", "display:flex;justify-content:space-between;margin-left:7.5em;width:14em");
+      for (const end of [least, most]) add(axis, "span", "", String(+end.toPrecision(3)));
+    }
     if (data.states) add(side, "div", "margin-top:0.5em", "recurrent state");
     const strip = add(side, "div", "display:flex;flex-wrap:wrap;gap:1px");
     const units = (data.states?.[0] || []).map(() => add(strip, "div", "width:1.2em;height:1.2em"));
@@ -44,6 +60,16 @@ function (name, data) {
         bar.style.width = allowed ? `${2 + (98 * (score - low)) / (high - low || 1)}%` : "0";
         bar.style.background = data.scored[i].includes(a) ? "#ff7f0e" : "#1f77b4";
         number.textContent = allowed ? score.toFixed(3) : "masked";
+      });
+      histograms.forEach((bins, a) => {
+        const counts = bins.map(() => 0);
+        for (const x of data.quantiles[i][a])
+          counts[Math.min(BINS - 1, Math.floor((BINS * (x - least)) / (most - least || 1)))]++;
+        bins.forEach((bin, k) => {
+          const allowed = Number.isFinite(data.scores[i][a]);
+          bin.style.height = allowed ? `${(100 * counts[k]) / Math.max(...counts)}%` : "0";
+          bin.style.background = rows[a].bar.style.background;
+        });
       });
       units.forEach((unit, k) => {
         const h = data.states[i][k];

@@ -12,25 +12,30 @@ from rlnb.views.markup import bars, equation, heading, number, remark, table, te
 
 
 def draw_step(step: Step) -> str:
-    parts = [text(step.title, "font-size:110%;font-weight:600"), _transitions(step)]
+    parts = [transitions(step)] if step.rollout.valid.size else []
     paths, values, _ = tree_flatten_with_path(step.notes)
     columns: dict[str, Any] = {"name": ["/".join(map(str, path)) for path in paths]}
     columns["shape"] = [" × ".join(map(str, np.shape(x))) for x in values]
     columns["values"] = [np.ravel(x)[:7] for x in values]
-    parts += [heading("2. What the update noted")]
+    parts += [heading(f"{(n := len(parts) + 1)}. What the update noted")]
     parts += [table(columns, most=50) if paths else remark("Nothing: self.note() adds to it.")]
     if not step.updates:
-        return _page([*parts, heading("No update"), remark("It took no gradient step.")])
-    parts += [
-        heading("3. What it reported"),
+        return titled(step, [*parts, heading("No update"), remark("It took no gradient step.")])
+    return titled(step, [*parts, *ending(step, n + 1)])
+
+
+def ending(step: Step, n: int) -> list[str]:
+    """The last sections, numbered from `n`."""
+    parts = [
+        heading(f"{n}. What it reported"),
         table({"figure": step.figures, "value": step.figures.values()}, most=50),
     ]
     if step.gradient_norms is not None:
-        parts += [heading("4. The gradient for each layer"), bars(dict(step.gradient_norms))]
-    return _page([*parts, _more_updates(step)])
+        parts += [heading(f"{n + 1}. The gradient for each layer"), bars(dict(step.gradient_norms))]
+    return [*parts, _more_updates(step)]
 
 
-def _or_plainly(draw: Callable[[Any], str]) -> Callable[[Any], str]:
+def or_plainly(draw: Callable[[Any], str]) -> Callable[[Any], str]:
     def drawn(step: Step) -> str:
         with contextlib.suppress(*MISFITS):
             return draw(step)
@@ -39,15 +44,15 @@ def _or_plainly(draw: Callable[[Any], str]) -> Callable[[Any], str]:
     return drawn
 
 
-@_or_plainly
+@or_plainly
 def draw_value_step(step: ValueStep) -> str:
-    parts = [text(step.title, "font-size:110%;font-weight:600"), _transitions(step)]
+    parts = [transitions(step)]
     if (batch := step.batch) is None:
         starts = step.settings.get("learning_starts", 0)
         why = f"the memory is filled first, until learning_starts={starts:,.0f} steps"
         if not step.settings.get("gradient_steps", 1):
             why = "gradient_steps is 0"
-        return _page([*parts, heading("No update"), remark(f"There is none yet: {why}.")])
+        return titled(step, [*parts, heading("No update"), remark(f"There is none yet: {why}.")])
 
     rows = np.arange(len(batch.action))
     replayed = batch.position is not None
@@ -70,7 +75,7 @@ def draw_value_step(step: ValueStep) -> str:
     ]
     before, after = step.q_before[rows, batch.action], step.q_after[rows, batch.action]
     moved = {"Q before": before, "Q after": after, "change": after - before, "target": step.target}
-    return _page([*parts, table(moved), _more_updates(step)])
+    return titled(step, [*parts, table(moved), _more_updates(step)])
 
 
 def _target_lines(step: ValueStep) -> list[str]:
@@ -104,7 +109,7 @@ def _value_loss(step: ValueStep) -> str:
     return f"loss = mean of {each} = ({listed}) / {len(terms)} = {number(step.loss)}"
 
 
-@_or_plainly
+@or_plainly
 def draw_policy_step(step: PolicyStep) -> str:
     valid, rollout = step.rollout.valid[:, 0] > 0, step.rollout
 
@@ -118,10 +123,10 @@ def draw_policy_step(step: PolicyStep) -> str:
     moved: dict[str, Any] = {"a": _names(step, first_env(rollout.action))}
     moved |= {"advantage A": first_env(step.advantages), "π(a|s) before": before, "after": after}
     moved["change"] = [f"{x:+.2%}".replace("-", "−") for x in after / before - 1]
-    return _page(
+    return titled(
+        step,
         [
-            text(step.title, "font-size:110%;font-weight:600"),
-            _transitions(step),
+            transitions(step),
             heading("2. Estimate each action's advantage"),
             remark("Rewards and values are in the clipped or normalised units that it learns in.")
             * scaled,
@@ -133,11 +138,11 @@ def draw_policy_step(step: PolicyStep) -> str:
             heading("4. Take a step down the gradient: how the actions' chances moved"),
             table(moved),
             _more_updates(step),
-        ]
+        ],
     )
 
 
-@_or_plainly
+@or_plainly
 def draw_imitation_step(step: ImitationStep) -> str:
     known = step.known[:, 0] > 0
     before, after = step.log_prob_before[known, 0], step.log_prob_after[known, 0]
@@ -149,10 +154,10 @@ def draw_imitation_step(step: ImitationStep) -> str:
         f"cross-entropy = −Σ log π(correct|s), for an episode = {number(total)}",
         f"loss = cross-entropy + ½ l2_coef ‖weights‖² = {number(step.loss)}",
     ]
-    return _page(
+    return titled(
+        step,
         [
-            text(step.title, "font-size:110%;font-weight:600"),
-            _transitions(step),
+            transitions(step),
             heading("2. Compare with the correct actions"),
             table({"a": taken, "correct": correct, "−log π(correct|s)": -before}),
             heading("3. The loss, and its gradient for each layer"),
@@ -162,7 +167,7 @@ def draw_imitation_step(step: ImitationStep) -> str:
             _gradient(step),
             heading("4. Take a step down the gradient: how the correct actions' chances moved"),
             table({"correct": correct, "π before": np.exp(before), "after": np.exp(after)}),
-        ]
+        ],
     )
 
 
@@ -220,7 +225,7 @@ def _policy_loss_lines(step: PolicyStep) -> list[str]:
     return [*lines, f"loss = {names}", f"     = {numbers} = {number(step.loss)}"]
 
 
-def _transitions(step: Step) -> str:
+def transitions(step: Step) -> str:
     rollout = step.rollout
     valid, (_, n_envs) = rollout.valid[:, 0] > 0, rollout.valid.shape
     columns = {
@@ -235,6 +240,12 @@ def _transitions(step: Step) -> str:
     }
     which = f" in {n_envs} environments. The first's:" if n_envs > 1 else ""
     return heading(f"1. Act: {rollout.valid.sum():,.0f} step(s){which}") + table(rows)
+
+
+def steps_table(step: Step, batch: Any, rows: np.ndarray) -> str:
+    columns = {"s": _cells(batch.observation), "a": _names(step, batch.action), "r": batch.reward}
+    columns |= {"s′": _cells(batch.next_observation), "end": _ends(batch)}
+    return table({name: [x[i] for i in rows] for name, x in columns.items()}, most=3)
 
 
 def _gradient(step: Step) -> str:
@@ -275,5 +286,6 @@ def _term(value: Any) -> str:
     return f"({number(value)})" if value < 0 else number(value)
 
 
-def _page(parts: list[str]) -> str:
-    return f'<div class="rlnb-step" style="line-height:1.4;overflow-x:auto">{"".join(parts)}</div>'
+def titled(step: Step, parts: list[str]) -> str:
+    body = text(step.title, "font-size:110%;font-weight:600") + "".join(parts)
+    return f'<div class="rlnb-step" style="line-height:1.4;overflow-x:auto">{body}</div>'

@@ -1,0 +1,29 @@
+"""Stands in for the environment of an agent that has only data."""
+
+from gymnasium import Space
+from optree import tree_map
+
+from rlnb.envs.spaces import zeros
+from rlnb.envs.tensor_env import TensorEnv
+from rlnb.maths.random import Random
+from rlnb.runtime.backend import Nest, Tensor, tf
+
+
+class Data(TensorEnv):
+    """It has the spaces alone, and is never played."""
+
+    def __init__(self, observation_space: Space, action_space: Space, masks: int) -> None:
+        self.observation_space, self.action_space = observation_space, action_space
+        self.masks = masks  # their width, or 0
+
+    def reset(self, n: int, random: Random) -> Tensor:
+        return tf.zeros([n])
+
+    def step(self, state: Tensor, action: Tensor, random: Random) -> tuple[Tensor, Tensor, Tensor]:
+        return state, state, state == 0
+
+    def observe(self, state: Tensor) -> Nest:
+        return tree_map(tf.constant, zeros(self.observation_space, state.shape[0]))
+
+    def info(self, state: Tensor) -> dict[str, Tensor]:
+        return {"action_mask": tf.ones([state.shape[0], self.masks], tf.bool)} if self.masks else {}

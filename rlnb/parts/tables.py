@@ -1,0 +1,184 @@
+"""Q(s, a) as a table or as tiles, and the parts that only such algorithms have."""
+
+import math
+from typing import Any
+
+import numpy as np
+from optree import tree_leaves, tree_map
+
+from rlnb.envs.actions import mask_width
+from rlnb.envs.spaces import map_space, zeros
+from rlnb.maths.optimizers import clip_by_norm
+from rlnb.maths.random import Random
+from rlnb.memory.rollout import Batch
+from rlnb.models.table import active_rows, axes_of, look_up, table_model
+from rlnb.parts.action_values import QNetwork, count_actions
+from rlnb.parts.descent import Descent, Loss
+from rlnb.parts.part import Part
+from rlnb.runtime import notes
+from rlnb.runtime.backend import Nest, Tensor, tf
+from rlnb.runtime.flow import Figures
+from rlnb.runtime.read_only import read_only
+from rlnb.runtime.state import variable
+
+_MOST_ENTRIES = 10**7
+
+
+class QTable(QNetwork):
+    """Has an entry for each observation and action, and counts the visits to each.
+
+    With `tilings`, it also takes Box observations, and cuts each number's range into `tiles`.
+    """
+
+    def __init__(
+        self, agent: Any, initial_value: float = 0.0, tilings: int = 0, tiles: int = 8
+    ) -> None:
+        Part.__init__(self, agent)
+        setup, n = self._setup, count_actions(self._setup)
+        name, space = setup.name, setup.window.space
+        if setup.own_model is not None:
+            raise ValueError(f"{name} learns a table. To use a model, use DQN.")
+        if any(setup.settings.history_sizes[1:]):
+            raise ValueError(
+                f"{name}'s table has axes for a window of observations, but none for past "
+                "actions or rewards. Give history_sizes one number, or use DQN."
+            )
+        if (axes := axes_of(space, tiles * bool(tilings))) is None:
+            raise ValueError(
+                f"{name} needs Discrete observations, or with tilings=8 a Box with finite bounds, "
+                f"and here they are {space}. Use DQN, or give the space bounds with "
+                "gymnasium.wrappers.TransformObservation."
+            )
+        self._axes, self.tilings, self._n_actions = axes, max(tilings, 1), n
+        self._shape = (*[tilings] * (tilings > 1), *(axis.size for axis in axes), n)
+        self.size = math.prod(self._shape)
+        if self.size > _MOST_ENTRIES:
+            fewer = "fewer tilings or tiles, or " * bool(tilings)
+            raise ValueError(f"A table of {self.size // n:,} states is too large: use {fewer}DQN.")
+        self._hold(table_model(space, axes, n, initial_value, self.tilings))
+        self.moments = map_space(lambda _: None, space)  # tiles follow the space's own bounds
+        self._visits = variable(tf.zeros([self.size], tf.int64))
+
+    def __call__(self, observation: Nest, action: Tensor = None, *, training: bool = False) -> Nest:
+        """What the model gives, found without encoding the observation."""
+        first, like = (tree_leaves(x)[0] for x in (observation, zeros(self.space)))
+        leading = list(np.shape(first))[: len(np.shape(first)) - like.ndim]
+        return tf.reshape(look_up(self.weights[0], self.rows(observation)), [*leading, -1])
+
+    def rows(self, observation: Nest) -> Tensor:
+        """[batch, tilings]: the rows whose sum is Q. A plain table has one."""
+        columns = map_space(
+            lambda part, x: tf.reshape(x, [-1, math.prod(part.shape)]), self.space, observation
+        )
+        numbers = [x[:, i] for x in tf.nest.flatten(columns) for i in range(x.shape[1])]
+        return active_rows(numbers, self._axes, self.tilings)
+
+    def row(self, observation: Nest) -> Tensor:
+        """A number for each observation, from 0 up."""
+        return self.rows(observation)[:, 0]
+
+    def entries(self, observation: Nest, action: Tensor) -> Tensor:
+        """[batch, tilings]: the places in the flattened table whose sum is Q(s, a)."""
+        return self.rows(observation) * self._n_actions + tf.reshape(action, [-1, 1])
+
+    def add(self, observation: Nest, action: Tensor, amounts: Tensor) -> None:
+        """Raise each Q(s, a) by its amount."""
+        table, entries = self.weights[0], self.entries(observation, action)
+        shares = tf.broadcast_to(amounts[:, None] / self.tilings, entries.shape)
+        table.assign_add(
+            tf.reshape(tf.scatter_nd(entries[..., None], shares, [self.size]), table.shape)
+        )
+
+    def visits_at(self, observation: Nest) -> Tensor:
+        """How often each action has been counted here: [batch, actions]."""
+        visits = look_up(tf.reshape(self._visits, [-1, self._n_actions]), self.rows(observation))
+        return tf.cast(visits, tf.float32) / self.tilings
+
+    def visit(self, observation: Nest, action: Tensor, valid: Tensor) -> tuple[Tensor, Tensor]:
+        """Count these steps. For each: its entries' visits in all, and within this batch."""
+        entries = self.entries(observation, action)
+        counted = tf.broadcast_to(tf.cast(valid > 0, tf.int64)[:, None], entries.shape)
+        before = look_up(self._visits, entries)
+        self._visits.scatter_add(
+            tf.IndexedSlices(tf.reshape(counted, [-1]), tf.reshape(entries, [-1]))
+        )
+        after = look_up(self._visits, entries)
+        return tuple(tf.cast(tf.maximum(x, 1), tf.float32) for x in (after, after - before))
+
+    def counts(self) -> Tensor:
+        """The visits to each place in the flattened table."""
+        return tf.cast(self._visits, tf.float32)
+
+    @property
+    def values(self) -> np.ndarray:
+        """A read-only copy. Its axes are any tilings, the observation's numbers, and the action."""
+        return read_only(self.weights[0].numpy().reshape(self._shape))
+
+    @values.setter
+    def values(self, values: np.ndarray) -> None:
+        if np.shape(values) != self._shape:
+            raise ValueError(f"The table has shape {self._shape}, not {np.shape(values)}.")
+        with self._setup.lock:
+            self.weights[0].assign(np.reshape(np.float32(values), self.weights[0].shape))
+
+    @property
+    def visits(self) -> np.ndarray:
+        return read_only(self._visits.numpy().reshape(self._shape))
+
+
+class TableDescent(Descent):
+    """The same steps as a `Descent`. Plain ones on tiles touch only the tiles that were used."""
+
+    def step(self, loss: Loss, *arguments: Any, learning_rate: Tensor = None) -> Figures:
+        tiled = [getattr(table, "tilings", 1) > 1 for table in self.trained] == [True]
+        if not tiled or self.config.optimizer != "sgd" or notes.open_notebook() or self.prefix:
+            return super().step(loss, *arguments, learning_rate=learning_rate)
+        (gradient,), figures = self.gradients(loss, *arguments)
+        if not isinstance(gradient, tf.IndexedSlices):
+            return self.apply(tf.reshape(gradient, [-1]), figures, learning_rate)
+        rate = self.config.learning_rate if learning_rate is None else learning_rate
+        rows, norm = clip_by_norm(gradient.values, self.config.max_grad_norm)
+        finite = self.admit(figures["loss"], rate * norm)
+        steps = tf.IndexedSlices(tf.where(finite, rate * rows, 0.0), gradient.indices)
+        self.weights()[0].scatter_sub(steps)
+        return {**figures, "grad_norm": norm, "learning_rate": rate}
+
+
+class TableModel(Part):
+    """What each action last led to from each state of a `QTable`, to be replayed in planning."""
+
+    used_in_acting = False
+
+    def __init__(self, agent: Any, table: QTable) -> None:
+        super().__init__(agent)
+        task, self._table = self._setup.task, table
+        size = table.size // table.tilings + 1  # the last slot takes the writes that nobody needs
+        seen, number = zeros(table.space, size), np.zeros(size, np.float32)
+        mask = np.zeros((size, mask_width(task.action_space)), bool) if task.has_mask else None
+        blank = Batch(seen, np.zeros(size, np.int64), *[number] * 3, seen, mask, number, number)
+        self._slots = [variable(tf.constant(x)) for x in tree_leaves(blank)]
+        self._slot_of = variable(tf.fill([size], tf.constant(-1, tf.int64)))
+        self._used = variable(0, tf.int64)
+
+    def add(self, batch: Batch) -> None:
+        spare, real = self._slot_of.shape[0] - 1, batch.weight > 0
+        entry = tf.where(real, self._table.entries(batch.observation, batch.action)[:, 0], spare)
+        # Of the environments that took the same step at once, the first speaks for all.
+        first = real & (tf.argmax(entry[:, None] == entry, 1) == np.arange(entry.shape[0]))
+        slot = tf.gather(self._slot_of, entry)
+        new = tf.cast(first & (slot < 0), tf.int64)
+        slot = tf.where(slot < 0, self._used + tf.cumsum(new) - 1, slot)
+        entry, slot = tf.where(first, entry, spare), tf.where(first, slot, spare)
+        self._used.assign_add(tf.reduce_sum(new))
+        self._slot_of.scatter_nd_update(entry[:, None], slot)
+        steps = batch._replace(weight=tf.ones_like(batch.weight))
+        steps = steps._replace(position=None, action_mask=None, next_action=None)
+        for kept, values in zip(self._slots, tree_leaves(steps), strict=True):
+            kept.scatter_nd_update(slot[:, None], values)
+
+    def sample(self, random: Random) -> Batch:
+        """A step for each environment, drawn evenly from the pairs (s, a) that have been tried."""
+        slot = random.integers([self.config.n_envs], tf.maximum(self._used, 1))
+        values = (tf.gather(kept, slot) for kept in self._slots)
+        seen, mask = zeros(self._table.space), 0 if self._setup.task.has_mask else None
+        return tree_map(lambda _: next(values), Batch(seen, 0, 0, 0, 0, seen, mask, 0, 0))
