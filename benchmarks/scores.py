@@ -3,10 +3,11 @@
     python benchmarks/scores.py [ALGORITHM] [TASK]
 
 The score is the mean of 100 greedy episodes of Gymnasium's own environment; for RockSample of
-1,000, and for Tiger the reward a step over 100,000 steps. The time is that of `learn()`. Only a
-task's first seed compiles, so the slowest seed's time includes compiling.
+1,000; for Sorting of 1,000 sampled ones; and for Tiger the reward a step over 100,000 steps. The
+time is that of `learn()`. Only a task's first seed compiles, so the slowest seed's includes that.
 """
 
+import functools
 import sys
 import time
 from collections.abc import Iterator
@@ -15,7 +16,8 @@ from typing import Any, NamedTuple
 import rlnb
 
 BLIND = "rlnb/CartPoleNoVelocity-v0"
-BANDIT = "rlnb/Bandit-v0"
+BANDIT, CLIFF, GRID = "rlnb/Bandit-v0", "rlnb/Cliff-v0", "rlnb/Gridworld-v0"
+SEA, SORTING = "rlnb/DeepSea-v0", "rlnb/Sorting-v0"
 
 
 class Target(NamedTuple):
@@ -33,7 +35,7 @@ TARGETS = [
     Target("DQN", "CartPole-v1", 475, 9, 10),
     Target("DQN", "Acrobot-v1", -100),
     Target("DQN", "MountainCar-v0", -130),
-    Target("DQN", "rlnb/Cliff-v0", -15),  # the shortest path earns -13
+    Target("DQN", CLIFF, -15),  # the shortest path earns -13
     Target("DQN", "rlnb/Tiger-v0", 0.95),
     Target("DQN", "rlnb/TigerBelief-v0", 0.95),
     Target("DQN", "rlnb/RockSample-v0", 12),  # walking straight to the exit earns 10
@@ -52,6 +54,28 @@ TARGETS = [
     Target("A3C", BLIND, None, recurrent=32),
     Target("GA3C", "CartPole-v1", 475),
     Target("GA3C", BLIND, None, recurrent=32),
+    Target("SAC", "Pendulum-v1", -200, 10, 10),
+    Target("SAC", "MountainCarContinuous-v0", 90),
+    Target("SAC", "LunarLanderContinuous-v3", 200, 3, 3),
+    Target("TD3", "Pendulum-v1", -200, 10, 10),
+    Target("TD3", "MountainCarContinuous-v0", 90),
+    Target("TD3", "LunarLanderContinuous-v3", 200, 3, 3),
+    Target("DDPG", "Pendulum-v1", -200),
+    Target("QRDQN", "CartPole-v1", 475, 10, 10),
+    Target("CountBonus", SEA, 0.98),  # the best is 0.99
+    Target("RND", SEA, 0.98),
+    Target("MonteCarlo", GRID, 0.65),  # the best policy earns about 0.73
+    Target("DoubleQLearning", GRID, 0.65),
+    Target("ExpectedSARSA", CLIFF, -20),  # the safest path earns -17
+    Target("NStepSARSA", CLIFF, -20),
+    Target("DynaQ", CLIFF, -13),
+    Target("SARSA", "MountainCar-v0", -130),
+    Target("SARSALambda", "MountainCar-v0", -110),
+    Target("CQL", "CartPole-v1", 475),
+    Target("BehaviorCloning", SORTING, 0.65),  # its data earns about 0.69
+    Target("RLHF", SORTING, 0.8),
+    Target("DPO", SORTING, 0.9),
+    Target("GRPO", SORTING, 0.9),
 ]
 
 
@@ -62,15 +86,36 @@ class Result(NamedTuple):
     steps: int
 
 
+@functools.cache
+def careless_writer(seed: int) -> Any:
+    data = rlnb.ReplayMemory.from_arrays(**rlnb.Sorting().demonstrations(seed=seed))
+    writer = rlnb.BehaviorCloning(SORTING, data=data, model=rlnb.transformer, seed=seed)
+    return writer.learn(display=False)
+
+
+def what_it_starts_from(target: Target, seed: int) -> dict[str, Any]:
+    if target.algorithm == "CQL":  # the last 5,000 steps of a DQN's training
+        teacher = rlnb.DQN(target.task, seed=seed, buffer_size=5000).learn(30_000, display=False)
+        return {"data": teacher.memory}
+    if target.algorithm == "BehaviorCloning":
+        return {"data": careless_writer(seed).config.data, "model": rlnb.transformer}
+    given = {"model": careless_writer(seed).model} if target.task == SORTING else {}
+    if target.algorithm == "RLHF":
+        given["reward_model"] = rlnb.RewardModel(SORTING, seed=seed, **given).learn(display=False)
+    return given
+
+
 def train(target: Target, seed: int, **settings: Any) -> tuple[float, float, int]:
+    settings |= what_it_starts_from(target, seed)
     with getattr(rlnb, target.algorithm)(target.task, seed=seed, **settings) as agent:
         started = time.perf_counter()
         agent.learn(display=False)
         seconds = time.perf_counter() - started
         if "Tiger" in target.task:
             return agent.evaluate(steps=100_000).reward_per_step, seconds, agent.config.budget
-        episodes = 1000 if "RockSample" in target.task else 100
-        return agent.evaluate(episodes).mean, seconds, agent.config.budget
+        episodes = 1000 if "RockSample" in target.task or target.task == SORTING else 100
+        score = agent.evaluate(episodes, deterministic=target.task != SORTING).mean
+        return score, seconds, agent.config.budget
 
 
 def results(target: Target) -> Iterator[Result]:

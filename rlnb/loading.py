@@ -10,6 +10,7 @@ import gymnasium as gym
 import rlnb
 from rlnb.core import Agent
 from rlnb.envs.atari import is_atari
+from rlnb.envs.no_task import Data
 from rlnb.envs.spaces import layout
 from rlnb.memory.disk import is_free, spare_path
 from rlnb.memory.storage import Storage
@@ -100,6 +101,8 @@ def _class_and_env(header: dict[str, Any], cls: Any, env: Any, model: Any) -> tu
     is_agent = isinstance(cls, type) and issubclass(cls, Agent)
     if cls is not None and not (is_agent and cls.presets == name):
         raise TypeError(f"The file holds a {name or own_class}, and cls={cls!r} is not one.")
+    if env is None and "data" in header["env"]:
+        env = Data.from_data(header["env"]["data"])
     needed = []
     if own_class and cls is None:
         needed.append(f"cls= (your class {own_class})")

@@ -173,3 +173,32 @@ def operations(*programs):
                 compiled.traced.library
             ).library.function:
                 yield from function.node_def
+
+
+def small_case(name):
+    """A task and settings on which the built-in agent of this name learns within 200 steps."""
+    choice, grid, words = "rlnb/ProbeActionChoice-v0", "rlnb/Gridworld-v0", rlnb.Sorting(2, 3)
+    small = {"hidden": (8,), "n_envs": 2}
+    replay = small | {"learning_starts": 16, "buffer_size": 500}
+    ppo = small | {"n_steps": 8, "batch_size": 8, "n_epochs": 2}
+    if name in ("BehaviorCloning", "CQL"):
+        data = rlnb.ReplayMemory.from_arrays(**words.demonstrations(20))
+        return words, {"hidden": (8,), "data": data, "batch_size": 8}
+    cases = {
+        "DQN QRDQN RND": (choice, replay),
+        "SAC TD3 DDPG": ("Pendulum-v1", replay | {"batch_size": 8, "max_episode_steps": 20}),
+        "REINFORCE": (choice, small),
+        "A2C": (choice, small | {"n_steps": 4}),
+        "PPO": (choice, ppo),
+        "Imitation": ("rlnb/ProAnti-v0", {"n_steps": 20}),
+        "A3C": (choice, small | {"n_workers": 1}),
+        "GA3C": ("CartPole-v1", {"hidden": (8,), "n_workers": 1, "min_batch_size": 5}),
+        "RewardModel DPO GRPO": (words, small | {"n_envs": 8}),
+        "RLHF": (words, ppo),
+    }
+    return next((x for names, x in cases.items() if name in names.split()), (grid, {}))
+
+
+def assign(network, *values):
+    for weight, value in zip(network.weights, values, strict=True):
+        weight.assign(np.broadcast_to(np.float32(value), weight.shape))

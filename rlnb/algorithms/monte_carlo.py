@@ -33,6 +33,13 @@ class MonteCarlo(rlnb.QLearning):
     class Settings(rlnb.QLearning.Settings):
         learning_rate = 1.0
         rate_decay = 1.0
+        n_steps = setting(
+            None,
+            "Longer training episodes are truncated. None means the task's time limit, or else "
+            "1,000.",
+            check=core.Number(1, whole=True, optional=True),
+            kind="shape",
+        )
         first_visit = setting(
             False, "Learn only from the first time in an episode that it takes a in s."
         )

@@ -34,6 +34,14 @@ IDEAS = {
     "from the last observation: only `terminated` stops that.",
     "policy": "The values are right, but it does not take the better action, or value it as such.",
     "memory": "Recurrent state must be cleared where an episode starts, and kept everywhere else.",
+    "entropy": "The target must reward later entropy: take α log π(a′|s′) from the next value.",
+    "support": "It trusts an action that the data never took. The penalty must lower the values "
+    "of all actions, and raise that of the data's own.",
+    "reference": "The KL penalty is wrong. Take β (log π − log π_reference) from each reward, "
+    "with a reference that never learns.",
+    "preference": "The better answer of a pair must get the higher score.",
+    "exploration": "It does not seek what is new. The bonus must fall as an action is tried, be "
+    "passed back to earlier states, and be added to Q when it acts.",
 }
 GAMMA, _UPDATES, _TOLERANCE = 0.8, 1500, 0.1
 _MINUS, _PLUS = (probes.Probes.number(cue, 0) for cue in (-1, 1))  # the two first observations
@@ -42,11 +50,26 @@ _MINUS, _PLUS = (probes.Probes.number(cue, 0) for cue in (-1, 1))  # the two fir
 _SETTINGS = {"gamma": GAMMA, "n_envs": 8, "log_every": 10**6, "epsilon": 0.5}
 _SETTINGS |= {"train_freq": 1, "learning_starts": 0, "target_update_interval": 80}
 _SETTINGS |= {"n_steps": 8, "batch_size": 64, "n_epochs": 1}
-_SETTINGS |= {"normalize_rewards": False, "ent_coef": 0.0}
+_SETTINGS |= {"normalize_rewards": False, "ent_coef": 0.0, "eval_every": None}
 _OWN: dict[str | None, dict[str, Any]] = {
     "A3C": {"optimizer": "adam"},
     "GA3C": {"n_steps": 32, "n_envs": 1},
-    None: {"hidden": (32,)},  # a critic that takes the action needs a hidden layer
+    # A critic that takes the action needs a hidden layer.
+    **{name: {"hidden": (32,)} for name in (None, "TD3", "DDPG", "RewardModel")},
+    # What would shift the exact values is off at first, and gets a probe of its own.
+    "SAC": {"hidden": (32,), "temperature": 0.0, "learn_temperature": False},
+    "CQL": {"cql_coef": 0.0},
+    "RLHF": {"kl_coef": 0.0},
+    "MonteCarlo": {"off_policy": True},
+}
+_USUAL = "one step", "termination", "discount", "truncation", "choice"
+_PROBES = {
+    "SAC": (*_USUAL, "entropy"),
+    "CQL": (*_USUAL, "support"),
+    "RLHF": (*_USUAL, "reference"),
+    "CountBonus": (*_USUAL, "exploration"),
+    "RND": (*_USUAL, "exploration"),
+    "RewardModel": ("preference",),
 }
 
 
@@ -69,7 +92,7 @@ def check(cls: Any, **settings: Any) -> Report:
         )
     cls.Settings.checked(settings)
     bench, results, idea = _Bench(cls, settings), [], None
-    names = ["one step", "termination", "discount", "truncation", "choice"]
+    names = [*_PROBES.get(cls.presets or "", _USUAL)]
     for name in names + ["memory"] * (
         hasattr(cls, "policy_and_value") and hasattr(cls.Settings, "recurrent")
     ):
@@ -111,15 +134,19 @@ class _Bench:
             else cls.Settings.kinds()
         )
         self._settings = {k: x for k, x in usual.items() if k in names} | settings
-        self._continuous: bool | None = False if cls.presets else None
+        if cls.learns_offline:
+            del self._settings["n_envs"]
+        self._continuous = hasattr(cls.Settings, "noise_correlation") if cls.presets else None
 
-    def _agent(self, kind: type[probes.Probe]) -> Any:
+    def _agent(self, kind: type[probes.Probe], wrong: float, own: dict[str, Any]) -> Any:
         """Untrained, on Discrete actions unless it can act only on continuous ones."""
         errors = []
         for continuous in (False, True) if self._continuous is None else [self._continuous]:
             _task(continuous).choose(kind)
+            if self._cls.learns_offline:
+                own = own | {"data": _data(_task(continuous), wrong)}
             try:
-                agent = self._cls(_task(continuous), seed=0, **self._settings)
+                agent = self._cls(_task(continuous), seed=0, **self._settings | own)
                 if self._continuous is None:
                     agent.learn(1, display=False)
             except Exception as error:
@@ -129,8 +156,11 @@ class _Bench:
                 return agent
         raise errors[0 if re.search("Discrete|n_actions|floats with", str(errors[-1])) else -1]
 
-    def _learn(self, kind: type[probes.Probe], needs_value: bool = True) -> Any:
-        with (agent := self._agent(kind)):
+    def _learn(
+        self, kind: type[probes.Probe], needs_value: bool = True, wrong: float = 0.3, **own: Any
+    ) -> Any:
+        """`wrong` is the share of the worse action in the data, for an agent that needs some."""
+        with (agent := self._agent(kind, wrong, own)):
             if needs_value and not _has_value(agent):
                 raise _NoValue
             length = 2 if agent.whole_episodes else agent.rollout_length
@@ -195,6 +225,46 @@ class _Bench:
             raise Wrong("sign" if chosen == [True, False] else "policy", evidence)
         return evidence
 
+    def entropy(self) -> str:
+        # No squashed Gaussian has more entropy than 0.684, and here no action is better.
+        exact = {_PLUS: (1 + GAMMA * 0.5 * 0.684) / (1 - GAMMA)}
+        _, words, right = _values(self._learn(probes.Truncation, temperature=0.5), exact)
+        return _judged(right, "entropy", f"in the endless task, α is 0.5. Its value {words}.")
+
+    def support(self) -> str:
+        agent = self._learn(probes.ActionChoice, wrong=1.0, cql_coef=1.0)
+        taken = agent.predict([_MINUS, _PLUS])[0].tolist()
+        evidence = f"the data takes only the actions [1, 0], which pay −1, and it takes {taken}."
+        return _judged(taken == [1, 0], "support", evidence)
+
+    def reference(self) -> str:
+        before = self._agent(probes.ActionChoice, 0, {}).action_probabilities(_PLUS)[1]
+        exact = before * np.e / (before * np.e + 1 - before)  # π ∝ π_reference × exp(r / β)
+        chance = self._learn(probes.ActionChoice, kl_coef=2.0).action_probabilities(_PLUS)[1]
+        evidence = (
+            "two actions pay 1 and −1, and β is 2. The chance of the better should be "
+            f"{_short(exact)}; learned {_short(chance)}."
+        )
+        return _judged(abs(chance - exact) < _TOLERANCE / 2, "reference", evidence)
+
+    def preference(self) -> str:
+        with self._cls(rlnb.Sorting(1, 2), seed=0, **self._settings) as agent:
+            agent.learn(_UPDATES * agent.config.n_envs, display=False)
+            texts = [[prompt, 2, answer] for prompt in (0, 1) for answer in (prompt, 1 - prompt)]
+            scores = agent.scorer(tf.constant(texts, tf.int64)).numpy()
+        lead = min(scores[0::2] - scores[1::2])
+        evidence = f"the task is to copy a digit. A right answer's score leads by {_short(lead)}."
+        return _judged(lead > 1, "preference", evidence)
+
+    def exploration(self) -> str:
+        with self._cls(rlnb.DeepSea(14), seed=0) as agent:
+            found = agent.learn(14 * 1000, display=False).history.episodes["reward"] > 0.5
+        evidence = (
+            "random actions find a treasure once in 16,384 episodes. It did so in "
+            f"{found.sum()} of {len(found):,}."
+        )
+        return _judged(found.sum() >= 20, "exploration", evidence)
+
     def memory(self) -> str:
         """Two different pasts must give the same after an episode's start, and only then."""
         agent = self._cls(
@@ -223,6 +293,29 @@ class _Bench:
                         fault = "carries into the next episode" if start else "is lost mid-episode"
                         raise Wrong("memory", f"in {where}, the LSTM's state {fault}.")
         return "the LSTM's state clears at an episode's start, in acting and in the loss."
+
+
+def _judged(right: bool, idea: str, evidence: str) -> str:
+    if not right:
+        raise Wrong(idea, evidence)
+    return evidence
+
+
+def _data(task: probes.Probes, wrong: float, n: int = 100) -> rlnb.ReplayMemory:
+    """A step from each state that the probe passes, with that share of the worse action."""
+    state, steps = task.reset(n, Random(0)), []
+    for _ in range(task.max_episode_steps):
+        better = task.info(state)["correct_action"].numpy()
+        worse = -better if task.action_space.shape else 1 - better
+        action = np.concatenate([worse[: round(wrong * n)], better[round(wrong * n) :]])
+        after, reward, ended = task.step(state, tf.constant(action), Random(0))
+        steps.append((task.observe(state), action, reward, task.observe(after), ended))
+        if np.any(ended):
+            break
+        state = after
+    names = "observation", "action", "reward", "next_observation", "terminated"
+    columns = dict(zip(names, map(np.concatenate, zip(*steps, strict=True)), strict=True))
+    return rlnb.ReplayMemory.from_arrays(task.observation_space, task.action_space, **columns)
 
 
 def _has_value(agent: Agent) -> bool:

@@ -17,6 +17,13 @@ from rlnb.views.markup import BAD, GOOD, text
 
 _ENOUGH_ROWS = 8  # of history.updates, to judge a trend by
 _MOST_LAG = 30  # updates
+_AGAINST_DIVERGENCE = {  # by the setting that an agent must have
+    "cql_coef": "a higher cql_coef",
+    "target_update_interval": "a longer target_update_interval",
+    "twin_critics": "twin_critics=True",
+    "learning_rate": "a lower learning_rate",
+    "double": "double=True",
+}
 
 
 class Finding(NamedTuple):
@@ -117,23 +124,32 @@ def _faults_of_the_task(agent: Agent, episodes: pd.DataFrame) -> Iterator[Findin
 
 
 def _diverging_q(agent: Agent, updates: pd.DataFrame, episodes: pd.DataFrame) -> Finding | None:
-    if "mean_q" not in updates or not agent.history.reward_range:
+    span = agent.history.reward_range
+    if agent.learns_offline and "mean_q" in updates:  # it took no step, so ask its data
+        span = [
+            np.abs(x.memory[:].reward).max()
+            for x in Run.of(agent).replays.values()
+            if len(x.memory)
+        ]
+    if "mean_q" not in updates or not span:
         return None
     settings, changes = agent.config.at(agent.steps), agent.history.changes
     earlier = [g for g in changes["old"][changes["setting"] == "gamma"] if isinstance(g, float)]
     gamma = max([settings["gamma"], agent.config.at(0)["gamma"], *earlier])
     horizon = 1 / (1 - gamma) if gamma < 1 else episodes["length"].max()
-    reward = min(max(map(abs, agent.history.reward_range)), settings["clip_rewards"] or math.inf)
+    reward = min(max(map(abs, span)), settings["clip_rewards"] or math.inf)
+    if "entropy" in updates and "temperature" in updates:  # SAC's values include that reward
+        reward += (updates["temperature"] * updates["entropy"].abs()).max()
     # A new network's outputs are no fault, however small the rewards are.
     most, start = reward * horizon, abs(settings.get("initial_value", 1.0))
     if not abs(q := _lately(updates["mean_q"].tail(15))) > 2 * max(most, start):
         return None
+    ways = [way for name, way in _AGAINST_DIVERGENCE.items() if name in settings]
     return Finding(
         "diverging Q",
         f"Mean Q has reached {q:.3g}. No step paid more than ±{reward:.3g}, so with γ = {gamma:g} "
         f"no true value lies beyond ±{most:.3g}. The targets are feeding on their own errors.",
-        "a longer target_update_interval, a lower learning_rate, or double=True. If you have "
-        "changed td_target, run rlnb.check on your class.",
+        f"{', or '.join(ways)}. If you have changed td_target, run rlnb.check on your class.",
     )
 
 
@@ -177,14 +193,14 @@ def _no_reward(agent: Agent, updates: pd.DataFrame, episodes: pd.DataFrame) -> F
     # A constant cost still teaches something, if some episodes end sooner than others.
     if low != high or high > 0 or episodes["reward"].nunique() > 1:
         return None
-    ways = (
-        "a higher epsilon or persistence" if hasattr(agent.config, "epsilon") else "more ent_coef"
-    )
+    names = "bonus_coef", "epsilon", "persistence", "noise_correlation", "ent_coef"
+    ways = " or ".join(name for name in names if hasattr(agent.config, name))
     return Finding(
         "no reward seen",
         f"All {agent.steps:,} steps paid {high + 0:g}, and no episode did better than another. "
         "Nothing tells a good action from a bad one.",
-        f"{ways}, longer episodes, starts nearer the goal, or a reward for getting closer.",
+        f"a higher {ways}, " * bool(ways)
+        + "longer episodes, starts nearer the goal, or a reward for getting closer.",
     )
 
 

@@ -1,9 +1,11 @@
 """Stands in for the environment of an agent that has only data."""
 
+from typing import Any, Self
+
 from gymnasium import Space
 from optree import tree_map
 
-from rlnb.envs.spaces import zeros
+from rlnb.envs.spaces import space_from_data, space_to_data, zeros
 from rlnb.envs.tensor_env import TensorEnv
 from rlnb.maths.random import Random
 from rlnb.runtime.backend import Nest, Tensor, tf
@@ -27,3 +29,13 @@ class Data(TensorEnv):
 
     def info(self, state: Tensor) -> dict[str, Tensor]:
         return {"action_mask": tf.ones([state.shape[0], self.masks], tf.bool)} if self.masks else {}
+
+    def to_data(self) -> dict[str, Any]:
+        """For a checkpoint, which can then be loaded with no `env`."""
+        both = self.observation_space, self.action_space
+        return {"spaces": [*map(space_to_data, both)], "masks": self.masks}
+
+    @classmethod
+    def from_data(cls, data: dict[str, Any]) -> Self:
+        seen, actions = map(space_from_data, data["spaces"])
+        return cls(seen, actions, data["masks"])

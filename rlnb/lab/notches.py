@@ -11,7 +11,7 @@ _RANGES: dict[str, tuple[Any, ...]] = {
     "learning_rate": (1e-6, 1, "log"),
     "max_grad_norm": (0.01, 1000, "log"),
     "clip_rewards": (0.1, 100, "log"),
-    "temperature": (0.01, 100, "log"),
+    "temperature": (0.001, 100, "log"),
     "target_update_interval": (1, 100_000, "log"),
     "learning_starts": (0, 20_000),
     "gradient_steps": (0, 16),
@@ -24,6 +24,11 @@ _RANGES: dict[str, tuple[Any, ...]] = {
     "tau": (0.001, 1, "log"),
     "ucb_coef": (0, 5),
     "depth_coef": (0, 5),
+    "policy_delay": (1, 10),
+    "planning_steps": (0, 100),
+    "kl_coef": (0, 2),
+    "cql_coef": (0, 10),
+    "bonus_coef": (0, 2),
     "l2_coef": (0, 0.1),
 }
 _IN_A_DECADE = 1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 7, 8, 9

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from optree import tree_leaves, tree_map
 
+from rlnb.compiler.internals import barrier
 from rlnb.envs.actions import mask_width
 from rlnb.envs.spaces import map_space, zeros
 from rlnb.maths.optimizers import clip_by_norm
@@ -98,7 +99,8 @@ class QTable(QNetwork):
         """Count these steps. For each: its entries' visits in all, and within this batch."""
         entries = self.entries(observation, action)
         counted = tf.broadcast_to(tf.cast(valid > 0, tf.int64)[:, None], entries.shape)
-        before = look_up(self._visits, entries)
+        # Reading must come first, or XLA would copy the whole table to read from.
+        before, counted = barrier(look_up(self._visits, entries), counted)
         self._visits.scatter_add(
             tf.IndexedSlices(tf.reshape(counted, [-1]), tf.reshape(entries, [-1]))
         )

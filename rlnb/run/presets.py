@@ -102,7 +102,7 @@ def _sums_rewards(cls: Any) -> bool:
 def preset(algorithm: str | None, task: Task, recurrent: bool) -> dict[str, Any]:
     """The settings tuned for this task, on top of those for its kind of task."""
     tables = _presets().get(algorithm or "", {})
-    own = tables.get(task.preset, {})
+    own = tables.get(task.id) or tables.get(task.preset, {})
     if recurrent and "with_lstm" in own:
         own = tables[own["with_lstm"]]
     pictures = tables.get("pictures", {}) if has_image(task.observation_space) else {}

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from optree import tree_leaves
 
+from rlnb.envs.no_task import Data
 from rlnb.envs.registry import is_replaced
 from rlnb.envs.spaces import layout
 from rlnb.memory.storage import Storage
@@ -34,6 +35,7 @@ def snapshot(run: Run, replay: bool, best: bool = True) -> Snapshot:
         "env": {
             "id": None if is_replaced(run.task.id or "") else run.task.id,
             "name": run.task.name,
+            **({"data": env.to_data()} if isinstance(env := run.task.tensor_env, Data) else {}),
         },
         "spaces": layout(run.task.observation_space, run.task.actions.space),
         "custom_model": run.own_model is not None,

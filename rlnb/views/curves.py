@@ -23,6 +23,12 @@ TITLES = {
     "grad_norm": "Length of the gradient, before clipping",
     "mean_reward": "Mean reward per step",
     "approx_kl": "KL divergence from the old policy",
+    "kl": "KL divergence from the reference, per episode",
+    "learned_reward": "Reward per episode that it learns from",
+    "agreement": "Share of pairs that it ranks rightly",
+    "temperature": "Temperature α: the reward for entropy",
+    "bonus": "Exploration bonus of the actions taken",
+    "td_loss": "Loss of the TD errors",
     "epsilon": "ε, the chance of a random action",
 }
 _MAX_POINTS = 1000  # keeps the time to draw the same however long the run

@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import html
 import re
 import subprocess
 import sys
@@ -9,24 +10,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from helpers import assert_identical, operations, train, weights
+from helpers import assert_identical, operations, small_case, train, weights
 
 import rlnb
 from rlnb.loading import ALGORITHMS
+from rlnb.views.equations import FUNCTIONS
 
-CHOICE, GRID = "rlnb/ProbeActionChoice-v0", "rlnb/Gridworld-v0"
-SMALL = {"hidden": (8,), "n_envs": 2}
-CASES = {
-    "QLearning": (GRID, {}),
-    "SARSA": (GRID, {}),
-    "DQN": (CHOICE, SMALL | {"learning_starts": 16, "buffer_size": 500}),
-    "REINFORCE": (CHOICE, SMALL),
-    "A2C": (CHOICE, SMALL | {"n_steps": 4}),
-    "PPO": (CHOICE, SMALL | {"n_steps": 8, "batch_size": 8, "n_epochs": 2}),
-    "Imitation": ("rlnb/ProAnti-v0", {"n_steps": 20}),
-    "A3C": (CHOICE, SMALL | {"n_workers": 1}),
-    "GA3C": ("CartPole-v1", {"hidden": (8,), "n_workers": 1, "min_batch_size": 5}),
-}
 each = pytest.mark.parametrize("name", ALGORITHMS)
 
 
@@ -38,8 +27,24 @@ def pasted(name, old="", new=""):
 
 
 def make(name, cls=None):
-    env, settings = CASES[name]
+    env, settings = small_case(name)
     return (cls or pasted(name))(env, seed=1, **settings)
+
+
+def assert_sums_check_out(step):
+    """Redo each equation from the text that a student sees."""
+    text = html.unescape(re.sub("<[^>]*>", "\n", step._repr_html_()))
+    assert "The code computed" not in text
+    text = text.replace("^", "**").replace("×", "*").replace("−", "-")
+    worked = re.findall(r"^(\w+) = .*\n + = (.*)\n + = (.*)", text, re.MULTILINE)
+    assert len(worked) == sum(map(len, step.equations.values()))
+    for name, filled, result in worked:
+        if "…" not in filled:
+            ours, shown = (
+                eval(re.sub(r"(\[.*?\])", r"array(\1)", x), {"array": np.array, **FUNCTIONS})
+                for x in (filled, result)
+            )
+            assert ours == pytest.approx(shown, rel=1e-4, abs=1e-4), name
 
 
 @each
@@ -69,8 +74,10 @@ def test_it_trains_as_the_built_in_does_and_has_the_same_tools(name, tmp_path):
         assert sorted(n.op for n in graphs[0]) == sorted(n.op for n in graphs[1]) != []
 
         step = own.step()
-        assert type(step).__name__ in ("ValueStep", "PolicyStep", "ImitationStep")
-        assert "Take a step down the gradient" in step._repr_html_()
+        assert type(step).__name__ in ("ValueStep", "PolicyStep", "ImitationStep", "EquationStep")
+        assert "Take a step down the gradient" in step._repr_html_() or name == "SARSALambda"
+        if hasattr(step, "equations"):
+            assert_sums_check_out(own.step() if name == "TD3" else step)
 
         own.save(tmp_path / "own.rlnb")
         for copy in own.fork(), rlnb.load(tmp_path / "own.rlnb", cls=type(own)):
@@ -85,7 +92,7 @@ def test_it_trains_as_the_built_in_does_and_has_the_same_tools(name, tmp_path):
         assert (board.error, own.config.learning_rate) == (None, 0.0125)
         assert own.steps > before
 
-    env, settings = CASES[name]
+    env, settings = small_case(name)
     grid, here = {"gamma": [0.5, 0.9]}, ThreadPoolExecutor(1)
     result = rlnb.sweep(pasted(name), env, grid, 1, 20, executor=here, display=False, **settings)
     assert result.results["status"].tolist() == ["done"] * 2
@@ -94,6 +101,8 @@ def test_it_trains_as_the_built_in_does_and_has_the_same_tools(name, tmp_path):
 @each
 def test_it_passes_check(name):
     assert (report := rlnb.check(pasted(name))).passed, report
+    without_values = name in ("Imitation", "BehaviorCloning", "DPO", "GRPO")
+    assert report.results.passed.isna().sum() == 4 * without_values
 
 
 def test_an_edited_line_and_an_edited_default_count():
@@ -105,7 +114,7 @@ def test_an_edited_line_and_an_edited_default_count():
 
 
 def test_a_pasted_class_reaches_a_worker_process():
-    env, settings = CASES["SARSA"]
+    env, settings = small_case("SARSA")
     results = rlnb.sweep(pasted("SARSA"), env, None, [1], 200, display=False, **settings).results
     assert results["reward"].tolist() == [train(make("SARSA"), 200).evaluate().mean]
 

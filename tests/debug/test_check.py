@@ -1,18 +1,10 @@
-"""`rlnb.check` passes the built-in agents, and tells planted bugs apart."""
+"""`rlnb.check` tells planted bugs apart. test_pasted.py has it pass each built-in agent."""
 
 import numpy as np
 import pytest
 
 import rlnb
-from rlnb.loading import ALGORITHMS
 from rlnb.runtime.backend import tf
-
-
-@pytest.mark.parametrize("name", [name for name in ALGORITHMS if name != "Imitation"])
-def test_built_in_agents_pass(name):
-    report = rlnb.check(ALGORITHMS[name])
-    assert report.passed, report
-    assert report.results.passed.all()
 
 
 def test_imitation_is_checked_on_its_choices_alone():
@@ -81,7 +73,18 @@ class UsesNumPy(rlnb.DQN):
         return np.clip(batch.reward.numpy(), -1, 1)
 
 
+def edited(cls, old, new):
+    assert old in rlnb.source(cls)
+    exec(rlnb.source(cls).replace(old, new), cell := {"__name__": "__main__"})
+    return cell[cls.__name__]
+
+
 BUGS = [
+    ("entropy", edited(rlnb.SAC, "(q1, q2) - self.alpha() * log_prob", "(q1, q2)")),
+    ("support", edited(rlnb.CQL, "td_loss + self.config", "td_loss - 0.1 * self.config")),
+    ("reference", edited(rlnb.RLHF, "score - self.config", "score - 0.3 * self.config")),
+    ("preference", edited(rlnb.RewardModel, "return tf.sign(", "return -tf.sign(")),
+    ("exploration", edited(rlnb.CountBonus, " + self.ahead(seen))", ")")),
     ("discount", with_target(rlnb.DQN, lambda b, g, v: b.reward + (1 - b.terminated) * v)),
     ("termination", with_target(rlnb.DQN, lambda b, g, v: b.reward + g * v)),
     (

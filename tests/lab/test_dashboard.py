@@ -9,7 +9,15 @@ from types import SimpleNamespace
 import ipywidgets
 import numpy as np
 import pytest
-from helpers import Counting, TensorCounting, assert_identical, small_dqn, train, weights
+from helpers import (
+    Counting,
+    TensorCounting,
+    assert_identical,
+    small_case,
+    small_dqn,
+    train,
+    weights,
+)
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -175,10 +183,8 @@ def test_making_it_again_leaves_one_trainer_and_no_widgets():
 
 @pytest.mark.parametrize("name", ALGORITHMS)
 def test_every_changeable_setting_has_a_control_that_works(name):
-    task = "rlnb/ProAnti-v0" if name == "Imitation" else "rlnb/Gridworld-v0"
-    agent = ALGORITHMS[name](
-        rlnb.Maze(size=8) if name == "A2C" else task, seed=0, max_grad_norm=5000.0
-    )
+    task, settings = (rlnb.Maze(size=8), {}) if name == "A2C" else small_case(name)
+    agent = ALGORITHMS[name](task, seed=0, max_grad_norm=5000.0, **settings)
     board = rlnb.dashboard(agent, threaded=False)
     assert set(board.controls) == set(agent.config.to_dict("scalar", "host", "switch"))
     assert board.controls["max_grad_norm"].value == 5000  # which is off the slider

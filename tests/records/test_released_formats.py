@@ -19,7 +19,7 @@ FIXTURES = Path(__file__).parent.parent / "fixtures"
 
 
 def test_every_agent_has_one_in_the_current_version():
-    found = FIXTURES.glob(f"checkpoint_v{checkpoint.VERSION}/*.rlnb")
+    found = FIXTURES.glob(f"checkpoint_v{checkpoint.VERSION}*/*.rlnb")
     assert {path.stem for path in found} == set(ALGORITHMS)
 
 
@@ -43,7 +43,8 @@ def test_it_opens_whole(path):
     sums = {str(step): sum(map(np.sum, x)) for step, x in agent.history.weights.items()}
     assert sums == pytest.approx(expected.get("weights", {}))
     assert agent.history.episodes.reward.tolist() == expected["rewards"]
-    assert agent.history.updates.loss.tolist() == pytest.approx(expected["losses"])
+    losses = agent.history.updates[expected.get("loss_name", "loss")]
+    assert losses.tolist() == pytest.approx(expected["losses"])
     assert agent.history.changes.values.tolist() == expected["changes"]
     assert len(agent.history.evaluations) == expected["evaluations"]
     if "best" in expected:

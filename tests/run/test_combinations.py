@@ -33,6 +33,8 @@ QUICK = {
     "n_workers": 1,
     "min_batch_size": 4,
     "log_every": 1,
+    "group_size": 2,
+    "planning_steps": 1,
 }
 OPTIONS = {
     "history_sizes": [2, (2, 1, 0), (1, 0, 2)],
@@ -57,11 +59,21 @@ OPTIONS = {
     "prioritized": [True],
     "double": [True],
     "dueling": [True],
+    "off_policy": [True],
+    "first_visit": [True],
+    "rate_decay": [0.5],
+    "noise_correlation": [0.5],
+    "online": [True],
 }
+TABULAR = "MonteCarlo ExpectedSARSA DoubleQLearning NStepSARSA SARSALambda DynaQ CountBonus"
 PLACES = {
     rlnb.DQN: ["tensors", "masked", "nested"],
     rlnb.QLearning: ["masked", "rlnb/Gridworld-v0"],
     rlnb.SARSA: ["masked", "rlnb/Gridworld-v0"],
+    **{getattr(rlnb, name): ["masked"] for name in TABULAR.split()},
+    **{cls: ["masked", "nested"] for cls in (rlnb.QRDQN, rlnb.RND, rlnb.RLHF)},
+    **{cls: ["masked", "continuous"] for cls in (rlnb.RewardModel, rlnb.DPO, rlnb.GRPO)},
+    **{cls: ["continuous", "Pendulum-v1"] for cls in (rlnb.SAC, rlnb.TD3)},
     rlnb.Imitation: ["rlnb/ProAnti-v0"],
     rlnb.GA3C: ["tensors"],
     rlnb.A3C: ["tensors"],
@@ -78,6 +90,7 @@ def test_settings_combine(cls, data):
     names = data.draw(st.lists(names, min_size=2, max_size=6, unique=True))
     chosen = {name: data.draw(st.sampled_from(OPTIONS[name]), label=name) for name in names}
     quick = {name: value for name, value in QUICK.items() if name in known}
+    quick["n_envs"] += cls.group_size != 1
     try:
         agent = cls(TASKS.get(task, task), seed=0, **quick | chosen | {"eval_episodes": 1})
     except ValueError as refusal:
@@ -86,8 +99,9 @@ def test_settings_combine(cls, data):
             raise
         return
     with train(agent, 16), agent.fork() as fork:
-        assert np.isfinite(agent.history.updates.loss.dropna()).all()
-        assert agent.history.updates.loss.notna().any()
+        loss = agent.history.updates["critic_loss" if hasattr(agent, "critics") else "loss"]
+        assert np.isfinite(loss.dropna()).all()
+        assert loss.notna().any()
         assert fork.evaluate(1).mean == agent.evaluate(1).mean
 
 

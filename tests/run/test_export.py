@@ -10,7 +10,7 @@ import numpy as np
 import onnxruntime
 import pytest
 from gymnasium import spaces
-from helpers import Anything, full_disk, train
+from helpers import Anything, full_disk, small_case, train
 from optree import tree_flatten_with_path
 from own_tasks import Dials, Game
 
@@ -27,6 +27,7 @@ TABLE = spaces.Tuple([spaces.Discrete(4, start=-1), spaces.MultiDiscrete([2, 3])
 PICTURE, FOUR = spaces.Box(0, 255, (2, 13, 13), np.uint8), spaces.Discrete(4, start=2)
 RANGE = spaces.Box(np.float32([16, -np.inf]), np.float32([28, 0]))
 FREE = spaces.Box(-np.inf, np.inf, (2,))
+BOUNDED = spaces.Box(np.float32([16, -3]), np.float32([28, 0]))
 ROWS, STEPS = 7, 5
 
 
@@ -79,6 +80,14 @@ CASES = {
     "PPO, own": (rlnb.PPO, Anything(BOX, FREE), {"history_sizes": 4, "model": layers_of_all_kinds}),
     "A3C, a navigator": (rlnb.A3C, "rlnb/Maze-v0", {"recurrent": (4, 4), "hidden": 8}),
     "GA3C, a number": (rlnb.GA3C, Anything(spaces.Box(0, 1, ()), spaces.Box(-1, 1, ())), {}),
+    "SAC": (rlnb.SAC, Anything(BOX, BOUNDED), {"hidden": 8}),
+    "TD3": (rlnb.TD3, Anything(MIXED, BOUNDED), {"hidden": 8}),
+    "QRDQN": (rlnb.QRDQN, Anything(BOX, FOUR), {"dueling": True}),
+    "RND": (rlnb.RND, Anything(BOX, FOUR), {"hidden": 8}),
+    "DoubleQLearning": (rlnb.DoubleQLearning, Anything(TABLE, FOUR), {}),
+    "SARSALambda, tiles": (rlnb.SARSALambda, Anything(BOX, FOUR), {"tilings": 4, "tiles": 3}),
+    "CQL": (rlnb.CQL, *small_case("CQL")),
+    "DPO, a transformer": (rlnb.DPO, rlnb.Sorting(2, 3), {"model": rlnb.transformer}),
     "an algorithm of one's own": (Own, Anything(BOX, RANGE), {}),
 }
 
@@ -142,7 +151,7 @@ def played(agent, random):
         yield given, action
 
 
-@pytest.mark.parametrize("cases", [[*CASES][:9], [*CASES][9:]], ids=["first", "second"])
+@pytest.mark.parametrize("cases", [[*CASES][:13], [*CASES][13:]], ids=["first", "second"])
 def test_it_picks_the_actions_of_predict(cases, tmp_path):
     inputs, expected, random = {}, {}, np.random.default_rng(0)
     for case in cases:

@@ -8,8 +8,9 @@ from helpers import Anything, Counting, small_dqn, train, weights
 from own_tasks import two_heads
 
 import rlnb
+from rlnb.envs.task import Task
 from rlnb.loading import ALGORITHMS
-from rlnb.run.presets import _presets, preset
+from rlnb.run.presets import _presets, complete, preset
 
 
 @pytest.mark.parametrize(
@@ -87,12 +88,17 @@ def test_presets_are_valid_and_keywords_override_them(name):
     for task in _presets()[name].keys() - {"any_task"}:
         for recurrent in False, True:
             described = SimpleNamespace(
-                preset=task, is_atari="ALE" in task, observation_space=Counting.observation_space
+                id=None,
+                preset=task,
+                is_atari="ALE" in task,
+                observation_space=Counting.observation_space,
             )
             cls.Settings().replace(**preset(name, described, recurrent))
     task = next(task for task in _presets()[name] if task[-3:-1] == "-v")
-    config = cls(task, gamma=0.123).config
-    assert (config.gamma, config.budget) == (0.123, _presets()[name][task]["budget"])
+    config = complete(cls, Task(task, None, 0), {"gamma": 0.123})
+    own = _presets()[name][task]
+    assert config.gamma == 0.123
+    assert config.budget == own.get("budget", _presets().get(task, {}).get("budget"))
     assert all(field.metadata["doc"].endswith(".") for field in dataclasses.fields(config))
 
 

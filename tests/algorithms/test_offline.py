@@ -1,0 +1,107 @@
+"""Behaviour cloning and CQL, and the data that they take."""
+
+import math
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium import spaces
+from helpers import assign, train
+
+import rlnb
+from rlnb.runtime.backend import tf
+
+SPACES = spaces.Discrete(3), spaces.Discrete(2, start=5)
+STEPS = {
+    "observation": [0, 1, 0, 0, 0],
+    "action": [5, 6, 5, 5, 6],
+    "reward": [0, 1, 0, 0, 0.25],
+    "next_observation": [1, 2, 1, 1, 2],
+    "terminated": [0, 1, 0, 0, 1],
+}
+
+
+def data(**changes):
+    return rlnb.ReplayMemory.from_arrays(*SPACES, **STEPS | changes)
+
+
+def test_arrays_come_back_whole_and_a_jump_ends_an_episode():
+    batch = data()[:]
+    assert (batch.action + 5).tolist() == STEPS["action"]
+    for name in STEPS.keys() - {"action"}:
+        assert getattr(batch, name).tolist() == STEPS[name]
+    assert batch.truncated[[0, 2, 3]].tolist() == [0, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"action": [5, 6, 5, 0, 6]}, "action must be in.*row 3 has 0"),
+        ({"action": [5, 6, 5, 5.5, 6]}, "row 3 has 5.5"),
+        ({"reward": [0, 1, np.nan, 0, 0]}, "reward must be finite, and row 2"),
+        ({"reward": [0, 1]}, r"reward must have shape \(5,\)"),
+        ({"reward": list("abcde")}, "reward must hold only numbers"),
+        ({"terminated": [0, 2, 0, 0, 0]}, "terminated must be true or false"),
+        ({"next_observation": [1, 2, 1]}, "5 rows, but next_observation has 3"),
+        ({"observation": [0, 1, 0, 0, 7]}, "In observation"),
+        ({"action_mask": np.ones((5, 2))}, "both action_mask and next_action_mask"),
+    ],
+)
+def test_bad_arrays_are_refused_with_the_cause(changes, cause):
+    with pytest.raises(ValueError, match=cause):
+        data(**changes)
+
+
+def test_cqls_loss_by_hand():
+    agent = rlnb.CQL(data(), hidden=(), gamma=0.5, cql_coef=2)
+    for network, q in (agent.network, [0, math.log(3)]), (agent.target_network, [4, 2]):
+        assign(network, 0, q)
+    batch = tf.nest.map_structure(lambda x: x if x is None else tf.constant(x), data()[:1])
+    # Q(s, a) is 0, its target is 0 + 4 / 2, and the penalty is log(1 + 3) − 0.
+    assert agent.loss(batch)[0].numpy() == pytest.approx(2 + 2 * math.log(4))
+
+
+def test_cloning_a_file_learns_the_datas_own_frequencies_with_no_task(tmp_path):
+    data(path=tmp_path / "steps.h5").close()
+    with rlnb.ReplayMemory.open(tmp_path / "steps.h5") as memory:
+        agent = rlnb.BehaviorCloning(memory, seed=0, hidden=(), learning_rate=0.03)
+    train(agent, 300).set(learning_rate=0.002)
+    agent.save(tmp_path / "agent.rlnb")
+    again, agent = (train(x, 600) for x in (rlnb.load(tmp_path / "agent.rlnb"), agent))
+    chances = agent.action_probabilities([0, 1])
+    np.testing.assert_allclose(chances, [[0.75, 0.25], [0, 1]], atol=0.03)
+    np.testing.assert_array_equal(again.action_probabilities([0, 1]), chances)
+    assert agent.predict(1)[0] == 6
+    assert agent.history.episodes.empty
+    with pytest.raises(ValueError, match="eval_env"):
+        agent.evaluate()
+
+
+def test_data_that_is_missing_or_of_another_task_is_refused():
+    with pytest.raises(ValueError, match="give them as data="):
+        rlnb.CQL("CartPole-v1")
+    with pytest.raises(ValueError, match="The data is for the spaces"):
+        rlnb.CQL("CartPole-v1", data=data())
+    with pytest.raises(ValueError, match="from_arrays"):
+        rlnb.CQL("CartPole-v1", data=STEPS)
+    with pytest.raises(TypeError, match="use CQL or BehaviorCloning"):
+        rlnb.DQN(data())
+
+
+def test_cql_balances_the_pole_from_data_on_which_dqns_values_run_away():
+    env, random, steps = gym.make("CartPole-v1"), np.random.default_rng(0), []
+    seen, _ = env.reset(seed=0)
+    for _ in range(3000):  # by a rule, with one action in five at random
+        action = int(seen @ [0.1, 0.5, 10, 2] > 0) if random.random() > 0.2 else random.integers(2)
+        then, reward, terminated, truncated, _ = env.step(action)
+        steps.append((seen, action, reward, then, terminated))
+        seen = env.reset()[0] if terminated or truncated else then
+    columns = dict(zip(STEPS, map(np.array, zip(*steps, strict=True)), strict=True))
+    logged = rlnb.ReplayMemory.from_arrays(env.observation_space, env.action_space, **columns)
+    careful, plain = (
+        train(rlnb.CQL("CartPole-v1", data=logged, seed=0, cql_coef=x), 4000) for x in (1, 0)
+    )
+    assert careful.evaluate().mean > 475 > 50 > plain.evaluate().mean
+    # No true value is above 1 / (1 − γ), which is 100.
+    assert careful.history.updates.mean_q.max() < 120 < 1000 < plain.history.updates.mean_q.max()
+    assert "diverging Q" in rlnb.diagnose(plain).faults
