@@ -35,7 +35,7 @@ class MCTS(core.Planner):
         ucb_coef = setting(0.7, "c, as a share of the range of the returns that it has seen.")
 
     def search(self, world: Simulator, random: np.random.Generator) -> pd.DataFrame:
-        root, returns = Node(world.allowed), []
+        root, returns = Node(world.allowed), list[float]()
         for _ in range(self.config.simulations):
             spread = max(returns) - min(returns) if returns else 0
             total = self.simulate(root, world.copy(), self.config.ucb_coef * (spread or 1), random)

@@ -47,7 +47,7 @@ GAMMA, _UPDATES, _TOLERANCE = 0.8, 1500, 0.1
 _MINUS, _PLUS = (probes.Probes.number(cue, 0) for cue in (-1, 1))  # the two first observations
 
 # Each is given to an algorithm that has a setting of that name.
-_SETTINGS = {"gamma": GAMMA, "n_envs": 8, "log_every": 10**6, "epsilon": 0.5}
+_SETTINGS: dict[str, Any] = {"gamma": GAMMA, "n_envs": 8, "log_every": 10**6, "epsilon": 0.5}
 _SETTINGS |= {"train_freq": 1, "learning_starts": 0, "target_update_interval": 80}
 _SETTINGS |= {"n_steps": 8, "batch_size": 64, "n_epochs": 1}
 _SETTINGS |= {"normalize_rewards": False, "ent_coef": 0.0, "eval_every": None}
@@ -314,7 +314,7 @@ def _data(task: probes.Probes, wrong: float, n: int = 100) -> rlnb.ReplayMemory:
             break
         state = after
     names = "observation", "action", "reward", "next_observation", "terminated"
-    columns = dict(zip(names, map(np.concatenate, zip(*steps, strict=True)), strict=True))
+    columns: Any = dict(zip(names, map(np.concatenate, zip(*steps, strict=True)), strict=True))
     return rlnb.ReplayMemory.from_arrays(task.observation_space, task.action_space, **columns)
 
 

@@ -26,7 +26,7 @@ class Axis(NamedTuple):
 
 def axes_of(space: Space, tiles: int = 0) -> list[Axis] | None:
     """None if a part of the observation is neither discrete nor, with `tiles`, a bounded Box."""
-    axes = []
+    axes: list[Axis] = []
     for _, part in parts_of(space):
         if isinstance(part, spaces.Discrete | spaces.MultiDiscrete):
             counts = np.ravel(part.n if isinstance(part, spaces.Discrete) else part.nvec)

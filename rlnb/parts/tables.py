@@ -156,8 +156,9 @@ class TableModel(Part):
         task, self._table = self._setup.task, table
         size = table.size // table.tilings + 1  # the last slot takes the writes that nobody needs
         seen, number = zeros(table.space, size), np.zeros(size, np.float32)
+        action = np.zeros(size, np.int64)
         mask = np.zeros((size, mask_width(task.action_space)), bool) if task.has_mask else None
-        blank = Batch(seen, np.zeros(size, np.int64), *[number] * 3, seen, mask, number, number)
+        blank = Batch(seen, action, number, number, number, seen, mask, number, number)
         self._slots = [variable(tf.constant(x)) for x in tree_leaves(blank)]
         self._slot_of = variable(tf.fill([size], tf.constant(-1, tf.int64)))
         self._used = variable(0, tf.int64)

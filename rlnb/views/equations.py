@@ -28,7 +28,8 @@ def draw_equation_step(step: EquationStep) -> str:
         why = why if step.steps < starts else "It took no gradient step."
         return titled(step, [*parts, heading("No update"), remark(why)])
 
-    batch, numbers, rows = step.notes.get("batch"), step.settings | step.notes, slice(None)
+    batch, numbers = step.notes.get("batch"), step.settings | step.notes
+    rows: Any = slice(None)
     if batch is not None:
         numbers, rows = batch._asdict() | numbers, np.argsort(batch.weight == 0, kind="stable")
         parts += [

@@ -11,7 +11,7 @@ import rlnb
 
 
 def figure(name, folder):
-    """In a process without the tests' compiler flags, which make a table's steps 25 times slower."""
+    """In a process without the tests' compiler flags, which slow a table's steps greatly."""
     code = f"""
     import pathlib, pickle, rlnb
     pathlib.Path("figure").write_bytes(pickle.dumps(rlnb.textbook.{name}()))
