@@ -1,8 +1,10 @@
 """One timed run of one library: `python libraries.py WORKLOAD MODE SEED`.
 
-A mode is `compiled`, `compiled-THREADS`, `hosted`, `sb3-THREADS` or `rejax-THREADS`.
+A mode is `compiled`, `compiled-THREADS`, `hosted`, or a peer: `sb3-THREADS`, `rejax-THREADS` or
+`sbx-THREADS`.
 """
 
+import importlib
 import json
 import os
 import resource
@@ -11,7 +13,8 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from workloads import WORKLOADS, Workload
+import numpy as np
+from workloads import ON_REQUEST, WORKLOADS, Workload
 
 EPISODES = 20
 
@@ -38,13 +41,16 @@ def with_rlnb(work: Workload, loop: str) -> Callable[[int], Learner]:
     return build
 
 
-def with_sb3(work: Workload, threads: str) -> Callable[[int], Learner]:
-    import stable_baselines3
+def with_sb3(
+    work: Workload, threads: str, package: str = "stable_baselines3"
+) -> Callable[[int], Learner]:
     import torch
     from stable_baselines3.common.env_util import make_atari_env, make_vec_env
     from stable_baselines3.common.evaluation import evaluate_policy
+    from stable_baselines3.common.noise import NormalActionNoise
     from stable_baselines3.common.vec_env import VecFrameStack
 
+    library = importlib.import_module(package)
     torch.set_num_threads(int(threads))
 
     def build(seed: int) -> Learner:
@@ -55,8 +61,13 @@ def with_sb3(work: Workload, threads: str) -> Callable[[int], Learner]:
             policy, envs = "CnnPolicy", VecFrameStack(make_atari_env(work.env, env_kwargs=game), 4)
         else:
             policy, envs = "MlpPolicy", make_vec_env(work.env, work.n_envs)
-        cls = getattr(stable_baselines3, work.algorithm)
-        model = cls(policy, envs, seed=seed, **work.shared, **work.sb3 or {})
+        cls = getattr(library, work.algorithm)
+        own = dict(work.sb3 or {})
+        if work.algorithm == "TD3":
+            own["action_noise"] = NormalActionNoise(
+                np.zeros(1), np.full(1, work.rlnb["action_noise"])
+            )
+        model = cls(policy, envs, seed=seed, **work.shared, **own)
         return Learner(
             lambda steps: model.learn(steps, reset_num_timesteps=False).num_timesteps,
             lambda: evaluate_policy(model, make_vec_env(work.env, EPISODES), EPISODES)[0],
@@ -66,9 +77,18 @@ def with_sb3(work: Workload, threads: str) -> Callable[[int], Learner]:
     return build
 
 
-def with_rejax(work: Workload, threads: str) -> Callable[[int], Learner]:
+def limit_jax(threads: str) -> None:
     if hasattr(os, "sched_setaffinity"):  # JAX starts a thread for each core that it may use
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: int(threads)])
+
+
+def with_sbx(work: Workload, threads: str) -> Callable[[int], Learner]:
+    limit_jax(threads)
+    return with_sb3(work._replace(sb3=work.sbx), threads, "sbx")
+
+
+def with_rejax(work: Workload, threads: str) -> Callable[[int], Learner]:
+    limit_jax(threads)
     import jax
     import rejax
 
@@ -98,9 +118,10 @@ def with_rejax(work: Workload, threads: str) -> Callable[[int], Learner]:
 
 
 def main(name: str, mode: str, seed: str) -> None:
-    work, (library, _, threads) = WORKLOADS[name], mode.partition("-")
-    if library in ("sb3", "rejax"):
-        build = (with_sb3 if library == "sb3" else with_rejax)(work, threads)
+    work, (library, _, threads) = (WORKLOADS | ON_REQUEST)[name], mode.partition("-")
+    peers: dict[str, Any] = {"sb3": with_sb3, "rejax": with_rejax, "sbx": with_sbx}
+    if library in peers:
+        build = peers[library](work, threads)
     else:
         os.environ.update({"RLNB_CORES": threads} if threads else {})
         build = with_rlnb(work, library)

@@ -1,4 +1,4 @@
-"""Steps a second, against Stable-Baselines3 and rejax on the same work. Use an idle machine.
+"""Steps a second, against Stable-Baselines3, rejax and SBX on the same work. Use an idle machine.
 
 Each measurement is a new process, and the libraries take turns, so that a slow spell of the
 machine falls on all. Each peer keeps the thread count that served it best in the first round.
@@ -14,10 +14,10 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from workloads import WORKLOADS
+from workloads import ON_REQUEST, WORKLOADS
 
 ROUNDS = 3
-PEERS = {"sb3": "Stable-Baselines3", "rejax": "rejax"}
+PEERS = {"sb3": "Stable-Baselines3", "rejax": "rejax", "sbx": "SBX"}
 
 
 def measure(python: str, script: str, *arguments: object) -> dict[str, Any]:
@@ -27,7 +27,7 @@ def measure(python: str, script: str, *arguments: object) -> dict[str, Any]:
 
 
 def compare(name: str, peers_python: str) -> None:
-    work, threads = WORKLOADS[name], sorted({1, os.cpu_count() or 1})
+    work, threads = (WORKLOADS | ON_REQUEST)[name], sorted({1, os.cpu_count() or 1})
 
     def run(mode: str, seed: int) -> dict[str, Any]:
         python = sys.executable if mode in work.loops else peers_python
@@ -39,7 +39,7 @@ def compare(name: str, peers_python: str) -> None:
         tried = {f"{peer}-{n}": run(f"{peer}-{n}", 0) for n in threads}
         best[peer] = mode = max(tried, key=lambda mode: tried[mode]["speed"])
         runs[mode], labels[mode] = [tried[mode]], f"{PEERS[peer]}, threads: {mode.split('-')[1]}"
-    for seed in range(1, ROUNDS):
+    for seed in range(1, ROUNDS if name in WORKLOADS else 1):
         for mode, results in runs.items():
             results.append(run(mode, seed))
 
@@ -61,8 +61,8 @@ def main() -> None:
     options = parser.parse_args()
     os.environ["RLNB_CACHE"] = "off"  # so that each start-up includes compiling, as rejax's does
     print(
-        "| Work | Library | Device | Steps a second | ÷ Stable-Baselines3 | ÷ rejax | Start-up, s "
-        "| Peak memory, MB | Reward |\n|---|---|---|--:|--:|--:|--:|--:|--:|"
+        "| Work | Library | Device | Steps a second | ÷ Stable-Baselines3 | ÷ rejax | ÷ SBX "
+        "| Start-up, s | Peak memory, MB | Reward |\n|---|---|---|--:|--:|--:|--:|--:|--:|--:|"
     )
     for name in options.workloads:
         compare(name, options.peers)

@@ -13,6 +13,7 @@ class Workload(NamedTuple):
     rlnb: Settings
     sb3: Settings | None = None  # None leaves the peer out
     rejax: Settings | None = None
+    sbx: Settings | None = None
     loops: tuple[str, ...] = ("compiled", "hosted")
     env: str = "CartPole-v1"
     warm_up: int = 2048
@@ -78,6 +79,17 @@ def ppo(n_envs: int, n_steps: int, **more: Any) -> Workload:
     )
 
 
+def off_policy(algorithm: str, width: int, steps: int, env: str = "Pendulum-v1") -> Workload:
+    """An update for each step, with a batch as large as a layer is wide."""
+    shared = {"learning_rate": 1e-3, "gamma": 0.98, "tau": 0.005, "batch_size": width}
+    shared |= {"buffer_size": 100_000, "learning_starts": 500, "train_freq": 1, "gradient_steps": 1}
+    peers = {"policy_kwargs": {"net_arch": [width] * 2}}
+    ours = {"temperature": 1.0} if algorithm == "SAC" else {"action_noise": 0.1}
+    loops = ("compiled", "hosted") if env == "Pendulum-v1" else ("hosted",)
+    ours |= {"hidden": (width,) * 2}  # type: ignore[dict-item]
+    return Workload(algorithm, steps, 1, shared, ours, peers, None, peers, loops, env, 700)
+
+
 WORKLOADS = {
     "DQN": DQN,
     "DQN-16": DQN._replace(
@@ -86,6 +98,9 @@ WORKLOADS = {
     "A2C": A2C,
     "PPO": ppo(8, 128, steps=102_400, sb3={}, loops=("compiled", "compiled-1", "hosted")),
     "PPO-4096": ppo(4096, 16, steps=20 * 65_536, warm_up=65_536, loops=("compiled",)),
+    "SAC": off_policy("SAC", 64, 1500),
+    "TD3": off_policy("TD3", 64, 1500),
+    "SAC-256": off_policy("SAC", 256, 500)._replace(loops=("compiled",)),
     "Pong": DQN._replace(
         env="ALE/Pong-v5",
         steps=800,
@@ -102,3 +117,5 @@ WORKLOADS = {
         loops=("hosted",),
     ),
 }
+# Long enough to learn something, so it is run only when it is named.
+ON_REQUEST = {"MuJoCo": off_policy("SAC", 64, 14_300, "InvertedPendulum-v5")._replace(sbx=None)}

@@ -355,8 +355,9 @@ def _make(env_id: str, **keywords: Any) -> gym.Env:
             return make_atari(env_id, **keywords)
         return gym.make(env_id, disable_env_checker=True, **keywords)
     except gym.error.DependencyNotInstalled as error:
-        if "Box2D" in str(error):
-            raise missing_extra(env_id, "box2d") from error
+        for extra in "box2d", "mujoco":
+            if extra in str(error).lower():
+                raise missing_extra(env_id, extra) from error
         raise ImportError(f"{env_id} needs a package that is missing. {error}") from error
     except (gym.error.UnregisteredEnv, gym.error.DeprecatedEnv) as error:
         ids = {name.lower(): name for name in gym.registry}

@@ -265,7 +265,8 @@ def recording(run: Run, deterministic: bool, seed: Any, env: Any) -> Iterator[Pl
             ]
             scored = run.task.actions.scored(action[0])
             chosen = scored[0] if isinstance(task.actions.space, spaces.Discrete) else action[0]
-            playback.add_step(chosen, scored, *tree_map(lambda x: x[0], opinion), hidden)
+            appraisal, quantiles = tree_map(lambda x: x[0], opinion)
+            playback.add_step(chosen, scored, appraisal, quantiles, hidden)
             playback.capture(lambda: drawn(envs.render(), task.name))
             return action, state
 
