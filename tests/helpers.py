@@ -1,6 +1,7 @@
 """Small tasks and comparisons that many tests share."""
 
 import contextlib
+import functools
 import signal
 import subprocess
 import sys
@@ -175,6 +176,7 @@ def operations(*programs):
                 yield from function.node_def
 
 
+@functools.cache
 def small_case(name):
     """A task and settings on which the built-in agent of this name learns within 200 steps."""
     choice, grid, words = "rlnb/ProbeActionChoice-v0", "rlnb/Gridworld-v0", rlnb.Sorting(2, 3)

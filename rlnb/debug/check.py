@@ -55,12 +55,13 @@ _OWN: dict[str | None, dict[str, Any]] = {
     "A3C": {"optimizer": "adam"},
     "GA3C": {"n_steps": 32, "n_envs": 1},
     # A critic that takes the action needs a hidden layer.
-    **{name: {"hidden": (32,)} for name in (None, "TD3", "DDPG", "RewardModel")},
+    **{name: {"hidden": (32,)} for name in (None, "RewardModel")},
+    **{name: {"hidden": (32,), "tau": 0.05} for name in ("TD3", "DDPG")},
     # What would shift the exact values is off at first, and gets a probe of its own.
-    "SAC": {"hidden": (32,), "temperature": 0.0, "learn_temperature": False},
+    "SAC": {"hidden": (32,), "tau": 0.05, "temperature": 0.0, "learn_temperature": False},
     "CQL": {"cql_coef": 0.0},
     "RLHF": {"kl_coef": 0.0},
-    "MonteCarlo": {"off_policy": True},
+    "MonteCarlo": {"off_policy": True, "rate_decay": 0.0},
 }
 _USUAL = "one step", "termination", "discount", "truncation", "choice"
 _PROBES = {

@@ -86,6 +86,7 @@ class Table(keras.Layer):
 
 def look_up(values: Tensor, rows: Tensor) -> Tensor:
     """Q for each action: the sum of these rows."""
+    values = tf.convert_to_tensor(values)  # export cannot translate a gather from a variable
     if len(values.shape) > 2:
         values = tf.reshape(values, [-1, values.shape[-1]])
     return tf.reduce_sum(tf.gather(values, rows), axis=1)

@@ -1,6 +1,7 @@
 """A fixed set of transitions, for an algorithm that takes no steps of its own."""
 
 import os
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from rlnb.envs.spaces import layout
 from rlnb.memory.layout import room_for
 from rlnb.memory.logged import steps_in
 from rlnb.memory.replay import ReplayMemory
+from rlnb.memory.rollout import Rollout
 from rlnb.memory.storage import Storage
 from rlnb.parts import settings
 from rlnb.parts.replay import Replay
@@ -18,10 +20,29 @@ from rlnb.parts.setup import Setup
 from rlnb.runtime.backend import tf
 
 
-def _data(value: Any) -> Any:
-    if not isinstance(value, ReplayMemory | str | os.PathLike | None):
-        raise ValueError("a ReplayMemory, or its file. For arrays, use ReplayMemory.from_arrays")
-    return os.fspath(value) if isinstance(value, os.PathLike) else value
+@dataclass(frozen=True, eq=False, repr=False)
+class _Logged:
+    """A copy of a memory's steps. Unlike the memory, it can be sent to a sweep's workers."""
+
+    spaces: str
+    steps: Rollout
+
+    def __repr__(self) -> str:
+        return f"<{len(self.steps.reward):,} steps of data>"
+
+
+def _data(value: Any) -> _Logged | None:
+    if isinstance(value, str | os.PathLike):
+        with ReplayMemory.open(value) as memory:
+            return _data(memory)
+    if isinstance(value, _Logged | None):
+        return value
+    if not isinstance(value, ReplayMemory) or not len(value):
+        raise ValueError(
+            "a ReplayMemory with steps in it, or its file. For arrays, use ReplayMemory.from_arrays"
+        )
+    spaces = layout(value.observation_space, value.action_space)
+    return _Logged(spaces, steps_in(Storage.of(value)))
 
 
 class Dataset(Replay):
@@ -40,12 +61,8 @@ class Dataset(Replay):
         setup, steps = Setup.of(agent), None
         if setup.settings.n_envs != 1:
             raise ValueError(f"{setup.name} takes no steps, so leave n_envs out.")
-        if isinstance(data := setup.settings.data, str):
-            with ReplayMemory.open(data) as memory:
-                steps = _fitting_steps(memory, setup)
-        elif data is not None:
-            steps = _fitting_steps(data, setup)
-        if steps is not None:
+        if setup.settings.data is not None:
+            steps = _fitting_steps(setup.settings.data, setup)
             room = max(room_for(steps), setup.settings.batch_size)
             setup.settings = setup.settings.replace(buffer_size=room)
         elif setup.settings.buffer_size == 1:
@@ -55,17 +72,13 @@ class Dataset(Replay):
             self.ring.add(tree_map(tf.constant, steps))
 
 
-def _fitting_steps(memory: ReplayMemory, setup: Setup) -> Any:
-    task, masks = setup.task, Storage.of(memory).layout.masks
-    ours, theirs = (layout(x.observation_space, x.action_space) for x in (task, memory))
-    if ours != theirs:
-        raise ValueError(f"The data is for the spaces {theirs}, but {task.name} has {ours}.")
-    if not len(memory):
-        raise ValueError("The data holds no steps.")
+def _fitting_steps(data: _Logged, setup: Setup) -> Rollout:
+    task, steps, masks = setup.task, data.steps, data.steps.action_mask is not None
+    if (ours := layout(task.observation_space, task.action_space)) != data.spaces:
+        raise ValueError(f"The data is for the spaces {data.spaces}, but {task.name} has {ours}.")
     if masks != task.has_mask:
         has, lacks = ("The data", task.name) if masks else (task.name, "the data")
         raise ValueError(f"{has} has action masks, but {lacks} has none.")
-    steps = steps_in(Storage.of(memory))
     low, high = (getattr(task.action_space, end, None) for end in ("low", "high"))
     if low is not None:  # a task clips what it is given, so that is the action that was taken
         steps = steps._replace(action=np.clip(steps.action, low, high).astype(np.float32))

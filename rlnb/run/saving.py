@@ -66,8 +66,8 @@ def save(run: Run, path: str | os.PathLike[str], replay: bool | None) -> None:
 
 def restore(run: Run, header: dict[str, Any], arrays: Arrays) -> None:
     """Put a snapshot into a newly built agent. A memory that holds steps already keeps them."""
-    # Only tensor environments keep their episodes in the snapshot.
-    carries_on = header["loop"] == run.loop.name == "compiled"
+    # Only tensor environments keep their episodes in the snapshot. Offline there are none.
+    carries_on = header["loop"] == run.loop.name in ("compiled", "offline")
     replay = not header["replay_left_out"] and not any(len(x.memory) for x in run.replays.values())
     skipped = ["loop/"] * (not carries_on) + [f"{path}/" for path in run.replays if not replay]
     stored, wanted = (

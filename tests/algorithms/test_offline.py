@@ -1,6 +1,7 @@
 """Behaviour cloning and CQL, and the data that they take."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 
 import gymnasium as gym
 import numpy as np
@@ -105,3 +106,17 @@ def test_cql_balances_the_pole_from_data_on_which_dqns_values_run_away():
     # No true value is above 1 / (1 − γ), which is 100.
     assert careful.history.updates.mean_q.max() < 120 < 1000 < plain.history.updates.mean_q.max()
     assert "diverging Q" in rlnb.diagnose(plain).faults
+
+
+def test_a_sweeps_workers_share_a_file_and_other_data_does_not_resume_it(tmp_path):
+    steps = rlnb.Sorting(2, 3).demonstrations(20)
+    rlnb.ReplayMemory.from_arrays(**steps, path=tmp_path / "steps.h5").close()
+
+    def sweep(data):
+        task, how = rlnb.Sorting(2, 3), {"executor": ThreadPoolExecutor(2), "display": False}
+        settings = {"data": data, "eager": True, "path": tmp_path / "runs"}
+        return rlnb.sweep(rlnb.CQL, task, None, 2, 3, **how, **settings)
+
+    assert sweep(tmp_path / "steps.h5").results["status"].tolist() == ["done"] * 2
+    with pytest.raises(ValueError, match="runs of something else"):
+        sweep(rlnb.ReplayMemory.from_arrays(**steps | {"reward": 1 - steps["reward"]}))

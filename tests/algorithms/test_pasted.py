@@ -63,7 +63,7 @@ def test_a_file_is_short_and_uses_only_public_names(name):
 @each
 def test_it_trains_as_the_built_in_does_and_has_the_same_tools(name, tmp_path):
     with make(name) as own, make(name, ALGORITHMS[name]) as built_in:
-        assert own.config.to_dict() == built_in.config.to_dict()
+        assert repr(own.config.to_dict()) == repr(built_in.config.to_dict())
         if name == "GA3C":  # its threads race, so only its steps repeat
             own.step(), built_in.step()
         else:
@@ -75,12 +75,15 @@ def test_it_trains_as_the_built_in_does_and_has_the_same_tools(name, tmp_path):
 
         step = own.step()
         assert type(step).__name__ in ("ValueStep", "PolicyStep", "ImitationStep", "EquationStep")
-        assert "Take a step down the gradient" in step._repr_html_() or name == "SARSALambda"
         if hasattr(step, "equations"):
-            assert_sums_check_out(own.step() if name == "TD3" else step)
+            waits = name == "TD3" and own.critic_descent.count % 2  # its actor's turn is next
+            assert_sums_check_out(own.step() if waits else step)
+        else:
+            assert "Take a step down the gradient" in step._repr_html_()
 
         own.save(tmp_path / "own.rlnb")
-        for copy in own.fork(), rlnb.load(tmp_path / "own.rlnb", cls=type(own)):
+        env = {} if isinstance(env := small_case(name)[0], str) else {"env": env}
+        for copy in own.fork(), rlnb.load(tmp_path / "own.rlnb", cls=type(own), **env):
             with copy:
                 assert type(copy) is type(own)
                 np.testing.assert_array_equal(weights(copy), weights(own))

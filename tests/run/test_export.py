@@ -87,7 +87,7 @@ CASES = {
     "DoubleQLearning": (rlnb.DoubleQLearning, Anything(TABLE, FOUR), {}),
     "SARSALambda, tiles": (rlnb.SARSALambda, Anything(BOX, FOUR), {"tilings": 4, "tiles": 3}),
     "CQL": (rlnb.CQL, *small_case("CQL")),
-    "DPO, a transformer": (rlnb.DPO, rlnb.Sorting(2, 3), {"model": rlnb.transformer}),
+    "DPO, a transformer": (rlnb.DPO, rlnb.Sorting(2, 10), {"model": rlnb.transformer}),
     "an algorithm of one's own": (Own, Anything(BOX, RANGE), {}),
 }
 
@@ -158,7 +158,7 @@ def test_it_picks_the_actions_of_predict(cases, tmp_path):
         cls, env, settings = CASES[case]
         with cls(env, seed=0, eager=True, **settings) as agent:
             # Weights and statistics far from their first values, so that each one matters.
-            for path, v in variables_of(agent.network).items():
+            for path, v in variables_of(agent._run.network).items():
                 if v.dtype.is_floating:
                     positive = "variance" in path or "others" in path
                     size = 1.5 / np.prod(v.shape[:-1]) ** 0.5 if len(v.shape) > 1 else 0.1
