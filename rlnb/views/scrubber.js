@@ -62,9 +62,13 @@ function (name, data) {
         number.textContent = allowed ? score.toFixed(3) : "masked";
       });
       histograms.forEach((bins, a) => {
-        const counts = bins.map(() => 0);
-        for (const x of data.quantiles[i][a])
-          counts[Math.min(BINS - 1, Math.floor((BINS * (x - least)) / (most - least || 1)))]++;
+        // Equal shares of the chance lie between neighbouring quantiles, so spread each over its bins.
+        const binOf = (x) => Math.min(BINS - 1, Math.floor((BINS * (x - least)) / (most - least || 1)));
+        const places = data.quantiles[i][a].map(binOf).sort((x, y) => x - y), counts = bins.map(() => 0);
+        places.forEach((to, j) => {
+          const from = places[Math.max(j - 1, 0)];
+          for (let k = from; k <= to; k++) counts[k] += 1 / (to - from + 1);
+        });
         bins.forEach((bin, k) => {
           const allowed = Number.isFinite(data.scores[i][a]);
           bin.style.height = allowed ? `${(100 * counts[k]) / Math.max(...counts)}%` : "0";
