@@ -31,6 +31,10 @@ def make(name, cls=None):
     return (cls or pasted(name))(env, seed=1, **settings)
 
 
+def trained_weights(agent):
+    return np.concatenate([np.ravel(w) for x in agent._run.learner.descents for w in x.weights()])
+
+
 def assert_sums_check_out(step):
     """Redo each equation from the text that a student sees."""
     text = html.unescape(re.sub("<[^>]*>", "\n", step._repr_html_()))
@@ -83,10 +87,18 @@ def test_it_trains_as_the_built_in_does_and_has_the_same_tools(name, tmp_path):
 
         own.save(tmp_path / "own.rlnb")
         env = {} if isinstance(env := small_case(name)[0], str) else {"env": env}
-        for copy in own.fork(), rlnb.load(tmp_path / "own.rlnb", cls=type(own), **env):
+        copies = own.fork(), rlnb.load(tmp_path / "own.rlnb", cls=type(own), **env)
+        if own.loop != "asynchronous":  # whose episodes would start anew
+            for agent in own, *copies:
+                train(agent, 40)
+        for copy in copies:
             with copy:
                 assert type(copy) is type(own)
-                np.testing.assert_array_equal(weights(copy), weights(own))
+                np.testing.assert_array_equal(trained_weights(copy), trained_weights(own))
+
+        before = trained_weights(own)
+        own.set(learning_rate=0)
+        np.testing.assert_array_equal(trained_weights(train(own, 40)), before)
 
         board, before = rlnb.dashboard(own, threaded=False), own.steps
         board.controls["learning_rate"].value = 0.0125

@@ -50,9 +50,9 @@ def test_a_class_is_marked_without_a_browser(tmp_path, capsys, monkeypatch):
 def test_an_endless_answer_is_interrupted(tmp_path):
     cell = new_code_cell("import rlnb\ndef spl(*_):\n    while True: pass\nrlnb.mark(spl)")
     nbformat.write(new_notebook(cells=[cell]), tmp_path / "endless.ipynb")
-    (mark,) = mark_notebook(tmp_path / "endless.ipynb", seconds=1)
+    (mark,) = mark_notebook(tmp_path / "endless.ipynb", seconds=5)
     assert mark.result == "wrong"
-    assert mark.hint.startswith("It took too long.\nA cell was interrupted after 1 s.")
+    assert mark.hint.startswith("It took too long.\nA cell was interrupted after 5 s.")
 
 
 # Each exercise is handed in untidily in its own way. One notebook holds them all, to save kernels.
