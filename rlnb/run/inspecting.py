@@ -74,7 +74,8 @@ def default_panels(run: Run) -> tuple[str, ...]:
         return first, *[*tracked, *rest][: max(3, len(tracked) | 1)]
     if gridworld_of(run):
         return first, *rest[:1], *GRID_PANELS
-    return (first, "evaluation", *rest[:2]) if run.settings.eval_every else (first, *rest)
+    adds = run.settings.eval_every and "evaluation" not in (first, *rest)
+    return (first, "evaluation", *rest[:2]) if adds else (first, *rest)
 
 
 def plot(run: Run, panels: Sequence[str], ax: Any) -> Figure:

@@ -105,6 +105,7 @@ def test_cql_balances_the_pole_from_data_on_which_dqns_values_run_away():
     assert careful.evaluate().mean > 475 > 50 > plain.evaluate().mean
     # No true value is above 1 / (1 − γ), which is 100.
     assert careful.history.updates.mean_q.max() < 120 < 1000 < plain.history.updates.mean_q.max()
+    assert len({panel.get_title("left") for panel in careful.plot().axes}) == 4
     assert "diverging Q" in rlnb.diagnose(plain).faults
 
 
