@@ -100,7 +100,6 @@ WORKLOADS = {
     "PPO-4096": ppo(4096, 16, steps=20 * 65_536, warm_up=65_536, loops=("compiled",)),
     "SAC": off_policy("SAC", 64, 1500),
     "TD3": off_policy("TD3", 64, 1500),
-    "SAC-256": off_policy("SAC", 256, 500)._replace(loops=("compiled",)),
     "Pong": DQN._replace(
         env="ALE/Pong-v5",
         steps=800,
