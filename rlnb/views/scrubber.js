@@ -66,7 +66,7 @@ function (name, data) {
         const binOf = (x) => Math.min(BINS - 1, Math.floor((BINS * (x - least)) / (most - least || 1)));
         const places = data.quantiles[i][a].map(binOf).sort((x, y) => x - y), counts = bins.map(() => 0);
         places.forEach((to, j) => {
-          const from = places[Math.max(j - 1, 0)];
+          const from = j ? Math.min(places[j - 1] + 1, to) : to;
           for (let k = from; k <= to; k++) counts[k] += 1 / (to - from + 1);
         });
         bins.forEach((bin, k) => {
