@@ -11,10 +11,13 @@ from nbclient import NotebookClient
 
 
 def drop_what_cannot_run(notebook: nbformat.NotebookNode) -> None:
-    """A stored widget is dead and would hide its picture, and stored scripts are not trusted."""
+    """A stored widget is dead, and stored scripts are not trusted."""
+    widget = "application/vnd.jupyter.widget-view+json"
+    for cell in (cell for cell in notebook.cells if "outputs" in cell):
+        cell.outputs = [output for output in cell.outputs if widget not in output.get("data", {})]
     for output in (output for cell in notebook.cells for output in cell.get("outputs", [])):
-        data = output.get("data", {})
-        data.pop("application/vnd.jupyter.widget-view+json", None)
+        if "-still" in (data := output.get("data", {})).get("text/html", "")[:200]:
+            del data["text/html"]  # which holds the picture once more
         if "text/html" in data:
             data["text/html"] = re.sub(r"(?s)<script>.*?</script>", "", data["text/html"])
 

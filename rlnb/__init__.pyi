@@ -61,6 +61,8 @@ from .maths.optimizers import RMSprop as RMSprop
 from .maths.schedules import linear as linear
 from .memory.replay import ReplayMemory as ReplayMemory
 from .models.transformer import transformer as transformer
+from .populations.making import load_population as load_population
+from .populations.making import population as population
 from .records.loggers import MLflow as MLflow
 from .records.loggers import WandB as WandB
 from .runtime.data import DATA as DATA

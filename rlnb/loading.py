@@ -10,6 +10,7 @@ import gymnasium as gym
 import rlnb
 from rlnb.core import Agent
 from rlnb.envs.atari import is_atari
+from rlnb.envs.gridworld import Gridworld
 from rlnb.envs.no_task import Data
 from rlnb.envs.spaces import layout
 from rlnb.memory.disk import is_free, spare_path
@@ -103,6 +104,8 @@ def _class_and_env(header: dict[str, Any], cls: Any, env: Any, model: Any) -> tu
         raise TypeError(f"The file holds a {name or own_class}, and cls={cls!r} is not one.")
     if env is None and "data" in header["env"]:
         env = Data.from_data(header["env"]["data"])
+    if env is None and "gridworld" in header["env"]:
+        env = Gridworld(**header["env"]["gridworld"])
     needed = []
     if own_class and cls is None:
         needed.append(f"cls= (your class {own_class})")

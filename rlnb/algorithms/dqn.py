@@ -56,7 +56,7 @@ class DQN(rlnb.Agent):
         next_q = self.target_network(batch.next_observation)
         chooser = self.network(batch.next_observation) if self.config.double else next_q
         next_value = maths.pick(next_q, maths.greedy(chooser, batch.next_action_mask))
-        self.note(next_value=next_value)
+        self.note(next_q=next_q, chooser=chooser, next_value=next_value)
         return batch.reward + self.config.gamma**batch.steps * (1 - batch.terminated) * next_value
 
     def td_error(self, batch: Batch) -> Tensor:

@@ -65,7 +65,7 @@ class QLearning(rlnb.Agent):
         """r + γ max Q(s', ·), with nothing after a termination."""
         next_q = self.network(batch.next_observation)
         next_value = maths.pick(next_q, maths.greedy(next_q, batch.next_action_mask))
-        self.note(next_value=next_value)
+        self.note(next_q=next_q, next_value=next_value)
         return batch.reward + self.config.gamma * (1 - batch.terminated) * next_value
 
     def loss(self, batch: Batch) -> tuple[Tensor, Figures]:

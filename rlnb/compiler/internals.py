@@ -10,6 +10,7 @@ try:
     from tensorflow.python.eager.context import Context, context
     from tensorflow.python.eager.execute import quick_execute
     from tensorflow.python.framework.ops import EagerTensor
+    from tensorflow.python.ops.control_flow_util_v2 import get_func_graph
 
     AVAILABLE = bool(
         EagerTensor._numpy and Context.add_function_def and Context.function_call_options
@@ -28,6 +29,13 @@ if not AVAILABLE:
 def barrier(*tensors: Tensor) -> list[Tensor]:
     """The same values, but XLA cannot move any work across them."""
     return optimization_barrier(*tensors) if AVAILABLE else list(tensors)
+
+
+def graph_called(op: tf.Operation, attribute: str) -> tf.Graph:
+    """The graph of a function that the operation calls, such as a loop's body."""
+    return get_func_graph(
+        op, [x.shape for x in op.inputs[op.type.endswith("If") :]], op.get_attr(attribute).name
+    )
 
 
 class DirectCall:

@@ -24,7 +24,17 @@ from rlnb.parts.common_settings import CommonSettings
 from rlnb.parts.part import Appraisal, parts_in
 from rlnb.records.history import History
 from rlnb.records.step import Step
-from rlnb.run import by_hand, exporting, forking, inspecting, playing, saving, stepping, training
+from rlnb.run import (
+    by_hand,
+    exporting,
+    forking,
+    inspecting,
+    playing,
+    rewinding,
+    saving,
+    stepping,
+    training,
+)
 from rlnb.run.run import Run
 from rlnb.runtime import notes
 from rlnb.runtime.backend import Nest, keras, tf
@@ -175,6 +185,7 @@ class Agent(Stateful, EarlierMethods, habits.Habits, ABC):
         callback: Callable[[Self], bool | None] | None = None,
         display: bool = True,
         offline: bool = False,
+        pause_when: str | Callable[[dict[str, float]], Any] | None = None,
         **others: Never,
     ) -> Self:
         """Train for `steps` more environment steps, or until `episodes` more have ended.
@@ -183,9 +194,13 @@ class Agent(Stateful, EarlierMethods, habits.Habits, ABC):
         `callback(agent)` runs every `callback_every` steps, and stops training by returning False.
         After an interrupt or an error the agent is whole, and `learn` goes on from there.
         With `offline`, it makes that many steps' updates from its replay memory, and takes none.
+
+        `pause_when` is "loss_jump", "q_too_large", "first_reward", or a function of an iteration's
+        figures. Training stops just before the first iteration for which it holds, so that `step`
+        shows that one, and `paused_by` says why.
         """
         habits.refuse("learn", others)
-        training.learn(self._run, steps, episodes, callback, display, offline)
+        training.learn(self._run, steps, episodes, callback, display, offline, pause_when)
         return self
 
     def step(self) -> Step:
@@ -211,6 +226,13 @@ class Agent(Stateful, EarlierMethods, habits.Habits, ABC):
     def fork(self, **settings: Any) -> Self:
         """An independent copy of the whole training state, with these settings changed."""
         return forking.fork(self._run, settings)
+
+    def rewind(self, step: int) -> Self:
+        """A copy of the agent as it was on reaching this step, or the end of its iteration.
+
+        Where the run cannot be replayed exactly, it is the nearest snapshot, with a warning.
+        """
+        return rewinding.rewind(self._run, step)
 
     def best(self) -> Self:
         """A copy of the agent as it was at its best evaluation by `eval_every`, without replay."""
@@ -316,6 +338,11 @@ class Agent(Stateful, EarlierMethods, habits.Habits, ABC):
     def title(self) -> str:
         """The algorithm, the task and the steps, as a heading for a picture."""
         return self._run.title
+
+    @_default
+    def paused_by(self) -> str | None:
+        """If a breakpoint ended the last `learn`, a sentence that says where and why."""
+        return self._run.paused_by
 
     @_default
     def model(self) -> keras.Model:

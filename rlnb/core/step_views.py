@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from rlnb.maths.distributions import Categorical, MultiCategorical
-from rlnb.memory.rollout import Batch, Rollout
+from rlnb.memory.rollout import Batch, Experience, Rollout
 from rlnb.records.step import MISFITS, EquationStep, ImitationStep, PolicyStep, Step, ValueStep
 from rlnb.runtime.backend import Nest
 from rlnb.runtime.notes import taken
 from rlnb.views import step as drawing
 from rlnb.views.equations import draw_equation_step
+from rlnb.views.policy_step import draw_imitation_step, draw_policy_step
+from rlnb.views.value_step import draw_value_step
 
 
 @dataclasses.dataclass(frozen=True)
@@ -96,8 +98,8 @@ class ValueView(StepView):
             # The loss's own notes, unless it is the user's and takes none.
             more = {"q": notes.get("q", q), "target": notes.get("target", before["target"])}
             more |= {"batch": before["batch"], "q_before": before["q"]}
-            more["q_after"] = first["after"]["q"]
-        return ValueStep(**fields, **more, formula=self.formula, draw=drawing.draw_value_step)
+            more |= {"q_after": first["after"]["q"], "first_rewards": before.get("first_rewards")}
+        return ValueStep(**fields, **more, formula=self.formula, draw=draw_value_step)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -110,13 +112,20 @@ class PolicyView(StepView):
         chances = policy.probabilities() if discrete else None
         return {"log_prob": policy.log_prob(rollout.action), "probabilities": chances}
 
+    def _of_batch(self, agent: Any, batch: Experience) -> Nest:
+        log_prob = agent.policy_and_value(batch)[0].log_prob(batch.action)
+        fixed = {name: getattr(batch, name) for name in ("advantage", "old_log_prob", "valid")}
+        return fixed | {"log_prob": log_prob}
+
     def _record(self, fields: dict[str, Any], seen: Nest, first: Nest) -> Step:
         more = {k: fields["notes"][k] for k in ("rewards", "values", "next_values", "advantages")}
         for moment in "before", "after":
             more |= {f"{name}_{moment}": x for name, x in seen[moment].items()}
         more["loss_terms"] = {k: float(x) for k, x in first["figures"].items() if k != "loss"}
         more["returns"] = more["advantages"] + more["values"]
-        return PolicyStep(**fields, **more, draw=drawing.draw_policy_step)
+        if (batch := first["before"]) is not None:
+            more["sample"] = {name: x[batch["valid"] > 0] for name, x in batch.items()}
+        return PolicyStep(**fields, **more, draw=draw_policy_step)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -131,4 +140,4 @@ class ImitationView(StepView):
         (correct, known, before), after = seen["before"], seen["after"][2]
         more = {"correct_actions": correct, "known": known}
         more |= {"log_prob_before": before, "log_prob_after": after}
-        return ImitationStep(**fields, **more, draw=drawing.draw_imitation_step)
+        return ImitationStep(**fields, **more, draw=draw_imitation_step)

@@ -12,6 +12,7 @@ from rlnb.core.agent import Agent
 from rlnb.envs.actions import parts_of_action
 from rlnb.envs.spaces import action_scale
 from rlnb.envs.trial import far_from_one
+from rlnb.run.breakpoints import largest_reward
 from rlnb.run.run import Run
 from rlnb.views.markup import BAD, GOOD, text
 
@@ -124,20 +125,13 @@ def _faults_of_the_task(agent: Agent, episodes: pd.DataFrame) -> Iterator[Findin
 
 
 def _diverging_q(agent: Agent, updates: pd.DataFrame, episodes: pd.DataFrame) -> Finding | None:
-    span = agent.history.reward_range
-    if agent.learns_offline and "mean_q" in updates:  # it took no step, so ask its data
-        span = [
-            np.abs(x.memory[:].reward).max()
-            for x in Run.of(agent).replays.values()
-            if len(x.memory)
-        ]
-    if "mean_q" not in updates or not span:
+    if "mean_q" not in updates or (largest := largest_reward(Run.of(agent))) is None:
         return None
     settings, changes = agent.config.at(agent.steps), agent.history.changes
     earlier = [g for g in changes["old"][changes["setting"] == "gamma"] if isinstance(g, float)]
     gamma = max([settings["gamma"], agent.config.at(0)["gamma"], *earlier])
     horizon = 1 / (1 - gamma) if gamma < 1 else episodes["length"].max()
-    reward = min(max(map(abs, span)), settings["clip_rewards"] or math.inf)
+    reward = min(largest, settings["clip_rewards"] or math.inf)
     if "entropy" in updates and "temperature" in updates:  # SAC's values include that reward
         reward += (updates["temperature"] * updates["entropy"].abs()).max()
     # A new network's outputs are no fault, however small the rewards are.

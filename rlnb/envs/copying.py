@@ -9,6 +9,8 @@ import contextlib
 import copy
 import gc
 import io
+import math
+import sys
 import types
 from typing import Any
 
@@ -49,7 +51,7 @@ def copies_itself(env: Any) -> bool:
 def true_copy(env: Any) -> Any:
     try:
         if not isinstance(env.unwrapped, AsyncVectorEnv):
-            return _deep_copy(env)
+            return _deep_copy(env, _held_by(env))
         # A deep copy would share, then close, its pipes.
         if env is not env.unwrapped or any(env.call("has_wrapper_attr", "obs_rms")):
             raise TypeError("some of its state is in other processes")
@@ -58,9 +60,20 @@ def true_copy(env: Any) -> Any:
         raise cannot_copy(error) from error
 
 
-def _deep_copy(env: Any) -> Any:
+def copy_in_play(envs: Any, most_bytes: float = math.inf) -> tuple[Any, int] | None:
+    """A copy in mid-episode, and its size. None if it would be too large, or might do harm."""
+    held = _held_by(envs)
+    size = sum(map(sys.getsizeof, held.values()))
+    # What cleans up after itself, such as a connection, might do so for the original too.
+    if size > most_bytes or any(hasattr(type(x), "__del__") for x in held.values()):
+        return None
+    with contextlib.suppress(Exception):
+        return _deep_copy(envs, held), size
+    return None
+
+
+def _deep_copy(env: Any, held: dict[int, Any]) -> Any:
     """`deepcopy` takes what is in its memo as copied. So put shells there, and fill them after."""
-    held = _held_by(env)
     memo: dict[int, Any] = {id(x): None for x in _screens(held.values())}
     rebuilt = [x for x in held.values() if isinstance(x, EzPickle)]
     functions = [x for x in held.values() if _is_users_function(x)]

@@ -1,5 +1,6 @@
 """Gridworlds drawn from a text map. Their rules are known, so their values can be found exactly."""
 
+import copy
 import math
 import os
 from typing import Any, Self
@@ -75,28 +76,69 @@ class Gridworld(TensorEnv):
         """The numbers of the cells that have any of these letters."""
         return np.flatnonzero(np.isin(self.cells, list(letters)))
 
+    def with_cell(self, row: int, column: int, letter: str) -> Self:
+        """A copy in which one cell has another letter."""
+        row = check_argument("row", row, Number(0, self.cells.shape[0] - 1, whole=True))
+        column = check_argument("column", column, Number(0, self.cells.shape[1] - 1, whole=True))
+        if letter not in [*_LEGEND]:
+            raise ValueError(f"There is no letter {letter!r}. Use: {describe(_LEGEND)}.")
+        world = copy.copy(self)
+        world.cells = self.cells.copy()
+        world.cells[row, column] = letter
+        if "S" not in world.cells:
+            raise ValueError("That is the only start, and the map needs one.")
+        return world
+
+    def arguments(self) -> dict[str, Any]:
+        """Those that make it again."""
+        names = [
+            "step_reward",
+            "goal_reward",
+            "pit_reward",
+            "cliff_reward",
+            "slip",
+            "max_episode_steps",
+        ]
+        text = "\n".join(map("".join, self.cells))
+        return {"text": text} | {name: np.asarray(getattr(self, name)).item() for name in names}
+
     # ---- The task ----
 
     def reset(self, n: int, random: Random) -> Tensor:
         return tf.gather(self.find("S"), random.integers([n], len(self.find("S"))))
 
     def step(self, state: Tensor, action: Tensor, random: Random) -> tuple[Tensor, Tensor, Tensor]:
-        n, letters = action.shape[0], self.cells.ravel()
-        turn = tf.where(random.uniform([n]) < self.slip, 2 * random.integers([n], 2) - 1, 0)
-        cell = tf.gather(self._neighbours().ravel(), 4 * state + (action + turn) % 4)
-        state = tf.where(tf.gather(letters == "C", cell), self.reset(n, random), cell)
-        return state, tf.gather(self._rewards(), cell), tf.gather(np.isin(letters, [*"GX"]), cell)
+        return self.step_on(self.codes(), state, action, random)
 
-    def _neighbours(self) -> np.ndarray:
-        """[cell, direction]: where a move leads. Into a wall or an edge, that is the same cell."""
+    def codes(self) -> np.ndarray:
+        """A number for each cell's letter."""
+        return np.argmax(self.cells.reshape(-1, 1) == [*_LEGEND], axis=1)
+
+    def step_on(self, codes: Tensor, state: Tensor, action: Tensor, random: Random) -> Any:
+        """A program that is given the `codes` need not be compiled again when the map changes."""
+        n, letters = action.shape[0], np.array([*_LEGEND])
+        turn = tf.where(random.uniform([n]) < self.slip, 2 * random.integers([n], 2) - 1, 0)
+        cell = tf.gather(self._beside().ravel(), 4 * state + (action + turn) % 4)
+        cell = tf.where(tf.gather(letters == "#", tf.gather(codes, cell)), state, cell)
+        code = tf.gather(codes, cell)
+        state = tf.where(tf.gather(letters == "C", code), self.reset(n, random), cell)
+        return state, tf.gather(self._pay(), code), tf.gather(np.isin(letters, [*"GX"]), code)
+
+    def _beside(self) -> np.ndarray:
+        """[cell, direction]: the next cell that way, or at an edge the same one."""
         here = np.arange(self.cells.size)
         places = np.stack(np.unravel_index(here, self.cells.shape), 1)[:, None] + MOVES
-        there = np.ravel_multi_index(tuple(places.T), self.cells.shape, mode="clip").T
-        return np.where(self.cells.ravel()[there] == "#", here[:, None], there)
+        return np.ravel_multi_index(tuple(places.T), self.cells.shape, mode="clip").T
 
-    def _rewards(self) -> np.ndarray:
+    def _neighbours(self) -> np.ndarray:
+        """The same, with moves into a wall staying where they are too."""
+        there = self._beside()
+        return np.where(self.cells.ravel()[there] == "#", np.arange(len(there))[:, None], there)
+
+    def _pay(self) -> np.ndarray:
+        """For entering a cell, by its code."""
         special = {"G": self.goal_reward, "X": self.pit_reward, "C": self.cliff_reward}
-        return np.array([special.get(letter, self.step_reward) for letter in self.cells.flat])
+        return np.array([special.get(letter, self.step_reward) for letter in _LEGEND])
 
     def render(self, state: np.ndarray) -> np.ndarray:
         side = max(4, 360 // max(self.cells.shape))
@@ -121,7 +163,7 @@ class Gridworld(TensorEnv):
         moves = enters * np.isin(np.arange(n), live)
         falls = enters[:, :, self.find("C")].sum(2, keepdims=True)
         moves[:, :, self.find("S")] += falls / len(self.find("S"))
-        return moves, enters @ self._rewards()
+        return moves, enters @ self._pay()[self.codes()]
 
     def value_iteration(self, gamma: float = 0.99) -> planning.Solution:
         """The best `values`, `q` and `policy`, and the values after each of the `sweeps`."""

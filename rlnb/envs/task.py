@@ -16,9 +16,17 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from rlnb.envs.actions import Actions
 from rlnb.envs.atari import is_atari, make_atari
 from rlnb.envs.contract import MASK, OLD_GYM, Checked, called, checked_mask
-from rlnb.envs.copying import autoreset_mode, cannot_copy, copies_itself, true_copy
+from rlnb.envs.copying import (
+    autoreset_mode,
+    cannot_copy,
+    copies_itself,
+    copy_in_play,
+    copy_of_part,
+    true_copy,
+)
 from rlnb.envs.drawing import drawing, set_render_mode
 from rlnb.envs.env_process import EnvProcess
+from rlnb.envs.gridworld import Gridworld
 from rlnb.envs.gym_adapter import GymEnvs, GymVectorEnvs, WithOwnChance
 from rlnb.envs.interface import Envs
 from rlnb.envs.registry import OWN, is_replaced, tensor_env_for
@@ -159,6 +167,13 @@ class Task:
         own = type(self.tensor_env).__module__.startswith("rlnb.")
         return own or self.is_atari
 
+    @property
+    def recipe(self) -> str:
+        """Its name, or for a user's map the code that makes it."""
+        if type(world := self.source) is not Gridworld:
+            return self.name
+        return f"rlnb.Gridworld({', '.join(f'{k}={x!r}' for k, x in world.arguments().items())})"
+
     def key(self) -> Hashable:
         """A fingerprint of the part of the task that gets compiled."""
         return self.tensor_env and self.batch(1).key()
@@ -218,6 +233,17 @@ class Task:
         fork.trial = self.trial
         return fork
 
+    def as_it_is(self) -> "Task":
+        """To make forks from later, whatever is done to a tensor environment meanwhile."""
+        then = copy.copy(self)
+        if isinstance(self.source, TensorEnv):
+            then.source = copy.copy(self.source)
+            plain = {
+                k: x for k, x in vars(self.source).items() if type(x) in (np.ndarray, list, dict)
+            }
+            vars(then.source).update(copy_of_part(plain, {}))
+        return then
+
     # ---- Environments ----
 
     def open(self, n: int, *, eager: bool = False) -> Envs:
@@ -276,6 +302,26 @@ class Task:
                 for wrapper in statistics.freeze() if learned else ():
                     afterwards.callback(setattr, wrapper, "update_running_mean", True)
             yield self._batched(envs, self.wanted)
+
+    def paused(self, batch: Envs, most_bytes: float) -> tuple[Any, int] | None:
+        """A copy of training environments in mid-episode and its size, if there can be one."""
+        if isinstance(batch, TensorEnvs):
+            return batch.position(), 0
+        envs = [env for env, _ in self._in_training[batch]]
+        if self.trial.untrue_copy or any(map(copies_itself, envs)):
+            return None
+        return copy_in_play((batch, envs), most_bytes)
+
+    def resumed(self, batch: Envs, paused: Any) -> Envs:
+        """Environments that go on from that copy, in place of `batch`."""
+        if isinstance(batch, TensorEnvs):
+            return batch.at(paused)
+        batch.close()
+        self._in_training.clear()
+        batch, envs = copy_in_play(paused)[0]  # type: ignore[index]
+        self._in_training[batch] = tracked = [(env, Statistics(env)) for env in envs]
+        self._learner = tracked[0][1]
+        return batch
 
     def require_true_copies(self) -> None:
         if self.trial.untrue_copy:

@@ -1,7 +1,8 @@
 """Runs a tensor environment: time limits and resets, inside a compiled loop or from Python."""
 
+import functools
 from collections.abc import Hashable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from optree import tree_map
@@ -9,12 +10,14 @@ from optree import tree_map
 from rlnb.compiler.fingerprint import fingerprint
 from rlnb.compiler.program import Program
 from rlnb.envs.actions import Actions
+from rlnb.envs.gridworld import Gridworld
 from rlnb.envs.interface import Outcome, Percept
 from rlnb.envs.spaces import Stray, check_inside, dtype_of, map_space, to_agent_mask, zeros
 from rlnb.envs.tensor_env import TensorEnv
 from rlnb.maths.random import Random
 from rlnb.runtime.backend import Nest, Tensor, tf
 from rlnb.runtime.flow import where_rows
+from rlnb.runtime.state import Stateful, variable
 
 
 class Running(NamedTuple):
@@ -25,7 +28,7 @@ class Running(NamedTuple):
     last_reward: Tensor
 
 
-class TensorBatch:
+class TensorBatch(Stateful):
     """`n` copies of a tensor environment, as pure functions of `Running`."""
 
     def __init__(
@@ -38,10 +41,20 @@ class TensorBatch:
     ) -> None:
         self.env, self.n, self.time_limit, self.wanted = env, n, time_limit, wanted
         self.actions = actions or Actions(env.action_space)
+        self.map: tf.Variable | None = None
+
+    def take_up(self) -> None:
+        """Keep a gridworld's map in a variable, so that a change to it compiles nothing."""
+        if type(self.env) is Gridworld:  # a subclass's own code may read the cells
+            if self.map is None:
+                self.map = variable(self.env.codes())
+            self.map.assign(self.env.codes())
 
     def key(self) -> Hashable:
-        sizes = self.n, self.time_limit, self.wanted, self.actions.view
-        return fingerprint((type(self.env), vars(self.env), *sizes))
+        sizes, facts = (self.n, self.time_limit, self.wanted, self.actions.view), vars(self.env)
+        if self.map is not None:
+            facts = facts | {"cells": facts["cells"] == "S"}
+        return fingerprint((type(self.env), facts, *sizes))
 
     def start(self, random: Random, after: Running | None = None, group_size: int = 1) -> Running:
         env = self.env
@@ -67,7 +80,9 @@ class TensorBatch:
 
     def advance(self, running: Running, action: Tensor, random: Random) -> tuple[Running, Outcome]:
         """One step, with no reset."""
-        state, reward, terminated = self.env.step(running.state, action, random)
+        env: Any = self.env
+        step = env.step if self.map is None else functools.partial(env.step_on, self.map)
+        state, reward, terminated = step(running.state, action, random)
         after = Running(state, running.elapsed + 1, tf.cast(reward, tf.float32))
         seen = self.percept(after)
         truncated = after.elapsed >= (self.time_limit or np.iinfo(np.int64).max)
@@ -160,6 +175,8 @@ class TensorEnvs:
 
     def refresh(self) -> None:
         """Take up any change that the user has made to the environment."""
+        with tf.device("CPU:0"):
+            self._batch.take_up()
         if (key := self._batch.key()) != self._key:
             self._key = key
             self._start, self._step = (
@@ -188,6 +205,13 @@ class TensorEnvs:
         if (outcome.terminated | outcome.truncated).any():
             self._check(percept.observation)
         return outcome, percept
+
+    def position(self) -> Nest:
+        return self._running, self._keys.bit_generator.state, self._steps
+
+    def at(self, position: Nest) -> Self:
+        self._running, self._keys.bit_generator.state, self._steps = position
+        return self
 
     def _check(self, observation: Nest) -> None:
         try:

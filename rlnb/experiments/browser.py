@@ -1,11 +1,10 @@
 """Sliders that move through a finished sweep."""
 
-from typing import Any
-
 import ipywidgets as widgets
 
 from rlnb.experiments.comparison import Comparison
 from rlnb.lab.cells import close_on_rerun
+from rlnb.lab.page import Still
 from rlnb.views import markup
 from rlnb.views.comparing import Spotlight, tick
 
@@ -53,5 +52,5 @@ class Browser:
             ).format_map(row)
         self._words.value = markup.text(self._sentence)
 
-    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
-        return markup.widget_bundle(self.widget, self._picture.value, self._sentence)
+    def _ipython_display_(self) -> None:
+        Still(self.widget, self._picture.value, self._sentence)

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import rlnb
-from rlnb.experiments.comparison import SCORES, Comparison, label_of, require_number
+from rlnb.experiments.comparison import SCORES, Comparison, require_number
 from rlnb.experiments.swept import load_sweep
 from rlnb.records.episode_files import read_episodes
-from rlnb.records.runs import HEADER, Objective, RunRecord, condensed, plain_value
+from rlnb.records.runs import HEADER, Objective, RunRecord, condensed, label_of, plain_value
 from rlnb.runtime.checks import check_argument, one_of
 
 

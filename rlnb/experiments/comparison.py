@@ -2,39 +2,23 @@
 
 import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from rlnb.maths.intervals import bootstrap, chance_of_improvement, interquartile_mean
-from rlnb.records.runs import Objective, RunRecord
+from rlnb.maths.intervals import Estimate, bootstrap, chance_of_improvement, interquartile_mean
+from rlnb.records.runs import Objective, RunRecord, label_of
 from rlnb.runtime.read_only import read_only
 from rlnb.views import comparing, markup
 
 ENOUGH_SEEDS = 5
 _POINTS = 60
 SCORES = {"evaluation": "final evaluation", "training": "last tenth of training"}
-
-
-class Estimate(NamedTuple):
-    """A value, and the ends of its 95% interval."""
-
-    value: float
-    low: float
-    high: float
-
-    def __repr__(self) -> str:
-        return f"{self.value:.3g} (95% interval {self.low:.3g} to {self.high:.3g})"
-
-
-def label_of(settings: Mapping[str, Any]) -> str:
-    values = {name: f"{x:.12g}" if isinstance(x, float) else x for name, x in settings.items()}
-    return ", ".join(f"{name}={value}" for name, value in values.items())
 
 
 def require_number(runs: Sequence[RunRecord], name: str) -> None:

@@ -6,13 +6,11 @@ import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import numpy as np
-
 from rlnb.core.agent import Agent
 from rlnb.experiments.experiment import Experiment
 from rlnb.experiments.swept import Sweep
 from rlnb.records.runs import RunRecord, plain_value
-from rlnb.runtime.checks import COUNT, Number, check_argument
+from rlnb.runtime.checks import seed_list
 from rlnb.views.progress import Monitor, choose_monitor
 
 
@@ -76,15 +74,6 @@ def checked_choices(experiment: Experiment, name: str, values: Any) -> list[Any]
     if not labels or len(set(labels)) < len(labels):
         raise ValueError(f"{name} needs one or more values that differ in name; got {labels}.")
     return choices
-
-
-def seed_list(seeds: Any) -> list[int]:
-    if not isinstance(seeds, Iterable):
-        return list(range(check_argument("seeds", seeds, COUNT)))
-    listed = [check_argument("Each seed", seed, Number(0, whole=True)) for seed in seeds]
-    if not listed or len(np.unique(listed)) < len(listed):
-        raise ValueError(f"seeds must be a count, or a list with no seed twice; got {listed}.")
-    return listed
 
 
 def warn_of_errors(runs: list[RunRecord]) -> None:

@@ -6,8 +6,8 @@ from typing import Any
 import pandas as pd
 
 from rlnb.experiments.browser import Browser
-from rlnb.experiments.comparison import Comparison, label_of
-from rlnb.records.runs import Objective, RunFolder, RunRecord
+from rlnb.experiments.comparison import Comparison
+from rlnb.records.runs import Objective, RunFolder, RunRecord, label_of
 from rlnb.runtime.read_only import read_only
 from rlnb.views import markup
 

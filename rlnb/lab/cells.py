@@ -1,6 +1,6 @@
 """Cleans up after a cell that is run again. ipywidgets holds every widget until it is closed."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from rlnb.views.progress import ipython_shell
@@ -13,6 +13,12 @@ def running_cell() -> tuple[Any, Any]:
     request = getattr(ipython_shell(), "parent_header", None) or {}
     cell = request.get("metadata", {}).get("cellId") or request.get("content", {}).get("code")
     return cell, request.get("header", {}).get("msg_id")
+
+
+def after_each_cell(act: Callable[..., None]) -> None:
+    events = getattr(ipython_shell(), "events", None)
+    if events and act not in events.callbacks["post_run_cell"]:
+        events.register("post_run_cell", act)
 
 
 def close_on_rerun(widget: Any) -> None:
@@ -28,6 +34,7 @@ def close_widgets(*tops: Any) -> None:
     for widget in [part for top in tops for part in _parts(top)]:
         widget.unobserve_all()
         widget.close()
+        widget._msg_callbacks.callbacks.clear()  # noqa: SLF001
         if hasattr(widget, "_click_handlers"):
             widget._click_handlers.callbacks.clear()  # noqa: SLF001
 

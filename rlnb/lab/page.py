@@ -1,17 +1,15 @@
 """Keeps the dashboard in touch with the browser's page, which can be reloaded at any time."""
 
 import asyncio
-import io
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import ipywidgets as widgets
-from PIL import Image, ImageDraw, ImageOps
 
-from rlnb.views.markup import BAD
+from rlnb.views.markup import picture, remark
 from rlnb.views.progress import ipython_shell
 
-_STILL = "This is only a picture. Run this cell to see the live dashboard."
+_STILL = "This is only a picture. Run this cell to bring it to life."
 
 
 class SeenBox(widgets.VBox):
@@ -37,9 +35,29 @@ def on_idle_interrupt(act: Callable[[], None]) -> None:
         kernel.saved_sigint_handler = lambda *_: asyncio.get_event_loop().call_soon_threadsafe(act)
 
 
-def still_picture(png: bytes) -> bytes:
-    """The picture for a notebook that may not show widgets, with a line that says what to do."""
-    image = ImageOps.expand(Image.open(io.BytesIO(png)), (0, 30, 0, 0), "white")
-    ImageDraw.Draw(image).text((8, 6), _STILL, BAD, font_size=16)
-    image.save(buffer := io.BytesIO(), "PNG")
-    return buffer.getvalue()
+class Still:
+    """Displays a widget, with a picture that takes its place wherever the widget is not live.
+
+    A saved notebook keeps the outputs but not the widget, for which Jupyter would show an error. So
+    the picture is an output of its own, and a style sheet shows just one of the two.
+    """
+
+    def __init__(self, widget: Any, png: bytes, words: str) -> None:
+        from IPython.display import display
+
+        self._name = f"rlnb-{widget.model_id}"
+        widget.add_class(self._name)
+        view = {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}
+        display({"application/vnd.jupyter.widget-view+json": view, "text/plain": words}, raw=True)
+        self._handle: Any = display(self._bundle(png), raw=True, display_id=True)
+
+    def update(self, png: bytes) -> None:
+        if self._handle:
+            self._handle.update(self._bundle(png), raw=True)
+
+    def _bundle(self, png: bytes) -> dict[str, Any]:
+        live, still = f".{self._name}", f".{self._name}-still"
+        dead = f".jp-OutputArea-child:has(+ * {still}):not(:has({live}))"
+        style = f"<style>body:has({live}) {still}, {dead} {{display:none !important}}</style>"
+        body = f'<div class="{still[1:]}">{remark(_STILL)}{picture(png)}</div>'
+        return {"text/html": style + body, "image/png": bytes(png), "text/plain": _STILL}

@@ -1,30 +1,50 @@
 """The dashboard's widgets, and where they go. What they do is in `dashboard.py`."""
 
 from collections.abc import Callable
+from typing import Any
 
 import ipywidgets as widgets
 
 from rlnb.lab.cells import close_widgets
-from rlnb.lab.controls import Control
+from rlnb.lab.controls import Control, showing
+from rlnb.lab.instruments import Message
 from rlnb.lab.page import SeenBox
+from rlnb.lab.roster import Roster
 from rlnb.lab.screen import Screen
+from rlnb.lab.subjects import Subject, run_of
+from rlnb.populations.population import Population
+from rlnb.run.inspecting import curve_names
+from rlnb.views.markup import text
 
 SPEEDS = 100, 1000, 3000, 10_000
 _BUTTONS = {
     "start": ("play", "Train"),
     "pause": ("pause", "Stop training for now"),
     "step": ("step-forward", "Do one iteration, and show its numbers"),
-    "reset": ("undo", "Start again untrained, with the settings as they are now"),
+    "reset": ("refresh", "Start again untrained, with the settings as they are now"),
+    "undo": ("undo", "Take back the last Reset or Drop"),
     "fork": ("code-fork", "Copy this agent, and train both"),
     "drop": ("times", "Take this agent off the dashboard"),
     "save": ("save", "Write this agent to a new file"),
     "code": ("code", "Show the code that repeats this run"),
+}
+_IN_THE_PAST = {
+    "step_there": ("Step from here", "Do the iteration that came next, and show its numbers"),
+    "branch": ("Branch from here", "Train on from this moment, beside the others"),
+    "now": ("Back to now", "Leave this moment"),
+}
+_BREAKPOINTS = {
+    "": "no breakpoint",
+    "loss_jump": "pause if the loss jumps",
+    "q_too_large": "pause if Q is too large",
+    "first_reward": "pause at a reward",
 }
 
 
 class Panel:
     def __init__(
         self,
+        subject: Subject,
         screen: Screen,
         controls: dict[str, Control],
         speed: float | None,
@@ -45,8 +65,12 @@ class Panel:
             options=[*speeds, ("full speed", 0)], value=speed or 0, layout=narrow
         )
         self.chooser = widgets.ToggleButtons(style={"button_width": "auto"})
-        self.status, self.message = widgets.HTML(), widgets.HTML(layout={"overflow": "auto"})
-        self.status.add_class("rlnb-status")
+        has_q = "mean_q" in curve_names(run_of(subject))
+        self._offered = [(x, k) for k, x in _BREAKPOINTS.items() if has_q or k != "q_too_large"]
+        self.breakpoint = widgets.Dropdown(options=self._offered, layout=narrow)
+        self.breakpoint.layout.display = "none" if isinstance(subject, Population) else None
+        self.status = widgets.HTML().add_class("rlnb-status")
+        self.message, self._kind = Message().add_class("rlnb-message"), ""
 
         main = [c for c in controls.values() if c.kind == "scalar"]
         rest = [c for c in controls.values() if c.kind != "scalar"]
@@ -59,6 +83,14 @@ class Panel:
         start, pause, *others = self.buttons.values()
         wrapping = {"flex_flow": "row wrap"}
         self._hidden = [self.ticker] if threaded else [start, pause]
+        there = {
+            name: widgets.Button(description=words, tooltip=tip, layout=narrow)
+            for name, (words, tip) in _IN_THE_PAST.items()
+        }
+        self.buttons |= there
+        self._moment = widgets.HTML()
+        self._past = widgets.HBox([self._moment, *there.values()], layout=wrapping)
+        self._past.add_class("rlnb-past")
         self.root = SeenBox(
             [
                 widgets.HBox(
@@ -66,11 +98,14 @@ class Panel:
                         *([start, pause] if threaded else [self.ticker]),
                         *others,
                         self.speed,
+                        self.breakpoint,
                         self.chooser,
                     ],
                     layout=wrapping,
                 ),
                 self.status,
+                self._past,
+                self.message,
                 screen.curves,
                 screen.values,
                 widgets.HBox(
@@ -81,11 +116,44 @@ class Panel:
                     layout=wrapping,
                 ),
                 more,
-                self.message,
             ],
             on_seen,
             layout={"max_width": "1000px"},
         ).add_class("rlnb-dashboard")
+
+    def say(self, html: str, kind: str = "remark") -> None:
+        self.message.value, self._kind = html, kind
+        self.message.alerts += bool(html)
+
+    def is_saying(self, *kinds: str) -> bool:
+        return bool(self.message.value) and self._kind in kinds
+
+    def clear(self, *kinds: str) -> None:
+        if self.is_saying(*kinds):
+            self.say("")
+
+    def show_state(self, status: str, running: bool) -> None:
+        self.status.value = status
+        self.buttons["start"].disabled, self.buttons["pause"].disabled = running, not running
+
+    def show_choices(self, roster: Roster, selected: Subject) -> None:
+        with showing():
+            self.chooser.options = [roster.name(agent) for agent in roster.agents]
+            self.chooser.value = roster.name(selected)
+        for widget in self.chooser, self.buttons["drop"]:
+            widget.layout.display = None if len(roster.agents) > 1 else "none"
+        self.buttons["undo"].layout.display = None if roster.can_undo else "none"
+
+    def show_breakpoint(self, condition: Any) -> None:
+        own = [("pause on your condition", condition)] if callable(condition) else []
+        with showing():
+            if (options := (*self._offered, *own)) != self.breakpoint.options:
+                self.breakpoint.options = options
+            self.breakpoint.value = condition or ""
+
+    def show_past(self, moment: str | None) -> None:
+        self._moment.value = text(f"You are looking at {moment}.", "font-weight:600")
+        self._past.layout.display = None if moment else "none"
 
     def close(self) -> None:
         close_widgets(self.root, *self._hidden, *self.buttons.values())

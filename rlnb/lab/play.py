@@ -9,6 +9,7 @@ from gymnasium import spaces
 
 from rlnb.envs.task import Task
 from rlnb.lab.cells import close_on_rerun
+from rlnb.lab.page import Still
 from rlnb.loops.evaluation import in_words
 from rlnb.runtime.checks import Number, check_argument
 from rlnb.views import markup
@@ -86,5 +87,5 @@ class Game:
         own = in_words(self._envs.measures(0)) if self.over else ""
         return f"{'Over after ' * self.over}{self.length} steps, reward {self.reward:.4g}{own}"
 
-    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
-        return markup.widget_bundle(self.widget, self._picture.value, repr(self))
+    def _ipython_display_(self) -> None:
+        Still(self.widget, self._picture.value, repr(self))

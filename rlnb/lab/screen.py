@@ -8,9 +8,14 @@ from typing import Any
 import ipywidgets as widgets
 
 from rlnb.core.agent import Agent
+from rlnb.lab import subjects
+from rlnb.lab.instruments import Chart, Map
+from rlnb.lab.page import Still
+from rlnb.lab.roster import Roster
+from rlnb.lab.subjects import Subject
 from rlnb.run import inspecting, playing
 from rlnb.run.run import Run
-from rlnb.views.live import LiveFigure, Series
+from rlnb.views.live import plot_series
 from rlnb.views.markup import remark
 from rlnb.views.playback import Playback
 
@@ -36,44 +41,82 @@ class Share:
 
 
 class Screen:
-    def __init__(self, agent: Agent) -> None:
-        self._agent = agent
-        fit = {"max_width": "100%", "object_fit": "contain"}
-        self.curves = widgets.Image(layout=fit | {"width": "960px"}).add_class("rlnb-curves")
-        self.values = widgets.Image(layout=fit | {"width": "864px", "display": "none"})
+    def __init__(self, subject: Subject, panels: Any, on_chart: Any, on_map: Any) -> None:
+        self._subject = subject  # whose figures are the choice of curves
+        self._still: Still | None = None
+        self.cursor: int | None = None  # the step that a line marks
+        self.choose(panels)
+        self.curves = Chart(on_chart).add_class("rlnb-curves")
+        self.values = Map(on_map).add_class("rlnb-map")
+        fit = {"max_width": "100%", "max_height": "250px", "object_fit": "contain"}
         self.policy = widgets.Image(format="gif", layout=fit | {"display": "none"})
         self.caption = widgets.HTML(remark("The policy will play here once training starts."))
-        self._panels: list[str] = []
-        self._shares = Share(0.04, 0.35), Share(0.02, 0), Share(0.015, 1)
+        self._shares = Share(0.02, 0.35), Share(0.02, 0), Share(0.015, 0.3), Share(0.005, 15)
         self._clip: Generator[Playback, None, None] | None = None
         self._clip_ended, self._can_play = 0.0, True
+        self.draw_values(subject)
 
-    def refresh(self, runs: Sequence[Series], agent: Agent, spare_time: bool) -> None:
+    def choose(self, panels: Sequence[str] | None) -> None:
+        """None leaves the choice to the algorithm. It may name a figure before it reports one."""
+        if panels is not None and (isinstance(panels, str) or not panels):
+            raise ValueError(f"panels must be a list of names, such as ['loss']; got {panels!r}.")
+        run = subjects.run_of(self._subject)
+        known = inspecting.curve_names(run)
+        for name in (x for x in panels or () if x not in known and run.history.figure_names()[1:]):
+            raise ValueError(f"There is no curve {name!r}; there are {known}.")
+        self._chosen = panels
+
+    @property
+    def panels(self) -> list[str]:
+        # An algorithm that names no panels has some once it has reported its first figures.
+        return list(self._chosen or inspecting.live_panels(subjects.run_of(self._subject)))
+
+    def refresh(self, roster: Roster, subject: Subject, spare_time: bool) -> None:
         """Do whatever is due. There is `spare_time` when training is held to a speed."""
-        curves, clip, values = self._shares
+        curves, clip, values, still = self._shares
         if curves.is_due(spare_time):
             with curves.taken():
-                self.draw_curves(runs)
-        elif values.is_due(spare_time) and inspecting.gridworld_of(Run.of(agent)):
-            self.draw_values(agent)
+                self.draw_curves(roster)
+        elif values.is_due(spare_time) and inspecting.gridworld_of(subjects.run_of(subject)):
+            self.draw_values(subject)
         elif clip.is_due(spare_time) and time.perf_counter() > self._clip_ended + 2:
             with clip.taken():
-                self.record(agent)
+                self.record(subjects.example(subject))
+        elif still.is_due(spare_time=False):
+            self._update_still(roster)
 
-    def draw_curves(self, runs: Sequence[Series]) -> None:
-        # An algorithm that names no panels has some once it has reported its first figures.
-        first, *rest = (name for name in self._agent.panels if name != "epsilon")
-        own = inspecting.own_numbers(Run.of(self._agent))
-        panels = [*dict.fromkeys([first, *own, *rest])][: 4 if own else 3]
-        if len(panels) >= len(self._panels) and panels != self._panels:
-            self._panels, self._figure = panels, LiveFigure(panels)
-        self.curves.value = self._figure.png(runs)
+    def tidy(self, roster: Roster, subject: Subject) -> bool:
+        """Bring the slower pictures up to date by a slice. True if there is more to do."""
+        if self._clip is None:
+            self.draw_values(subject)
+        if not (more := self.record(subjects.example(subject))):
+            self._update_still(roster)
+        return more
 
-    def draw_values(self, agent: Agent) -> None:
-        if inspecting.gridworld_of(Run.of(agent)):
+    def draw_curves(self, roster: Roster) -> None:
+        self._subject = max(roster.agents, key=lambda subject: subject.steps)
+        choices = dict.fromkeys(
+            inspecting.curve_names(subjects.run_of(self._subject)) + self.panels
+        )
+        series = [(str(id(subject)), each) for subject, each in roster.series()]
+        self.curves.draw(series, self.panels, [*choices], self.cursor)
+
+    def draw_values(self, subject: Subject) -> None:
+        if world := inspecting.gridworld_of(run := subjects.run_of(subject)):
             with self._shares[2].taken():
-                self.values.value = agent.plot_values()._repr_png_()  # type: ignore[attr-defined]
-            self.values.layout.display = None
+                self.values.draw(world, *inspecting.grid_values(run))
+
+    def display(self, widget: Any, roster: Roster, words: str) -> None:
+        self._still = Still(widget, self._png(roster), words)
+
+    def _update_still(self, roster: Roster) -> None:
+        with self._shares[3].taken():
+            if self._still:
+                self._still.update(self._png(roster))
+
+    def _png(self, roster: Roster) -> bytes:
+        series = [each for _, each in roster.series()]
+        return plot_series(series, self.panels, self._subject.title)._repr_png_()  # type: ignore[attr-defined]
 
     def record(self, agent: Agent) -> bool:
         """Go on with the clip for a moment, and show it if that ends it. True if there is more."""
@@ -102,10 +145,6 @@ class Screen:
         self.drop_clip()
         self._clip_ended = time.perf_counter()
         return False
-
-    @property
-    def is_recording(self) -> bool:
-        return self._clip is not None
 
     def drop_clip(self) -> None:
         clip, self._clip = self._clip, None

@@ -5,10 +5,12 @@ import math
 import time
 from collections import deque
 from collections.abc import Generator
+from typing import Any
 
-from rlnb.core.agent import Agent
-from rlnb.run import training
-from rlnb.run.run import Run
+from rlnb.lab import subjects
+from rlnb.lab.subjects import Subject
+from rlnb.populations.population import Population
+from rlnb.run.breakpoints import Breakpoint
 from rlnb.views.progress import Monitor
 
 _PACED_SECONDS = 0.05  # of training in one call, under a speed limit
@@ -24,43 +26,74 @@ class Log(Monitor):
         self.lines.append(line)
 
 
+class Ended(Exception):
+    """The training of this subject has come to a stop by itself, for the reason given."""
+
+    def __init__(self, subject: Subject, reason: str) -> None:
+        self.subject, self.reason = subject, reason
+
+
 class Trainer:
     """Only one thread at a time may use it. `speed` limits each agent's steps a second."""
 
-    def __init__(self, agents: list[Agent], speed: float | None) -> None:
-        self.agents, self.speed, self.log = agents, speed, Log()
-        self._calls: dict[int, Generator[None, int | None, None]] = {}
+    def __init__(self, speed: float | None) -> None:
+        self.speed, self.log = speed, Log()
+        self.condition: Any = None
+        self._calls: dict[Subject, Generator[None, int | None, None]] = {}
+        self._breakpoints: dict[Subject, Breakpoint] = {}
         self._due = 0.0
-        self._marks: deque[tuple[float, int]] = deque()  # the time, and the steps so far
-        self._steps = 0
+        self._marks: dict[Subject, deque[tuple[float, int]]] = {}  # times, and the steps by then
 
-    def advance(self, until: float = math.inf) -> bool:
+    def pause_when(self, condition: Any, agents: list[Subject]) -> None:
+        if condition is not None and isinstance(agents[0], Population):
+            raise ValueError("A breakpoint is for one agent: make a dashboard of population[0].")
+        watched = [] if condition is None else agents
+        self._breakpoints = {x: Breakpoint(subjects.run_of(x), condition) for x in watched}
+        self.condition = condition
+
+    def advance(self, agents: list[Subject], until: float = math.inf) -> bool:
         """Train the agent furthest behind for a moment. False if all have got to `until`."""
-        agent = min(self.agents, key=lambda agent: agent.steps)
+        agent = min(agents, key=lambda agent: agent.steps)
         if (before := agent.steps) >= until:
             return False
         if (wait := self._due - time.perf_counter()) > 0 and self.speed:
             time.sleep(min(wait, _PACED_SECONDS))
             return True
-        if id(agent) not in self._calls:
-            self._calls[id(agent)] = training.iterate(
-                Run.of(agent), None, None, None, lambda: self.log
-            )
-            next(self._calls[id(agent)])
         started = time.perf_counter()
-        most = min(until - before, self.speed * _PACED_SECONDS if self.speed else 2**60)
+        seconds = _PACED_SECONDS * (4 if isinstance(agent, Population) else 1)
+        most = min(until - before, self.speed * seconds if self.speed else 2**60)
         try:
-            self._calls[id(agent)].send(math.ceil(most))
+            if agent not in self._calls:
+                self._calls[agent] = subjects.calls(agent, self.log, lambda: self._watch(agent))
+                next(self._calls[agent])
+            self._calls[agent].send(math.ceil(most))
         except StopIteration:
-            raise RuntimeError("The agent has been closed.") from None
-        taken = agent.steps - before
+            raise self._why_it_ended(agent) from None
+        finally:
+            if any(x.reason for x in self._breakpoints.values()):  # it would hold again at once
+                self.pause_when(None, agents)
         if self.speed:  # time lost to drawing is made up, but not that lost to a pause
-            self._due = max(self._due, started - 0.3) + taken / self.speed / len(self.agents)
-        self._steps += taken
-        self._marks.append((time.perf_counter(), self._steps))
-        while len(self._marks) > 2 and self._marks[0][0] < started - 2:
-            self._marks.popleft()
+            taken = agent.steps - before
+            self._due = max(self._due, started - 0.3) + taken / self.speed / len(agents)
+        marks = self._marks.setdefault(agent, deque())
+        marks.append((time.perf_counter(), agent.steps))
+        while len(marks) > 2 and marks[0][0] < started - 2:
+            marks.popleft()
         return True
+
+    def _watch(self, agent: Subject) -> Breakpoint | None:
+        if self.condition is not None and agent not in self._breakpoints:
+            self._breakpoints[agent] = Breakpoint(subjects.run_of(agent), self.condition)
+        return self._breakpoints.get(agent)
+
+    def _why_it_ended(self, agent: Subject) -> BaseException:
+        if (run := subjects.run_of(agent)).closed:
+            return RuntimeError("The agent has been closed.")
+        if isinstance(agent, Population) and len(agent.errors) == len(agent):
+            return agent.errors[0]
+        if run.paused_by:
+            return Ended(agent, f"{run.paused_by} Step shows the next iteration.")
+        return Ended(agent, "Paused, as an evaluation has reached stop_at or stop_accuracy.")
 
     @property
     def is_under_way(self) -> bool:
@@ -68,14 +101,18 @@ class Trainer:
 
     def stop(self) -> None:
         """End the agents' `learn`, so that they can be trained in other ways."""
-        calls, self._calls, self._due = self._calls, {}, 0.0
-        self._marks.clear()
+        calls, self._calls, self._due, self._marks = self._calls, {}, 0.0, {}
         with contextlib.ExitStack() as stack:
             for call in calls.values():
                 stack.callback(call.close)
 
-    def steps_per_second(self) -> float | None:
-        if len(self._marks) < 2:
-            return None
-        (start, first), (end, last) = self._marks[0], self._marks[-1]
-        return (last - first) / (end - start)
+    def activity(self, agent: Subject) -> str:
+        """What this one is doing, while the trainer is at work."""
+        if (
+            len(marks := self._marks.get(agent, deque())) > 1
+            and marks[-1][0] > time.perf_counter() - 5
+        ):
+            (start, first), (end, last) = marks[0], marks[-1]
+            return f"{(last - first) / (end - start):,.0f} steps/s"
+        catching_up = any(len(x) > 1 and x[-1][1] < agent.steps for x in self._marks.values())
+        return "waiting for the others" if catching_up else "compiling…"

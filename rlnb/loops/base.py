@@ -1,7 +1,7 @@
 """What every loop offers the agent, and what it reports back."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,9 @@ from rlnb.envs.spaces import Stray, counted_parts, outside
 from rlnb.loops.learner import Learner
 from rlnb.memory.rollout import Rollout
 from rlnb.records.history import Progress
+from rlnb.runtime.backend import tf
 from rlnb.runtime.flow import Figures
+from rlnb.runtime.state import variables_of
 
 CALL_SECONDS = 0.1  # how long a loop runs before it hands control back to Python
 
@@ -24,6 +26,17 @@ class Goal(NamedTuple):
     episodes: int  # from now
 
 
+class Episodes(NamedTuple):
+    """A copy of those in progress, where Python holds them."""
+
+    copy: Any = None
+    nbytes: int = 0
+
+
+# Of an iteration's last step, its rewards and its figures: whether to pause before it.
+Pause = Callable[[int, list[float], dict[str, float]], bool]
+
+
 class Loop(ABC):
     name: str
     takes_vectors = True  # whether it can run a vector environment
@@ -33,6 +46,11 @@ class Loop(ABC):
         """Between calls: whether the environments hold still."""
         return True
 
+    @property
+    def mid_rollout(self) -> bool:
+        """Between calls: whether it holds steps that are not yet learned from."""
+        return False
+
     @abstractmethod
     def prepare(self, learner: Learner) -> None:
         """Compile whatever `advance` needs. An interrupt here does no harm."""
@@ -40,6 +58,24 @@ class Loop(ABC):
     @abstractmethod
     def advance(self, learner: Learner, goal: Goal, stop: Callable[[], bool]) -> Iterator[Progress]:
         """Train for about `CALL_SECONDS`. If this raises, `restart` must come next."""
+
+    def advance_until(
+        self, learner: Learner, goal: Goal, stop: Callable[[], bool], pause: Pause
+    ) -> Iterator[Progress]:
+        """`advance`, but stop just before an iteration for which `pause` holds, if it can.
+
+        Here it cannot, and ends the call as usual.
+        """
+        for progress in self.advance(learner, goal, stop):
+            first_pause(progress, pause)
+            yield progress
+
+    def episodes(self, learner: Learner, most_bytes: float) -> Episodes | None:
+        """What it takes, beside the variables, to do the same again. None if nothing would do."""
+        return None
+
+    def resume(self, learner: Learner, episodes: Episodes) -> None:  # noqa: B027
+        """Go on from those."""
 
     @abstractmethod
     def prepare_step(self, learner: Learner) -> None:
@@ -62,6 +98,50 @@ class Loop(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Release the environments."""
+
+
+class RepeatableLoop(Loop):
+    """A loop whose whole state is in variables, so that it can take back what it has done."""
+
+    def episodes(self, learner: Learner, most_bytes: float) -> Episodes:
+        return Episodes()
+
+    def advance_until(
+        self, learner: Learner, goal: Goal, stop: Callable[[], bool], pause: Pause
+    ) -> Iterator[Progress]:
+        undo, calls = undoing(variables_of((learner, self))), self.advance(learner, goal, stop)
+        step = first_pause(progress := next(calls), pause)
+        if step is None or learner.setup.why_python:  # what Python has done cannot be undone
+            yield progress
+            yield from calls
+            return
+        undo()
+        while learner.steps < step:
+            yield from self.advance(learner, goal._replace(steps=step), stop)
+
+
+def undoing(variables: Mapping[str, tf.Variable]) -> Callable[[], None]:
+    """A function that gives the variables their present values again."""
+    kept = [(variable, variable.read_value()) for variable in variables.values()]
+
+    def undo() -> None:
+        for variable, value in kept:
+            variable.assign(value)
+
+    return undo
+
+
+def first_pause(progress: Progress, pause: Pause) -> int | None:
+    """The step from which the first iteration starts for which `pause` holds."""
+    start, names = progress.first_step, list(progress.figures)
+    figures = zip(*(x.tolist() for x in progress.figures.values()), strict=True)
+    for reward, valid, row in zip(progress.reward, progress.valid, figures, strict=True):
+        rewards = reward[valid].tolist()
+        end = start + len(rewards) + progress.untaken
+        if pause(end, rewards, dict(zip(names, row, strict=True))):
+            return start
+        start = end
+    return None
 
 
 def summary(rollout: Rollout) -> tuple[Any, Any, Any, dict[str, Any]]:

@@ -1,7 +1,8 @@
 """The acting half of an iteration: gathers a rollout, in tensors or from Python."""
 
+import copy
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from optree import tree_map
@@ -61,17 +62,20 @@ class TensorCollector(Stateful):
 
     def __init__(self, learner: Learner, batch: TensorBatch, seed: int) -> None:
         self.batch = batch
-        self.episodes = Store(self._fresh(learner, Random(seed)))
+        self.episodes = Store(self.fresh(learner, seed))
 
     def key(self) -> Hashable:
         return self.batch.key()
+
+    def fresh(self, learner: Learner, seed: int) -> Nest:
+        return self._fresh(learner, Random(seed))
 
     def _fresh(self, learner: Learner, random: Random, after: Nest = None) -> Nest:
         running = self.batch.start(random, after, learner.agent.group_size)
         return running, learner.blank_state(self.batch.n)
 
     def restart(self, learner: Learner, seed: int) -> None:
-        self.episodes.write(self._fresh(learner, Random(seed)))
+        self.episodes.write(self.fresh(learner, seed))
 
     def collect(self, learner: Learner, random: Random) -> Rollout:
         batch, agent = self.batch, learner.agent
@@ -112,16 +116,24 @@ class HostedCollector:
     def restart(self, seed: int) -> None:
         self._percept, self._state = self.envs.reset(seed, self._group_size), self._initial_state
         self._rows: list[tuple[Any, ...]] = []  # the arguments of `one_step`
+        self.waiting: Rollout | None = None  # collected, and handed back
         self._playing = np.ones(self.envs.n, bool)
         self._bits = np.random.PCG64([seed, 1])  # not the stream that Gymnasium makes of `seed`
 
     @property
     def mid_rollout(self) -> bool:
-        return bool(self._rows)
+        return bool(self._rows or self.waiting)
+
+    def copy_with(self, envs: Any) -> Self:
+        new = copy.copy(self)
+        vars(new).update(envs=envs, _rows=list(self._rows), _bits=copy.deepcopy(self._bits))
+        return new
 
     def collect(self, policy: Policy, stop: Callable[[], bool]) -> Rollout | None:
         """The next rollout, or None if `stop()` came first."""
-        rows = self._rows
+        rows, waiting, self.waiting = self._rows, self.waiting, None
+        if waiting:
+            return waiting
         while len(rows) < self._length and (not self._stop_at_end or self._playing.any()):
             if stop():
                 return None

@@ -11,7 +11,7 @@ from rlnb.envs.tensor_batch import TensorBatch
 from rlnb.loops.base import (
     CALL_SECONDS,
     Goal,
-    Loop,
+    RepeatableLoop,
     check_converging,
     not_finite,
     summary,
@@ -51,6 +51,14 @@ def _strays(space: Space, rollout: Rollout) -> Tensor:
     return tf.reshape(tf.cast(found, tf.int64), [len(found), 2])
 
 
+def soundness(learner: Learner, rollout: Rollout) -> tuple[Tensor, Tensor]:
+    """Whether the observations are finite, the rewards are, and nothing strays; and what does."""
+    observations = rollout.observation, rollout.next_observation
+    strays = _strays(learner.setup.task.observation_space, rollout)
+    inside = tf.reduce_all(strays[:, 0] == 0)
+    return tf.stack([_all_finite(observations), _all_finite(rollout.reward), inside]), strays
+
+
 def _train(learner: Learner, collector: TensorCollector, goal: Goal, pace: Tensor) -> Nest:
     """Iterate until the goal, a fault, or `pace`: so many iterations or gradient steps."""
     clock, n_envs = learner.clock, collector.batch.n
@@ -59,10 +67,7 @@ def _train(learner: Learner, collector: TensorCollector, goal: Goal, pace: Tenso
         count, updates, episodes, *_ = carry
         with learner.live():
             rollout = collector.collect(learner, clock.random(1))
-            observations = rollout.observation, rollout.next_observation
-            strays = _strays(learner.setup.task.observation_space, rollout)
-            inside = tf.reduce_all(strays[:, 0] == 0)
-            finite = tf.stack([_all_finite(observations), _all_finite(rollout.reward), inside])
+            finite, strays = soundness(learner, rollout)
             figures = when(tf.reduce_all(finite), lambda: learner.learn_from(rollout))
         _, ended, _, _ = steps = summary(rollout)
         episodes += tf.math.count_nonzero(ended)
@@ -92,7 +97,7 @@ def _collect(learner: Learner, collector: TensorCollector, real: Tensor) -> Roll
         return when(real, lambda: collector.collect(learner, learner.clock.random(1)))
 
 
-class CompiledLoop(Loop, Stateful):
+class CompiledLoop(RepeatableLoop, Stateful):
     """Its episodes are variables, so they are saved and forked with the agent."""
 
     name = "compiled"
@@ -100,8 +105,10 @@ class CompiledLoop(Loop, Stateful):
     def __init__(self, learner: Learner, batch: TensorBatch, seed: int) -> None:
         self.collector = TensorCollector(learner, batch, seed)
         self._pace = np.ones(2, np.int64)
+        batch.take_up()
 
     def prepare(self, learner: Learner) -> None:
+        self.collector.batch.take_up()
         nowhere = Goal(np.int64(0), np.int64(0))  # type: ignore[arg-type]
         learner.program(_train, self.collector).prepare(nowhere, self._pace)
 
@@ -141,6 +148,7 @@ class CompiledLoop(Loop, Stateful):
             yield progress._replace(seen=seen)
 
     def collect(self, learner: Learner, stop: Callable[[], bool]) -> Rollout:
+        self.collector.batch.take_up()
         program = learner.program(_collect, self.collector)
         program.prepare(np.False_)
         return program(np.True_)

@@ -11,12 +11,15 @@ from rlnb.envs.interface import Envs
 from rlnb.envs.tensor_batch import TensorEnvs
 from rlnb.loops.base import (
     CALL_SECONDS,
+    Episodes,
     Goal,
     Loop,
+    Pause,
     check_converging,
     check_finite,
     progress_of,
     summary,
+    undoing,
 )
 from rlnb.loops.collectors import HostedCollector, blank_rollout
 from rlnb.loops.learner import Learner
@@ -49,6 +52,10 @@ class HostedLoop(Loop):
         self._collector = HostedCollector(learner, envs, seed, stop_at_end)
         self._update: Program | None = None
 
+    @property
+    def mid_rollout(self) -> bool:
+        return self._collector.mid_rollout
+
     def prepare(self, learner: Learner) -> None:
         if (update := update_program(learner)) is not self._update:
             envs = self._collector.envs
@@ -59,7 +66,14 @@ class HostedLoop(Loop):
             self._update = update
 
     def advance(self, learner: Learner, goal: Goal, stop: Callable[[], bool]) -> Iterator[Progress]:
+        return self.advance_until(learner, goal, stop, None)
+
+    def advance_until(
+        self, learner: Learner, goal: Goal, stop: Callable[[], bool], pause: Pause | None
+    ) -> Iterator[Progress]:
         update, values = update_program(learner), fetch(self._policy.variables)
+        undo = pause and not learner.setup.why_python and undoing(update.variables)
+        learned: list[Rollout] = []
         deadline = time.perf_counter() + CALL_SECONDS
         first_step = steps = learner.steps
         episodes, summaries, rows = 0, [], []
@@ -74,11 +88,22 @@ class HostedLoop(Loop):
                 check_finite(rollout, steps)
                 _, ended, valid, _ = steps_taken = summary(rollout)
                 figures, diverged, values = update(rollout, np.True_)
+                rewards = rollout.reward[valid].tolist() if pause else []
+                paused = pause and pause(int(steps + valid.sum()), rewards, dict(figures))
+                if undo and paused:  # the steps cannot be taken back, so they wait for the update
+                    undo()
+                    for earlier in learned:
+                        update(earlier, np.True_)
+                    self._collector.waiting = rollout
+                    break
+                learned += [rollout] if undo else []
                 summaries.append(steps_taken)
                 rows.append(figures)
                 steps, episodes = steps + valid.sum(), episodes + ended.sum()
                 if diverged:
                     check_converging(learner)
+                if paused:
+                    break
         except BrokenContract as error:
             error.add_note(f"That was just after step {steps:,} of training.")
             raise
@@ -107,6 +132,14 @@ class HostedLoop(Loop):
         self.prepare(learner)
         self._policy.bind(fetch(self._policy.variables))
         return self._collector.collect(self._policy, stop)
+
+    def episodes(self, learner: Learner, most_bytes: float) -> Episodes | None:
+        paused = learner.setup.task.paused(self._collector.envs, most_bytes)
+        return paused and Episodes(self._collector.copy_with(paused[0]), paused[1])
+
+    def resume(self, learner: Learner, episodes: Episodes) -> None:
+        envs = learner.setup.task.resumed(self._collector.envs, episodes.copy.envs)
+        self._collector = episodes.copy.copy_with(envs)
 
     def restart(self, learner: Learner, seed: int) -> None:
         self._collector.restart(seed)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from optree import tree_map
 
-from rlnb.loops.base import CALL_SECONDS, Goal, Loop, check_converging
+from rlnb.loops.base import CALL_SECONDS, Goal, RepeatableLoop, check_converging
 from rlnb.loops.collectors import blank_rollout
 from rlnb.loops.learner import Learner
 from rlnb.loops.stepping import noted, rehearse
@@ -51,7 +51,7 @@ def _train(learner: Learner, empty: Rollout, count: Tensor) -> Nest:
     return scan(iteration, 0 * count, most, lambda done, _: (done < count) & ~learner.diverged())
 
 
-class OfflineLoop(Loop):
+class OfflineLoop(RepeatableLoop):
     """The clock counts the steps that each iteration would have taken, so schedules still work."""
 
     name = "offline"

@@ -9,6 +9,7 @@ import functools
 from typing import Any
 
 from rlnb.compiler.program import Program
+from rlnb.loops.base import undoing
 from rlnb.loops.collectors import TensorCollector
 from rlnb.loops.learner import Learner
 from rlnb.memory.rollout import Rollout
@@ -41,9 +42,8 @@ def noted_iteration(learner: Learner, collector: TensorCollector, real: Tensor) 
 
 def rehearse(program: Program, *arguments: Any) -> Nest:
     """Run the program, and undo what it did to the agent."""
-    kept = [(variable, variable.read_value()) for variable in program.variables.values()]
+    undo = undoing(program.variables)
     try:
         return program(*arguments)
     finally:
-        for variable, value in kept:
-            variable.assign(value)
+        undo()

@@ -1,11 +1,22 @@
 """How sure an estimate is, from few samples."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import stats
+
+
+class Estimate(NamedTuple):
+    """A value, and the ends of its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+    def __repr__(self) -> str:
+        return f"{self.value:.3g} (95% interval {self.low:.3g} to {self.high:.3g})"
 
 
 def mean_intervals(samples: pd.DataFrame) -> pd.DataFrame:

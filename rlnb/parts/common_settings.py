@@ -114,6 +114,8 @@ class CommonSettings(Settings):
     save_dir = setting(None,
         "The folder for those checkpoints, the history as CSV, and the best evaluated agent.",
         check=optional_path, kind="host")
+    rewind_megabytes = setting(256, "The memory that rewind's snapshots may take. 0 takes none.",
+        kind="host")
     print_every = setting(None, "Steps between log lines.", check=OPTIONAL_COUNT, kind="host")
     tensorboard_log = setting(None, "A folder for TensorBoard, with one inside for each run.",
         check=optional_path, kind="host")

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from rlnb.records import population_file
 from rlnb.records.files import atomic_write
 
 FORMAT, VERSION, HEADER = "rlnb checkpoint", 2, "agent.json"
@@ -31,6 +32,8 @@ def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, np.nda
     with Path(path).expanduser().open("rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
+                if population_file.HEADER in archive.namelist():
+                    raise ValueError("it is a population, which opens with rlnb.load_population")
                 header = json.loads(archive.read(HEADER))
                 if header["format"] != FORMAT:
                     raise ValueError(f"its format is {header['format']!r}")

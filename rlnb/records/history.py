@@ -51,9 +51,9 @@ class Progress(NamedTuple):
 class History:
     """Each frame is a read-only copy. `step` is the number of environment steps trained by then."""
 
-    def __init__(self) -> None:
+    def __init__(self, in_ram: bool = False) -> None:
         self.lock = threading.RLock()  # another thread may read while training writes
-        self.tables = {name: Table(columns) for name, columns in _COLUMNS.items()}
+        self.tables = {name: Table(columns, in_ram) for name, columns in _COLUMNS.items()}
         self.change_rows: list[dict[str, Any]] = []
         self._weights: dict[int, list[np.ndarray]] = {}
         self._window = Table(["step"])  # the iterations not yet averaged into a row of updates
@@ -244,25 +244,37 @@ class History:
 
     # ---- Checkpoints ----
 
-    def export(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        """Plain data and arrays that `restore` turns back into an equal history."""
+    def export(self, rows: bool = True) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        """Plain data and arrays that `restore` turns back into an equal history.
+
+        Without `rows`, it has only the number of those that are final.
+        """
         with self.lock:
-            tables = {k: v.arrays() for k, v in (self.tables | {"window": self._window}).items()}
-            arrays = {name: np.array(list(table.values())) for name, table in tables.items()}
-            columns = {name: list(table) for name, table in tables.items()}
+            tables = self.tables | {"window": self._window}
+            whole = tables if rows else {"window": self._window}
+            arrays = {name: np.array([*x.arrays().values()]) for name, x in whole.items()}
+            columns = {name: list(table.names) for name, table in tables.items()}
             data: dict[str, Any] = {"columns": columns, "changes": list(self.change_rows)}
+            data |= {} if rows else {"lengths": {k: len(x) for k, x in self.tables.items()}}
             data["reward_range"] = self.reward_range
             data["weights_at"] = list(self._weights)
             data["tally"], data["info_seen"] = list(self._tally.running), sorted(self.info_seen)
             arrays |= {f"tally/{i}": x.copy() for i, x in enumerate(self._tally.running.values())}
-            for i, copies in enumerate(zip(*self._weights.values(), strict=True)):
+            for i, copies in enumerate(zip(*self._weights.values(), strict=True) if rows else ()):
                 arrays[f"weights/{i}"] = np.array(copies)
             return data, arrays | {"running": self._running.copy()}
 
-    def restore(self, data: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+    def restore(
+        self, data: dict[str, Any], arrays: dict[str, np.ndarray], rows: "History | None" = None
+    ) -> None:
+        """`rows` is a later state of the same history, for what was exported without them."""
         tables = self.tables | {"window": self._window}
         for name, columns in data["columns"].items():
-            tables[name].extend(dict(zip(columns, arrays[name], strict=True)))
+            if rows and name in rows.tables:
+                later = rows.tables[name].arrays(end=data["lengths"][name])
+                tables[name].extend({column: later[column] for column in columns})
+            else:
+                tables[name].extend(dict(zip(columns, arrays[name], strict=True)))
         self.change_rows, self._running = list(data["changes"]), arrays["running"].copy()
         self.reward_range = data.get("reward_range", [])
         self.info_seen = set(data.get("info_seen", ()))
@@ -272,7 +284,23 @@ class History:
             arrays[f"weights/{i}"] for i in range(sum(k.startswith("weights/") for k in arrays))
         ]
         for row, step in enumerate(data.get("weights_at", ())):
-            self._weights[step] = [copies[row] for copies in kept]
+            self._weights[step] = rows._weights[step] if rows else [x[row] for x in kept]  # noqa: SLF001
+
+    def copy(self) -> "History":
+        new = History(self.tables["episodes"].in_ram)
+        new.restore(*self.export())
+        return new
+
+    def agrees_with(self, later: "History") -> bool:
+        """Whether that has the same episodes and updates, as far as this goes."""
+        for name in "episodes", "updates":
+            ours = self.tables[name].arrays()
+            theirs = later.tables[name].arrays(end=len(self.tables[name]))
+            if not all(
+                np.array_equal(x, theirs.get(k, ()), equal_nan=True) for k, x in ours.items()
+            ):
+                return False
+        return True
 
 
 def _reported(columns: Columns) -> Columns:

@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import json
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -103,6 +104,11 @@ def plain_value(value: Any) -> Any:
         return value
     name = getattr(value, "__name__", None) or getattr(value, "name", None)
     return name or (type(value).__name__ if " at 0x" in repr(value) else repr(value))
+
+
+def label_of(settings: Mapping[str, Any]) -> str:
+    values = {name: f"{x:.12g}" if isinstance(x, float) else x for name, x in settings.items()}
+    return ", ".join(f"{name}={value}" for name, value in values.items())
 
 
 class RunFolder:

@@ -57,6 +57,7 @@ class ValueStep(Step):
     target: Any = None
     q_before: Any = None  # [batch, action], before and after that gradient step
     q_after: Any = None
+    first_rewards: Any = None  # those that the first row's reward sums up, if there are several
 
     @property
     def td_error(self) -> Any:
@@ -77,6 +78,7 @@ class PolicyStep(Step):
     log_prob_after: np.ndarray
     probabilities_before: Any = None  # [time, environment, action], for Discrete actions
     probabilities_after: Any = None
+    sample: Any = None  # the real steps of the first gradient step: their advantages and log π
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)

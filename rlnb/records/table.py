@@ -18,7 +18,8 @@ _MOST_BYTES = 2**20  # in RAM
 class Table:
     """Its first column is "step". Its bytes are those in the file, followed by the `_newest`."""
 
-    def __init__(self, columns: Iterable[str]) -> None:
+    def __init__(self, columns: Iterable[str], in_ram: bool = False) -> None:
+        self.in_ram = in_ram  # a process may have only so many files open
         self.names, self._length = list(columns), 0
         self._newest, self._in_file = bytearray(), 0
 
@@ -37,15 +38,15 @@ class Table:
         self._newest += new.tobytes()
         self.names, self._length = names, len(self) + len(new)
         with contextlib.suppress(OSError):  # while the disk is full, the rows stay in RAM
-            while len(self._newest) > (0 if self._in_file else _MOST_BYTES):
+            while not self.in_ram and len(self._newest) > (0 if self._in_file else _MOST_BYTES):
                 self._file.seek(self._in_file)
                 written = self._file.write(self._newest)
                 self._newest, self._in_file = self._newest[written:], self._in_file + written
 
-    def arrays(self, first: int = 0) -> dict[str, np.ndarray]:
-        """A copy of the columns, from row `first` on."""
-        first = range(len(self))[first:].start
-        return dict(zip(self.names, self._read(first, len(self)).T.copy(), strict=True))
+    def arrays(self, first: int = 0, end: int | None = None) -> dict[str, np.ndarray]:
+        """A copy of the columns, in the rows `[first:end]`."""
+        rows = range(len(self))[first:end]
+        return dict(zip(self.names, self._read(rows.start, rows.stop).T.copy(), strict=True))
 
     def outline(self, points: int, least: int = 1, most: int = 50) -> dict[str, np.ndarray]:
         """At most `points` rows, evenly spaced, in a time that does not grow with the table.
@@ -54,14 +55,17 @@ class Table:
         """
         stride = max(1, -(-len(self) // points))
         ends, window = np.arange(len(self), 0, -stride)[::-1], max(least, min(stride, most))
-        rows = np.empty((len(ends), len(self.names)))
-        for row, end in zip(rows, ends.tolist(), strict=True):
-            part = self._read(max(0, end - window), end)
-            row[:] = np.add.reduce(part) / len(part)
-            if (gaps := np.isnan(row)).any():  # some rows lack a number: take the others' mean
-                with np.errstate(invalid="ignore"):
-                    row[gaps] = np.nansum(part[:, gaps], 0) / (~np.isnan(part[:, gaps])).sum(0)
-            row[0] = part[-1, 0]
+        places = ends[:, None] + np.arange(-window, 0)
+        if self._in_file:
+            parts = np.zeros((*places.shape, len(self.names)))
+            for part, end in zip(parts, ends.tolist(), strict=True):
+                part[-end:] = self._read(max(0, end - window), end)
+        else:
+            parts = self._read(0, len(self))[np.maximum(places, 0)]
+        known = (places >= 0)[..., None] & ~np.isnan(parts)  # some rows may lack a number
+        with np.errstate(invalid="ignore"):
+            rows = np.where(known, parts, 0).sum(1) / known.sum(1)
+        rows[:, 0] = parts[:, -1, 0]
         return dict(zip(self.names, rows.T, strict=True))
 
     @cached_property

@@ -18,6 +18,7 @@ from rlnb.loops.collectors import blank_rollout
 from rlnb.loops.hosted import update_program
 from rlnb.memory.rollout import Rollout
 from rlnb.records.history import Progress
+from rlnb.run import snapshots
 from rlnb.run.run import Run
 from rlnb.run.training import only_trainer, restarting_on_error
 from rlnb.runtime.backend import Nest
@@ -28,6 +29,7 @@ def collect(run: Run) -> Rollout:
     learner = run.learner
     with only_trainer(run), run.up_to_date(), _in_use(run), restarting_on_error(run):
         first_step = learner.steps
+        snapshots.take_if_due(run, run.loop)
         rollout = run.loop.collect(learner, lambda: False)
         assert rollout is not None
         check_finite(rollout, first_step)

@@ -8,13 +8,17 @@ import secrets
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
+
 from rlnb.compiler.fingerprint import fingerprint
+from rlnb.envs.copying import true_copy
 from rlnb.memory.disk import spare_path
 from rlnb.memory.storage import Storage
 from rlnb.parts.part import Part
 from rlnb.records.settings import decode_settings
 from rlnb.run import fitting, saving
 from rlnb.run.run import Run
+from rlnb.run.timeline import Moment
 from rlnb.runtime.backend import tf
 from rlnb.runtime.interrupts import deferred_interrupt
 from rlnb.runtime.state import clone, find, variables_of
@@ -24,8 +28,9 @@ _OF_THE_PLACE = "save_dir", "tensorboard_log", "logger", "device", "data"
 
 def fork(run: Run, settings: dict[str, Any]) -> Any:
     with run.lock:
-        new = _untrained(run, run.changed_settings(settings, forking=True))
+        new = untrained(run, run.changed_settings(settings, forking=True))
         saving.restore(new, *saving.snapshot(run, replay=True))
+        new.timeline = run.timeline.branch()
         new.note_changes(run.settings)
         return new.agent
 
@@ -36,7 +41,7 @@ def best(run: Run) -> Any:
             raise ValueError("No evaluation has been made in training: set eval_every.")
         then = decode_settings(run.best[0]["settings"], run.settings.to_dict())
         here = {k: x for k, x in run.settings.to_dict().items() if k in _OF_THE_PLACE}
-        new = _untrained(run, run.settings.replace(**then | here))
+        new = untrained(run, run.settings.replace(**then | here))
         saving.restore(new, *run.best)
         return new.agent
 
@@ -44,11 +49,16 @@ def best(run: Run) -> Any:
 def reset(agent: Any) -> Any:
     """Make the agent untrained again, with its present settings. Returns it as it was."""
     with (run := Run.of(agent)).lock:
-        new, old = _untrained(run, run.settings, run.lock), copy.copy(agent)
-        vars(agent).update(vars(new.agent))
-        run.learner.agent, new.learner.agent = old, agent
-        old.close()
-        return old
+        return replace(agent, untrained(run, run.settings, run.lock).agent)
+
+
+def replace(agent: Any, other: Any) -> Any:
+    """Have one agent become another, which is not to be used again. Returns the first as it was."""
+    run, new, old = Run.of(agent), Run.of(other), copy.copy(agent)
+    vars(agent).update(vars(other))
+    run.learner.agent, new.learner.agent = old, agent
+    old.close()
+    return old
 
 
 def move(run: Run, env: Any, eval_env: Any) -> None:
@@ -82,14 +92,26 @@ def move(run: Run, env: Any, eval_env: Any) -> None:
         run.show_spaces(run.agent)
         run.learner.programs, run.best = {}, None
         run.restart_episodes()
-        run.history.record_change(run.steps, "env", old.task.name, task.name)
+        run.history.record_change(run.steps, "env", old.task.recipe, task.recipe)
 
 
-def _untrained(run: Run, config: Any, lock: Any = None) -> Run:
-    """Of an agent of the same class, task and model, which shares no file with this one."""
+def own_copy(value: Any) -> Any:
+    """For an agent that is to share no environment with another."""
+    return true_copy(value) if isinstance(value, gym.Env | gym.vector.VectorEnv) else value
+
+
+def in_own_folder(run: Run, config: Any) -> Any:
     if (folder := config.save_dir) and folder == run.settings.save_dir:
-        config = config.replace(save_dir=Path(folder, f"fork-{secrets.token_hex(3)}"))
-    settings = config.to_dict()
+        return config.replace(save_dir=Path(folder, f"fork-{secrets.token_hex(3)}"))
+    return config
+
+
+def untrained(run: Run, config: Any, lock: Any = None, then: Moment | None = None) -> Run:
+    """Of an agent of the same class, task and model, which shares no file with this one.
+
+    With `then`, it has the task and the attributes that it had at that moment.
+    """
+    settings = in_own_folder(run, config).to_dict()
     for replay in run.replays.values():
         if replay.why_python:
             path = replay.memory.path and spare_path(replay.memory.path)
@@ -98,9 +120,13 @@ def _untrained(run: Run, config: Any, lock: Any = None) -> Run:
 
     # A subclass's own constructor may take other arguments, so it is not called. What it has
     # put on the agent is copied instead, and comes first, as `build` may read it.
-    agent, attributes = object.__new__(type(run.agent)), run.attributes()
+    agent, attributes = (
+        object.__new__(type(run.agent)),
+        then.attributes if then else run.attributes(),
+    )
     vars(agent).update({k: _copied(attributes[k], {}) for k in run.given if k in attributes})
-    task, eval_task = run.task.for_a_fork(config.max_episode_steps), run.eval_task
+    task, eval_task = then.tasks if then else (run.task, run.eval_task)
+    task = task.for_a_fork(config.max_episode_steps)
     new = Run(
         agent, task, run.seed, run.untrained_model(), eval_task and eval_task.source, settings, lock
     )

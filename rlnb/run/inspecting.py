@@ -1,6 +1,5 @@
 """Asks an agent about many observations at once, for the pictures of what it has learned."""
 
-import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -40,10 +39,10 @@ def gridworld_of(run: Run) -> Gridworld | None:
     return env if isinstance(env := run.task.tensor_env, Gridworld) else None
 
 
-def maps(run: Run, panels: Sequence[str]) -> dict[str, Callable[[Axes], Any]]:
-    """For a gridworld: functions that draw the learned and exact values, on one colour scale."""
-    if (world := gridworld_of(run)) is None or not set(panels) & set(GRID_PANELS):
-        return {}
+def grid_values(run: Run) -> tuple[dict[str, Any], tuple[float, float]]:
+    """For a gridworld: the learned and the exact values and policy by title, and their scale."""
+    world = gridworld_of(run)
+    assert world is not None
     gamma = min(run.settings.at(run.steps)["gamma"], 0.999)  # so that there is a solution
     if (key := (fingerprint(world), gamma)) not in _solutions:
         if len(_solutions) > 8:
@@ -52,13 +51,23 @@ def maps(run: Run, panels: Sequence[str]) -> dict[str, Callable[[Axes], Any]]:
     exact, live = _solutions[key], world.find(".S")
     values, policy = playing.ask(run, _value_and_action, np.arange(world.cells.size))
     error = np.abs(values - exact.values)[live].mean()
-    draw = functools.partial(plot_grid, limits=(exact.values[live].min(), exact.values[live].max()))
-    return {
-        "values": lambda ax: draw(
-            world, values, policy, title=f"Learned: off by {error:.2g}", ax=ax
-        ),
-        "exact_values": lambda ax: draw(world, exact.values, exact.policy, title="Exact", ax=ax),
+    grids = {
+        f"Learned: off by {error:.2g}": (values, policy),
+        "Exact": (exact.values, exact.policy),
     }
+    return grids, (exact.values[live].min(), exact.values[live].max())
+
+
+def maps(run: Run, panels: Sequence[str]) -> dict[str, Callable[[Axes], Any]]:
+    """Functions that draw those, if they are among the panels."""
+    if (world := gridworld_of(run)) is None or not set(panels) & set(GRID_PANELS):
+        return {}
+    grids, limits = grid_values(run)
+
+    def drawer(title: str) -> Callable[[Axes], Any]:
+        return lambda ax: plot_grid(world, *grids[title], title=title, limits=limits, ax=ax)
+
+    return dict(zip(GRID_PANELS, map(drawer, grids), strict=True))
 
 
 def own_numbers(run: Run) -> list[str]:
@@ -76,6 +85,19 @@ def default_panels(run: Run) -> tuple[str, ...]:
         return first, *rest[:1], *GRID_PANELS
     adds = run.settings.eval_every and "evaluation" not in (first, *rest)
     return (first, "evaluation", *rest[:2]) if adds else (first, *rest)
+
+
+def curve_names(run: Run) -> list[str]:
+    """All that a live chart can show."""
+    history, evaluated = run.history, ["evaluation"] * bool(run.settings.eval_every)
+    names = [*live_panels(run), "reward", "length", *evaluated, *history.tracked_names()]
+    return [*dict.fromkeys([*names, *run.agent.panels, *history.figure_names()])]
+
+
+def live_panels(run: Run) -> tuple[str, ...]:
+    first, *rest = (name for name in run.agent.panels if name != "epsilon")
+    own = own_numbers(run)
+    return tuple(dict.fromkeys([first, *own, *rest]))[: 4 if own else 3]
 
 
 def plot(run: Run, panels: Sequence[str], ax: Any) -> Figure:

@@ -34,6 +34,7 @@ from rlnb.records.runs import plain_value
 from rlnb.run import fitting
 from rlnb.run.objective import tracked_info
 from rlnb.run.presets import complete
+from rlnb.run.timeline import Change, Timeline
 from rlnb.runtime.backend import choose_device, tf
 from rlnb.runtime.chance import seeded
 from rlnb.runtime.checks import Number, check_argument
@@ -70,6 +71,8 @@ class Run(Setup):
         self.under_way = False  # whether the environments are in the middle of a `learn`
         self.unlearned: Any = None  # what `collect` last observed, until it is learned from
         self.best: Any = None  # a snapshot
+        self.timeline = Timeline()
+        self.paused_by: str | None = None
         self.duties_done_at: dict[str, int] = {}
         self._logged = LoggedRun(self.name, task.name)
         self.predict_keys = np.random.default_rng(self.seed_for("predict"))
@@ -205,8 +208,14 @@ class Run(Setup):
 
     def set(self, settings: dict[str, Any]) -> None:
         with self.lock, deferred_interrupt():
-            old, self.settings = self.settings, self.changed_settings(settings, forking=False)
-            self.clock.scalars.assign(self.settings.scalar_table())
+            self.adopt(self.changed_settings(settings, forking=False))
+
+    def adopt(self, settings: Any, noted: bool = True) -> None:
+        old, self.settings = self.settings, settings
+        self.clock.scalars.assign(settings.scalar_table())
+        self.timeline.changes.append(Change(self.steps, settings, noted))
+        self.timeline.unbroken &= not self.loop.mid_rollout  # a replay would not stop just there
+        if noted:
             self.note_changes(old)
 
     def stretch_curves(self, last_step: int) -> None:
@@ -214,8 +223,7 @@ class Run(Setup):
         with self.lock, deferred_interrupt():
             loose = {k: x for k, x in self.settings.curves().items() if x.stretches}
             if ends := {k: dataclasses.replace(x, steps=last_step) for k, x in loose.items()}:
-                self.settings = self.settings.replace(**ends)
-                self.clock.scalars.assign(self.settings.scalar_table())
+                self.adopt(self.settings.replace(**ends), noted=False)
 
     def changed_settings(self, settings: dict[str, Any], forking: bool) -> Any:
         kinds = self.kinds()
@@ -264,7 +272,7 @@ class Run(Setup):
             self.break_sequence()
 
     def break_sequence(self) -> None:
-        self.unlearned = None
+        self.unlearned, self.timeline.unbroken = None, False
         with tf.device(self.device):
             for owner in *parts_in(self.agent), self.agent:
                 owner.on_restart()
@@ -308,7 +316,7 @@ class Run(Setup):
             signature = baked, config.eager or self.task.key(), [*map(id, variables)]
             if signature != self._programs_signature:
                 self.learner.programs.clear()
-                self._programs_signature = signature
+                self._programs_signature, self.timeline.unbroken = signature, False
             yield
 
 

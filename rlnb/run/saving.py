@@ -6,11 +6,14 @@ from typing import Any
 import numpy as np
 from optree import tree_leaves
 
+from rlnb.envs.gridworld import Gridworld
 from rlnb.envs.no_task import Data
 from rlnb.envs.registry import is_replaced
 from rlnb.envs.spaces import layout
+from rlnb.loops.base import Episodes
 from rlnb.memory.storage import Storage
 from rlnb.records import checkpoint
+from rlnb.records.history import History
 from rlnb.records.settings import encode_setting
 from rlnb.run.run import Run
 from rlnb.runtime.backend import tf
@@ -21,10 +24,10 @@ Snapshot = tuple[dict[str, Any], Arrays]
 _ROWS_AT_ONCE = 4096  # so that copying a file takes little memory
 
 
-def snapshot(run: Run, replay: bool, best: bool = True) -> Snapshot:
+def snapshot(run: Run, replay: bool, best: bool = True, rows: bool = True) -> Snapshot:
     """The header and the arrays. The variables are not copied, so hold the agent's lock."""
     run.mind_gap()
-    history, history_arrays = run.history.export()
+    history, history_arrays = run.history.export(rows)
     best_header, best_arrays = run.best if best and run.best else (None, {})
     settings = run.settings.to_dict() | {"logger": None}  # which is no part of the agent
     if "data" in settings:  # its steps are in the replay
@@ -36,6 +39,9 @@ def snapshot(run: Run, replay: bool, best: bool = True) -> Snapshot:
             "id": None if is_replaced(run.task.id or "") else run.task.id,
             "name": run.task.name,
             **({"data": env.to_data()} if isinstance(env := run.task.tensor_env, Data) else {}),
+            **(
+                {"gridworld": env.arguments()} if type(env) is Gridworld and not run.task.id else {}
+            ),
         },
         "spaces": layout(run.task.observation_space, run.task.actions.space),
         "custom_model": run.own_model is not None,
@@ -64,8 +70,17 @@ def save(run: Run, path: str | os.PathLike[str], replay: bool | None) -> None:
         checkpoint.write(path, *snapshot(run, replay))
 
 
-def restore(run: Run, header: dict[str, Any], arrays: Arrays) -> None:
-    """Put a snapshot into a newly built agent. A memory that holds steps already keeps them."""
+def restore(
+    run: Run,
+    header: dict[str, Any],
+    arrays: Arrays,
+    episodes: Episodes | None = None,
+    rows: History | None = None,
+) -> None:
+    """Put a snapshot into a newly built agent. A memory that holds steps already keeps them.
+
+    If the snapshot was taken without the history's `rows`, they come from this later history.
+    """
     # Only tensor environments keep their episodes in the snapshot. Offline there are none.
     carries_on = header["loop"] == run.loop.name in ("compiled", "offline")
     replay = not header["replay_left_out"] and not any(len(x.memory) for x in run.replays.values())
@@ -85,11 +100,13 @@ def restore(run: Run, header: dict[str, Any], arrays: Arrays) -> None:
         # A replay file counts as empty until `newest` is written.
         for path in sorted(wanted, key=lambda path: path.endswith("/newest")):
             _copy(stored[path], wanted[path])
-    run.history.restore(header["history"], _under("history/", arrays))
+    run.history.restore(header["history"], _under("history/", arrays), rows)
     run.task.adopt(_under("wrappers/", arrays))
     if header.get("best"):
         run.best = header["best"], _under("best/", arrays)
-    if not carries_on:
+    if episodes is not None:
+        run.loop.resume(run.learner, episodes)
+    elif not carries_on:
         run.restart_episodes()
 
 
@@ -100,6 +117,7 @@ def _state(run: Run, with_replay: bool) -> Arrays:
         raise ValueError(f"A checkpoint uses the name of {shared[0]} itself: rename the attribute.")
     state |= variables_of({"clock": run.clock, "loop": run.loop})
     del state["clock/scalars"]  # it follows from the settings, and a later release may have more
+    state.pop("loop/collector/batch/map", None)  # and this from the task
     for name, replay in run.replays.items():
         if replay.why_python or not with_replay:
             state = {path: x for path, x in state.items() if not path.startswith(f"{name}/")}

@@ -52,9 +52,19 @@ def _record(run: Run, first_step: int, seen: Nest) -> Step:
     for first in firsts.values():
         notes |= taken(first["notes"])
         fields.setdefault("loss", float(first["figures"]["loss"]))
+        _look_up_rewards(run, first["before"])
     if firsts:
         fields["gradient_norms"] = pd.concat([_by_layer(d, x["norms"]) for d, x in firsts.items()])
     return agent.step_view.record(fields, seen, next(iter(firsts.values()), None))
+
+
+def _look_up_rewards(run: Run, before: Any) -> None:
+    """A batch holds only the discounted sum of several steps' rewards. The memory has each."""
+    batch = before.get("batch") if isinstance(before, dict) else None
+    if batch and batch.position is not None and batch.steps[0] > 1 and len(run.replays) == 1:
+        (replay,) = run.replays.values()
+        positions = batch.position[0] + run.settings.n_envs * np.arange(int(batch.steps[0]))
+        before["first_rewards"] = replay.memory[positions].reward
 
 
 def _is_users(method: Any) -> bool:

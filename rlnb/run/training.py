@@ -13,21 +13,29 @@ from rlnb.loops.offline import OfflineLoop
 from rlnb.records.log import Feed
 from rlnb.records.loggers import TensorBoard
 from rlnb.records.runs import Objective
+from rlnb.run.breakpoints import Breakpoint
 from rlnb.run.endless import EndlessWatch
 from rlnb.run.objective import is_best, judged, warn_of_untracked
 from rlnb.run.run import Run
 from rlnb.run.saving import keep_as_best
+from rlnb.run.snapshots import on_the_record
 from rlnb.runtime.checks import Number, check_argument
 from rlnb.runtime.interrupts import deferred_interrupt, remembered_interrupt
 from rlnb.views.progress import Monitor, choose_monitor
 
 _NEVER = 2**62
-_COMPILING = "Compiling, which takes several seconds for a new kind of agent…"
+COMPILING = "Compiling, which takes several seconds for a new kind of agent…"
 _AMOUNT = Number(0, whole=True, optional=True)
 
 
 def learn(
-    run: Run, steps: Any, episodes: Any, callback: Any, display: bool, offline: bool = False
+    run: Run,
+    steps: Any,
+    episodes: Any,
+    callback: Any,
+    display: bool,
+    offline: bool = False,
+    pause_when: Any = None,
 ) -> None:
     steps, episodes = (
         check_argument("steps", steps, _AMOUNT),
@@ -45,21 +53,24 @@ def learn(
         total, unit = (steps, "steps") if steps else (episodes or 0, "episodes")
         if not display:
             return Monitor()
-        waiting = "" if run.learner.programs or run.settings.eager else _COMPILING
+        waiting = "" if run.learner.programs or run.settings.eager else COMPILING
         return choose_monitor(total, unit, lambda: _recent_reward(run), run.agent.plot, waiting)
 
-    first_step = run.steps
+    first_step, watching = run.steps, pause_when is not None and Breakpoint(run, pause_when)
     if steps and not run.learning:
         run.stretch_curves(first_step + steps)
     loop = OfflineLoop(run.learner) if offline else None
     if loop:
         loop.check_memory(run.learner)
-    calls, watch = iterate(run, steps, episodes, callback, monitor, loop=loop), EndlessWatch(run)
+    calls = iterate(run, steps, episodes, callback, monitor, loop=loop, pause=lambda: watching)
+    watch = EndlessWatch(run)
     with remembered_interrupt() as check, contextlib.closing(calls):
         for _ in calls:
             check()
             if steps is None:
                 watch.look()
+    if run.paused_by and display:
+        print(run.paused_by)
     if run.steps > first_step and not offline:
         warn_of_untracked(run.history, run.task, run.settings)
     for name, replay in run.replays.items():
@@ -76,12 +87,15 @@ def iterate(
     make_monitor: Callable[[], Monitor],
     on_step: Callable[[int, Any], None] | None = None,
     loop: Any = None,
+    pause: Callable[[], Any] = lambda: None,
 ) -> Generator[None, int | None, None]:
     """Train, and yield before each call of the loop. Send a number to limit that call's steps.
 
     With `on_step`, the loop is stepped, and that gets each iteration's intermediate values.
+    `pause()` gives the breakpoint that is set at the moment, if any.
     """
     with only_trainer(run):
+        run.paused_by = None
         first_step, first_episode = run.steps, run.history.count_episodes()
         last_step = _NEVER if steps is None else first_step + steps
         last_episode = _NEVER if episodes is None else first_episode + episodes
@@ -100,11 +114,11 @@ def iterate(
             while duties.run() and not run.closed:
                 log.write(_loggers(run.settings))
                 left = last_episode - run.history.count_episodes()
-                if run.steps >= last_step or left <= 0:
+                if run.steps >= last_step or left <= 0 or run.paused_by:
                     break
                 most = yield
                 goal = min(last_step, duties.next_step(), run.steps + (most or _NEVER))
-                _advance(run, loop or run.loop, Goal(goal, left), on_step)
+                _advance(run, loop or run.loop, Goal(goal, left), on_step, pause())
                 monitor.update(done())
 
 
@@ -136,21 +150,29 @@ def only_trainer(run: Run) -> Iterator[None]:
         run.learning = False
 
 
-def _advance(run: Run, loop: Any, goal: Goal, on_step: Callable[[int, Any], None] | None) -> None:
+def _advance(
+    run: Run, loop: Any, goal: Goal, on_step: Callable[[int, Any], None] | None, pause: Any
+) -> None:
     """One call of the loop. The state and the history move on together or not at all."""
     with run.up_to_date():
         if run.closed:
             return
         run.before_advancing()
         (loop.prepare_step if on_step else loop.prepare)(learner := run.learner)
-        with deferred_interrupt() as stop, restarting_on_error(run):
-            for progress in (
-                loop.step(learner, stop) if on_step else loop.advance(learner, goal, stop)
-            ):
+        with deferred_interrupt() as stop, on_the_record(run, loop), restarting_on_error(run):
+            if on_step:
+                calls = loop.step(learner, stop)
+            elif pause:
+                calls = loop.advance_until(learner, goal, stop, pause)
+            else:
+                calls = loop.advance(learner, goal, stop)
+            for progress in calls:
                 run.history.record(progress, run.settings.log_every, run.settings.track)
                 if on_step:
                     on_step(progress.first_step, progress.seen)
             run.task.note_use(stepped=True)
+        if pause and pause.reason:
+            run.paused_by = pause.conclusion(run.steps)
 
 
 @contextlib.contextmanager

@@ -1,9 +1,10 @@
 """Checks of the values that users give, whose errors say what is wanted."""
 
 import contextlib
+import itertools
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -129,3 +130,15 @@ def history_sizes(value: Any) -> tuple[int, int, int]:
             "three counts (observations, actions, rewards) with at least one observation, such as "
             "(4, 0, 0), or just the number of observations"
         ) from None
+
+
+def seed_list(seeds: Any, most: int = 10**6) -> list[int]:
+    """From a list, or a count from 0."""
+    if not isinstance(seeds, Iterable):
+        seeds = range(check_argument("seeds", seeds, COUNT))
+    if len(seeds := list(itertools.islice(seeds, most + 1))) > most:
+        raise ValueError(f"There may be at most {most:,} seeds.")
+    listed = [check_argument("Each seed", seed, Number(0, whole=True)) for seed in seeds]
+    if not listed or len(set(listed)) < len(listed):
+        raise ValueError(f"seeds must be a count, or a list with no seed twice; got {listed}.")
+    return listed

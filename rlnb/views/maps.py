@@ -32,21 +32,14 @@ def plot_grid(
         if given is not None and np.size(given) != cells.size:
             raise ValueError(f"{name} must have {cells.size} entries, one for each cell.")
     rows, columns = np.unravel_index(live, cells.shape)
-    colours = np.array([to_rgb(COLOURS[letter]) for letter in cells.flat])
     numbered = values is not None and cells.size <= _MOST_NUMBERS
     side = min(ax.bbox.height / cells.shape[0], ax.bbox.width / cells.shape[1])  # in pixels
     size = min(10, 0.33 * side * 72 / ax.figure.dpi)
     centred: Any = {"ha": "center", "va": "center", "fontsize": size}
-    if values is not None:
-        values = np.ravel(values)[live]
-        low, high = limits or (values.min(), values.max())
-        shade = Normalize(low, high, clip=True)(values)
-        colours[live] = colormaps["Blues"](0.03 + 0.6 * shade)[:, :3]
-        decimals = max(0, 2 - int(np.log10(max(np.abs(values).max(), 1))) - (cells.shape[1] > 8))
-        for row, column, value in zip(rows, columns, values, strict=True) if numbered else ():
-            label = f"{value:.{decimals}f}"
-            ax.text(column, row + 0.24 * (policy is not None), label.replace("-", "−"), **centred)
-    ax.imshow(colours.reshape(*cells.shape, 3))
+    if numbered:
+        for row, column, label in zip(rows, columns, cell_labels(world, values)[live], strict=True):
+            ax.text(column, row + 0.24 * (policy is not None), label, **centred)
+    ax.imshow(cell_colours(world, values, limits).reshape(*cells.shape, 3))
     if policy is not None:
         down, right = MOVES[np.ravel(policy)[live].astype(int)].T * (0.36 if numbered else 0.6)
         arrows: Any = {"angles": "xy", "scale_units": "xy", "units": "xy", "pivot": "middle"}
@@ -57,6 +50,29 @@ def plot_grid(
     ax.set_title(title, loc="left", fontsize=10, parse_math=False)
     ax.set_axis_off()
     return ax.get_figure(root=True)  # type: ignore[return-value]
+
+
+def cell_colours(world: Gridworld, values: Any, limits: tuple[float, float] | None) -> np.ndarray:
+    """Red, green and blue for each cell. Where an agent can stand, it shows the value."""
+    colours = np.array([to_rgb(COLOURS[letter]) for letter in world.cells.flat])
+    if values is not None:
+        values = np.ravel(values)[live := world.find(".S")]
+        low, high = limits or (values.min(), values.max())
+        shade = Normalize(low, high, clip=True)(values)
+        colours[live] = colormaps["Blues"](0.03 + 0.6 * shade)[:, :3]
+    return colours
+
+
+def cell_labels(world: Gridworld, values: Any) -> np.ndarray:
+    """The values as text, with as many decimals as fit."""
+    values, labels = (
+        np.ravel(values)[live := world.find(".S")],
+        np.full(world.cells.size, "", object),
+    )
+    largest = np.abs(values[np.isfinite(values)]).max(initial=1)
+    decimals = max(0, 2 - int(np.log10(largest)) - (world.cells.shape[1] > 8))
+    labels[live] = [f"{value:.{decimals}f}".replace("-", "−") for value in values]
+    return labels
 
 
 def plot_plane(

@@ -41,7 +41,7 @@ def number(value: Any) -> str:
     flat = np.ravel(value).astype(float)
     if flat.size > 64:
         return " × ".join(map(str, np.shape(value)))
-    shown = ", ".join(f"{x + 0:.4g}" if flat.size == 1 else f"{x + 0:.3g}" for x in flat[:6])
+    shown = ", ".join(f"{x + 0:.6g}" if flat.size == 1 else f"{x + 0:.3g}" for x in flat[:6])
     return shown.replace("-", "−") + ", …" * (flat.size > 6)
 
 
@@ -65,16 +65,6 @@ def bars(values: Mapping[str, float]) -> str:
         + "</div>"
         for name, value in values.items()
     )
-
-
-def widget_bundle(widget: Any, picture: bytes, words: str) -> dict[str, Any]:
-    """What to display: the widget, and a PNG for where there is no kernel."""
-    view = {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}
-    return {
-        "application/vnd.jupyter.widget-view+json": view,
-        "image/png": bytes(picture),
-        "text/plain": words,
-    }
 
 
 def picture(png: bytes) -> str:

@@ -160,9 +160,8 @@ def test_the_browser_follows_its_sliders():
     browser, seen = result.browse(), set()
     for i, iqm in enumerate(result.summary.iqm):
         browser.sliders["learning_rate"].value, browser.sliders["epsilon"].value = divmod(i, 2)
-        bundle = browser._repr_mimebundle_()
-        assert f"interquartile mean {iqm:.4g}," in bundle["text/plain"]
-        seen.add(bundle["image/png"])
+        assert f"interquartile mean {iqm:.4g}," in browser._words.value
+        seen.add(bytes(browser._picture.value))
     assert len(seen) == 4
 
 

@@ -2,8 +2,10 @@
 
 import gc
 import itertools
+import json
 import threading
 import time
+from collections import deque
 from types import SimpleNamespace
 
 import ipywidgets
@@ -347,7 +349,166 @@ def test_an_asynchronous_agent_on_a_gridworld():
     board.pause()
     wait_until(lambda: board._turns.thread is None)
     assert board.error is None
-    assert bytes(board._screen.values.value).startswith(b"\x89PNG")
+    assert "Learned: off by" in board._screen.values.shown
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("rlnb work")]
     assert "may not repeat exactly" in board.code()
     assert agent.steps >= 100
+
+
+def chart(board):
+    return json.loads(board._screen.curves.shown)
+
+
+def tell(board, widget, **content):
+    """As the widget's script does."""
+    widget._handle_custom_msg(content, [])
+    with board._my_turn():
+        return board._panel.message.value
+
+
+def test_a_click_goes_back_to_watch_step_and_branch():
+    board = rlnb.dashboard(agent := small_dqn(), threaded=False)
+    board.run(400)
+    tell(board, board._screen.curves, key=chart(board)["runs"][0]["key"], step=199)
+    assert chart(board)["cursor"] == 200
+    assert "Greedy, at step 200:" in board._screen.caption.value
+    assert "step 200 → 204" in click(board, "step_there")
+    board.controls["gamma"].value = 0.5  # which branches
+    branch, alone = board.agent, train(small_dqn(), 204)
+    assert (board.agents, board.past, agent.config.gamma) == ([agent, branch], None, 0.99)
+    board.run(100)
+    alone.set(gamma=0.5)
+    assert_identical(branch, train(alone, 100))
+    assert_identical(agent, train(small_dqn(), 400))
+    exec(board.code(), names := {})
+    assert_identical(names["agent"], branch)
+    assert "First go back" in click(board, "branch")
+
+
+def test_a_breakpoint_pauses_once_and_selects_the_agent_that_met_it():
+    board = rlnb.dashboard(rlnb.QLearning("rlnb/FourRooms-v0", seed=0), threaded=False)
+    board._panel.breakpoint.value = "first_reward"
+    board.run(10**6)
+    assert "a step pays 1" in board._panel.message.value
+    assert (board._panel.breakpoint.value, board.step().rollout.reward.item()) == ("", 1)
+
+    fork = board.fork(learning_rate=0.75)
+    board.select(board.agents[0])
+    board.pause_when(lambda figures: figures["learning_rate"] > 0.7)
+    board.run(1000)
+    assert board.agent is fork
+    before = fork.steps
+    board.run(10)
+    assert fork.steps == before + 10
+
+
+def test_stop_at_pauses_and_is_no_error():
+    board = rlnb.dashboard(small_dqn(eval_every=40, eval_episodes=1, stop_at=1), threaded=False)
+    board.run(1000)
+    assert (board.agent.steps, board.error) == (40, None)
+    assert "stop_at" in board._panel.message.value
+
+
+def test_forks_have_their_own_marks_legends_files_and_speeds(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    board = rlnb.dashboard(agent := small_dqn(), threaded=False, panels=["grad_norm"])
+    board.controls["tau"].value = 0.5
+    board.run(100)
+    for gamma in 0.5, 0.25:
+        board.select(agent)
+        board.fork(gamma=gamma)
+    assert [(run["name"], run["marks"]) for run in chart(board)["runs"]] == [
+        ("original", [[0, "tau=0.5"]]),
+        ("fork 1 (gamma=0.5)", [[100, "gamma=0.5"]]),
+        ("fork 2 (gamma=0.25)", [[100, "gamma=0.25"]]),
+    ]
+    assert board.save().name == "DQN-CartPole-v1-fork-2-100.rlnb"
+    tell(board, board._screen.curves, panels=["length", "mean_q"])
+    assert chart(board)["runs"][0]["curves"][1][1] == agent.history.updates.mean_q.tolist()
+    with pytest.raises(ValueError, match="no curve 'rewards'"):
+        rlnb.dashboard(agent, panels=["rewards"])
+
+    now = time.perf_counter()
+    board._trainer._marks = {x: deque([(now - 1, 0), (now, 100)]) for x in board.agents}
+    assert board._trainer.activity(agent) == "100 steps/s"
+
+
+def test_reset_and_drop_can_be_undone():
+    board = rlnb.dashboard(agent := small_dqn(), threaded=False)
+    board.run(100)
+    fork = board.fork(gamma=0.5)
+    for button in "drop", "reset":
+        click(board, button)
+    board.run(40)
+    for _ in range(2):
+        click(board, "undo")
+    assert (board.agents, board.agent, [x.steps for x in board.earlier]) == (
+        [agent, fork],
+        fork,
+        [40],
+    )
+    board.run(100)
+    assert_identical(agent, train(small_dqn(), 200))
+    assert agent.rewind(48).steps == 48
+    assert "no reset or drop" in click(board, "undo")
+
+
+def test_nothing_shown_goes_stale():
+    board = rlnb.dashboard(agent := small_dqn(), threaded=False)
+    assert "cannot be dropped" in click(board, "drop")
+    board.controls["gamma"].value = 0.5
+    assert board._panel.message.value == ""
+    click(board, "code")
+    board.run(40)
+    assert "agent.learn(40," in board._panel.message.value
+    train(agent, 60).set(gamma=0.25)
+    module._catch_up()  # as at the end of a cell
+    assert "100 steps" in board._panel.status.value
+    assert "gamma=0.25" in board._panel.message.value
+    assert board.controls["gamma"].value == 0.25
+
+
+def test_painting_a_map_compiles_nothing_and_the_values_flow_round_it(tmp_path):
+    world = rlnb.Gridworld("S..G\n....", step_reward=-1, goal_reward=0)
+    agent = rlnb.QLearning(world, seed=0, gamma=0.5, epsilon=1.0, learning_rate=1.0)
+    board = rlnb.dashboard(agent, threaded=False)
+    board.run(3000)
+    graphs = set(program._compiled)
+    assert agent.value(0) == -1.5
+    tell(board, board._screen.values, row=0, column=1, letter="#")
+    board.run(3000)
+    assert agent.value(0) == -1.875
+    assert (set(program._compiled), world.cells[0, 1]) == (graphs, ".")
+    assert json.loads(board._screen.values.shown)["grids"]["Learned: off by 0"][0][:2] == ["S", "↓"]
+    assert "only start" in tell(board, board._screen.values, row=0, column=0, letter="X")
+
+    assert agent.rewind(2900).evaluate(1).mean == -2
+    exec(board.code(), names := {})
+    for copy in names["agent"], rlnb.load(board.save(tmp_path / "a.rlnb")):
+        assert_identical(copy, agent)
+
+
+def test_a_population_is_steered_as_one():
+    population = rlnb.population(rlnb.QLearning, "rlnb/Cliff-v0", 16, learning_rate=[0.3, 0.5])
+    board = rlnb.dashboard(population, threaded=False)
+    board.run(5000)
+    fork = board.fork()
+    assert "no clear difference. Reward +0," in board._panel.status.value
+    board.controls["epsilon"].value = 0.6
+    board.run(3000)
+    assert "Fork 1 against original: worse." in board._panel.status.value
+    assert {history.changes.new.item() for history in fork.histories} == {0.6}
+    runs = chart(board)["runs"]
+    assert runs[3]["name"] == "fork 1 (epsilon=0.6), learning_rate=0.5"
+    _, median, low, high = np.array(runs[0]["curves"][0])
+    assert (low <= median).all()
+    assert (median <= high).all()
+    assert "step 8,000 → 8,001" in click(board, "step")
+    exec(board.code(), names := {})
+    assert_identical(names["agent"][20], fork[20])
+
+    click(board, "reset")
+    assert (fork.steps, fork.config.epsilon) == (0, 0.6)
+    click(board, "undo")
+    assert board.rewind(100).steps == 100
+    assert (fork.steps, board.error) == (8001, None)

@@ -11,7 +11,7 @@ def test_buttons_play_an_episode_to_its_end_and_start_another():
     picture, row, status = game.widget.children
     wait, go, again = row.children
     first = bytes(picture.value)
-    assert game._repr_mimebundle_()["image/png"] == first
+    assert bytes(game._picture.value) == first
     go.click()
     assert bytes(picture.value) != first
     game.act("<b>wait</b>")

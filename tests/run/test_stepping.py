@@ -1,10 +1,12 @@
 """`agent.step()`: it is one iteration of `learn`, and its numbers are that iteration's."""
 
+import html
+import re
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from helpers import LOOPS, assert_identical, small_dqn, train, weights
+from helpers import LOOPS, TensorCounting, assert_identical, small_dqn, train, weights
 
 import rlnb
 from rlnb.runtime.backend import tf
@@ -48,7 +50,6 @@ def test_dqns_numbers_are_those_of_its_update(loop):
     assert step.loss == pytest.approx(np.mean(step.td_error**2) / 2) == pytest.approx(logged.loss)
     assert np.linalg.norm(step.gradient_norms) == pytest.approx(logged.grad_norm, 1e-5)
     assert step.gradient_norms.index.tolist() == ["1. Dense (16)", "2. q_values (2)"]
-    assert f"= 1 + 0.5 × {step.notes['next_value'][0]:.4g}" in step._repr_html_().replace("(−", "-")
 
 
 def test_an_actor_critics_numbers_are_those_of_its_update():
@@ -108,3 +109,66 @@ def test_a_distribution_of_ones_own_keeps_the_policy_view():
     step = Own("CartPole-v1", seed=0, n_envs=1, n_steps=2, hidden=(), eager=True).step()
     assert step.probabilities_before is None
     assert step.log_prob_before.shape == (2, 1)
+
+
+def on_paper(step):
+    """Redo each sum from the text that a student sees. Returns the text, and results by name."""
+    text = html.unescape(re.sub("<[^>]*>", "\n", step._repr_html_())).replace("−", "-")
+    results = {}
+    for name, filled, shown in re.findall(r"^(.*?) [=←] .*\n + = (.*)\n + = (.*)", text, re.M):
+        redone = eval(filled.replace("^", "**").replace("×", "*"), {"clip": np.clip})
+        largest = max(map(float, re.findall(r"\d[\d.]*(?:e[-+]\d+)?", filled)))
+        assert redone == pytest.approx(float(shown), rel=2e-5, abs=2e-5 * largest), name
+        results.setdefault(name, []).append(redone)
+    return text, results
+
+
+@pytest.mark.parametrize("double", [False, True])
+def test_dqns_update_can_be_redone_on_paper(double):
+    agent = train(small_dqn(TensorCounting(50), td_steps=3, gamma=0.9, double=double), 100)
+    before, step = agent.fork(), agent.step()
+    text, results = on_paper(step)
+    first = step.batch.observation[0, 0] + 1  # each step pays its number
+    assert results["r"] == pytest.approx([first + 0.9 * (first + 1) + 0.81 * (first + 2)])
+    assert "with γ = 0.9:" in text
+    assert "\ns′\n" in text
+    seen = step.batch.next_observation[:1]
+    shown = {
+        name: np.array(pair, float)
+        for name, *pair in re.findall(r"^(\w+)\(s′, ·\) is 0: (.*), 1: (.*)", text, re.M)
+    }
+    assert shown["Q_target"] == pytest.approx(before.target_network(seen)[0].numpy(), abs=1e-4)
+    value = shown["Q_target"][shown["Q" if double else "Q_target"].argmax()]
+    assert results["target"] == pytest.approx([results["r"][0] + 0.9**3 * value], rel=1e-5)
+    assert results["loss"] == pytest.approx([step.loss], rel=1e-5)
+
+
+@pytest.mark.parametrize(("cls", "decay"), [(rlnb.QLearning, 0), (rlnb.SARSA, 0.5)])
+def test_a_tables_update_can_be_redone_on_paper(cls, decay):
+    agent = train(cls("rlnb/Gridworld-v0", seed=0, rate_decay=decay, learning_rate=0.3), 500)
+    for _ in range(5):
+        text, results = on_paper(step := agent.step())
+        entry = agent.table[step.batch.observation[0], step.batch.action[0]]
+        assert "Q(s, a) ← Q(s, a) + α δ" in text
+        assert results["Q(s, a)"] == pytest.approx([entry], abs=1e-5)
+
+
+@pytest.mark.parametrize("name", ["PPO", "REINFORCE"])
+def test_a_policys_update_can_be_redone_on_paper(name):
+    class Noting(type(made := AGENTS[name]())):
+        def policy_loss(self, log_prob, advantage, batch):
+            losses, figures = super().policy_loss(log_prob, advantage, batch)
+            self.note(truth=losses)
+            return losses, figures
+
+        policy_loss.__module__ = "rlnb.algorithms"
+
+    agent = Noting(made._run.task.id, seed=0, **made.config.to_dict() | {"learning_rate": 0.05})
+    _, results = on_paper(step := train(agent, 64).step())
+    assert results["its loss"][0] == pytest.approx(step.notes["truth"][0, 0], rel=1e-4)
+    assert results["A"][0] == pytest.approx(step.advantages[0, 0], abs=1e-4)
+    if name == "PPO":
+        ratios = np.exp(step.log_prob_after - step.log_prob_before)
+        assert results["ρ"] == pytest.approx(
+            [1, ratios.flat[np.abs(np.log(ratios)).argmax()]], 1e-4
+        )

@@ -1,5 +1,6 @@
 """Numbers from `info` and an algorithm's figures: in the history, and as what is judged."""
 
+import json
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -104,8 +105,8 @@ def test_they_are_on_the_curves_and_the_dashboard():
     (line,) = agent.plot("evaluation/cost").axes[0].lines
     assert line.get_ydata().tolist() == agent.history.evaluations["cost"].tolist()
     board = rlnb.dashboard(agent)
-    assert board._screen._panels == ["reward", "late", "cost", "day"]
-    assert board._screen._figure._limits[3][0] < 2 < board._screen._figure._limits[3][1]
+    assert board._screen.panels == ["reward", "late", "cost", "day"]
+    assert set(json.loads(board._screen.curves.shown)["runs"][0]["curves"][3][1]) == {2}
     board.close()
 
 

@@ -1,0 +1,196 @@
+"""Members of a population that are rows of arrays, and are trained by one program together.
+
+Each must be just what it would be alone, and a compiler may round differently in another program.
+So an ordinary agent trains beside the first row, as a witness. If they ever differ, the batch
+stops before that round, and the population goes on with ordinary agents.
+"""
+
+import contextlib
+import copy
+import functools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import psutil
+from optree import tree_flatten, tree_map
+
+from rlnb.compiler import internals
+from rlnb.core import Agent
+from rlnb.loops import lockstep
+from rlnb.loops.policy import fetch
+from rlnb.records.history import History, Progress
+from rlnb.run.run import Run
+from rlnb.run.timeline import Timeline
+from rlnb.runtime.backend import tf
+from rlnb.runtime.interrupts import deferred_interrupt
+
+_FEWEST, _LARGEST = 16, 50_000  # members that are worth a program, and numbers in one of them
+_NEED_PYTHON = [
+    "eval_every",
+    "weights_every",
+    "print_every",
+    "save_dir",
+    "tensorboard_log",
+    "logger",
+    "eager",
+]
+Changes = Sequence[tuple[int, dict[str, Any]]]  # by step
+
+
+class Batch:
+    def __init__(self, make: Callable[..., Agent], seeds: Sequence[int], pair: Sequence[Agent]):
+        """`pair` are new agents of two of the seeds, the first among them."""
+        self._make, self.seeds, (self.witness, self.stand_in) = make, seeds, pair
+        self._changes: Changes = ()
+        self.histories = [History(in_ram=True) for _ in seeds]
+        self._width = 256 if len(seeds) > 128 else 32  # the rows of one call
+        run, size = Run.of(self.stand_in), -(-len(seeds) // self._width) * self._width
+        variables, collector = _variables(self.stand_in), run.loop.collector  # type: ignore[attr-defined]
+        self._rows = {k: np.repeat(x[None], size, 0) for k, x in fetch(variables).items()}
+        paths = {id(variable): path for path, variable in variables.items()}
+        for row, run.seed in enumerate(seeds):
+            self._rows[paths[id(run.clock.key)]][row] = run.seed_for("training")
+            with tf.device(run.device):
+                first = collector.fresh(run.learner, run.seed_for("environments"))
+            for variable, x in zip(collector.episodes.values, tf.nest.flatten(first), strict=True):
+                self._rows[paths[id(variable)]][row] = x
+
+    @staticmethod
+    def suits(pair: Sequence[Agent], count: int) -> bool:
+        """Whether they are small, keep in step, and start alike but for their episodes."""
+        first, second = map(Run.of, pair)
+        if first.loop.name != "compiled" or first.replays or pair[0].whole_episodes:
+            return False
+        size = sum(math.prod(v.shape) for v in _variables(pair[0]).values())
+        if count < _FEWEST or size > min(_LARGEST, psutil.virtual_memory().available / 32 / count):
+            return False
+        a, b = ([x for k, x in fetch(_variables(x)).items() if k.startswith("0/")] for x in pair)
+        alike = first.signature() == second.signature() and all(map(np.array_equal, a, b))
+        return alike and internals.AVAILABLE and Batch.allows(first.settings, {})
+
+    @staticmethod
+    def allows(config: Any, changes: dict[str, Any]) -> bool:
+        new = config.replace(**config.checked(changes))
+        plain = not any(getattr(new, name) for name in _NEED_PYTHON) and not new.curves()
+        return plain and (new.optimizer, new.device) == (config.optimizer, config.device)
+
+    @property
+    def steps(self) -> int:
+        return self.stand_in.steps
+
+    def advance(self, until: int, each: Callable[..., Any] = map) -> list[int] | None:
+        """Train toward that step, and return []. Or else name the rows at fault, or None for all.
+
+        Rows that have been taken out have no history, and are never at fault.
+        """
+        run = Run.of(self.stand_in)
+        stride = self.witness.rollout_length * run.settings.n_envs
+        count = min(-((self.steps - until) // stride), lockstep.most_iterations(run.learner))
+        starts = range(0, len(self.seeds), self._width)
+        parts = [{k: x[i : i + self._width] for k, x in self._rows.items()} for i in starts]
+        with run.up_to_date():
+            program = run.learner.program(lockstep.train_rows, run.loop.collector)  # type: ignore[attr-defined]
+            run.loop.collector.batch.take_up()  # type: ignore[attr-defined]
+            try:
+                program.prepare(parts[0], np.int64(0))
+            except Exception:  # if the mistake is the user's, an ordinary agent will meet it too
+                return None
+            ends = list(each(lambda rows: program(rows, np.int64(count)), parts))
+        rows = tree_map(lambda *x: np.concatenate(x), *(end[0] for end in ends))
+        sound = np.concatenate([end[1][:count].all(0) for end in ends])
+        if faulty := [i for i, history in enumerate(self.histories) if history and not sound[i]]:
+            return faulty
+        with deferred_interrupt():
+            with contextlib.suppress(FloatingPointError, ValueError):
+                self.witness.learn(count * stride, display=False)
+            seen = fetch(_variables(self.witness))
+            if not all(np.array_equal(x, rows[path][0]) for path, x in seen.items()):
+                return None
+            first_step, settings = self.steps, run.settings
+            for start, (_, _, results) in zip(starts, ends, strict=True):
+                flat, shape = tree_flatten(results)
+                by_row = [np.ascontiguousarray(x[:count].swapaxes(0, 1)) for x in flat]
+                for history, *own in zip(self.histories[start:], *by_row, strict=False):
+                    if history:
+                        progress = Progress(first_step, *shape.unflatten(own))
+                        history.record(progress, settings.log_every, settings.track)
+            self._rows = rows
+            run.clock.steps.assign_add(count * stride)
+            run.clock.iterations.assign_add(count)
+        return []
+
+    @contextlib.contextmanager
+    def as_agent(self, row: int) -> Iterator[Agent]:
+        """The member, to look at for the length of the block."""
+        with (run := Run.of(agent := self.stand_in)).lock:
+            for path, variable in _variables(agent).items():
+                variable.assign(self._rows[path][row])
+            run.seed = agent.seed = self.seeds[row]
+            run.history = agent.history = self.histories[row]
+            try:
+                yield agent
+            finally:
+                run.history = agent.history = History()
+
+    def take_out(self, row: int) -> Agent:
+        """The member as an ordinary agent. The batch no longer keeps its history."""
+        with self.as_agent(row) as stand_in:
+            agent = stand_in.fork()
+        start = functools.partial(self._make, self.seeds[row])
+        Run.of(agent).timeline = Timeline(functools.partial(_again, start, self._changes))
+        self.histories[row] = None  # type: ignore[call-overload]
+        return agent
+
+    def set(self, **settings: Any) -> None:
+        self.stand_in.set(**settings)
+        known = len(self.witness.history.change_rows)
+        self.witness.set(**settings)
+        self.note(known, settings)
+
+    def fork(self, **settings: Any) -> "Batch":
+        new = copy.copy(self)
+        new.witness, new.stand_in = self.witness.fork(**settings), self.stand_in.fork(**settings)
+        new.histories = [history and history.copy() for history in self.histories]
+        new.note(len(self.witness.history.change_rows), settings)
+        return new
+
+    def rewind(self, step: int) -> "Batch | None":
+        """The same training again from the start, or None if that cannot be done in a batch."""
+        new = self._anew(self._make)
+        for until, settings in [*(x for x in self._changes if x[0] < step), (step, {})]:
+            while new.steps < until:
+                if new.advance(until) != []:
+                    return None
+            new = new.fork(**settings) if settings else new
+        return new
+
+    def untrained(self) -> "Batch":
+        changed = {name: x for _, settings in self._changes for name, x in settings.items()}
+        return self._anew(functools.partial(self._make, **changed))
+
+    def _anew(self, make: Callable[..., Agent]) -> "Batch":
+        new = Batch(make, self.seeds, [make(seed) for seed in self.seeds[:2]])
+        new.histories = [old and x for old, x in zip(self.histories, new.histories, strict=True)]
+        return new
+
+    def note(self, known: int, settings: dict[str, Any]) -> None:
+        """Record a change that the witness has had, whose history held `known` others."""
+        self._changes = [*self._changes, (self.steps, settings)]
+        for history in filter(None, self.histories):
+            history.change_rows += self.witness.history.change_rows[known:]
+
+
+def _variables(agent: Agent) -> dict[str, tf.Variable]:
+    run: Any = Run.of(agent)
+    return lockstep.own_variables(run.learner, run.loop.collector)
+
+
+def _again(start: Callable[[], Agent], changes: Changes, step: int) -> Agent:
+    """A member as it was at a step in the batch, by training it alone."""
+    agent = start()
+    for until, settings in [*(x for x in changes if x[0] < step), (step, {})]:
+        agent.learn(until - agent.steps, display=False)
+        agent = agent.fork(**settings) if settings else agent
+    return agent

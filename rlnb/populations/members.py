@@ -1,0 +1,44 @@
+"""A place in a population: an ordinary agent, or a row of a batch until someone asks for it."""
+
+import contextlib
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+from rlnb.core import Agent
+from rlnb.populations.batch import Batch
+from rlnb.records.history import History
+
+
+@dataclasses.dataclass(eq=False)
+class Member:
+    label: str
+    seed: int
+    holder: Any  # an agent or a batch
+    row: int = 0
+    error: Exception | None = None
+
+    def agent(self) -> Agent:
+        if isinstance(self.holder, Batch):
+            self.holder = self.holder.take_out(self.row)
+        return self.holder
+
+    def shown(self) -> contextlib.AbstractContextManager[Agent]:
+        """The agent for the length of a block, in which it must not be changed."""
+        if isinstance(self.holder, Batch):
+            return self.holder.as_agent(self.row)
+        return contextlib.nullcontext(self.holder)
+
+    @property
+    def example(self) -> Agent:
+        """An agent with its class, task and settings."""
+        return self.holder.witness if isinstance(self.holder, Batch) else self.holder
+
+    @property
+    def history(self) -> History:
+        holder = self.holder
+        return holder.histories[self.row] if isinstance(holder, Batch) else holder.history
+
+
+def batches_of(members: Sequence[Member]) -> list[Batch]:
+    return list(dict.fromkeys(x.holder for x in members if isinstance(x.holder, Batch)))

@@ -1,0 +1,253 @@
+"""A population's verbs: those of an agent, for all its members."""
+
+import contextlib
+import dataclasses
+import os
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from rlnb.core import Agent
+from rlnb.maths.intervals import Estimate, mean_intervals
+from rlnb.populations.members import Member, batches_of
+from rlnb.populations.results import Evaluations
+from rlnb.populations.rounds import iterate
+from rlnb.records import population_file
+from rlnb.records.history import History
+from rlnb.records.step import Step
+from rlnb.run import forking, inspecting, rewinding
+from rlnb.run.run import Run
+from rlnb.run.training import COMPILING
+from rlnb.runtime.checks import Number, check_argument
+from rlnb.runtime.interrupts import deferred_interrupt, remembered_interrupt
+from rlnb.views.live import Series, plot_series
+from rlnb.views.progress import Monitor, choose_monitor
+
+
+class Population(Sequence[Agent]):
+    """Made by `rlnb.population`. Its members are ordered by settings, and then by seed."""
+
+    def __init__(self, members: list[Member]) -> None:
+        self.members, self.learning = members, False
+
+    # ---- Its members ----
+
+    def __len__(self) -> int:
+        return len(self.members)
+
+    def __getitem__(self, index: Any) -> Any:
+        """An ordinary agent, which stays a member. A slice gives a list."""
+        if isinstance(index, slice):
+            return [member.agent() for member in self.members[index]]
+        return self.members[index].agent()
+
+    def __setitem__(self, index: int, agent: Agent) -> None:
+        """Put an agent in a member's place, such as a fork of a better one."""
+        if not isinstance(agent, Agent) or any(x.holder is agent for x in self.members):
+            raise TypeError("A place takes an agent that is not a member yet: give it a fork().")
+        self.members[index] = Member(self.members[index].label, agent.seed, agent)
+
+    @property
+    def seeds(self) -> list[int]:
+        return [member.seed for member in self.members]
+
+    @property
+    def labels(self) -> list[str]:
+        """For each member, the settings that it was made with, of those with several values."""
+        return [member.label for member in self.members]
+
+    @property
+    def histories(self) -> list[History]:
+        return [member.history for member in self.members]
+
+    @property
+    def errors(self) -> dict[int, Exception]:
+        """By member: why it diverged in the last `learn`, which the others finished."""
+        return {i: member.error for i, member in enumerate(self.members) if member.error}
+
+    @property
+    def steps(self) -> int:
+        """Those of the member that is furthest behind, without any that have diverged."""
+        going = [x for x in self.members if not x.error] or self.members
+        return min(holder.steps for holder in {id(x.holder): x.holder for x in going}.values())
+
+    @property
+    def example(self) -> Agent:
+        """The first member, or one just like it, only to look at."""
+        return self.members[0].example
+
+    @property
+    def config(self) -> Any:
+        """The first member's settings."""
+        return self.example.config
+
+    @property
+    def title(self) -> str:
+        run = Run.of(self.example)
+        return f"{len(self):,} × {run.name} on {run.task.name}, {self.steps:,} steps each"
+
+    @property
+    def loop(self) -> str:
+        """ "batched" while one program trains many members at once, or else the members' own."""
+        return "batched" if batches_of(self.members) else self.example.loop
+
+    # ---- Training ----
+
+    def learn(self, steps: int | None = None, *, display: bool = True) -> Self:
+        """Train each member for `steps` more, by default `config.budget`, on all the cores."""
+        steps = check_argument("steps", steps, Number(0, whole=True, optional=True))
+        steps, first = self.config.budget if steps is None else steps, self.steps
+        monitor = Monitor()
+        if display:
+            waiting = COMPILING * (not Run.of(self.example).learner.programs)
+            monitor = choose_monitor(steps, "steps", str, self.plot, waiting)
+        try:
+            self._train(self.members, steps, monitor, lambda: monitor.update(self.steps - first))
+        finally:
+            monitor.close(self.steps - first)
+        for index, error in list(self.errors.items())[:1]:
+            message = f"{len(self.errors)} of {len(self)} members stopped. Member {index}: {error}"
+            warnings.warn(message, stacklevel=2)
+        return self
+
+    def step(self) -> Step:
+        """One iteration of each member, and the record of the first's."""
+        record = self[0].step()
+        self._train(self.members[1:], 1, Monitor(), lambda: None)
+        return record
+
+    def _train(self, members: Any, steps: int, monitor: Monitor, show: Callable[[], None]) -> None:
+        rounds = iterate(self, members, steps, monitor, seconds=1.5)
+        with remembered_interrupt() as check, contextlib.closing(rounds):
+            for number, _ in enumerate(rounds):
+                check()
+                if number:
+                    show()
+
+    def set(self, **settings: Any) -> None:
+        """Change settings for all members. If one of them refuses, none is changed."""
+        with deferred_interrupt():
+            for holder in self._holders(settings, forking=False):
+                holder.set(**settings)
+
+    def set_env(self, env: Any) -> None:
+        for agent in self:
+            agent.set_env(forking.own_copy(env))
+
+    def fork(self, **settings: Any) -> "Population":
+        """A copy of each member, with these settings changed."""
+        return self._with(
+            {id(x): x.fork(**settings) for x in self._holders(settings, forking=True)}
+        )
+
+    def rewind(self, step: int) -> "Population":
+        """Each member as it was at that step."""
+        past, caveat = self.rewound(step)
+        if caveat:
+            warnings.warn(caveat, stacklevel=2)
+        return past
+
+    def rewound(self, step: int) -> tuple["Population", str]:
+        """The same, and in place of a warning a sentence, if any member is only near that step."""
+        step, caveat = check_argument("step", step, Number(0, self.steps, whole=True)), ""
+        past = {id(batch): batch.rewind(step) for batch in batches_of(self.members)}
+        for member in self.members:
+            if past.get(id(member.holder)) is None:
+                run = Run.of(member.agent())
+                past[id(run.agent)], said = rewinding.rewound(run, min(step, run.steps))
+                caveat = caveat or said
+        return self._with(past), caveat
+
+    def untrained(self) -> "Population":
+        """New members, with the seeds and the present settings of these."""
+        batches = {id(batch): batch.untrained() for batch in batches_of(self.members)}
+        runs = [Run.of(x.holder) for x in self.members if isinstance(x.holder, Agent)]
+        return self._with(
+            batches | {id(x.agent): forking.untrained(x, x.settings).agent for x in runs}
+        )
+
+    def _holders(self, settings: dict[str, Any], forking: bool) -> list[Any]:
+        """The agents and the batches, once all have been found to take these settings."""
+        if settings.get("save_dir"):
+            raise ValueError(
+                "Give save_dir when you make a population: each member needs a folder."
+            )
+        for example in {id(x.example): x.example for x in self.members}.values():
+            Run.of(example).changed_settings(settings, forking)
+        for batch in batches_of(self.members):
+            if not batch.allows(batch.witness.config, settings):
+                for member in [x for x in self.members if x.holder is batch]:
+                    member.agent()
+        return list({id(member.holder): member.holder for member in self.members}.values())
+
+    def _with(self, holders: dict[int, Any]) -> "Population":
+        return Population(
+            [dataclasses.replace(x, holder=holders[id(x.holder)], error=None) for x in self.members]
+        )
+
+    # ---- What came of it ----
+
+    def evaluate(self, episodes: int = 10, **keywords: Any) -> Evaluations:
+        """Each member's `evaluate`, with the same keywords."""
+        results = []
+        for member in self.members:
+            with member.shown() as agent:
+                results.append(agent.evaluate(episodes, **keywords))
+        return Evaluations(results, self.labels)
+
+    def gain_over(self, other: "Population") -> Estimate:
+        """How much higher the recent training reward is, member for member, with its interval."""
+        if not isinstance(other, Population) or other.seeds != self.seeds:
+            raise ValueError("gain_over takes a population of the same seeds, such as a fork.")
+        ours, theirs = (np.array([h.recent_reward() for h in x.histories]) for x in (self, other))
+        # Members of one seed are not independent, so each seed counts once.
+        gains = pd.Series(ours - theirs).groupby(self.seeds).mean()
+        return Estimate(*mean_intervals(gains.to_frame()).iloc[0, :3].tolist())
+
+    def groups(self) -> dict[str, list[History]]:
+        """The members' histories, by label."""
+        groups: dict[str, list[History]] = {}
+        for member in self.members:
+            groups.setdefault(member.label, []).append(member.history)
+        return groups
+
+    def plot(self, *panels: str, ax: Any = None) -> Figure:
+        """The median of each group of members, in a band that holds the middle half of them."""
+        run = Run.of(self.example)
+        known = inspecting.curve_names(run)
+        for name in (name for name in panels if name not in known):
+            raise ValueError(f"There is no curve {name!r}; there are {known}.")
+        groups = enumerate(self.groups().items())
+        series = [Series(label, f"C{i}", histories, self.steps) for i, (label, histories) in groups]
+        panels = panels or inspecting.live_panels(run)[: 1 if isinstance(ax, Axes) else None]
+        return plot_series(series, panels, self.title, ax)
+
+    # ---- Keeping and releasing ----
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write all the members to one file, for `rlnb.load_population`."""
+
+        def save_member(index: int, file: os.PathLike[str]) -> None:
+            with self.members[index].shown() as agent:
+                agent.save(file)
+
+        population_file.write(path, self.labels, save_member)
+
+    def close(self) -> None:
+        for member in self.members:
+            if isinstance(member.holder, Agent):
+                member.holder.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<{self.title}; {self.loop} loop on {self.example.device}>"

@@ -1,0 +1,38 @@
+"""What `Population.evaluate` returns."""
+
+import numpy as np
+import pandas as pd
+
+from rlnb.loops.evaluation import Evaluation
+from rlnb.maths.intervals import mean_intervals
+from rlnb.views.markup import without_maths
+
+
+class Evaluations(list[Evaluation]):
+    """One for each member. It shows itself as its `summary`."""
+
+    def __init__(self, results: list[Evaluation], labels: list[str]) -> None:
+        super().__init__(results)
+        self._labels = labels
+
+    @property
+    def rewards(self) -> np.ndarray:
+        """Each member's mean."""
+        return np.array([result.mean for result in self])
+
+    @property
+    def summary(self) -> pd.DataFrame:
+        """For each group of members: their median, and their mean with its 95% interval."""
+        groups = pd.Series(self.rewards).groupby([x or "all" for x in self._labels], sort=False)
+        rewards = pd.DataFrame(dict(iter(groups)))
+        table = mean_intervals(rewards).rename(columns={"subjects": "members"})
+        return table.assign(median=rewards.median())[["members", "median", "mean", "low", "high"]]
+
+    def _heading(self) -> str:
+        return f"Reward in {'greedy' if self[0].deterministic else 'sampled'} episodes"
+
+    def __repr__(self) -> str:
+        return f"{self._heading()}\n{self.summary.to_string(float_format='{:.4g}'.format)}"
+
+    def _repr_html_(self) -> str:
+        return self._heading() + without_maths(self.summary.to_html(float_format="{:.4g}".format))

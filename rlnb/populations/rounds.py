@@ -1,0 +1,114 @@
+"""Trains a population in rounds, after each of which its members are level.
+
+Agents of one class and shape share a program, and TensorFlow lets go of Python while that runs. So
+a thread for each core is enough to keep them all busy.
+"""
+
+import contextlib
+import threading
+import time
+from collections.abc import Generator
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import Any
+
+from rlnb.populations.batch import Batch
+from rlnb.populations.members import Member, batches_of
+from rlnb.run import training
+from rlnb.run.run import Run
+from rlnb.runtime.cores import usable_cores
+from rlnb.views.progress import Monitor
+
+Calls = Generator[None, int | None, None]
+_FOR_EVER = 2**60
+
+
+def iterate(
+    population: Any, members: list[Member], steps: int | None, monitor: Monitor, seconds: float
+) -> Calls:
+    """Yields before each round, of about so many seconds. Send a number to limit its steps."""
+    if population.learning:
+        raise RuntimeError("This population is already learning. Pause it, or train a fork().")
+    runs = [Run.of(x) for x in dict.fromkeys(member.example for member in members)]
+    # Global generators cannot be shared between threads, and asynchronous agents have their own.
+    alone = any(x.task.trial.draws_globally or x.loop.name == "asynchronous" for x in runs)
+    with contextlib.ExitStack() as afterwards:
+        population.learning = True
+        afterwards.callback(setattr, population, "learning", False)
+        rounds = _Rounds(members, steps, monitor, afterwards.enter_context(contextlib.ExitStack()))
+        pool = ThreadPoolExecutor(1 if alone else usable_cores(), "rlnb population")
+        afterwards.enter_context(pool)
+        afterwards.callback(rounds.stopping.set)
+        pace = 1000 * seconds
+        while (behind := rounds.furthest_behind()) is not None:
+            most = yield
+            stride, started = max(1, int(min(pace, most or _FOR_EVER))), time.perf_counter()
+            rounds.train_to(behind + stride, pool)
+            pace = min(stride * seconds / (time.perf_counter() - started), 8 * pace)
+
+
+class _Rounds:
+    def __init__(self, members: list[Member], steps: int | None, monitor: Monitor, ends: Any):
+        self._members, self._monitor, self._ends = members, monitor, ends
+        self._calls: dict[Member, Calls] = {}
+        self.stopping = threading.Event()
+        now = self._steps(members)
+        self._last = {x: now[x] + (_FOR_EVER if steps is None else steps) for x in members}
+        for member in members:
+            member.error = None
+            if steps and not isinstance(member.holder, Batch):
+                Run.of(member.holder).stretch_curves(self._last[member])
+
+    def furthest_behind(self) -> int | None:
+        now = self._steps([x for x in self._members if x in self._last and not x.error])
+        return min((steps for x, steps in now.items() if steps < self._last[x]), default=None)
+
+    def train_to(self, step: int, pool: ThreadPoolExecutor) -> None:
+        for batch in batches_of(self._members):
+            inside = [member for member in self._members if member.holder is batch]
+            until = min(step, self._last[inside[0]])
+            while inside and batch.steps < until:
+                faulty = batch.advance(until, pool.map)
+                for member in [x for x in inside if faulty is None or x.row in faulty]:
+                    member.agent()
+                    inside.remove(member)
+        agents = [x for x in self._last if not isinstance(x.holder, Batch) and not x.error]
+        jobs = [pool.submit(self._train, x, step) for x in agents if self._open(x)]
+        while wait(jobs, timeout=0.1).not_done:  # a wait without end is deaf to Ctrl-C on Windows
+            pass
+        for job in jobs:
+            job.result()
+
+    def _open(self, member: Member) -> bool:
+        if member not in self._calls:
+            run, monitor = Run.of(member.holder), _Printing(self._monitor)
+            left = max(0, self._last[member] - run.steps)
+            calls = self._calls[member] = training.iterate(run, left, None, None, lambda: monitor)
+            self._ends.callback(calls.close)
+            self._resume(member, None)
+        return member in self._last
+
+    def _train(self, member: Member, step: int) -> None:
+        while member in self._last and not (self.stopping.is_set() or member.error):
+            if (left := step - member.holder.steps) <= 0:
+                return
+            self._resume(member, left)
+
+    def _resume(self, member: Member, most: int | None) -> None:
+        try:
+            self._calls[member].send(most)
+        except StopIteration:  # it has its steps, or has met `stop_at`
+            del self._last[member]
+        except FloatingPointError as error:
+            member.error = error
+
+    @staticmethod
+    def _steps(members: list[Member]) -> dict[Member, int]:
+        steps = {holder: holder.steps for holder in {member.holder for member in members}}
+        return {member: steps[member.holder] for member in members}
+
+
+class _Printing(Monitor):
+    """A member's lines go to the population's monitor, and nothing else does."""
+
+    def __init__(self, monitor: Monitor) -> None:
+        self.print = monitor.print  # type: ignore[method-assign]

@@ -1,0 +1,94 @@
+"""Adds to a run's timeline as it trains."""
+
+import contextlib
+import math
+import time
+import zlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from rlnb.envs.copying import copy_of_part
+from rlnb.loops.base import Loop
+from rlnb.loops.policy import fetch
+from rlnb.parts.part import Part
+from rlnb.run import saving
+from rlnb.run.run import Run
+from rlnb.run.timeline import Blocks, Moment, Timeline
+from rlnb.runtime.state import find, variables_of
+
+_SMALL = 20_000  # numbers in a variable that is worth reading between any two calls of the loop
+
+
+@contextlib.contextmanager
+def on_the_record(run: Run, loop: Loop) -> Iterator[None]:
+    """For one call of the loop. Whatever the user has done by hand calls for a new snapshot."""
+    if not run.settings.rewind_megabytes:
+        run.timeline = Timeline()
+        yield
+        return
+    timeline = run.timeline
+    variables = variables_of([run.agent, run.clock.steps])
+    watched = {path: v for path, v in variables.items() if math.prod(v.shape) <= _SMALL}
+
+    def checksum() -> Any:
+        return loop.name, [zlib.crc32(x.tobytes()) for x in fetch(watched).values()]
+
+    timeline.unbroken &= checksum() == timeline.left_as
+    take_if_due(run, loop)
+    started = time.perf_counter()
+    try:
+        yield
+    finally:
+        timeline.went_on(run.steps, time.perf_counter() - started)
+        timeline.left_as = checksum()
+
+
+def take_if_due(run: Run, loop: Loop) -> None:
+    timeline, started = run.timeline, time.perf_counter()
+    if not timeline.is_due():
+        return
+    sizes = {k: math.prod(v.shape) * v.dtype.size for k, v in variables_of(run.agent).items()}
+    replays, most_bytes = tuple(f"{k}/" for k in run.replays), run.settings.rewind_megabytes * 1e6
+    if sum(size for path, size in sizes.items() if not path.startswith(replays)) >= most_bytes:
+        return
+    fits = sum(sizes.values()) < most_bytes / 2
+    last = timeline.moments[-1] if timeline.moments else None
+    episodes = run.loop.episodes(run.learner, most_bytes / 4)
+    obstacle = ""
+    if episodes is None:
+        racing = run.loop.name == "asynchronous"
+        obstacle = (
+            "its workers race" if racing else "its environment cannot be copied in mid-episode"
+        )
+    if run.why_python or (run.replays and not fits and not run.agent.learns_offline):
+        obstacle = run.why_python or "its replay memory is over half of rewind_megabytes"
+    header, arrays = saving.snapshot(run, fits and not run.why_python, best=False, rows=False)
+    earlier = last.arrays if last else {}
+    same = last if timeline.unbroken and not run.settings.eager else None
+    moment = Moment(
+        step=run.steps,
+        header=header,
+        arrays={k: Blocks.of(np.asarray(x), earlier.get(k)) for k, x in arrays.items()},
+        episodes=episodes,
+        settings=run.settings,
+        tasks=same.tasks if same else (run.task.as_it_is(), run.eval_task),
+        attributes=same.attributes if same else {k: _kept(x) for k, x in run.attributes().items()},
+        duties_done_at=dict(run.duties_done_at),
+        best=run.best,
+        offline=loop is not run.loop,
+        changes=len(timeline.changes),
+        obstacle=obstacle,
+        reach=run.steps,
+        follows_on=timeline.unbroken,
+    )
+    timeline.add(moment, most_bytes, time.perf_counter() - started)
+
+
+def _kept(attribute: Any) -> Any:
+    """A copy, unless its values are among the snapshot's arrays."""
+    if not (variables_of(attribute) or find(attribute, Part)):
+        with contextlib.suppress(Exception):  # nothing here may stop training
+            return copy_of_part(attribute, {})
+    return attribute
