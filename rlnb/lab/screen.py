@@ -77,12 +77,12 @@ class Screen:
         if curves.is_due(spare_time):
             with curves.taken():
                 self.draw_curves(roster)
-        elif values.is_due(spare_time) and inspecting.gridworld_of(subjects.run_of(subject)):
+        if values.is_due(spare_time) and inspecting.gridworld_of(subjects.run_of(subject)):
             self.draw_values(subject)
-        elif clip.is_due(spare_time) and time.perf_counter() > self._clip_ended + 2:
+        if clip.is_due(spare_time) and time.perf_counter() > self._clip_ended + 2:
             with clip.taken():
                 self.record(subjects.example(subject))
-        elif still.is_due(spare_time=False):
+        if still.is_due(spare_time=False):
             self._update_still(roster)
 
     def tidy(self, roster: Roster, subject: Subject) -> bool:

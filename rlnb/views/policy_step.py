@@ -93,7 +93,8 @@ def _advantage_lines(step: PolicyStep) -> list[str]:
     ended, cut = rollout.terminated[0, 0], rollout.truncated[0, 0] or len(step.rewards) == 1
     following = 0.0 if ended else step.next_values[0, 0]
     if "gae_lambda" not in step.settings:
-        filled = f"{number(reward)} + {gamma} × {term(following if ended or cut else step.returns[1, 0])}"
+        later = following if ended or cut else step.returns[1, 0]
+        filled = f"{number(reward)} + {gamma} × {term(later)}"
         return [
             worked("return", "r + γ × the next return", filled, returned),
             worked("A", "return − V(s)", f"{number(returned)} − {term(value)}", advantage),

@@ -40,8 +40,8 @@ def draw_value_step(step: ValueStep) -> str:
     }
     columns |= {"steps": batch.steps} if batch.steps.max() > 1 else {}
     columns |= {"s′": cells(batch.next_observation), "end": endings(batch)}
-    columns |= {"Q(s, a)": step.q, "target": step.target, "δ": step.td_error}
-    columns |= {"weight": batch.weight} if (batch.weight != 1).any() else {}
+    errors = {"Q(s, a)": step.q, "target": step.target, "δ": step.td_error}
+    errors |= {"weight": batch.weight} if (batch.weight != 1).any() else {}
     parts += [
         heading(f"2. Draw {len(rows)} from the memory, and find their targets")
         if replayed
@@ -49,6 +49,7 @@ def draw_value_step(step: ValueStep) -> str:
         table(columns, most=3),
         remark(f"For the first row, with γ = {number(step.settings['gamma'])}:"),
         equation(*_target_lines(step)),
+        table(errors, most=3) if len(rows) > 1 else "",
         heading("3. The loss, and its gradient for each layer"),
         equation(*_loss_lines(step)),
         gradient(step),

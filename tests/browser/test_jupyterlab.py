@@ -36,6 +36,14 @@ from rlnb.lab.dashboard import _open
 trainers = sum(t.name == "rlnb dashboard" for t in threading.enumerate())
 print(len(_open), trainers, ipywidgets.__version__, ipykernel.__version__, end=";")""",
     "run": "board.run(10**9)",
+    "small": """
+import rlnb
+THREADED = __import__("ipywidgets").__version__ >= "8"  # with Colab's widgets, Colab's way
+board = rlnb.dashboard(rlnb.QLearning("rlnb/Cliff-v0", seed=0), speed=3000, threaded=THREADED)
+board""",
+    "many": """
+board.close()
+rlnb.dashboard(rlnb.population(rlnb.QLearning, "rlnb/Cliff-v0", 6), threaded=THREADED)""",
     "watch": "agent.watch()",
     "play": "rlnb.play('CartPole-v1', seed=0)",
     "browse": f"rlnb.load_sweep({str(Path(__file__).parents[1] / 'fixtures/sweep_v1')!r}).browse()",
@@ -65,6 +73,9 @@ def lab(request, page, tmp_path):
         unavailable("Colab's widgets are not installed: run `make .venv-oldest/installed`")
     notebook = nbformat.read(LESSON, as_version=4)
     notebook.cells = [cell for cell in notebook.cells if cell.cell_type == "code"][: len(SHIPPED)]
+    if "small_screen" in request.node.name:  # with no outputs, a notebook is trusted once it is run
+        page.set_viewport_size({"width": 1280, "height": 720})
+        notebook.cells = [nbformat.v4.new_code_cell("") for _ in SHIPPED]
     notebook.cells += [nbformat.v4.new_code_cell(source.strip()) for source in CELLS.values()]
     nbformat.write(notebook, tmp_path / "lab.ipynb")
     with socket.socket() as probe:
@@ -87,14 +98,15 @@ def lab(request, page, tmp_path):
                 time.sleep(0.1)
             page.goto(f"http://127.0.0.1:{port}/lab/tree/lab.ipynb?token={token}", timeout=120_000)
             expect(page.get_by_text(re.compile(r"\| Idle"))).to_be_visible()
-            yield Lab(page, request.param)
+            page.add_style_tag(content=".Toastify {display: none}")  # which would hide buttons
+            yield Lab(page, request.param, token)
         finally:
             server.terminate()
 
 
 class Lab:
-    def __init__(self, page, stack):
-        self.page, self.stack = page, stack
+    def __init__(self, page, stack, token):
+        self.page, self.stack, self.token = page, stack, token
         self.board = page.locator(".rlnb-dashboard")
         self.status = self.board.locator(".rlnb-status")
 
@@ -108,6 +120,21 @@ class Lab:
 
     def click(self, label):
         self.board.get_by_role("button", name=label).click()
+
+    def start(self):
+        play = self.board.locator(".widget-play button")
+        play.first.click() if play.count() else self.click("Start")
+
+    def point(self, share):
+        """So far along the first panel, and halfway up."""
+        (panel := self.board.locator(".nsewdrag").first).scroll_into_view_if_needed()
+        box = panel.bounding_box()
+        return box["x"] + share * box["width"], box["y"] + box["height"] / 2
+
+    def says(self, words):
+        """Where it can be seen, with no scrolling by the user."""
+        expect(message := self.board.locator(".rlnb-message")).to_contain_text(words)
+        expect(message).to_be_in_viewport(ratio=0.9)
 
     def interrupt(self):
         self.page.get_by_title("Interrupt the kernel").first.click()
@@ -129,6 +156,11 @@ class Lab:
         self.box(setting).fill(typed)
         self.box(setting).press(key)
         expect(self.box(setting)).to_be_empty()
+
+    def shut_down_kernel(self):
+        api = self.page.url.split("/lab")[0] + "/api/sessions"
+        for session in self.page.request.get(api, params={"token": self.token}).json():
+            self.page.request.delete(f"{api}/{session['id']}", params={"token": self.token})
 
     def reload(self):
         self.page.on("dialog", lambda unsaved: unsaved.accept())
@@ -184,7 +216,7 @@ def type_settings(lab):
 
 def reload_in_mid_training(lab):
     lab.reload()
-    expect(lab.cell("dashboard").locator(".jp-RenderedImage")).to_be_visible()
+    expect(lab.cell("dashboard").get_by_role("img")).to_be_visible()
     expect(lab.board).to_have_count(0)
     for _ in range(20):  # the kernel hears of the new page a little after it shows
         expect(answer := lab.run("meanwhile")).to_contain_text("chose")
@@ -202,12 +234,11 @@ def test_a_student_steers_an_agent(lab):
     lab.run("agent")
     lab.run("dashboard")
     expect(lab.status).to_contain_text("0 steps · compiled loop on CPU:0 · paused")
-    blank = lab.board.locator(".rlnb-curves").get_attribute("src")
     lab.click("Start")
     lab.wait_for_training()
     lab.lower_gamma()
     lab.gamma_taken()
-    expect(lab.board.locator(".rlnb-curves")).not_to_have_attribute("src", blank)
+    expect(lab.board.locator(".js-line")).to_have_count(3)
     expect(lab.board).to_contain_text("Greedy, at step")
 
     # Other cells work meanwhile, get no stray output, and can be interrupted by themselves.
@@ -240,7 +271,7 @@ def test_a_student_steers_an_agent(lab):
     lab.page.keyboard.insert_text(NO_THREAD)
     lab.run("dashboard")
     expect(lab.status).to_contain_text(" 0 steps")
-    lab.board.locator(".widget-play button").first.click()
+    lab.start()
     lab.wait_for_training()
     lab.lower_gamma()
     lab.gamma_taken()
@@ -270,3 +301,78 @@ def test_a_student_steers_an_agent(lab):
     expect(browser).not_to_contain_text("did not finish")
     browser.locator(".noUi-handle, .ui-slider-handle").first.press("ArrowRight")
     expect(browser).to_contain_text("2 did not finish")
+
+
+def test_the_instruments_on_a_small_screen(lab):
+    page, board, curves = lab.page, lab.board, lab.board.locator(".rlnb-curves")
+    lab.run("small")
+    board.get_by_role("combobox").nth(1).select_option("pause if the loss jumps")
+    board.get_by_role("combobox").nth(1).select_option("no breakpoint")
+    lab.start()
+    expect(lab.status).to_contain_text(re.compile(r" \d\d,\d+ steps"))
+
+    # A wall, while it learns: the best way along the cliff's edge must now go round.
+    exact = board.get_by_label("row 2, column 4").last
+    expect(exact).to_contain_text("→")
+    board.get_by_label("row 2, column 5").first.click()
+    expect(exact).to_contain_text("↑")
+    expect(curves).to_contain_text("new map")
+    lab.wait_for_training()
+
+    page.mouse.move(*lab.point(0.5))
+    expect(curves.locator(".hovertext")).to_contain_text("at step")
+    page.mouse.click(*lab.point(0.5))
+    expect(past := board.locator(".rlnb-past")).to_contain_text("original at step")
+    step = int(re.search(r"step ([\d,]+)", past.inner_text())[1].replace(",", ""))
+    assert 0.2 < step / lab.steps() < 0.7
+    expect(board).to_contain_text(f"Greedy, at step {step:,}:")
+    lab.click("Step from here")
+    lab.says(f"{step:,} → {step + 1:,}")
+    lab.click("Branch from here")
+    lab.enter("gamma", "0.5")
+    expect(curves.locator(".legend")).to_contain_text("fork 1 (gamma=0.5")
+
+    ticks = curves.locator(".xtick").all_text_contents()
+    page.mouse.move(*lab.point(0.1))
+    page.mouse.down()
+    page.mouse.move(*lab.point(0.3), steps=5)
+    page.mouse.up()
+    expect(curves.locator(".xtick")).not_to_have_text(ticks)
+    curves.locator("summary").click()
+    curves.get_by_label("grad_norm").check()
+    expect(curves).to_contain_text("Length of the gradient")
+
+    for button, words in ("Save", "fork-1"), ("Code", "agent.set(gamma=0.5)"):
+        lab.click(button)
+        lab.says(words)
+    lab.click("Reset")
+    expect(lab.status).to_contain_text(" 0 steps")
+    lab.click("Undo")
+    expect(lab.status).to_contain_text(f" {step + 1:,} steps")
+    board.get_by_label("row 3, column 0").first.click()  # the start, far below the messages
+    lab.says("the only start")
+    board.get_by_role("combobox").nth(1).select_option("pause if the loss jumps")
+    lab.enter("learning_rate", "3")
+    lab.start()
+    lab.says("loss jumps to")
+
+    lab.run("many")
+    expect(lab.status).to_contain_text("6 × QLearning")
+    lab.start()
+    expect(lab.status).to_contain_text("median reward")
+    expect(curves.locator(".js-fill")).to_have_count(3)
+    lab.click("Fork")
+    expect(board.get_by_role("button", name="fork 1")).to_be_visible()
+    lab.enter("epsilon", "0.9")
+    expect(lab.status).to_contain_text("Fork 1 against original: worse.")
+
+    # Saved, and opened again with no kernel, it is a picture and no error.
+    still = lab.cell("many").get_by_text("This is only a picture")
+    expect(still).to_be_hidden()
+    page.keyboard.press("Control+s")
+    expect(page.locator(".lm-TabBar-tab.jp-mod-dirty")).to_have_count(0)
+    lab.shut_down_kernel()
+    lab.reload()
+    lab.cell("many").scroll_into_view_if_needed()
+    expect(still).to_be_visible()
+    expect(lab.cell("many").locator(".jupyter-widgets")).to_be_hidden()

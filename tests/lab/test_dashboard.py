@@ -473,8 +473,8 @@ def test_painting_a_map_compiles_nothing_and_the_values_flow_round_it(tmp_path):
     agent = rlnb.QLearning(world, seed=0, gamma=0.5, epsilon=1.0, learning_rate=1.0)
     board = rlnb.dashboard(agent, threaded=False)
     board.run(3000)
-    graphs = set(program._compiled)
     assert agent.value(0) == -1.5
+    graphs = set(program._compiled)
     tell(board, board._screen.values, row=0, column=1, letter="#")
     board.run(3000)
     assert agent.value(0) == -1.875

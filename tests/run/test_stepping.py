@@ -155,7 +155,9 @@ def test_a_tables_update_can_be_redone_on_paper(cls, decay):
 
 @pytest.mark.parametrize("name", ["PPO", "REINFORCE"])
 def test_a_policys_update_can_be_redone_on_paper(name):
-    class Noting(type(made := AGENTS[name]())):
+    made = AGENTS[name]()
+
+    class Noting(type(made)):
         def policy_loss(self, log_prob, advantage, batch):
             losses, figures = super().policy_loss(log_prob, advantage, batch)
             self.note(truth=losses)
