@@ -18,7 +18,7 @@ function figure({ panels, titles, runs, cursor }, ink) {
     const look = { gridcolor: "rgba(128,128,128,0.2)", zeroline: false, showline: true };
     layout[`xaxis${n}`] = {
       ...look, domain: [left, right], anchor: `y${n}`, matches: i ? "x" : undefined,
-      rangemode: "tozero", title: { text: "steps", standoff: 4, font: { size: 11 } },
+      rangemode: "nonnegative", title: { text: "steps", standoff: 4, font: { size: 11 } },
     };
     layout[`yaxis${n}`] = { ...look, anchor: `x${n}`, exponentformat: "e" };
     left = right + GAP;

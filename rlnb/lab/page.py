@@ -9,7 +9,10 @@ import ipywidgets as widgets
 from rlnb.views.markup import picture, remark
 from rlnb.views.progress import ipython_shell
 
-_STILL = "This is only a picture. Run this cell to bring it to life."
+_STILL = (
+    "This is only a picture. Run this cell to bring it to life. If that does not, install "
+    "anywidget where Jupyter itself runs, and start Jupyter again."
+)
 
 
 class SeenBox(widgets.VBox):

@@ -73,6 +73,7 @@ def plot_series(
     for name, panel in zip(panels, axes, strict=True):
         style(panel, title_of(name).split(":")[0])
         panel.xaxis.set_major_formatter(EngFormatter(sep=""))
+        panel.set_xlim(0, 1.02 * max(10, *(each.steps for each in series)))
     row = 0
     for each in series:
         for panel, (steps, values, *edges) in zip(axes, each.curves(panels), strict=True):
