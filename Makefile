@@ -5,7 +5,7 @@ PEERS := .venv-peers/bin
 # The installs skip compiling to bytecode, so the first import must be free to cache it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: lab test test-full test-oldest test-python lint notebooks docs bench bench-waiting bench-replay bench-pong bench-dashboard bench-rat bench-sweep bench-defaults scores navigation
+.PHONY: lab test test-full test-oldest test-python lint notebooks docs bench bench-waiting bench-replay bench-pong bench-dashboard bench-lab bench-rat bench-sweep bench-defaults scores navigation
 
 lab: .venv/installed
 	$(BIN)/rlnb lab notebooks
@@ -54,6 +54,9 @@ bench-pong: .venv/installed-dev
 
 bench-dashboard: .venv/installed-dev
 	$(BIN)/python benchmarks/dashboard.py $(ONLY)
+
+bench-lab: .venv/installed
+	$(BIN)/python benchmarks/lab.py $(ONLY)
 
 bench-rat: .venv/installed-dev
 	$(BIN)/python benchmarks/rat.py $(ONLY)

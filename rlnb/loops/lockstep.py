@@ -39,7 +39,7 @@ def train_rows(learner: Learner, collector: TensorCollector, rows: Rows, count: 
         sound = tf.reduce_all(soundness(learner, rollout)[0]) & ~learner.diverged()
         return sound, (*summary(rollout), figures)
 
-    def step(carry: Nest, _: Tensor) -> Nest:
+    def step(carry: Nest, t: Tensor) -> Nest:
         new, results = vectorized(iteration, variables, *carry)
         return ({k: new[k] for k in rows}, {k: new[k][0] for k in others}), results
 

@@ -36,6 +36,7 @@ _NEED_PYTHON = [
     "logger",
     "eager",
 ]
+_UNRECORDED = 4_000_000  # steps. Each call of `History.record` takes as long as thousands of them.
 Changes = Sequence[tuple[int, dict[str, Any]]]  # by step
 
 
@@ -44,16 +45,24 @@ class Batch:
         """`pair` are new agents of two of the seeds, the first among them."""
         self._make, self.seeds, (self.witness, self.stand_in) = make, seeds, pair
         self._changes: Changes = ()
-        self.histories = [History(in_ram=True) for _ in seeds]
+        self.kept: list[Any] = [History(in_ram=True) for _ in seeds]  # None once taken out
+        self._unrecorded: list[list[Any]] = []  # by call and part: the results of the iterations
+        self._recorded_to = 0
         self._width = 256 if len(seeds) > 128 else 32  # the rows of one call
         run, size = Run.of(self.stand_in), -(-len(seeds) // self._width) * self._width
         variables, collector = _variables(self.stand_in), run.loop.collector  # type: ignore[attr-defined]
         self._rows = {k: np.repeat(x[None], size, 0) for k, x in fetch(variables).items()}
         paths = {id(variable): path for path, variable in variables.items()}
+        fresh = functools.partial(collector.fresh, run.learner)
+        # A graph is much quicker, but might round in its own way.
+        if not any(x.dtype.is_floating for x in tf.nest.flatten(fresh(0)[0].state)):
+            fresh = tf.function(fresh, autograph=False).get_concrete_function(
+                tf.TensorSpec([], tf.int64)
+            )
         for row, run.seed in enumerate(seeds):
             self._rows[paths[id(run.clock.key)]][row] = run.seed_for("training")
             with tf.device(run.device):
-                first = collector.fresh(run.learner, run.seed_for("environments"))
+                first = fresh(np.int64(run.seed_for("environments")))
             for variable, x in zip(collector.episodes.values, tf.nest.flatten(first), strict=True):
                 self._rows[paths[id(variable)]][row] = x
 
@@ -100,7 +109,7 @@ class Batch:
             ends = list(each(lambda rows: program(rows, np.int64(count)), parts))
         rows = tree_map(lambda *x: np.concatenate(x), *(end[0] for end in ends))
         sound = np.concatenate([end[1][:count].all(0) for end in ends])
-        if faulty := [i for i, history in enumerate(self.histories) if history and not sound[i]]:
+        if faulty := [i for i, history in enumerate(self.kept) if history and not sound[i]]:
             return faulty
         with deferred_interrupt():
             with contextlib.suppress(FloatingPointError, ValueError):
@@ -108,23 +117,37 @@ class Batch:
             seen = fetch(_variables(self.witness))
             if not all(np.array_equal(x, rows[path][0]) for path, x in seen.items()):
                 return None
-            first_step, settings = self.steps, run.settings
-            for start, (_, _, results) in zip(starts, ends, strict=True):
-                flat, shape = tree_flatten(results)
-                by_row = [np.ascontiguousarray(x[:count].swapaxes(0, 1)) for x in flat]
-                for history, *own in zip(self.histories[start:], *by_row, strict=False):
-                    if history:
-                        progress = Progress(first_step, *shape.unflatten(own))
-                        history.record(progress, settings.log_every, settings.track)
-            self._rows = rows
+            done = tree_map(lambda x: x[:count].copy(), [results for _, _, results in ends])
+            self._rows, self._unrecorded = rows, [*self._unrecorded, done]
             run.clock.steps.assign_add(count * stride)
             run.clock.iterations.assign_add(count)
+        if (self.steps - self._recorded_to) * len(self.seeds) > _UNRECORDED:
+            self._record()
         return []
+
+    @property
+    def histories(self) -> list[History]:
+        self._record()
+        return self.kept
+
+    def _record(self) -> None:
+        if not self._unrecorded:
+            return
+        with (run := Run.of(self.stand_in)).lock, deferred_interrupt():
+            for part, calls in enumerate(zip(*self._unrecorded, strict=True)):
+                flat, shape = tree_flatten(tree_map(lambda *x: np.concatenate(x), *calls))
+                by_row = [np.ascontiguousarray(x.swapaxes(0, 1)) for x in flat]
+                for history, *own in zip(self.kept[part * self._width :], *by_row, strict=False):
+                    if history:
+                        progress = Progress(self._recorded_to, *shape.unflatten(own))
+                        history.record(progress, run.settings.log_every, run.settings.track)
+            self._unrecorded, self._recorded_to = [], self.steps
 
     @contextlib.contextmanager
     def as_agent(self, row: int) -> Iterator[Agent]:
         """The member, to look at for the length of the block."""
         with (run := Run.of(agent := self.stand_in)).lock:
+            self._record()
             for path, variable in _variables(agent).items():
                 variable.assign(self._rows[path][row])
             run.seed = agent.seed = self.seeds[row]
@@ -140,19 +163,20 @@ class Batch:
             agent = stand_in.fork()
         start = functools.partial(self._make, self.seeds[row])
         Run.of(agent).timeline = Timeline(functools.partial(_again, start, self._changes))
-        self.histories[row] = None  # type: ignore[call-overload]
+        self.kept[row] = None
         return agent
 
     def set(self, **settings: Any) -> None:
+        self._record()
         self.stand_in.set(**settings)
         known = len(self.witness.history.change_rows)
         self.witness.set(**settings)
         self.note(known, settings)
 
     def fork(self, **settings: Any) -> "Batch":
-        new = copy.copy(self)
+        histories, new = self.histories, copy.copy(self)
         new.witness, new.stand_in = self.witness.fork(**settings), self.stand_in.fork(**settings)
-        new.histories = [history and history.copy() for history in self.histories]
+        new.kept = [history and history.copy() for history in histories]
         new.note(len(self.witness.history.change_rows), settings)
         return new
 
@@ -172,13 +196,13 @@ class Batch:
 
     def _anew(self, make: Callable[..., Agent]) -> "Batch":
         new = Batch(make, self.seeds, [make(seed) for seed in self.seeds[:2]])
-        new.histories = [old and x for old, x in zip(self.histories, new.histories, strict=True)]
+        new.kept = [old and x for old, x in zip(self.kept, new.kept, strict=True)]
         return new
 
     def note(self, known: int, settings: dict[str, Any]) -> None:
         """Record a change that the witness has had, whose history held `known` others."""
         self._changes = [*self._changes, (self.steps, settings)]
-        for history in filter(None, self.histories):
+        for history in filter(None, self.kept):
             history.change_rows += self.witness.history.change_rows[known:]
 
 

@@ -63,6 +63,7 @@ def learn_from(run: Run, rollout: Rollout) -> dict[str, float]:
                 clock.steps.assign(steps)
             if not follows_on:
                 run.break_sequence()
+            run.timeline.unbroken = False
             progress = Progress.of_updates(steps, figure_columns([figures]))
             run.history.record(progress, run.settings.log_every)
             check_converging(learner)
@@ -75,6 +76,7 @@ def _in_use(run: Run) -> Iterator[None]:
     try:
         yield
     finally:
+        run.timeline.unbroken = False  # what the user does with the steps cannot be replayed
         run.task.note_use(stepped=True)
         run.under_way = False
 

@@ -16,9 +16,12 @@ from rlnb.parts.part import Part
 from rlnb.run import saving
 from rlnb.run.run import Run
 from rlnb.run.timeline import Blocks, Moment, Timeline
+from rlnb.runtime.backend import tf
 from rlnb.runtime.state import find, variables_of
 
-_SMALL = 20_000  # numbers in a variable that is worth reading between any two calls of the loop
+_SMALL = (
+    20_000  # numbers in a variable that is worth reading each time that the user has had the agent
+)
 
 
 @contextlib.contextmanager
@@ -29,20 +32,30 @@ def on_the_record(run: Run, loop: Loop) -> Iterator[None]:
         yield
         return
     timeline = run.timeline
-    variables = variables_of([run.agent, run.clock.steps])
-    watched = {path: v for path, v in variables.items() if math.prod(v.shape) <= _SMALL}
-
-    def checksum() -> Any:
-        return loop.name, [zlib.crc32(x.tobytes()) for x in fetch(watched).values()]
-
-    timeline.unbroken &= checksum() == timeline.left_as
+    if timeline.left_as is not None:
+        timeline.unbroken &= _checksum(run) == timeline.left_as
+    timeline.left_as = None
+    timeline.unbroken &= all(x.offline == (loop is not run.loop) for x in timeline.moments[-1:])
     take_if_due(run, loop)
     started = time.perf_counter()
     try:
         yield
     finally:
         timeline.went_on(run.steps, time.perf_counter() - started)
-        timeline.left_as = checksum()
+
+
+def hand_over(run: Run) -> None:
+    """Call this before the user's own code runs, which may change weights or add to a memory."""
+    with run.lock:
+        if run.timeline.unbroken and run.timeline.left_as is None:
+            run.timeline.left_as = _checksum(run)
+
+
+def _checksum(run: Run) -> list[int]:
+    skipped = {id(v) for descent in run.learner.descents for v in descent.own_variables()}
+    variables = variables_of([run.agent, run.clock.steps]).items()
+    small = {k: v for k, v in variables if id(v) not in skipped and math.prod(v.shape) <= _SMALL}
+    return [zlib.crc32(x.tobytes()) for x in fetch(small).values()]
 
 
 def take_if_due(run: Run, loop: Loop) -> None:
@@ -65,6 +78,7 @@ def take_if_due(run: Run, loop: Loop) -> None:
     if run.why_python or (run.replays and not fits and not run.agent.learns_offline):
         obstacle = run.why_python or "its replay memory is over half of rewind_megabytes"
     header, arrays = saving.snapshot(run, fits and not run.why_python, best=False, rows=False)
+    arrays |= fetch({k: x for k, x in arrays.items() if isinstance(x, tf.Variable)})
     earlier = last.arrays if last else {}
     same = last if timeline.unbroken and not run.settings.eager else None
     moment = Moment(

@@ -9,7 +9,7 @@ import numpy as np
 
 from rlnb.loops.base import Episodes
 
-_SECONDS = 0.5  # of training between two snapshots, and so the longest that a replay takes
+_SECONDS = 0.5  # of training between two snapshots, at the least
 _SHARE, _AT_ONCE = 0.02, 0.5  # of the time may go to snapshots, and this many seconds in a burst
 _MOST = 100
 _BLOCK = 2**16  # bytes
@@ -68,18 +68,20 @@ class Timeline:
         self.moments: list[Moment] = []
         self.changes: list[Change] = []
         self.unbroken = False  # whether a replay of the last snapshot would lead to the present
-        self.left_as: Any = None  # a checksum of the agent after its last training
+        self.left_as: Any = None  # a checksum of the agent as the user was handed it
+        self._interval = _SECONDS
         self._trained, self._credit, self._credited = 0.0, _AT_ONCE, time.perf_counter()
 
     def is_due(self) -> bool:
         now = time.perf_counter()
         self._credit = min(self._credit + _SHARE * (now - self._credited), _AT_ONCE)
         self._credited = now
-        return self._credit > 0 and (not self.unbroken or self._trained > _SECONDS)
+        return self._credit > 0 and (not self.unbroken or self._trained > self._interval)
 
     def add(self, moment: Moment, most_bytes: float, seconds: float) -> None:
         self.moments = [x for x in self.moments if x.step < moment.step] + [moment]
         self.unbroken, self._trained, self._credit = True, 0.0, self._credit - seconds
+        self._interval = max(_SECONDS, seconds / _SHARE)
         while len(self.moments) > _MOST or self.nbytes > most_bytes:
             self._thin_out()
 

@@ -18,7 +18,7 @@ from rlnb.run.endless import EndlessWatch
 from rlnb.run.objective import is_best, judged, warn_of_untracked
 from rlnb.run.run import Run
 from rlnb.run.saving import keep_as_best
-from rlnb.run.snapshots import on_the_record
+from rlnb.run.snapshots import hand_over, on_the_record
 from rlnb.runtime.checks import Number, check_argument
 from rlnb.runtime.interrupts import deferred_interrupt, remembered_interrupt
 from rlnb.views.progress import Monitor, choose_monitor
@@ -132,6 +132,7 @@ def _finish(run: Run) -> None:
         run.loop.finish()
         run.task.note_use()
         run.under_way = False
+        hand_over(run)
 
 
 @contextlib.contextmanager
@@ -217,6 +218,7 @@ class _Duties:
         return self._go_on
 
     def _call_back(self) -> None:
+        hand_over(self._run)
         result = self._callback(self._run.agent)
         self._go_on &= result is not False and result is not np.False_
 

@@ -54,7 +54,9 @@ def inside_dqn(runs):
     assert medians[True] > medians[False], medians
 
 
-def tuning_by_hand(agent, faster):
+def tuning_by_hand(agent, board, crowd, shorter):
+    faster = board.agent
+    assert shorter.gain_over(crowd).high < 0
     assert agent.history.updates.mean_q.max() < 5 < faster.history.updates.mean_q.iloc[-1]
     assert faster.evaluate().mean > 3 * agent.evaluate().mean
     assert late_reward([faster]) > 4 * late_reward([agent])

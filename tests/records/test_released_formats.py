@@ -13,7 +13,7 @@ from own_tasks import SAVED_BY_VERSION_1
 import rlnb
 from rlnb.loading import ALGORITHMS
 from rlnb.memory import disk
-from rlnb.records import checkpoint, runs
+from rlnb.records import checkpoint, population_file, runs
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 
@@ -101,3 +101,14 @@ def test_a_wrappers_statistics_are_restored():
     env = NormalizeObservation(Counting(4))
     rlnb.load(FIXTURES / "checkpoint_v2/own_tasks/normalised.rlnb", env=env)
     assert (*env.obs_rms.mean, *env.obs_rms.var) == pytest.approx((2, 2), abs=0.05)  # of 0 to 4
+
+
+@pytest.mark.parametrize("version", range(1, population_file.VERSION + 1))
+def test_a_population_opens_whole(version):
+    population = rlnb.load_population(FIXTURES / f"population_v{version}.rlnb")
+    assert population.labels == ["gamma=0.5"] * 2 + ["gamma=0.25"] * 2
+    assert (population.seeds, population.steps) == ([3, 4, 3, 4], 2000)
+    # The map is in the file, and its goal is three steps from the start.
+    assert [member.value(0) for member in population] == [0.25, 0.25, 0.0625, 0.0625]
+    assert population.evaluate(1).rewards.tolist() == [1] * 4
+    assert all(history.episodes.length.sum() > 1800 for history in population.histories)

@@ -18,6 +18,7 @@ SCALE = 1.0
 @pytest.fixture(autouse=True, params=[1e9])
 def _seconds_between_snapshots(request, monkeypatch):
     monkeypatch.setattr(timeline, "_SECONDS", request.param)
+    monkeypatch.setattr(timeline, "_SHARE", 1e9)
     monkeypatch.setattr(timeline, "_AT_ONCE", 1e9)
 
 
@@ -70,6 +71,23 @@ def test_through_forks_rewinds_and_changes_by_hand():
     assert_identical(fork.rewind(240), scaled)
     assert_identical(fork.rewind(352).rewind(48), train(small_dqn(TensorCounting()), 48))
     assert fork.rewind(352).config.gamma == 0.3
+
+
+def test_a_change_by_a_callback_and_a_loop_of_ones_own():
+    def run(steps):
+        def meddle(agent):
+            if agent.steps == 40:
+                agent.table = np.ones_like(agent.table)
+
+        agent = rlnb.QLearning("rlnb/Gridworld-v0", seed=0, callback_every=20)
+        return train(agent, steps, callback=meddle)
+
+    agent = run(100)
+    assert_identical(agent.rewind(70), run(70))
+    for _ in range(3):
+        agent.learn_from(agent.collect())
+    assert_identical(agent.rewind(90), run(90))
+    assert agent.rewind(101).steps == 101
 
 
 def test_a_function_of_the_progress_and_learning_offline():
