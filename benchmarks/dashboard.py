@@ -9,7 +9,7 @@ import sys
 import nbformat
 from nbclient import NotebookClient
 
-SECONDS, ROUNDS = 5, 12
+SECONDS, ROUNDS = 5, 5
 AGENTS = {
     "DQN, compiled": 'rlnb.DQN("CartPole-v1", seed=0)',
     "PPO, compiled": 'rlnb.PPO("CartPole-v1", seed=0)',

@@ -154,6 +154,9 @@ def test_the_band_and_the_gain_by_hand():
     # The gains are 0, 6 and 30. Student's t for two degrees of freedom is 4.303.
     margin = 4.303 * (252 / 3) ** 0.5
     assert high.gain_over(low) == pytest.approx((12, 12 - margin, 12 + margin), abs=0.01)
+    before = high.gain_over(low)
+    high.set_env(TensorCounting(scale=100.0))
+    assert train(high, 200).gain_over(low) == before  # as far as both have come
 
 
 def test_an_interrupt_leaves_every_member_whole():

@@ -105,10 +105,14 @@ class Dashboard(Steering):
             name: getattr(self, name)
             for name in ["step", "reset", "undo", "fork", "drop", "save", "branch"]
         }
-        jobs |= {"code": self._show_code, "step_there": self.step_there, "now": self._leave_past}
+        jobs |= {
+            "start": self.start,
+            "code": self._show_code,
+            "step_there": self.step_there,
+            "now": self._leave_past,
+        }
         for name, job in jobs.items():
             panel.buttons[name].on_click(lambda _, job=job: self._queue(job))
-        panel.buttons["start"].on_click(lambda _: self.start())
         panel.buttons["pause"].on_click(lambda _: self.ask_to_pause())
         panel.speed.observe(lambda c: setattr(self._trainer, "speed", c["new"] or None), "value")
         when_changed(panel.chooser, lambda name: self._queue(lambda: self._choose(name)))
@@ -188,8 +192,10 @@ class Dashboard(Steering):
     def rewind(self, step: int, agent: Subject | None = None) -> Any:
         """Pause, and play the policy of that step. The copy of that moment is kept as `past`."""
         with self._my_turn():
-            self._halt()
             agent = self.agent if agent is None else agent
+            if len({(isinstance(x, Agent), *x.config.kinds()) for x in (agent, self.agent)}) > 1:
+                raise ValueError("That run is of another kind: give it a dashboard of its own.")
+            self._halt()
             self._panel.say(markup.remark("Rewinding…"))
             self.past, caveat = subjects.rewound(agent, step)
             self._panel.say(caveat and markup.remark(caveat))
@@ -453,9 +459,10 @@ class Dashboard(Steering):
 
     def _show_status(self) -> None:
         agent, trainer, panel = self.agent, self._trainer, self._panel
-        self._status_due = time.perf_counter() + _STATUS_SECONDS
+        started = time.perf_counter()
         activity = trainer.activity(agent) if self._running else "paused"
         panel.show_state(status(agent, self.roster, activity, trainer.log.lines), self._running)
+        self._status_due = started + max(_STATUS_SECONDS, 10 * (time.perf_counter() - started))
         if panel.is_saying("code"):
             panel.message.value = markup.equation(script(agent))
         if not self._jobs:  # or a slider would jump back from under the hand

@@ -35,14 +35,12 @@ def status(subject: Subject, roster: Roster, activity: str, log: Iterable[str]) 
 def _verdict(fork: Population, roster: Roster) -> str:
     first = roster.agents[0]
     names = f"{roster.name(fork).capitalize()} against {roster.name(first)}"
-    if abs(fork.steps - first.steps) > 0.1 * max(fork.steps, first.steps):
-        return f"{names}: they are not level yet."
     if fork.seeds != first.seeds or math.isnan((gain := fork.gain_over(first)).low):
         return f"{names}: it takes episodes from two or more shared seeds to tell."
     verdict = "better" if gain.low > 0 else "worse" if gain.high < 0 else "no clear difference"
     return (
         f"{names}: {verdict}. Reward {gain.value:+.3g}, with a 95% interval from {gain.low:+.3g} "
-        f"to {gain.high:+.3g}."
+        f"to {gain.high:+.3g}, at step {min(fork.steps, first.steps):,}."
     )
 
 

@@ -201,10 +201,16 @@ class Population(Sequence[Agent]):
         return Evaluations(results, self.labels)
 
     def gain_over(self, other: "Population") -> Estimate:
-        """How much higher the recent training reward is, member for member, with its interval."""
+        """How much higher the recent training reward is, member for member, with its interval.
+
+        If one has trained for longer, it is taken as it was when it had the other's steps.
+        """
         if not isinstance(other, Population) or other.seeds != self.seeds:
             raise ValueError("gain_over takes a population of the same seeds, such as a fork.")
-        ours, theirs = (np.array([h.recent_reward() for h in x.histories]) for x in (self, other))
+        step = min(self.steps, other.steps)
+        ours, theirs = (
+            np.array([h.recent_reward(step) for h in x.histories]) for x in (self, other)
+        )
         # Members of one seed are not independent, so each seed counts once.
         gains = pd.Series(ours - theirs).groupby(self.seeds).mean()
         return Estimate(*mean_intervals(gains.to_frame()).iloc[0, :3].tolist())

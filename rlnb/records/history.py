@@ -155,10 +155,13 @@ class History:
     def count_episodes(self) -> int:
         return len(self.tables["episodes"])
 
-    def recent_reward(self) -> float:
-        """The mean of the last `RECENT` episodes."""
+    def recent_reward(self, by_step: float = np.inf) -> float:
+        """The mean of the last `RECENT` episodes that had ended by that step."""
+        table, count, rewards = self.tables["episodes"], 0, np.empty(0)
         with self.lock:
-            rewards = self.tables["episodes"].arrays(first=-RECENT)["reward"]
+            while len(rewards) < RECENT and count < len(table):
+                rows = table.arrays(first=-(count := 8 * count or RECENT))
+                rewards = rows["reward"][rows["step"] <= by_step][-RECENT:]
         return rewards.mean() if len(rewards) else np.nan
 
     # ---- Written by the agent ----

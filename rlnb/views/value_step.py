@@ -46,7 +46,7 @@ def draw_value_step(step: ValueStep) -> str:
         heading(f"2. Draw {len(rows)} from the memory, and find their targets")
         if replayed
         else heading("2. Find the target"),
-        table(columns, most=3),
+        table(columns, most=3) if replayed else "",
         remark(f"For the first row, with γ = {number(step.settings['gamma'])}:"),
         equation(*_target_lines(step)),
         table(errors, most=3) if len(rows) > 1 else "",

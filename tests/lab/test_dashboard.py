@@ -339,6 +339,8 @@ def test_running_the_cell_again_loses_no_agent(monkeypatch):
     assert [each.steps for each in board.agents] == [8] * 4
     for _ in range(2):  # a cell that also makes the agent
         assert run_cell(small_dqn()).earlier == [agent, *forks]
+    with pytest.raises(ValueError, match="another kind"):
+        run_cell(rlnb.A2C("CartPole-v1", hidden=4)).rewind(0, agent)
     assert run_cell(small_dqn(TensorCounting())).earlier == []
 
 
