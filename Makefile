@@ -5,13 +5,13 @@ PEERS := .venv-peers/bin
 # The installs skip compiling to bytecode, so the first import must be free to cache it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: lab test test-full test-oldest test-python lint notebooks docs bench bench-waiting bench-replay bench-pong bench-dashboard bench-lab bench-rat bench-sweep bench-defaults scores navigation
+.PHONY: lab test test-full test-oldest test-python lint notebooks docs site bench bench-waiting bench-replay bench-pong bench-dashboard bench-lab bench-marking bench-rat bench-sweep bench-defaults scores navigation
 
 lab: .venv/installed
-	$(BIN)/rlnb lab notebooks
+	$(BIN)/rlnb lab
 
 test:
-	$(MAKE) --jobs 2 lint .venv-oldest/installed
+	$(MAKE) --jobs 2 lint .venv-oldest/installed .venv-nbgrader/installed
 	$(BIN)/pytest -n 2 --dist worksteal -rsfE $(TEST_OPTIONS)
 
 # It takes hours. If it is stopped, it goes on from there, so long as no file has changed.
@@ -40,6 +40,10 @@ notebooks: .venv/installed-dev
 docs: .venv/installed
 	$(BIN)/python docs/write_settings.py > docs/settings.md
 
+# The manual, the lessons and the API reference as a static site. A broken link is an error.
+site: .venv/installed-dev
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --conf-dir docs . site/html
+
 bench: .venv/installed .venv-peers/installed
 	$(BIN)/python benchmarks/speed.py --peers $(PEERS)/python $(ONLY)
 
@@ -57,6 +61,9 @@ bench-dashboard: .venv/installed-dev
 
 bench-lab: .venv/installed
 	$(BIN)/python benchmarks/lab.py $(ONLY)
+
+bench-marking: .venv/installed-dev
+	$(BIN)/python benchmarks/marking.py
 
 bench-rat: .venv/installed-dev
 	$(BIN)/python benchmarks/rat.py $(ONLY)
@@ -90,6 +97,15 @@ navigation: .venv/installed-dev
 	.venv-oldest/bin/pip install --quiet --no-compile --requirement $<
 	site=$$(echo .venv-oldest/lib/python*/site-packages); \
 	echo "import site; site.addsitedir('$(CURDIR)/.venv$${site#.venv-oldest}')" > $$site/rest.pth
+	touch $@
+
+# nbgrader has its own place, as it would add its extensions to the JupyterLab in .venv.
+.venv-nbgrader/installed: .venv/installed-dev
+	$(PYTHON) -m venv --clear .venv-nbgrader
+	site=$$(echo .venv-nbgrader/lib/python*/site-packages); \
+	echo "import site; site.addsitedir('$(CURDIR)/.venv$${site#.venv-nbgrader}')" > $$site/rest.pth
+	.venv-nbgrader/bin/pip install --quiet --no-compile "nbgrader>=0.9"
+	.venv-nbgrader/bin/pip install --quiet --ignore-installed --no-deps alembic  # a command that it runs
 	touch $@
 
 .venv-peers/installed: benchmarks/peers.txt

@@ -46,7 +46,10 @@ def with_sb3(seeds: int) -> tuple[list[float], float]:
 
 
 def timed(name: str, python: str, side: str, seeds: int) -> None:
+    import pandas as pd
     import psutil
+
+    from rlnb.maths.intervals import mean_intervals
 
     started, peak = time.perf_counter(), 0
     command = [python, __file__, "--side", side, "--seeds", str(seeds)]
@@ -57,11 +60,10 @@ def timed(name: str, python: str, side: str, seeds: int) -> None:
                 peak = max([peak, *(worker.memory_info().rss for worker in workers)])
             time.sleep(0.2)
         rewards, call = json.loads(process.communicate()[0])
-    figures = call, time.perf_counter() - started, peak / 1e6, sum(rewards) / len(rewards)
-    print(
-        f"| {name} | {len(rewards)} | {' | '.join(f'{x:,.0f}' if x else '' for x in figures)} |",
-        flush=True,
-    )
+    figures = call, time.perf_counter() - started, peak / 1e6
+    mean, low, high, _ = mean_intervals(pd.DataFrame(rewards)).iloc[0]
+    cells = [f"{x:,.0f}" if x else "" for x in figures] + [f"{mean:.0f} ({low:.0f} to {high:.0f})"]
+    print(f"| {name} | {len(rewards)} | {' | '.join(cells)} |", flush=True)
 
 
 def main() -> None:

@@ -1,37 +1,73 @@
 """Runs the lessons named, and stores their outputs for readers who have no kernel."""
 
+import ast
+import base64
+import io
 import re
 import sys
 import tempfile
-import time
+from datetime import datetime
 from pathlib import Path
 
 import nbformat
 from nbclient import NotebookClient
+from PIL import Image
+
+SOLUTIONS = Path(__file__).parents[1] / "solutions"
 
 
-def drop_what_cannot_run(notebook: nbformat.NotebookNode) -> None:
+def answered(path: Path) -> nbformat.NotebookNode:
+    """The lesson, with a cell after each exercise that holds its solution."""
+    notebook, source = nbformat.read(path, 4), (SOLUTIONS / f"{path.stem}.py").read_text("utf-8")
+    answers = {getattr(node, "name", ""): ast.unparse(node) for node in ast.parse(source).body}
+    cells = []
+    for cell in notebook.cells:
+        cells.append(cell)
+        for name in re.findall(r"(?m)^rlnb\.mark\((\w+)\)", cell.source):
+            cells.append(nbformat.v4.new_code_cell(answers[name], id=f"solution-{name}"))
+    notebook.cells = cells
+    return notebook
+
+
+def smaller(png: str) -> str:
+    """With a palette, a plot looks the same in a third of the bytes."""
+    image, file = Image.open(io.BytesIO(base64.b64decode(png))).convert("RGB"), io.BytesIO()
+    image.quantize(128, Image.Quantize.FASTOCTREE).save(file, "PNG", optimize=True)
+    return base64.b64encode(file.getvalue()).decode()
+
+
+def tidy(cell: nbformat.NotebookNode) -> None:
     """A stored widget is dead, and stored scripts are not trusted."""
     widget = "application/vnd.jupyter.widget-view+json"
-    for cell in (cell for cell in notebook.cells if "outputs" in cell):
-        cell.outputs = [output for output in cell.outputs if widget not in output.get("data", {})]
-    for output in (output for cell in notebook.cells for output in cell.get("outputs", [])):
-        if "-still" in (data := output.get("data", {})).get("text/html", "")[:200]:
+    cell.outputs = [output for output in cell.outputs if widget not in output.get("data", {})]
+    for data in (output.get("data", {}) for output in cell.outputs):
+        if "-still" in data.get("text/html", "")[:200]:
             del data["text/html"]  # which holds the picture once more
+        if "image/png" in data:
+            data["image/png"] = smaller(data["image/png"])
         if "text/html" in data:
-            data["text/html"] = re.sub(r"(?s)<script>.*?</script>", "", data["text/html"])
+            html = re.sub(r"(?s)<script>.*?</script>", "", data["text/html"])
+            picture = r'(?<=image/png;base64,)[^"]+'
+            data["text/html"] = re.sub(picture, lambda found: smaller(found[0]), html)
 
 
-def store_outputs(path: Path) -> None:
-    notebook, started = nbformat.read(path, as_version=4), time.perf_counter()
-    with tempfile.TemporaryDirectory() as folder:  # for the files that a lesson saves
-        client = NotebookClient(notebook, record_timing=False, store_widget_state=False)
-        client.execute(cwd=folder)
-    print(f"{path.name}: {time.perf_counter() - started:.0f} s", flush=True)
-    drop_what_cannot_run(notebook)
+def store(notebook: nbformat.NotebookNode, path: Path) -> None:
+    notebook.cells = [cell for cell in notebook.cells if not cell.id.startswith("solution-")]
+    seconds = []
+    for count, cell in enumerate((x for x in notebook.cells if x.cell_type == "code"), 1):
+        times = cell.metadata.pop("execution")
+        start, end = (datetime.fromisoformat(times[f"iopub.status.{x}"]) for x in ("busy", "idle"))
+        seconds.append((end - start).total_seconds())
+        tidy(cell)
+        for numbered in (x for x in [cell, *cell.outputs] if "execution_count" in x):
+            numbered.execution_count = count
+    print(f"{path.name}: {sum(seconds):.0f} s, and {max(seconds):.0f} s for its slowest cell")
     nbformat.write(notebook, path)
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:]:
-        store_outputs(Path(name))
+    for path in (x for x in map(Path, sys.argv[1:]) if (SOLUTIONS / f"{x.stem}.py").exists()):
+        notebook = answered(path)
+        with tempfile.TemporaryDirectory() as folder:  # for the files that a lesson saves
+            NotebookClient(notebook, store_widget_state=False).execute(cwd=folder)
+        store(notebook, path)

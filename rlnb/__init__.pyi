@@ -33,6 +33,9 @@ from .core import Descent as Descent
 from .core import Network as Network
 from .core import Replay as Replay
 from .core import setting as setting
+from .course.declaring import exercise as exercise
+from .course.declaring import load_exercises as load_exercises
+from .course.exercises import all_right as all_right
 from .course.exercises import mark as mark
 from .debug.check import check as check
 from .debug.diagnose import diagnose as diagnose

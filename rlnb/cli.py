@@ -1,4 +1,4 @@
-"""The command line: `rlnb lab`, `rlnb train` and `rlnb mark`."""
+"""The command line: `rlnb lab`, `restore`, `train`, `handout` and `mark`."""
 
 import argparse
 import ast
@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import rlnb
-from rlnb.course.lessons import copy_lessons, open_lab, split_folder
+from rlnb.course import lessons
 from rlnb.course.warming import warm_in_background
 from rlnb.records.files import as_cell
 
@@ -62,31 +62,72 @@ def train(options: argparse.Namespace, words: list[str]) -> None:
 
 
 def lab(options: argparse.Namespace, words: list[str]) -> None:
-    folder, words = split_folder(words)
+    folder, words = lessons.split_folder(words)
     if options.copy_only and words:
         raise ValueError(f"With --copy-only, JupyterLab does not start, so leave out {words[0]}.")
-    added, different = copy_lessons(folder)
+    added, different = lessons.copy_lessons(folder)
     print(f"Copied {len(added)} notebooks to {folder}.", flush=True)
     if different:
-        print(f"Kept yours of {', '.join(different)}. For a fresh copy, rename yours.", flush=True)
+        print(
+            f"Kept yours of {', '.join(different)}. `rlnb restore` gives a fresh copy.", flush=True
+        )
     if not options.copy_only:
         if not options.no_warm:
             warm_in_background()
-        open_lab(folder, words)
+        lessons.open_lab(folder, words)
 
 
-def mark(options: argparse.Namespace, words: list[str]) -> None:
+def restore(options: argparse.Namespace) -> None:
+    here = Path() if any(Path().glob("[0-9][0-9]_*.ipynb")) else lessons.USUAL_FOLDER
+    given = Path(options.lesson)  # which may be a notebook's path
+    folder = options.folder or (given.parent if len(given.parts) > 1 else here)
+    fresh, kept = lessons.restore(given.name, folder)
+    print(f"{fresh} is as new." + f" Yours is now {kept}." * bool(kept))
+    print("If it is open, choose Reload Notebook from Disk in the File menu.")
+
+
+def handout(options: argparse.Namespace) -> None:
+    from rlnb.course.handout import make_handout
+
+    how = options.nbgrader, options.whole, _limits(options)
+    print(make_handout(options.teacher, options.students, *how))
+
+
+def mark(options: argparse.Namespace) -> None:
+    from rlnb.course.gradebook import mark_class
+
+    first, *rest = paths = options.notebooks
+    if options.out is None and not any(x.is_dir() or x.suffix == ".zip" for x in paths):
+        return _mark_lessons(options)
+    if len(rest) != 1 or not first.is_file() or not rest[0].is_dir():
+        raise ValueError(
+            "To mark a class, give the teacher's notebook and then the folder of submissions, "
+            "unpacked. For a lesson as it is, give that lesson as the teacher's notebook."
+        )
+    out = options.out or Path("marks")
+    print(mark_class(first, rest[0], out, options.whole, _limits(options)))
+
+
+def _limits(options: argparse.Namespace) -> Any:
+    from rlnb.course.supervising import Limits
+
+    if not (options.timeout > 0 and options.memory > 0):
+        raise ValueError("--timeout and --memory must be above 0.")
+    files = tuple(path.resolve(strict=True) for path in options.file)
+    return Limits(options.timeout, options.memory, files)
+
+
+def _mark_lessons(options: argparse.Namespace) -> None:
     from rlnb.course.marking import mark_notebook
 
-    if words:
-        raise ValueError(f"mark takes no {words[0]}.")
+    limits = _limits(options)
     if isinstance(sys.stdout, io.TextIOWrapper):  # Windows' own encoding has no γ for the hints
         sys.stdout.reconfigure(encoding="utf-8")
     table, unread = csv.writer(sys.stdout, lineterminator="\n"), []
     table.writerow(["notebook", "exercise", "result", "hint"])
     for path in options.notebooks:
         try:
-            marks = mark_notebook(path, options.whole, options.timeout)
+            marks = mark_notebook(path, options.whole, *limits)
         except (ValueError, OSError) as error:  # one bad file must not stop a class's marking
             unread.append(f"{path}: {error}")
             continue
@@ -111,10 +152,28 @@ def _parser() -> argparse.ArgumentParser:
     command.add_argument("--copy-only", action="store_true", help="do not start JupyterLab")
     command.add_argument("--no-warm", action="store_true", help="do not compile the lessons ahead")
 
-    command = commands.add_parser("mark", help="mark the exercises in notebooks, as CSV")
-    command.add_argument("notebooks", nargs="+", type=Path, metavar="NOTEBOOK")
-    command.add_argument("--whole", action="store_true", help="also run what no answer uses")
-    command.add_argument("--timeout", type=int, default=120, metavar="S", help="for each cell")
+    command = commands.add_parser("restore", help="get a fresh copy of one lesson, and keep yours")
+    command.add_argument("lesson", metavar="LESSON", help="its number or name")
+    command.add_argument("folder", nargs="?", type=Path, metavar="DIR", help="where yours are")
+
+    making = commands.add_parser("handout", help="make the students' copy of a teacher's notebook")
+    making.add_argument("teacher", type=Path, metavar="TEACHER")
+    making.add_argument("students", type=Path, metavar="STUDENTS", help="the file to write")
+    making.add_argument("--nbgrader", action="store_true", help="write nbgrader's source instead")
+
+    marking = commands.add_parser(
+        "mark",
+        help="mark a class's submissions, or some lessons",
+        usage="%(prog)s TEACHER FOLDER [options]\n       %(prog)s NOTEBOOK... [options]",
+        epilog="Marking runs the students' code with your rights. It is no sandbox.",
+    )
+    marking.add_argument("notebooks", nargs="+", type=Path, metavar="PATH")
+    marking.add_argument("--out", type=Path, metavar="DIR", help="default: marks")
+    for command in making, marking:
+        command.add_argument("--whole", action="store_true", help="also run what no answer uses")
+        command.add_argument("--timeout", type=int, default=120, metavar="S", help="for each cell")
+        command.add_argument("--memory", type=float, default=3, metavar="GB", help="for a notebook")
+        command.add_argument("--file", type=Path, action="append", default=[], help="data it reads")
 
     command = commands.add_parser(
         "train",
@@ -133,7 +192,12 @@ def _parser() -> argparse.ArgumentParser:
 def main(arguments: Sequence[str] | None = None) -> int:
     options, words = _parser().parse_known_args(arguments)
     try:
-        {"lab": lab, "mark": mark, "train": train}[options.command](options, words)
+        if options.command in ("lab", "train"):  # these pass on the words that are left
+            {"lab": lab, "train": train}[options.command](options, words)
+        elif words:
+            raise ValueError(f"{options.command} takes no {words[0]}.")
+        else:
+            {"restore": restore, "handout": handout, "mark": mark}[options.command](options)
     except (ValueError, TypeError, OSError, MemoryError, FloatingPointError, ImportError) as error:
         print(f"rlnb: {error}", file=sys.stderr)
         return 1

@@ -84,3 +84,22 @@ def test_lab_passes_options_on_with_their_values(words, folder, options, tmp_pat
     assert warmed == [True] * ("--no-warm" not in words)
     assert os.listdir(tmp_path) == [folder]
     assert [arguments[1:] for arguments in started] == [options.split()]
+
+
+def test_restore_renews_one_lesson_and_loses_nothing(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert main(["lab", "--copy-only"]) == 0
+    _, first, second, *_ = sorted((tmp_path / "rlnb-lessons").iterdir())
+    fresh = second.read_bytes()
+    first.write_text("my answers")
+    for number, name in enumerate(["2", "02", "Exploration", str(second)], 1):
+        second.write_text(f"spoilt {number}")
+        assert main(["restore", name]) == 0
+        assert second.read_bytes() == fresh
+        assert second.with_stem(f"{second.stem}_mine_{number}").read_text() == f"spoilt {number}"
+    second.unlink()
+    monkeypatch.chdir(second.parent)
+    assert main(["restore", "2"]) == 0
+    assert (second.read_bytes(), first.read_text()) == (fresh, "my answers")
+    assert main(["restore", "77"]) == 1
+    assert "02_exploration" in capsys.readouterr().err

@@ -1,5 +1,7 @@
 import re
 import runpy
+import subprocess
+import sys
 import warnings
 from pathlib import Path
 
@@ -43,3 +45,22 @@ def test_links_lead_somewhere(page):
 def test_a_public_name_exists_and_is_shown_in_use(name):
     assert getattr(rlnb, name)
     assert any(re.search(rf"\brlnb\.{name}\b", page.read_text()) for page in PAGES)
+
+
+def test_the_site_builds_with_its_links_and_every_public_name(tmp_path):
+    command = [
+        "-m",
+        "sphinx",
+        "--quiet",
+        "--fail-on-warning",
+        "--conf-dir",
+        "docs",
+        ".",
+        tmp_path / "site",
+    ]
+    done = subprocess.run([sys.executable, *command], cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    reference = (tmp_path / "site/docs/api.html").read_text()
+    names = [name for name in rlnb.__all__ if callable(getattr(rlnb, name))]
+    assert [name for name in names if f'id="rlnb.{name}"' not in reference] == []
+    assert "Bellman" in (tmp_path / "site/index.html").read_text()  # in the menu

@@ -29,7 +29,7 @@ def run(*command, cwd=None):
 def install(route, folder, without=None):
     """Returns the new environment's folder of programs."""
     clone, pip = folder / "clone", [sys.executable, "-m", "pip", "--quiet"]
-    shutil.copytree(ROOT, clone, ignore=shutil.ignore_patterns(".*", "__pycache__", "runs"))
+    shutil.copytree(ROOT, clone, ignore=shutil.ignore_patterns(".*", "__pycache__", "runs", "site"))
     (clone / "notebooks" / "my_agent.rlnb").write_text("a stray file")
     if route == "wheel":
         run(*pip, "wheel", "--no-deps", clone, "--wheel-dir", folder)

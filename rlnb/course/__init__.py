@@ -1,1 +1,1 @@
-"""The lessons: copying them out, and marking their exercises."""
+"""The lessons and their exercises: copying them out, writing more, and marking them."""

@@ -1,4 +1,7 @@
-"""Runs an answer on one case, and keeps what came of it."""
+"""Runs an answer, and reports what came of it. Nothing here knows what is right.
+
+Requests and reports are plain JSON, so that the judge can be in another process.
+"""
 
 import contextlib
 import inspect
@@ -9,41 +12,122 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+import rlnb
+
+LARGEST = 10_000  # numbers in one result
+USUAL_MARGIN = 1e-4  # for the lessons, whose numbers are all of ordinary size
+
 
 class Attempt(NamedTuple):
-    numbers: np.ndarray | None  # None if it raised, or gave anything but finite numbers
+    numbers: Any  # nested lists; None if it raised, or gave anything but finite numbers
     words: str  # what it did, such as "gave 3.0"
     printed: str
     empty: bool = False  # it returned nothing
 
-    def gave(self, expected: Any) -> bool:
+    def gave(self, expected: Any, margin: float = USUAL_MARGIN) -> bool:
+        """To within that margin, and unless the right numbers are whole, 1 part in 10,000."""
         if self.numbers is None or expected is None:
             return self.numbers is expected
-        return self.numbers.shape == np.shape(expected) and np.allclose(
-            self.numbers, expected, rtol=1e-4, atol=1e-4
+        share = 1e-4 * (np.asarray(expected).dtype.kind == "f")
+        return np.shape(self.numbers) == np.shape(expected) and np.allclose(
+            np.float64(self.numbers), np.float64(expected), share, margin
         )
 
 
-def attempt(answer: Callable[..., Any], case: dict[str, Any]) -> Attempt:
+def shown(numbers: Any) -> Any:
+    if isinstance(numbers, list):
+        return [shown(x) for x in numbers]
+    return float(f"{numbers:.6g}") if isinstance(numbers, float) else numbers
+
+
+def perform(answer: Any, request: str, details: dict[str, Any]) -> Any:
+    tests: dict[str, Any] = {
+        "cases": _cases,
+        "compiling": _compiling,
+        "check": _check,
+        "training": _training,
+    }
+    return tests[request](answer, **details)
+
+
+def _cases(answer: Any, cases: list[dict[str, Any]], tensors: bool) -> list[Attempt]:
+    function = as_function(answer)
+    return [attempt(function, case, tensors) for case in cases]
+
+
+def _compiling(answer: Any, case: dict[str, Any]) -> str:
+    """The error that it would raise inside an agent, if any."""
+    from rlnb.runtime.backend import tf
+
+    arguments = map(_as_tensor, case.values())
+    try:
+        with contextlib.redirect_stdout(io.StringIO()):
+            tf.function(answer, autograph=False).get_concrete_function(*arguments)
+    except Exception as error:
+        return f"raised {type(error).__name__}: {error}".splitlines()[0][:300]
+    return ""
+
+
+def _check(answer: Any) -> str:
+    """The report, if it fails."""
+    if not (isinstance(answer, type) and issubclass(answer, rlnb.Agent)):
+        return "It must be a class that inherits from rlnb.Agent."
+    return "" if (report := rlnb.check(answer)) else repr(report)
+
+
+def _training(answer: Any, env: str, steps: int, seeds: list[int]) -> list[Attempt]:
+    def score(seed: int) -> float | None:
+        if (agent := answer(env, seed)) is None or agent is ...:
+            return None
+        if not isinstance(agent, rlnb.Agent) or agent.steps:
+            raise TypeError("it must return a new agent, which has not learned yet")
+        with agent:
+            agent.learn(steps, display=False)
+            if agent.steps > 1.1 * steps:  # one huge rollout would get round the budget
+                raise ValueError(f"it took {agent.steps:,} steps: give it shorter rollouts")
+            return agent.evaluate(20, env=env, seed=seed).mean
+
+    return [attempt(score, {"seed": seed}) for seed in seeds]
+
+
+def attempt(answer: Callable[..., Any], case: dict[str, Any], tensors: bool = False) -> Attempt:
     """Each list becomes a new array, which the answer may change in place."""
     arguments = [np.array(x) if isinstance(x, list) else x for x in case.values()]
+    arguments = [_as_tensor(x) for x in arguments] if tensors else arguments
     with (
-        contextlib.redirect_stdout(io.StringIO()) as printed,
+        contextlib.redirect_stdout(io.StringIO()) as output,
         warnings.catch_warnings(action="ignore"),
     ):
         try:
-            result = answer(*arguments)
+            found = _read(answer(*arguments))
+        except NotImplementedError:  # which is what nbgrader leaves in place of an answer
+            found = _read(None)
         except Exception as error:
-            return Attempt(None, f"raised {type(error).__name__}: {error}", printed.getvalue())
+            found = Attempt(None, f"raised {type(error).__name__}: {error!s:.1000}", "")
+    return found._replace(printed=output.getvalue()[:1000])
+
+
+def _read(result: Any) -> Attempt:
     if result is ... or result is None:
-        return Attempt(None, "returned nothing", printed.getvalue(), empty=True)
+        return Attempt(None, "returned nothing", "", empty=True)
     try:
-        numbers = np.asarray(result).astype(float, casting="same_kind")
+        numbers = np.asarray(result)
+        finite = np.isfinite(numbers.astype(float, casting="same_kind")).all()
     except (TypeError, ValueError):
         words = f"gave {result!r:.200}, which is not a number or an array of numbers"
-        return Attempt(None, words, printed.getvalue())
-    words = f"gave {numbers.round(4).tolist()}"
-    return Attempt(numbers if np.isfinite(numbers).all() else None, words, printed.getvalue())
+        return Attempt(None, words, "")
+    if numbers.size > LARGEST:
+        return Attempt(None, f"gave {numbers.size:,} numbers, and the limit is {LARGEST:,}", "")
+    words = f"gave {shown(numbers.tolist())}" + ", which is not finite" * (not finite)
+    return Attempt(numbers.tolist() if finite else None, words, "")
+
+
+def _as_tensor(value: Any) -> Any:
+    """With the types that an agent has: int64 for whole numbers, and float32 for flags too."""
+    from rlnb.runtime.backend import tf
+
+    array = np.asarray(value)
+    return tf.constant(array.astype(np.int64 if array.dtype.kind == "i" else np.float32))
 
 
 def as_function(answer: Any) -> Callable[..., Any]:

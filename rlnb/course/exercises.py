@@ -1,27 +1,36 @@
-"""`mark`: tries an answer on the random cases in `data/exercises.json`.
+"""`mark`: judges an answer by its exercise's record.
 
-That file holds what the right answers give on those cases, and what some common mistakes give.
+A record holds random cases, what the right answers and some known mistakes give on them, and any
+result that an agent must reach. It holds no code. The lessons' are in `data/exercises.json`.
 """
 
 import functools
 import json
+import re
+import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from rlnb.course.attempts import Attempt, as_function, attempt
+from rlnb.course.attempts import USUAL_MARGIN, Attempt, perform, shown
 from rlnb.runtime.data import DATA
 from rlnb.views.markup import BAD, DIM, GOOD, text
+
+Record = dict[str, Any]
+Ask = Callable[[str, dict[str, Any]], Any]  # has `perform` run on the answer, wherever that is
 
 RIGHT, WRONG, UNANSWERED = "right", "wrong", "unanswered"
 SHOWN = 20  # later cases keep their right value back, so that the hints cannot be made a table
 _SIGNS = {RIGHT: ("✓", GOOD), WRONG: ("✗", BAD), UNANSWERED: ("·", DIM)}
+_NOTHING = UNANSWERED, "Make it return something, and run the cell again."
+
+declared: dict[str, Record] = {}  # a teacher's, which win over the lessons' of the same name
 
 
 @functools.cache
-def exercises() -> dict[str, dict[str, Any]]:
+def exercises() -> dict[str, Record]:
     return json.loads((DATA / "exercises.json").read_text(encoding="utf-8"))
 
 
@@ -42,37 +51,84 @@ class Mark:
 
 
 def mark(answer: Callable[..., Any]) -> Mark:
-    """Check the answer to a lesson's exercise, which is known by the function's or class's name."""
-    name = getattr(answer, "__name__", None)
-    if name not in exercises():
+    """Check the answer to an exercise, which is known by the function's or class's name."""
+    name, known = name_of(answer), exercises() | declared
+    if name not in known:
         raise ValueError(
-            f"{name or answer!r} is not an exercise. Pass the function itself, under the name that "
-            f"the lesson gave it: {', '.join(exercises())}."
+            f"{name!r} is not an exercise. If this notebook is a handout, run its first cell, "
+            "which may be folded away. And keep the name that the notebook gave to the function."
         )
-    exercise, function = exercises()[name], as_function(answer)
-    attempts = [attempt(function, case) for case in exercise["cases"]]
-    if all(x.empty for x in attempts):
-        return Mark(name, UNANSWERED, "Make it return something, and run the cell again.")
+    return judge(name, known[name], functools.partial(perform, answer))
 
-    nearest = min(exercise["right"], key=lambda right: len(_failures(attempts, right)))
-    if failures := _failures(attempts, nearest):
-        first = failures[0]
-        expected = nearest[first] if first < SHOWN else None
-        lines = _describe(exercise["cases"][first], attempts[first], expected)
-        hints = [
-            hint for hint, x in exercise["mistakes"].items() if all(map(Attempt.gave, attempts, x))
-        ]
-        return Mark(name, WRONG, "\n".join(hints + lines))
-    if isinstance(answer, type):  # an agent must also learn
-        from rlnb.debug.check import check
 
-        if not (report := check(answer)):
-            return Mark(name, WRONG, repr(report))
+def name_of(answer: Any) -> str:
+    if not callable(answer) or not hasattr(answer, "__name__"):
+        raise ValueError(f"Give rlnb.mark the function itself, with no call; got {answer!r:.60}.")
+    return str(answer.__name__)
+
+
+def all_right(*answers: Callable[..., Any]) -> bool:
+    """Whether every one of these answers is right. If not, it prints which are still needed."""
+    if waiting := [found.exercise for found in map(mark, answers) if not found]:
+        print(f"Run this cell again when these are right: {', '.join(waiting)}.")
+    return not waiting
+
+
+def judge(name: str, record: Record, ask: Ask) -> Mark:
+    """An answer must pass each test that its record has. The quick ones come first."""
+    tests = {"cases": _on_cases, "tensors": _compiled, "check": _checked, "score": _scored}
+    for key, test in tests.items():
+        if record.get(key) and (fault := test(record, ask)):
+            return Mark(name, *fault)
     return Mark(name, RIGHT)
 
 
-def _failures(attempts: list[Attempt], outputs: list[Any]) -> list[int]:
-    return [i for i, x in enumerate(attempts) if not x.gave(outputs[i])]
+def _on_cases(record: Record, ask: Ask) -> tuple[str, str] | None:
+    details = {"cases": record["cases"], "tensors": record.get("tensors", False)}
+    attempts = [Attempt(*x) for x in ask("cases", details)]
+    if all(x.empty for x in attempts):
+        return _NOTHING
+
+    def failing(outputs: list[Any]) -> list[int]:
+        pairs, margin = zip(attempts, outputs, strict=True), record.get("margin", USUAL_MARGIN)
+        return [i for i, (x, y) in enumerate(pairs) if not x.gave(y, margin)]
+
+    nearest = min(record["right"], key=lambda right: len(failing(right)))
+    if not (failures := failing(nearest)):
+        return None
+    first = failures[0]
+    expected = nearest[first] if first < SHOWN else None
+    hints = [hint for hint, x in record["mistakes"].items() if not failing(x)]
+    return WRONG, "\n".join(hints + _describe(record["cases"][first], attempts[first], expected))
+
+
+def _compiled(record: Record, ask: Ask) -> tuple[str, str] | None:
+    if error := ask("compiling", {"case": record["cases"][0]}):
+        return WRONG, (
+            "The numbers are right, but an agent could not compile it. Use TensorFlow's functions "
+            f"in place of NumPy's, and tf.where in place of `if`.\nIt {error}"
+        )
+    return None
+
+
+def _checked(record: Record, ask: Ask) -> tuple[str, str] | None:
+    if re.search(r"(?m)NotImplementedError:? ?$", report := str(ask("check", {}))):
+        return UNANSWERED, "Write the missing part, and run the cell again."
+    return (WRONG, report) if report else None
+
+
+def _scored(record: Record, ask: Ask) -> tuple[str, str] | None:
+    details = {key: record["score"][key] for key in ("env", "steps", "seeds")}
+    attempts, target = [Attempt(*x) for x in ask("training", details)], record["score"]["reward"]
+    for failed in (x for x in attempts if x.numbers is None):
+        return _NOTHING if failed.empty else (WRONG, f"It {failed.words}")
+    scores = [x.numbers for x in attempts]
+    if (median := statistics.median(scores)) < target:
+        return WRONG, (
+            f"After {details['steps']:,} steps it scores {', '.join(f'{x:.4g}' for x in scores)} "
+            f"on {len(scores)} seeds. Their median is {median:.4g}, and must reach {target:g}."
+        )
+    return None
 
 
 def _describe(case: dict[str, Any], found: Attempt, expected: Any) -> list[str]:
@@ -80,9 +136,11 @@ def _describe(case: dict[str, Any], found: Attempt, expected: Any) -> list[str]:
     if expected is None:
         lines += ["That is not right. The right value of this case is not shown."]
     else:
-        lines += [f"It should give {np.round(expected, 4).tolist()}"]
-        if found.numbers is not None and found.numbers.shape != np.shape(expected):
-            lines += [f"It has the shape {found.numbers.shape}, and needs {np.shape(expected)}."]
+        lines += [f"It should give {shown(expected)}"]
+        if found.numbers is not None and (shape := np.shape(found.numbers)) != np.shape(expected):
+            lines += [f"It has the shape {shape}, and needs {np.shape(expected)}."]
+    if "truth value of an array" in found.words:
+        lines += ["`if`, `min` and `max` are for one number. Use `where`, `minimum` or `maximum`."]
     if found.printed:
-        lines += [f"It printed:\n{found.printed[:1000].rstrip()}"]
+        lines += [f"It printed:\n{found.printed.rstrip()}"]
     return lines

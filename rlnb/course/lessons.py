@@ -9,7 +9,7 @@ from rlnb.records.files import atomic_write
 from rlnb.runtime.data import DATA
 
 LESSONS = DATA.with_name("notebooks")
-INDEX = "00_index.ipynb"
+INDEX, USUAL_FOLDER = "00_index.ipynb", Path("rlnb-lessons")
 
 
 def copy_lessons(folder: Path) -> tuple[list[str], list[str]]:
@@ -27,6 +27,27 @@ def copy_lessons(folder: Path) -> tuple[list[str], list[str]]:
     return added, different
 
 
+def restore(name: str, folder: Path) -> tuple[Path, Path | None]:
+    """Write a fresh copy of one lesson. Returns its path, and where the student's own has gone."""
+    wanted = name.lower().removesuffix(".ipynb")
+    lessons = sorted(LESSONS.glob("[0-9][0-9]_*.ipynb"))
+    found = [x for x in lessons if wanted.zfill(2) == x.stem[:2] or wanted in (x.stem, x.stem[3:])]
+    if not found:
+        names = ", ".join(x.stem for x in lessons)
+        raise ValueError(
+            f"There is no lesson {name!r}. Give the number or name of one of: {names}."
+        )
+    if not folder.is_dir():
+        raise ValueError(f"There is no folder {folder}. Name the one that holds your lessons.")
+    copy, content, kept = folder / found[0].name, found[0].read_bytes(), None
+    if os.path.lexists(copy) and not (copy.is_file() and copy.read_bytes() == content):
+        spare = (copy.with_stem(f"{copy.stem}_mine_{n}") for n in itertools.count(1))
+        kept = copy.rename(next(x for x in spare if not os.path.lexists(x)))
+    with atomic_write(copy) as file:
+        file.write(content)
+    return copy, kept
+
+
 def split_folder(words: Sequence[str]) -> tuple[Path, list[str]]:
     """The folder, and JupyterLab's options. Only JupyterLab knows which of those take a value."""
     from jupyterlab.labapp import LabApp
@@ -36,7 +57,7 @@ def split_folder(words: Sequence[str]) -> tuple[Path, list[str]]:
         is_value = option and "=" not in option and option not in LabApp.flags
         if not word.startswith("-") and not is_value:
             return Path(word).expanduser(), [*words[:i], *words[i + 1 :]]
-    return Path("rlnb-lessons"), list(words)
+    return USUAL_FOLDER, list(words)
 
 
 def open_lab(folder: Path, options: Sequence[str]) -> None:

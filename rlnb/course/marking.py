@@ -1,98 +1,107 @@
-"""Marks a student's notebook without a browser, by running it from the top in a new kernel."""
+"""Marks a student's notebook without a browser, by running it from the top in a new process."""
 
-import json
 import re
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import nbformat
-from nbclient import NotebookClient
-from nbclient.exceptions import DeadKernelError
 
-from rlnb.course.exercises import UNANSWERED, WRONG, Mark, exercises
+from rlnb.course.exercises import UNANSWERED, WRONG, Mark, Record, exercises
 from rlnb.course.slicing import needed_code
+from rlnb.course.supervising import FATAL, Limits, Outcome, run_cells
 
-_RECORDING = "__import__('importlib').import_module('rlnb.course.recording')"  # sets no name
+UNKNOWN = "unknown"
+LARGEST_NOTEBOOK = 200_000_000  # bytes
+_ASK = "__import__('sys').modules['rlnb.course.notebook_process'].mark_at_the_end"  # sets no name
 _SYNTAX_ERRORS = "SyntaxError", "IndentationError", "TabError"
 
 
-def mark_notebook(path: Path, whole: bool = False, seconds: int = 120) -> list[Mark]:
-    """The last mark that each exercise gets. Stored outputs are ignored, and the file is kept."""
-    sources = _code_cells(path)
-    code = "\n".join(sources)
-    lessons = {x["lesson"] for name, x in exercises().items() if _about(name, code)}
-    if not (names := [name for name, x in exercises().items() if x["lesson"] in lessons]):
-        raise ValueError("it holds no exercise of any lesson.")
-
-    # An answer whose `rlnb.mark` line is gone is marked at the end.
-    unmarked = [x for x in names if not re.search(rf"(?m)^[^#\n]*\bmark\(\s*{x}\b", code)]
-    asks = [f"{_RECORDING}.mark_if_unmarked({x!r}, globals())  # mark({x})" for x in unmarked]
-    sources = sources if whole else needed_code(sources, names)
-    shown, cells, died = _run(sources + asks, seconds)
-    marks = [_verdict(name, shown.get(name), cells, died) for name in names]
-    if any(x.ename == "KeyboardInterrupt" for cell in cells for x in _errors(cell)):
-        # The student may have waited for that cell, and so have seen another mark.
-        note = f"\nA cell was interrupted after {seconds} s. --timeout allows it more."
-        return [x if x else replace(x, hint=x.hint + note) for x in marks]
-    return marks
-
-
-def _about(name: str, source: str) -> bool:
-    return bool(re.search(rf"(\bdef |\bclass |\bmark\()\s*{name}\b", source))
-
-
-def _code_cells(path: Path) -> list[str]:
+def read_notebook(path: Path) -> nbformat.NotebookNode:
+    if path.stat().st_size > LARGEST_NOTEBOOK:
+        raise ValueError(f"it is over {LARGEST_NOTEBOOK // 10**6} MB. Clear its outputs.")
     try:
-        notebook = nbformat.reads(path.read_text(encoding="utf-8-sig"), as_version=4)
-        return [str(cell.source) for cell in notebook.cells if cell.cell_type == "code"]
+        return nbformat.reads(path.read_text(encoding="utf-8-sig"), as_version=4)
     except OSError:
         raise
     except Exception as error:  # nbformat has many ways to fail
         raise ValueError(f"it is not a notebook ({str(error)[:80]}).") from None
 
 
-def _run(sources: list[str], seconds: int) -> tuple[dict[str, Mark], list[Any], bool]:
-    """The marks that were given, the cells with their outputs, and whether the kernel died."""
-    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as aside:
-        record = Path(aside, "marks.json")
-        record.write_text("{}")
-        sources = [f"{_RECORDING}.start({str(record)!r})", *sources]
-        notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sources)))
-        client = NotebookClient(
-            notebook,
-            timeout_func=lambda cell: None if cell is notebook.cells[0] else seconds,
-            interrupt_on_timeout=True,
-            allow_errors=True,
-        )
-        try:
-            client.execute(cwd=folder)
-            died = False
-        except DeadKernelError:
-            died = True
-        marks = json.loads(record.read_text(encoding="utf-8"))
-    if failed := _errors(notebook.cells[0]):  # or every answer would seem to be missing
-        raise ValueError(f"Jupyter's python3 kernel lacks this rlnb ({failed[0].evalue}).")
-    return {name: Mark(**mark) for name, mark in marks.items()}, notebook.cells, died
+def code_cells(notebook: nbformat.NotebookNode) -> list[str]:
+    return [str(x.get("source", "")) for x in notebook.cells if x.get("cell_type") == "code"]
 
 
-def _errors(cell: Any) -> list[Any]:
-    return [output for output in cell.outputs if output.output_type == "error"]
+def mark_notebook(path: Path, whole: bool = False, seconds: float = 120, *more: Any) -> list[Mark]:
+    """The last mark of each exercise of the notebook's lessons. Stored outputs are ignored."""
+    cells = code_cells(read_notebook(path))
+    marks = mark_cells(cells, lesson_records(cells), whole, Limits(seconds, *more))
+    if not marks:
+        raise ValueError("it holds no exercise of any lesson.")
+    return marks
 
 
-def _verdict(name: str, shown: Mark | None, cells: list[Any], died: bool) -> Mark:
+def lesson_records(cells: list[str]) -> dict[str, Record]:
+    """Those of each lesson of which the cells have an exercise."""
+    found = [x for name, x in exercises().items() if about(name, "\n".join(cells))]
+    # A copy of a lesson from the shorter, earlier course owes only the exercises that it had.
+    key = "was" if all("was" in x for x in found) else "lesson"
+    return {name: x for name, x in exercises().items() if x.get(key) in {y[key] for y in found}}
+
+
+def teachers_records(cells: list[str], whole: bool, limits: Limits) -> dict[str, Record]:
+    """The exercises that a teacher's notebook declares, and those of the lessons that it marks."""
+    outcome = run_cells(cells if whole else needed_code(cells, ()), {}, limits)
+    for number, (error, words) in outcome.errors.items():
+        mend = " It runs in an empty folder: see --file." * (error == "FileNotFoundError")
+        raise ValueError(f"its code cell {number + 1} stops with {error}: {words}{mend}")
+    known = exercises() | outcome.declared
+    for name in (name for name in outcome.unknown if name not in known):
+        raise ValueError(f"it marks {name}, but no rlnb.exercise({name}, ...) declares that.")
+    if not (names := [*outcome.unknown, *outcome.declared]):
+        raise ValueError("it holds no exercise. Declare each with rlnb.exercise.")
+    return {name: known[name] for name in names}
+
+
+def mark_cells(
+    cells: list[str], records: dict[str, Record], whole: bool, limits: Limits
+) -> list[Mark]:
+    """A mark for each record, and then one for each other name that the cells mark."""
+    code, cells = "\n".join(cells), list(cells if whole else needed_code(cells, records))
+    for name in records:
+        lost = not re.search(rf"(?m)^[^#\n]*\bmark\(\s*{name}\s*\)", code)
+        cells.append(f"{_ASK}({name!r}, globals(), {lost})  # mark({name})")
+    outcome = run_cells(cells, records, limits)
+    marks = [_verdict(name, outcome, cells) for name in records]
+    for number, (error, words) in sorted(outcome.errors.items())[:1]:  # often a failed import
+        cause = f"\nBefore that, code cell {number + 1} stopped with {error}: {words}"
+        for i, x in enumerate(marks):
+            if "' is not defined" in x.hint and not about(x.exercise, cells[number]):
+                marks[i] = replace(x, hint=x.hint + cause)
+    if outcome.interrupted:  # the student may have waited for that cell, and seen another mark
+        note = f"\nA cell was interrupted after {limits.seconds:g} s. --timeout allows it more."
+        marks = [x if x else replace(x, hint=x.hint + note) for x in marks]
+    hint = "It is not one of these exercises. If it is a teacher's, mark with their copy."
+    return marks + [Mark(name, UNKNOWN, hint) for name in outcome.unknown]
+
+
+def about(name: str, source: str) -> bool:
+    return bool(re.search(rf"(\bdef |\bclass |\bmark\()\s*{name}\b", source))
+
+
+def _verdict(name: str, outcome: Outcome, cells: list[str]) -> Mark:
     """The mark that was shown, or else the error that the student saw in its place."""
+    shown = outcome.marks.get(name)
     if shown is not None and shown.result != UNANSWERED:
         return shown
-    for error in (x for cell in cells if _about(name, cell.source) for x in _errors(cell)):
-        if error.ename == "KeyboardInterrupt" and shown is None:
-            return Mark(name, WRONG, "It took too long.")
-        if error.ename in _SYNTAX_ERRORS or shown is None:
-            words = re.sub(r"\(\S+, (line \d+)\)$", r"(\1)", error.evalue)  # the file is made up
-            return Mark(name, WRONG, f"Its cell stops with {error.ename}: {words}")
+    for error, words in (x for i, x in sorted(outcome.errors.items()) if about(name, cells[i])):
+        if error in (FATAL, "KeyboardInterrupt") and shown is None:
+            return Mark(name, WRONG, words if error == FATAL else "It took too long.")
+        if error in _SYNTAX_ERRORS or shown is None:
+            words = re.sub(r"\(\S+, (line \d+)\)$", r"(\1)", words)  # the file is made up
+            return Mark(name, WRONG, f"Its cell stops with {error}: {words}")
     if shown is not None:
         return shown
-    if died:
-        return Mark(name, WRONG, "The notebook ended its kernel.")
+    for words in (words for error, words in outcome.errors.values() if error == FATAL):
+        return Mark(name, WRONG, words)
     return Mark(name, UNANSWERED, "It is not defined.")

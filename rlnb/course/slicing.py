@@ -13,6 +13,7 @@ from IPython.core.inputtransformer2 import TransformerManager
 
 # These can use any name unseen. IPython turns `%run`, `%%time` and `?log` into the first.
 _OPAQUE = re.compile(r"\b(get_ipython|exec|eval|globals|locals|vars|setattr)\(|\bimport \*")
+_ALWAYS = {"mark", "exercise", "register"}  # the last gives a task the id that an exercise names
 
 
 class _Statement(NamedTuple):
@@ -71,7 +72,7 @@ def _statement(cell: int, python: str, node: ast.stmt) -> _Statement:
             sets |= uses & {ast.unparse(part).partition(".")[0]}
     if _OPAQUE.search(text):
         return _Statement(cell, code, sets, words, always=True)
-    marks = "mark" in words
+    marks = bool(words & _ALWAYS)
     return _Statement(cell, code, sets, uses, marks, not marks and _stateless(node, sets))
 
 

@@ -44,14 +44,16 @@ def _run(cells: list[str], folder: Path) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
 
     from rlnb.experiments import running
+    from rlnb.populations.population import Population
     from rlnb.run import training
 
-    learn = training.learn
+    learn, learn_together = training.learn, Population.learn
 
     def learn_a_little(run: Any, *_: Any) -> None:
         learn(run, 1, None, None, False)
 
     vars(training)["learn"] = learn_a_little
+    Population.learn = lambda self, *_, **__: learn_together(self, 1, display=False)  # type: ignore[method-assign]
     vars(running)["LocalProcesses"] = lambda: ThreadPoolExecutor(1)  # so sweeps are cut short too
     names = {"__name__": "__main__", "display": print}
     for cell in cells:

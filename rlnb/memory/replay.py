@@ -171,7 +171,7 @@ class ReplayMemory:
             self._storage.added = True
 
     def prioritize(self, positions: Any, errors: Any, alpha: float = 0.6) -> None:
-        """Give the transitions at a batch's `position`s the priorities |errors|^alpha."""
+        """Give the transitions at a batch's positions the priorities |errors|^alpha."""
         if not self._layout.prioritized:
             raise ValueError("To set priorities, make the memory with prioritized=True.")
         alpha, positions = check_argument("alpha", alpha, FRACTION), np.ravel(positions)

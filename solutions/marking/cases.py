@@ -30,6 +30,19 @@ class Draw(random.Random):
         tenths = self.sample(range(level - 90, level + 90), int(np.prod(shape)))
         return np.reshape(tenths, shape) / 10
 
+    def small(self, *shape):
+        """For exercises on tensors, where float32 would blur large numbers' differences."""
+        return np.reshape(self.sample(range(-300, 300), int(np.prod(shape))), shape) / 100
+
+    def chances(self, *shape):
+        """Rows that add up to 1."""
+        rows = [self.choices(range(shape[-1]), k=10) for _ in range(int(np.prod(shape[:-1])))]
+        return np.reshape([np.bincount(x, minlength=shape[-1]) for x in rows], shape) / 10
+
+    def ends(self, *shape):
+        """Flags as an agent has them: 1.0 or 0.0."""
+        return np.reshape(self.flags(int(np.prod(shape)), 0.3), shape).astype(float)
+
     def flags(self, n, chance=0.4):
         return [self.random() < chance for _ in range(n)]
 
@@ -158,3 +171,128 @@ def switch_cost(draw):
     draw.shuffle(blocks)
     rule = np.repeat((np.arange(len(blocks)) + draw.randrange(2)) % 2, blocks)
     return rule, np.array(draw.flags(len(rule), 0.6), int)
+
+
+action_values = bellman_sweep
+
+
+def improved_policy(draw):
+    while True:  # either of two equal actions would be right
+        values, rewards, chances, gamma = case = bellman_sweep(draw)
+        if np.diff(np.sort(rewards + gamma * chances @ values)).min() > 1e-6:
+            return case
+
+
+def state_values(draw):
+    shape = draw.size(), draw.size()
+    return draw.values(*shape), draw.chances(*shape)
+
+
+def td_update(draw):
+    return draw.number(), draw.number(), draw.number(), *draw.flags(1), draw.share(), draw.gamma()
+
+
+def epsilon_greedy(draw):
+    q = draw.values(draw.size())
+    q[draw.randrange(len(q))] = q.max()  # often a tie, as in a new table
+    return q, draw.choice([0.0, 1.0, *(draw.share() for _ in range(6))])
+
+
+def q_learning_update(draw):
+    return draw.number(), draw.number(), draw.values(draw.size()), draw.share(), draw.gamma()
+
+
+def linear_value(draw):
+    n = draw.size()
+    return draw.small(n), draw.small(n)
+
+
+def semi_gradient_step(draw):
+    return *linear_value(draw), draw.number(), draw.share()
+
+
+def softmax(draw):
+    return (draw.small(draw.size()),)
+
+
+def log_policy_gradient(draw):
+    chances = draw.chances(draw.size())
+    return chances, draw.choice(np.flatnonzero(chances).tolist())
+
+
+def td_errors(draw):
+    n = draw.size()
+    return draw.small(n), draw.small(n), draw.small(n), draw.ends(n), draw.gamma()
+
+
+def gae(draw):
+    shape = draw.size(), draw.randint(1, 3)
+    return draw.small(*shape), draw.ends(*shape), draw.gamma(), draw.gamma(edge=0.0)
+
+
+def actor_loss(draw):
+    n = draw.size()
+    return -abs(draw.small(n)), draw.small(n)
+
+
+def probability_ratio(draw):
+    n = draw.size()
+    return -abs(draw.small(n)), -abs(draw.small(n))
+
+
+clipped_loss = ppo_loss
+cautious_value = preference_loss = linear_value
+
+
+def soft_target(draw):
+    n = draw.size()
+    return draw.small(n), draw.small(n), draw.small(n), draw.ends(n), draw.share(), draw.gamma()
+
+
+def planned(draw):
+    states, actions = draw.randint(2, 3), draw.randint(2, 3)
+    steps = [
+        [
+            draw.randrange(states),
+            draw.randrange(actions),
+            draw.randint(-5, 5),
+            draw.randrange(states),
+        ]
+        for _ in range(draw.size())
+    ]
+    return draw.values(states, actions), steps, draw.share(), draw.gamma()
+
+
+def tree_choice(draw):
+    visits = np.array(draw.sample(range(1, 12), draw.size()))
+    return (visits * draw.small(len(visits)) / 4).round(2), visits, draw.number(0.5, 3)
+
+
+def count_bonus(draw):
+    n = draw.size()
+    return (np.float64([[draw.choice([0, *draw.counts(3)]) for _ in range(2)] for _ in range(n)]),)
+
+
+def novelty(draw):
+    shape = draw.size(), draw.size()
+    return draw.small(*shape), draw.small(*shape)
+
+
+def cloning_loss(draw):
+    return ([draw.share() for _ in range(draw.size())],)
+
+
+def cql_penalty(draw):
+    all_q = draw.small(draw.size(), draw.size()) + draw.choice([0, 0, 0, 100])
+    return all_q.round(2), [draw.choice(row) for row in all_q.round(2).tolist()]
+
+
+def group_advantages(draw):
+    rewards = draw.small(draw.size(), draw.size())
+    if draw.random() < 0.3:  # a group whose answers are all alike
+        rewards[0] = 1.0
+    return (rewards,)
+
+
+def expected_value(draw):
+    return draw.small(draw.size(), draw.size()), draw.share()

@@ -11,55 +11,60 @@ from pathlib import Path
 
 import numpy as np
 
-from rlnb.course.attempts import as_function, attempt
+from rlnb.course.attempts import as_function
+from rlnb.course.declaring import tabulate, training
 from rlnb.course.exercises import SHOWN
 
 HERE = Path(__file__).parent
 CASES = runpy.run_path(str(HERE / "cases.py"))
 MISTAKES = tomllib.loads((HERE / "mistakes.toml").read_text(encoding="utf-8"))
 
-
-def draw_cases(name, solution):
-    draw, names = CASES["Draw"](name), inspect.signature(solution).parameters
-    cases = [
-        {key: np.asarray(x).tolist() for key, x in zip(names, CASES[name](draw), strict=True)}
-        for _ in range(2 * SHOWN)
-    ]
-    # The first case that fails is shown, so let it be a short one.
-    return sorted(cases[:SHOWN], key=lambda case: len(str(case))) + cases[SHOWN:]
+# These lessons' functions go into compiled agents, so they are given tensors.
+ON_TENSORS = "11", "12", "13", "15", "16", "17", "22"
+RESULTS = {
+    "MendedA2C": {"check": True},
+    "OnlineQ": {"check": True},
+    "quick_learner": {"score": training("rlnb/Cliff-v0", 2500, -15)},
+}
+# The exercises of the 15 lessons of the earlier course, whose copies are still marked as they were.
+EARLIER = """discounted_return greedy_actions, updated_mean ucb_scores, bellman_sweep sarsa_update,
+td_targets soft_update, double_q_value dueling_q, epsilon_at largest_value, rewards_to_go ppo_loss,
+MendedA2C, interquartile_mean chance_to_beat, shaped_reward, updated_belief last_observations,
+convolved_size, n_step_returns, spl, switch_cost"""
+WAS = {name: n for n, names in enumerate(EARLIER.split(","), 1) for name in names.split()}
 
 
 def mistaken(expression, solution):
     def answer(*arguments):
+        arguments = [x.numpy() if hasattr(x, "numpy") else x for x in arguments]
         given = dict(zip(inspect.signature(solution).parameters, arguments, strict=True))
 
         def right(**changes):
-            return np.asarray(solution(**given | changes))
+            copies = {k: x.copy() if isinstance(x, np.ndarray) else x for k, x in given.items()}
+            return np.asarray(solution(**copies | changes))
 
         return eval(expression, given | {"np": np, "right": right})
 
     return answer
 
 
-def outputs(function, cases):
-    found = (attempt(function, case).numbers for case in cases)
-    return [None if x is None else (x.round(5) + 0).tolist() for x in found]
+def on_cases(name, defined, tensors):
+    solution, draw = as_function(defined[name]), CASES["Draw"](name)
+    # A solution named NAME_something is another right answer, with other numbers.
+    others = [x for key, x in defined.items() if key.startswith(f"{name}_")]
+    mistakes = {hint: mistaken(code, solution) for code, hint in MISTAKES[name].items()}
+    drawn = [CASES[name](draw) for _ in range(2 * SHOWN)]
+    return tabulate([solution, *others], drawn, mistakes, tensors)
 
 
 def exercises():
     for path in sorted(HERE.parent.glob("*.py")):
         defined = runpy.run_path(str(path))
-        for name in (name for name in defined if name in MISTAKES):
-            solution = as_function(defined[name])
-            cases = draw_cases(name, solution)
-            # A solution named NAME_something is another right answer, with other numbers.
-            others = [x for key, x in defined.items() if key.startswith(f"{name}_")]
-            right = [outputs(x, cases) for x in [solution, *others]]
-            mistakes = {
-                hint: outputs(mistaken(expression, solution), cases)
-                for expression, hint in MISTAKES[name].items()
-            }
-            yield name, {"lesson": path.stem, "cases": cases, "right": right, "mistakes": mistakes}
+        for name in (name for name in defined if name in MISTAKES | RESULTS):
+            record = {"lesson": path.stem} | ({"was": WAS[name]} if name in WAS else {})
+            if name in MISTAKES:
+                record |= on_cases(name, defined, path.stem[:2] in ON_TENSORS)
+            yield name, record | RESULTS.get(name, {})
 
 
 if __name__ == "__main__":

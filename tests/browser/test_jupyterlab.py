@@ -15,7 +15,7 @@ import pytest
 from playwright.sync_api import Error, expect, sync_playwright
 
 OLDEST = Path(__file__).parents[2] / ".venv-oldest/bin/python"
-LESSON = Path(__file__).parents[2] / "notebooks/06_tuning_by_hand.ipynb"
+LESSON = Path(__file__).parents[2] / "notebooks/18_tuning_by_hand.ipynb"
 expect.set_options(timeout=120_000)
 
 # The lesson's first code cells come as shipped. Their outputs leave the notebook untrusted.

@@ -114,6 +114,55 @@ RIGHT = {
         "s = abs(rule[1:] - rule[:-1])"
         "¶return np.average(hit[1:], weights=1 - s) - hit[1:] @ s / s.sum()",
     ],
+    "action_values": ["return rewards + gamma * np.einsum('san,n->sa', chances, values)"],
+    "state_values": ["return [np.average(a, weights=p) for a, p in zip(q, policy)]"],
+    "improved_policy": ["return np.argsort(rewards + gamma * (chances * values).sum(2))[:, -1]"],
+    "td_update": [
+        "if not terminated: reward += gamma * next_value¶return (1 - rate) * value + rate * reward"
+    ],
+    "epsilon_greedy": ["p = 0 * q + epsilon / len(q)¶p[q.argmax()] += 1 - epsilon¶return p"],
+    "q_learning_update": ["return (1 - rate) * q + rate * (reward + gamma * max(next_q))"],
+    "linear_value": ["return sum(w * x for w, x in zip(weights, features))"],
+    "semi_gradient_step": [
+        "weights -= rate * features * (sum(weights * features) - target)¶return weights"
+    ],
+    "softmax": ["e = np.exp(logits - logits.max())¶return e / sum(e)"],
+    "log_policy_gradient": ["chances[action] -= 1¶return -chances"],
+    "td_errors": ["return reward - value + tf.where(terminated == 1, 0.0, gamma * next_value)"],
+    "gae": [
+        "a = tf.unstack(errors)¶for t in range(len(a) - 2, -1, -1):"
+        "¶    a[t] += gamma * lam * (1 - ended[t]) * a[t + 1]¶return a"
+    ],
+    "actor_loss": ["return tf.negative(log_prob) * advantage"],
+    "probability_ratio": ["return tf.exp(log_prob) / tf.exp(old_log_prob)"],
+    "clipped_loss": [
+        "return -advantage * tf.where(advantage > 0, tf.minimum(ratio, 1 + clip_range),"
+        " tf.maximum(ratio, 1 - clip_range))"
+    ],
+    "cautious_value": ["return tf.reduce_min([next_q1, next_q2], axis=0)"],
+    "soft_target": [
+        "v = next_value - alpha * next_log_prob¶return reward + gamma * (v - terminated * v)"
+    ],
+    "planned": [
+        "q = q.copy()¶for s, a, r, n in steps:"
+        "¶    q[s, a] = (1 - rate) * q[s, a] + rate * (r + gamma * max(q[n]))¶return q"
+    ],
+    "tree_choice": [
+        "return max(range(len(visits)), key=lambda a: totals[a] / visits[a]"
+        " + c * (np.log(sum(visits)) / visits[a]) ** 0.5)"
+    ],
+    "count_bonus": ["return (visits + 0.01) ** -0.5"],
+    "novelty": ["return tf.norm(prediction - target, axis=1) ** 2 / target.shape[1]"],
+    "cloning_loss": ["return tf.reduce_sum(tf.math.log(1 / chance)) / chance.shape[0]"],
+    "cql_penalty": ["return tf.math.log(tf.reduce_sum(tf.exp(all_q - taken_q[:, None]), axis=1))"],
+    "group_advantages": [
+        "mean, variance = tf.nn.moments(rewards, [1], keepdims=True)"
+        "¶return (rewards - mean) / (variance**0.5 + 1e-4)"
+    ],
+    "preference_loss": ["return tf.nn.softplus(worse - better)"],
+    "expected_value": [
+        "best = tf.reduce_max(next_q, 1)¶return best + epsilon * (tf.reduce_mean(next_q, 1) - best)"
+    ],
 }
 
 WRONG = {

@@ -16,7 +16,17 @@ def late_reward(agents, episodes=30):
     return np.mean([agent.history.episodes.reward.tail(episodes).mean() for agent in agents])
 
 
-def first_agent(agent, myopic, q):
+def apart(contest, better, worse):
+    """The first group's interval lies wholly above the second's."""
+    assert contest.summary.low[better] > contest.summary.high[worse], contest
+
+
+def last(crowd, column):
+    return np.array([history.updates[column].iloc[-1] for history in crowd.histories])
+
+
+def first_agent(agent, myopic, q, toward_the_lean):
+    assert agent.evaluate(20, policy=toward_the_lean).mean < 100
     assert agent.evaluate(100).mean >= 475
     assert late_reward([agent], 10) >= 475
     assert myopic.evaluate().mean < 300
@@ -24,19 +34,47 @@ def first_agent(agent, myopic, q):
     assert q.argmax(1)[[0, 2]].tolist() == [0, 1]
 
 
-def exploration(runs, bandit):
-    late = {
-        name: np.mean([bandit.means.max() - a.history.episodes.reward[500:].mean() for a in agents])
-        for name, agents in runs.items()
-    }
+def exploration(results, mine):
+    late = {name: (runs[:, -1] - runs[:, 499]).mean() for name, runs in results.items()}
     assert late["greedy"] > late["ε = 0.1"] > max(late["optimistic"], late["UCB, c = 1"]), late
+    assert mine.pulls.iloc[0] > 500
 
 
-def values_on_a_gridworld(axes):
-    greedy = [float(ax.get_title("left").split()[-3]) for ax in axes]
-    training = [float(ax.get_title("left").split()[1]) for ax in axes]
-    assert greedy[0] == -13 > greedy[1], greedy
-    assert training[1] > training[0], training
+def values_and_bellman(returns, guesses, q, table):
+    assert abs(returns.mean() - 11.82) < 0.2
+    np.testing.assert_allclose([*guesses[-1], q[1, 1]], [11.82, 10, 10.6], atol=0.05)
+    assert [x.split(", ")[1] for x in table.idxmax()] == ["work if low", *["rest if low"] * 2]
+
+
+def dynamic_programming(world, rooms, best, other, values, solution):
+    assert (len(world.find(".S")), len(rooms.find(".S"))) == (15, 103)
+    assert round(best.sweeps[0][3], 2) == 0.79
+    assert len(best.sweeps) > 24 > 6 > len(other.sweeps)
+    np.testing.assert_allclose(values, rooms.value_iteration(0.95).values, atol=0.01)
+    assert solution.policy[[16, 18]].tolist() == [1, 3]  # into the pit between them
+
+
+def monte_carlo_and_td(curves, spread, figure):
+    carlo, td = curves.values()
+    assert carlo[9] < td[9]
+    assert td[-1] < 0.7 * carlo[-1]
+    np.testing.assert_allclose(spread, [[0, 0.25], [-0.5, 0], [0, 1 / 36]], atol=0.02)
+    assert figure.table.min().idxmin() == "n = 4"
+    assert figure.table.idxmin().is_monotonic_decreasing
+
+
+def q_learning_and_sarsa(tables, contest, crowds):
+    edge, careful = (table.argmax(1)[25:35] == 1 for table in tables.values())
+    assert edge.all()
+    assert not careful.all()
+    apart(contest, "QLearning", "SARSA")
+    apart(rlnb.compare(crowds, score="training"), "SARSA", "QLearning")
+
+
+def features(lengths, contest, baird):
+    assert np.mean(lengths[-50:]) < 180
+    apart(contest, "SARSA, tiles=8", "SARSA, tiles=32")
+    assert baird.table.iloc[-1].max() > 100
 
 
 def dqn_from_scratch(plateaus, scores, random_score):
@@ -46,12 +84,72 @@ def dqn_from_scratch(plateaus, scores, random_score):
 
 
 def inside_dqn(runs):
-    late = {name: late_reward(agents) for name, agents in runs.items()}
-    assert late["no replay"] < late["DQN"], late
-    assert min(late["8 steps"], late["all four"]) > 1.3 * late["DQN"], late
-    assert max(a.history.updates.mean_q.max() for a in runs["no target network"]) > 100
-    medians = runs["all four"][0].memory.to_frame().groupby("terminated").priority.median()
-    assert medians[True] > medians[False], medians
+    contest = rlnb.compare(runs, score="training")
+    apart(contest, "DQN", "no replay")
+    apart(contest, "8 steps", "DQN")
+    apart(contest, "all four", "DQN")
+    assert (
+        last(runs["no target network"], "mean_q").mean() > 100 > last(runs["DQN"], "mean_q").max()
+    )
+
+
+def reinforce(formula, measured, scores, contest):
+    np.testing.assert_allclose([formula, measured], [[0.375, -0.375]] * 2, atol=1e-4)
+    assert scores.tail(20).mean() > 150
+    apart(contest, "REINFORCE, baseline=True", "REINFORCE, baseline=False")
+
+
+def actor_critic(mine, contest, curious):
+    assert mine.evaluate().mean > 450
+    apart(contest, "A2C, gae_lambda=0.9", "A2C, gae_lambda=0")
+    assert curious.history.updates.entropy.iloc[-1] > 0.55
+    assert curious.evaluate(30).mean > 1.5 * curious.evaluate(30, deterministic=False).mean
+
+
+def ppo(mine, contest, groups):
+    assert mine.evaluate().mean > 450
+    apart(contest, "20 epochs", "1 epoch")
+    apart(contest, "20 epochs", "20 epochs, no clip")
+    moved = {
+        k: np.mean([h.updates.approx_kl.mean() for h in x.histories]) for k, x in groups.items()
+    }
+    assert moved["20 epochs, no clip"] > 10 * moved["20 epochs"], moved
+
+
+def continuous_control(ppo, mine, contest, overrated):
+    assert ppo.evaluate(30).mean > -300
+    assert mine.evaluate(30).mean > -300
+    apart(contest, "TD3", "PPO")
+    assert overrated["one critic"] > 0.4 > 0.1 > abs(overrated["the lower of two"])
+
+
+def planning(tables, contest, lasted):
+    assert (tables[0].max(1) > 0).sum() <= 2 < 20 < (tables[30].max(1) > 0).sum()
+    apart(contest, "DynaQ, planning_steps=20", "DynaQ, planning_steps=0")
+    assert lasted > 100
+
+
+def deep_exploration(dithering, curious, contest, distilling):
+    assert dithering.visits[-1].sum() == 0
+    assert (curious.visits.sum(1).reshape(14, 14) > 0).sum() == 14 * 15 / 2
+    apart(contest, "bonus", "ε = 0.1")
+    apart(contest, "bonus", "ε = 1")
+    assert min(curious.evaluate(1).mean, distilling.evaluate(1).mean) > 0.98
+
+
+def offline_learning(data, copies, careful, contest):
+    assert not data["expert"][:].terminated.any()
+    assert copies["expert"].evaluate().mean > 475 > 100 > copies["coin"].evaluate().mean
+    assert careful.evaluate().mean > 120
+    apart(contest, "CQL, expert", "DQN, expert")
+    apart(contest, "DQN, coin", "DQN, expert")
+
+
+def language_models(score, writer, checked, direct, contest):
+    assert 0.6 < score(writer) < 0.75 < 0.8 < min(score(checked), score(direct))
+    apart(contest, "β = 1", "β = 0")
+    held, free = (band[1, -1] for band in contest.bands("learned_reward").values())
+    assert free > held
 
 
 def tuning_by_hand(agent, board, crowd, shorter):
@@ -60,14 +158,6 @@ def tuning_by_hand(agent, board, crowd, shorter):
     assert agent.history.updates.mean_q.max() < 5 < faster.history.updates.mean_q.iloc[-1]
     assert faster.evaluate().mean > 3 * agent.evaluate().mean
     assert late_reward([faster]) > 4 * late_reward([agent])
-
-
-def policy_gradients(groups, pendulum, agent):
-    clipped, free = groups.values()
-    assert min(late_reward([one], 20) for one in clipped) > 200
-    assert late_reward(clipped) > 1.5 * late_reward(free)
-    assert pendulum.evaluate(30).mean > -300
-    assert agent.evaluate(30).mean > 300
 
 
 def debugging_an_agent(MyDQN, step, ended, hasty, lost, wild):
@@ -84,7 +174,7 @@ def seeds_sweeps_and_tuning(by_seed, runs):
     assert means.idxmax() in (1e-3, 1e-2), means
 
 
-def your_own_task_and_model(at_random, agent, contest, orders, exported):
+def your_own_task(at_random, agent, contest, orders, exported):
     trained = agent.evaluate(30)
     assert trained.missed < at_random.missed
     assert trained.wasted < at_random.wasted
@@ -92,6 +182,11 @@ def your_own_task_and_model(at_random, agent, contest, orders, exported):
     stocked = orders["8 of each in stock"]
     assert sum(stocked["Sat"]) > sum(stocked["Tue"]) == 0, orders
     assert exported[0].tolist() == agent.predict({"stock": [3, 0], "day": 5})[0].tolist()
+
+
+def your_own_algorithm(contest, agent):
+    apart(contest, "Cautious, caution=0.1", "Cautious, caution=0")
+    assert agent.evaluate(100).mean > 0.6
 
 
 def hidden_state(scores, remembering):

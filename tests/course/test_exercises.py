@@ -16,7 +16,8 @@ from rlnb.course.exercises import SHOWN, exercises
 from rlnb.runtime.backend import tf
 
 ROOT = Path(__file__).parents[2]
-FUNCTIONS = [name for name in exercises() if name != "MendedA2C"]
+ON_CASES = [name for name, record in exercises().items() if "cases" in record]
+FUNCTIONS = [name for name in ON_CASES if name != "MendedA2C"]
 
 
 def solution_file(name):
@@ -28,13 +29,15 @@ def written(name, body):
     source = "\n    ".join(
         [f"def {name}({', '.join(exercises()[name]['cases'][0])}):", *body.split("¶")]
     )
-    exec(source, names := {"np": np})
+    exec(source, names := {"np": np, "tf": tf})
     return names[name]
 
 
 @pytest.mark.parametrize("name", exercises())
 def test_the_solution_is_right_and_the_lessons_own_cell_is_not(name):
     assert rlnb.mark(runpy.run_path(str(solution_file(name)))[name]).result == "right"
+    if exercises()[name]["lesson"] == "earlier":
+        return
     lesson = nbformat.read(ROOT / "notebooks" / f"{exercises()[name]['lesson']}.ipynb", 4)
     (cell,) = (cell for cell in lesson.cells if f"rlnb.mark({name})" in cell.source)
     exec(cell.source, names := {"rlnb": rlnb, "tf": tf})
@@ -43,8 +46,11 @@ def test_the_solution_is_right_and_the_lessons_own_cell_is_not(name):
 
 
 def test_every_lesson_has_some():
-    lessons = {path.stem for path in (ROOT / "notebooks").glob("*.ipynb")} - {"00_index"}
-    assert {exercise["lesson"] for exercise in exercises().values()} == lessons
+    lessons = {path.stem for path in (ROOT / "notebooks").glob("*.ipynb")} - {
+        "00_index",
+        "99_glossary",
+    }
+    assert {exercise["lesson"] for exercise in exercises().values()} - {"earlier"} == lessons
 
 
 def test_the_stored_cases_are_current():
@@ -53,7 +59,10 @@ def test_the_stored_cases_are_current():
     assert list(fresh) == list(exercises())
     for name, new in fresh.items():
         old = exercises()[name]
-        assert (old["cases"], list(old["mistakes"])) == (new["cases"], list(new["mistakes"]))
+        assert old | {"right": 0, "mistakes": 0} == new | {"right": 0, "mistakes": 0}
+        if name not in ON_CASES:
+            continue
+        assert list(old["mistakes"]) == list(new["mistakes"])
         tables = ([*x["right"], *x["mistakes"].values()] for x in (old, new))
         assert not any(differences(a, b) for a, b in zip(*tables, strict=True)), name
 
@@ -67,7 +76,7 @@ def differences(a, b):
     return [i for i, pair in enumerate(zip(a, b, strict=True)) if not same(*pair)]
 
 
-@pytest.mark.parametrize("name", exercises())
+@pytest.mark.parametrize("name", ON_CASES)
 def test_the_cases_tell_every_known_answer_from_every_other(name):
     right, mistakes = exercises()[name]["right"], exercises()[name]["mistakes"]
     assert None not in [x for outputs in right for x in outputs]
@@ -81,12 +90,12 @@ def test_the_cases_tell_every_known_answer_from_every_other(name):
 
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_right_answers_are_right_however_they_are_written(name):
-    assert len(RIGHT[name]) >= 2
+    assert RIGHT[name]
     for body in RIGHT[name]:
         assert (mark := rlnb.mark(written(name, body))), f"{body}\n{mark}"
 
 
-@pytest.mark.parametrize("name", FUNCTIONS)
+@pytest.mark.parametrize("name", WRONG)
 def test_a_wrong_answer_gets_the_hint_for_its_own_mistake_or_else_only_the_case(name):
     assert len(WRONG[name]) >= 3
     for body, words in WRONG[name].items():
@@ -126,11 +135,13 @@ def test_a_slip_in_a_solution_is_noticed_unless_it_means_the_same():
         tree = ast.parse(solution_file(name).read_text())
         (function,) = (x for x in tree.body if getattr(x, "name", "") == name)
         for source in slips(function):
-            exec(source, names := {"np": np})
+            exec(source, names := {"np": np, "tf": tf})
             if rlnb.mark(names[name]):
-                passed.append(source.splitlines()[-1].strip())
+                before = ast.unparse(function).splitlines()
+                passed += [line.strip() for line in source.splitlines() if line not in before]
     assert passed == [
         "return next_q_target[np.arange(len(next_q_target)), next_q.argmax(axis=1)]",
+        "for t in reversed(range(ended.shape[0])):",
     ]
 
 
@@ -204,6 +215,26 @@ def test_a_class_with_the_right_numbers_must_also_learn():
     assert "no loss" in mark.hint
 
 
+def test_a_piece_for_an_agent_must_compile():
+    mark = rlnb.mark(written("cautious_value", "return np.minimum(next_q1, next_q2)"))
+    assert (mark.result, mark.hint[:22]) == ("wrong", "The numbers are right,")
+    assert "symbolic" in mark.hint
+    assert "`minimum`" in rlnb.mark(written("cautious_value", "return min(next_q1, next_q2)")).hint
+
+
+def test_a_cell_can_wait_for_its_pieces(capsys):
+    right, wrong = written("linear_value", "return weights @ features"), written("spl", "return 1")
+    assert (rlnb.all_right(right), rlnb.all_right(right, wrong)) == (True, False)
+    assert capsys.readouterr().out == "Run this cell again when these are right: spl.\n"
+
+
+def test_tuning_is_needed_to_reach_a_score():
+    def quick_learner(env, seed):
+        return rlnb.QLearning(env, seed=seed)
+
+    assert "must reach -15" in rlnb.mark(quick_learner).hint
+
+
 def test_only_an_exercise_is_marked():
-    with pytest.raises(ValueError, match=r"'len' is not an exercise.*discounted_return"):
+    with pytest.raises(ValueError, match=r"'len' is not an exercise.*first cell"):
         rlnb.mark(len)

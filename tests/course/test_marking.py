@@ -10,10 +10,10 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
 from rlnb.cli import main
 from rlnb.course.exercises import exercises
-from rlnb.course.marking import mark_notebook
+from rlnb.course.marking import lesson_records, mark_notebook
 from rlnb.course.slicing import needed_code
 
-LESSONS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))[1:]
+LESSONS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))[1:-1]
 
 
 def test_a_class_is_marked_without_a_browser(tmp_path, capsys, monkeypatch):
@@ -110,15 +110,39 @@ def test_a_mark_is_the_last_that_the_student_saw(whole, tmp_path):
     assert [x for x in marks if SEEN[x.exercise][1] not in x.hint] == []
 
 
+@pytest.mark.parametrize(
+    ("defined", "owed"),
+    [
+        ("bellman_sweep", "bellman_sweep sarsa_update"),  # lesson 3 of the earlier course
+        ("ppo_loss", "rewards_to_go ppo_loss"),
+        ("bellman_sweep improved_policy", "bellman_sweep improved_policy"),
+        ("td_update", "rewards_to_go td_update"),
+    ],
+)
+def test_a_notebook_owes_the_exercises_of_its_own_lesson(defined, owed):
+    assert list(lesson_records([f"def {name}(): ..." for name in defined.split()])) == owed.split()
+
+
+def test_a_name_that_is_no_exercise_gets_a_row(tmp_path):
+    cell = new_code_cell("import rlnb\ndef mine(): return 1\nrlnb.mark(mine)")
+    nbformat.write(new_notebook(cells=[cell]), tmp_path / "a.ipynb")
+    assert [(x.exercise, x.result) for x in mark_notebook(tmp_path / "a.ipynb")] == [
+        ("mine", "unknown")
+    ]
+
+
 @pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
 def test_only_a_lessons_imports_and_exercises_are_run(path):
     cells = [x.source for x in nbformat.read(path, as_version=4).cells if x.cell_type == "code"]
     names = [name for name, x in exercises().items() if x["lesson"] == path.stem]
+    assert list(lesson_records(cells)) == names
     for cell, kept in zip(cells, needed_code(cells, names), strict=True):
-        if "rlnb.mark(" in cell:
+        if "rlnb.mark(" in cell or "all_right(OnlineQ)" in cell:  # using a class may change it
             assert kept == cell
         else:
-            assert all(x.startswith(("import ", "from ")) for x in kept.splitlines() if x)
+            assert all(
+                x.startswith(("import ", "from ", "SEED = ")) for x in kept.splitlines() if x
+            )
 
 
 @pytest.mark.parametrize(

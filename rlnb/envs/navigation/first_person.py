@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 from optree import tree_map
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFont
 
 from rlnb.envs.navigation.renderer import Camera, Scene, pixel_centres, render
 from rlnb.envs.navigation.scenery import TILES
@@ -53,7 +53,15 @@ class FirstPerson(TensorEnv):
         scale = _PANEL / max(overhead.size)
         size = round(scale * overhead.width), round(scale * overhead.height)
         frame.paste(overhead.resize(size, Image.Resampling.BOX), (_PANEL + 8, 0))
+        if caption := self.caption(state):
+            draw, font = ImageDraw.Draw(frame), ImageFont.load_default(14)
+            draw.rectangle((_PANEL + 8, 0, frame.width, 19), "white")
+            draw.text((_PANEL + 10, 1), caption, "black", font)
         return np.asarray(frame)
+
+    def caption(self, state: Nest) -> str:
+        """A line over the map, for the person who watches."""
+        return ""
 
 
 def new_trail(position: Tensor) -> Tensor:

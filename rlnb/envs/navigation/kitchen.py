@@ -12,6 +12,7 @@ from rlnb.envs.navigation.first_person import FirstPerson, extended, new_trail
 from rlnb.envs.navigation.floor_plan import (
     EYE,
     HEADINGS,
+    NEAR,
     OBJECT_SIZE,
     OBJECTS,
     TILTS,
@@ -140,6 +141,21 @@ class Kitchen(FirstPerson):
         places = state["places"][self._wanted()]
         needed = self._rooms.actions_needed(int(state["plan"]), frozenset(places.tolist()))
         return {"success_rate": 1.0, "spl": float(needed[*state["first_pose"]] / state["steps"])}
+
+    def caption(self, state: Nest) -> str:
+        """Whether Done would win now, and if not, why. Near and far are hard to tell by eye."""
+        if not len(left := np.flatnonzero(~state["found"])):
+            return "Found."
+        batch = {name: tf.constant(x)[None] for name, x in state.items()}
+        for target in left[self._in_sight(batch)[0].numpy()[left]]:
+            return f"Done wins: the {self.targets[target]} is in reach."
+        centres = self._rooms.centres[state["plan"], state["places"][self._wanted()]][left, :2]
+        cells = np.hypot(*(centres - self._position(batch["pose"][:, 0]).numpy()).T)
+        name = self.targets[left[cells.argmin()]]
+        if cells.min() > NEAR:
+            metres = np.ceil(10 * cells.min() * self.cell_metres) / 10  # up, so never 1.0
+            return f"Too far: the {name} is {metres:.1f} m away."
+        return f"Near, but the {name} is not in full view."
 
     def _wanted(self) -> list[int]:
         return [_NAMES.index(target) for target in self.targets]

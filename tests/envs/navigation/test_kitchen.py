@@ -186,3 +186,15 @@ def test_a_plan_from_a_spreadsheet_is_the_same_kitchen(tmp_path):
     (saved,), clean = rlnb.Kitchen(path)._rooms.plans, FloorPlan(HALL, "")
     for name in "blocks", "centres", "sightings", "floor":
         np.testing.assert_array_equal(getattr(saved, name), getattr(clean, name))
+
+
+def test_the_picture_says_whether_done_would_win():
+    env = rlnb.Kitchen(HALL)
+    for pose, words in {
+        (2, 6, EAST, LEVEL): "Done wins",
+        (2, 4, EAST, LEVEL): "Too far: the apple is 1.3 m away",
+        (2, 6, WEST, LEVEL): "Near, but",
+    }.items():
+        assert env.caption(first(state := at(env, [pose]))).startswith(words)
+        assert (take(env, state, DONE)[1][0] > 0) == (words == "Done wins")
+    assert env.caption(first(take(env, at(env, [(2, 6, EAST, LEVEL)]), DONE)[0])) == "Found."

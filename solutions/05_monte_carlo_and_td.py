@@ -1,6 +1,3 @@
-import numpy as np
-
-
 def rewards_to_go(rewards, gamma):
     returns, later = [], 0
     for reward in rewards[::-1]:
@@ -9,6 +6,5 @@ def rewards_to_go(rewards, gamma):
     return returns[::-1]
 
 
-def ppo_loss(ratio, advantage, clip_range):
-    clipped = ratio.clip(1 - clip_range, 1 + clip_range)
-    return -np.minimum(ratio * advantage, clipped * advantage)
+def td_update(value, reward, next_value, terminated, rate, gamma):
+    return value + rate * (reward + gamma * (1 - terminated) * next_value - value)

@@ -9,5 +9,5 @@ def bellman_sweep_in_place(values, rewards, chances, gamma):
     return values
 
 
-def sarsa_update(q, reward, next_q, next_action, rate, gamma):
-    return q + rate * (reward + gamma * next_q[next_action] - q)
+def improved_policy(values, rewards, chances, gamma):
+    return (rewards + gamma * chances @ values).argmax(axis=1)

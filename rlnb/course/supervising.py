@@ -1,0 +1,168 @@
+"""Runs a notebook's cells in another process, within limits of time and memory, and marks them.
+
+The limits keep one bad notebook from costing the others. They are no sandbox.
+"""
+
+import contextlib
+import json
+import multiprocessing
+import os
+import shutil
+import signal
+import sys
+import tempfile
+import time
+from dataclasses import astuple, dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import psutil
+
+from rlnb.course import notebook_process
+from rlnb.course.exercises import RIGHT, Mark, Record, judge
+
+FATAL = "Fatal"  # stands for an error's name, where a cell ended the process
+_GRACE_SECONDS, _RESTARTS, _LONGEST_MESSAGE = 3, 3, 50_000_000
+
+
+class Limits(NamedTuple):
+    """All that a notebook is given."""
+
+    seconds: float = 120  # for each cell
+    gigabytes: float = 3
+    files: tuple[Path, ...] = ()  # copied into its folder
+
+
+@dataclass
+class Outcome:
+    marks: dict[str, Mark] = field(default_factory=dict)  # the last of each exercise
+    errors: dict[int, tuple[str, str]] = field(default_factory=dict)  # by cell: name and words
+    interrupted: bool = False  # a cell ran past `Limits.seconds`
+    unknown: list[str] = field(default_factory=list)  # names that were marked, and are no exercise
+    declared: dict[str, Record] = field(default_factory=dict)
+
+
+class _Ended(Exception):
+    """The process is of no more use, for the reason given."""
+
+
+class _Abandoned(Exception):
+    """The cell stopped in the middle of being marked."""
+
+
+def run_cells(cells: list[str], records: dict[str, Record], limits: Limits) -> Outcome:
+    """If a cell ends the process, the others run again without it, so later answers still count."""
+    outcome, cells = Outcome(), list(cells)
+    for _ in range(1 + _RESTARTS):
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            for path in limits.files:
+                (shutil.copytree if path.is_dir() else shutil.copy)(path, Path(folder, path.name))
+            session = _Session(cells, folder, limits, outcome)
+            try:
+                session.follow(records)
+                break
+            except _Ended as why:
+                outcome.errors[session.cell], cells[session.cell] = (FATAL, str(why)), ""
+            finally:
+                session.end()
+    return outcome
+
+
+def _context() -> Any:
+    """A new process, which has seen nothing of the teacher's. On Linux, it forks the others."""
+    if sys.platform != "linux":
+        return multiprocessing.get_context("spawn")
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["rlnb.course.preloaded"])
+    return context
+
+
+class _Session:
+    def __init__(self, cells: list[str], folder: str, limits: Limits, outcome: Outcome) -> None:
+        self.connection, theirs = (context := _context()).Pipe()
+        self.process = context.Process(target=notebook_process.run, args=(theirs, cells, folder))
+        self.process.start()
+        theirs.close()
+        self.limits, self.outcome, self.cells = limits, outcome, range(len(cells))
+        self.cell, self.deadline, self.warned = 0, time.monotonic() + 120, False
+        self.timed: set[str] = set()
+
+    def follow(self, records: dict[str, Record]) -> None:
+        try:
+            while (message := self.receive())[0] != "done":
+                if message[0] == "mark":
+                    with contextlib.suppress(_Abandoned):
+                        self.send("marked", astuple(self.mark(message[1], records)))
+            self.outcome.declared = dict(message[1])
+        except (EOFError, OSError):
+            raise _Ended("The notebook ended its kernel.") from None
+        except (ValueError, TypeError, LookupError):
+            raise _Ended("The notebook disturbed the marking.") from None
+
+    def mark(self, name: str, records: dict[str, Record]) -> Mark:
+        if name not in records:  # let the cell go on, even if it asserts this
+            self.outcome.unknown += [name] * (name not in self.outcome.unknown)
+            return Mark(name, RIGHT)
+        # An exercise's own time replaces the cell's, but only once, so that a loop cannot renew it.
+        left, own = self.deadline - time.monotonic(), records[name].get("seconds")
+        if timed := bool(own) and name not in self.timed:
+            self.timed.add(name)
+            self.deadline = time.monotonic() + records[name]["seconds"]
+        self.outcome.marks[name] = judge(name, records[name], self.ask)
+        if timed:
+            self.deadline = time.monotonic() + left
+        return self.outcome.marks[name]
+
+    def ask(self, request: str, details: dict[str, Any]) -> Any:
+        self.send(request, details)
+        kind, content = self.receive()
+        if kind != "report":
+            raise _Abandoned
+        return content
+
+    def send(self, *message: Any) -> None:
+        self.connection.send_bytes(json.dumps(message).encode())
+
+    def receive(self) -> tuple[str, Any]:
+        self.enforce()
+        while not self.connection.poll(0.05):
+            self.enforce()
+        kind, content = json.loads(self.connection.recv_bytes(_LONGEST_MESSAGE))
+        if kind == "cell":
+            self.cell, self.warned, self.timed = self.cells[content], False, set()
+            self.deadline = time.monotonic() + self.limits.seconds
+        elif kind == "error":
+            self.outcome.errors[self.cell] = str(content[0]), str(content[1])
+        return kind, content
+
+    def enforce(self) -> None:
+        if not self.process.is_alive():
+            raise EOFError
+        used = 0
+        for member in self.family():
+            with contextlib.suppress(psutil.Error):
+                used += member.memory_info().rss
+        if used > self.limits.gigabytes * 1e9:
+            raise _Ended(f"It used over {self.limits.gigabytes:g} GB. --memory allows it more.")
+        if time.monotonic() > self.deadline:
+            self.outcome.interrupted |= not self.timed
+            if self.warned or sys.platform == "win32":  # which cannot interrupt one process
+                raise _Ended("It took too long.")
+            os.kill(self.process.pid, signal.SIGINT)
+            self.deadline, self.warned = time.monotonic() + _GRACE_SECONDS, True
+
+    def family(self) -> list[psutil.Process]:
+        try:
+            head = psutil.Process(self.process.pid)
+            return [head, *head.children(recursive=True)]
+        except psutil.Error:
+            return []
+
+    def end(self) -> None:
+        for member in self.family():
+            with contextlib.suppress(psutil.Error):
+                member.kill()
+        with contextlib.suppress(OSError, AttributeError):  # those whose parent has gone
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.join()
+        self.connection.close()
