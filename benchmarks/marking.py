@@ -30,7 +30,7 @@ def hand_in(lesson: str, student: int, folder: Path) -> None:
             cell.source = cell.source.replace(
                 found[0], f"{ast.unparse(answers[found[1]])}\n{found[0]}"
             )
-    nbformat.write(notebook, folder / f"student{student}_{student}_1_{lesson}.ipynb")
+    nbformat.write(notebook, folder / f"student{student}.ipynb")
 
 
 if __name__ == "__main__":

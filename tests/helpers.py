@@ -12,6 +12,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from gymnasium import spaces
 
@@ -204,3 +205,11 @@ def small_case(name):
 def assign(network, *values):
     for weight, value in zip(network.weights, values, strict=True):
         weight.assign(np.broadcast_to(np.float32(value), weight.shape))
+
+
+def kill_with_children(server):
+    """Asked to stop, JupyterLab can wait for ever on a kernel that has already gone."""
+    with contextlib.suppress(psutil.NoSuchProcess):
+        for process in [*psutil.Process(server.pid).children(recursive=True), server]:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.kill()

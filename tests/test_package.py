@@ -15,6 +15,7 @@ import venv
 from pathlib import Path
 
 import pytest
+from helpers import kill_with_children
 
 ROOT = Path(__file__).parent.parent
 LESSONS = sorted(path.name for path in (ROOT / "notebooks").glob("*.ipynb"))
@@ -126,5 +127,5 @@ def files_served(rlnb, course, home):
                     assert isinstance(error.reason, ConnectionRefusedError)  # noqa: PT017
                     time.sleep(0.2)
         finally:
-            server.terminate()
+            kill_with_children(server)
     pytest.fail("JupyterLab did not start")

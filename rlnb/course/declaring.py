@@ -39,15 +39,14 @@ def exercise(
     """
     if not callable(answer) or not (name := getattr(answer, "__name__", "")).isidentifier():
         raise TypeError(f"The answer must be a function or class with a name; got {answer!r}.")
-    if [cases is not None, check_argument("check", check, flag), score is not None].count(
-        True
-    ) != 1:
+    check, tensors = check_argument("check", check, flag), check_argument("tensors", tensors, flag)
+    if (cases is not None) + check + (score is not None) != 1:
         raise ValueError(f"Give {name} one of cases=, check=True and score=.")
     if (cases is None and (mistakes or tensors)) or (score is None and (env or steps)):
         raise ValueError("mistakes and tensors go with cases=, and env and steps with score=.")
     seconds = check_argument("seconds", seconds, Number(above=True, optional=True))
     record: Record = {"points": check_argument("points", points, Number())}
-    record["seconds"] = seconds or (20 if cases else 300)
+    record |= {"seconds": seconds} if seconds else {}
     if cases is not None:
         record["margin"] = margin = 1e-5 if tensors else 1e-7  # tensors have only 7 digits
         record |= tabulate([answer], _drawn(answer, cases), mistakes or {}, tensors, margin)

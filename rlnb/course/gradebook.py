@@ -30,6 +30,8 @@ def mark_class(teacher: Path, folder: Path, out: Path, whole: bool, limits: Limi
         records = marking.teachers_records(cells, whole, limits)
     except ValueError as error:
         raise ValueError(f"{teacher}: {error}") from None
+    for name, record in records.items():  # far less than a cell's, if nothing has to train
+        records[name] = {"seconds": 300 if {"check", "score"} & {*record} else 20} | record
     (out / "feedback").mkdir(parents=True)
 
     rows: list[list[object]] = [["student", "id", "total", *records, "notes", "feedback"]]

@@ -13,7 +13,7 @@ _PLATFORMS = {
     "Moodle": r"(?P<name>.+?)_(?P<id>\d+)_assignsubmission_",
     "Blackboard": r"(?P<name>.+)_attempt_(?P<time>\d{4}(-\d\d){5})",
     "Brightspace": r"(?P<id>\d+)-\d+ - (?P<name>.+?) ?- (?P<date>\w+ \d+, \d{4} \d{3,4}( [AP]M)?)",
-    "Canvas": r"(?P<name>[^_]+)_(?P<late>(?i:late)_)?(?P<id>\d+)_\d+_",
+    "Canvas": r"(?P<name>[^_]+)_(?P<late>(?i:late)_)?(?P<id>\d{3,})_\d{3,}_",
 }
 
 

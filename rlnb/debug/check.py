@@ -185,7 +185,7 @@ class _Bench:
         # Only the difference counts here: bootstrapping past the end would shift both alike.
         if abs(win - lose - 2) > 2 * _TOLERANCE:
             raise Wrong("reward", evidence)
-        return evidence
+        return evidence + " Only their gap counts here." * bool(abs(win - 1) > _TOLERANCE)
 
     def termination(self) -> str:
         (trap, _), words, right = _values(self._learn(probes.Termination), {_MINUS: 0, _PLUS: 1})

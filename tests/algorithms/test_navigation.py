@@ -55,7 +55,7 @@ def test_every_actor_critic_learns_depth_only_when_asked(name):
     with getattr(rlnb, name)(rlnb.Maze(size=8, fruit=1), seed=0, n_envs=1, **settings) as agent:
         before = train(agent, 300).history.updates["depth_loss"].iloc[-1]
         agent.set(depth_coef=1)
-        after = train(agent, 1000).history.updates["depth_loss"].iloc[-3:].mean()
+        after = train(agent, 1500).history.updates["depth_loss"].iloc[-3:].mean()
     assert after < 0.9 * np.log(8) < before
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import nbformat
 import pytest
+from helpers import kill_with_children
 from playwright.sync_api import Error, expect, sync_playwright
 
 OLDEST = Path(__file__).parents[2] / ".venv-oldest/bin/python"
@@ -101,7 +102,7 @@ def lab(request, page, tmp_path):
             page.add_style_tag(content=".Toastify {display: none}")  # which would hide buttons
             yield Lab(page, request.param, token)
         finally:
-            server.terminate()
+            kill_with_children(server)
 
 
 class Lab:

@@ -130,10 +130,13 @@ def test_the_key_changes_with_whatever_the_program_depends_on(change):
 def test_the_key_tells_models_and_tasks_apart_and_ignores_what_is_passed_in():
     assert key_after("settings = {'seed': 3, 'gamma': 0.5, 'log_every': 7}") == key_after()
     models = [f"settings = {{'model': model}}; activation = {x!r}" for x in ("elu", "elu", "tanh")]
-    worlds = [f"env = rlnb.Gridworld({x!r})" for x in ("S.G", "S.G", "SG.")]
+    worlds = [f"env = rlnb.Gridworld({x!r})" for x in ("S.G", "SG.", ".SG")]  # cells are passed in
     for changes in models, worlds:
         first, same, other = map(key_after, changes)
         assert first == same != other
+    for text, shortest in ("S.G", 2), ("SG.", 1):
+        agent = rlnb.QLearning(rlnb.Gridworld(text), seed=0).learn(300, display=False)
+        assert agent.history.episodes.length.min() == shortest
 
 
 @pytest.mark.parametrize(

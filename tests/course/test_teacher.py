@@ -263,7 +263,7 @@ def test_a_lesson_serves_as_the_teachers_copy():
 def test_students_are_found_by_their_platforms_names():
     files = {
         "lovelaceada_1815_5501_week_3.ipynb": ("lovelaceada", "1815"),
-        "lovelaceada_LATE_99_5502_week3-1.IPYNB": ("lovelaceada", "99"),
+        "lovelaceada_LATE_990_5502_week3-1.IPYNB": ("lovelaceada", "990"),
         "Ada de_la Cruz_7_assignsubmission_file_/sub/week3.ipynb": ("Ada de_la Cruz", "7"),
         "Bo Li_8_assignsubmission_file_week_1_2_3.ipynb": ("Bo Li", "8"),
         "Week_3_cy_attempt_2026-03-02-14-05-00_a.ipynb": ("cy", ""),
@@ -277,18 +277,19 @@ def test_students_are_found_by_their_platforms_names():
         "flo (1).ipynb": ("flo", ""),
         "__MACOSX/flo.ipynb": None,
         "index.html": None,
-        "gus_5_6_essay.pdf": None,
+        "gus_500_600_essay.pdf": None,
+        "hw_3_1815_hal.ipynb": ("hw_3_1815_hal", ""),
     }
     for name in files:
         write(Path("class", name))
     found, strays = find_submissions(Path("class"))
     assert strays == ["index.html"]
     assert find_submissions(Path())[0] == found  # with one more folder round them
-    assert found.pop(("gus", "5")) == ([], ["No notebook, only gus_5_6_essay.pdf."])
+    assert found.pop(("gus", "500")) == ([], ["No notebook, only gus_500_600_essay.pdf."])
     assert {student: x.notebooks for student, x in found.items()} == {
         student: [Path("class", name)] for name, student in files.items() if student
     }
-    assert found["lovelaceada", "99"].notes == ["Late."]
+    assert found["lovelaceada", "990"].notes == ["Late."]
     assert found["cy", ""].notes == ["The last of 2 attempts."]
 
 
