@@ -12,6 +12,7 @@ import pytest
 from course.answers import RIGHT, WRONG
 
 import rlnb
+from rlnb import core, maths
 from rlnb.course.exercises import SHOWN, exercises
 from rlnb.runtime.backend import tf
 
@@ -40,7 +41,7 @@ def test_the_solution_is_right_and_the_lessons_own_cell_is_not(name):
         return
     lesson = nbformat.read(ROOT / "notebooks" / f"{exercises()[name]['lesson']}.ipynb", 4)
     (cell,) = (cell for cell in lesson.cells if f"rlnb.mark({name})" in cell.source)
-    exec(cell.source, names := {"rlnb": rlnb, "tf": tf})
+    exec(cell.source, names := {"rlnb": rlnb, "tf": tf, "core": core, "maths": maths})
     assert not (mark := rlnb.mark(names[name]))
     assert cell.outputs[-1].data["text/plain"] == repr(mark)
 
