@@ -5,7 +5,7 @@ PEERS := .venv-peers/bin
 # The installs skip compiling to bytecode, so the first import must be free to cache it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: lab test test-full test-oldest test-python lint notebooks docs site bench bench-waiting bench-replay bench-pong bench-dashboard bench-lab bench-marking bench-rat bench-sweep bench-defaults scores navigation
+.PHONY: lab test test-full test-oldest test-python lint notebooks docs site bench bench-waiting bench-replay bench-pong bench-dashboard bench-lab bench-marking bench-gpu bench-hlo bench-rat bench-sweep bench-defaults scores navigation
 
 lab: .venv/installed
 	$(BIN)/rlnb lab
@@ -64,6 +64,13 @@ bench-lab: .venv/installed
 
 bench-marking: .venv/installed-dev
 	$(BIN)/python benchmarks/marking.py
+
+bench-gpu: .venv/installed
+	$(BIN)/python benchmarks/gpu.py $(ONLY)
+
+bench-hlo: .venv/installed .venv-peers/installed
+	$(BIN)/python benchmarks/hlo_export.py runs/hlo $(ONLY)
+	$(PEERS)/python benchmarks/hlo_run.py runs/hlo
 
 bench-rat: .venv/installed-dev
 	$(BIN)/python benchmarks/rat.py $(ONLY)

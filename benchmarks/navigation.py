@@ -10,11 +10,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import psutil
-
 import rlnb
+from rlnb.runtime.cores import usable_cores
 
-SIZE, POINTS = 24, 40
+SIZE, POINTS, FIVE = 24, 40, (0, 1, 2, 3, 4)
 
 
 class Run(NamedTuple):
@@ -42,7 +41,8 @@ PLANS = {
     "many": lambda: rlnb.Kitchen.generate(500, 0),
 }
 RUNS = {
-    "kitchens": Run("A2C", lambda: rlnb.Kitchen(size=SIZE), {}, (0, 1, 2, 3, 4)),
+    "kitchens": Run("A2C", lambda: rlnb.Kitchen(size=SIZE), {}, FIVE),
+    "kitchens-ga3c": Run("GA3C", lambda: rlnb.Kitchen(size=SIZE), {}, (0, 1, 2)),
     "kitchens-84": Run("A3C", rlnb.Kitchen, {}),
     **{f"{name}-lstm": rooms(plans) for name, plans in PLANS.items()},
     **{f"{name}-no-lstm": rooms(plans, recurrent=()) for name, plans in PLANS.items()},
@@ -54,6 +54,9 @@ RUNS = {
         {"budget": 200_000, "learning_rate": rlnb.linear(1e-3, 2e-4, 200_000)},
         (0, 1, 2),
     ),
+    "arms": Run("PPO", rlnb.TwoArmMaze, {}, FIVE),
+    "arms-no-lstm": Run("PPO", rlnb.TwoArmMaze, {"architecture": "chain", "recurrent": ()}, FIVE),
+    "arms-no-depth": Run("PPO", rlnb.TwoArmMaze, {"depth_coef": 0}, FIVE),
 }
 
 
@@ -87,7 +90,7 @@ def record(name: str, seed: int) -> dict[str, Any]:
             "run": name,
             "seed": seed,
             "algorithm": run.algorithm,
-            "cores": len(psutil.Process().cpu_affinity() or ()),
+            "cores": usable_cores(),
             "minutes": round(minutes, 1),
             "steps": agent.steps,
             "scores": scores(agent, env),

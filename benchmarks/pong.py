@@ -1,4 +1,4 @@
-"""One run of DQN on Pong, for at most 90 minutes. Keeps its curve, settings and weights."""
+"""One run of DQN on Pong, for at most an hour. Keeps its curve and score, and seed 0's weights."""
 
 import argparse
 import json
@@ -6,11 +6,11 @@ import time
 from pathlib import Path
 
 import numpy as np
-import psutil
 
 import rlnb
+from rlnb.runtime.cores import usable_cores
 
-MINUTES = 90
+MINUTES, GAMES = 60, 30
 
 
 def main() -> None:
@@ -22,23 +22,27 @@ def main() -> None:
     started = time.perf_counter()
     agent = rlnb.DQN("ALE/Pong-v5", seed=options.seed, print_every=20_000)
     agent.learn(display=False, callback=lambda _: time.perf_counter() - started < MINUTES * 60 - 30)
-    episodes = agent.history.episodes
+    minutes, episodes = (time.perf_counter() - started) / 60, agent.history.episodes
+    greedy = agent.evaluate(GAMES)
     run = {
         "format": "rlnb reference run",
         "version": 1,
         "command": f"python benchmarks/pong.py --seed {options.seed}",
-        "cores": len(psutil.Process().cpu_affinity() or ()),
-        "minutes": round((time.perf_counter() - started) / 60, 1),
+        "cores": usable_cores(),
+        "minutes": round(minutes, 1),
         "steps": agent.steps,
         "mean_of_last_20": episodes["reward"].tail(20).mean(),
+        "greedy_games": greedy.rewards.tolist(),
         "settings": {name: repr(value) for name, value in agent.config.to_dict().items()},
     }
     options.out.mkdir(parents=True, exist_ok=True)
-    episodes.to_csv(options.out / "episodes.csv", index=False)
-    (options.out / "run.json").write_text(json.dumps(run, indent=1) + "\n")
-    weights = [w.astype(np.float16) for w in agent.model.get_weights()]
-    np.savez_compressed(options.out / "weights.npz", *weights)
-    print(f"{run['mean_of_last_20']} after {agent.steps:,} steps and {run['minutes']} minutes")
+    suffix = f"-{options.seed}" if options.seed else ""
+    episodes.to_csv(options.out / f"episodes{suffix}.csv", index=False)
+    (options.out / f"run{suffix}.json").write_text(json.dumps(run, indent=1) + "\n")
+    if not options.seed:
+        weights = [w.astype(np.float16) for w in agent.model.get_weights()]
+        np.savez_compressed(options.out / "weights.npz", *weights)
+    print(f"{agent.steps:,} steps in {minutes:.0f} minutes. {greedy}")
 
 
 if __name__ == "__main__":

@@ -44,6 +44,7 @@ from .envs.deep_sea import DeepSea as DeepSea
 from .envs.gridworld import Gridworld as Gridworld
 from .envs.navigation.kitchen import Kitchen as Kitchen
 from .envs.navigation.maze import Maze as Maze
+from .envs.navigation.two_arms import TwoArmMaze as TwoArmMaze
 from .envs.pro_anti import ProAnti as ProAnti
 from .envs.rock_sample import RockSample as RockSample
 from .envs.sorting import Sorting as Sorting

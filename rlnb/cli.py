@@ -1,4 +1,4 @@
-"""The command line: `rlnb lab`, `restore`, `train`, `handout` and `mark`."""
+"""The command line: `rlnb lab`, `restore`, `train`, `handout`, `mark` and `doctor`."""
 
 import argparse
 import ast
@@ -108,6 +108,15 @@ def mark(options: argparse.Namespace) -> None:
     print(mark_class(first, rest[0], out, options.whole, _limits(options)))
 
 
+def doctor(options: argparse.Namespace) -> None:
+    if not 0 < options.seconds <= 3600:
+        raise ValueError("--seconds must be above 0, and at most 3600.")
+    from rlnb.debug import doctor
+
+    if not doctor.doctor(options.seconds):
+        raise OSError("A device could not train. The report above has the error.")
+
+
 def _limits(options: argparse.Namespace) -> Any:
     from rlnb.course.supervising import Limits
 
@@ -121,8 +130,6 @@ def _mark_lessons(options: argparse.Namespace) -> None:
     from rlnb.course.marking import mark_notebook
 
     limits = _limits(options)
-    if isinstance(sys.stdout, io.TextIOWrapper):  # Windows' own encoding has no γ for the hints
-        sys.stdout.reconfigure(encoding="utf-8")
     table, unread = csv.writer(sys.stdout, lineterminator="\n"), []
     table.writerow(["notebook", "exercise", "result", "hint"])
     for path in options.notebooks:
@@ -186,18 +193,24 @@ def _parser() -> argparse.ArgumentParser:
     command.add_argument("--steps", type=int, metavar="N", help="default: the preset's budget")
     command.add_argument("--seed", type=int, metavar="S", help="default: a random one")
     command.add_argument("--out", type=Path, metavar="DIR", help="where to save the results")
+
+    command = commands.add_parser("doctor", help="report on this machine, and time each device")
+    command.add_argument("--seconds", type=float, default=3, metavar="S", help="for each trial")
     return parser
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options, words = _parser().parse_known_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # for a file, Windows' own encoding has no γ or ε
+        sys.stdout.reconfigure(encoding="utf-8")
     try:
         if options.command in ("lab", "train"):  # these pass on the words that are left
             {"lab": lab, "train": train}[options.command](options, words)
         elif words:
             raise ValueError(f"{options.command} takes no {words[0]}.")
         else:
-            {"restore": restore, "handout": handout, "mark": mark}[options.command](options)
+            commands = {"restore": restore, "handout": handout, "mark": mark, "doctor": doctor}
+            commands[options.command](options)
     except (ValueError, TypeError, OSError, MemoryError, FloatingPointError, ImportError) as error:
         print(f"rlnb: {error}", file=sys.stderr)
         return 1

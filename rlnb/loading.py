@@ -19,7 +19,7 @@ from rlnb.records import checkpoint
 from rlnb.records.settings import decode_settings
 from rlnb.run.run import Run
 from rlnb.run.saving import restore
-from rlnb.runtime.backend import choose_device
+from rlnb.runtime.devices import choose_device
 
 _NAMES = (
     "DQN REINFORCE A2C PPO A3C GA3C QLearning SARSA Imitation SAC TD3 DDPG QRDQN RND "
@@ -53,7 +53,7 @@ def load(
     # A setting that is newer than the file takes its default, not what a preset now says.
     saved = cls.Settings().to_dict() | saved
     try:
-        choose_device(saved["device"])
+        choose_device(settings.get("device", saved["device"]))
     except ValueError:  # saved on a machine with other devices
         saved["device"] = "auto"
 

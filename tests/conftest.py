@@ -64,6 +64,11 @@ class Resume:
                 print(report.nodeid, file=file)
 
 
+def pytest_runtest_setup(item):
+    if os.name != "posix" and item.get_closest_marker("posix"):
+        pytest.skip("not on Windows")
+
+
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("full"):
         config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("long")])

@@ -1,10 +1,12 @@
 import os
+import re
 
 import pytest
 from helpers import run_python
 
 import rlnb
 from rlnb.cli import main, parse_setting
+from rlnb.debug import doctor
 
 
 def test_train_shows_a_bar_and_nothing_else(tmp_path):
@@ -103,3 +105,23 @@ def test_restore_renews_one_lesson_and_loses_nothing(tmp_path, monkeypatch, caps
     assert (second.read_bytes(), first.read_text()) == (fresh, "my answers")
     assert main(["restore", "77"]) == 1
     assert "02_exploration" in capsys.readouterr().err
+
+
+def test_doctor_times_each_device_and_reports_one_that_fails(monkeypatch, capsys):
+    def small(device, seed):
+        return rlnb.A2C("CartPole-v1", device=device, seed=seed, hidden=8)
+
+    monkeypatch.setattr(doctor, "TRIALS", {"little": small})
+    assert main(["doctor", "--seconds", "0.1"]) == 0
+    report = capsys.readouterr().out
+    assert re.search(r"CPU:0: [\d,]+, 1.00 times.*\n  CPU:1: [\d,]+, [\d.]+ times", report)
+    assert f"rlnb {rlnb.__version__}" in report
+    assert "atari yes" in report
+    assert os.environ["RLNB_CACHE"] in report
+
+    monkeypatch.setattr(doctor, "devices", lambda: ["GPU:9"])
+    monkeypatch.setattr(doctor, "why_no_gpu", lambda: "Its driver is not working.")
+    assert main(["doctor"]) == 1
+    report = capsys.readouterr().out
+    assert "Unused:    Its driver is not working." in report
+    assert "GPU:9: failed. ValueError" in report

@@ -54,6 +54,7 @@ def install(route, folder, without=None):
 
 
 @pytest.mark.parametrize("route", ["wheel", "git"])
+@pytest.mark.posix
 def test_it_works_when_installed(route, tmp_path):
     programs = install(route, tmp_path)
     rlnb, course = programs / "rlnb", tmp_path / "my course"
@@ -85,6 +86,7 @@ def test_it_works_when_installed(route, tmp_path):
     assert set(LESSONS) <= files_served(rlnb, course, tmp_path)
 
 
+@pytest.mark.posix
 def test_a_missing_extra_prints_a_line_that_installs_it(tmp_path):
     python = install("wheel", tmp_path, without="tensorboard") / "python"
     code = "import rlnb; rlnb.QLearning('rlnb/Bandit-v0', tensorboard_log='log').learn(10)"

@@ -38,9 +38,13 @@ class DQN(rlnb.Agent):
             "Build Q from a value for the state and an advantage for each action.",
             kind="fixed",
         )
+        separate_streams = setting(
+            True, "With dueling, the two each have a last hidden layer of their own.", kind="fixed"
+        )
 
     def build(self) -> None:
-        self.network = core.QNetwork(self, dueling=self.config.dueling)
+        dueling, separate = self.config.dueling, self.config.separate_streams
+        self.network = core.QNetwork(self, dueling=dueling, separate_streams=separate)
         self.target_network = self.network.copy()
         self.target_copied_at = core.variable(0, tf.int64)
         self.explorer = core.Explorer(self)

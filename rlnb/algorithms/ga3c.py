@@ -3,13 +3,15 @@
 workers: queue a state and wait for an action; every `n_steps` steps, queue a rollout
 predictors: answer all the waiting states with one call of the network
 trainers: take rollouts until they have `min_batch_size` steps, then make A2C's update
+
+The weights move on while a rollout is played and waits. V-trace corrects for that lag.
 """
 
 from typing import Any
 
 import rlnb
-from rlnb import core
-from rlnb.core import Experience, Figures, Tensor, setting, tf
+from rlnb import core, maths
+from rlnb.core import Experience, Figures, Nest, Percept, Random, Rollout, Tensor, setting, tf
 
 
 class GA3C(rlnb.A2C):
@@ -20,8 +22,8 @@ class GA3C(rlnb.A2C):
 
     class Settings(rlnb.A2C.Settings):
         max_grad_norm = 40.0
-        n_envs = setting(1, "Each worker has one environment.", low=1, high=1, kind="fixed")
-        n_workers = setting(8, "Processes that each hold an environment.", low=1, kind="host")
+        n_envs = setting(1, "The environments of each worker.", low=1, kind="fixed")
+        n_workers = setting(8, "Processes with `n_envs` environments each.", low=1, kind="host")
         n_predictors = setting(2, "Threads that answer the workers' states.", low=1, kind="host")
         n_trainers = setting(
             2, "Threads that learn from the workers' rollouts.", low=1, kind="host"
@@ -38,6 +40,28 @@ class GA3C(rlnb.A2C):
             kind="host",
         )
         training = setting(True, "False only plays, and leaves the weights alone.", kind="host")
+        v_trace = setting(False, "Correct the advantages for policy lag.", kind="shape")
+
+    def initial_state(self, n: int) -> dict[str, Nest]:
+        return {"_log_prob": tf.zeros([n])} if self.config.v_trace else {}
+
+    def act(self, percept: Percept, state: Nest, random: Random, explore: bool) -> Nest:
+        """For V-trace, it also notes how likely the action was to the policy that took it."""
+        if "_log_prob" not in state:
+            return super().act(percept, state, random, explore)
+        policy, _, state = self.network.step(percept, state)
+        action = policy.sample(random) if explore else policy.mode()
+        return action, state | {"_log_prob": policy.log_prob(action)}
+
+    def advantages(self, rollout: Rollout, value: Tensor, next_value: Tensor) -> Tensor:
+        if not (config := self.config).v_trace:
+            return super().advantages(rollout, value, next_value)
+        policy, _ = self.policy_and_value(rollout)
+        ratio = tf.exp(policy.log_prob(rollout.action) - rollout.next_state["_log_prob"])
+        ends = rollout.terminated, rollout.truncated
+        return maths.v_trace(
+            rollout.reward, value, next_value, *ends, config.gamma, config.gae_lambda, ratio
+        )
 
     def loss(self, batch: Experience) -> tuple[Tensor, Figures]:
         """Summed, not averaged: batches differ in size, and each step should count the same."""

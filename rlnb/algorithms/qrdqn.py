@@ -12,6 +12,12 @@ from rlnb import core, maths
 from rlnb.core import Batch, Figures, Nest, Percept, Random, Tensor, setting, tf
 
 
+def _only_false(value: object) -> bool:
+    if value:
+        raise ValueError("False")
+    return False
+
+
 class QRDQN(rlnb.DQN):
     """Learns the whole distribution of each action's return."""
 
@@ -29,6 +35,9 @@ class QRDQN(rlnb.DQN):
 
     class Settings(rlnb.DQN.Settings):
         max_grad_norm = None
+        separate_streams = setting(
+            False, "Its streams share all their hidden layers.", check=_only_false, kind="fixed"
+        )
         n_quantiles = setting(16, "How many quantiles describe a return.", low=1, kind="fixed")
         td_loss = setting(
             "huber",

@@ -31,6 +31,12 @@ def barrier(*tensors: Tensor) -> list[Tensor]:
     return optimization_barrier(*tensors) if AVAILABLE else list(tensors)
 
 
+def dtype_held(tensor: Tensor) -> tf.DType | None:
+    """If it is a variable's handle: that variable's type."""
+    held = getattr(tensor._handle_data, "shape_and_type", ()) if tensor.dtype == tf.resource else ()
+    return tf.as_dtype(held[0].dtype) if held else None
+
+
 def graph_called(op: tf.Operation, attribute: str) -> tf.Graph:
     """The graph of a function that the operation calls, such as a loop's body."""
     return get_func_graph(

@@ -40,6 +40,7 @@ _PLAIN: dict[str, Kernel] = {
     "Cos": np.cos,
     "Tanh": np.tanh,
     "Sigmoid": lambda x: 0.5 + 0.5 * np.tanh(0.5 * x),
+    "LogSoftmax": lambda x: x - np.logaddexp.reduce(x, axis=-1, keepdims=True),
     "Relu": lambda x: np.maximum(x, 0),
     "Minimum": np.minimum,
     "Maximum": np.maximum,

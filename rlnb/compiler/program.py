@@ -22,8 +22,10 @@ from rlnb.compiler import internals, machine_code, traces
 from rlnb.compiler.canonical import canonical_library
 from rlnb.compiler.numpy_graph import NumpyFunction, NumpyGraph, Portable
 from rlnb.compiler.packing import Packing
+from rlnb.compiler.visiting import visiting
 from rlnb.runtime.backend import Nest, Tensor, tf
 from rlnb.runtime.code import is_library
+from rlnb.runtime.devices import has_xla
 from rlnb.runtime.host import original_error
 from rlnb.runtime.state import map_variables, variables_of
 
@@ -50,14 +52,15 @@ class _Compiled:
         self.traced, self._inputs = traced, inputs
         self._direct = internals.DirectCall(traced.library) if internals.AVAILABLE else None
 
-    def on(self, variables: dict[str, tf.Variable]) -> Callable[[list[Any]], Nest]:
+    def on(self, variables: dict[str, tf.Variable], device: str) -> Callable[[list[Any]], Nest]:
         """A function of the arguments' leaves."""
         (_, paths, outputs, concrete), pack, direct = self.traced, self._inputs.pack, self._direct
         used = [variables[path] for path in paths]
         if direct is None:
             return lambda leaves: outputs.unpack([x.numpy() for x in concrete(pack(leaves), used)])
         tensors = [v.handle for v in used] + (concrete.captured_inputs if concrete else [])
-        return lambda leaves: outputs.unpack(direct(pack(leaves), tensors))
+        call = visiting(direct, tensors, device)
+        return lambda leaves: outputs.unpack(call(pack(leaves)))
 
 
 class Program:
@@ -81,7 +84,7 @@ class Program:
         self._parts = parts
         self._key = key
         self._device = device
-        self._eager, self._xla = eager, xla
+        self._eager, self._xla = eager, xla and has_xla(device)
         self.variables = variables_of(parts)
         self._ready: dict[Hashable, tuple[_Compiled, Callable[[list[Any]], Nest]]] = {}
 
@@ -91,7 +94,7 @@ class Program:
         if self._eager or shapes in self._ready:
             return
         compiled = self._shared(shapes, lambda key: self._compile(arguments, key))
-        self._ready[shapes] = compiled, compiled.on(self.variables)
+        self._ready[shapes] = compiled, compiled.on(self.variables, self._device)
 
     def __call__(self, *arguments: Nest) -> Nest:
         """Run. Call `prepare` first if the function changes any variable."""
@@ -160,9 +163,13 @@ class Program:
         compiled = _Compiled(traced, Packing(arguments))
         try:
             with machine_code.kept(traced.library, self._device):
-                compiled.on(self.variables)(optree.tree_leaves(arguments))
+                compiled.on(self.variables, self._device)(optree.tree_leaves(arguments))
         except tf.errors.InvalidArgumentError as error:
-            error.add_note("XLA cannot compile this code. To run it as it is, use eager=True.")
+            error.add_note(
+                f"Make your variable with tf.device({self._device!r}), where this code runs."
+                if "located in device" in str(error)
+                else "XLA cannot compile this code. To run it as it is, use eager=True."
+            )
             raise
         return compiled
 

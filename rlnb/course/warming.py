@@ -26,7 +26,8 @@ def warm(pattern: str = "[0-9][0-9]_*.ipynb") -> None:
         cells = [c.source for c in nbformat.read(lesson, 4).cells if c.cell_type == "code"]
         if not cells or cache.read(done := cache.digest([cells, cache.releases()])):
             continue
-        with tempfile.TemporaryDirectory() as folder, contextlib.suppress(ChildProcessError):
+        scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+        with scratch as folder, contextlib.suppress(ChildProcessError):
             worker = Worker("lesson")
             try:
                 worker.call(_run, cells, Path(folder))
@@ -54,7 +55,7 @@ def _run(cells: list[str], folder: Path) -> None:
 
     vars(training)["learn"] = learn_a_little
     Population.learn = lambda self, *_, **__: learn_together(self, 1, display=False)  # type: ignore[method-assign]
-    vars(running)["LocalProcesses"] = lambda: ThreadPoolExecutor(1)  # so sweeps are cut short too
+    vars(running)["LocalProcesses"] = lambda *_: ThreadPoolExecutor(1)  # to cut sweeps short too
     names = {"__name__": "__main__", "display": print}
     for cell in cells:
         with contextlib.suppress(Exception):  # some need an agent that has learned, or an extra

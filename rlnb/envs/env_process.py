@@ -1,6 +1,7 @@
-"""A Gymnasium environment in a process of its own, which never loads TensorFlow."""
+"""Gymnasium environments in a process of their own, which never loads TensorFlow."""
 
 import atexit
+import os
 import pickle
 from typing import Any
 
@@ -13,75 +14,91 @@ from rlnb.runtime.chance import seed_globally
 from rlnb.runtime.worker import Worker
 
 
-class EnvProcess(gym.Env, Worker):
-    """Stands in for the `Checked` environment made from `recipe`: a spec, function or object.
+class EnvProcess(Worker):
+    """Holds `n` `Checked` environments, each made from `recipe`: a spec, function or object.
 
-    Its wrappers start with these `statistics`, and `read` gives their latest.
+    Their wrappers start with these `statistics`, and `read` gives the first one's latest.
     """
 
     def __init__(
         self,
         recipe: Any,
-        spaces: tuple[gym.Space, gym.Space],
+        n: int,
+        time_limit: int | None,
         keys: list[str],
         any_mask: bool,
         statistics: Numbers,
     ) -> None:
-        self.observation_space, self.action_space = spaces
+        self.n, self._statistics = n, statistics
         self._keys = [MASK, *keys]  # of `info`, which may hold anything at all
-        self._statistics = statistics
         try:
-            self._recipe: Any = dumps(recipe), any_mask, statistics
+            self._recipe: Any = dumps(recipe), n, time_limit, any_mask, statistics
         except Exception as error:
             raise TypeError(
                 f"The environment cannot be sent to a worker process ({error}). Give the agent a "
                 "function that makes one."
             ) from error
-        Worker.__init__(self, "environment", {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"})
+        pools = "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"
+        super().__init__("environment", {name: os.getenv(name, "1") for name in pools})
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+    def reset(self, index: int, seed: int | None) -> Any:
         if self._recipe is not None:
             self.call(_make, *self._recipe)
             self._recipe = None
-        result, self._statistics = self.call(_reset, seed, self._keys)
+        result, self._statistics = self.call(_reset, index, seed, self._keys)
         return result
 
-    def step(self, action: Any) -> Any:
-        result, self._statistics = self.call(_step, action, self._keys)
-        return result
+    def step(self, actions: Any) -> list[Any]:
+        """Step them all, in one exchange."""
+        results, self._statistics = self.call(_step, actions, self._keys)
+        return results
 
     def read(self) -> Numbers:
         return self._statistics
 
 
+class StandIn(gym.Env):
+    """One of a process's environments, for all that is done to them singly."""
+
+    def __init__(self, process: EnvProcess, index: int, spaces: tuple[Any, Any]) -> None:
+        self._process, self._index = process, index
+        self.observation_space, self.action_space = spaces
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        return self._process.reset(self._index, seed)
+
+
 # ---- In the other process ----
 
-_env: Any = None
-_statistics: Any = None
+_envs: list[Any] = []
+_statistics: list[Statistics] = []
 
 
-def _make(pickled: bytes, any_mask: bool, statistics: Numbers) -> None:
-    global _env, _statistics
-    env = pickle.loads(pickled)
-    if isinstance(env, gym.envs.registration.EnvSpec):
-        env = gym.make(env, disable_env_checker=True)
-    elif not isinstance(env, gym.Env):
-        env = env()
-    _env, _statistics = Checked(env, any_mask), Statistics(env)
-    _statistics.write(statistics)
-    atexit.register(_env.close)
+def _make(pickled: bytes, n: int, limit: int | None, any_mask: bool, statistics: Numbers) -> None:
+    for _ in range(n):
+        env = pickle.loads(pickled)
+        if isinstance(env, gym.envs.registration.EnvSpec):
+            env = gym.make(env, disable_env_checker=True)
+        elif not isinstance(env, gym.Env):
+            env = env()
+        _statistics.append(Statistics(env))
+        _statistics[-1].write(statistics)
+        env = Checked(env, any_mask)
+        _envs.append(gym.wrappers.TimeLimit(env, limit) if limit else env)
+        atexit.register(env.close)
 
 
-def _reset(seed: int | None, keys: list[str]) -> Any:
+def _reset(index: int, seed: int | None, keys: list[str]) -> Any:
     if seed is not None:
         seed_globally(seed)
-    return _slim(_env.reset(seed=seed), keys)
+    return _slim(_envs[index].reset(seed=seed), keys), _statistics[0].read()
 
 
-def _step(action: Any, keys: list[str]) -> Any:
-    return _slim(_env.step(action), keys)
+def _step(actions: Any, keys: list[str]) -> Any:
+    results = [_slim(env.step(a), keys) for env, a in zip(_envs, actions, strict=True)]
+    return results, _statistics[0].read()
 
 
 def _slim(result: Any, keys: list[str]) -> Any:
     *rest, info = result
-    return (*rest, {key: info[key] for key in keys if key in info}), _statistics.read()
+    return *rest, {key: info[key] for key in keys if key in info}

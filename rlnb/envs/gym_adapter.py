@@ -11,6 +11,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from rlnb.envs.actions import Actions, mask_width
 from rlnb.envs.contract import LATE_MASK, MASK, BrokenContract, called, checked_mask, mask_in
 from rlnb.envs.copying import autoreset_mode
+from rlnb.envs.env_process import EnvProcess, StandIn
 from rlnb.envs.interface import Envs, Outcome, Percept
 from rlnb.envs.spaces import Stray, as_arrays, map_space, stack
 from rlnb.runtime.backend import Nest
@@ -95,7 +96,7 @@ class GymEnvs:
 
     def step(self, action: np.ndarray) -> tuple[Outcome, Percept]:
         actions = action.tolist() if self._discrete else action.astype(self._action_space.dtype)
-        results = [env.step(action) for env, action in zip(self._envs, actions, strict=True)]
+        results = self._step_each(actions)
         self._steps += 1
         observations, rewards, ends, cuts, infos = zip(*results, strict=True)
         reward, none = np.array(rewards, np.float32), self._none
@@ -115,6 +116,9 @@ class GymEnvs:
 
     def measures(self, i: int) -> dict[str, float]:
         return _measures(self._last_infos[i])
+
+    def _step_each(self, actions: Any) -> list[Any]:
+        return [env.step(action) for env, action in zip(self._envs, actions, strict=True)]
 
     def _percept(self, observations: Any, start: Any, reward: Any, infos: Any) -> Percept:
         observation, info = self._stacked(observations), _picked(self._wanted, infos)
@@ -141,6 +145,19 @@ class GymEnvs:
     def close(self) -> None:
         for env in self._envs[0 if self._owned else 1 :]:  # only the first can be the user's own
             env.close()
+
+
+class ProcessEnvs(GymEnvs):
+    """The same, for the environments of another process."""
+
+    def __init__(
+        self, process: EnvProcess, observation_space: gym.Space, actions: Actions, wanted: Nest
+    ) -> None:
+        spaces, self._process = (observation_space, actions.space), process
+        super().__init__([StandIn(process, i, spaces) for i in range(process.n)], actions, wanted)
+
+    def _step_each(self, actions: Any) -> list[Any]:
+        return self._process.step(actions)
 
 
 class GymVectorEnvs:

@@ -38,6 +38,7 @@ OWN: dict[str, tuple[str, int | None]] = {
     ),  # it ends by itself, however long it is set to be
     "rlnb/Kitchen-v0": ("navigation.kitchen:Kitchen", 100),
     "rlnb/Maze-v0": ("navigation.maze:Maze", 300),
+    "rlnb/TwoArmMaze-v0": ("navigation.two_arms:TwoArmMaze", 100),
     **{f"rlnb/Probe{name}-v0": (f"probes:{name}", 5) for name in _PROBES.split()},
 }
 

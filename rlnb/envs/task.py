@@ -27,7 +27,7 @@ from rlnb.envs.copying import (
 from rlnb.envs.drawing import drawing, set_render_mode
 from rlnb.envs.env_process import EnvProcess
 from rlnb.envs.gridworld import Gridworld
-from rlnb.envs.gym_adapter import GymEnvs, GymVectorEnvs, WithOwnChance
+from rlnb.envs.gym_adapter import GymEnvs, GymVectorEnvs, ProcessEnvs, WithOwnChance
 from rlnb.envs.interface import Envs
 from rlnb.envs.registry import OWN, is_replaced, tensor_env_for
 from rlnb.envs.spaces import layout, zeros
@@ -263,20 +263,20 @@ class Task:
         """A new Gymnasium environment, as it is: it does not start again by itself."""
         return self._limited(Checked(self._new(0, render), self._any_mask))
 
-    def open_apart(self, *, eager: bool = False) -> tuple[Envs, EnvProcess | None]:
-        """One environment to train on, in a process of its own unless it is made of tensors."""
+    def open_apart(self, n: int = 1, *, eager: bool = False) -> tuple[Envs, EnvProcess | None]:
+        """Environments to train on, in a process of their own unless they are made of tensors."""
         if self.only_tensors:
-            return TensorEnvs(self.batch(1), eager), None
+            return TensorEnvs(self.batch(n), eager), None
         self.require_true_copies()
         recipe = self.source
         if self.is_atari:
             recipe = functools.partial(make_atari, recipe, self.time_limit)
         elif self.id is not None:  # the spec, because the id may have been registered in a cell
             recipe = dataclasses.replace(self._spec, max_episode_steps=self.time_limit)
-        spaces, keys = (self.observation_space, self.actions.space), [*(self.wanted or ())]
-        process = EnvProcess(recipe, spaces, keys, self._any_mask, self.statistics())
+        keys = [*(self.wanted or ())]
+        process = EnvProcess(recipe, n, self.limit, keys, self._any_mask, self.statistics())
         self._learner = process
-        return GymEnvs([self._limited(process)], self.actions, self.wanted), process
+        return ProcessEnvs(process, self.observation_space, self.actions, self.wanted), process
 
     @contextlib.contextmanager
     def playing(

@@ -22,7 +22,7 @@ from rlnb.envs.tensor_env import TensorEnv
 from rlnb.experiments.comparison import require_number
 from rlnb.experiments.running import do_job, opened
 from rlnb.records.runs import Objective, RunFolder, RunRecord, plain_value
-from rlnb.run.presets import tuned_for
+from rlnb.run.presets import global_precision, tuned_for
 from rlnb.runtime.backend import keras
 from rlnb.runtime.checks import OPTIONAL_COUNT, check_argument
 from rlnb.runtime.interrupts import remembered_interrupt
@@ -53,7 +53,8 @@ class Experiment:
             self._task.examine()
             self._task.require_true_copies()
         self._steps = check_argument("steps", steps, OPTIONAL_COUNT)
-        self._settings = self.checked(settings)
+        usual = {} if "precision" in varied else global_precision()  # which workers do not inherit
+        self._settings = self.checked(usual | settings)
         if {"maximize", "minimize"} & {*varied}:
             raise ValueError(
                 "All the runs are judged by one number: maximize and minimize cannot vary."
@@ -127,7 +128,11 @@ class Experiment:
     @contextlib.contextmanager
     def running(self, executor: Any, one_thread: bool = False) -> Iterator[Executor]:
         """The block in which to call `do`, with the executor to give it."""
-        with remembered_interrupt() as self._check_interrupt, opened(executor, one_thread) as pool:
+        chosen = self._settings.get("device", "auto") != "auto" or "device" in self.header["varied"]
+        with (
+            remembered_interrupt() as self._check_interrupt,
+            opened(executor, one_thread, share_gpus=not chosen) as pool,
+        ):
             yield pool
 
     def do(self, jobs: Sequence[Job], executor: Executor) -> Iterator[RunRecord]:

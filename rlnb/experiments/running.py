@@ -14,6 +14,7 @@ from typing import Any
 from rlnb.records.runs import RunRecord, condensed
 from rlnb.runtime.backend import LOADED_IN
 from rlnb.runtime.cores import cap, usable_cores
+from rlnb.runtime.devices import share_of_gpus
 from rlnb.runtime.worker import Worker, end_workers
 
 _stand_in: list[Worker] = []
@@ -43,7 +44,8 @@ def do_job(blank: RunRecord, job: bytes) -> RunRecord:
 class LocalProcesses(Executor):
     """A process for each core. One that dies loses only its own job, unlike in Python's pool."""
 
-    def __init__(self, one_thread: bool = False) -> None:
+    def __init__(self, one_thread: bool = False, share_gpus: bool = False) -> None:
+        self._share_gpus = share_gpus
         # Under a cap, the workers together have that many threads, and not each of them.
         self._one_thread = one_thread or bool(cap())
         self._threads = ThreadPoolExecutor(usable_cores(), "rlnb sweep")
@@ -62,7 +64,8 @@ class LocalProcesses(Executor):
             with self._starting:
                 if self._closed:
                     raise CancelledError
-                self._workers.append(worker := Worker("worker", one_thread=self._one_thread))
+                variables = share_of_gpus(len(self._workers)) if self._share_gpus else {}
+                self._workers.append(worker := Worker("worker", variables, self._one_thread))
         try:
             return worker.call(*call)
         finally:
@@ -77,10 +80,10 @@ class LocalProcesses(Executor):
 
 
 @contextlib.contextmanager
-def opened(executor: Any, one_thread: bool = False) -> Iterator[Executor]:
+def opened(executor: Any, one_thread: bool = False, share_gpus: bool = False) -> Iterator[Executor]:
     """The user's executor, which stays open, or else our own."""
     if executor is None:
-        with LocalProcesses(one_thread) as own:
+        with LocalProcesses(one_thread, share_gpus) as own:
             yield own
     elif isinstance(executor, Executor):
         yield executor

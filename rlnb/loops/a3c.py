@@ -15,8 +15,9 @@ from rlnb.memory.rollout import Rollout
 from rlnb.parts.network import Network
 from rlnb.parts.part import parts_in
 from rlnb.records.history import Progress
-from rlnb.runtime.backend import Nest, Tensor, devices, tf
+from rlnb.runtime.backend import Nest, Tensor, tf
 from rlnb.runtime.cores import allowed
+from rlnb.runtime.devices import automatic_gpus
 from rlnb.runtime.flow import Figures
 from rlnb.runtime.state import clone, variables_of
 
@@ -70,7 +71,7 @@ class Worker:
         self.index, self.values, self.version = index, values, 0
         self.work: Nest = None  # computed, and not yet applied
         self.running = False  # whether its thread is using its environments
-        gpus = devices("GPU") if learner.setup.settings.device == "auto" else []
+        gpus = automatic_gpus(learner.setup.settings.device)
         device = gpus[index % len(gpus)] if gpus else learner.device
         copied = set(map(id, _copied_variables(learner).values()))
         # The optimiser is shared, and only the global agent uses it.

@@ -59,7 +59,7 @@ def soundness(learner: Learner, rollout: Rollout) -> tuple[Tensor, Tensor]:
     return tf.stack([_all_finite(observations), _all_finite(rollout.reward), inside]), strays
 
 
-def _train(learner: Learner, collector: TensorCollector, goal: Goal, pace: Tensor) -> Nest:
+def train(learner: Learner, collector: TensorCollector, goal: Goal, pace: Tensor) -> Nest:
     """Iterate until the goal, a fault, or `pace`: so many iterations or gradient steps."""
     clock, n_envs = learner.clock, collector.batch.n
 
@@ -110,11 +110,11 @@ class CompiledLoop(RepeatableLoop, Stateful):
     def prepare(self, learner: Learner) -> None:
         self.collector.batch.take_up()
         nowhere = Goal(np.int64(0), np.int64(0))  # type: ignore[arg-type]
-        learner.program(_train, self.collector).prepare(nowhere, self._pace)
+        learner.program(train, self.collector).prepare(nowhere, self._pace)
 
     def advance(self, learner: Learner, goal: Goal, stop: Callable[[], bool]) -> Iterator[Progress]:
         first_step, started = learner.steps, time.perf_counter()
-        program = learner.program(_train, self.collector)
+        program = learner.program(train, self.collector)
         (count, updates, _, finite, strays), results = program(
             Goal(*np.array(goal, np.int64)), self._pace
         )

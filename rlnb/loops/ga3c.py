@@ -3,7 +3,7 @@
     workers ──states──▶ prediction queue ──▶ predictors ──actions──▶ workers
     workers ──rollouts──▶ training queue ──▶ trainers
 
-There is one network. A worker holds only an environment, which runs in a process of its own.
+There is one network. A worker holds only its environments, which run in a process of their own.
 """
 
 import contextlib
@@ -45,16 +45,18 @@ def _round_up(count: int, smallest: int = 1) -> int:
 
 
 def join_rollouts(rollouts: list[Rollout], width: int) -> Rollout:
-    """Rollouts side by side, with columns of padding up to `width`."""
+    """Rollouts side by side, with rollouts of padding until there are `width`."""
     padding = [tree_map(np.zeros_like, rollouts[0])] * (width - len(rollouts))
     return tree_map(lambda *columns: np.concatenate(columns, axis=1), *rollouts, *padding)
 
 
 class GA3CLoop(AsynchronousLoop):
-    takes_vectors, _stops_at_ends = False, True
+    takes_vectors = False
 
     def __init__(self, learner: Learner) -> None:
         super().__init__(learner)
+        self._n_envs = learner.setup.settings.n_envs
+        self._stops_at_ends = self._n_envs == 1  # several never end together, and so just go on
         self._apply: Any = None
         self._adjuster: Adjuster | None = None
         self._values: Values = {}
@@ -74,9 +76,9 @@ class GA3CLoop(AsynchronousLoop):
         if (apply := learner.program(_apply)) is not self._apply:
             self.finish()
             self._gradient = learner.program(compute_gradient)
-            rollout = blank_rollout(learner, self._smallest_batch())
+            rollout = blank_rollout(learner, self._smallest_batch() * self._n_envs)
             apply.prepare(*self._gradient(rollout), rollout, np.int64(-1))
-            HostedPolicy(learner, 1)
+            HostedPolicy(learner, self._n_envs)
             self._apply = apply
         if self._crew is None:
             learner.setup.restart_episodes()
@@ -103,10 +105,10 @@ class GA3CLoop(AsynchronousLoop):
             return crew.receive(answers)
 
         with crew.when(lambda: True):
-            envs, process = learner.setup.task.open_apart(eager=learner.setup.settings.eager)
+            envs, process = learner.setup.task.open_apart(self._n_envs, eager=self._config.eager)
             self._processes += [process] if process else []
-        seed = learner.environment_seed() + index
-        collector = HostedCollector(learner, envs, seed, stop_at_end=True)
+        seed = learner.environment_seed() + index * self._n_envs
+        collector = HostedCollector(learner, envs, seed, self._stops_at_ends)
         while True:
             with crew.when(lambda: self._wants_steps() and index < self.counts.n_workers):
                 version = self._version
@@ -121,7 +123,7 @@ class GA3CLoop(AsynchronousLoop):
                 crew.send(rollouts, (rollout, version))
 
     def _predict(self, learner: Learner, crew: Crew, index: int) -> None:
-        requests, policies = self._requests, {}
+        requests, policies, n = self._requests, {}, self._n_envs
         bits = np.random.PCG64([learner.environment_seed(), 2, index])
         while True:
             if index >= self.counts.n_predictors:
@@ -129,10 +131,10 @@ class GA3CLoop(AsynchronousLoop):
                     pass
             batch = [crew.receive(requests)]
             with contextlib.suppress(queue.Empty):  # whoever else is waiting comes along
-                while len(batch) < self._config.prediction_batch_size:
+                while (len(batch) + 1) * n <= self._config.prediction_batch_size:
                     batch.append(requests.get_nowait())
 
-            size = _round_up(len(batch))
+            size = _round_up(len(batch)) * n
             if size not in policies:
                 policies[size] = HostedPolicy(learner, size)
             inputs = tree_map(
@@ -142,8 +144,8 @@ class GA3CLoop(AsynchronousLoop):
             percepts, states = pad_rows(inputs, size)
             results = policies[size](percepts, states, bits.random_raw(bits_for(size)))
             for i, (*_, answers) in enumerate(batch):
-                answers.put(tree_map(lambda x, i=i: x[i : i + 1], results))
-            self._batches, self._answers = self._batches + 1, self._answers + len(batch)
+                answers.put(tree_map(lambda x, i=i: x[i * n : (i + 1) * n], results))
+            self._batches, self._answers = self._batches + 1, self._answers + len(batch) * n
 
     def _train(self, learner: Learner, crew: Crew, index: int) -> None:
         rollouts, gradient_of, apply = self._rollouts, self._gradient, self._apply
@@ -170,8 +172,8 @@ class GA3CLoop(AsynchronousLoop):
 
     def _smallest_batch(self) -> int:
         """In rollouts, with room for some that an episode's end has cut short."""
-        full = math.ceil(self._config.min_batch_size / self._config.n_steps)
-        return full + math.ceil((full - 1) / 4)
+        full = math.ceil(self._config.min_batch_size / (self._config.n_steps * self._n_envs))
+        return full + math.ceil((full - 1) / 4) * self._stops_at_ends
 
     def _open(self, learner: Learner) -> None:
         self._values = fetch(policy_variables(learner))

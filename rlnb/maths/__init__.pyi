@@ -16,5 +16,6 @@ from .losses import weighted_mean as weighted_mean
 from .returns import discounted_sum as discounted_sum
 from .returns import generalized_advantages as generalized_advantages
 from .returns import n_step_returns as n_step_returns
+from .returns import v_trace as v_trace
 from .running import RunningMoments as RunningMoments
 from .shapes import check_same_shape as check_same_shape

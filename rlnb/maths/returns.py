@@ -48,3 +48,25 @@ def generalized_advantages(
     check_same_shape(reward=reward, value=value, next_value=next_value, terminated=terminated)
     td_error = reward + gamma * (1 - terminated) * next_value - value
     return discounted_sum(td_error, gamma * gae_lambda * (1 - terminated) * (1 - truncated))
+
+
+def v_trace(
+    reward: Tensor,
+    value: Tensor,
+    next_value: Tensor,
+    terminated: Tensor,
+    truncated: Tensor,
+    gamma: Tensor,
+    gae_lambda: Tensor,
+    ratio: Tensor,
+) -> Tensor:
+    """A[t] = ρ[t] (δ[t] + γ λ A[t + 1]), where ρ = min(1, ratio) (Espeholt et al. 2018).
+
+    These are advantages for steps that an older policy μ took, and `ratio` is π(a|s) / μ(a|s). A
+    step that π would now seldom take counts for little, and so does all that followed from it.
+    With the paper's two limits both at 1, as here, V + A is also its target for the value.
+    """
+    check_same_shape(reward=reward, value=value, next_value=next_value, ratio=ratio)
+    td_error, rho = reward + gamma * (1 - terminated) * next_value - value, tf.minimum(ratio, 1.0)
+    goes_on = (1 - terminated) * (1 - truncated)
+    return discounted_sum(rho * td_error, rho * gamma * gae_lambda * goes_on)

@@ -121,8 +121,10 @@ class Layout(NamedTuple):
     def check_fits(self) -> None:
         free = psutil.virtual_memory().available
         if self.nbytes > free:
-            raise MemoryError(
-                f"Replay of {self.wanted:,} steps needs {self.nbytes / 1e9:,.1f} GB, and "
-                f"{free / 1e9:,.1f} GB of memory is free. Lower buffer_size, or keep it on disk "
-                "with replay_path='replay.h5'."
-            )
+            raise self.too_large(f"{free / 1e9:,.1f} GB of memory is free")
+
+    def too_large(self, room: str) -> MemoryError:
+        return MemoryError(
+            f"Replay of {self.wanted:,} steps needs {self.nbytes / 1e9:,.1f} GB, and {room}. "
+            "Lower buffer_size, or keep it on disk with replay_path='replay.h5'."
+        )

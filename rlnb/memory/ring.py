@@ -46,9 +46,14 @@ class Ring(Stateful):
         vars(self).update(columns)
 
     @classmethod
-    def in_tensors(cls, layout: Layout) -> "Ring":
-        layout.check_fits()
-        return cls(layout, layout.build(lambda _, c: variable(tf.zeros(c.shape, c.dtype))), TENSORS)
+    def in_tensors(cls, layout: Layout, device: str = "CPU:0") -> "Ring":
+        if device.startswith("CPU"):  # which grants any amount, and fails only when it is used
+            layout.check_fits()
+        try:
+            columns = layout.build(lambda _, c: variable(tf.zeros(c.shape, c.dtype)))
+        except tf.errors.ResourceExhaustedError:
+            raise layout.too_large(f"{device} has not that much free") from None
+        return cls(layout, columns, TENSORS)
 
     def columns(self) -> dict[str, Nest]:
         return {name: getattr(self, name) for name in self.layout.columns()}

@@ -12,6 +12,7 @@ import numpy as np
 from gymnasium import Space, spaces
 from optree import tree_map
 
+from rlnb.compiler.program import computed_once
 from rlnb.envs.actions import parts_of_action
 from rlnb.envs.spaces import is_image, map_space, zeros
 from rlnb.memory.arrays import TENSORS
@@ -45,7 +46,9 @@ class Window:
 
         def stacked(part: Space, x: Any) -> Any:
             if is_image(part) and self.n_observations > 1:  # side by side, as channels
-                x = xp.transpose(x, [0, 2, 3, 1, 4][: len(x.shape)])
+                # Merged with the work before and after it, this is done a pixel at a time.
+                x = xp.transpose(*computed_once(x), [0, 2, 3, 1, 4][: len(x.shape)])
+                (x,) = computed_once(x)
             return xp.reshape(x, [x.shape[0], *_stacked_shape(part, self.n_observations)])
 
         seen = {"observations": map_space(stacked, self.observation_space, past["observations"])}

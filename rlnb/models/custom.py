@@ -1,8 +1,10 @@
 """Takes in a user's Keras model: checks it, and keeps a private copy."""
 
+import contextlib
 import functools
 import hashlib
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -73,7 +75,11 @@ def ends_in_softmax(model: keras.Model, space: Space) -> list[bool]:
     inputs = tf.nest.map_structure(noise, encoded_zeros(space, 3))
     outputs, _ = model.stateless_call(weights, model.non_trainable_variables, inputs)
     found = map(np.asarray, tf.nest.flatten(outputs))
-    return [bool((x >= 0).all() and np.allclose(x.sum(-1), 1, atol=1e-4)) for x in found]
+    slack = {2: 1e-2}  # for numbers of 2 bytes
+    return [
+        bool((x >= 0).all() and abs(np.float32(x).sum(-1) - 1).max() < slack.get(x.itemsize, 1e-4))
+        for x in found
+    ]
 
 
 def refuse_softmax(what: str) -> ValueError:
@@ -95,6 +101,7 @@ def _new_layer(layer: Any, made: dict[int, Any]) -> Any:
         return keras.models.clone_model(layer, clone_function=lambda x: _clone_layer(x, made))
     if isinstance(layer, keras.layers.Lambda):  # its config would need unsafe deserialisation
         options = {"output_shape": vars(layer)["_output_shape"], "arguments": layer.arguments}
+        options["dtype"] = layer.dtype_policy
         return keras.layers.Lambda(layer.function, name=layer.name, **options)
     try:
         with warnings.catch_warnings(action="ignore"):  # about saving, which this is not
@@ -123,7 +130,7 @@ def _clone_attributes(layer: keras.Layer, made: dict[int, Any]) -> keras.Layer:
     cls: Any = type(layer)
     duplicate = cls.__new__(cls)
     (keras.Model if isinstance(layer, keras.Model) else keras.Layer).__init__(
-        duplicate, name=layer.name
+        duplicate, name=layer.name, dtype=layer.dtype_policy
     )
     for name, value in vars(layer).items():
         if name not in vars(duplicate):
@@ -148,6 +155,17 @@ def computation_hash(model: keras.Model, example: Nest) -> bytes:
     traced = tf.function(forward, autograph=False).get_concrete_function(*specs)
     constants = [x.numpy().tobytes() for x in traced.captured_inputs if x.dtype != tf.resource]
     return hashlib.blake2b(b"".join([canonical_library(traced), *constants])).digest()
+
+
+@contextlib.contextmanager
+def in_precision(name: str) -> Iterator[None]:
+    """Layers that are made inside take this policy. Keras keeps one for each thread."""
+    before = keras.config.dtype_policy()
+    keras.config.set_dtype_policy(name)
+    try:
+        yield
+    finally:
+        keras.config.set_dtype_policy(before)
 
 
 def layers_in(model: keras.Model) -> list[keras.Layer]:

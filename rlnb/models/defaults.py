@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import Space
 
 from rlnb.envs.spaces import bounds, is_image, map_space, parts_of, picture_axes
+from rlnb.models.background import SubtractBackground
 from rlnb.models.encoding import encoded_zeros
 from rlnb.models.recurrent import CELLS
 from rlnb.runtime.backend import Nest, Tensor, keras, tf
@@ -29,6 +30,7 @@ class Layout(NamedTuple):
     center_pictures: bool
     conventions: int
     pad_pictures: bool = True
+    subtract_background: bool = False
 
     def picture_axes(self, part: Space) -> tuple[int, int] | None:
         return picture_axes(part) if self.conventions > 1 else (0, 1) if is_image(part) else None
@@ -56,6 +58,9 @@ def _scaled(x: Tensor, part: Any, layout: Layout) -> Tensor:
     low, high = bounds(part)[0].min(), bounds(part)[1].max()
     if layout.conventions == 1:
         low, high = (0, 255) if part.dtype == np.uint8 else (0, 1)
+    if layout.subtract_background:  # what is left is faint, so it is scaled as when centred
+        scale = 255 / 50 / (high - low if 0 < high - low < np.inf else 255 / 50)
+        return layers.Rescaling(float(scale))(SubtractBackground()(x))
     if not 0 < high - low < np.inf or (low >= -1 and high <= 1 and high - low >= 1):
         return x
     scale, offset = (255 / 50, -3) if layout.center_pictures else (1, 0)
@@ -97,6 +102,11 @@ def dense_stack(x: Tensor, layout: Layout, gain: float | None = None) -> Tensor:
     return x
 
 
+def output_layer(width: int, name: str, start: Any = "glorot_uniform") -> keras.Layer:
+    """In float32 at any precision: float16 cannot tell a value of 100 from one of 100.03."""
+    return layers.Dense(width, kernel_initializer=start, name=name, dtype="float32")
+
+
 def model_of(inputs: Nest, outputs: Nest, name: str) -> keras.Model:
     with warnings.catch_warnings():  # inputs are matched by their place, so need no names
         warnings.filterwarnings("ignore", "When providing `inputs` as a dict")
@@ -110,29 +120,30 @@ def plain_model(space: Space, width: int, layout: Layout, action_width: int) -> 
     if action_width:
         inputs = inputs, keras.Input((action_width,))
         x = layers.Concatenate()([x, inputs[1]])
-    return model_of(inputs, layers.Dense(width, name="outputs")(dense_stack(x, layout)), "network")
+    return model_of(inputs, output_layer(width, "outputs")(dense_stack(x, layout)), "network")
 
 
 def q_model(space: Space, n_actions: int, layout: Layout) -> keras.Model:
     """Observation → one value for each action."""
     inputs = inputs_for(space)
     x = dense_stack(features(space, inputs, layout), layout)
-    return model_of(inputs, layers.Dense(n_actions, name="q_values")(x), "q_network")
+    return model_of(inputs, output_layer(n_actions, "q_values")(x), "q_network")
 
 
 def dueling_model(
-    space: Space, n_actions: int, layout: Layout, streams: keras.Model | None
+    space: Space, n_actions: int, layout: Layout, streams: keras.Model | None, separate: bool = True
 ) -> keras.Model:
     """Q = V + A − mean A (Wang et al. 2016), so each update teaches V something for all actions.
 
-    A and V have a last hidden layer each, or are the two outputs of `streams`.
+    If `separate`, A and V have a last hidden layer each. Or they are the two outputs of `streams`.
     """
     inputs = inputs_for(space)
     if streams is None:
-        shared, own = (layout._replace(hidden=h) for h in (layout.hidden[:-1], layout.hidden[-1:]))
+        fork, hidden = len(layout.hidden) - separate, layout.hidden
+        shared, own = (layout._replace(hidden=h) for h in (hidden[:fork], hidden[fork:]))
         x = dense_stack(features(space, inputs, layout), shared)
-        advantage = layers.Dense(n_actions, name="advantages")(dense_stack(x, own))
-        value = layers.Dense(1, name="value")(dense_stack(x, own))
+        advantage = output_layer(n_actions, "advantages")(dense_stack(x, own))
+        value = output_layer(1, "value")(dense_stack(x, own))
     else:
         advantage, value = tf.nest.flatten(streams(inputs))
     q = value + advantage - keras.ops.mean(advantage, axis=1, keepdims=True)
@@ -186,8 +197,8 @@ def heads(
 ) -> tuple[Tensor, Tensor]:
     orthogonal = keras.initializers.Orthogonal
     start = "glorot_uniform" if xavier else orthogonal(0.01)
-    policy = layers.Dense(width, kernel_initializer=start, name="policy")(for_policy)
-    return policy, layers.Dense(1, kernel_initializer=orthogonal(1.0), name="value")(for_value)
+    policy = output_layer(width, "policy", start)(for_policy)
+    return policy, output_layer(1, "value", orthogonal(1.0))(for_value)
 
 
 def with_value_output(model: keras.Model, space: Space) -> keras.Model:

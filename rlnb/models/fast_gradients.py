@@ -81,8 +81,21 @@ def _on_patches(x: Tensor, kernel: Tensor) -> Tensor:
     size, _, channels, filters = kernel.shape
     rows, columns = x.shape[1] // size, x.shape[2] // size
     x = tf.reshape(x[:, : rows * size, : columns * size], [-1, size, columns, size * channels])
-    patches = tf.reshape(tf.transpose(x, [0, 2, 1, 3]), [-1, size * size * channels])
-    return tf.reshape(patches @ tf.reshape(kernel, [-1, filters]), [-1, rows, columns, filters])
+    patches = _kept_apart(tf.transpose(x, [0, 2, 1, 3]))
+    patches = _kept_apart(tf.reshape(patches, [-1, size * size * channels]))
+
+    @tf.custom_gradient
+    def multiply(x: Tensor, kernel: Tensor) -> Tensor:
+        def gradient(dy: Tensor) -> tuple[Tensor, Tensor]:
+            # A product for each picture fits the processor's cache, where one for all does not.
+            a, b = (tf.reshape(z, [-1, rows * columns, z.shape[1]]) for z in (dy, x))
+            for_kernel = tf.reduce_sum(tf.matmul(a, b, transpose_a=True), 0)
+            return tf.matmul(dy, kernel, transpose_b=True), tf.transpose(for_kernel)
+
+        return x @ kernel, gradient
+
+    y = multiply(patches, tf.reshape(kernel, [-1, filters]))
+    return tf.reshape(y, [-1, rows, columns, filters])
 
 
 def _ordinary(x: Tensor, kernel: Tensor, dilation: int = 1) -> Tensor:

@@ -61,7 +61,7 @@ class Table(keras.Layer):
     def __init__(
         self, shape: Sequence[Any], n_actions: int, start: float, tilings: int = 1, **keywords: Any
     ) -> None:
-        super().__init__(**keywords)
+        super().__init__(**keywords | {"dtype": "float32"})  # at any precision
         self.shape = tuple((int(x),) if np.isscalar(x) else tuple(x) for x in shape)  # type: ignore[arg-type]
         self.n_actions, self.start, self.tilings = n_actions, start, tilings
         sizes = [axis[0] for axis in self.shape]

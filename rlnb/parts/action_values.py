@@ -26,7 +26,7 @@ def count_actions(setup: Setup) -> int:
 class QNetwork(Network):
     """Gives [batch, actions]. With `dueling`, that is made of a value and advantages."""
 
-    def __init__(self, agent: Any, *, dueling: bool = False) -> None:
+    def __init__(self, agent: Any, *, dueling: bool = False, separate_streams: bool = True) -> None:
         Part.__init__(self, agent)
         setup, n = self._setup, count_actions(self._setup)
         space, own = setup.window.space, setup.claim_model()
@@ -36,7 +36,8 @@ class QNetwork(Network):
             streams: Any = {"an advantage for each action": n, "the value": 1}
             check_outputs(own, space, streams if dueling else {"a Q-value for each action": n})
         if dueling:
-            self._hold(dueling_model(space, n, setup.layout, own), "dueling")
+            model = dueling_model(space, n, setup.layout, own, separate_streams)
+            self._hold(model, ("dueling", separate_streams))
         else:
             self._hold(own or q_model(space, n, setup.layout))
 

@@ -70,6 +70,9 @@ class CommonSettings(Settings):
     center_pictures = setting(False,
         "It takes a picture's bytes as (x − 150) / 50, not x / 255. That suits pale scenes.",
         kind="fixed")
+    subtract_background = setting(False,
+        "It takes each pixel less its mean over training. That suits a camera that stands still.",
+        kind="fixed")
     activation = setting("relu", "The activation of its dense layers.",
         choices=("relu", "tanh", "elu", "silu"), kind="fixed")
     normalize_observations = setting(False,
@@ -126,6 +129,10 @@ class CommonSettings(Settings):
         choices=("auto", "compiled", "hosted", "asynchronous"), kind="fixed")
     device = setting("auto", "'cpu', 'gpu', 'gpu:1' and so on. 'auto' takes a GPU if there is one.",
         kind="shape")
+    precision = setting("float32",
+        "'mixed_float16' or 'mixed_bfloat16' runs the layers on 16-bit numbers, for a GPU. Left "
+        "out, it is Keras's global policy.",
+        choices=("float32", "mixed_float16", "mixed_bfloat16"), kind="fixed")
     eager = setting(False,
         "Run without compiling, slowly, so that print and breakpoints work in overrides.")
     conventions = setting(2,

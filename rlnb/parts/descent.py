@@ -6,6 +6,7 @@ from typing import Any
 
 from rlnb.maths.optimizers import OPTIMIZERS, Optimizer, clip_by_norm
 from rlnb.maths.shapes import no_outer_broadcast
+from rlnb.models.custom import layers_in
 from rlnb.parts.network import Network
 from rlnb.parts.part import Part
 from rlnb.runtime import notes
@@ -43,6 +44,10 @@ class Descent(Part):
         self.moments = [variable(tf.zeros([size])) for _ in range(2)]
         self.count = variable(0, tf.int64)
         self.diverged = variable(False)
+        # Small gradients round to 0 in float16, so the loss is scaled up while they are computed.
+        layers = (y for x in self.trained if isinstance(x, Network) for y in layers_in(x.model))
+        in_float16 = any(layer.compute_dtype == "float16" for layer in layers)
+        self.loss_scale = variable(2.0**15) if in_float16 else None
 
     def step(self, loss: Loss, *arguments: Any, learning_rate: Tensor = None) -> Figures:
         """One step down the gradient of `loss(*arguments)`: a scalar, or (scalar, figures).
@@ -87,7 +92,10 @@ class Descent(Part):
             for network in networks:
                 total = sum(network.auxiliary[0] + network.penalties, total)
                 figures = figures | network.auxiliary[1]
-        gradients = tape.gradient(total, weights)
+        scale = None if self.loss_scale is None else self.loss_scale.read_value()
+        gradients = tape.gradient(total, weights, scale)
+        if scale is not None:
+            gradients = [g if g is None else tf.convert_to_tensor(g) / scale for g in gradients]
         if all(g is None for g in gradients):
             raise ValueError(
                 "The loss does not depend on the weights: compute it, inside the function, from "
@@ -100,7 +108,10 @@ class Descent(Part):
         config, weights = self.config, self.weights()
         rate = config.learning_rate if learning_rate is None else tf.cast(learning_rate, tf.float32)
         gradient, norm = clip_by_norm(gradient, config.max_grad_norm)
-        finite = self.admit(figures["loss"], rate * norm)
+        if self.loss_scale is None:
+            finite = self.admit(figures["loss"], rate * norm)
+        else:
+            finite, norm = self._admit_scaled(figures["loss"], rate, norm, self.loss_scale)
 
         old = self.moments[0].read_value(), self.moments[1].read_value()
         direction, new = self.optimizer().direction(gradient, old, tf.cast(self.count, tf.float32))
@@ -117,6 +128,14 @@ class Descent(Part):
         self.diverged.assign(~finite)
         self.count.assign_add(tf.cast(finite, tf.int64))
         return finite
+
+    def _admit_scaled(self, loss: Tensor, rate: Tensor, norm: Tensor, scale: tf.Variable) -> Any:
+        """An overflow is no divergence: it skips the step and halves the scale, which creeps up."""
+        skip = ~tf.math.is_finite(norm) & (scale > 2.0**-15)
+        scale.assign(tf.where(skip, scale / 2, tf.minimum(scale * 2 ** (1 / 2000), 2.0**24)))
+        finite = self.admit(loss, tf.where(skip, 0.0, rate * norm))
+        self.count.assign_sub(tf.cast(finite & skip, tf.int64))
+        return finite & ~skip, tf.where(skip, math.nan, norm)
 
     def weights(self) -> list[tf.Variable]:
         groups = (x.trained_weights() if isinstance(x, Network) else [x] for x in self.trained)

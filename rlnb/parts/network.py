@@ -113,12 +113,12 @@ class Network(Part):
             return_losses=True,
         )
         if training:
-            self.penalties = list(penalties)
+            self.penalties = _in_float32(list(penalties))
             for kept, old, new in zip(self.others, others, updated, strict=True):
                 if new is not old:
                     finite = tf.math.is_finite(tf.cast(new, tf.float32))
                     kept.assign(tf.where(finite, new, old))
-        return outputs
+        return _in_float32(outputs)
 
     def copy(self) -> Self:
         """A target network: the same layers, with weights of its own that change by `follow`."""
@@ -160,6 +160,11 @@ class Network(Part):
             )
         passing = {"penalties": None, "auxiliary": None, "space": None}
         return super().traced_facts() | passing | {"model": user_code_in(self.model)}
+
+
+def _in_float32(nest: Nest) -> Nest:
+    """Whatever precision the layers have, losses and returns are worked out in this."""
+    return tf.nest.map_structure(lambda x: tf.cast(x, tf.float32), nest)
 
 
 def _encoded(space: Any, action: Tensor) -> Tensor:

@@ -98,7 +98,7 @@ class Replay(Part):
             self.ring = Bridge(self.memory)
             self.ring.end_episodes()
         else:
-            self.ring = Ring.in_tensors(layout._replace(gaps=task.has_gaps))
+            self.ring = Ring.in_tensors(layout._replace(gaps=task.has_gaps), setup.device)
             self.memory = ReplayMemory.over(Storage(layout, None, self.ring, setup.lock), seed)
 
     def add(self, rollout: Rollout) -> None:

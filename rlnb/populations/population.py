@@ -104,7 +104,8 @@ class Population(Sequence[Agent]):
         steps, first = self.config.budget if steps is None else steps, self.steps
         monitor = Monitor()
         if display:
-            waiting = COMPILING * (not Run.of(self.example).learner.programs)
+            run = Run.of(self.example)
+            waiting = "" if run.learner.programs else COMPILING.format(run.device)
             monitor = choose_monitor(steps, "steps", str, self.plot, waiting)
         try:
             self._train(self.members, steps, monitor, lambda: monitor.update(self.steps - first))

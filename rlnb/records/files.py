@@ -11,7 +11,7 @@ from rlnb.runtime.replacing import replacing
 @contextlib.contextmanager
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Write beside `path`, and move into place only once every byte is on disk."""
-    with replacing(path) as partial, partial.open("xb") as file:
+    with replacing(path, or_beside=True) as partial, partial.open("xb") as file:
         yield file
         file.flush()
         os.fsync(file.fileno())

@@ -14,6 +14,7 @@ from rlnb.maths.schedules import linear
 from rlnb.memory.replay import ReplayMemory
 from rlnb.memory.storage import Storage
 from rlnb.records.settings import decode_settings
+from rlnb.runtime.backend import keras
 from rlnb.runtime.code import names_in
 from rlnb.runtime.data import DATA
 
@@ -28,6 +29,7 @@ def _presets() -> dict[str, Any]:
 def complete(cls: Any, task: Task, given: dict[str, Any], own_model: bool = False) -> Any:
     """The settings for an agent of this class: those given, then its preset, then the defaults."""
     given, values = dict(given), cls.Settings().to_dict()
+    given = global_precision() | given
     if task.n_envs is not None:
         given.setdefault("n_envs", task.n_envs)
         if task.is_vector and given["n_envs"] != task.n_envs:
@@ -49,12 +51,18 @@ def complete(cls: Any, task: Task, given: dict[str, Any], own_model: bool = Fals
     return config.with_curves_placed(stretching="budget" not in given)
 
 
+def global_precision() -> dict[str, str]:
+    """Keras's global policy as a setting, if the user has changed it."""
+    return {} if (name := keras.config.dtype_policy().name) == "float32" else {"precision": name}
+
+
 def _fitted(values: dict[str, Any], given: dict[str, Any], task: Task) -> dict[str, Any]:
     """A preset, adjusted to the settings that were given."""
     n_envs = given.get("n_envs", values["n_envs"])
     if "train_freq" in values:  # keep the updates for each step
         values["train_freq"] = max(1, values["train_freq"] * values["n_envs"] // n_envs)
-    if "gae_lambda" in values:  # with fewer environments, keep the steps in each update
+    # With fewer environments, keep the steps in each update. GA3C's min_batch_size does so itself.
+    if "gae_lambda" in values and "min_batch_size" not in values:
         values["n_steps"] *= max(1, values["n_envs"] // n_envs)
         if "batch_size" in values:
             steps = given.get("n_steps", values["n_steps"]) * n_envs

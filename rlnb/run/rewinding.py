@@ -43,6 +43,7 @@ def rewound(run: Run, step: Any) -> tuple[Any, str]:
                 return new.agent, ""
             new.close()
             why = "its code, its task or its weights have been changed, or the task does not repeat"
+            why += ", or the GPU has rounded differently" * run.device.startswith("GPU")
 
         nearest = min(moments, key=lambda x: abs(x.step - step), default=None)
         if nearest is None or run.steps - step < abs(nearest.step - step):

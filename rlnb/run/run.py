@@ -22,6 +22,7 @@ from rlnb.maths.schedules import Linear
 from rlnb.memory.replay import ReplayMemory
 from rlnb.memory.storage import Storage
 from rlnb.memory.window import Window
+from rlnb.models.custom import in_precision
 from rlnb.parts.descent import Descent
 from rlnb.parts.network import Network
 from rlnb.parts.part import parts_in
@@ -35,9 +36,10 @@ from rlnb.run import fitting
 from rlnb.run.objective import tracked_info
 from rlnb.run.presets import complete
 from rlnb.run.timeline import Change, Timeline
-from rlnb.runtime.backend import choose_device, tf
+from rlnb.runtime.backend import tf
 from rlnb.runtime.chance import seeded
 from rlnb.runtime.checks import Number, check_argument
+from rlnb.runtime.devices import choose_device
 from rlnb.runtime.interrupts import deferred_interrupt
 from rlnb.runtime.state import find, variables_of
 
@@ -94,7 +96,8 @@ class Run(Setup):
         with tf.device(self.device), seeded(self.seed_for("model")):
             self.clock = Clock(self.seed_for("training"), self.settings)
             self.learner = Learner(agent, self)
-            self._build(model)
+            with in_precision(config.precision):
+                self._build(model)
             self.loop = self.make_loop()
         task.note_use()
 
@@ -131,7 +134,7 @@ class Run(Setup):
     def check_task(self, cls: Any) -> None:
         if self.task.is_vector and not (cls.loop_class or Loop).takes_vectors:
             raise ValueError(
-                f"{self.name} puts each environment in a process of its own, so it cannot take a "
+                f"{self.name} puts its environments in processes of its own, so it cannot take a "
                 "vector environment. Give it an id, or a function that makes one environment."
             )
 

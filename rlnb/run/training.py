@@ -24,7 +24,7 @@ from rlnb.runtime.interrupts import deferred_interrupt, remembered_interrupt
 from rlnb.views.progress import Monitor, choose_monitor
 
 _NEVER = 2**62
-COMPILING = "Compiling, which takes several seconds for a new kind of agent…"
+COMPILING = "Compiling for {}, which takes several seconds for a new kind of agent…"
 _AMOUNT = Number(0, whole=True, optional=True)
 
 
@@ -53,7 +53,7 @@ def learn(
         total, unit = (steps, "steps") if steps else (episodes or 0, "episodes")
         if not display:
             return Monitor()
-        waiting = "" if run.learner.programs or run.settings.eager else COMPILING
+        waiting = "" if run.learner.programs or run.settings.eager else COMPILING.format(run.device)
         return choose_monitor(total, unit, lambda: _recent_reward(run), run.agent.plot, waiting)
 
     first_step, watching = run.steps, pause_when is not None and Breakpoint(run, pause_when)

@@ -1,4 +1,4 @@
-"""Loads TensorFlow and Keras quietly, and chooses the device. Import them from here."""
+"""Loads TensorFlow and Keras quietly. Import them from here."""
 
 import contextlib
 import gc
@@ -10,7 +10,6 @@ from typing import Any, TypeAlias
 
 from rlnb.runtime import cache
 from rlnb.runtime.cores import limit_threads
-from rlnb.runtime.extras import install_command
 
 Tensor: TypeAlias = Any  # TensorFlow ships no type information
 Nest: TypeAlias = Any  # a tensor or an array, or tuples and dicts of them
@@ -79,21 +78,4 @@ with contextlib.suppress(RuntimeError, ValueError):
         tf.config.experimental.set_memory_growth(_gpu, True)
 
 
-def devices(kind: str | None = None) -> list[str]:
-    """The names of the logical devices, such as "CPU:0"."""
-    return [d.name.removeprefix("/device:") for d in tf.config.list_logical_devices(kind)]
-
-
-def choose_device(wanted: str) -> str:
-    """Turn "auto", "cpu", "gpu:1" and the like into the name of a device that exists."""
-    if wanted == "auto":
-        return (devices("GPU") or devices("CPU"))[0]
-    name = wanted.upper().removeprefix("/").removeprefix("DEVICE:").replace("CUDA", "GPU")
-    name = name if ":" in name else f"{name}:0"
-    if name not in devices():
-        hint = f" For a GPU, run: {install_command('gpu')}" if "GPU" in name else ""
-        raise ValueError(f"device={wanted!r} is not present; choose from {devices()}.{hint}")
-    return name
-
-
-__all__ = ["LOADED_IN", "XLA_FOLDER", "Nest", "Tensor", "choose_device", "devices", "keras", "tf"]
+__all__ = ["LOADED_IN", "XLA_FOLDER", "Nest", "Tensor", "keras", "tf"]

@@ -6,6 +6,7 @@ import warnings
 import psutil
 
 THREAD_POOLS = "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS", "OMP_NUM_THREADS"
+_COMPILER_FLAGS = "xla_cpu_parallel_codegen_split_count", "xla_gpu_force_compilation_parallelism"
 
 
 def cap() -> int | None:
@@ -17,9 +18,12 @@ def cap() -> int | None:
 
 def usable_cores() -> int:
     """Those that this process may run on, or the cap if that is fewer."""
+    return min(_own_cores(), cap() or _own_cores())
+
+
+def _own_cores() -> int:
     affinity = getattr(psutil.Process(), "cpu_affinity", None)  # macOS has none
-    cores = len(affinity()) if affinity else os.cpu_count() or 1
-    return min(cores, cap() or cores)
+    return len(affinity()) if affinity else os.cpu_count() or 1
 
 
 def allowed(setting: str, count: int) -> int:
@@ -35,3 +39,8 @@ def limit_threads() -> None:
     if most := cap():
         for pool in THREAD_POOLS:
             os.environ.setdefault(pool, str(most))
+    if most and most < _own_cores():
+        # XLA compiles either on a thread for each core, or on one. It has nothing in between.
+        flags = os.getenv("XLA_FLAGS", "")
+        ours = [f"--{name}=1" for name in _COMPILER_FLAGS if name not in flags]
+        os.environ["XLA_FLAGS"] = " ".join([flags, *ours]).strip()

@@ -6,6 +6,7 @@ import re
 import secrets
 import socket
 import time
+import warnings
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,8 +20,11 @@ _DAY = 24 * 60 * 60
 
 
 @contextlib.contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yields a new name beside `path`. The file written there is moved into place at the end."""
+def replacing(path: str | os.PathLike[str], or_beside: bool = False) -> Iterator[Path]:
+    """Yields a new name beside `path`. The file written there is moved into place at the end.
+
+    Windows cannot replace a file that is open. With `or_beside`, the new one then takes a new name.
+    """
     path = Path(path).expanduser().resolve()
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder: give the name of a file.")
@@ -36,12 +40,27 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     )
     try:
         yield partial
-        partial.replace(path)
+        _move(partial, path) if or_beside else partial.replace(path)
     except OSError as error:
         error.add_note(f"{path} was not written. Any earlier file of that name is unchanged.")
         raise
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _move(partial: Path, path: Path) -> None:
+    for place in path, *(path.with_stem(f"{path.stem} (new {n})") for n in range(1, 10)):
+        with contextlib.suppress(PermissionError):
+            partial.replace(place)
+            break
+    else:
+        raise PermissionError(f"{path} cannot be replaced. Close any program that has it open.")
+    if place != path:
+        warnings.warn(
+            f"{path} cannot be replaced, probably because a program such as Excel has it open. "
+            f"It is unchanged, and the new data is in {place.name!r} beside it.",
+            stacklevel=2,
+        )
 
 
 def _is_abandoned(partial: Path) -> bool:

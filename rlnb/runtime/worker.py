@@ -34,8 +34,10 @@ class Worker:
             [sys.executable, "-c", f"{path}; import {__name__} as m; m.serve({os.getpid()})"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env={**(variables or {}), **os.environ, **limits},
-            start_new_session=True,  # Ctrl-C is for the parent to handle
+            env={**os.environ, **(variables or {}), **limits},
+            # Ctrl-C is for the parent to handle. Windows has its own way to say so.
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:

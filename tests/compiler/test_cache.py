@@ -99,7 +99,7 @@ def key_after(change=""):
     agent = small_dqn(cell["env"], cell["Own"], **cell["settings"])
     agent.own = cell["own"]
     cell["afterwards"](agent)
-    program = agent._run.learner.program(compiled._train, agent._run.loop.collector)
+    program = agent._run.learner.program(compiled.train, agent._run.loop.collector)
     return lasting_key(program._full_key(None), agent.device)
 
 
@@ -208,6 +208,7 @@ def test_what_changed_during_tracing_is_not_kept(folder):
 # ---- The folder ----
 
 
+@pytest.mark.posix
 def test_it_is_private_and_never_beside_the_notebook(folder, tmp_path, monkeypatch):
     assert stat.S_IMODE(folder.stat().st_mode) == 0o700
     cache.write("key", 1)
@@ -240,6 +241,7 @@ def test_a_full_or_unwritable_disk_costs_only_the_entry(folder, monkeypatch):
     assert cache.read("key") is None
 
 
+@pytest.mark.posix
 def test_thirty_writers_leave_whole_entries(folder):
     code = """
 import multiprocessing

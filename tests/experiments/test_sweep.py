@@ -165,6 +165,7 @@ def test_the_browser_follows_its_sliders():
     assert len(seen) == 4
 
 
+@pytest.mark.posix
 def test_a_forked_pool_does_not_hang_and_knows_an_id_from_a_cell():
     alone(0.1, 0)  # TensorFlow has run
     with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
@@ -282,7 +283,8 @@ rlnb.sweep(rlnb.QLearning, lambda: Stuck(gym.make("FrozenLake-v1")), seeds=1, di
 """
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL], ids=["interrupted", "killed"])
+@pytest.mark.parametrize("how", [signal.SIGINT, 9], ids=["interrupted", "killed"])
+@pytest.mark.posix
 def test_no_worker_outlives_a_sweep(how):
     command = [sys.executable, "-c", STUCK_SWEEP]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as kernel:

@@ -13,9 +13,11 @@ import pytest
 from helpers import TensorCounting, train, weights
 
 import rlnb
+from rlnb.envs.task import Task
 from rlnb.loops import a3c
 from rlnb.loops.adjustment import KEPT, MOVED, TAKEN_BACK, Adjuster, Counts
 from rlnb.loops.crew import AsynchronousLoop
+from rlnb.runtime.worker import end_workers
 
 BOTH = pytest.mark.parametrize("cls", [rlnb.A3C, rlnb.GA3C])
 
@@ -121,7 +123,7 @@ def test_a_cells_environment_trains_and_goes_on(cls, tmp_path):
 
 
 def test_a3c_has_figures_for_each_worker_and_spreads_them_over_devices(monkeypatch):
-    monkeypatch.setattr(a3c, "devices", lambda kind: ["CPU:0", "CPU:1"])
+    monkeypatch.setattr(a3c, "automatic_gpus", lambda setting: ["CPU:0", "CPU:1"])
     agent = train(small(rlnb.A3C, TensorCounting(3)), 600)
     assert [w.local.agent.network.weights[0].device[-5:] for w in agent._run.loop._workers] == [
         "CPU:0",
@@ -159,12 +161,14 @@ def test_a_diverging_loss_keeps_finite_weights(cls):
     assert np.isfinite(weights(agent)).all()
 
 
+@pytest.mark.posix
 def test_a_killed_worker_is_reported():
     with pytest.raises(RuntimeError, match=r"killed or crashed \(exit code -9\)"):
         train(small(rlnb.GA3C, lambda: Walk("os.kill(os.getpid(), 9)")), 1000)
 
 
 @BOTH
+@pytest.mark.posix
 def test_an_interrupt_stops_even_stuck_workers(cls):
     agent = small(cls, lambda: Walk("time.sleep(5) or 0"))
 
@@ -204,6 +208,7 @@ def test_a3c_closes_the_environment_of_a_stuck_worker_when_it_wakes():
     assert not still_open
 
 
+@pytest.mark.posix
 def test_no_process_outlives_a_killed_kernel():
     code = f"""{CELL}
 import rlnb
@@ -235,6 +240,46 @@ def test_ga3c_counts_only_real_steps_and_can_just_play():
         200,
         updates,
     )
+
+
+@pytest.mark.parametrize("env", [Walk, TensorCounting(7)], ids=["processes", "tensors"])
+def test_ga3c_workers_may_hold_several_environments(env):
+    settings = {"n_envs": 3, "min_batch_size": 20, "max_episode_steps": 4, "log_every": 1}
+    agent = train(small(rlnb.GA3C, env, n_trainers=1, **settings), 900)
+    history = agent.history
+    assert (set(history.episodes.length), set(history.episodes.worker)) == ({4}, {0, 1})
+    assert 900 - 2 * 3 * 4 <= history.episodes.length.sum() <= agent.steps
+    assert set(history.updates.batch_steps) == {30}  # two whole rollouts, across episodes' ends
+
+
+def test_the_environments_of_one_process_differ_and_take_their_own_actions():
+    envs, process = Task("CartPole-v1").open_apart(3)
+    try:
+        first = envs.reset(5).observation
+        outcome, _ = envs.step(np.array([0, 1, 0]))
+    finally:
+        end_workers([process])
+    for i, action in enumerate([0, 1, 0]):
+        env = gym.make("CartPole-v1")
+        np.testing.assert_array_equal(first[i], env.reset(seed=5 + i)[0])
+        np.testing.assert_array_equal(outcome.next_observation[i], env.step(action)[0])
+
+
+def test_v_trace_weighs_a_step_by_how_far_the_policy_has_moved_since():
+    class Stale(rlnb.GA3C):
+        def advantages(self, rollout, value, next_value):
+            then = rollout.next_state | {"_log_prob": rollout.next_state["_log_prob"] + np.log(4)}
+            stale = super().advantages(rollout._replace(next_state=then), value, next_value)
+            fresh = super().advantages(rollout, value, next_value)
+            plain = rlnb.A2C.advantages(self, rollout, value, next_value)
+            self.note(stale=stale, fresh=fresh, plain=plain)
+            return fresh
+
+    agent = Stale("CartPole-v1", seed=0, n_envs=2, n_steps=4, gae_lambda=0.0, v_trace=True)
+    with agent:
+        seen = agent.step().notes
+    np.testing.assert_allclose(seen["fresh"], seen["plain"], rtol=1e-4)
+    np.testing.assert_allclose(seen["stale"], seen["plain"] / 4, rtol=1e-4)
 
 
 def test_ga3c_adjusts_its_threads_and_plots_it(monkeypatch):

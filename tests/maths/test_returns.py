@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rlnb.maths.returns import discounted_sum, generalized_advantages, n_step_returns
+from rlnb.maths.returns import discounted_sum, generalized_advantages, n_step_returns, v_trace
 from rlnb.runtime.backend import tf
 
 
@@ -50,3 +50,15 @@ def test_gae_runs_from_the_td_error_to_the_return(seed, length, gamma):
 def test_shapes_must_match():
     with pytest.raises(ValueError, match="value has shape"):
         generalized_advantages(REWARD, VALUE[..., None], NEXT_VALUE, TERMINATED, TRUNCATED, 1, 1)
+
+
+def test_v_trace_by_hand():
+    reward, value, next_value = column(1, 2, 3), column(4, 5, 6), column(5, 6, 8)
+    no, ratio = tf.zeros([3, 1]), tf.constant([[0.5], [3.0], [0.25]])
+    # δ = −0.5, 0 and 1, and ρ = 0.5, 1 and 0.25.
+    advantages = v_trace(reward, value, next_value, no, no, 0.5, 1.0, ratio)
+    np.testing.assert_allclose(advantages[:, 0], [0.5 * (-0.5 + 0.5 * 0.125), 0.125, 0.25])
+    ends = tf.constant([[0.0], [1.0], [0.0]]), tf.constant([[1.0], [0.0], [0.0]])
+    with_no_lag = v_trace(reward, value, next_value, *ends, 0.9, 0.8, no + 1)
+    usual = generalized_advantages(reward, value, next_value, *ends, 0.9, 0.8)
+    np.testing.assert_allclose(with_no_lag, usual, rtol=1e-6)

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from own_tasks import Thermostat
 
 import rlnb
+from rlnb.models.background import SubtractBackground
 from rlnb.models.defaults import Layout, features, inputs_for
 from rlnb.runtime.backend import keras, tf
 
@@ -98,3 +99,28 @@ def test_large_observations_are_warned_of_for_an_own_model():
     with pytest.warns(UserWarning, match=r"observation\[0\] runs from.*normalize_observations"):
         rlnb.DQN(Signal, model=model)
     assert not rlnb.DQN(Signal, normalize_observations=False).config.normalize_observations
+
+
+def test_the_background_is_the_mean_of_the_pictures_trained_on():
+    layer, pictures = SubtractBackground(), np.float32([[[[10], [20]]], [[[30], [20]]]])
+    layer(pictures, training=True), layer(pictures[::-1], training=True)
+    for _ in range(2):  # acting does not move it
+        assert np.ravel(layer(pictures)).tolist() == [-10, 0, 10, 0]
+
+
+def test_an_agent_learns_the_background_and_its_model_carries_it():
+    env = Anything(spaces.Box(0, 255, (8, 8), np.uint8))
+    settings = {"subtract_background": True, "learning_starts": 40, "hidden": 8, "batch_size": 4}
+    agent = train(rlnb.DQN(env, seed=0, train_freq=1, **settings), 400)
+    (layer,) = (x for x in agent.model.layers if isinstance(x, SubtractBackground))
+    assert np.mean(layer.mean.numpy()) == pytest.approx(127.5, abs=5)
+    other = rlnb.DQN(env, seed=1, train_freq=1, **settings)
+    other.model.set_weights(agent.model.get_weights())
+    picture = env.observation_space.sample()
+    np.testing.assert_array_equal(other.q_values(picture), agent.q_values(picture))
+
+
+@pytest.mark.parametrize(("separate", "hidden_layers"), [(True, 3), (False, 2)])
+def test_dueling_streams_may_share_their_last_hidden_layer(separate, hidden_layers):
+    model = rlnb.DQN("CartPole-v1", hidden=(8, 8), dueling=True, separate_streams=separate).model
+    assert sum(getattr(x, "units", 0) == 8 for x in model.layers) == hidden_layers

@@ -1,8 +1,11 @@
 import os
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import TensorCounting, full_disk, small_dqn, train
 
@@ -114,3 +117,23 @@ def test_training_goes_on_unharmed_after_a_save_that_failed(tmp_path):
     assert os.listdir(tmp_path) == []
     assert train(agent, 100).history.episodes.equals(train(small_dqn(), 300).history.episodes)
     assert (tmp_path / "step_000000200.rlnb").exists()
+
+
+def test_a_file_that_is_open_in_excel_stays_and_the_new_data_goes_beside_it(tmp_path, monkeypatch):
+    agent, move, held = train(small_dqn(TensorCounting(3)), 30), Path.replace, {"episodes.csv"}
+    agent.history.to_csv(tmp_path)
+    old = (tmp_path / "episodes.csv").read_bytes()
+
+    def as_on_windows(source, target):
+        if target.name in held:
+            raise PermissionError(13, "Access is denied")
+        return move(source, target)
+
+    monkeypatch.setattr(Path, "replace", as_on_windows)
+    for spare in "episodes (new 1).csv", "episodes (new 2).csv":
+        with pytest.warns(UserWarning, match=f"Excel.*{re.escape(spare)}"):
+            train(agent, 30).history.to_csv(tmp_path)
+        assert len(pd.read_csv(tmp_path / spare)) == len(agent.history.episodes)
+        held.add(spare)
+    assert (tmp_path / "episodes.csv").read_bytes() == old
+    assert not list(tmp_path.glob(".*"))

@@ -186,6 +186,7 @@ def test_an_interrupt_does_not_wait_for_a_long_rollout():
     assert train(agent, 100).steps == env.total == 100
 
 
+@pytest.mark.posix
 def test_an_interrupt_does_not_wait_for_the_compiler():
     release, main = threading.Event(), threading.main_thread().ident
 

@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 from helpers import run_python, train
@@ -21,6 +22,22 @@ def test_tensorflow_gets_no_more_threads():
         return int(run_python(COUNT_THREADS, env=os.environ | {"RLNB_CORES": most}).stdout)
 
     assert started("1") <= started("5") - 8  # in each of two pools
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only there do threads have names to read")
+def test_xla_compiles_on_no_threads_of_its_own():
+    code = """
+        from pathlib import Path
+        from rlnb.runtime import cores
+        cores._own_cores = lambda: 8
+        from rlnb.runtime.backend import tf
+        tf.function(lambda x: tf.sin(x @ x), jit_compile=True, autograph=False)(tf.ones([9, 9]))
+        print(sum("xla-cpu" in x.read_text() for x in Path("/proc/self/task").glob("*/comm")))"""
+
+    def compilers(most):
+        return int(run_python(code, env=os.environ | {"RLNB_CORES": most, "XLA_FLAGS": ""}).stdout)
+
+    assert compilers("2") == 0 < compilers("8")
 
 
 def test_a_sweeps_workers_share_the_cap(monkeypatch):

@@ -123,13 +123,13 @@ class Maze(FirstPerson):
 
     def _slide(self, state: Nest, motion: Tensor) -> Tensor:
         """Move east and then south, each only if no corner of the agent would be in a wall."""
-        position, width = state["position"], self._blocks.shape[1]
+        position, (height, width) = state["position"], self._blocks.shape[1:]
         corners = RADIUS * np.array([(-1, -1), (-1, 1), (1, -1), (1, 1)], "f4")
         for axis in np.eye(2, dtype=np.float32):
             tried = position + motion * axis
             x, y = tf.unstack(tf.cast(tried[:, None] + corners, tf.int64), axis=2)
             blocks = tf.gather(
-                self._blocks.ravel(), (state["layout"][:, None] * width + y) * width + x
+                self._blocks.ravel(), (state["layout"][:, None] * height + y) * width + x
             )
             position = tf.where(tf.reduce_any(blocks > 0, 1, keepdims=True), position, tried)
         return position

@@ -86,3 +86,35 @@ def test_layouts_are_seeded_connected_and_fixed_or_random():
 
     assert [kinds("layout"), kinds("layout", layouts=5)] == [1, 5]
     assert [kinds("cells", shuffle=True), kinds("cells")] == [100, 1]
+
+
+def test_the_two_arms_look_alike_until_the_agent_is_in_one():
+    env = rlnb.TwoArmMaze(size=64)
+    state = env.reset(200, Random(0))
+    assert {tuple(x) for x in state["cells"][:, 0].numpy()} == {(1.5, 1.5), (7.5, 3.5)}
+    assert {tuple(x) for x in state["position"].numpy()} == {(4.5, 2.5)}
+    other = state | {"cells": tf.gather(env._cells, 1 - state["layout"])}
+    np.testing.assert_array_equal(env.view(state)[0], env.view(other)[0])
+
+
+def test_trips_are_timed_and_an_unfinished_one_counts():
+    env = rlnb.TwoArmMaze()
+    state = env.reset(1, Random(0))
+    for wait in 5, 2, 1:
+        state, _ = take(env, state, *[TURN_LEFT] * wait)
+        state, rewards = take(env, state | {"position": state["cells"][:, 0]}, TURN_LEFT)
+        assert rewards == [10]
+    state, _ = take(env, state | {"heading": tf.zeros([1])}, *[FORWARD] * 15)
+    assert 7.5 < state["position"][0, 0] <= 7.8  # the end of the corridor, in a maze that is oblong
+    measures = env.measures(tree_map(lambda x: x[0].numpy(), state))
+    assert measures == {"goals": 3, "first_trip": 6, "later_trip": (3 + 2 + 15) / 2}
+
+
+@pytest.mark.long
+def test_an_agent_with_lstms_returns_faster_than_it_searched():
+    def saved(seed):
+        agent = rlnb.PPO(rlnb.TwoArmMaze(), seed=seed).learn(display=False)
+        trips = agent.evaluate(256, deterministic=False).measures
+        return 1 - trips["later_trip"].mean() / trips["first_trip"].mean()
+
+    assert sum(saved(seed) >= 0.3 for seed in range(5)) >= 4
