@@ -205,12 +205,19 @@ def learning_from_pixels(live, player):
     assert player.evaluate(2).mean >= 0
 
 
-def asynchrony_and_batching(lag, rows):
+def asynchrony_and_batching(lag, rows, contest, groups):
+    entropy = {k: np.mean(last(x, "entropy")) for k, x in groups.items()}
+    assert entropy["lag, with V-trace"] > 1.5 * entropy["lag"], entropy
+    apart(contest, "no lag", "lag, with V-trace")
+    apart(contest, "lag, with V-trace", "lag")
     assert 0 == lag[1] < lag[2] < lag[4] < lag[8], lag
     assert rows[1].prediction_batch < rows[4].prediction_batch < rows[12].prediction_batch
 
 
-def visual_navigation(agent, fourth):
+def visual_navigation(agent, fourth, trips):
+    for label, seeds in trips.items():
+        shorter = seeds.later_trip < 0.7 * seeds.first_trip
+        assert shorter.tolist() == [label != "no memory"] * 5, label
     own, other = (agent.evaluate(200, env=env).means["success_rate"] for env in (None, fourth))
     assert own > 0.9 > 0.6 > other, (own, other)
 
