@@ -111,6 +111,7 @@ WORKLOADS = {
             "hidden": 512,
             "dueling": False,
             "prioritized": False,
+            "subtract_background": False,
         },
         rejax=None,
         loops=("hosted",),

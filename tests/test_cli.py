@@ -112,11 +112,14 @@ def test_doctor_times_each_device_and_reports_one_that_fails(monkeypatch, capsys
         return rlnb.A2C("CartPole-v1", device=device, seed=seed, hidden=8)
 
     monkeypatch.setattr(doctor, "TRIALS", {"little": small})
+    monkeypatch.setenv("TF_VAR_password", "made-up secret")
     assert main(["doctor", "--seconds", "0.1"]) == 0
     report = capsys.readouterr().out
     assert re.search(r"CPU:0: [\d,]+, 1.00 times.*\n  CPU:1: [\d,]+, [\d.]+ times", report)
     assert f"rlnb {rlnb.__version__}" in report
     assert "atari yes" in report
+    assert "TF_CPP_MIN_LOG_LEVEL=" in report
+    assert "made-up secret" not in report
     assert os.environ["RLNB_CACHE"] in report
 
     monkeypatch.setattr(doctor, "devices", lambda: ["GPU:9"])

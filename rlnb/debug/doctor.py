@@ -19,7 +19,10 @@ from rlnb.runtime.cores import usable_cores
 from rlnb.runtime.devices import choose_device, devices, driver_report, has_xla, why_no_gpu
 
 _PACKAGES = "rlnb", "keras", "numpy", "gymnasium", "jupyterlab", "ipywidgets", "anywidget"
-_VARIABLES = re.compile(r"(RLNB|TF|XLA|CUDA|KERAS)_|LD_LIBRARY_PATH")
+# Not every TF_ variable is TensorFlow's: Terraform keeps secrets in some.
+_VARIABLES = re.compile(
+    r"(RLNB|XLA|CUDA|KERAS|TF_(CPP|XLA|NUM|FORCE|ENABLE|GPU|CUDNN|USE))_|LD_LIBRARY_PATH"
+)
 TRIALS: dict[str, Callable[..., Any]] = {
     "a small network": lambda **where: rlnb.A2C("CartPole-v1", **where),
     "pictures": lambda **where: rlnb.A2C(rlnb.Kitchen(size=48), n_envs=64, **where),

@@ -19,6 +19,7 @@ from rlnb.runtime.code import names_in
 from rlnb.runtime.data import DATA
 
 _LINKS = "same_as", "with_lstm", "if_small"
+_ACTING = "act", "initial_state"
 
 
 @functools.cache
@@ -80,6 +81,8 @@ def _fitted(values: dict[str, Any], given: dict[str, Any], task: Task) -> dict[s
 def tuned_for(cls: Any, task: Task, settings: dict[str, Any], own_model: bool) -> dict[str, Any]:
     """The task's preset. For a user's task that has none, what suits its spaces and the budget."""
     values = preset(cls.presets, task, bool(settings.get("recurrent")))
+    if values.get("v_trace") and any(getattr(cls, x) is not getattr(rlnb.GA3C, x) for x in _ACTING):
+        del values["v_trace"]  # a user's own way of acting does not note its chances
     if values or task.is_built_in or settings.get("conventions") == 1:
         return values
     values = dict(_presets().get(cls.presets, {}).get("any_task", {}))

@@ -282,6 +282,20 @@ def test_v_trace_weighs_a_step_by_how_far_the_policy_has_moved_since():
     np.testing.assert_allclose(seen["stale"], seen["plain"] / 4, rtol=1e-4)
 
 
+def test_the_preset_leaves_v_trace_off_for_a_subclass_that_acts_in_its_own_way():
+    class Greedy(rlnb.GA3C):
+        def act(self, percept, state, random, explore):
+            return self.network.act(percept, state, random, False)
+
+    class Stateless(rlnb.GA3C):
+        def initial_state(self, n):
+            return {}
+
+    for cls in rlnb.GA3C, Greedy, Stateless:
+        with cls("CartPole-v1") as agent:
+            assert agent.config.v_trace == (cls is rlnb.GA3C)
+
+
 def test_ga3c_adjusts_its_threads_and_plots_it(monkeypatch):
     monkeypatch.setattr(AsynchronousLoop, "_sample_seconds", 0.1)
     agent = small(rlnb.GA3C, TensorCounting(3), adjust_every=0.1, callback_every=50, queue_size=3)
