@@ -42,7 +42,7 @@ PLANS = {
 }
 RUNS = {
     "kitchens": Run("A2C", lambda: rlnb.Kitchen(size=SIZE), {}, FIVE),
-    "kitchens-ga3c": Run("GA3C", lambda: rlnb.Kitchen(size=SIZE), {}, (0, 1, 2)),
+    "kitchens-ga3c": Run("GA3C", lambda: rlnb.Kitchen(size=SIZE), {}, FIVE),
     "kitchens-84": Run("A3C", rlnb.Kitchen, {}),
     **{f"{name}-lstm": rooms(plans) for name, plans in PLANS.items()},
     **{f"{name}-no-lstm": rooms(plans, recurrent=()) for name, plans in PLANS.items()},

@@ -202,13 +202,15 @@ def hidden_state(scores, remembering):
 
 def learning_from_pixels(live, player):
     assert live.reward.mean() < -18
-    assert player.evaluate(2).mean >= 0
+    assert player.evaluate(2).mean > 0
 
 
 def asynchrony_and_batching(lag, rows, contest, groups):
     entropy = {k: np.mean(last(x, "entropy")) for k, x in groups.items()}
     assert entropy["lag, with V-trace"] > 1.5 * entropy["lag"], entropy
-    apart(contest, "no lag", "lag, with V-trace")
+    apart(contest, "no lag", "lag")
+    iqm = contest.summary.iqm
+    assert iqm["lag, with V-trace"] > (iqm["no lag"] + iqm["lag"]) / 2, contest
     apart(contest, "lag, with V-trace", "lag")
     assert 0 == lag[1] < lag[2] < lag[4] < lag[8], lag
     assert rows[1].prediction_batch < rows[4].prediction_batch < rows[12].prediction_batch
