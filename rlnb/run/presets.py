@@ -19,7 +19,6 @@ from rlnb.runtime.code import names_in
 from rlnb.runtime.data import DATA
 
 _LINKS = "same_as", "with_lstm", "if_small"
-_ACTING = "act", "initial_state"
 
 
 @functools.cache
@@ -81,8 +80,8 @@ def _fitted(values: dict[str, Any], given: dict[str, Any], task: Task) -> dict[s
 def tuned_for(cls: Any, task: Task, settings: dict[str, Any], own_model: bool) -> dict[str, Any]:
     """The task's preset. For a user's task that has none, what suits its spaces and the budget."""
     values = preset(cls.presets, task, bool(settings.get("recurrent")))
-    if values.get("v_trace") and any(getattr(cls, x) is not getattr(rlnb.GA3C, x) for x in _ACTING):
-        del values["v_trace"]  # a user's own way of acting does not note its chances
+    if values.get("v_trace") and not _notes_chances(cls):
+        del values["v_trace"]
     if values or task.is_built_in or settings.get("conventions") == 1:
         return values
     values = dict(_presets().get(cls.presets, {}).get("any_task", {}))
@@ -101,6 +100,12 @@ def tuned_for(cls: Any, task: Task, settings: dict[str, Any], own_model: bool) -
             steps = max(1, value["of_budget"] * settings.get("budget", cls.Settings.budget))
             values[name] = linear(value["start"], value["end"], steps)
     return values
+
+
+def _notes_chances(cls: Any) -> bool:
+    """Whether it keeps the chance of each action for V-trace. A user's own acting may not."""
+    codes = (getattr(method, "__code__", None) for method in (cls.act, cls.initial_state))
+    return all(code and "_log_prob" in code.co_consts for code in codes)
 
 
 def _sums_rewards(cls: Any) -> bool:
