@@ -1,12 +1,15 @@
 """`RLNB_CORES`: on a shared server, the most threads or workers of any one kind."""
 
+import contextlib
 import os
+import sys
 import warnings
+from collections.abc import Iterator
 
 import psutil
 
 THREAD_POOLS = "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS", "OMP_NUM_THREADS"
-_COMPILER_FLAGS = "xla_cpu_parallel_codegen_split_count", "xla_gpu_force_compilation_parallelism"
+_GPU_COMPILER = "xla_gpu_force_compilation_parallelism"
 
 
 def cap() -> int | None:
@@ -39,8 +42,27 @@ def limit_threads() -> None:
     if most := cap():
         for pool in THREAD_POOLS:
             os.environ.setdefault(pool, str(most))
-    if most and most < _own_cores():
-        # XLA compiles either on a thread for each core, or on one. It has nothing in between.
-        flags = os.getenv("XLA_FLAGS", "")
-        ours = [f"--{name}=1" for name in _COMPILER_FLAGS if name not in flags]
-        os.environ["XLA_FLAGS"] = " ".join([flags, *ours]).strip()
+        if is_capped() and _GPU_COMPILER not in (flags := os.getenv("XLA_FLAGS", "")):
+            os.environ["XLA_FLAGS"] = f"{flags} --{_GPU_COMPILER}={most}".strip()
+
+
+def is_capped() -> bool:
+    return usable_cores() < _own_cores()
+
+
+@contextlib.contextmanager
+def seeing_only_usable_cores() -> Iterator[None]:
+    """For starting a pool that takes a thread for each core that it sees. Only Linux has a way."""
+    if sys.platform != "linux":
+        yield
+        return
+    cores, process = os.sched_getaffinity(0), psutil.Process()
+    before = {thread.id for thread in process.threads()}
+    os.sched_setaffinity(0, sorted(cores)[: usable_cores()])
+    try:
+        yield
+    finally:
+        # New threads inherit the restriction, which would crowd a whole class onto the same cores.
+        for thread in {0} | {thread.id for thread in process.threads()} - before:
+            with contextlib.suppress(ProcessLookupError):
+                os.sched_setaffinity(thread, cores)

@@ -12,6 +12,7 @@ import warnings
 from pathlib import Path
 
 from rlnb.runtime.backend import tf
+from rlnb.runtime.cores import is_capped, seeing_only_usable_cores
 from rlnb.runtime.extras import install_command
 
 _PCI = Path("/sys/bus/pci/devices")
@@ -40,6 +41,7 @@ def automatic_gpus(setting: str = "auto") -> list[str]:
 
 def choose_device(setting: str) -> str:
     """Turn "auto", "cpu", "gpu:1" and the like into the name of a device that exists."""
+    _limit_compiler()
     if (wanted := asked_for(setting)) == "auto":
         _warn_once()
         return (automatic_gpus() or devices("CPU"))[0]
@@ -63,6 +65,14 @@ def share_of_gpus(worker: int) -> dict[str, str]:
     usable = [physical.index(gpu) for gpu in tf.config.get_visible_devices("GPU")]
     card = names[usable[worker % len(gpus) % len(usable)]].strip()
     return {"CUDA_VISIBLE_DEVICES": card, "TF_FORCE_GPU_ALLOW_GROWTH": "true"}
+
+
+@functools.cache
+def _limit_compiler() -> None:
+    """No flag limits XLA's compiler on a CPU. It counts the cores once, for its first program."""
+    if is_capped():
+        with tf.device("CPU:0"), seeing_only_usable_cores():
+            tf.function(lambda x: tf.sin(x), jit_compile=True, autograph=False)(tf.ones([2]))
 
 
 @functools.cache

@@ -7,6 +7,7 @@ from helpers import run_python, train
 import rlnb
 from rlnb.experiments.running import LocalProcesses
 from rlnb.loops.adjustment import Adjuster, Counts
+from rlnb.runtime.cores import usable_cores
 
 COUNT_THREADS = """
 import psutil
@@ -24,20 +25,31 @@ def test_tensorflow_gets_no_more_threads():
     assert started("1") <= started("5") - 8  # in each of two pools
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only there do threads have names to read")
-def test_xla_compiles_on_no_threads_of_its_own():
+@pytest.mark.skipif(sys.platform != "linux", reason="only there can a thread be kept to some cores")
+@pytest.mark.skipif(usable_cores() < 2, reason="there is nothing to cap")
+def test_xla_compiles_on_no_more_threads_and_none_is_left_tied_to_a_core():
     code = """
-        from pathlib import Path
-        from rlnb.runtime import cores
-        cores._own_cores = lambda: 8
+        import os, psutil, rlnb
         from rlnb.runtime.backend import tf
-        tf.function(lambda x: tf.sin(x @ x), jit_compile=True, autograph=False)(tf.ones([9, 9]))
-        print(sum("xla-cpu" in x.read_text() for x in Path("/proc/self/task").glob("*/comm")))"""
+        cores = os.sched_getaffinity(0)
+        rlnb.QLearning("rlnb/Cliff-v0")
+
+        def many_kernels(x):
+            for i in range(60):
+                x = tf.sin(x @ x + i) * tf.reduce_sum(x[: i % 9 + 1]) ** (i + 1)
+            return x
+
+        before = {thread.id: thread.user_time for thread in psutil.Process().threads()}
+        tf.function(many_kernels, jit_compile=True, autograph=False)(tf.ones([9, 9]))
+        others = [thread for thread in psutil.Process().threads() if thread.id != os.getpid()]
+        assert all(os.sched_getaffinity(x) == cores for x in [0, *(x.id for x in others)])
+        work = [thread.user_time - before.get(thread.id, 0) for thread in others]
+        print(sum(x > max(work) / 5 for x in work))"""
 
     def compilers(most):
         return int(run_python(code, env=os.environ | {"RLNB_CORES": most, "XLA_FLAGS": ""}).stdout)
 
-    assert compilers("2") == 0 < compilers("8")
+    assert (compilers("1"), compilers("2")) == (1, 2)
 
 
 def test_a_sweeps_workers_share_the_cap(monkeypatch):
