@@ -65,6 +65,14 @@ def test_values(name, loop, probe):
         assert agent.predict(observations)[0].tolist() == [1, 0]
 
 
+@pytest.mark.parametrize("n_envs", [1, 2], ids=["padded", "across episodes"])
+def test_v_trace_bootstraps_at_a_truncation(n_envs):
+    observations, values, steps = VALUES["Truncation"]
+    settings = {"v_trace": True, "n_envs": n_envs, "n_steps": 4}  # an episode has 5 steps
+    with trained("GA3C", "auto", "Truncation", 2 * steps, **settings) as agent:
+        np.testing.assert_allclose(agent.value(observations), values, atol=0.5)
+
+
 @pytest.mark.parametrize(("name", "loop"), RUNS)
 def test_recall_takes_memory(name, loop):
     if name == "DQN":  # it has none, and must know that it can only guess

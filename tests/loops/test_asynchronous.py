@@ -265,7 +265,8 @@ def test_the_environments_of_one_process_differ_and_take_their_own_actions():
         np.testing.assert_array_equal(outcome.next_observation[i], env.step(action)[0])
 
 
-def test_v_trace_weighs_a_step_by_how_far_the_policy_has_moved_since():
+@pytest.mark.parametrize("recurrent", [(), 8])
+def test_v_trace_weighs_a_step_by_how_far_the_policy_has_moved_since(recurrent):
     class Stale(rlnb.GA3C):
         def advantages(self, rollout, value, next_value):
             then = rollout.next_state | {"_log_prob": rollout.next_state["_log_prob"] + np.log(4)}
@@ -275,7 +276,8 @@ def test_v_trace_weighs_a_step_by_how_far_the_policy_has_moved_since():
             self.note(stale=stale, fresh=fresh, plain=plain)
             return fresh
 
-    agent = Stale("CartPole-v1", seed=0, n_envs=2, n_steps=4, gae_lambda=0.0, v_trace=True)
+    settings = {"n_envs": 2, "n_steps": 4, "gae_lambda": 0.0, "recurrent": recurrent}
+    agent = Stale("CartPole-v1", seed=0, v_trace=True, **settings)
     with agent:
         seen = agent.step().notes
     np.testing.assert_allclose(seen["fresh"], seen["plain"], rtol=1e-4)
