@@ -7,6 +7,7 @@ from pathlib import Path
 import hypothesis
 import pytest
 
+from rlnb.course.exercises import declared
 from rlnb.runtime import cache
 
 ROOT = Path(__file__).parents[1]
@@ -85,3 +86,9 @@ hypothesis.settings.load_profile("quick")
 def _interrupts_arrive():
     """A process started in the background inherits a deaf ear to Ctrl-C."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(autouse=True)
+def _no_exercise_is_declared():
+    """They last as long as the process, and win over the lessons' own of the same name."""
+    declared.clear()

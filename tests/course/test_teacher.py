@@ -36,8 +36,6 @@ rlnb.mark(doubled)"""
 @pytest.fixture(autouse=True)
 def _in_a_new_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    yield
-    declared.clear()
 
 
 def write(path, *cells):
