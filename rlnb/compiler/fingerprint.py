@@ -135,6 +135,8 @@ class _Walk:
             return self.visit(value.fget)
         if isinstance(value, functools.partial):
             return self.each([value.func, value.args, value.keywords])
+        if isinstance(value, types.GenericAlias):  # an inner function's annotation, say `Figures`
+            return self.each([value.__origin__, value.__args__])
         if isinstance(value, type):
             return value, self.each(item for c in value.__mro__ for item in _users_members(c))
         if isinstance(value, types.ModuleType):

@@ -66,6 +66,8 @@ class _Lasting:
             return self._object(part)
         if isinstance(part, types.CodeType):
             return _code(part, users=True)
+        if isinstance(part, functools.partial):
+            return self.of(fingerprint(part))
         if isinstance(part, types.ModuleType):
             return _vouched(part.__name__)
         if isinstance(part, type):

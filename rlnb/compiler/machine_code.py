@@ -21,9 +21,10 @@ _FLAGS = re.compile(r"(TF|XLA|ONEDNN|DNNL|NVIDIA|CUDA)_(?!CPP_|VISIBLE_)")
 
 
 @contextlib.contextmanager
-def kept(library: bytes, device: str) -> Iterator[None]:
-    """Run the library's function for the first time inside this."""
-    key = cache.digest([hashlib.blake2b(library).digest(), machine(device)])
+def kept(library: bytes, variables: list[tf.Variable], device: str) -> Iterator[None]:
+    """Run the library's function for the first time inside this, on these variables."""
+    shapes = [list(v.shape) for v in variables]  # which the graph may not show
+    key = cache.digest([hashlib.blake2b(library).digest(), shapes, machine(device)])
     _take_files()  # left by compiling of the user's own
     files = cache.read(key) or {}
     for name, content in files.items():

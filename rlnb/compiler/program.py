@@ -161,8 +161,9 @@ class Program:
     def _compile(self, arguments: Nest, key: Callable[[], Hashable]) -> _Compiled:
         traced = traces.kept(key, self._device, lambda: self._trace_packed(arguments))
         compiled = _Compiled(traced, Packing(arguments))
+        used = [self.variables[path] for path in traced.paths]
         try:
-            with machine_code.kept(traced.library, self._device):
+            with machine_code.kept(traced.library, used, self._device):
                 compiled.on(self.variables, self._device)(optree.tree_leaves(arguments))
         except tf.errors.InvalidArgumentError as error:
             error.add_note(

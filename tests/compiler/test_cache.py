@@ -3,17 +3,20 @@
 import json
 import os
 import stat
+from functools import partial
 
 import numpy as np
 import pytest
-from helpers import full_disk, run_python, small_dqn
+from helpers import full_disk, run_python, small_case, small_dqn
 
 import rlnb
 from rlnb.compiler import lasting, machine_code, traces
 from rlnb.compiler.fingerprint import fingerprint
 from rlnb.compiler.lasting import Doubt, lasting_key
 from rlnb.course import warming
+from rlnb.loading import ALGORITHMS
 from rlnb.loops import compiled
+from rlnb.run import playing
 from rlnb.runtime import cache
 from rlnb.runtime.backend import keras, tf
 
@@ -42,7 +45,9 @@ agents = {
     "hosted": lambda: rlnb.QLearning("FrozenLake-v1", seed=0, initial_value=1),
 }
 for name in list(agents)[::ORDER]:
-    found[name] = hashlib.md5(agents[name]().learn(300, display=False).table).hexdigest()
+    agent = agents[name]().learn(300, display=False)
+    played = agent.evaluate(2).rewards.tolist(), float(agent.value(0))
+    found[name] = hashlib.md5(agent.table).hexdigest(), played
 print(json.dumps([found, sorted(set(made))]))
 """
 
@@ -176,12 +181,28 @@ def test_the_releases_are_those_installed():
         "from pathlib import Path\np = Path('x')\ndef f(): return p.read_text()",
         "import tensorflow as tf\nv = tf.Variable(1.0)\ndef f(): return v",
         "def f(self): return len(self.history.episodes)",
+        "import functools, time\nf = functools.partial(lambda g: g(), time.time)",
     ],
 )
 def test_when_in_doubt_there_is_no_key(code):
     exec(code, cell := {"__name__": "__main__"})
     with pytest.raises(Doubt):
         lasting_key(fingerprint(cell["f"]), "CPU:0")
+
+
+def test_the_key_tells_partial_functions_apart():
+    keys = [lasting_key(partial(playing._choose, x), "CPU:0") for x in (True, True, False)]
+    assert keys[0] == keys[1] != keys[2]
+
+
+@pytest.mark.parametrize("name", sorted(ALGORITHMS.keys() - {"A3C", "GA3C"}))  # they read history
+def test_an_algorithm_pasted_into_a_cell_has_a_key(name):
+    def key():
+        exec(rlnb.source(ALGORITHMS[name]), cell := {"__name__": "__main__"})
+        env, settings = small_case(name)
+        return lasting_key(cell[name](env, seed=0, **settings)._run.signature(), "CPU:0")
+
+    assert key() == key()
 
 
 def test_a_patch_to_rlnb_neither_hits_nor_spoils_an_entry(folder, monkeypatch):
