@@ -1,3 +1,4 @@
+import gc
 import hashlib
 import os
 import signal
@@ -15,6 +16,8 @@ ROOT = Path(__file__).parents[1]
 os.environ.setdefault("RLNB_CACHE", str(ROOT / ".pytest_cache/rlnb"))
 
 from rlnb.runtime.backend import tf  # noqa: E402
+
+tf_stack = sys.modules["tensorflow.python.util.tf_stack"]
 
 # Two logical devices stand in for a machine with a GPU. This must precede any other use.
 tf.config.set_logical_device_configuration(
@@ -92,3 +95,12 @@ def _interrupts_arrive():
 def _no_exercise_is_declared():
     """They last as long as the process, and win over the lessons' own of the same name."""
     declared.clear()
+
+
+def pytest_collection_finish():
+    """Tracing is slowed by the garbage collector, and by a Python stack for each operation."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(20_000)
+    stack = tf_stack.extract_stack()
+    tf_stack.extract_stack = lambda stacklevel=1: stack

@@ -99,6 +99,17 @@ class Counting(gym.Env):
         return observation, self.count, ended and not self.truncate, ended and self.truncate, {}
 
 
+class Telling(Counting):
+    """Gives its count in `info` too, and says whether the episode ended in success."""
+
+    def reset(self, **keywords):
+        return super().reset(**keywords)[0], {"count": np.zeros(1)}
+
+    def step(self, action):
+        *rest, _ = super().step(action)
+        return *rest, {"count": rest[0], "is_success": self.count == 3}
+
+
 class TensorCounting(rlnb.TensorEnv):
     """The same as a tensor environment. From step `poison_at` on, `poison` is NaN."""
 

@@ -88,6 +88,16 @@ def test_lab_passes_options_on_with_their_values(words, folder, options, tmp_pat
     assert [arguments[1:] for arguments in started] == [options.split()]
 
 
+def test_lab_warns_of_widgets_that_it_cannot_show(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("jupyterlab.labapp.main", lambda _: None)
+    monkeypatch.setattr(
+        "rlnb.course.lessons.version", {"ipywidgets": "7.8", "jupyterlab": "4.2"}.get
+    )
+    with pytest.warns(UserWarning, match="--upgrade ipywidgets"):
+        assert main(["lab", "--no-warm"]) == 0
+
+
 def test_restore_renews_one_lesson_and_loses_nothing(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     assert main(["lab", "--copy-only"]) == 0

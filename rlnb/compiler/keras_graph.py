@@ -5,6 +5,7 @@ traced for `_ROWS` rows. Whatever does not depend on its inputs is computed, and
 translated one operation at a time.
 """
 
+import functools
 import inspect
 import string
 from collections.abc import Callable
@@ -180,7 +181,7 @@ def _translated(op: tf.Operation, x: Any, *rest: Any) -> Any:
         case "StridedSlice" if index := constant_index(op):
             return x[index]
         case "ReverseV2":
-            return ops.flip(x, rest[0].tolist())
+            return functools.reduce(ops.flip, rest[0].tolist(), x)  # Keras 3.13 takes one axis
         case "ConcatV2":
             return ops.concatenate([x, *rest[:-1]], int(rest[-1]))
         case "Pack":

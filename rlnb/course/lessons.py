@@ -2,7 +2,10 @@
 
 import itertools
 import os
+import sys
+import warnings
 from collections.abc import Sequence
+from importlib.metadata import version
 from pathlib import Path
 
 from rlnb.records.files import atomic_write
@@ -64,5 +67,11 @@ def open_lab(folder: Path, options: Sequence[str]) -> None:
     """Run JupyterLab, in this Python so that its kernel has rlnb."""
     from jupyterlab.labapp import main
 
+    if version("ipywidgets").startswith("7.") and not version("jupyterlab").startswith("3."):
+        warnings.warn(
+            "This JupyterLab cannot show the dashboard with ipywidgets 7. To mend that, run: "
+            f"{sys.executable} -m pip install --upgrade ipywidgets",
+            stacklevel=2,
+        )
     os.chdir(folder)
     main([f"--LabApp.default_url=/lab/tree/{INDEX}", *options])

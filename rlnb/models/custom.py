@@ -64,6 +64,20 @@ def check_outputs(model: keras.Model, space: Space, widths: dict[str, int | None
         )
 
 
+def call_with(
+    model: keras.Model, weights: Nest, others: Nest, inputs: Nest, training: bool
+) -> tuple[Nest, Nest, Nest]:
+    """The outputs for these weights, the new values of the untrained ones, and the penalties.
+
+    Before Keras 3.16, `stateless_call` fails on a model whose `call` does not take `training`.
+    """
+    variables = *model.trainable_variables, *model.non_trainable_variables
+    values = list(zip(variables, (*weights, *others), strict=True))
+    with keras.StatelessScope(values, collect_losses=True) as scope:
+        outputs, penalties = model(inputs, training=training), model.losses
+    return outputs, [*map(scope.get_current_value, model.non_trainable_variables)], penalties
+
+
 def ends_in_softmax(model: keras.Model, space: Space) -> list[bool]:
     """For each output: whether it is probabilities, whatever the weights and the input."""
     random = np.random.default_rng(0)
@@ -73,7 +87,7 @@ def ends_in_softmax(model: keras.Model, space: Space) -> list[bool]:
 
     weights = [noise(v) for v in model.trainable_variables]
     inputs = tf.nest.map_structure(noise, encoded_zeros(space, 3))
-    outputs, _ = model.stateless_call(weights, model.non_trainable_variables, inputs)
+    outputs, *_ = call_with(model, weights, model.non_trainable_variables, inputs, False)
     found = map(np.asarray, tf.nest.flatten(outputs))
     slack = {2: 1e-2}  # for numbers of 2 bytes
     return [
@@ -143,10 +157,7 @@ def computation_hash(model: keras.Model, example: Nest) -> bytes:
     """The same for two models that compute the same thing from their weights."""
 
     def forward(weights: Nest, others: Nest) -> Nest:
-        return [
-            model.stateless_call(weights, others, example, training=training, return_losses=True)
-            for training in (False, True)
-        ]
+        return [call_with(model, weights, others, example, training) for training in (False, True)]
 
     specs = [
         [tf.TensorSpec(v.shape, v.dtype) for v in group]

@@ -9,7 +9,13 @@ from gymnasium import Space, spaces
 from rlnb.envs.spaces import action_scale, map_space, zeros
 from rlnb.maths.running import RunningMoments
 from rlnb.memory.rollout import Rollout, merge_time
-from rlnb.models.custom import check_outputs, computation_hash, private_copy, user_code_in
+from rlnb.models.custom import (
+    call_with,
+    check_outputs,
+    computation_hash,
+    private_copy,
+    user_code_in,
+)
 from rlnb.models.defaults import plain_model
 from rlnb.models.encoding import encode, encoded_zeros
 from rlnb.models.fast_gradients import speed_up_gradients
@@ -105,12 +111,12 @@ class Network(Part):
             self.moments,
         )
         others = [v.read_value() for v in self.others]
-        outputs, updated, penalties = self.model.stateless_call(
+        outputs, updated, penalties = call_with(
+            self.model,
             [v.read_value() for v in self.weights],
             others,
             (inputs, *more_inputs) if more_inputs else inputs,
-            training=training,
-            return_losses=True,
+            training,
         )
         if training:
             self.penalties = _in_float32(list(penalties))

@@ -6,7 +6,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
-from helpers import Counting, train
+from helpers import Telling, train
 
 import rlnb
 from rlnb.envs.task import Task
@@ -104,17 +104,6 @@ def test_an_agent_learns_a_small_kitchen_and_is_measured_and_watched():
     playback = agent.watch()
     assert playback.frames[0].shape == (252, 512, 3)
     np.testing.assert_allclose(playback.scores.sum(1), np.ones(playback.length), rtol=1e-5)
-
-
-class Telling(Counting):
-    """Gives its count in `info` too, and says whether the episode ended in success."""
-
-    def reset(self, **keywords):
-        return super().reset(**keywords)[0], {"count": np.zeros(1)}
-
-    def step(self, action):
-        *rest, _ = super().step(action)
-        return *rest, {"count": rest[0], "is_success": self.count == 3}
 
 
 @pytest.mark.parametrize("mode", [*AutoresetMode, "single", "process"])

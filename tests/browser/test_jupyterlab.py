@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import time
+from importlib.metadata import version
 from pathlib import Path
 
 import nbformat
@@ -70,6 +71,8 @@ def page():
 @pytest.fixture(params=["current", "oldest"])
 def lab(request, page, tmp_path):
     python = sys.executable if request.param == "current" else OLDEST
+    if request.param == "current" and version("ipywidgets").startswith("7."):
+        pytest.skip("ipywidgets 7 needs JupyterLab 3, which the oldest stack has")
     if not Path(python).exists():
         unavailable("Colab's widgets are not installed: run `make .venv-oldest/installed`")
     notebook = nbformat.read(LESSON, as_version=4)

@@ -6,6 +6,7 @@ from helpers import LOOPS, assert_identical, small_dqn, train, weights
 from own_tasks import two_heads
 
 import rlnb
+from rlnb.models.custom import call_with
 from rlnb.runtime.backend import keras
 
 layers = keras.layers
@@ -41,6 +42,17 @@ def test_a_model_is_copied_and_never_trained_in_place(make):
     np.testing.assert_allclose(agent.q_values(x), before, atol=1e-5)
     assert not np.allclose(train(agent, 100).fork().q_values(x), before)
     np.testing.assert_array_equal(model(x), before)
+
+
+def test_training_reaches_the_layers_of_a_model_that_does_not_pass_it_on():
+    model, x = Subclassed(8), np.ones((3, 4), "f4")
+    model.first = layers.BatchNormalization(momentum=0.5)
+    model(x)
+    for training, mean in (False, 0.0), (True, 0.5):
+        others = model.non_trainable_variables
+        _, (new_mean, _), _ = call_with(model, model.trainable_variables, others, x, training)
+        np.testing.assert_allclose(new_mean, np.full(4, mean))
+    assert not model.first.moving_mean.numpy().any()
 
 
 def test_a_function_runs_under_the_seed_and_leaves_global_streams_alone():

@@ -29,18 +29,21 @@ def test_maximization_bias(tmp_path):
     assert len(curves.plot().axes[0].lines) == 2
 
 
+@pytest.mark.long
 def test_n_step_walk(tmp_path):
     best = figure("n_step_walk", tmp_path).table.min()
     assert best[["n = 1", "n = 4"]].tolist() == pytest.approx([0.35, 0.27], abs=0.025)
     assert best.idxmin() == "n = 4"
 
 
+@pytest.mark.long
 def test_lambda_walk(tmp_path):
     best = figure("lambda_walk", tmp_path).table.min()
     assert best[["λ = 0", "λ = 0.8"]].tolist() == pytest.approx([0.35, 0.26], abs=0.025)
     assert best.idxmin() == "λ = 0.8"
 
 
+@pytest.mark.long
 def test_dyna_maze(tmp_path):
     table = figure("dyna_maze", tmp_path).table
     none, five, fifty = (table < 30).idxmax()  # the shortest path has 14 steps
@@ -50,10 +53,19 @@ def test_dyna_maze(tmp_path):
     assert table.tail(10).mean().between(14, 19).all()
 
 
+@pytest.mark.long
 def test_mountain_car(tmp_path):
     late = figure("mountain_car", tmp_path).table.tail(20).mean()
     assert late.is_monotonic_decreasing
     assert late.tolist() == pytest.approx([140, 130, 120], abs=12)
+
+
+def test_a_few_runs_show_what_the_long_figures_do():
+    book = rlnb.textbook
+    for walk in book.n_step_walk(4, ns=[4]), book.lambda_walk(4, lambdas=[0.8]):
+        assert walk.table.min().item() < 0.4 < walk.table.max().item()
+    none, _, fifty = book.dyna_maze(1).table.head(10).mean()
+    assert fifty < none
 
 
 def test_baird():
