@@ -16,7 +16,12 @@ each_lesson = pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.ste
 
 # Cuts each `learn` of a lesson to a thirtieth, or to 1,000 steps, and a population or a study to 2.
 SHORT_BUDGET = """
+import gc as _gc
+
 from rlnb.run import training as _training
+
+_gc.freeze()  # as in conftest.py
+_gc.set_threshold(20_000)
 
 def _learn(run, steps, episodes, *rest, _original=_training.learn):
     if episodes is None and type(run.task.tensor_env).__name__ != "Probes":
