@@ -25,7 +25,7 @@ def read_notebook(path: Path) -> nbformat.NotebookNode:
     except OSError:
         raise
     except Exception as error:  # nbformat has many ways to fail
-        raise ValueError(f"it is not a notebook ({str(error)[:80]}).") from None
+        raise ValueError(f"it is not a notebook ({str(error)[:80] or repr(error)}).") from None
 
 
 def code_cells(notebook: nbformat.NotebookNode) -> list[str]:

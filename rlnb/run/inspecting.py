@@ -115,7 +115,8 @@ def plot(run: Run, panels: Sequence[str], ax: Any) -> Figure:
         ]:
             raise ValueError(f"There is no curve {name!r}; there are {[*dict.fromkeys(known)]}.")
     panels = panels or (("reward",) if isinstance(ax, Axes) else default_panels(run))
-    return plot_history(run.history, panels, run.title, ax, maps(run, panels))
+    xlabel = "updates" if run.agent.learns_offline else "environment steps"
+    return plot_history(run.history, panels, run.title, ax, maps(run, panels), xlabel)
 
 
 def plot_values(run: Run, x: Any, y: Any, at: Nest, ranges: Any, labels: Any, ax: Any) -> Figure:

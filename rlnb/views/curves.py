@@ -40,6 +40,7 @@ def plot_history(
     title: str = "",
     ax: Axes | Sequence[Axes] | None = None,
     maps: Mapping[str, Callable[[Axes], None]] | None = None,
+    xlabel: str = "environment steps",
 ) -> Figure:
     """One panel for each name: "reward", "length", "evaluation", or a column of any table.
 
@@ -56,7 +57,7 @@ def plot_history(
         if maps and name in maps:
             maps[name](panel)
             continue
-        style(panel, title_of(name, per_episode=name in episodes))
+        style(panel, title_of(name, per_episode=name in episodes), xlabel)
         if name in episodes:
             _draw_episodes(panel, history, episodes, name)
         elif name in updates:

@@ -71,7 +71,7 @@ def plot_series(
 ) -> Figure:
     axes = axes_for(len(panels), title, ax)
     for name, panel in zip(panels, axes, strict=True):
-        style(panel, title_of(name).split(":")[0])
+        style(panel, title_of(name).split(":")[0], "steps")  # which offline are updates
         panel.xaxis.set_major_formatter(EngFormatter(sep=""))
         panel.set_xlim(0, 1.02 * max(10, *(each.steps for each in series)))
     row = 0

@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
-from helpers import assign, train
+from helpers import assign, small_case, train
 
 import rlnb
 from rlnb.runtime.backend import tf
@@ -121,3 +121,9 @@ def test_a_sweeps_workers_share_a_file_and_other_data_does_not_resume_it(tmp_pat
     assert sweep(tmp_path / "steps.h5").results["status"].tolist() == ["done"] * 2
     with pytest.raises(ValueError, match="runs of something else"):
         sweep(rlnb.ReplayMemory.from_arrays(**steps | {"reward": 1 - steps["reward"]}))
+
+
+def test_its_curves_are_drawn_against_updates():
+    env, settings = small_case("BehaviorCloning")
+    figure = train(rlnb.BehaviorCloning(env, seed=0, **settings), 20).plot()
+    assert {ax.get_xlabel() for ax in figure.axes} == {"updates"}
