@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import sys
 import warnings
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -10,6 +9,7 @@ from pathlib import Path
 
 from rlnb.records.files import atomic_write
 from rlnb.runtime.data import DATA
+from rlnb.runtime.extras import pip_install
 
 LESSONS = DATA.with_name("notebooks")
 INDEX, USUAL_FOLDER = "00_index.ipynb", Path("rlnb-lessons")
@@ -70,7 +70,7 @@ def open_lab(folder: Path, options: Sequence[str]) -> None:
     if version("ipywidgets").startswith("7.") and not version("jupyterlab").startswith("3."):
         warnings.warn(
             "This JupyterLab cannot show the dashboard with ipywidgets 7. To mend that, run: "
-            f"{sys.executable} -m pip install --upgrade ipywidgets",
+            + pip_install("--upgrade", "ipywidgets"),
             stacklevel=2,
         )
     os.chdir(folder)

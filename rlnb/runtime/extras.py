@@ -24,8 +24,13 @@ def install_command(extra: str) -> str:
     """It names the extra's packages one by one, because rlnb itself is not on PyPI."""
     entries = (line.partition(";") for line in requires("rlnb") or ())
     packages = [f'"{name.strip()}"' for name, _, when in entries if f"'{extra}'" in when]
+    return pip_install(*packages)
+
+
+def pip_install(*words: str) -> str:
+    """The line that runs pip for this very Python, in a cell or in a terminal."""
     python = f'"{sys.executable}"' if " " in sys.executable else sys.executable
-    return f"{'%pip' if _in_ipython() else f'{python} -m pip'} install {' '.join(packages)}"
+    return f"{'%pip' if _in_ipython() else f'{python} -m pip'} install {' '.join(words)}"
 
 
 def _in_ipython() -> bool:
