@@ -187,7 +187,7 @@ def _style_curves(ax: Axes, name: str) -> None:
     style(ax, "")
     words = title_of(name).split(":")[0].split(", the")[0]
     ax.set_ylabel(words, fontsize=9, parse_math=False)
-    ax.set_xlabel("Environment steps", fontsize=9, color="black")
+    ax.set_xlabel("Steps", fontsize=9, color="black")  # which offline are updates
     ax.xaxis.set_major_formatter(EngFormatter(sep=""))
 
 
