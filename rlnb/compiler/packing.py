@@ -22,8 +22,11 @@ class Packing:
         for i, x in enumerate(leaves):
             groups.setdefault(str(x.dtype) if math.prod(x.shape) <= _SMALL else i, []).append(i)
         self._groups = list(groups.values())
-        sizes = [[math.prod(self._shapes[i]) for i in group] for group in self._groups]
-        self._edges = [[0, *itertools.accumulate(group)] for group in sizes]
+        self._sizes = [[math.prod(self._shapes[i]) for i in group] for group in self._groups]
+        self._places: list[Any] = [None] * len(leaves)  # each leaf's vector, and its part of that
+        for k, (group, sizes) in enumerate(zip(self._groups, self._sizes, strict=True)):
+            for i, end, size in zip(group, itertools.accumulate(sizes), sizes, strict=True):
+                self._places[i] = k, slice(end - size, end) if self._shapes[i] else end - 1
 
     def pack(self, leaves: list[Any]) -> list[Any]:
         if leaves and isinstance(leaves[0], np.ndarray | np.generic):
@@ -33,12 +36,14 @@ class Packing:
         ]
 
     def unpack(self, vectors: list[Any]) -> Nest:
-        leaves: list[Any] = [None] * len(self._shapes)
-        for vector, group, edges in zip(vectors, self._groups, self._edges, strict=True):
-            if isinstance(vector, np.ndarray):
-                for i, start, end in zip(group, edges, edges[1:], strict=False):
-                    leaves[i] = vector[start:end].reshape(self._shapes[i])[()]
-            else:
-                for i, part in zip(group, tf.split(vector, np.diff(edges).tolist()), strict=True):
+        if vectors and isinstance(vectors[0], np.ndarray):
+            leaves = [
+                vectors[k][part].reshape(shape) if len(shape) > 1 else vectors[k][part]
+                for (k, part), shape in zip(self._places, self._shapes, strict=True)
+            ]
+        else:
+            leaves = [None] * len(self._shapes)
+            for vector, group, sizes in zip(vectors, self._groups, self._sizes, strict=True):
+                for i, part in zip(group, tf.split(vector, sizes), strict=True):
                     leaves[i] = tf.reshape(part, self._shapes[i])
         return self._structure.unflatten(leaves)

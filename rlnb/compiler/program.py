@@ -110,7 +110,7 @@ class Program:
             except tf.errors.OpError as error:
                 raise original_error(error) from None
 
-    def in_numpy(self, *arguments: Nest) -> NumpyFunction | None:
+    def in_numpy(self, *arguments: Nest, ahead: bool = False) -> NumpyFunction | None:
         """The same function for arguments of these shapes, if NumPy can run it."""
 
         def trace() -> tuple[Portable | None, bool]:
@@ -118,11 +118,11 @@ class Program:
 
         def translate(key: Callable[[], Hashable]) -> NumpyGraph | None:
             portable = traces.kept(key, self._device, trace)
-            return portable and NumpyGraph.of(portable, list(self.variables))
+            return portable and NumpyGraph.of(portable, arguments, list(self.variables), ahead)
 
         if self._eager:
             return None
-        graph = self._shared(("numpy", _flatten(arguments)[1]), translate)
+        graph = self._shared(("numpy", ahead, _flatten(arguments)[1]), translate)
         return graph and NumpyFunction(graph)
 
     def _full_key(self, name: Hashable) -> Hashable:

@@ -171,7 +171,7 @@ def check_finite(rollout: Rollout, first_step: int) -> None:
     observations, reward = (rollout.next_observation, rollout.observation), rollout.reward
     parts = [("observation", x) for x in tree_leaves(observations)] + [("reward", reward)]
     for source, values in parts:
-        if values.dtype.kind == "f" and not np.isfinite(values).all():
+        if values.dtype.kind == "f" and np.count_nonzero(np.isfinite(values)) < values.size:
             t, env = np.argwhere(~np.isfinite(values))[0][:2]
             raise not_finite(source, f"at step {first_step + t * reward.shape[1] + env + 1:,}")
 

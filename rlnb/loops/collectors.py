@@ -12,7 +12,7 @@ from rlnb.envs.interface import Envs, Outcome, Percept
 from rlnb.envs.spaces import to_env_action, zeros
 from rlnb.envs.tensor_batch import TensorBatch
 from rlnb.loops.learner import Learner
-from rlnb.loops.policy import bits_for, blank_percept
+from rlnb.loops.policy import Bits, blank_percept
 from rlnb.maths.random import Random
 from rlnb.memory.rollout import Rollout
 from rlnb.runtime.backend import Nest, Tensor, tf
@@ -20,7 +20,7 @@ from rlnb.runtime.flow import scan
 from rlnb.runtime.state import Stateful, Store
 
 # (percept, state, random bits) → (action, the environment's form of it, next state)
-Policy = Callable[[Percept, Nest, np.ndarray], tuple[np.ndarray, np.ndarray, Nest]]
+Policy = Callable[[Percept, Nest, Bits], tuple[np.ndarray, np.ndarray, Nest]]
 
 
 def one_step(
@@ -117,8 +117,8 @@ class HostedCollector:
         self._percept, self._state = self.envs.reset(seed, self._group_size), self._initial_state
         self._rows: list[tuple[Any, ...]] = []  # the arguments of `one_step`
         self.waiting: Rollout | None = None  # collected, and handed back
-        self._playing = np.ones(self.envs.n, bool)
-        self._bits = np.random.PCG64([seed, 1])  # not the stream that Gymnasium makes of `seed`
+        self._playing = self._everyone = np.ones(self.envs.n, bool)
+        self._bits = Bits([seed, 1], self.envs.n)  # not the stream that Gymnasium makes of `seed`
 
     @property
     def mid_rollout(self) -> bool:
@@ -137,9 +137,8 @@ class HostedCollector:
         while len(rows) < self._length and (not self._stop_at_end or self._playing.any()):
             if stop():
                 return None
-            bits = self._bits.random_raw(bits_for(self.envs.n))
             seen = Percept(*self._percept[:4])  # without its info
-            action, env_action, next_state = policy(seen, self._state, bits)
+            action, env_action, next_state = policy(seen, self._state, self._bits)
             outcome, percept = self.envs.step(env_action)
             if self._stop_at_end:
                 cut = self._whole and len(rows) == self._length - 1
@@ -147,9 +146,9 @@ class HostedCollector:
             rows.append((self._percept, self._state, action, outcome, next_state))
             self._percept, self._state = percept, next_state
 
-        self._rows, self._playing = [], np.ones(self.envs.n, bool)
+        self._rows, self._playing = [], self._everyone
         if self._whole:
-            self.restart(self._bits.random_raw() >> 33)
+            self.restart(int(self._bits.next()[0]) >> 33)
         rollout = one_step(*map(_stacked, zip(*rows, strict=True)))
         return rollout if len(rows) == self._length else pad_rows(rollout, self._length)
 

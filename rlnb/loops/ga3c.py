@@ -23,7 +23,7 @@ from rlnb.loops.collectors import HostedCollector, blank_rollout
 from rlnb.loops.crew import AsynchronousLoop, Crew
 from rlnb.loops.gradients import apply_gradient, compute_gradient
 from rlnb.loops.learner import Learner
-from rlnb.loops.policy import HostedPolicy, Values, bits_for, fetch, policy_variables, read
+from rlnb.loops.policy import Bits, HostedPolicy, Values, fetch, policy_variables, read
 from rlnb.memory.rollout import Rollout
 from rlnb.runtime.backend import Nest, Tensor, tf
 from rlnb.runtime.flow import Figures
@@ -100,7 +100,7 @@ class GA3CLoop(AsynchronousLoop):
         requests, rollouts = self._requests, self._rollouts
         answers: queue.SimpleQueue[Nest] = queue.SimpleQueue()
 
-        def ask(percept: Percept, state: Nest, bits: np.ndarray) -> Nest:
+        def ask(percept: Percept, state: Nest, bits: Bits) -> Nest:
             crew.send(requests, (percept, state, answers))
             return crew.receive(answers)
 
@@ -124,7 +124,7 @@ class GA3CLoop(AsynchronousLoop):
 
     def _predict(self, learner: Learner, crew: Crew, index: int) -> None:
         requests, policies, n = self._requests, {}, self._n_envs
-        bits = np.random.PCG64([learner.environment_seed(), 2, index])
+        seed = learner.environment_seed()
         while True:
             if index >= self.counts.n_predictors:
                 with crew.when(lambda: index < self.counts.n_predictors):
@@ -136,13 +136,14 @@ class GA3CLoop(AsynchronousLoop):
 
             size = _round_up(len(batch)) * n
             if size not in policies:
-                policies[size] = HostedPolicy(learner, size)
+                policies[size] = HostedPolicy(learner, size), Bits([seed, 2, index, size], size)
             inputs = tree_map(
                 lambda *rows: np.concatenate(rows), *(request[:2] for request in batch)
             )
-            policies[size].bind(self._values)
+            policy, bits = policies[size]
+            policy.bind(self._values)
             percepts, states = pad_rows(inputs, size)
-            results = policies[size](percepts, states, bits.random_raw(bits_for(size)))
+            results = policy(percepts, states, bits)
             for i, (*_, answers) in enumerate(batch):
                 answers.put(tree_map(lambda x, i=i: x[i * n : (i + 1) * n], results))
             self._batches, self._answers = self._batches + 1, self._answers + len(batch) * n

@@ -99,7 +99,8 @@ class HostedLoop(Loop):
                 learned += [rollout] if undo else []
                 summaries.append(steps_taken)
                 rows.append(figures)
-                steps, episodes = steps + valid.sum(), episodes + ended.sum()
+                steps += int(np.count_nonzero(valid))
+                episodes += int(np.count_nonzero(ended))
                 if diverged:
                     check_converging(learner)
                 if paused:

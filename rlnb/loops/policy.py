@@ -21,9 +21,24 @@ _SMALL_NETWORK = 100_000  # weights; up to here, copying them out to act in NumP
 Values = Mapping[str, np.ndarray]
 
 
-def bits_for(n_envs: int) -> int:
-    """How many random words a policy is given for one step."""
-    return 1 + 8 * n_envs
+class Bits:
+    """The random words that a policy is given: a row for each step, drawn many rows at a time."""
+
+    def __init__(self, seed: list[int], n_envs: int) -> None:
+        self._source, width = np.random.PCG64(seed), 1 + 8 * n_envs
+        self._shape = max(8192 // width, 1), width
+        self.rows, self._row = np.zeros((1, width), np.uint64), 0
+
+    def next_row(self) -> int:
+        """Its number in `rows`, which is a new array once the last one is used up."""
+        self._row += 1
+        if self._row == len(self.rows):
+            self.rows, self._row = self._source.random_raw(self._shape), 0
+        return self._row
+
+    def next(self) -> np.ndarray:
+        row = self.next_row()
+        return self.rows[row]
 
 
 def act_for_host(learner: Learner, percept: Percept, state: Nest, bits: Tensor) -> Nest:
@@ -62,10 +77,12 @@ def blank_percept(learner: Learner, n_envs: int) -> tuple[Percept, Nest]:
     return percept, tree_map(np.asarray, learner.blank_state(n_envs))
 
 
-def in_numpy(learner: Learner, program: Program, *example: Nest) -> NumpyFunction | None:
+def in_numpy(
+    learner: Learner, program: Program, *example: Nest, ahead: bool = False
+) -> NumpyFunction | None:
     """The program in NumPy, if it can be translated and needs only `policy_variables`."""
     available = policy_variables(learner)
-    quick = program.in_numpy(*example) if available else None
+    quick = program.in_numpy(*example, ahead=ahead) if available else None
     return quick if quick and quick.paths <= available.keys() else None
 
 
@@ -73,18 +90,25 @@ class HostedPolicy:
     """`act_for_host` for `n_envs` rows. Give it fresh `policy_variables` with `bind`."""
 
     def __init__(self, learner: Learner, n_envs: int) -> None:
-        example = *blank_percept(learner, n_envs), np.zeros(bits_for(n_envs), np.uint64)
+        example = *blank_percept(learner, n_envs), Bits([0], n_envs).rows[0]
         self.program = learner.program(act_for_host)
-        self.quick = in_numpy(learner, self.program, *example)
+        self.quick = in_numpy(learner, self.program, *example, ahead=True)
         if self.quick is None:
             self.program.prepare(*example)
         self.variables = policy_variables(learner)
         self._bound: Values | None = None
+        self._rows: np.ndarray | None = None
 
     def bind(self, values: Values) -> None:
         if self.quick and values is not self._bound:
             self.quick.bind(values)
             self._bound = values
 
-    def __call__(self, percept: Percept, state: Nest, bits: np.ndarray) -> Nest:
-        return (self.quick or self.program)(percept, state, bits)
+    def __call__(self, percept: Percept, state: Nest, bits: Bits) -> Nest:
+        if self.quick is None:
+            return self.program(percept, state, bits.next())
+        row = bits.next_row()
+        if bits.rows is not self._rows:
+            self.quick.look_ahead(bits.rows)
+            self._rows = bits.rows
+        return self.quick(percept, state, row)

@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 from gymnasium import spaces
@@ -5,7 +7,8 @@ from helpers import TAXI, Anything, small_dqn, train
 from optree import tree_map
 
 import rlnb
-from rlnb.loops.policy import bits_for, fetch, policy_variables
+from rlnb.compiler.program import Program
+from rlnb.loops.policy import Bits, fetch, policy_variables
 from rlnb.runtime.backend import tf
 
 MIXED = spaces.Tuple([spaces.Box(-1, 1, (3,)), spaces.Discrete(4, start=2)])
@@ -27,12 +30,15 @@ AGENTS = {
 @pytest.mark.parametrize("name", AGENTS)
 def test_acting_in_numpy_equals_acting_in_xla(name):
     agent = train(AGENTS[name](), 100)
-    policy, collector, rng = agent._run.loop._policy, agent._run.loop._collector, np.random.PCG64(0)
+    policy, collector, bits = agent._run.loop._policy, agent._run.loop._collector, Bits([0], 5)
+    assert policy.quick
     for _ in range(10):
         train(agent, 1)
         policy.bind(fetch(policy_variables(agent._run.learner)))
-        arguments = collector._percept, collector._state, rng.random_raw(bits_for(5))
-        ours, theirs = policy.quick(*arguments), policy.program(*arguments)
+        for _ in range(50):  # so that some later rows, and new blocks of them, have their turn
+            bits.next()
+        seen, words = (collector._percept, collector._state), copy.deepcopy(bits).next()
+        ours, theirs = policy(*seen, bits), policy.program(*seen, words)
         tree_map(
             lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5, strict=True), ours, theirs
         )
@@ -49,3 +55,21 @@ def test_an_override_of_act_applies_either_way(translatable):
     agent = train(small_dqn(env, cls=AlwaysOne), 40)
     assert set(env.actions) == {1}
     assert (agent._run.loop._policy.quick is not None) == translatable
+
+
+def test_bits_are_one_stream_however_many_are_drawn_at_a_time():
+    bits = Bits([3], 100)
+    drawn = np.concatenate([bits.next() for _ in range(25)])
+    np.testing.assert_array_equal(drawn, np.random.PCG64([3]).random_raw(25 * 801))
+
+
+def test_random_numbers_that_are_broadcast_keep_to_their_own_step():
+    def function(x, noise):
+        one = tf.reshape(tf.slice(noise, [1], [1]), [])
+        return x + one * tf.constant([1.0, 10.0]), tf.exp(one), tf.reduce_sum(noise)
+
+    x, rows = np.float32([5, 7]), np.float32([[1, 0, 2], [3, 1, 4]])
+    quick = Program(function, key=lambda: 0, device="CPU:0").in_numpy(x, rows[0], ahead=True)
+    quick.look_ahead(rows)
+    assert np.hstack(quick(x, 0)).tolist() == [5, 7, 1, 3]
+    assert np.hstack(quick(x, 1)).tolist() == pytest.approx([6, 17, np.e, 8])
