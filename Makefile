@@ -11,7 +11,7 @@ lab: .venv/installed
 	$(BIN)/rlnb lab
 
 test:
-	$(MAKE) --jobs 2 lint .venv-oldest/installed .venv-nbgrader/installed
+	$(MAKE) --jobs 2 lint .venv-nbgrader/installed
 	$(BIN)/pytest -n 2 --dist worksteal -rsfE $(TEST_OPTIONS)
 
 # It takes hours. If it is stopped, it goes on from there, so long as no file has changed.

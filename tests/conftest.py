@@ -25,8 +25,9 @@ tf.config.set_logical_device_configuration(
 )
 
 QUICK_COMPILING = (
-    "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true "
-    "--xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters,"
+    "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true "
+    "--xla_cpu_parallel_codegen_split_count=1 "
+    "--xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters,xla_cpu_optimize_for_size,"
     "xla_cpu_disable_loop_unrolling,xla_cpu_disable_slp_vectorizer"
 )
 

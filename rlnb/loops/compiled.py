@@ -1,10 +1,12 @@
 """The compiled loop: acting, stepping, replay and updates in one XLA program."""
 
+import operator
 import time
 from collections.abc import Callable, Iterator
 
 import numpy as np
 from gymnasium import Space
+from optree import tree_map
 
 from rlnb.envs.spaces import Stray, counted_parts, outside, zeros
 from rlnb.envs.tensor_batch import TensorBatch
@@ -25,7 +27,7 @@ from rlnb.runtime.backend import Nest, Tensor, tf
 from rlnb.runtime.flow import scan, when
 from rlnb.runtime.state import Stateful
 
-_MAX_STEPS_PER_CALL = 32_768  # sizes the buffers that carry results out
+_MAX_STEPS_PER_CALL, _MAX_ITERATIONS = 32_768, 512  # size the buffers that carry results out
 
 
 def _all_finite(nest: Nest) -> Tensor:
@@ -81,11 +83,8 @@ def train(learner: Learner, collector: TensorCollector, goal: Goal, pace: Tensor
         return healthy & short_of_goal & (count < pace[0]) & (updates < pace[1])
 
     zero = tf.constant(0, tf.int64)
-    most = (
-        1
-        if tf.executing_eagerly()
-        else _MAX_STEPS_PER_CALL // (learner.agent.rollout_length * n_envs)
-    )
+    most = min(_MAX_STEPS_PER_CALL // (learner.agent.rollout_length * n_envs), _MAX_ITERATIONS)
+    most = 1 if tf.executing_eagerly() else most
     none = tf.zeros([len(_counted(learner)), 2], tf.int64)
     return scan(
         iteration, (zero, zero, zero, tf.ones([3], tf.bool), none), max(most, 1), keep_going
@@ -115,15 +114,17 @@ class CompiledLoop(RepeatableLoop, Stateful):
     def advance(self, learner: Learner, goal: Goal, stop: Callable[[], bool]) -> Iterator[Progress]:
         first_step, started = learner.steps, time.perf_counter()
         program = learner.program(train, self.collector)
-        (count, updates, _, finite, strays), results = program(
-            Goal(*np.array(goal, np.int64)), self._pace
-        )
-        count -= not finite.all()
-        results = tf.nest.map_structure(lambda x: x[:count], results)
+        work, episodes, parts, count = np.zeros(2, np.int64), 0, [], _MAX_ITERATIONS
+        while count == _MAX_ITERATIONS:  # it stopped only because its buffers were full
+            left = Goal(*np.array([goal.steps, goal.episodes - episodes], np.int64))
+            (count, updates, ended, finite, strays), results = program(left, self._pace - work)
+            count -= not finite.all()
+            parts.append(tree_map(operator.itemgetter(slice(count)), results))
+            work, episodes = np.add(work, [count, updates]), episodes + ended
+        results = tree_map(lambda *x: np.concatenate(x), *parts)
 
         # How many iterations make one call never changes what they compute. Gradient steps are
         # paced too, because an iteration gets much slower when learning starts.
-        work = np.array([count, updates])
         scale = CALL_SECONDS / (time.perf_counter() - started)
         self._pace = np.maximum(work * scale, 1).astype(np.int64)
 

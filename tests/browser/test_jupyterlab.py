@@ -68,11 +68,11 @@ def page():
         browser.close()
 
 
-@pytest.fixture(params=["current", "oldest"])
+@pytest.fixture
 def lab(request, page, tmp_path):
-    python = sys.executable if request.param == "current" else OLDEST
-    if request.param == "current" and version("ipywidgets").startswith("7."):
-        pytest.skip("ipywidgets 7 needs JupyterLab 3, which the oldest stack has")
+    """Under `make test-oldest` it has Colab's stack, as ipywidgets 7 needs JupyterLab 3."""
+    stack = "oldest" if version("ipywidgets").startswith("7.") else "current"
+    python = OLDEST if stack == "oldest" else sys.executable
     if not Path(python).exists():
         unavailable("Colab's widgets are not installed: run `make .venv-oldest/installed`")
     notebook = nbformat.read(LESSON, as_version=4)
@@ -103,7 +103,7 @@ def lab(request, page, tmp_path):
             page.goto(f"http://127.0.0.1:{port}/lab/tree/lab.ipynb?token={token}", timeout=120_000)
             expect(page.get_by_text(re.compile(r"\| Idle"))).to_be_visible()
             page.add_style_tag(content=".Toastify {display: none}")  # which would hide buttons
-            yield Lab(page, request.param, token)
+            yield Lab(page, stack, token)
         finally:
             kill_with_children(server)
 

@@ -3,10 +3,13 @@
 import ast
 import re
 import runpy
+import sys
 from pathlib import Path
 
 import nbformat
 import pytest
+from forked_kernel import ForkedKernel
+from jupyter_client.provisioning import local_provisioner
 from nbclient import NotebookClient
 
 HERE = Path(__file__).parent
@@ -20,8 +23,7 @@ import gc as _gc
 
 from rlnb.run import training as _training
 
-_gc.freeze()  # as in conftest.py
-_gc.set_threshold(20_000)
+_gc.set_threshold(20_000)  # as in conftest.py
 
 def _learn(run, steps, episodes, *rest, _original=_training.learn):
     if episodes is None and type(run.task.tensor_env).__name__ != "Probes":
@@ -110,7 +112,7 @@ def test_a_lesson_has_every_part_and_is_stored_as_run(path):
 
 @each_lesson
 @pytest.mark.parametrize("budget", ["short", pytest.param("full", marks=pytest.mark.long)])
-def test_a_lesson_runs_quietly_on_another_seed(path, budget, tmp_path):
+def test_a_lesson_runs_quietly_on_another_seed(path, budget, tmp_path, monkeypatch):
     """In full, what it says of its results must hold too."""
     notebook = answered(path)
     stored = len(pictures(notebook))
@@ -122,6 +124,8 @@ def test_a_lesson_runs_quietly_on_another_seed(path, budget, tmp_path):
             nbformat.v4.new_code_cell(f"{claims}['check']({path.stem!r}, vars())")
         )
     else:
+        if sys.platform == "linux":
+            monkeypatch.setattr(local_provisioner, "launch_kernel", ForkedKernel)
         short = f"STUDY = {'rat' in path.stem.split('_')}{SHORT_BUDGET}"
         notebook.cells.insert(0, nbformat.v4.new_code_cell(short))
         for cell in notebook.cells:  # some have a loop of their own, and lesson 21 workers
