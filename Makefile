@@ -12,12 +12,12 @@ lab: .venv/installed
 
 test:
 	$(MAKE) --jobs 2 lint .venv-nbgrader/installed
-	$(BIN)/pytest -n 2 --dist worksteal -rsfE $(TEST_OPTIONS)
+	$(BIN)/pytest -n auto --dist worksteal -rsfE $(TEST_OPTIONS)
 
 # It takes hours. If it is stopped, it goes on from there, so long as no file has changed.
 test-full:
 	$(MAKE) test TEST_OPTIONS=--resume
-	$(BIN)/pytest -n 2 --dist worksteal -rfE --resume --full -m long
+	$(BIN)/pytest -n auto --dist worksteal -rfE --resume --full -m long
 	$(MAKE) test-oldest TEST_OPTIONS=--resume
 
 # The same tests on the oldest versions that pyproject.toml allows, or with PYTHON=python3.13.
@@ -25,7 +25,7 @@ test-oldest: CONSTRAINTS = $$(sed -nE 's/^ +"([a-z0-9]+)(\[.*\])?>=([0-9.]+).*$$
 test-oldest test-python: .venv/installed-dev .venv-oldest/installed
 	$(PYTHON) -m venv .venv-$@-$(notdir $(PYTHON))
 	.venv-$@-$(notdir $(PYTHON))/bin/pip install --quiet --no-compile --editable ".[dev]" $(CONSTRAINTS)
-	.venv-$@-$(notdir $(PYTHON))/bin/pytest -n 2 --dist worksteal -rsfE $(TEST_OPTIONS)
+	.venv-$@-$(notdir $(PYTHON))/bin/pytest -n auto --dist worksteal -rsfE $(TEST_OPTIONS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

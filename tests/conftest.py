@@ -10,6 +10,7 @@ import pytest
 
 from rlnb.course.exercises import declared
 from rlnb.runtime import cache
+from rlnb.runtime.cores import usable_cores
 
 ROOT = Path(__file__).parents[1]
 # Not the user's own cache. This one serves all the tests' processes, and the next run.
@@ -25,7 +26,7 @@ tf.config.set_logical_device_configuration(
 )
 
 QUICK_COMPILING = (
-    "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true "
+    "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true "
     "--xla_cpu_parallel_codegen_split_count=1 "
     "--xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters,xla_cpu_optimize_for_size,"
     "xla_cpu_disable_loop_unrolling,xla_cpu_disable_slp_vectorizer"
@@ -37,8 +38,14 @@ def pytest_addoption(parser):
     parser.addoption("--resume", action="store_true", help="skip what has passed on these files")
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    return min(usable_cores(), 4)  # each needs several gigabytes
+
+
 def pytest_configure(config):
-    # Nearly all the time goes to compiling, which these flags halve at some cost in speed.
+    # These flags more than halve the compiling, at some cost in speed. Level 0 would halve it
+    # again, but lose as much in running, and round in its own way in a population's batch.
     if not config.getoption("full"):
         os.environ.setdefault("XLA_FLAGS", QUICK_COMPILING)
     if config.getoption("resume"):

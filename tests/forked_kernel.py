@@ -3,6 +3,7 @@
 import os
 import sys
 
+import matplotlib
 from ipykernel.kernelapp import IPKernelApp
 
 
@@ -12,6 +13,7 @@ def _serve(arguments, env, cwd, ready):
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env, JPY_PARENT_PID=str(os.getppid()))
+    matplotlib.rcParams["backend"] = "module://matplotlib_inline.backend_inline"
     sys.argv[1:] = arguments
     IPKernelApp.launch_instance(parent_handle=os.getppid())
 

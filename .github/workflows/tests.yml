@@ -37,4 +37,4 @@ jobs:
       - run: python -m pip install --editable ".[dev]"
       - run: playwright install chromium
       - run: rlnb doctor
-      - run: pytest -n 2 --dist worksteal -rsfE
+      - run: pytest -n auto --dist worksteal -rsfE

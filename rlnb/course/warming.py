@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import nbformat
 import psutil
 
 from rlnb.course.lessons import LESSONS
@@ -22,6 +21,8 @@ def warm_in_background() -> None:
 
 def warm(pattern: str = "[0-9][0-9]_*.ipynb") -> None:
     """Always rlnb's own lessons, never a student's copies. Each is done once for each release."""
+    import nbformat  # it takes over a second, which every command would otherwise wait
+
     for lesson in sorted(LESSONS.glob(pattern)) if cache.folder() else ():
         cells = [c.source for c in nbformat.read(lesson, 4).cells if c.cell_type == "code"]
         if not cells or cache.read(done := cache.digest([cells, cache.releases()])):

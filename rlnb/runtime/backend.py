@@ -1,6 +1,5 @@
 """Loads TensorFlow and Keras quietly. Import them from here."""
 
-import atexit
 import contextlib
 import gc
 import os
@@ -34,18 +33,15 @@ def _hidden_stderr() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _no_garbage_collection() -> Iterator[None]:
-    """A large import's objects last for good. Python would search them for garbage again and
-    again, at about 0.3 s a time, while they load and while agents train.
-    """
+def _one_garbage_collection() -> Iterator[None]:
+    """Python would otherwise search a large import's objects many times, for about a second."""
     was_on = gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
         if was_on:
-            gc.freeze()
-            atexit.register(gc.unfreeze)  # a file of the user's may be waiting to be closed
+            gc.collect()
             gc.enable()
 
 
@@ -61,7 +57,7 @@ if _flag not in (_flags := os.getenv("TF_XLA_FLAGS", "")) and cache.folder():
     _only = "--tf_xla_persistent_cache_device_types=CPU,XLA_CPU_JIT"
     os.environ["TF_XLA_FLAGS"] = f"{_flags} {_flag}{XLA_FOLDER} {_only}".strip()
 
-with _no_garbage_collection(), _hidden_stderr() if _quiet else contextlib.nullcontext():
+with _one_garbage_collection(), _hidden_stderr() if _quiet else contextlib.nullcontext():
     import keras
     import tensorflow as tf
 

@@ -161,6 +161,15 @@ class Lab:
         self.box(setting).press(key)
         expect(self.box(setting)).to_be_empty()
 
+    def save(self):
+        unsaved = self.page.locator(".lm-TabBar-tab.jp-mod-dirty")
+        for _ in range(30):  # a last picture may come after the first try
+            self.page.get_by_title(re.compile("^Save .*checkpoint")).first.click()
+            self.page.wait_for_timeout(1000)
+            if not unsaved.count():
+                return
+        pytest.fail("The notebook was not saved.")
+
     def shut_down_kernel(self):
         api = self.page.url.split("/lab")[0] + "/api/sessions"
         for session in self.page.request.get(api, params={"token": self.token}).json():
@@ -291,6 +300,8 @@ def test_a_student_steers_an_agent(lab):
     lab.interrupt()
     expect(lab.cell("run")).to_contain_text("KeyboardInterrupt")
     expect(lab.status).to_contain_text("paused")
+    # Jupyter drops any cell that is sent before the failed one has ended.
+    expect(lab.cell("run").locator(".jp-InputPrompt")).not_to_contain_text("*")
 
     playback = lab.run("watch").locator(".rlnb-playback")
     playback.get_by_label("frame").fill("2")
@@ -373,8 +384,9 @@ def test_the_instruments_on_a_small_screen(lab):
     # Saved, and opened again with no kernel, it is a picture and no error.
     still = lab.cell("many").get_by_text("This is only a picture")
     expect(still).to_be_hidden()
-    page.keyboard.press("Control+s")
-    expect(page.locator(".lm-TabBar-tab.jp-mod-dirty")).to_have_count(0)
+    lab.interrupt()  # as it would go on changing its picture
+    expect(lab.status).to_contain_text("paused")
+    lab.save()
     lab.shut_down_kernel()
     lab.reload()
     lab.cell("many").scroll_into_view_if_needed()

@@ -17,37 +17,7 @@ answered = runpy.run_path(str(HERE.parents[1] / "docs/store_outputs.py"))["answe
 INDEX, *LESSONS, GLOSSARY = sorted((HERE.parents[1] / "notebooks").glob("*.ipynb"))
 each_lesson = pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
 
-# Cuts each `learn` of a lesson to a thirtieth, or to 1,000 steps, and a population or a study to 2.
-SHORT_BUDGET = """
-import gc as _gc
-
-from rlnb.run import training as _training
-
-_gc.set_threshold(20_000)  # as in conftest.py
-
-def _learn(run, steps, episodes, *rest, _original=_training.learn):
-    if episodes is None and type(run.task.tensor_env).__name__ != "Probes":
-        steps = steps or run.settings.budget
-        steps = max(steps // 30, min(steps, 1000))
-    _original(run, steps, episodes, *rest)
-
-_training.learn = _learn
-
-from rlnb.experiments.comparison import Comparison as _Comparison
-from rlnb.populations import making as _making
-
-def _population(cls, env, seeds, _original=_making.population, **settings):
-    return _original(cls, env, seeds[:2], **settings)
-
-def _learn_together(self, steps, _original=_making.Population.learn, **keywords):
-    return _original(self, min(steps, 2000), **keywords)
-
-_making.population, _making.Population.learn = _population, _learn_together
-_Comparison.warn_if_few = lambda self: None
-if STUDY:
-    from rlnb import rat as _rat
-    _rat.train = lambda _, *rest, _original=_rat.train, **keywords: _original(2, *rest, **keywords)
-"""
+SHORTEN = f"import sys; sys.path += [{str(HERE.parent)!r}]; __import__('short_budget').shorten()"
 
 
 def outputs(notebook):
@@ -126,8 +96,7 @@ def test_a_lesson_runs_quietly_on_another_seed(path, budget, tmp_path, monkeypat
     else:
         if sys.platform == "linux":
             monkeypatch.setattr(local_provisioner, "launch_kernel", ForkedKernel)
-        short = f"STUDY = {'rat' in path.stem.split('_')}{SHORT_BUDGET}"
-        notebook.cells.insert(0, nbformat.v4.new_code_cell(short))
+        notebook.cells.insert(0, nbformat.v4.new_code_cell(SHORTEN))
         for cell in notebook.cells:  # some have a loop of their own, and lesson 21 workers
             cell.source = cell.source.replace('"budget": 30_000', '"budget": 1000')
             cell.source = cell.source.replace("STEPS = 20_000", "STEPS = 500")
