@@ -70,7 +70,7 @@ def mean_by_episode(
     cls: type, task: TensorEnv, runs: int, episodes: int, measure: Measure, **settings: Any
 ) -> np.ndarray:
     """The measure at the end of each episode, averaged over the runs. NaN if one diverges."""
-    quiet = {"log_every": _NEVER, "callback_every": 30_000, "loop": "compiled"}
+    quiet = {"log_every": _NEVER, "callback_every": min(300 * runs, 30_000), "loop": "compiled"}
     made = _measuring(cls, measure, episodes)
     with made(Numbered(task, runs), n_envs=runs, **quiet, **settings) as agent:
         try:
