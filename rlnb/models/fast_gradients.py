@@ -31,7 +31,7 @@ def _dense(layer: keras.Layer, inputs: Tensor, training: bool | None = None) -> 
     if not (compiling_for_cpu.get() and training and len(inputs.shape) == 2):
         return keras.layers.Dense.call(layer, inputs)
     y = _multiply(inputs, tf.convert_to_tensor(layer.kernel))
-    return layer.activation(tf.nn.bias_add(y, layer.bias) if layer.use_bias else y)
+    return layer.activation(y + layer.bias if layer.use_bias else y)
 
 
 @tf.custom_gradient

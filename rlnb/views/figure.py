@@ -86,7 +86,7 @@ def finish(axes: list[Axes]) -> Figure:
 
 
 def style(ax: Axes, title: str, xlabel: str = "environment steps") -> None:
-    ax.set_title(title, loc="left", fontsize=10, parse_math=False)
+    ax.set_title(title, loc="left", y=1, fontsize=10, parse_math=False)  # finding a y takes time
     ax.set_xlabel(xlabel, fontsize=9, color="0.35")
     ax.tick_params(labelsize=8)
     ax.locator_params(nbins=5)
