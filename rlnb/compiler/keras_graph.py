@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from rlnb.compiler.numpy_graph import constant_index
+from rlnb.compiler.numpy_kernels import constant_index
 from rlnb.runtime.backend import Tensor, keras, tf
 
 ops, layers = keras.ops, keras.layers

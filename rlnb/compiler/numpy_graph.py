@@ -2,11 +2,10 @@
 
 Entering TensorFlow costs about 0.3 ms, many times what a small network needs to choose an action.
 Because the graph is translated, and not the source, a user's model and overrides still apply. A
-graph with any operation that is not listed here stays with XLA.
+graph with any operation that has no kernel, or whose shape is not fixed, stays with XLA.
 """
 
 import enum
-import functools
 import operator
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Self
@@ -14,123 +13,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import optree
 
+from rlnb.compiler.numpy_kernels import ELEMENTWISE, Kernel, kernel_for, kernel_for_rows, same
 from rlnb.runtime.backend import Nest, tf
-
-Kernel = Callable[..., Any]
-
-
-def _same(x: Any) -> Any:
-    return x
-
-
-_ELEMENTWISE: dict[str, Kernel] = {
-    **dict.fromkeys(["AddV2", "BiasAdd"], np.add),
-    "Sub": np.subtract,
-    "Mul": np.multiply,
-    "RealDiv": np.divide,
-    "FloorMod": np.mod,
-    "FloorDiv": np.floor_divide,
-    "Round": np.rint,
-    "Floor": np.floor,
-    "Abs": np.abs,
-    "Pow": np.power,
-    "Neg": np.negative,
-    "Exp": np.exp,
-    "Log": np.log,
-    "Sqrt": np.sqrt,
-    "Cos": np.cos,
-    "Tanh": np.tanh,
-    "Sigmoid": lambda x: 0.5 + 0.5 * np.tanh(0.5 * x),
-    "Minimum": np.minimum,
-    "Maximum": np.maximum,
-    "Less": np.less,
-    "Greater": np.greater,
-    "GreaterEqual": np.greater_equal,
-    "Equal": np.equal,
-    "LogicalAnd": np.logical_and,
-    "LogicalNot": np.logical_not,
-    "LogicalOr": np.logical_or,
-    "BitwiseXor": np.bitwise_xor,
-    "RightShift": np.right_shift,
-    "SelectV2": np.where,
-}
-_PLAIN: dict[str, Kernel] = {
-    **_ELEMENTWISE,
-    **dict.fromkeys(["Identity", "ReadVariableOp", "StopGradient"], _same),
-    "LogSoftmax": lambda x: x - np.logaddexp.reduce(x, axis=-1, keepdims=True),
-    "Reshape": lambda x, shape: x.reshape(shape),
-    "ExpandDims": lambda x, axis: np.expand_dims(x, int(axis)),
-    "BroadcastTo": np.broadcast_to,
-    "Fill": np.full,
-    "Range": lambda start, stop, step: np.arange(start, stop, step, dtype=start.dtype),
-    "ArgMax": lambda x, axis: x.argmax(axis),
-    "ConcatV2": lambda *parts: np.concatenate(parts[:-1], parts[-1]),
-}
-
-
-def _kernel(op: tf.Operation, port: int) -> Kernel | None:
-    """The NumPy function that gives one output of an operation."""
-    if op.type == "Cast":
-        dtype = op.get_attr("DstT").as_numpy_dtype
-        return operator.methodcaller("astype", dtype)
-    if op.type == "MatMul" and not (op.get_attr("transpose_a") or op.get_attr("transpose_b")):
-        return np.ndarray.dot
-    if op.type == "Relu":
-        zeros = np.zeros(op.outputs[0].shape, op.outputs[0].dtype.as_numpy_dtype)
-        return functools.partial(np.maximum, zeros)
-    if op.type == "Unpack" and op.get_attr("axis") == 0:
-        return operator.itemgetter(port)
-    if op.type == "Slice" and op.inputs[0].shape.rank == 1:
-        length = op.outputs[0].shape[0]
-        return lambda x, begin, _: x[begin[0] : begin[0] + length]
-    if op.type == "StridedSlice":
-        index = constant_index(op)
-        return index and (lambda x, *_: x[index])
-    if op.type == "Pack":
-        axis = op.get_attr("axis")
-        return lambda *parts: np.stack(parts, axis)
-    if op.type == "Split":
-        count = op.get_attr("num_split")
-        return lambda axis, x: np.split(x, count, axis)[port]
-    if op.type in ("Any", "Mean", "Sum", "Max"):
-        reduce, keep = getattr(np.ndarray, op.type.lower()), op.get_attr("keep_dims")
-        return lambda x, axis: reduce(x, tuple(axis.flat), keepdims=keep)
-    if op.type == "GatherV2" and not op.get_attr("batch_dims"):
-        return lambda x, places, axis: x.take(places, axis, mode="clip")  # as XLA does
-    if op.type == "OneHot" and op.get_attr("axis") == -1:
-        return lambda x, depth, on, off: np.where(x[..., None] == np.arange(depth), on, off)
-    return _PLAIN.get(op.type)
-
-
-def _kernel_for_rows(op: tf.Operation) -> Kernel | None:
-    """The same, where the first input has one more axis in front, as has the result."""
-    shape = op.outputs[0].shape.as_list()
-    if op.type == "Reshape":
-        return lambda x, _: x.reshape(len(x), *shape)
-    if op.type == "Slice" and len(shape) == 1:
-        return lambda x, begin, _: x[:, begin[0] : begin[0] + shape[0]]
-    return _kernel(op, 0) if op.type in (*_ELEMENTWISE, "Cast") else None
-
-
-def constant_index(op: tf.Operation) -> Any:
-    """What stood between the brackets of `x[...]`, unless it depends on a tensor."""
-    limits = [tf.get_static_value(x) for x in op.inputs[1:]]
-    if any(x is None for x in limits):
-        return None
-
-    def part(i: int, begin: int, end: int, stride: int) -> Any:
-        def has(mask: str) -> int:
-            return op.get_attr(f"{mask}_mask") >> i & 1
-
-        if has("ellipsis") or has("new_axis"):
-            return ... if has("ellipsis") else None
-        if has("shrink_axis"):
-            return begin
-        return slice(None if has("begin") else begin, None if has("end") else end, stride)
-
-    return tuple(
-        part(i, *row) for i, row in enumerate(zip(*(x.tolist() for x in limits), strict=True))
-    )
 
 
 def _as_function(steps: list[tuple[Kernel, list[int], int]]) -> Callable[[list[Any]], None]:
@@ -218,15 +102,16 @@ class NumpyGraph:
             return self._argument(self._places[tensor.name])
         if op.type == "Const":
             return self._add(Stage.ONCE, value=tf.make_ndarray(op.get_attr("value")))
-        if (kernel := _kernel(op, tensor.value_index)) is None:
+        kernel = tensor.shape.is_fully_defined() and kernel_for(op, tensor.value_index)
+        if not kernel:
             raise NotImplementedError(op.type)
-        if kernel is _same or (op.type == "Reshape" and op.inputs[0].shape == tensor.shape):
+        if kernel is same or (op.type == "Reshape" and op.inputs[0].shape == tensor.shape):
             return self._slot(op.inputs[0])
         inputs = [self._slot(x) for x in op.inputs]
         stages = [self._stages[i] for i in inputs]
-        if set(stages) - {Stage.ONCE} == {Stage.AHEAD} and (for_rows := _kernel_for_rows(op)):
+        if set(stages) - {Stage.ONCE} == {Stage.AHEAD} and (for_rows := kernel_for_rows(op)):
             varying = [x for x, stage in zip(op.inputs, stages, strict=True) if stage]
-            if op.type in _ELEMENTWISE:  # broadcasting must not move the axis of the rows
+            if op.type in ELEMENTWISE:  # broadcasting must not move the axis of the rows
                 fits = all(x.shape.rank == tensor.shape.rank for x in varying)
             else:
                 fits = not any(stages[1:])
@@ -234,7 +119,7 @@ class NumpyGraph:
                 return self._add(Stage.AHEAD, for_rows, inputs)
         inputs = [self._for_one_call(i) for i in inputs]
         stage = max(self._stages[i] for i in inputs)
-        if op.type in _ELEMENTWISE and stage == Stage.CALL:
+        if op.type in ELEMENTWISE and stage == Stage.CALL:
             inputs = [self._spread(i, x, tensor) for i, x in zip(inputs, op.inputs, strict=True)]
         return self._add(stage, kernel, inputs)
 

@@ -73,3 +73,13 @@ def test_random_numbers_that_are_broadcast_keep_to_their_own_step():
     quick.look_ahead(rows)
     assert np.hstack(quick(x, 0)).tolist() == [5, 7, 1, 3]
     assert np.hstack(quick(x, 1)).tolist() == pytest.approx([6, 17, np.e, 8])
+
+
+def test_a_shape_that_depends_on_a_value_is_left_to_xla():
+    def function(x, shape):
+        return tf.reshape(tf.nn.relu(tf.reshape(x, shape) + tf.constant([1.0, 2.0])), [2, 2])
+
+    program = Program(function, key=lambda: 0, device="CPU:0")
+    arguments = np.float32([-3, 7]), np.int32([2, 1])
+    assert program.in_numpy(*arguments) is None
+    assert program(*arguments).tolist() == [[0, 0], [8, 9]]

@@ -261,3 +261,19 @@ def test_an_agent_can_be_used_while_another_thread_trains_it(tmp_path):
     assert_identical(saved, train(small_dqn(), saved.steps))
     with pytest.raises(RuntimeError, match="closed"):
         train(agent, 10)
+
+
+def test_one_call_may_fill_the_compiled_loops_buffers_several_times():
+    def hasty(env):
+        agent = small_dqn(env)
+        agent._run.loop._pace = np.array([10**6] * 2)
+        return agent
+
+    agent = train(hasty(TensorCounting(3)), episodes=1400)
+    assert agent.steps == 4200  # 1,050 iterations
+    assert agent.history.episodes.step.tolist() == list(range(3, 4201, 3))
+
+    agent = hasty(TensorCounting(10**6, 1e-4, poison="reward", poison_at=2049))
+    with pytest.raises(FloatingPointError, match="reward just after step 2,048"):
+        train(agent, 5000)
+    assert agent.history.updates.step.iloc[-1] >= 2000
