@@ -7,7 +7,6 @@ import weakref
 from types import SimpleNamespace
 
 import numpy as np
-import psutil
 import pytest
 from helpers import LOOPS, assert_identical, run_python, small_dqn, train, weights
 
@@ -43,15 +42,26 @@ def test_seeds_forks_loads_and_scalars_compile_nothing(loop, traces, tmp_path):
     assert not traces
 
 
-def test_memory_stays_flat_over_100_000_changing_steps(traces):
-    agent = train(small_dqn(epsilon=rlnb.linear(1, 0, 120_000), log_every=1000), 20_000)
-    traces.clear()
-    before = psutil.Process().memory_info().rss
-    for _ in range(100):
-        train(agent, 1000)
-    assert psutil.Process().memory_info().rss - before < 10e6
-    assert agent.history.episodes.length.nunique() > 20
-    assert not traces
+def test_memory_stays_flat_over_100_000_changing_steps():
+    # In a process of its own: one that has run other tests holds gigabytes, which drift.
+    code = """
+        import psutil, rlnb
+        from helpers import small_dqn, train
+        from rlnb.compiler import program
+
+        agent = train(small_dqn(epsilon=rlnb.linear(1, 0, 120_000), log_every=1000), 20_000)
+        traces, kept = [], program.traces.kept
+        program.traces.kept = lambda *a: traces.append(1) or kept(*a)
+        before = psutil.Process().memory_info().rss
+        for _ in range(100):
+            train(agent, 1000)
+        growth = psutil.Process().memory_info().rss - before
+        assert growth < 10e6, growth
+        assert agent.history.episodes.length.nunique() > 20
+        assert not traces
+    """
+    result = run_python(code)
+    assert result.returncode == 0, result.stderr
 
 
 def test_own_models_share_a_program_only_if_they_compute_the_same(traces):
