@@ -14,7 +14,7 @@ test:
 	$(MAKE) --jobs 2 lint .venv-nbgrader/installed
 	$(BIN)/pytest -n auto --dist worksteal -rsfE $(TEST_OPTIONS)
 
-# It takes hours. If it is stopped, it goes on from there, so long as no file has changed.
+# If it is stopped, it goes on from there, so long as no file has changed.
 test-full:
 	$(MAKE) test TEST_OPTIONS=--resume
 	$(BIN)/pytest -n auto --dist worksteal -rfE --resume --full -m long
