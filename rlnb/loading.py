@@ -1,6 +1,8 @@
 """`load`: rebuilds an agent from a checkpoint, without importing or running anything it names."""
 
+import functools
 import os
+import re
 import warnings
 from pathlib import Path
 from typing import Any
@@ -11,6 +13,7 @@ import rlnb
 from rlnb.core import Agent
 from rlnb.envs.atari import is_atari
 from rlnb.envs.gridworld import Gridworld
+from rlnb.envs.making import plain_id
 from rlnb.envs.no_task import Data
 from rlnb.envs.spaces import layout
 from rlnb.memory.disk import is_free, spare_path
@@ -27,6 +30,7 @@ _NAMES = (
     "BehaviorCloning CQL RewardModel RLHF DPO GRPO"
 )
 ALGORITHMS: dict[str, Any] = {name: getattr(rlnb, name) for name in _NAMES.split()}
+_RAW_FRAMES = re.compile(r"uint8\[\d+, 160")  # an Atari screen, in a checkpoint's spaces
 
 
 def load(
@@ -40,12 +44,15 @@ def load(
 ) -> Any:
     """The agent in a file written by `agent.save`, ready to go on learning.
 
-    A file holds no code. If the agent had your own environment, class or model, pass it again:
-    the error says which. `settings` replace the saved ones, as in `fork`.
+    A file holds no code. If the agent had your own environment, test environment, class or model,
+    pass it again: the error says which. `settings` replace the saved ones, as in `fork`.
     """
     header, arrays = checkpoint.read(path)
     try:
-        cls, env = _class_and_env(header, cls, env, model)
+        _check_class(header, cls)
+        env, eval_env = _tasks(header, env, eval_env)
+        _require_code(header, cls, env, eval_env, model)
+        cls = cls or ALGORITHMS[header["algorithm"]]
         saved = decode_settings(header["settings"], settings)
         seed, spaces = header["seed"], header["spaces"]
     except (KeyError, AttributeError) as error:
@@ -95,25 +102,47 @@ def _replay_file(saved: dict[str, Any], file: Path, replay_left_out: bool) -> st
     return str(path)
 
 
-def _class_and_env(header: dict[str, Any], cls: Any, env: Any, model: Any) -> tuple[Any, Any]:
-    name, own_class, env_id = header["algorithm"], header["class"], header["env"]["id"]
-    if (base := ALGORITHMS.get(name)) is None and not own_class:
+def _check_class(header: dict[str, Any], cls: Any) -> None:
+    name, own_class = header["algorithm"], header["class"]
+    if name not in ALGORITHMS and not own_class:
         raise ValueError(f"This rlnb has no algorithm {name!r}: upgrade it.")
     is_agent = isinstance(cls, type) and issubclass(cls, Agent)
     if cls is not None and not (is_agent and cls.presets == name):
         raise TypeError(f"The file holds a {name or own_class}, and cls={cls!r} is not one.")
-    if env is None and "data" in header["env"]:
-        env = Data.from_data(header["env"]["data"])
-    if env is None and "gridworld" in header["env"]:
-        env = Gridworld(**header["env"]["gridworld"])
+
+
+def _tasks(header: dict[str, Any], env: Any, eval_env: Any) -> tuple[Any, Any]:
+    """Those that were given, or else those that the file can make."""
+    if env is None:
+        env = _task(header["env"])
+    if eval_env is None and header.get("eval_env"):
+        eval_env = _task(header["eval_env"])
+    if isinstance(env, str) and _RAW_FRAMES.match(header["spaces"]) and is_atari(plain_id(env)):
+        env = functools.partial(gym.make, env)  # it was trained without the preprocessing
+    return env, eval_env
+
+
+def _task(described: dict[str, Any]) -> Any:
+    """None if it takes the user's code to make it."""
+    if "data" in described:
+        return Data.from_data(described["data"])
+    if "gridworld" in described:
+        return Gridworld(**described["gridworld"])
+    # Gymnasium would import the module in an id such as "module:Task-v0".
+    env_id = described["id"] or ":"
+    is_known = ":" not in env_id and (plain_id(env_id) in gym.registry or is_atari(env_id))
+    return env_id if is_known else None
+
+
+def _require_code(header: dict[str, Any], cls: Any, env: Any, eval_env: Any, model: Any) -> None:
     needed = []
-    if own_class and cls is None:
-        needed.append(f"cls= (your class {own_class})")
+    if header["class"] and cls is None:
+        needed.append(f"cls= (your class {header['class']})")
     if header["custom_model"] and model is None:
         needed.append("model= (your Keras model, or the function that builds it)")
-    # Gymnasium would import the module in an id such as "module:Task-v0".
-    if env is None and env_id not in gym.registry and not is_atari(env_id or ""):
+    if env is None:
         needed.append(f"env= (the environment {header['env']['name']})")
+    if header.get("eval_env") and eval_env is None:
+        needed.append(f"eval_env= (the test environment {header['eval_env']['name']})")
     if needed:
         raise ValueError(f"A checkpoint holds no code, so load() needs {' and '.join(needed)}.")
-    return cls or base, env_id if env is None else env

@@ -15,8 +15,12 @@ TIME_LIMIT = 27_000  # steps, which is 30 minutes of play
 
 
 def is_atari(env_id: str) -> bool:
-    named = re.fullmatch(r"ALE/[\w-]+|[A-Za-z]+NoFrameskip-v\d", env_id) is not None
-    return named and "ale_py" in str(getattr(gym.registry.get(env_id), "entry_point", "ale_py"))
+    """Whether it is one of ale-py's games, showing bare pictures."""
+    spec = gym.registry.get(env_id)
+    if spec is None:  # ale-py may be missing, or the name misspelt
+        return re.fullmatch(r"ALE/[\w-]+|[A-Za-z]+NoFrameskip-v\d", env_id) is not None
+    is_bare = spec.kwargs.get("obs_type") != "ram" and not spec.additional_wrappers
+    return str(spec.entry_point).startswith("ale_py") and is_bare
 
 
 def make_atari(

@@ -23,10 +23,22 @@ LATE_MASK = (
     "first action might be forbidden. Return it from reset() too, or give the environment an "
     "action_masks() method."
 )
+LOST_MASK = (
+    f"reset() gives info[{MASK!r}] and step() has left it out, so a forbidden action might be "
+    "taken: return it from both, at every step."
+)
+EMPTY_MASK = (
+    "The action mask allows nothing though the episode goes on, so any action would be forbidden. "
+    "True must mean allowed; end the episode when nothing is."
+)
 
 
 class BrokenContract(TypeError, ValueError):
     """The environment gave something of the wrong kind, or outside its space."""
+
+
+class UnusableMask(BrokenContract):
+    """With the action mask that the environment gave, a forbidden action might be taken."""
 
 
 def called(name: str, method: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
@@ -91,6 +103,14 @@ def checked_mask(mask: Any, space: gym.Space) -> np.ndarray:
     return array.astype(bool)
 
 
+def require_a_choice(mask: np.ndarray | None) -> None:
+    """In an episode that goes on, any action that the agent took next might be forbidden."""
+    if mask is None:
+        raise UnusableMask(LOST_MASK)
+    if not np.count_nonzero(mask):
+        raise UnusableMask(EMPTY_MASK)
+
+
 class Checked(gym.Wrapper):
     """Gives plain numbers and flags, and any action mask as info["action_mask"].
 
@@ -131,7 +151,9 @@ class Checked(gym.Wrapper):
         if info or self._masked:
             info = self._with_mask(observation, info)
             if self._any_mask and not self._masked and MASK in info:
-                raise BrokenContract(LATE_MASK)
+                raise UnusableMask(LATE_MASK)
+            if self._any_mask and self._masked and not (terminated or truncated):
+                require_a_choice(info.get(MASK))
         return observation, reward, terminated, truncated, info
 
     def _with_mask(self, observation: Any, info: dict[str, Any]) -> dict[str, Any]:

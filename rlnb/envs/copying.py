@@ -10,8 +10,10 @@ import copy
 import gc
 import io
 import math
+import pickle
 import sys
 import types
+import weakref
 from typing import Any
 
 import cloudpickle
@@ -22,6 +24,8 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, Vecto
 from rlnb.runtime.code import globals_read, is_library, module_of
 
 _REMADE_BY_RENDER = "screen", "window", "window_surface", "surf", "clock"  # of pygame's objects
+_FOREIGN = "logging", "keras", "tensorflow", "rlnb.core", "rlnb.run", "rlnb.parts"
+_copies = weakref.WeakValueDictionary[int, object]()  # those that `true_copy` has made, by id
 
 
 def layers(env: Any) -> list[Any]:
@@ -35,11 +39,12 @@ def autoreset_mode(envs: VectorEnv) -> AutoresetMode:
     return AutoresetMode(getattr(envs.unwrapped, "autoreset_mode", declared))
 
 
-def cannot_copy(why: object) -> TypeError:
-    return TypeError(
-        f"This needs a copy of the environment, and it cannot be copied ({why}). Give the agent a "
-        "function that builds one, or a second one to evaluate on with eval_env=."
-    )
+class CannotCopy(TypeError):
+    def __str__(self) -> str:
+        return (
+            f"This needs a copy of the environment, and it cannot be copied ({self.args[0]}). Give "
+            "the agent a function that builds one, or a second one to evaluate on with eval_env=."
+        )
 
 
 def copies_itself(env: Any) -> bool:
@@ -50,19 +55,48 @@ def copies_itself(env: Any) -> bool:
 
 def true_copy(env: Any) -> Any:
     try:
-        if not isinstance(env.unwrapped, AsyncVectorEnv):
-            return _deep_copy(env, _held_by(env))
-        # A deep copy would share, then close, its pipes.
-        if env is not env.unwrapped or any(env.call("has_wrapper_attr", "obs_rms")):
-            raise TypeError("some of its state is in other processes")
-        return SyncVectorEnv(env.env_fns, autoreset_mode=autoreset_mode(env))
+        if isinstance(env.unwrapped, AsyncVectorEnv):
+            duplicate = _copy_from_processes(env)
+        else:
+            duplicate = _deep_copy(env, held_by(env))
     except Exception as error:
-        raise cannot_copy(error) from error
+        raise CannotCopy(str(error)) from error
+    _copies[id(duplicate)] = duplicate
+    return duplicate
+
+
+def is_copy(env: object) -> bool:
+    """Whether `true_copy` made it, so that the user does not hold it."""
+    return _copies.get(id(env)) is env
+
+
+def _copy_from_processes(envs: AsyncVectorEnv) -> SyncVectorEnv:
+    """A deep copy would share, then close, its pipes. So build it again, and fetch its values."""
+    if envs is not envs.unwrapped or any(envs.call("has_wrapper_attr", "obs_rms")):
+        raise TypeError("some of its state is in other processes")
+    duplicate = SyncVectorEnv(envs.env_fns, autoreset_mode=autoreset_mode(envs))
+    duplicate.reset(seed=0)  # which makes any simulator, as that could not be sent
+    attributes = [item for layer in layers(duplicate.envs[0]) for item in vars(layer).items()]
+    for name in {name for name, value in attributes if _can_be_sent(name, value)}:
+        if all(envs.call("has_wrapper_attr", name)):
+            duplicate.set_attr(name, envs.get_attr(name))
+    return duplicate
+
+
+def _can_be_sent(name: str, value: object) -> bool:
+    """Whether it is safe to ask a process for this attribute. One that fails to send it dies."""
+    if name.startswith("_") or value is None or callable(value) or isinstance(value, gym.Env):
+        return False
+    try:
+        pickle.dumps(value)
+    except Exception:
+        return False
+    return name != "spec"  # a wrapper's cannot be set
 
 
 def copy_in_play(envs: Any, most_bytes: float = math.inf) -> tuple[Any, int] | None:
     """A copy in mid-episode, and its size. None if it would be too large, or might do harm."""
-    held = _held_by(envs)
+    held = held_by(envs)
     size = sum(map(sys.getsizeof, held.values()))
     # What cleans up after itself, such as a connection, might do so for the original too.
     if size > most_bytes or any(hasattr(type(x), "__del__") for x in held.values()):
@@ -76,7 +110,7 @@ def _deep_copy(env: Any, held: dict[int, Any]) -> Any:
     """`deepcopy` takes what is in its memo as copied. So put shells there, and fill them after."""
     memo: dict[int, Any] = {id(x): None for x in _screens(held.values())}
     rebuilt = [x for x in held.values() if isinstance(x, EzPickle)]
-    functions = [x for x in held.values() if _is_users_function(x)]
+    functions = [x for x in held.values() if is_users_function(x)]
     memo |= {id(x): copy.copy(x) for x in rebuilt}
     for function in functions:
         cells = [memo.setdefault(id(c), types.CellType()) for c in function.__closure__ or ()]
@@ -115,11 +149,16 @@ class _Overlay(dict[str, Any]):
         return super().__contains__(name) or name in self._others
 
 
-def _is_users_function(x: Any) -> bool:
+def is_users_function(x: Any) -> bool:
     return isinstance(x, types.FunctionType) and not is_library(x.__globals__.get("__name__", ""))
 
 
-def _held_by(env: Any) -> dict[int, Any]:
+def is_foreign(x: object) -> bool:
+    """Whether it is something large that an environment may refer to, such as a model or a log."""
+    return any(str(cls.__module__).startswith(_FOREIGN) for cls in type(x).__mro__)
+
+
+def held_by(env: Any) -> dict[int, Any]:
     """Everything that could change and belongs to the environment, by id."""
     held, waiting = {}, [env]
     while waiting:
@@ -128,12 +167,10 @@ def _held_by(env: Any) -> dict[int, Any]:
             continue
         held[id(x)] = x
         if isinstance(x, types.FunctionType):
-            if _is_users_function(x):
+            if is_users_function(x):
                 waiting += [x.__closure__, x.__defaults__, x.__kwdefaults__]
-                waiting += filter(_is_users_function, globals_read(x).values())
-        elif not module_of(x).startswith(
-            ("logging", "keras", "tensorflow", "rlnb.algorithms", "rlnb.run", "rlnb.parts")
-        ):
+                waiting += filter(is_users_function, globals_read(x).values())
+        elif not is_foreign(x):
             waiting += gc.get_referents(x)
     return held
 
@@ -149,7 +186,7 @@ def _refuse_methods_that_read(held: dict[int, Any]) -> None:
     envs = {key: x for key, x in held.items() if isinstance(x, gym.Env)}
     for cls in {cls for x in envs.values() for cls in type(x).__mro__}:
         for name, method in vars(cls).items():
-            if name != "__init__" and _is_users_function(method):
+            if name != "__init__" and is_users_function(method):
                 read = globals_read(method, closure=True)
                 if names := [k for k, x in read.items() if id(x) in envs]:
                     raise TypeError(

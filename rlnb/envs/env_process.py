@@ -9,7 +9,7 @@ import gymnasium as gym
 
 from rlnb.envs.contract import MASK, Checked
 from rlnb.envs.copying import dumps
-from rlnb.envs.tracking import Numbers, Statistics
+from rlnb.envs.wrapper_statistics import Numbers, Statistics
 from rlnb.runtime.chance import seed_globally
 from rlnb.runtime.worker import Worker
 

@@ -9,7 +9,16 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from rlnb.envs.actions import Actions, mask_width
-from rlnb.envs.contract import LATE_MASK, MASK, BrokenContract, called, checked_mask, mask_in
+from rlnb.envs.contract import (
+    LATE_MASK,
+    MASK,
+    BrokenContract,
+    UnusableMask,
+    called,
+    checked_mask,
+    mask_in,
+    require_a_choice,
+)
 from rlnb.envs.copying import autoreset_mode
 from rlnb.envs.env_process import EnvProcess, StandIn
 from rlnb.envs.interface import Envs, Outcome, Percept
@@ -203,11 +212,15 @@ class GymVectorEnvs:
         reward, info = np.array(reward, np.float32).reshape(self.n), self._told(observation, info)
         terminated, truncated = (np.array(x, bool).reshape(self.n) for x in ends)
         if self._any_mask and MASK in info and not self._has_mask:
-            raise BrokenContract(LATE_MASK)
+            raise UnusableMask(LATE_MASK)
         last = current = as_arrays(self._space, observation)
         last_mask = mask = self._masks(info)
         start = ended = terminated | truncated
         valid, self._last_info = ~self._resetting, info
+        if self._any_mask and self._has_mask:
+            given = info.get(f"_{MASK}", [MASK in info] * self.n)
+            for i in np.flatnonzero(~ended):
+                require_a_choice(mask[i] if given[i] and MASK in info else None)
 
         if self._mode == AutoresetMode.NEXT_STEP:  # the step after an end is the reset
             start, self._resetting = self._resetting, ended

@@ -3,11 +3,10 @@
 import contextlib
 import copy
 import dataclasses
-import difflib
 import functools
-import weakref
+import itertools
 from collections.abc import Hashable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -15,10 +14,11 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 
 from rlnb.envs.actions import Actions
 from rlnb.envs.atari import is_atari, make_atari
+from rlnb.envs.contents import contents, differences
 from rlnb.envs.contract import MASK, OLD_GYM, Checked, called, checked_mask
 from rlnb.envs.copying import (
+    CannotCopy,
     autoreset_mode,
-    cannot_copy,
     copies_itself,
     copy_in_play,
     copy_of_part,
@@ -26,17 +26,20 @@ from rlnb.envs.copying import (
 )
 from rlnb.envs.drawing import drawing, set_render_mode
 from rlnb.envs.env_process import EnvProcess
+from rlnb.envs.factory import Factory
 from rlnb.envs.gridworld import Gridworld
 from rlnb.envs.gym_adapter import GymEnvs, GymVectorEnvs, ProcessEnvs, WithOwnChance
+from rlnb.envs.in_training import InTraining
 from rlnb.envs.interface import Envs
+from rlnb.envs.making import make_by_id, plain_id
 from rlnb.envs.registry import OWN, is_replaced, tensor_env_for
 from rlnb.envs.spaces import layout, zeros
 from rlnb.envs.tensor_batch import TensorBatch, TensorEnvs, check_tensor_env
 from rlnb.envs.tensor_env import TensorEnv
-from rlnb.envs.tracking import Changes, Numbers, Statistics, attributes
-from rlnb.envs.trial import STEPS, Trial, try_out
-from rlnb.runtime.chance import seeded
-from rlnb.runtime.extras import missing_extra
+from rlnb.envs.tracking import Movement
+from rlnb.envs.trial import STEPS, Trial, random_steps, same_episodes, try_out
+from rlnb.envs.wrapper_statistics import Statistics
+from rlnb.runtime.chance import OwnChance, seeded
 
 
 class Task:
@@ -46,13 +49,13 @@ class Task:
     never closed. `tensor_env` is the task's form that can be compiled, if it has one.
     `info_shapes` describes the first `info`. The algorithm sets `wanted` to a blank for each entry
     that training must carry. `trial` holds what `examine` has found. `action_space` is as the
-    agent sees it, and `actions` converts to the environment's own.
+    agent sees it, and `actions` converts to the environment's own. `training` keeps the
+    environments that are being trained on alike.
     """
 
     name: str
     fps: float
     _spec: Any
-    _learner: Statistics | EnvProcess | None  # whose wrappers speak for all
 
     def __init__(
         self,
@@ -62,6 +65,7 @@ class Task:
         any_mask: bool = True,
         in_parts: bool = True,
     ) -> None:
+        env = plain_id(env) if isinstance(env, str) else env
         self.source = env
         self.id = env if isinstance(env, str) else None
         self.given = env if isinstance(env, gym.Env | VectorEnv) else None
@@ -70,11 +74,14 @@ class Task:
         self.limit, self._seed, self._any_mask = max_episode_steps, seed, any_mask
         self.wanted: dict[str, np.ndarray] | None = None
         self.trial, self._in_parts = Trial(), in_parts
+        self._factory: Factory | None = None
 
         sample: Any = env
         with seeded(seed):
             if isinstance(env, str):
-                sample = self.tensor_env if self.only_tensors else _make(env)
+                sample = self.tensor_env if self.only_tensors else make_by_id(env)
+                # As it is registered now, whatever is registered under that id later.
+                self._registration = copy.deepcopy(gym.registry.get(env))
             elif callable(env) and not isinstance(env, gym.Env | VectorEnv | TensorEnv):
                 sample = self._sample_from(env)
             if isinstance(sample, TensorEnv):
@@ -86,6 +93,7 @@ class Task:
                 self.fps = sample.render_fps
             else:
                 limit, mask = self._describe_gym(sample)
+        self._own_limit: int | None = limit
         self.preset = getattr(self.tensor_env, "_preset", None) or self.name
         single = "single_" if isinstance(sample, VectorEnv) else ""
         self.observation_space: gym.Space = getattr(sample, f"{single}observation_space")
@@ -94,18 +102,18 @@ class Task:
         self.action_space: gym.Space = self.actions.view
         names = self.tensor_env.action_names if self.tensor_env else self._meanings
         self.action_names = self.actions.names() or (tuple(map(str, names)) if names else None)
-
-        if self.given is not None and limit and max_episode_steps:
-            max_episode_steps = min(limit, max_episode_steps)  # its own limit still applies
-        self.time_limit: int | None = max_episode_steps or limit
-        self._start_tracking()
+        self.start_tracking()
 
     def _sample_from(self, function: Any) -> Any:
-        if isinstance(sample := function(), gym.Env):
-            if (second := function()).unwrapped is sample.unwrapped:  # as `lambda: env` does
-                self.source = self.given = second
-                return second
-            second.close()
+        sample = function()
+        if not isinstance(sample, gym.Env):
+            return sample
+        second = function()
+        if second.unwrapped is sample.unwrapped:  # as `lambda: env` does
+            self.source = self.given = second
+            return second
+        self._factory = Factory(function, sample, second)
+        second.close()
         return sample
 
     def _describe_gym(self, sample: Any) -> tuple[int | None, np.ndarray | None]:
@@ -118,11 +126,7 @@ class Task:
             )
         if vector := isinstance(sample, VectorEnv):
             self.given = sample
-            if self.limit:
-                raise ValueError(
-                    "max_episode_steps cannot be imposed on a vector environment: "
-                    "give it to gymnasium.make_vec instead."
-                )
+            self._check_limit()
         for space in "observation_space", "action_space":
             if not isinstance(getattr(sample, space, None), gym.Space):
                 name = type(sample.unwrapped).__name__
@@ -141,6 +145,23 @@ class Task:
         if self.given is None:
             sample.close()
         return spec.max_episode_steps if spec else None, None if masks is None else masks[0]
+
+    def _check_limit(self) -> None:
+        if self.is_vector and self.limit:
+            raise ValueError(
+                "max_episode_steps cannot be imposed on a vector environment: "
+                "give it to gymnasium.make_vec instead."
+            )
+
+    @property
+    def time_limit(self) -> int | None:
+        """The step at which an episode is cut off."""
+        own = self._own_limit
+        if isinstance(self.source, TensorEnv):
+            own = self.source.max_episode_steps  # which the user may change
+        if self.given is not None and own and self.limit:
+            return min(own, self.limit)  # an object's own limit still applies
+        return self.limit or own
 
     @property
     def n_envs(self) -> int | None:
@@ -184,7 +205,7 @@ class Task:
 
     def examine(self, steps: int = STEPS, with_original: bool = False) -> Trial:
         """Try it out. The user's own object is stepped only if its copies are in doubt."""
-        original, before = None, self.given and attributes(self.given)
+        original = None
         if isinstance(self.given, gym.Env) and (with_original or copies_itself(self.given)):
             original = self._batched([self.given], None, owned=False)
 
@@ -195,20 +216,23 @@ class Task:
 
         self.trial = Trial()
         steps = steps // 4 if self.only_tensors else steps
-        trial = try_out(make, self.observation_space, self.actions, steps, original)
-        if before and not original and before != attributes(self.given):
-            trial.untrue_copy = "stepping a copy changes the original"
+        with self.training.in_use():
+            before = contents(self.given)
+            trial = try_out(make, self.observation_space, self.actions, steps, original)
+            if not original and differences(before, contents(self.given)):
+                trial.untrue_copy = "stepping a copy changes the original"
         self.trial = trial
-        self.note_use()
         return trial
 
     # ---- Other tasks ----
 
     def sibling(self, env: Any, max_episode_steps: int | None = None) -> "Task":
         """Another task that the same agent can play."""
+        if isinstance(env, Task):
+            return env
         other = Task(env, max_episode_steps, self._seed, self._any_mask, self._in_parts)
         if other.time_limit is None and self.limit and not other.is_vector:
-            other.limit = other.time_limit = self.limit
+            other.limit = self.limit
         ours, theirs = (
             (
                 layout(x.observation_space, x.actions.space, x.action_space),
@@ -226,37 +250,80 @@ class Task:
         return other
 
     def for_a_fork(self, max_episode_steps: int | None) -> "Task":
-        """The same task for a second agent, so that the two never step the same object."""
-        source = copy.copy(self.source) if isinstance(self.source, TensorEnv) else self.source
-        source = self._new() if self.given is self.source else source
-        fork = Task(source, max_episode_steps, self._seed, self._any_mask, self._in_parts)
-        fork.trial = self.trial
+        """The same task for a second agent. Later changes to either do not reach the other."""
+        self._refuse_sharing()
+        fork = copy.copy(self)
+        fork.limit = max_episode_steps
+        if isinstance(self.source, TensorEnv):
+            fork.become(_copy_of_tensor_env(self.source))
+        elif self.given is not None and self.given is self.source:
+            fork.become(self._new())
+        elif self.given is not None:  # a vector environment that a function builds
+            fork.become(self._new(), source=self.source)
+        else:
+            if self._factory and self.training.edited:
+                self._new().close()  # which checks that the function still builds this task
+            fork.start_tracking()
         return fork
 
-    def as_it_is(self) -> "Task":
-        """To make forks from later, whatever is done to a tensor environment meanwhile."""
-        then = copy.copy(self)
+    def as_it_is(self, most_bytes: float, earlier: "Kept | None" = None) -> "Kept":
+        """To make forks from later, whatever the user does to the task meanwhile."""
+        self.training.look()
+        version = self.training.version
+        if earlier and earlier.task is self and earlier.version == version:
+            return earlier
         if isinstance(self.source, TensorEnv):
-            then.source = copy.copy(self.source)
-            plain = {
-                k: x for k, x in vars(self.source).items() if type(x) in (np.ndarray, list, dict)
-            }
-            vars(then.source).update(copy_of_part(plain, {}))
-        return then
+            return Kept(self, version, self.for_a_fork(self.limit), 0)
+        lead = self.training.lead
+        copied = None
+        if lead is not None and not self.trial.untrue_copy:
+            copied = copy_in_play(lead, most_bytes)
+        if copied is None:
+            return Kept(self, version, None, 0)
+        then = copy.copy(self)
+        then.become(copied[0])
+        return Kept(self, version, then, copied[1])
+
+    def for_a_forks_evaluation(self) -> "Task":
+        """The same, for a task that is only played. One that cannot be copied is shared."""
+        try:
+            return self.for_a_fork(self.limit)
+        except CannotCopy:
+            return self
+
+    def become(self, env: gym.Env | VectorEnv | TensorEnv, source: object = None) -> None:
+        """From now on this object is the task. Other environments are copies of it."""
+        self.source = env if source is None else source
+        if isinstance(env, TensorEnv):
+            self.tensor_env = env
+        else:
+            self.given = env
+        self._factory = None
+        self._check_limit()
+        self.start_tracking()
 
     # ---- Environments ----
 
-    def open(self, n: int, *, eager: bool = False) -> Envs:
-        """Environments to train on, stepped from Python. The first is the user's own, if any."""
-        if self.given is None:
-            return self.open_copies(n, eager=eager)
-        envs = [self.given, *(self._new(i) for i in range(1, 1 if self.is_vector else n))]
+    def open(self, n: int, *, eager: bool = False, anew: bool = False) -> Envs:
+        """Environments to train on, stepped from Python. The first is the user's own, if any.
+
+        With `anew`, they take the place of all earlier ones.
+        """
+        if self.only_tensors:
+            return TensorEnvs(self.batch(n), eager)
+        envs = [self._new(0) if self.given is None else self.given]
+        if n > 1 and not self.is_vector:
+            self._refuse_sharing()
+            envs += [self._new(i) for i in range(1, n)]
+        if anew:
+            self.training.forget_all()
         return self._for_training(envs, owned=self.given is not self.source)
 
     def open_copies(self, n: int, *, render: bool = False, eager: bool = False) -> Envs:
         """More environments to train on."""
         if self.only_tensors:
             return TensorEnvs(self.batch(n), eager)
+        self._refuse_sharing()
         return self._for_training([self._new(i, render) for i in range(1 if self.is_vector else n)])
 
     def single(self, render: bool = False) -> gym.Env:
@@ -268,14 +335,20 @@ class Task:
         if self.only_tensors:
             return TensorEnvs(self.batch(n), eager), None
         self.require_true_copies()
+        if n > 1:
+            self._refuse_sharing()
+        if self._factory:
+            self._new().close()  # which checks that the function still builds this task
         recipe = self.source
         if self.is_atari:
             recipe = functools.partial(make_atari, recipe, self.time_limit)
         elif self.id is not None:  # the spec, because the id may have been registered in a cell
             recipe = dataclasses.replace(self._spec, max_episode_steps=self.time_limit)
         keys = [*(self.wanted or ())]
-        process = EnvProcess(recipe, n, self.limit, keys, self._any_mask, self.statistics())
-        self._learner = process
+        process = EnvProcess(
+            recipe, n, self.limit, keys, self._any_mask, self.training.statistics()
+        )
+        self.training.add_process(process, recipe)
         return ProcessEnvs(process, self.observation_space, self.actions, self.wanted), process
 
     @contextlib.contextmanager
@@ -289,14 +362,19 @@ class Task:
         if self.only_tensors:
             yield TensorEnvs(self.batch(n), eager)
             return
+        if trained.trial.sharing:  # one episode at a time is right, but spoils that of training
+            n = 1
+            trained.training.spoil()
         with contextlib.ExitStack() as afterwards:
-            if self.given is not None and self.given is not trained.given:
+            afterwards.enter_context(trained.training.in_use())
+            if self.given is not None and not _overlap(self.given, trained.given):
+                afterwards.enter_context(self.training.in_use())
                 envs = [afterwards.enter_context(drawing(self.given, render))]
             else:
                 envs = [self._new(1000 + i, render) for i in range(1 if self.is_vector else n)]
                 for env in envs:
                     afterwards.callback(env.close)
-            learned = trained.statistics()
+            learned = trained.training.statistics()
             for statistics in map(Statistics, envs):
                 statistics.write(learned, only_observations=self is not trained)
                 for wrapper in statistics.freeze() if learned else ():
@@ -307,8 +385,8 @@ class Task:
         """A copy of training environments in mid-episode and its size, if there can be one."""
         if isinstance(batch, TensorEnvs):
             return batch.position(), 0
-        envs = [env for env, _ in self._in_training[batch]]
-        if self.trial.untrue_copy or any(map(copies_itself, envs)):
+        envs = self.training.envs_of(batch)
+        if self.trial.untrue_copy or self.trial.sharing or any(map(copies_itself, envs)):
             return None
         return copy_in_play((batch, envs), most_bytes)
 
@@ -317,15 +395,24 @@ class Task:
         if isinstance(batch, TensorEnvs):
             return batch.at(paused)
         batch.close()
-        self._in_training.clear()
+        learned = self.training.statistics()
         batch, envs = copy_in_play(paused)[0]  # type: ignore[index]
-        self._in_training[batch] = tracked = [(env, Statistics(env)) for env in envs]
-        self._learner = tracked[0][1]
+        if self.given is not None:  # so that evaluation too is of the task as it was then
+            self.become(envs[0])
+        else:
+            self.start_tracking()
+        self.training.add(batch, envs)
+        self.training.remember(learned)
+        self.training.start_from_here()
         return batch
 
     def require_true_copies(self) -> None:
         if self.trial.untrue_copy:
-            raise cannot_copy(self.trial.untrue_copy)
+            raise CannotCopy(self.trial.untrue_copy)
+
+    def _refuse_sharing(self) -> None:
+        if self.trial.sharing:
+            raise ValueError(f"{self.name}: {self.trial.sharing}")
 
     def _new(self, number: int = 0, render: bool = False) -> Any:
         """A new Gymnasium environment or vector environment."""
@@ -333,9 +420,14 @@ class Task:
         with seeded(self._seed + number) if draws else contextlib.nullcontext():
             if self.id is not None:
                 drawn = {"render_mode": "rgb_array"} if render else {}
-                return _make(self.id, max_episode_steps=self.limit, **drawn)
+                registered = self.id if self.is_atari else self._registration or self.id
+                return make_by_id(registered, max_episode_steps=self.limit, **drawn)
             self.require_true_copies()
-            env = true_copy(self.given) if self.given is self.source else self.source()
+            if self._factory:
+                training = self.training
+                env = self._factory.build(training.lead, training.edited, self._plays_as_before)
+            else:
+                env = true_copy(self.given) if self.given is self.source else self.source()
         set_render_mode(env, render)
         return env
 
@@ -353,64 +445,78 @@ class Task:
     def _limited(self, env: gym.Env) -> gym.Env:
         return gym.wrappers.TimeLimit(env, self.limit) if self.limit else env
 
+    def _plays_as_before(self) -> bool:
+        """Whether what the user's function builds now gives the episodes of the first trial."""
+        if self.trial.seeding or not self.trial.run:
+            return False
+        envs = self._batched([self.source()], None)
+        with contextlib.closing(envs), OwnChance(0):
+            return same_episodes(self.trial.run, envs, self.actions)
+
     # ---- Keeping the environments in step ----
 
-    def _start_tracking(self) -> None:
-        self._changes = Changes(self.given) if isinstance(self.given, gym.Env) else None
-        self._learned: Numbers = {}
-        self._learner = None
-        self._in_training: weakref.WeakKeyDictionary[Any, list[tuple[Any, Statistics]]]
-        self._in_training = weakref.WeakKeyDictionary()
+    def start_tracking(self) -> None:
+        if isinstance(self.source, TensorEnv):
+            self.training = InTraining(self.source, play=None, follows_first=False)
+        else:
+            self.training = InTraining(self.given, self._movement, self._factory is not None)
 
     def _for_training(self, envs: list[Any], owned: bool = True) -> Envs:
-        learned, batch = self.statistics(), self._batched(envs, self.wanted, owned)
-        tracked = [(env, Statistics(env)) for env in envs]
-        if not self._in_training or envs[0] is self.given:
-            self._learner = tracked[0][1]
-        self._in_training[batch] = tracked
-        self.adopt(learned, tracked)
+        learned = self.training.statistics()
+        batch = self._batched(envs, self.wanted, owned)
+        self.training.add(batch, envs)
+        self.training.adopt(learned, only=batch)
         return batch
 
-    def _tracked(self) -> list[tuple[Any, Statistics]]:
-        return [pair for pairs in self._in_training.values() for pair in pairs]
-
-    def statistics(self) -> Numbers:
-        """What the wrappers of the training environments have learned."""
-        return self._learned | (self._learner.read() if self._learner else {})
-
-    def adopt(self, learned: Numbers, tracked: Any = None) -> None:
-        """Have the training environments go on from these statistics."""
-        self._learned = learned
-        for _, statistics in tracked or self._tracked():
-            statistics.write(learned)
-
-    def note_use(self, stepped: bool = False) -> None:
-        """Call this after using the environments."""
-        if self._changes:
-            self._changes.were_ours(stepped)
-
-    def take_up_changes(self) -> bool:
-        """Pass on what the user has set on their object since. True if they have played it."""
-        copies = [env for env, _ in self._tracked() if env is not self.given]
-        return self._changes is not None and self._changes.pass_on(copies)
+    def _movement(self) -> Movement | None:
+        """What the environment changes by itself, or None if there is no copy to find out on."""
+        try:
+            env = self._new()
+            with contextlib.closing(self._batched([env], None)) as envs:
+                as_copied = contents(env)
+                envs.reset(0)
+                started = contents(env)
+                for _ in itertools.islice(random_steps(envs, self.actions, 0), STEPS):
+                    pass
+                stepped = contents(env)
+                envs.reset(1)
+                in_resets = differences(as_copied, started) | differences(stepped, contents(env))
+        except Exception:  # training will meet any error of the environment's own, and say more
+            return None
+        return Movement(differences(started, stepped), in_resets)
 
 
-def _make(env_id: str, **keywords: Any) -> gym.Env:
-    try:
-        if is_atari(env_id):
-            return make_atari(env_id, **keywords)
-        return gym.make(env_id, disable_env_checker=True, **keywords)
-    except gym.error.DependencyNotInstalled as error:
-        for extra in "box2d", "mujoco":
-            if extra in str(error).lower():
-                raise missing_extra(env_id, extra) from error
-        raise ImportError(f"{env_id} needs a package that is missing. {error}") from error
-    except (gym.error.UnregisteredEnv, gym.error.DeprecatedEnv) as error:
-        ids = {name.lower(): name for name in gym.registry}
-        close = [ids[name] for name in difflib.get_close_matches(env_id.lower(), ids)]
-        hint = (
-            f"Did you mean {' or '.join(close)}?" if close else "See gymnasium.pprint_registry()."
-        )
-        raise ValueError(
-            f"There is no environment {env_id!r}. {hint} If it is a package's, import that first."
-        ) from error
+class Kept(NamedTuple):
+    """A task as it was at some moment."""
+
+    task: Task  # which the user may since have changed
+    version: int
+    then: Task | None  # a copy that nobody changes, if there could be one
+    nbytes: int
+
+    def recalled(self) -> Task:
+        """The task to make forks from, so that they have what it held at that moment."""
+        self.task.training.look()
+        is_tensor_env = isinstance(self.task.source, TensorEnv)  # whose copy is always whole
+        if self.task.training.version == self.version and not is_tensor_env:
+            return self.task
+        if self.then is None:
+            raise ValueError(
+                f"{self.task.name} has been changed since that step, and no copy of it as it was "
+                "could be kept. If it is only large, raise rewind_megabytes. Otherwise change "
+                "tasks with set_env, which leaves the earlier one as it is."
+            )
+        return self.then
+
+
+def _copy_of_tensor_env(env: TensorEnv) -> TensorEnv:
+    duplicate = copy.copy(env)
+    memo: dict[int, Any] = {id(env): duplicate}
+    for name, value in vars(env).items():
+        vars(duplicate)[name] = copy_of_part(value, memo)
+    return duplicate
+
+
+def _overlap(ours: gym.Env | VectorEnv, theirs: gym.Env | VectorEnv | None) -> bool:
+    """Whether stepping one would step the other, as when both wrap the same environment."""
+    return theirs is not None and ours.unwrapped is theirs.unwrapped

@@ -1,121 +1,172 @@
-"""Keeps an environment's copies in step with it. Nothing here loads TensorFlow."""
+"""Notices what a user changes in their environment, and makes the same change in its copies.
 
-from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping
-from typing import Any
+An environment also changes itself as it is stepped. The two are told apart by when they happen:
+its contents are noted whenever it passes from the agent's hands to the user's, and back.
+Nothing here loads TensorFlow.
+"""
+
+import copy
+import time
+import types
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 import gymnasium as gym
-import numpy as np
-from gymnasium.vector import VectorObservationWrapper
 
-from rlnb.envs.copying import copy_of_part, layers
-from rlnb.runtime.code import is_library
+from rlnb.envs.contents import (
+    Contents,
+    Item,
+    Path,
+    contents,
+    differences,
+    digest,
+    is_under,
+    parts_in,
+    values_of,
+)
+from rlnb.envs.copying import held_by
 
-Numbers = dict[str, np.ndarray]
-_MOST = 10_000  # items of an attribute that are looked through for a change
-
-
-def _is_number(x: Any) -> bool:
-    return isinstance(x, int | float | np.number | np.ndarray) and not isinstance(x, bool)
-
-
-class Statistics:
-    """What an environment's wrappers have learned, such as `NormalizeObservation`'s means.
-
-    That is each of their numbers that has changed since this object was made. In a vector
-    environment, the first one's wrappers speak for all.
-    """
-
-    def __init__(self, env: Any) -> None:
-        self._wrappers: list[tuple[str, Any]] = []
-        for each in env, *getattr(env.unwrapped, "envs", ()):
-            seen = Counter[type]()
-            for x in layers(each)[:-1]:
-                if hasattr(type(x), "update_running_mean") or not _is_built_in(x):
-                    seen[type(x)] += 1
-                    self._wrappers.append((f"{type(x).__name__}{seen[type(x)]}", x))
-        self._first = self._now()
-
-    def _places(self) -> Iterator[tuple[str, Any, dict[str, Any], str]]:
-        """Each number's path, its wrapper, the dict that holds it, and its key there."""
-        for label, wrapper in self._wrappers:
-            for name, x in vars(wrapper).items():
-                if _is_number(x):
-                    yield f"{label}/{name}", wrapper, vars(wrapper), name
-                elif not (isinstance(x, gym.Env | gym.Space | gym.vector.VectorEnv) or callable(x)):
-                    holder = x if type(x) is dict else getattr(x, "__dict__", {})
-                    for key in (key for key, part in holder.items() if _is_number(part)):
-                        yield f"{label}/{name}/{key}", wrapper, holder, key
-
-    def _now(self) -> Numbers:
-        places = reversed([*self._places()])
-        found = {path: np.array(holder[key]) for path, _, holder, key in places}
-        return {path: x for path, x in found.items() if x.dtype != object}
-
-    def read(self) -> Numbers:
-        first = self._first
-        return {k: x for k, x in self._now().items() if not np.array_equal(x, first.get(k, ()))}
-
-    def write(self, values: Mapping[str, np.ndarray], only_observations: bool = False) -> None:
-        for path, wrapper, holder, key in [*self._places()]:
-            sees = isinstance(wrapper, gym.ObservationWrapper | VectorObservationWrapper)
-            if path in values and (sees or not only_observations):
-                array = isinstance(holder[key], np.ndarray) or values[path].ndim
-                holder[key] = values[path].copy() if array else values[path].item()
-
-    def freeze(self) -> list[Any]:
-        """Stop those that can be stopped from learning more, and return them."""
-        running = [x for _, x in self._wrappers if getattr(x, "update_running_mean", False)]
-        for wrapper in running:
-            wrapper.update_running_mean = False
-        return running
+_SHARE = 0.05  # of the time may go to looking for changes that are made during training
 
 
-def _is_built_in(wrapper: Any) -> bool:
-    module = type(wrapper).__module__
-    return module.startswith(("gymnasium.", "rlnb.")) and is_library(module)
+class Movement(NamedTuple):
+    """The paths that an environment changes by itself, as found by playing a copy of it."""
 
-
-def attributes(env: Any) -> dict[tuple[int, str], Hashable]:
-    """A summary of each attribute of each layer, which changes when its value does."""
-
-    def summary(x: Any, depth: int) -> Hashable:
-        if isinstance(x, np.ndarray | np.generic) and x.size <= _MOST:
-            return x.tobytes()
-        if isinstance(x, list | tuple | dict) and len(x) <= _MOST and depth:
-            parts = [*x, *x.values()] if isinstance(x, dict) else x
-            return tuple(summary(y, depth - 1) for y in parts)
-        return repr(x) if isinstance(x, int | float | str | None) else id(x)
-
-    found = enumerate(layers(env))
-    return {(i, k): summary(x, 3) for i, layer in found for k, x in [*vars(layer).items()]}
+    in_steps: set[Path]
+    in_resets: set[Path]  # these hold the episode in progress
 
 
 class Changes:
-    """Notices what the user does to their own environment object while the agent is not using it.
+    """Follows one environment. `version` counts the times that the user has changed it.
 
-    Attributes that have changed while the agent was stepping it are its state. The others are its
-    parameters.
+    Its *state* is what has changed while the agent had it, and the rest are its *parameters*.
     """
 
-    def __init__(self, env: Any) -> None:
-        self.env, self._last = env, attributes(env)
-        self._state: set[tuple[int, str]] = set()
-        self._stepped = False  # until then, the two cannot be told apart
+    def __init__(self, env: object) -> None:
+        self.env = env
+        self.version = 0
+        self.edited: set[Path] = set()  # the parameters that the user has ever changed
+        self._last = contents(env)
+        self._state: set[Path] = set()
+        self._episode: set[Path] = set()  # the part of the state that a reset is known to change
+        self._lasting: set[Path] = set()  # and the part that it is known to leave
+        self._pending: set[Path] = set()  # changed by the user, and not passed on yet
+        self._next_look = 0.0
 
-    def _since_last(self) -> set[tuple[int, str]]:
-        before, self._last = self._last, attributes(self.env)
-        return {key for key, x in self._last.items() if key not in before or before[key] != x}
+    def _since_last(self) -> tuple[set[Path], Contents]:
+        """The paths that have changed, and the contents before."""
+        started = time.perf_counter()
+        before, self._last = self._last, contents(self.env)
+        self._next_look = started + (time.perf_counter() - started) / _SHARE
+        return differences(before, self._last), before
 
-    def were_ours(self, stepped: bool) -> None:
-        self._stepped |= stepped
-        self._state |= self._since_last()
+    def were_ours(self) -> None:
+        """Whatever has changed since the last look, the agent's own steps have changed."""
+        changed, before = self._since_last()
+        self._note_state(changed, before)
 
-    def pass_on(self, copies: list[Any]) -> bool:
-        """Give the copies any new parameters. Returns whether its state was changed too."""
-        changed, ours = self._since_last(), layers(self.env)
-        for theirs in map(layers, copies) if changed else ():
-            memo = {id(a): b for a, b in zip(ours, theirs, strict=True)}
-            for i, name in changed - self._state:
-                vars(theirs[i])[name] = copy_of_part(vars(ours[i])[name], memo)
-        return bool(changed & self._state) or (bool(changed) and not self._stepped)
+    def were_the_users(self) -> None:
+        """Whatever has changed since the last look, the user has changed."""
+        changed, _ = self._since_last()
+        self._add_pending(changed)
+        self.edited |= {path for path in changed if not is_under(path, self._state)}
+
+    @property
+    def look_is_due(self) -> bool:
+        return time.perf_counter() >= self._next_look
+
+    def were_anyones(self, copies: Iterable[object], play: Callable[[], Movement | None]) -> None:
+        """Training has run on another thread, so either may have changed it.
+
+        A change is taken as the user's unless the environment is seen to make such changes itself:
+        in one of the `copies` that train beside it, or in the one that `play` plays.
+        """
+        changed, before = self._since_last()
+        unexplained = {path for path in changed if not is_under(path, self._state)}
+        if not unexplained:
+            return
+        if (movement := play()) is None:
+            self._note_state(unexplained, before)
+            return
+        self._episode |= movement.in_resets
+        self._note_state(movement.in_steps | movement.in_resets, before)
+        for theirs in map(contents, copies):
+            untouched = {path for path in unexplained if theirs.get(path) == before.get(path)}
+            as_ours = {path for path in unexplained if theirs.get(path) == self._last.get(path)}
+            self._note_state(unexplained - untouched - as_ours, before)
+        self._add_pending({path for path in unexplained if not is_under(path, self._state)})
+
+    def _note_state(self, changed: set[Path], before: Contents) -> None:
+        self._state |= changed
+        for path in changed:
+            # A dict that gains or loses keys, such as one of visits, is state as a whole.
+            comes_or_goes = path not in before or path not in self._last
+            if path and isinstance(path[-1], Item) and comes_or_goes:
+                self._state.add(path[:-1])
+
+    def _add_pending(self, changed: set[Path]) -> None:
+        self._pending |= changed
+        self.version += bool(changed)
+
+    @property
+    def has_pending(self) -> bool:
+        return bool(self._pending)
+
+    def disturb_the_episode(self, play: Callable[[], Movement | None] | None = None) -> bool:
+        """Whether the user's changes touch the episode in progress, as stepping it does.
+
+        With no way to `play` a copy and see, any change to the state is taken to do so.
+        """
+        state = {path for path in self._pending if is_under(path, self._state)}
+        if play is None:
+            return bool(state)
+        if unknown := {x for x in state - self._lasting if not is_under(x, self._episode)}:
+            self._episode |= movement.in_resets if (movement := play()) else set()
+            self._lasting |= unknown
+        return any(is_under(path, self._episode) for path in state)
+
+    def pass_on(self, copies: Iterable[object]) -> bool:
+        """Make the user's changes in the copies. False if they must be copied again instead."""
+        paths, self._pending = _outermost(self._pending), set()
+        ours = values_of(self.env) if paths else {}
+        return not paths or all(_write(ours, values_of(x), paths) for x in copies)
+
+
+def _outermost(paths: set[Path]) -> set[Path]:
+    return {path for path in paths if not path or not is_under(path[:-1], paths)}
+
+
+def _write(ours: dict[Path, object], theirs: dict[Path, object], paths: set[Path]) -> bool:
+    """Give a copy our values at these paths. False if that cannot be done faithfully."""
+    memo: dict[int, object] = {}  # so that what is one object here is one object there
+    for path in paths:
+        holder = path[:-1]
+        if not path or holder not in theirs or holder not in ours:
+            return False
+        value = ours.get(path)
+        if theirs.get(path) is value or digest(theirs.get(path)) == digest(value):
+            continue
+        if _paths_to(ours[holder], ours) != _paths_to(theirs[holder], theirs):
+            return False  # as with `self.current = self.levels[k]`, where each copy has its own k
+        parts = parts_in(theirs[holder])
+        if parts is None or _may_refer_to_the_original(value):
+            return False
+        key = path[-1].key if isinstance(path[-1], Item) else path[-1]
+        if path not in ours:
+            del parts[key]
+            continue
+        try:
+            parts[key] = copy.deepcopy(value, memo)
+        except Exception:  # a new copy of the whole will say what cannot be copied
+            return False
+    return True
+
+
+def _paths_to(container: object, values: dict[Path, object]) -> set[Path]:
+    return {path for path, value in values.items() if value is container}
+
+
+def _may_refer_to_the_original(value: object) -> bool:
+    """A deep copy shares functions, and so whatever they read."""
+    kinds = types.FunctionType, gym.Env, gym.vector.VectorEnv
+    return any(isinstance(x, kinds) for x in held_by(value).values())

@@ -1,6 +1,7 @@
 """A few random steps on private copies of a task, to learn what its spaces do not say."""
 
 import contextlib
+import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
@@ -16,6 +17,7 @@ from rlnb.runtime.backend import Nest
 from rlnb.runtime.chance import OwnChance, seeded
 
 STEPS, REPEATED = 64, 16  # of the first run, and of those that are compared with it
+_TRIES_TO_BE_SURE = 6
 Run = list[tuple[Percept, Outcome]]
 
 
@@ -50,6 +52,19 @@ def random_steps(envs: Envs, actions: Actions, seed: int) -> Iterator[tuple[Perc
         percept = following
 
 
+def same_episodes(run: Run, envs: Envs, actions: Actions, beside: Envs | None = None) -> bool:
+    """Whether they play as at the start of that run, perhaps while others are stepped `beside`."""
+    others = beside and random_steps(beside, actions, 1)
+    again: Run = []
+    for step in itertools.islice(random_steps(envs, actions, 0), min(REPEATED, len(run))):
+        again.append(step)
+        if others:
+            with OwnChance(len(again)):
+                next(others)
+    pairs = zip(tree_leaves(run[:REPEATED]), tree_leaves(again), strict=True)
+    return all(np.allclose(a, b, equal_nan=True) for a, b in pairs)
+
+
 def try_out(
     make: Callable[[], Envs],
     observation_space: Space,
@@ -63,19 +78,9 @@ def try_out(
     """
     trial, chance = Trial(), OwnChance(0)
 
-    def play(envs: Envs, run: Run, count: int, beside: Envs | None = None) -> Run:
-        others = beside and random_steps(beside, actions, 1)
-        for _, step in zip(range(count), random_steps(envs, actions, 0), strict=False):
-            run.append(step)
-            if others:
-                with OwnChance(len(run)):
-                    next(others)
-        return run
-
     def repeats(envs: Envs, beside: Envs | None = None) -> bool:
-        again, first = play(envs, [], REPEATED, beside), trial.run[:REPEATED]
-        pairs = zip(tree_leaves(first), tree_leaves(again), strict=True)
-        return all(np.allclose(a, b, equal_nan=True) for a, b in pairs)
+        with OwnChance(0):
+            return same_episodes(trial.run, envs, actions, beside)
 
     with seeded(0), contextlib.ExitStack() as afterwards:
 
@@ -85,17 +90,21 @@ def try_out(
         try:
             start = chance.position()
             with chance:
-                play(first := new(), trial.run, steps)
+                first = new()
+                for step in itertools.islice(random_steps(first, actions, 0), steps):
+                    trial.run.append(step)
             trial.draws_globally = chance.position() != start
-            with OwnChance(0):
-                true = repeats(new(), beside=first)
-            with OwnChance(0):
-                if not true and repeats(new()):
+            if not repeats(new(), beside=first):
+                # One that cannot be seeded may repeat by luck, but not time after time.
+                second = new()
+                for _ in range(_TRIES_TO_BE_SURE):
+                    if not repeats(second) or repeats(second, beside=first):
+                        trial.seeding = _SEEDING
+                        break
+                else:
                     trial.sharing = _SHARING
-                elif not true:
-                    trial.seeding = _SEEDING
-                elif original and not repeats(original):
-                    trial.untrue_copy = "a copy does not behave as the original does"
+            elif original and not repeats(original):
+                trial.untrue_copy = "a copy does not behave as the original does"
         except BrokenContract:
             raise
         except Exception as error:
@@ -111,8 +120,8 @@ _SEEDING = (
     "chance from self.np_random, which reset() seeds; not from the clock or an unseeded generator."
 )
 _SHARING = (
-    "Copies of it disturb each other, so n_envs, evaluation and forks will go wrong. They share "
-    "something, such as a global or a list on the class: keep that on self."
+    "Copies of it disturb each other, so there can be only one at a time: n_envs=1, and no forks. "
+    "They share something, such as a global or a list on the class: keep that on self."
 )
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import threading
 import time
 from collections import deque
 from collections.abc import Generator
@@ -67,6 +68,8 @@ class Trainer:
                 self._calls[agent] = subjects.calls(agent, self.log, lambda: self._watch(agent))
                 next(self._calls[agent])
             self._calls[agent].send(math.ceil(most))
+            if threading.current_thread() is threading.main_thread():  # so cells may run next
+                subjects.run_of(agent).hand_over_task()
         except StopIteration:
             raise self._why_it_ended(agent) from None
         finally:

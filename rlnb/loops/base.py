@@ -93,6 +93,9 @@ class Loop(ABC):
     def restart(self, learner: Learner, seed: int) -> None:
         """Abandon the episodes in progress."""
 
+    def renew(self, learner: Learner) -> None:  # noqa: B027
+        """Make the environments again, as the task now is. `restart` must come next."""
+
     def finish(self) -> None:  # noqa: B027
         """End whatever runs only for the length of one `learn`."""
 

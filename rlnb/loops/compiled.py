@@ -154,5 +154,8 @@ class CompiledLoop(RepeatableLoop, Stateful):
         program.prepare(np.False_)
         return program(np.True_)
 
+    def renew(self, learner: Learner) -> None:
+        self.collector.batch.time_limit = learner.setup.task.time_limit
+
     def restart(self, learner: Learner, seed: int) -> None:
         self.collector.restart(learner, seed)

@@ -183,6 +183,10 @@ class AsynchronousLoop(Loop):
             figures = progress.figures | {"policy_lag": np.zeros(1)}
             yield progress._replace(figures=figures, envs_per_worker=learner.setup.settings.n_envs)
 
+    def renew(self, learner: Learner) -> None:
+        self.close()
+        learner.setup.task.training.forget_all()
+
     def restart(self, learner: Learner, seed: int) -> None:
         self.close()
 

@@ -145,5 +145,11 @@ class HostedLoop(Loop):
     def restart(self, learner: Learner, seed: int) -> None:
         self._collector.restart(seed)
 
+    def renew(self, learner: Learner) -> None:
+        task, old = learner.setup.task, self._collector.envs
+        if not task.is_vector:  # which has no copies
+            self._collector.envs = task.open(old.n, eager=learner.setup.settings.eager, anew=True)
+            old.close()
+
     def close(self) -> None:
         self._collector.envs.close()

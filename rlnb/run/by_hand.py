@@ -77,7 +77,7 @@ def _in_use(run: Run) -> Iterator[None]:
         yield
     finally:
         run.timeline.unbroken = False  # what the user does with the steps cannot be replayed
-        run.task.note_use(stepped=True)
+        run.hand_over_task()
         run.under_way = False
 
 

@@ -50,7 +50,9 @@ def export(run: Run, path: str | os.PathLike[str]) -> None:
         )
     with atomic_write(path) as file:
         file.write(contents)
-    if wrappers := {name.split("/")[0].rstrip("0123456789") for name in run.task.statistics()}:
+    if wrappers := {
+        name.split("/")[0].rstrip("0123456789") for name in run.task.training.statistics()
+    }:
         warnings.warn(
             f"What the environment's wrappers have learned ({', '.join(sorted(wrappers))}) is not "
             "in the file. Like predict, it takes observations as they leave the wrappers. To have "

@@ -24,7 +24,7 @@ def examine(task: Task, seeded: bool, scaled: bool) -> None:
         return
     trial = task.examine()
     mend = " Set normalize_observations=True, or False to go on without this warning."
-    faults = trial.sharing, trial.masks, trial.pictures, trial.seeding * seeded
+    faults = trial.masks, trial.pictures, trial.seeding * seeded
     for fault in filter(None, (*faults, "" if scaled else trial.scale and trial.scale + mend)):
         warnings.warn(f"{task.name}: {fault}", stacklevel=4)
 

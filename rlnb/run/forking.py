@@ -62,7 +62,10 @@ def replace(agent: Any, other: Any) -> Any:
 
 
 def move(run: Run, env: Any, eval_env: Any) -> None:
-    """Give the agent another task. If that cannot be done, it keeps the one it has."""
+    """Give the agent another task. If that cannot be done, it keeps the one it has.
+
+    A task that was held out for evaluation stays, unless `eval_env` takes its place.
+    """
     with run.lock, deferred_interrupt():
         if run.learning or run.closed:
             raise RuntimeError(
@@ -78,12 +81,14 @@ def move(run: Run, env: Any, eval_env: Any) -> None:
         if task.is_vector and task.n_envs != config.n_envs:
             raise ValueError(f"The agent runs {config.n_envs} environments, not {task.n_envs}.")
         try:
-            run.task, run.eval_task = task, None if eval_env is None else task.sibling(eval_env)
+            run.task = task
+            if eval_env is not None:
+                run.eval_task = task.sibling(eval_env)
             run.check_task(type(run.agent))
             task.wanted = run.wanted_info()
             if fingerprint(task.wanted) != fingerprint(old.task.wanted):
                 raise ValueError(f"{task.name} must give the same info as {old.task.name} does.")
-            with tf.device(run.device):
+            with task.training.in_use(), tf.device(run.device):
                 run.loop = run.make_loop()
         except BaseException:
             vars(run).update(vars(old))
@@ -125,11 +130,13 @@ def untrained(run: Run, config: Any, lock: Any = None, then: Moment | None = Non
         then.attributes if then else run.attributes(),
     )
     vars(agent).update({k: _copied(attributes[k], {}) for k in run.given if k in attributes})
-    task, eval_task = then.tasks if then else (run.task, run.eval_task)
+    task, eval_task = run.task, run.eval_task
+    if then:
+        task = then.task.recalled()
+        eval_task = then.eval_task and then.eval_task.recalled()
     task = task.for_a_fork(config.max_episode_steps)
-    new = Run(
-        agent, task, run.seed, run.untrained_model(), eval_task and eval_task.source, settings, lock
-    )
+    eval_task = eval_task and eval_task.for_a_forks_evaluation()
+    new = Run(agent, task, run.seed, run.untrained_model(), eval_task, settings, lock)
     new_parts = find(agent, Part)
     rebuilt = {id(x): new_parts[k] for k, x in find(run.agent, Part).items() if k in new_parts}
     with tf.device(new.device):

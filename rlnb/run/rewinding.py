@@ -1,13 +1,17 @@
 """`rewind`: the snapshot before a step, and from there the same training again."""
 
+import contextlib
 import warnings
 from typing import Any
+
+import numpy as np
 
 from rlnb.loops.offline import OfflineLoop
 from rlnb.run import forking, saving, training
 from rlnb.run.run import Run
 from rlnb.run.timeline import Moment
 from rlnb.runtime.checks import Number, check_argument
+from rlnb.runtime.state import variables_of
 from rlnb.views.progress import Monitor
 
 # What has been written and printed once is not written and printed again.
@@ -39,7 +43,8 @@ def rewound(run: Run, step: Any) -> tuple[Any, str]:
         if before and (moment := before[-1]).step < step:
             why = moment.obstacle or "it was changed by hand, or its episodes were restarted"
         if before and moment.step < step <= moment.reach and not moment.obstacle:
-            if (new := _replayed(run, moment, step)).history.agrees_with(run.history):
+            new = _replayed(run, moment, step)
+            if new.history.agrees_with(run.history) and _repeats(run, moment, new):
                 return new.agent, ""
             new.close()
             why = "its code, its task or its weights have been changed, or the task does not repeat"
@@ -57,6 +62,18 @@ def rewound(run: Run, step: Any) -> tuple[Any, str]:
         f"This run cannot be replayed exactly to step {step:,}, because {why}. This is the nearest "
         f"snapshot, of step {agent.steps:,}{', with an empty replay memory' * bool(empty)}."
     )
+
+
+def _repeats(run: Run, moment: Moment, replayed: Run) -> bool:
+    """Whether a second replay gives the very same agent.
+
+    The history alone cannot tell: a Python task may show other observations for the same rewards.
+    """
+    if run.loop.name != "hosted" or moment.task.task.tensor_env is not None or moment.offline:
+        return True
+    with contextlib.closing(_replayed(run, moment, replayed.steps)) as again:
+        ours, theirs = variables_of(replayed.agent), variables_of(again.agent)
+        return all(np.array_equal(ours[path], theirs[path], equal_nan=True) for path in ours)
 
 
 def _replayed(run: Run, moment: Moment, step: int) -> Run:

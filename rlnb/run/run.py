@@ -62,6 +62,7 @@ class Run(Setup):
         if not is_fork:
             env = Task(env, limit, self.seed_for("task"), any_mask, cls.actions_in_parts)
         self.task = task = env
+        task.training.take_over()
         self.eval_task = None if eval_env is None else task.sibling(eval_env)
         self.check_task(cls)
         self.settings = config = complete(cls, task, settings, model is not None)
@@ -99,7 +100,7 @@ class Run(Setup):
             with in_precision(config.precision):
                 self._build(model)
             self.loop = self.make_loop()
-        task.note_use()
+        task.training.hand_over()
 
     @property
     def agent(self) -> Any:
@@ -164,6 +165,8 @@ class Run(Setup):
 
     def make_loop(self) -> Loop:
         task, config, learner = self.task, self.settings, self.learner
+        self._time_limit = task.time_limit
+        self._versions = self._task_versions()
         if self.agent.loop_class is not None:
             return self.agent.loop_class(learner)
         if self.agent.learns_offline:
@@ -258,11 +261,31 @@ class Run(Setup):
     # ---- Keeping up with what the user does between two calls of the loop ----
 
     def before_advancing(self) -> None:
-        # If they have played its episode between two calls of `learn`, the agent's is gone.
-        if self.loop.is_idle and self.task.take_up_changes() and not self.under_way:
-            self.restart_episodes()
+        is_ready = self.task.training.make_ready(self.under_way)
+        if self.eval_task and not self.under_way:
+            self.eval_task.training.look()
+        if not is_ready or self.task.time_limit != self._time_limit:
+            self._renew_environments()
+        if self._task_versions() != self._versions:
+            self._versions = self._task_versions()
+            self.timeline.unbroken = False
         self.under_way = True
         self.mind_gap()
+
+    def _task_versions(self) -> list[int]:
+        return [task.training.version for task in (self.task, self.eval_task) if task]
+
+    def _renew_environments(self) -> None:
+        """Copy them again from the user's own, and start new episodes."""
+        self._time_limit = self.task.time_limit
+        with tf.device(self.device):
+            self.loop.renew(self.learner)
+        self.restart_episodes()
+
+    def hand_over_task(self) -> None:
+        """Call this before the user's code runs, which may change their environment."""
+        with self.lock:
+            self.task.training.hand_over(while_stepping=not self.loop.is_idle)
 
     def mind_gap(self) -> None:
         """Steps that the user has added, or a skipped rollout, do not lead to the agent's next."""
@@ -282,10 +305,9 @@ class Run(Setup):
 
     def restart_episodes(self) -> None:
         self.history.abandon_episodes()
-        with tf.device(self.device):
+        with self.task.training.in_use(), tf.device(self.device):
             self.loop.restart(self.learner, self.learner.environment_seed())
         self.break_sequence()
-        self.task.note_use()
 
     def signature(self, variables: Any = None) -> Hashable:
         attributes, config, task = self.attributes(), self.settings, self.task

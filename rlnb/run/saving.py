@@ -10,6 +10,7 @@ from rlnb.envs.gridworld import Gridworld
 from rlnb.envs.no_task import Data
 from rlnb.envs.registry import is_replaced
 from rlnb.envs.spaces import layout
+from rlnb.envs.task import Task
 from rlnb.loops.base import Episodes
 from rlnb.memory.storage import Storage
 from rlnb.records import checkpoint
@@ -35,14 +36,8 @@ def snapshot(run: Run, replay: bool, best: bool = True, rows: bool = True) -> Sn
     header = {
         "algorithm": run.agent.presets,
         "class": None if type(run.agent).__module__.startswith("rlnb.") else run.name,
-        "env": {
-            "id": None if is_replaced(run.task.id or "") else run.task.id,
-            "name": run.task.name,
-            **({"data": env.to_data()} if isinstance(env := run.task.tensor_env, Data) else {}),
-            **(
-                {"gridworld": env.arguments()} if type(env) is Gridworld and not run.task.id else {}
-            ),
-        },
+        "env": described(run.task),
+        "eval_env": run.eval_task and described(run.eval_task),
         "spaces": layout(run.task.observation_space, run.task.actions.space),
         "custom_model": run.own_model is not None,
         "seed": run.seed,
@@ -53,8 +48,21 @@ def snapshot(run: Run, replay: bool, best: bool = True, rows: bool = True) -> Sn
         "best": best_header,
     }
     groups = {"state": _state(run, replay), "history": history_arrays, "best": best_arrays}
-    groups["wrappers"] = run.task.statistics()
+    groups["wrappers"] = run.task.training.statistics()
     return header, {f"{g}/{path}": x for g, group in groups.items() for path, x in group.items()}
+
+
+def described(task: Task) -> dict[str, Any]:
+    """What `load` needs to make the task again, or to ask for it by name."""
+    data: dict[str, Any] = {
+        "id": None if is_replaced(task.id or "") else task.id,
+        "name": task.name,
+    }
+    if isinstance(task.tensor_env, Data):
+        data["data"] = task.tensor_env.to_data()
+    if type(task.tensor_env) is Gridworld and not task.id:
+        data["gridworld"] = task.tensor_env.arguments()
+    return data
 
 
 def keep_as_best(run: Run) -> None:
@@ -101,7 +109,7 @@ def restore(
         for path in sorted(wanted, key=lambda path: path.endswith("/newest")):
             _copy(stored[path], wanted[path])
     run.history.restore(header["history"], _under("history/", arrays), rows)
-    run.task.adopt(_under("wrappers/", arrays))
+    run.task.training.adopt(_under("wrappers/", arrays))
     if header.get("best"):
         run.best = header["best"], _under("best/", arrays)
     if episodes is not None:

@@ -47,6 +47,7 @@ def on_the_record(run: Run, loop: Loop) -> Iterator[None]:
 def hand_over(run: Run) -> None:
     """Call this before the user's own code runs, which may change weights or add to a memory."""
     with run.lock:
+        run.hand_over_task()
         if run.timeline.unbroken and run.timeline.left_as is None:
             run.timeline.left_as = _checksum(run)
 
@@ -75,6 +76,8 @@ def take_if_due(run: Run, loop: Loop) -> None:
         obstacle = (
             "its workers race" if racing else "its environment cannot be copied in mid-episode"
         )
+    if run.task.trial.seeding:
+        obstacle = "its task does not repeat, even with the same seed"
     if run.why_python or (run.replays and not fits and not run.agent.learns_offline):
         obstacle = run.why_python or "its replay memory is over half of rewind_megabytes"
     header, arrays = saving.snapshot(run, fits and not run.why_python, best=False, rows=False)
@@ -87,7 +90,8 @@ def take_if_due(run: Run, loop: Loop) -> None:
         arrays={k: Blocks.of(np.asarray(x), earlier.get(k)) for k, x in arrays.items()},
         episodes=episodes,
         settings=run.settings,
-        tasks=same.tasks if same else (run.task.as_it_is(), run.eval_task),
+        task=run.task.as_it_is(most_bytes / 4, last and last.task),
+        eval_task=run.eval_task and run.eval_task.as_it_is(most_bytes / 4, last and last.eval_task),
         attributes=same.attributes if same else {k: _kept(x) for k, x in run.attributes().items()},
         duties_done_at=dict(run.duties_done_at),
         best=run.best,

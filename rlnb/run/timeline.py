@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from rlnb.envs.task import Kept
 from rlnb.loops.base import Episodes
 
 _SECONDS = 0.5  # of training between two snapshots, at the least
@@ -43,7 +44,8 @@ class Moment:
     arrays: dict[str, Blocks]
     episodes: Episodes | None
     settings: Any
-    tasks: tuple[Any, Any]  # to train and to evaluate on
+    task: Kept
+    eval_task: Kept | None
     attributes: dict[str, Any]
     duties_done_at: dict[str, int]
     best: Any
@@ -103,6 +105,7 @@ class Timeline:
     def nbytes(self) -> int:
         sizes = {id(p): len(p) for x in self.moments for a in x.arrays.values() for p in a.pieces}
         sizes |= {id(a): a.nbytes for x in self.moments if x.best for a in x.best[1].values()}
+        sizes |= {id(k): k.nbytes for x in self.moments for k in (x.task, x.eval_task) if k}
         return sum(sizes.values()) + sum(x.episodes.nbytes for x in self.moments if x.episodes)
 
     def _thin_out(self) -> None:

@@ -130,7 +130,6 @@ def _loggers(config: Any) -> list[Any]:
 def _finish(run: Run) -> None:
     with run.lock, deferred_interrupt():
         run.loop.finish()
-        run.task.note_use()
         run.under_way = False
         hand_over(run)
 
@@ -171,7 +170,6 @@ def _advance(
                 run.history.record(progress, run.settings.log_every, run.settings.track)
                 if on_step:
                     on_step(progress.first_step, progress.seen)
-            run.task.note_use(stepped=True)
         if pause and pause.reason:
             run.paused_by = pause.conclusion(run.steps)
 

@@ -1,10 +1,12 @@
 import sys
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from helpers import train
 
 import rlnb
+from rlnb.envs.task import Task
 
 TINY = {"convolutions": [(2, 8, 8)], "hidden": 4, "max_episode_steps": 80, "seed": 0}
 SETTINGS = {
@@ -31,6 +33,19 @@ def test_a_game_trains_on_stacked_bytes_and_reports_its_score(name, tmp_path):
         assert batch.reward.sum() * 10 == episodes.reward.sum()
         agent.save(tmp_path / "agent")
         assert rlnb.load(tmp_path / "agent").watch().frames[0].shape == (360, 274, 3)
+
+
+@pytest.mark.parametrize("name", ["ale_py:ALE/Pong-v5", "Pong-v4", "ALE/Pong"])
+def test_every_id_of_a_game_gets_the_preprocessing(name):
+    task = Task(name)
+    assert task.observation_space.shape == (84, 84)
+    assert task.is_atari
+
+
+def test_an_agent_that_was_trained_on_raw_frames_still_gets_them(tmp_path):
+    settings = TINY | SETTINGS["PPO"]
+    rlnb.PPO(lambda: gym.make("ale_py:Pong-v4"), **settings).save(tmp_path / "agent")
+    assert rlnb.load(tmp_path / "agent", env="Pong-v4").observation_space.shape == (210, 160, 3)
 
 
 def test_a_misspelt_game_and_a_missing_extra(monkeypatch):

@@ -95,7 +95,7 @@ def test_where_no_true_copy_can_be_made_it_asks_for_a_function():
             small_dqn(env).evaluate()
 
 
-def test_state_kept_on_the_class_is_warned_of():
+def test_with_state_kept_on_the_class_there_is_one_copy_at_a_time():
     class Shared(Counting):
         seen = []  # noqa: RUF012
 
@@ -108,8 +108,12 @@ def test_state_kept_on_the_class_is_warned_of():
             observation, _, *rest = super().step(action)
             return observation, len(self.seen), *rest
 
-    with pytest.warns(UserWarning, match="disturb each other"):
-        small_dqn(Shared)
+    agent = train(small_dqn(Shared), 40)
+    assert agent.evaluate(4).rewards.tolist() == [6] * 4
+    assert set(train(agent, 40).history.episodes.reward) == {6}
+    for more_copies in agent.fork, lambda: small_dqn(Shared, n_envs=2):
+        with pytest.raises(ValueError, match="disturb each other"):
+            more_copies()
 
 
 class Shown(gym.ObservationWrapper):
