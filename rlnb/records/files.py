@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
@@ -18,6 +19,9 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
 
 def as_cell(value: Any) -> Any:
-    """Keep text as text: a spreadsheet would run a cell such as "=1+1"."""
-    risky = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
+    """Keep text as text: a spreadsheet would run a cell such as "=1+1", or drop leading spaces.
+
+    Text that looks as if it had been through here gets an apostrophe too, so no two become one.
+    """
+    risky = isinstance(value, str) and re.match(r"'*[=+\-@\s]", value)
     return f"'{value}" if risky else value

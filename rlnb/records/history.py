@@ -1,6 +1,7 @@
 """The record of a run: episodes, updates, evaluations and changes of settings."""
 
 import contextlib
+import csv
 import json
 import os
 import threading
@@ -11,12 +12,12 @@ import numpy as np
 import pandas as pd
 
 from rlnb.records.files import as_cell, atomic_write
-from rlnb.records.table import Table, to_frame
+from rlnb.records.table import Table
 from rlnb.records.tally import Tally, Track, numbered
 from rlnb.runtime.read_only import read_only
 
 Columns = dict[str, np.ndarray]
-CSV_VERSION = 1
+CSV_FORMAT, CSV_VERSION = "rlnb history", 1
 MOVED, KEPT, TAKEN_BACK = 1, 2, -1  # in the `adjustment` column of the throughput
 RECENT = 20  # episodes in a rolling mean of the reward
 _COLUMNS = {  # those that a table has even when it is empty
@@ -25,6 +26,13 @@ _COLUMNS = {  # those that a table has even when it is empty
     "evaluations": ["step", "reward", "std", "length", "episodes"],
     "workers": ["step", "worker"],
     "throughput": ["step", "seconds"],
+}
+_WHOLE = {  # the columns of whole numbers. In another table, such a name may be the user's own.
+    "episodes": ["step", "length", "worker"],
+    "updates": ["step"],
+    "evaluations": ["step", "episodes"],
+    "workers": ["step", "worker"],
+    "throughput": ["step", "n_workers", "n_predictors", "n_trainers"],
 }
 
 
@@ -114,8 +122,8 @@ class History:
         for name in "workers", "throughput":
             if len(self.tables[name]):
                 frames[name] = self._frame(name).rename(columns=as_cell)
-        texts = {f"{name}.csv": frame.to_csv(index=False) for name, frame in frames.items()}
-        texts["format.json"] = json.dumps({"format": "rlnb history", "version": CSV_VERSION})
+        texts = {f"{name}.csv": _as_csv(frame) for name, frame in frames.items()}
+        texts["format.json"] = json.dumps({"format": CSV_FORMAT, "version": CSV_VERSION})
         with contextlib.ExitStack() as files:  # none is replaced until all are written
             for name, text in texts.items():
                 file = files.enter_context(atomic_write(Path(folder, name)))
@@ -129,7 +137,8 @@ class History:
     def _frame(self, name: str) -> pd.DataFrame:
         with self.lock:
             columns = self._with_open_rows(name, self.tables[name].arrays())
-            return read_only(to_frame(_reported(columns)))
+        frame = pd.DataFrame(_reported(columns))
+        return read_only(frame.astype({k: "int64" for k in _WHOLE[name] if k in frame}))
 
     def outline(self, name: str, points: int, **window: int) -> Columns:
         """`Table.outline`, for drawing."""
@@ -304,6 +313,13 @@ class History:
             ):
                 return False
         return True
+
+
+def _as_csv(frame: pd.DataFrame) -> str:
+    # Python quotes a cell with a line break only if that is of the kind that ends its own lines.
+    if any("\r" in name for name in frame.columns):
+        return frame.to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC)
+    return frame.to_csv(index=False)
 
 
 def _reported(columns: Columns) -> Columns:

@@ -8,10 +8,8 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
-_WHOLE = {"step", "length", "episodes", "worker", "n_workers", "n_predictors", "n_trainers"}
 _MOST_BYTES = 2**20  # in RAM
 
 
@@ -83,8 +81,3 @@ class Table:
             data += self._file.read(left)
         data += self._newest[max(0, start - self._in_file) : max(0, stop - self._in_file)]
         return np.frombuffer(data).reshape(-1, width)
-
-
-def to_frame(columns: Mapping[str, np.ndarray]) -> pd.DataFrame:
-    frame = pd.DataFrame(columns)
-    return frame.astype({name: "int64" for name in _WHOLE if name in frame})
