@@ -33,6 +33,11 @@ class Trial:
     untrue_copy: str = ""
     masks: str = ""
 
+    def look_at(self, space: Space, seen: Nest) -> None:
+        """Examine a batch of observations, whether they were played or logged."""
+        self.scale = self.scale or _scale(space, seen)
+        self.pictures = self.pictures or _faint_pictures(space, seen)
+
 
 def random_steps(envs: Envs, actions: Actions, seed: int) -> Iterator[tuple[Percept, Outcome]]:
     percept, random, space = envs.reset(seed), np.random.default_rng(seed), actions.view
@@ -101,8 +106,8 @@ def try_out(
         except Exception as error:
             trial.error = error
     if trial.run:
-        trial.scale, trial.masks = _scale(observation_space, trial.run), _masks(trial.run)
-        trial.pictures = _faint_pictures(observation_space, trial.run)
+        trial.look_at(observation_space, observations(trial.run))
+        trial.masks = _masks(trial.run)
     return trial
 
 
@@ -121,10 +126,10 @@ def observations(run: Run) -> Nest:
     return tree_map(lambda *parts: np.concatenate(parts), *rows)
 
 
-def _scale(space: Space, run: Run) -> str:
+def _scale(space: Space, seen: Nest) -> str:
     """Networks learn well from numbers near 1, and badly from far larger or smaller ones."""
     found = []
-    for (path, part), values in zip(parts_of(space), tree_leaves(observations(run)), strict=True):
+    for (path, part), values in zip(parts_of(space), tree_leaves(seen), strict=True):
         if not isinstance(part, spaces.Box) or picture_axes(part):
             continue
         x = np.nan_to_num(values.astype(float), posinf=0, neginf=0)
@@ -134,13 +139,15 @@ def _scale(space: Space, run: Run) -> str:
             at = f"[{', '.join(map(str, index))}]" if len(index) else ""
             low, high = x[:, *index].min(), x[:, *index].max()
             found.append(f"{path}{at} runs from {low:.4g} to {high:.4g}")
+    if not found:
+        return ""
     more = f", and {len(found) - 3} more like them" if len(found) > 3 else ""
-    return f"{', '.join(found[:3])}{more}. A network learns best from numbers near 1." * bool(found)
+    return f"{', '.join(found[:3])}{more}. A network learns best from numbers near 1."
 
 
-def _faint_pictures(space: Space, run: Run) -> str:
+def _faint_pictures(space: Space, seen: Nest) -> str:
     """Pictures are scaled by their bounds, so a grid of small codes must not claim 0 to 255."""
-    for (path, part), x in zip(parts_of(space), tree_leaves(observations(run)), strict=True):
+    for (path, part), x in zip(parts_of(space), tree_leaves(seen), strict=True):
         if picture_axes(part):
             low, high, largest = bounds(part)[0].min(), bounds(part)[1].max(), float(abs(x).max())
             scaled = largest / (high - low) if 0 < high - low < np.inf else largest

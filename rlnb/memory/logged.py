@@ -1,5 +1,6 @@
 """Steps that were logged beforehand, as one long rollout of one environment."""
 
+import bisect
 import math
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 from gymnasium import Space, spaces
 from optree import tree_leaves, tree_map
 
-from rlnb.envs.spaces import as_batch
+from rlnb.envs.spaces import as_batch, bounds, map_space
 from rlnb.memory.arrays import NUMPY
 from rlnb.memory.rollout import Rollout
 from rlnb.memory.storage import Storage
@@ -21,7 +22,8 @@ def checked_steps(observation_space: Space, action_space: Any, **given: Any) -> 
         try:
             steps[name], single = as_batch(observation_space, given[name])
         except ValueError as error:
-            raise ValueError(f"In {name}: {error}") from None
+            where = _first_bad_row(observation_space, given[name])
+            raise ValueError(f"In {name}{where}: {error}") from None
         if single or not len(tree_leaves(steps[name])[0]):
             raise ValueError(f"{name} must have a row for each step, and at least one.")
     n = len(tree_leaves(steps["observation"])[0])
@@ -37,7 +39,7 @@ def checked_steps(observation_space: Space, action_space: Any, **given: Any) -> 
             array = np.full(n, array)
         if array.shape[:1] != (n,) or array.size != n * math.prod(shape):
             raise ValueError(f"{name} must have shape {(n, *shape)}, not {array.shape}.")
-        refuse(name, ~np.isfinite(array), "must be finite")
+        refuse(name, ~(np.abs(array) <= np.finfo(np.float32).max), "must be finite")
         return array.reshape(n, *shape)
 
     def refuse(name: str, wrong: np.ndarray, rule: str) -> None:
@@ -49,7 +51,8 @@ def checked_steps(observation_space: Space, action_space: Any, **given: Any) -> 
         return array > 0
 
     action = column("action", *action_space.shape)
-    if discrete := isinstance(action_space, spaces.Discrete):
+    discrete = isinstance(action_space, spaces.Discrete)
+    if discrete:
         action = action - action_space.start
         refuse("action", ~np.isin(action, range(action_space.n)), f"must be in {action_space}")
     steps["action"] = action.astype(np.int64 if discrete else np.float32)
@@ -59,7 +62,56 @@ def checked_steps(observation_space: Space, action_space: Any, **given: Any) -> 
         steps[name] = None if given[name] is None else flags(name, int(action_space.n))
     if (steps["action_mask"] is None) != (steps["next_action_mask"] is None):
         raise ValueError("Give both action_mask and next_action_mask, or neither.")
+    check_actions(action_space, steps["action"], steps["action_mask"])
     return _as_rollout(steps)
+
+
+def check_actions(space: Any, action: np.ndarray, mask: np.ndarray | None = None) -> None:
+    """Refuse an action that cannot have been taken. Discrete ones are numbered from 0."""
+    if mask is not None:
+        allowed = mask[np.arange(len(action)), action] | ~mask.any(axis=1)
+        for row in np.flatnonzero(~allowed)[:1]:
+            raise ValueError(
+                f"action must be one that action_mask allows, and row {row} has "
+                f"{action[row] + space.start}. In a mask, true means allowed."
+            )
+    if isinstance(space, spaces.Box):
+        low, high = bounds(space)
+        ends = np.nan_to_num([low, high], posinf=0, neginf=0)
+        rounding = 1e-6 * np.abs(ends).max(axis=0)  # of 32-bit floats
+        outside = (action < low - rounding) | (action > high + rounding)
+        for row in np.argwhere(outside)[:1, 0]:
+            raise ValueError(
+                f"action must be in {space}, and row {row} has {action[row]}. The actions run from "
+                f"{action.min():g} to {action.max():g}: give the space its true bounds. If the "
+                "task clipped them, clip them first with np.clip."
+            )
+
+
+def check_held_actions(storage: Storage, space: Space) -> None:
+    """The same for a memory that the user has filled. The rows count from its oldest step."""
+    with storage.lock:
+        ring, positions = storage.ring(), np.arange(*storage.span())
+        if isinstance(space, spaces.Box) and len(positions):
+            rows = positions % storage.layout.size
+            check_actions(space, np.asarray(ring.action)[rows])
+
+
+def _first_bad_row(space: Space, observations: Nest) -> str:
+    """As ", row 7", or as nothing if the fault is not in the values of one row."""
+
+    def fits(rows: slice) -> bool:
+        try:
+            as_batch(space, map_space(lambda _, x: np.asarray(x)[rows], space, observations))
+        except (ValueError, TypeError, KeyError, IndexError):
+            return False
+        return True
+
+    if not fits(slice(0)):
+        return ""
+    count = len(tree_leaves(map_space(lambda _, x: np.asarray(x), space, observations))[0])
+    row = bisect.bisect_left(range(count), True, key=lambda last: not fits(slice(last + 1)))
+    return f", row {row}" if row < count else ""
 
 
 def steps_in(storage: Storage) -> Rollout:

@@ -9,7 +9,7 @@ from optree import tree_map
 
 from rlnb.envs.spaces import layout
 from rlnb.memory.layout import room_for
-from rlnb.memory.logged import steps_in
+from rlnb.memory.logged import check_actions, steps_in
 from rlnb.memory.replay import ReplayMemory
 from rlnb.memory.rollout import Rollout
 from rlnb.memory.storage import Storage
@@ -17,7 +17,9 @@ from rlnb.parts import settings
 from rlnb.parts.replay import Replay
 from rlnb.parts.settings import setting
 from rlnb.parts.setup import Setup
-from rlnb.runtime.backend import tf
+from rlnb.runtime.backend import Nest, tf
+
+_EXAMINED = 1024  # rows of the data
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,6 +45,16 @@ def _data(value: Any) -> _Logged | None:
         )
     spaces = layout(value.observation_space, value.action_space)
     return _Logged(spaces, steps_in(Storage.of(value)))
+
+
+def logged_observations(config: settings.Settings) -> Nest:
+    """Observations from all through the agent's `data`, to examine. None if it has none."""
+    data = getattr(config, "data", None)
+    if not isinstance(data, _Logged):
+        return None
+    count = len(data.steps.reward)
+    rows = np.random.default_rng(0).choice(count, min(count, _EXAMINED), replace=False)
+    return tree_map(lambda x: x[rows, 0], data.steps.observation)
 
 
 class Dataset(Replay):
@@ -73,13 +85,13 @@ class Dataset(Replay):
 
 
 def _fitting_steps(data: _Logged, setup: Setup) -> Rollout:
-    task, steps, masks = setup.task, data.steps, data.steps.action_mask is not None
+    task, steps = setup.task, data.steps
+    masks = steps.action_mask is not None
     if (ours := layout(task.observation_space, task.action_space)) != data.spaces:
         raise ValueError(f"The data is for the spaces {data.spaces}, but {task.name} has {ours}.")
     if masks != task.has_mask:
         has, lacks = ("The data", task.name) if masks else (task.name, "the data")
         raise ValueError(f"{has} has action masks, but {lacks} has none.")
-    low, high = (getattr(task.action_space, end, None) for end in ("low", "high"))
-    if low is not None:  # a task clips what it is given, so that is the action that was taken
-        steps = steps._replace(action=np.clip(steps.action, low, high).astype(np.float32))
+    mask = None if steps.action_mask is None else steps.action_mask[:, 0]
+    check_actions(task.action_space, steps.action[:, 0], mask)
     return steps

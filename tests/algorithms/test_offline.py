@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
-from helpers import assign, small_case, train
+from helpers import Anything, assign, small_case, train
 
 import rlnb
 from rlnb.runtime.backend import tf
@@ -44,13 +44,80 @@ def test_arrays_come_back_whole_and_a_jump_ends_an_episode():
         ({"reward": list("abcde")}, "reward must hold only numbers"),
         ({"terminated": [0, 2, 0, 0, 0]}, "terminated must be true or false"),
         ({"next_observation": [1, 2, 1]}, "5 rows, but next_observation has 3"),
-        ({"observation": [0, 1, 0, 0, 7]}, "In observation"),
+        ({"observation": [0, 1, 0, 0, 7]}, "In observation, row 4"),
+        ({"next_observation": [1, np.nan, 1, 1, 2]}, "In next_observation, row 1"),
+        ({"reward": [0, 1e300, 0, 0, 0]}, "reward must be finite, and row 1"),
+        (
+            {"action_mask": [[1, 0]] * 5, "next_action_mask": np.ones((5, 2))},
+            "action_mask allows, and row 1 has 6",
+        ),
         ({"action_mask": np.ones((5, 2))}, "both action_mask and next_action_mask"),
     ],
 )
 def test_bad_arrays_are_refused_with_the_cause(changes, cause):
     with pytest.raises(ValueError, match=cause):
         data(**changes)
+
+
+def valve(space, action):
+    rows = {"observation": [0] * 3, "next_observation": [0] * 3, "reward": [0] * 3}
+    return rlnb.ReplayMemory.from_arrays(SPACES[0], space, action=action, terminated=True, **rows)
+
+
+def test_actions_outside_their_box_are_refused_with_the_row():
+    narrow, wide = spaces.Box(-1, 1, (1,)), spaces.Box(-1, 100, (1,))
+    with pytest.raises(ValueError, match=r"row 1 has \[10.\].* from 0.5 to 90"):
+        valve(narrow, [0.5, 10, 90])
+    assert len(valve(narrow, [-1, 1 + 1e-7, 0])) == 3
+    with pytest.raises(ValueError, match=r"must be in Box\(-1.0, 1.0.* row 2 has \[90.\]"):
+        rlnb.BehaviorCloning(Anything(SPACES[0], narrow), data=valve(wide, [0, 1, 90]))
+
+    by_hand = rlnb.ReplayMemory(SPACES[0], narrow, 500)
+    for action in 0, -10:
+        by_hand.add(0, action, 0, 0)
+    with pytest.raises(ValueError, match="row 1"):
+        rlnb.BehaviorCloning(by_hand)
+    with pytest.raises(ValueError, match="row 1"):
+        rlnb.SAC(Anything(SPACES[0], narrow), memory=by_hand)
+
+
+def boiler(n=2000):
+    """Kelvin and pascals. The right action is 1 above 300 K."""
+    random = np.random.default_rng(0)
+    seen = random.normal([300, 101_325], [5, 800], (n, 2))
+    return seen, (seen[:, 0] > 300).astype(int), spaces.Box(-np.inf, np.inf, (2,))
+
+
+def one_step_episodes(space, seen, action, reward):
+    rows = {"observation": seen, "next_observation": seen, "action": action, "reward": reward}
+    return rlnb.ReplayMemory.from_arrays(space, spaces.Discrete(2), terminated=True, **rows)
+
+
+@pytest.mark.parametrize("name", ["BehaviorCloning", "CQL"])
+def test_data_in_kelvin_and_pascals_is_scaled(name, tmp_path):
+    seen, right, space = boiler()
+    action = right if name == "BehaviorCloning" else np.arange(len(seen)) % 2
+    logged = one_step_episodes(space, seen, action, action == right)
+    agent = train(getattr(rlnb, name)(logged, seed=0, hidden=(16,)), 1000)
+    assert np.mean(agent.predict(seen)[0] == right) > 0.95
+    agent.save(tmp_path / "agent")
+    assert (rlnb.load(tmp_path / "agent").predict(seen)[0] == agent.predict(seen)[0]).all()
+
+
+def test_data_is_examined_as_an_environments_observations_are():
+    def normalizes(*arguments, **settings):
+        return rlnb.CQL(*arguments, hidden=(), **settings).config.normalize_observations
+
+    seen, right, space = boiler(200)
+    logged = one_step_episodes(space, seen, right, right)
+    assert normalizes(Anything(space), data=logged)  # whose own first steps are near 0
+    assert not normalizes(logged, normalize_observations=False)
+    assert not normalizes(one_step_episodes(space, seen - seen.mean(0) > 0, right, right))
+    faint = one_step_episodes(
+        spaces.Box(0, 255, (8, 8), np.uint8), np.ones((200, 8, 8)), right, right
+    )
+    with pytest.warns(UserWarning, match="picture with values up to 1"):
+        normalizes(faint)
 
 
 def test_cqls_loss_by_hand():
