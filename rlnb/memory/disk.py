@@ -6,6 +6,7 @@ offsets, and HDF5's own structures never change. That is why a killed process ca
 
 import contextlib
 import gc
+import hashlib
 import itertools
 import json
 import math
@@ -24,7 +25,7 @@ import numpy as np
 from rlnb.envs.spaces import space_from_data, space_to_data
 from rlnb.memory.layout import Column, Layout
 from rlnb.memory.window import Window
-from rlnb.runtime.replacing import replacing
+from rlnb.runtime.replacing import earlier_name, replacing
 
 FORMAT, VERSION = "rlnb replay", 1
 _MAPPED = 2**25  # bytes. Larger columns of rows are not mapped, or they would swell the process.
@@ -97,6 +98,31 @@ class ReplayFile:
 def spare_path(path: str | os.PathLike[str]) -> Path:
     """A new name beside this one, for a copy."""
     return Path(path).with_stem(f"{Path(path).stem}-{secrets.token_hex(3)}")
+
+
+def copy(path: Path, target: Path) -> None:
+    with replacing(target) as partial:
+        shutil.copyfile(path, partial)
+
+
+def keep_as_earlier(path: Path) -> None:
+    """Copy the file to a name beside it, before another run writes over the steps in it."""
+    copy(path, earlier_name(path))
+
+
+def digest(path: Path) -> str | None:
+    """A hash that changes with each step added, or None if there is no such replay file.
+
+    The file may be in use. The observations are left out, for speed.
+    """
+    hashed = hashlib.blake2b(digest_size=16)
+    try:
+        with h5py.File(path, "r", locking=False) as file:
+            for name in "newest", "action", "reward", "terminated":
+                hashed.update(np.asarray(file[name]).tobytes())
+    except (OSError, KeyError):
+        return None
+    return hashed.hexdigest()
 
 
 def is_free(path: Path) -> bool:

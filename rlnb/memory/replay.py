@@ -11,6 +11,7 @@ from gymnasium import Space, spaces
 from optree import tree_leaves, tree_map
 
 from rlnb.envs.spaces import as_batch
+from rlnb.memory import disk
 from rlnb.memory.arrays import NUMPY, NumpyRandom
 from rlnb.memory.layout import Layout, room_for
 from rlnb.memory.logged import checked_steps
@@ -161,6 +162,9 @@ class ReplayMemory:
         )
         with self._storage.lock:
             ring = self._storage.ring()
+            if self._storage.inherited and self.path:
+                disk.keep_as_earlier(self.path)
+                self._storage.inherited = False
             expected, mask, goes_on = _out(ring.latest())
             differs = tree_map(lambda a, b: (a != b).reshape(n, -1), expected, step.observation)
             if (jumped := np.concatenate(tree_leaves(differs), axis=1).any(1) & goes_on).any():

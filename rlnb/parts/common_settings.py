@@ -115,7 +115,8 @@ class CommonSettings(Settings):
     save_every = setting(None, "Steps between numbered checkpoints in save_dir.",
         check=OPTIONAL_COUNT, kind="host")
     save_dir = setting(None,
-        "The folder for those checkpoints, the history as CSV, and the best evaluated agent.",
+        "The folder for those checkpoints, the history as CSV, and the best evaluated agent. An "
+        "earlier run's move to a folder inside it.",
         check=optional_path, kind="host")
     rewind_megabytes = setting(256, "The memory that rewind's snapshots may take. 0 takes none.",
         kind="host")

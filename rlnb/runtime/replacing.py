@@ -1,6 +1,8 @@
 """Replaces a file in one move, so that a kill or a full disk never damages the earlier version."""
 
 import contextlib
+import glob
+import itertools
 import os
 import re
 import secrets
@@ -40,12 +42,32 @@ def replacing(path: str | os.PathLike[str], or_beside: bool = False) -> Iterator
     )
     try:
         yield partial
-        _move(partial, path) if or_beside else partial.replace(path)
+        if or_beside:
+            _move(partial, path)
+        else:
+            partial.replace(path)
     except OSError as error:
         error.add_note(f"{path} was not written. Any earlier file of that name is unchanged.")
         raise
     finally:
         partial.unlink(missing_ok=True)
+
+
+def earlier_name(path: Path) -> Path:
+    """A free name under which to keep what is there now: best-earlier-1.rlnb for best.rlnb."""
+    return first_free(path.parent, f"{path.stem}-earlier-", path.suffix)
+
+
+def earlier_versions(path: Path) -> list[Path]:
+    """The files that have been kept under an `earlier_name` of this one."""
+    pattern = f"{glob.escape(path.stem)}-earlier-*{glob.escape(path.suffix)}"
+    return sorted(path.parent.glob(pattern))
+
+
+def first_free(folder: Path, prefix: str, suffix: str = "") -> Path:
+    """The path with the lowest number between `prefix` and `suffix` that nothing has yet."""
+    paths = (folder / f"{prefix}{number}{suffix}" for number in itertools.count(1))
+    return next(path for path in paths if not path.exists())
 
 
 def _move(partial: Path, path: Path) -> None:

@@ -45,11 +45,12 @@ def test_checkpoints_of_an_agent_on_disk(tmp_path):
     agent = train(on_disk(tmp_path / "replay.h5"), 100)
     agent.save(tmp_path / "without")
     agent.save(tmp_path / "with", replay=True)
-    with pytest.warns(UserWarning, match="will refill"):  # the file is in use
-        rlnb.load(tmp_path / "without").close()
+    train(agent, 20)
+    with rlnb.load(tmp_path / "without") as loaded:  # the file has moved on, and is in use
+        assert len(loaded.memory) == 0
     assert [path.name for path in tmp_path.glob("*.h5")] == ["replay.h5"]
 
-    train(agent, 20).close()
+    agent.close()
     assert len(rlnb.load(tmp_path / "with").memory) == 100
     with pytest.warns(UserWarning, match="goes on with the 120 steps now in"):
         assert len(train(rlnb.load(tmp_path / "without"), 20).memory) == 140

@@ -47,10 +47,10 @@ def test_hosted_episodes_restart_without_joining_two(tmp_path):
 
 def test_without_replay_it_says_so_and_refills(tmp_path):
     train(small_dqn(), 100).save(tmp_path / "agent", replay=False)
-    with pytest.warns(UserWarning, match="without its replay"):
-        agent = rlnb.load(tmp_path / "agent")
+    agent = rlnb.load(tmp_path / "agent")
     before = weights(agent)
-    np.testing.assert_array_equal(weights(train(agent, 16)), before)
+    with pytest.warns(UserWarning, match="without its replay"):
+        np.testing.assert_array_equal(weights(train(agent, 16)), before)
     assert not np.array_equal(weights(train(agent, 16)), before)
 
 
