@@ -4,7 +4,8 @@ import contextlib
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from types import TracebackType
+from typing import Any, Self
 
 from rlnb.records.history import History
 
@@ -24,7 +25,7 @@ Logger = Callable[[LoggedRun], contextlib.AbstractContextManager[Log]]
 
 
 class Feed:
-    """Lasts for one call of `learn`."""
+    """A context manager that lasts for one call of `learn`."""
 
     def __init__(self, history: History, describe: Callable[[], LoggedRun]) -> None:
         self._history, self._describe = history, describe
@@ -36,18 +37,35 @@ class Feed:
     def write(self, loggers: list[Logger]) -> None:
         """Bring these loggers up to date, and close any others."""
         if loggers != self._loggers:
-            self.close()
+            self._close(None)
             self._loggers = loggers
             self._logs = [self._open.enter_context(x(self._describe())) for x in loggers]
         self._copy_new_rows()
 
-    def close(self) -> None:
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        # A dashboard that pauses closes the generator that trains, and that is no failure.
+        self._close(None if isinstance(error, GeneratorExit) else error)
+
+    def _close(self, error: BaseException | None) -> None:
+        """The loggers see the error that has ended training, but cannot swallow it."""
         with self._open:
             self._copy_new_rows()
+            if error is not None:
+                raise error
         self._logs = []
 
     def _copy_new_rows(self) -> None:
-        for step, numbers in sorted(self._new_rows(), key=lambda row: row[0]) if self._logs else ():
+        if not self._logs:
+            return
+        for step, numbers in sorted(self._new_rows(), key=lambda row: row[0]):
             for log in self._logs:
                 log(step, numbers)
 

@@ -3,8 +3,9 @@
 import contextlib
 import itertools
 import os
+import re
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -66,22 +67,34 @@ class MLflow:
             client.log_batch(
                 run.memo[self], params=[Param(k, str(x)) for k, x in run.settings.items()]
             )
-        run_id, waiting, sent_at = run.memo[self], list[Any](), time.time()
+        run_id, sent_at = run.memo[self], time.time()
+        waiting: list[Metric] = []
+        keys: dict[str, str] = run.memo.setdefault((self, "keys"), {})
 
         def log(step: int, numbers: dict[str, float]) -> None:
             nonlocal sent_at
             now = time.time()
-            waiting.extend(Metric(k, x, int(1000 * now), step) for k, x in numbers.items())
+            for name, value in numbers.items():
+                if name not in keys:
+                    keys[name] = _mlflow_key(name, keys.values())
+                waiting.append(Metric(keys[name], value, int(1000 * now), step))
             if now > sent_at + 2:  # each write is slow, however little it holds
                 client.log_batch(run_id, waiting)
                 waiting[:], sent_at = [], time.time()
 
         client.update_run(run_id, "RUNNING")
+        status = "FAILED"
         try:
-            yield log
+            try:
+                yield log
+            finally:
+                client.log_batch(run_id, waiting)
+            status = "FINISHED"
+        except KeyboardInterrupt:
+            status = "KILLED"
+            raise
         finally:
-            client.log_batch(run_id, waiting)
-            client.set_terminated(run_id)
+            client.set_terminated(run_id, status)
 
     def _experiment(self, client: Any) -> str:
         from mlflow.exceptions import MlflowException
@@ -90,6 +103,15 @@ class MLflow:
             with contextlib.suppress(MlflowException):  # another worker of a sweep was first
                 client.create_experiment(self.experiment)
         return client.get_experiment_by_name(self.experiment).experiment_id
+
+
+def _mlflow_key(name: str, taken: Collection[str]) -> str:
+    """MLflow refuses most punctuation, and names that it could not use as a file's path."""
+    key = re.sub(r"[^\w\-. :/]", "_", name)
+    key = "/".join(part if part.strip(".") else "_" for part in key.split("/"))
+    while key in taken:
+        key += "_"
+    return key
 
 
 class WandB:
@@ -113,8 +135,13 @@ class WandB:
         }
         config = run.settings | self.keywords.get("config", {})
         session = wandb.init(**options | self.keywords | {"config": config})
+        exit_code = 1  # failed
         try:
             session.define_metric("*", step_metric="step")
             yield lambda step, numbers: session.log(numbers | {"step": step})
+            exit_code = 0
+        except KeyboardInterrupt:
+            exit_code = 255  # killed
+            raise
         finally:
-            session.finish()
+            session.finish(exit_code)

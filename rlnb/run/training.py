@@ -1,9 +1,9 @@
 """`learn`: calls the loop again and again, and does in between what needs Python."""
 
 import contextlib
+import math
 import warnings
 from collections.abc import Callable, Generator, Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from rlnb.loops.offline import OfflineLoop
 from rlnb.records.log import Feed
 from rlnb.records.loggers import TensorBoard
 from rlnb.records.runs import Objective
+from rlnb.run import autosave
 from rlnb.run.breakpoints import Breakpoint
 from rlnb.run.endless import EndlessWatch
 from rlnb.run.objective import is_best, judged, warn_of_untracked
@@ -64,7 +65,7 @@ def learn(
         loop.check_memory(run.learner)
     calls = iterate(run, steps, episodes, callback, monitor, loop=loop, pause=lambda: watching)
     watch = EndlessWatch(run)
-    with remembered_interrupt() as check, contextlib.closing(calls):
+    with remembered_interrupt() as check, ending(calls):
         for _ in calls:
             check()
             if steps is None:
@@ -77,6 +78,17 @@ def learn(
         if run.steps > first_step and not len(replay.memory):
             message = f"self.{name} is still empty: update() must call self.{name}.add(rollout)."
             warnings.warn(message, stacklevel=3)
+
+
+@contextlib.contextmanager
+def ending(calls: Generator[None, int | None, None]) -> Iterator[None]:
+    """Closes what `iterate` gave. An error or an interrupt goes through it, to tell the loggers."""
+    with contextlib.closing(calls):
+        try:
+            yield
+        except (Exception, KeyboardInterrupt) as error:
+            calls.throw(error)
+            raise
 
 
 def iterate(
@@ -96,6 +108,7 @@ def iterate(
     """
     with only_trainer(run):
         run.paused_by = None
+        _warn_of_missing_replay(run)
         first_step, first_episode = run.steps, run.history.count_episodes()
         last_step = _NEVER if steps is None else first_step + steps
         last_episode = _NEVER if episodes is None else first_episode + episodes
@@ -109,8 +122,9 @@ def iterate(
         duties, log = _Duties(run, callback, monitor), Feed(run.history, run.logged)
         with contextlib.ExitStack() as afterwards:  # these run last first, whatever happens
             afterwards.callback(lambda: monitor.close(done()))
-            afterwards.callback(log.close)
+            afterwards.enter_context(log)
             afterwards.callback(_finish, run)
+            log.write(_loggers(run.settings))
             while duties.run() and not run.closed:
                 log.write(_loggers(run.settings))
                 left = last_episode - run.history.count_episodes()
@@ -120,6 +134,13 @@ def iterate(
                 goal = min(last_step, duties.next_step(), run.steps + (most or _NEVER))
                 _advance(run, loop or run.loop, Goal(goal, left), on_step, pause())
                 monitor.update(done())
+
+
+def _warn_of_missing_replay(run: Run) -> None:
+    """Once, and not before training: an agent that is loaded only to be used needs no replay."""
+    message, run.files.missing_replay = run.files.missing_replay, ""
+    if message and not run.agent.learns_offline:  # which refuses to train without its data
+        warnings.warn(message, stacklevel=5)
 
 
 def _loggers(config: Any) -> list[Any]:
@@ -199,7 +220,7 @@ class _Duties:
             "weights_every": self._keep_weights,
             "print_every": self._print,
             **({} if callback is None else {"callback_every": self._call_back}),
-            "save_every": self._save,
+            "save_every": lambda: autosave.save_periodic(run),
         }
         run.duties_done_at["callback_every"] = run.steps
 
@@ -234,14 +255,17 @@ class _Duties:
         row |= {"length": result.lengths.mean(), "episodes": len(result.rewards)}
         row = judged(run.history, config, measures | row)
         objective = Objective.of(config.maximize, config.minimize)
-        best = is_best(run.history, objective, value := row[objective.name])
+        value = row[objective.name]
+        best = is_best(run.history, objective, value)
+        # Even the worst score is the best if there is none that it can be compared with.
+        afresh = is_best(run.history, objective, -objective.sign * math.inf)
         with deferred_interrupt():
             run.history.record_evaluation(**row)
             run.duties_done_at["eval_every"] = run.steps
             if best:
                 keep_as_best(run)
         if best and config.save_dir:
-            run.agent.save(Path(config.save_dir, "best.rlnb"), replay=False)
+            autosave.save_best(run, afresh)
         if config.stop_at is not None:
             self._go_on &= not objective.sign * value >= objective.sign * config.stop_at
         if config.stop_accuracy is not None:
@@ -255,12 +279,6 @@ class _Duties:
         last = self._run.history.outline("updates", 1, most=1)
         figures = "".join(f"  {k} {x[-1]:.4g}" for k, x in last.items() if len(x) and k != "step")
         self._monitor.print(f"step {self._run.steps}  {_recent_reward(self._run)}{figures}")
-
-    def _save(self) -> None:
-        run = self._run
-        run.agent.save(Path(run.settings.save_dir, f"step_{run.steps:09d}.rlnb"), replay=False)
-        run.history.to_csv(run.settings.save_dir)
-        run.agent.plot().savefig(Path(run.settings.save_dir, "curves.png"))
 
 
 def _lowest_accuracy(run: Run, measures: dict[str, float]) -> float:

@@ -2,6 +2,7 @@ import contextlib
 import json
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -10,6 +11,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tensorboard.util.tensor_util import make_ndarray
 
 import rlnb
+from rlnb.run import training
+from rlnb.views.progress import Monitor
 
 
 def logged(folder, tag):
@@ -109,6 +112,72 @@ def test_mlflow_has_one_run_for_each_agent(tmp_path, monkeypatch):
     points = client.get_metric_history(first.info.run_id, "episodes/reward")
     expected = agent.history.episodes[["step", "reward"]].to_numpy().tolist()
     assert sorted([x.step, x.value] for x in points) == expected
+
+
+def crash(agent):
+    raise ZeroDivisionError
+
+
+def interrupt(agent):
+    raise KeyboardInterrupt
+
+
+def test_mlflow_says_how_each_run_ended_and_takes_any_name(tmp_path, monkeypatch):
+    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+    monkeypatch.chdir(tmp_path)
+    from mlflow import MlflowClient
+
+    logger = rlnb.MLflow(uri := f"sqlite:///{tmp_path}/runs.db")
+    agent, client = small_dqn(logger=logger, callback_every=100), MlflowClient(uri)
+
+    def the_run():
+        (run,) = client.search_runs([client.get_experiment_by_name("rlnb").experiment_id])
+        return run
+
+    with pytest.raises(ZeroDivisionError):
+        train(agent, 200, callback=crash)
+    assert the_run().info.status == "FAILED"
+    assert the_run().data.metrics["episodes/reward"] == agent.history.episodes.reward.iloc[-1]
+    with pytest.raises(KeyboardInterrupt):
+        train(agent, 200, callback=interrupt)
+    assert the_run().info.status == "KILLED"
+    with logger(agent._run.logged()) as log:
+        log(1, {"episodes/cost($)": 1.0, "episodes/cost(€)": 2.0, "episodes/../": 3.0})
+    assert the_run().info.status == "FINISHED"
+    odd = {name: x for name, x in the_run().data.metrics.items() if name.endswith("_")}
+    assert odd == {"episodes/cost___": 1, "episodes/cost____": 2, "episodes/_/_": 3}
+
+
+@pytest.mark.parametrize(("ending", "code"), [(lambda _: False, 0), (crash, 1), (interrupt, 255)])
+def test_weights_and_biases_is_told_how_the_run_ended(ending, code, monkeypatch):
+    wandb = mock.Mock()
+    monkeypatch.setitem(sys.modules, "wandb", wandb)
+    with contextlib.suppress(ZeroDivisionError, KeyboardInterrupt):
+        train(small_dqn(logger=rlnb.WandB(), callback_every=100), 200, callback=ending)
+    wandb.init.return_value.finish.assert_called_once_with(code)
+
+
+def test_a_logger_sees_what_ended_training_and_cannot_swallow_it():
+    seen = []
+
+    @contextlib.contextmanager
+    def logger(run):
+        try:
+            yield lambda step, numbers: None
+            seen.append(None)
+        except BaseException as error:
+            seen.append(type(error))
+
+    agent = small_dqn(logger=logger, callback_every=100)
+    with pytest.raises(ZeroDivisionError):
+        train(agent, 200, callback=crash)
+    paused, interrupted = (training.iterate(agent._run, 8, None, None, Monitor) for _ in range(2))
+    with training.ending(paused):
+        next(paused)
+    next(interrupted)
+    with pytest.raises(KeyboardInterrupt), training.ending(interrupted):
+        interrupt(agent)  # between two calls of the loop
+    assert seen == [ZeroDivisionError, None, KeyboardInterrupt]
 
 
 def test_weights_and_biases_has_one_run_for_each_agent(tmp_path):
