@@ -13,6 +13,7 @@ import rlnb
 from rlnb.course import lessons
 from rlnb.course.warming import warm_in_background
 from rlnb.records.files import as_cell
+from rlnb.records.save_dir import files_of_a_run
 
 _WORDS = {"true": True, "false": False, "none": None}
 
@@ -36,7 +37,7 @@ def train(options: argparse.Namespace, words: list[str]) -> None:
     settings = dict(map(parse_setting, words))
     out: Path | None = options.out
     if out is not None:
-        if (out / "agent.rlnb").exists():
+        if (out / "agent.rlnb").exists() or files_of_a_run(out):
             raise ValueError(f"{out} already holds a run: choose another --out, or move that one.")
         settings.setdefault("save_dir", out)
 

@@ -1,7 +1,6 @@
 """`load`: rebuilds an agent from a checkpoint, without importing or running anything it names."""
 
 import os
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +12,9 @@ from rlnb.envs.atari import is_atari
 from rlnb.envs.gridworld import Gridworld
 from rlnb.envs.no_task import Data
 from rlnb.envs.spaces import layout
-from rlnb.memory.disk import is_free, spare_path
-from rlnb.memory.storage import Storage
 from rlnb.records import checkpoint
 from rlnb.records.settings import decode_settings
+from rlnb.run import resuming
 from rlnb.run.run import Run
 from rlnb.run.saving import restore
 from rlnb.runtime.devices import choose_device
@@ -59,9 +57,9 @@ def load(
 
     here = dict(saved)
     if saved.get("replay_path") and "replay_path" not in settings:
-        here["replay_path"] = _replay_file(
-            saved, Path(path).expanduser(), header["replay_left_out"]
-        )
+        here["replay_path"] = None
+        if not isinstance(saved.get("memory"), rlnb.ReplayMemory):
+            here["replay_path"] = resuming.replay_file(header, Path(path).expanduser())
 
     extras = {k: v for k, v in {"model": model, "eval_env": eval_env}.items() if v is not None}
     agent = cls(env, seed=seed, **extras, **here | settings)
@@ -73,26 +71,8 @@ def load(
         agent.close()
         raise
     run.note_changes(agent.config.replace(**saved))
-    if header["replay_left_out"]:
-        memory = next(iter(run.replays.values())).memory
-        Storage.of(memory).spare = here.get("replay_path") != saved.get("replay_path")
-        then = "Training will refill it for learning_starts steps before it updates again."
-        if len(memory):
-            then = f"It goes on with the {len(memory):,} steps now in {memory.path or 'memory='}."
-        warnings.warn(f"{path} was saved without its replay memory. {then}", stacklevel=2)
+    resuming.take_up(run, header, Path(path).expanduser())
     return agent
-
-
-def _replay_file(saved: dict[str, Any], file: Path, replay_left_out: bool) -> str | None:
-    """Reopen the replay file if it is there and free. Never write over it, nor far afield."""
-    if isinstance(saved.get("memory"), rlnb.ReplayMemory):
-        return None
-    path = Path(saved["replay_path"]).expanduser()
-    if not path.exists():
-        path = file.with_name(path.name)
-    if path.exists() and not (replay_left_out and is_free(path.resolve())):
-        path = spare_path(path)
-    return str(path)
 
 
 def _class_and_env(header: dict[str, Any], cls: Any, env: Any, model: Any) -> tuple[Any, Any]:

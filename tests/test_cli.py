@@ -26,6 +26,8 @@ def test_train_shows_a_bar_and_nothing_else(tmp_path):
     )
     assert {"episodes.csv", "curves.png"} < set(os.listdir(tmp_path))
     assert main(words.split()) == 1  # it would overwrite that run
+    (tmp_path / "agent.rlnb").unlink()  # as if it had been killed
+    assert main(words.split()) == 1
 
 
 @pytest.mark.parametrize(("level", "shown"), [("3", False), ("0", True)])

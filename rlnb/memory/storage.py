@@ -22,6 +22,7 @@ class Storage:
         self.lock, self.open_ring = lock or threading.RLock(), ring
         self.added = False  # whether the user has added steps since an agent last looked
         self.spare = False  # whether rlnb chose the file's name, and may remove it if it is empty
+        self.inherited = False  # whether the steps are another run's, to copy before any is added
         self._file: ReplayFile | None = None
         self.ring()
 

@@ -6,6 +6,7 @@ from typing import Any
 from rlnb.maths.random import Random
 from rlnb.memory.bridge import Bridge
 from rlnb.memory.layout import Layout
+from rlnb.memory.logged import check_held_actions
 from rlnb.memory.replay import ReplayMemory
 from rlnb.memory.ring import Ring
 from rlnb.memory.rollout import Batch, Rollout
@@ -138,7 +139,7 @@ class Replay(Part):
     def _open(self, layout: Layout, seed: int) -> ReplayMemory:
         config, task = self.config, self._setup.task
         if self.owns_memory:
-            return (config.memory or ReplayMemory)(
+            memory = (config.memory or ReplayMemory)(
                 task.observation_space,
                 task.action_space,
                 config.buffer_size,
@@ -149,8 +150,11 @@ class Replay(Part):
                 action_masks=task.has_mask,
                 seed=seed,
             )
+            Storage.of(memory).inherited = Storage.of(memory).span()[1] > 0
+            return memory
         if wrong := Storage.of(config.memory).layout.differences(layout):
             raise ValueError(f"The memory does not fit this agent: it has {wrong}.")
         if config.replay_path and config.memory.path != Path(config.replay_path).resolve():
             raise ValueError("Give memory= or replay_path=, not both: a memory has its own path=.")
+        check_held_actions(Storage.of(config.memory), task.action_space)
         return config.memory

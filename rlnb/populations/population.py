@@ -1,6 +1,5 @@
 """A population's verbs: those of an agent, for all its members."""
 
-import contextlib
 import dataclasses
 import os
 import warnings
@@ -22,7 +21,7 @@ from rlnb.records.history import History
 from rlnb.records.step import Step
 from rlnb.run import forking, inspecting, rewinding
 from rlnb.run.run import Run
-from rlnb.run.training import COMPILING
+from rlnb.run.training import COMPILING, ending
 from rlnb.runtime.checks import Number, check_argument
 from rlnb.runtime.interrupts import deferred_interrupt, remembered_interrupt
 from rlnb.views.live import Series, plot_series
@@ -124,7 +123,7 @@ class Population(Sequence[Agent]):
 
     def _train(self, members: Any, steps: int, monitor: Monitor, show: Callable[[], None]) -> None:
         rounds = iterate(self, members, steps, monitor, seconds=1.5)
-        with remembered_interrupt() as check, contextlib.closing(rounds):
+        with remembered_interrupt() as check, ending(rounds):
             for number, _ in enumerate(rounds):
                 check()
                 if number:

@@ -83,7 +83,7 @@ class _Rounds:
             run, monitor = Run.of(member.holder), _Printing(self._monitor)
             left = max(0, self._last[member] - run.steps)
             calls = self._calls[member] = training.iterate(run, left, None, None, lambda: monitor)
-            self._ends.callback(calls.close)
+            self._ends.enter_context(training.ending(calls))
             self._resume(member, None)
         return member in self._last
 

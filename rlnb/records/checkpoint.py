@@ -12,8 +12,9 @@ import numpy as np
 
 from rlnb.records import population_file
 from rlnb.records.files import atomic_write
+from rlnb.records.large_checkpoints import HEADER, LARGE, mapped_array
 
-FORMAT, VERSION, HEADER = "rlnb checkpoint", 2, "agent.json"
+FORMAT, VERSION = "rlnb checkpoint", 2
 
 
 def write(path: str | os.PathLike[str], header: dict[str, Any], arrays: Mapping[str, Any]) -> None:
@@ -77,6 +78,8 @@ def _renamed(path: str, algorithm: str) -> str:
 
 def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
     with archive.open(name) as member:
+        if archive.getinfo(name).file_size > LARGE:
+            return mapped_array(member)
         array = np.lib.format.read_array(member, allow_pickle=False)
         member.read()  # reaching the end is what checks the CRC
         return array

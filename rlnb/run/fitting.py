@@ -11,18 +11,26 @@ import numpy as np
 import psutil
 from gymnasium import spaces
 
+from rlnb.envs.no_task import Data
 from rlnb.envs.spaces import parts_of, picture_axes
 from rlnb.envs.task import Task
+from rlnb.runtime.backend import Nest
 
 LARGEST = 2**18  # units in a layer, or environments
 _COPIES_OF_WEIGHTS = 6  # with the gradient, the optimiser's moments and a target network
 
 
-def examine(task: Task, seeded: bool, scaled: bool) -> None:
-    """Try out a user's task. `scaled` says that the scale of its observations is taken care of."""
-    if task.is_built_in:
+def examine(task: Task, seeded: bool, scaled: bool, logged: Nest = None) -> None:
+    """Try out a user's task. `scaled` says that the scale of its observations is taken care of.
+
+    `logged` is a batch of observations from the agent's data, which are examined in the same way.
+    """
+    only_data = isinstance(task.tensor_env, Data)
+    if task.is_built_in and not only_data:
         return
-    trial = task.examine()
+    trial = task.trial if only_data else task.examine()
+    if logged is not None:
+        trial.look_at(task.observation_space, logged)
     mend = " Set normalize_observations=True, or False to go on without this warning."
     faults = trial.sharing, trial.masks, trial.pictures, trial.seeding * seeded
     for fault in filter(None, (*faults, "" if scaled else trial.scale and trial.scale + mend)):

@@ -55,6 +55,7 @@ def reset(agent: Any) -> Any:
 def replace(agent: Any, other: Any) -> Any:
     """Have one agent become another, which is not to be used again. Returns the first as it was."""
     run, new, old = Run.of(agent), Run.of(other), copy.copy(agent)
+    new.settings = new.settings.replace(save_dir=run.settings.save_dir)  # it is the newest run
     vars(agent).update(vars(other))
     run.learner.agent, new.learner.agent = old, agent
     old.close()

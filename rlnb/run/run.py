@@ -23,6 +23,7 @@ from rlnb.memory.replay import ReplayMemory
 from rlnb.memory.storage import Storage
 from rlnb.memory.window import Window
 from rlnb.models.custom import in_precision
+from rlnb.parts.dataset import logged_observations
 from rlnb.parts.descent import Descent
 from rlnb.parts.network import Network
 from rlnb.parts.part import parts_in
@@ -32,6 +33,7 @@ from rlnb.parts.setup import Clock, Setup
 from rlnb.records.history import History
 from rlnb.records.log import LoggedRun
 from rlnb.records.runs import plain_value
+from rlnb.records.save_dir import RunFiles
 from rlnb.run import fitting
 from rlnb.run.objective import tracked_info
 from rlnb.run.presets import complete
@@ -74,6 +76,7 @@ class Run(Setup):
         self.unlearned: Any = None  # what `collect` last observed, until it is learned from
         self.best: Any = None  # a snapshot
         self.timeline = Timeline()
+        self.files = RunFiles()
         self.paused_by: str | None = None
         self.duties_done_at: dict[str, int] = {}
         self._logged = LoggedRun(self.name, task.name)
@@ -89,7 +92,7 @@ class Run(Setup):
                 fitting.warn_of_frozen_chance(cls)
             chosen = "normalize_observations" in settings or config.normalize_observations
             ours = model is None and config.conventions > 1
-            fitting.examine(task, seeded=seed is not None, scaled=chosen or ours)
+            fitting.examine(task, seed is not None, chosen or ours, logged_observations(config))
             if task.trial.scale and ours and not chosen:
                 self.settings = config.replace(normalize_observations=True)
         self.window = Window(task.observation_space, task.action_space, config.history_sizes)

@@ -15,6 +15,7 @@ from rlnb.memory.storage import Storage
 from rlnb.records import checkpoint
 from rlnb.records.history import History
 from rlnb.records.settings import encode_setting
+from rlnb.run.resuming import replay_digest
 from rlnb.run.run import Run
 from rlnb.runtime.backend import tf
 from rlnb.runtime.state import paths_of, variables_of
@@ -67,7 +68,8 @@ def save(run: Run, path: str | os.PathLike[str], replay: bool | None) -> None:
     with run.lock:
         if replay is None:
             replay = not any(x.memory.path for x in run.replays.values())
-        checkpoint.write(path, *snapshot(run, replay))
+        header, arrays = snapshot(run, replay)
+        checkpoint.write(path, header | {"replay_digest": replay_digest(run)}, arrays)
 
 
 def restore(

@@ -193,8 +193,7 @@ def test_evaluations_checkpoints_plots_and_the_best_agent(tmp_path):
     evaluations = train(agent, 2000).history.evaluations
     top = evaluations.loc[evaluations.reward.idxmax()]
     assert top.step < 2000
-    with pytest.warns(UserWarning, match="without its replay"):
-        saved, last = (rlnb.load(tmp_path / f"{name}.rlnb") for name in ("best", "step_000002000"))
+    saved, last = (rlnb.load(tmp_path / f"{name}.rlnb") for name in ("best", "step_000002000"))
     for best in agent.best(), agent.fork().best(), last.best(), saved:
         assert (best.steps, best.evaluate(2).mean) == (top.step, top.reward)
     assert [ax.get_title("left") for ax in agent.plot().axes] == [

@@ -65,8 +65,7 @@ def test_periodic_evaluations_checkpoints_and_log_lines(tmp_path, capsys):
     ]
     assert {"step_000000200.rlnb", "step_000000400.rlnb", "updates.csv"} < set(os.listdir(tmp_path))
     evaluations = agent.history.evaluations
-    with pytest.warns(UserWarning, match="without its replay"):
-        best = rlnb.load(tmp_path / "best.rlnb")
+    best = rlnb.load(tmp_path / "best.rlnb")
     assert best.steps == evaluations.step[evaluations.reward.idxmax()]
     assert best.evaluate(2).mean == evaluations.reward.max()
     assert agent.fork().config.save_dir != agent.config.save_dir
