@@ -64,7 +64,7 @@ class Agent(Stateful, EarlierMethods, habits.Habits, ABC):
             or an `rlnb.TensorEnv`. For an agent that learns offline, it may be the data alone.
         seed: Fixes the whole run. With none, one is drawn and kept in `agent.seed`.
         model: A Keras model, which is copied, or a function of `(observation_space, action_space)`.
-        eval_env: What to evaluate and watch on, where `env` cannot be copied.
+        eval_env: A test task to evaluate and watch on, in place of a copy of `env`.
         **settings: Override the task's preset. `agent.config` lists and explains them.
     """
 
@@ -220,7 +220,10 @@ class Agent(Stateful, EarlierMethods, habits.Habits, ABC):
         self._run.set(settings)
 
     def set_env(self, env: Any, *, eval_env: Any = None) -> None:
-        """Go on in another task with the same spaces, such as the next stage of a curriculum."""
+        """Go on in another task with the same spaces, such as the next stage of a curriculum.
+
+        Any test task stays the one to evaluate on, unless `eval_env` gives another.
+        """
         forking.move(self._run, env, eval_env)
 
     def fork(self, **settings: Any) -> Self:

@@ -10,6 +10,7 @@ from gymnasium import spaces
 from optree import tree_leaves
 
 from rlnb.debug.report import Report, Result
+from rlnb.envs.contract import UnusableMask
 from rlnb.envs.spaces import check_inside, parts_of
 from rlnb.envs.task import Task
 from rlnb.envs.trial import Run, observations, random_steps, reward_scale
@@ -33,8 +34,10 @@ def check_env(env: Any, max_episode_steps: int | None = None) -> Report:
         run, count, lengths = _play(task)
     except Exception as error:
         said = "\n".join([f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())])
-        rest = [Result(idea, None, "not run") for idea in [*IDEAS][1:]]
-        return _report(name, [Result("contract", False, said), *rest])
+        results = {idea: Result(idea, None, "not run") for idea in IDEAS}
+        broken = "masks" if isinstance(error, UnusableMask) else "contract"
+        results[broken] = Result(broken, False, said)
+        return _report(name, list(results.values()))
 
     scale = trial.scale and (
         f"{trial.scale} The default model is given them standardised; with your own, set "
@@ -55,7 +58,7 @@ def check_env(env: Any, max_episode_steps: int | None = None) -> Report:
         "scales": (scales, "observations and rewards are of sizes that a network learns from"),
         "seeding": (trial.seeding, "the same seed and actions give the same episode"),
         "copies": (trial.sharing or untrue, "a copy is the same task, and shares nothing with it"),
-        "masks": (trial.masks, masked),
+        "masks": ("", masked),
         "episodes": ("" if lengths else unending, ended),
     }
     results = [Result(k, not fault, fault or f"{fine}.") for k, (fault, fine) in findings.items()]

@@ -10,7 +10,7 @@ from gymnasium import Space, spaces
 from optree import tree_leaves, tree_map
 
 from rlnb.envs.actions import Actions, parts_of_action
-from rlnb.envs.contract import BrokenContract
+from rlnb.envs.contract import BrokenContract, require_a_choice
 from rlnb.envs.interface import Envs, Outcome, Percept
 from rlnb.envs.spaces import action_scale, bounds, parts_of, picture_axes
 from rlnb.runtime.backend import Nest
@@ -33,7 +33,6 @@ class Trial:
     seeding: str = ""
     sharing: str = ""
     untrue_copy: str = ""
-    masks: str = ""
 
     def look_at(self, space: Space, seen: Nest) -> None:
         """Examine a batch of observations, whether they were played or logged."""
@@ -116,7 +115,7 @@ def try_out(
             trial.error = error
     if trial.run:
         trial.look_at(observation_space, observations(trial.run))
-        trial.masks = _masks(trial.run)
+        _check_masks(trial.run)
     return trial
 
 
@@ -181,21 +180,10 @@ def far_from_one(largest_reward: float) -> str:
     )
 
 
-def _masks(run: Run) -> str:
-    """A step that gives no mask allows anything, which is seldom meant."""
-    starts = [p.action_mask[p.episode_start] for p, _ in run if p.action_mask is not None]
-    if not starts:
-        return ""
-    going_on = [(o.next_action_mask, ~(o.terminated | o.truncated)) for _, o in run]
-    later = np.concatenate([mask[rows] for mask, rows in going_on])  # type: ignore[index]
-    if not later.any(1).all():
-        return (
-            "Its action mask sometimes allows nothing though the episode goes on, and then any "
-            "action may be taken. True must mean allowed; end the episode when nothing is."
-        )
-    if len(later) and later.all() and not np.concatenate(starts).all():
-        return (
-            "reset() forbids some actions, and step() never does. If step() leaves out "
-            "info['action_mask'], every action counts as allowed: return it from both."
-        )
-    return ""
+def _check_masks(run: Run) -> None:
+    """A tensor environment's are not looked at in training, where that would cost time."""
+    for _, outcome in run:
+        if outcome.next_action_mask is not None:
+            going_on = ~(outcome.terminated | outcome.truncated)
+            for mask in outcome.next_action_mask[going_on]:
+                require_a_choice(mask)

@@ -32,7 +32,7 @@ def examine(task: Task, seeded: bool, scaled: bool, logged: Nest = None) -> None
     if logged is not None:
         trial.look_at(task.observation_space, logged)
     mend = " Set normalize_observations=True, or False to go on without this warning."
-    faults = trial.masks, trial.pictures, trial.seeding * seeded
+    faults = trial.pictures, trial.seeding * seeded
     for fault in filter(None, (*faults, "" if scaled else trial.scale and trial.scale + mend)):
         warnings.warn(f"{task.name}: {fault}", stacklevel=4)
 

@@ -174,3 +174,19 @@ def test_a_class_registered_under_a_twins_id_is_what_trains(monkeypatch):
 
 def test_gymnasiums_own_registrations_have_their_twins():
     assert all(Task(name).tensor_env for name in rlnb.envs.registry.TWINS)
+
+
+@pytest.mark.parametrize("vector", [False, True])
+@pytest.mark.parametrize(
+    ("info", "words"), [({}, "left it out"), ({"action_mask": np.zeros(4, bool)}, "allows nothing")]
+)
+def test_a_step_after_which_any_action_might_be_forbidden_is_refused(info, words, vector):
+    class Lapsing(Game):
+        def step(self, action):
+            return *super().step(action)[:4], info
+
+    def make():
+        return Lapsing("info")
+
+    with pytest.raises(ValueError, match=words):
+        small_dqn(gym.vector.SyncVectorEnv([make]) if vector else make)
