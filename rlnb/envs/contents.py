@@ -122,7 +122,7 @@ def parts_in(value: object) -> Parts | None:
         return vars(value)  # type: ignore[return-value]
     # The attributes are all that there is to an object, unless it builds on a library's class.
     bases = type(value).__mro__[:-1]
-    is_plain = all(not is_library(x.__module__) and "__slots__" not in vars(x) for x in bases)
+    is_plain = all(not is_library(_module(x)) and "__slots__" not in vars(x) for x in bases)
     return vars(value) if bases and is_plain else None  # type: ignore[return-value]
 
 
@@ -154,6 +154,10 @@ def _is_left_out(value: object) -> bool:
     return isinstance(value, _GENERATORS) or module_of(value).startswith(_DRAWING)
 
 
+def _module(cls: type) -> str:
+    return str(getattr(cls, "__module__", "builtins"))  # some that are written in C do not say
+
+
 def _outline(container: object) -> Hashable:
     """What a container has apart from its parts."""
     if isinstance(container, list):
@@ -168,7 +172,7 @@ class _Describer(pickle.Pickler):
 
     def reducer_override(self, x: object) -> object:
         if isinstance(x, type):
-            if x.__module__ in ("builtins", "numpy"):
+            if _module(x) in ("builtins", "numpy"):
                 return NotImplemented
             return _stand_in(x.__qualname__, _methods(x))
         if isinstance(x, types.FunctionType):

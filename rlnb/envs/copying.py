@@ -155,7 +155,8 @@ def is_users_function(x: Any) -> bool:
 
 def is_foreign(x: object) -> bool:
     """Whether it is something large that an environment may refer to, such as a model or a log."""
-    return any(str(cls.__module__).startswith(_FOREIGN) for cls in type(x).__mro__)
+    modules = (str(getattr(cls, "__module__", "")) for cls in type(x).__mro__)
+    return any(module.startswith(_FOREIGN) for module in modules)
 
 
 def held_by(env: Any) -> dict[int, Any]:

@@ -248,9 +248,10 @@ def test_a_function_may_vary_and_its_environments_may_share_their_options():
         return env
 
     agent = train(small_dqn(make, n_envs=2), 48)
+    assert {agent.evaluate(8).mean for _ in range(5)} == {3}
     shared.level = 2
     assert latest_pay(agent) == latest_pay(agent.fork()) == {2}
-    assert {agent.evaluate(8).mean for _ in range(5)} == {6}
+    assert agent.evaluate(8).mean == 6
     assert agent.rewind(24).evaluate(1).mean == 3
 
 
