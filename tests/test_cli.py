@@ -1,5 +1,6 @@
 import os
 import re
+import subprocess
 
 import pytest
 from helpers import run_python
@@ -7,6 +8,11 @@ from helpers import run_python
 import rlnb
 from rlnb.cli import main, parse_setting
 from rlnb.debug import doctor
+
+
+@pytest.fixture(autouse=True)
+def _lab_changes_only_a_copy_of_the_path(monkeypatch):
+    monkeypatch.setenv("PATH", os.environ["PATH"])
 
 
 def test_train_shows_a_bar_and_nothing_else(tmp_path):
@@ -86,6 +92,25 @@ def test_lab_passes_options_on_with_their_values(words, folder, options, tmp_pat
     assert warmed == [True] * ("--no-warm" not in words)
     assert os.listdir(tmp_path) == [folder]
     assert [arguments[1:] for arguments in started] == [options.split()]
+
+
+@pytest.mark.posix
+def test_restore_runs_in_the_terminal_of_the_lab(tmp_path, monkeypatch):
+    from jupyterlab.labapp import LabApp
+
+    def type_in_a_terminal(_):
+        shell = LabApp.serverapp_config["terminado_settings"]["shell_command"]
+        lesson = next((tmp_path / "rlnb-lessons").glob("03_*"))
+        lesson.write_text("spoilt")
+        subprocess.run(shell, input=b"rlnb restore 3", check=True)
+        assert lesson.read_text().startswith("{")
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", os.defpath)  # as under `make lab`, with no environment activated
+    monkeypatch.setenv("SHELL", "/bin/sh")
+    monkeypatch.setattr("jupyterlab.labapp.main", type_in_a_terminal)
+    assert main(["lab", "--no-warm"]) == 0
+    assert len(list(tmp_path.glob("rlnb-lessons/03_*_mine_1.ipynb"))) == 1
 
 
 def test_lab_warns_of_widgets_that_it_cannot_show(tmp_path, monkeypatch):

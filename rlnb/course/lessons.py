@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import sysconfig
 import warnings
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -65,7 +66,7 @@ def split_folder(words: Sequence[str]) -> tuple[Path, list[str]]:
 
 def open_lab(folder: Path, options: Sequence[str]) -> None:
     """Run JupyterLab, in this Python so that its kernel has rlnb."""
-    from jupyterlab.labapp import main
+    from jupyterlab.labapp import LabApp, main
 
     if version("ipywidgets").startswith("7.") and not version("jupyterlab").startswith("3."):
         warnings.warn(
@@ -73,5 +74,10 @@ def open_lab(folder: Path, options: Sequence[str]) -> None:
             + pip_install("--upgrade", "ipywidgets"),
             stacklevel=2,
         )
+    # So that its terminals find `rlnb`, though nobody has activated this environment.
+    os.environ["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
+    if os.name == "posix":  # or Jupyter may start a login shell, which sets the PATH afresh
+        terminal = {"shell_command": [os.environ.get("SHELL") or "sh"]}
+        LabApp.serverapp_config = LabApp.serverapp_config | {"terminado_settings": terminal}
     os.chdir(folder)
     main([f"--LabApp.default_url=/lab/tree/{INDEX}", *options])
