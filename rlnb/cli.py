@@ -82,7 +82,7 @@ def restore(options: argparse.Namespace) -> None:
     given = Path(options.lesson)  # which may be a notebook's path
     folder = options.folder or (given.parent if len(given.parts) > 1 else here)
     fresh, kept = lessons.restore(given.name, folder)
-    print(f"{fresh} is as new." + f" Yours is now {kept}." * bool(kept))
+    print(f"{fresh} is as new." + (f" Yours is now {kept}." if kept else ""))
     print("If it is open, choose Reload Notebook from Disk in the File menu.")
 
 
@@ -105,7 +105,7 @@ def mark(options: argparse.Namespace) -> None:
             "unpacked. For a lesson as it is, give that lesson as the teacher's notebook."
         )
     out = options.out or Path("marks")
-    print(mark_class(first, rest[0], out, options.whole, _limits(options)))
+    print(mark_class(first, rest[0], out, options.whole, _limits(options), options.layout))
 
 
 def doctor(options: argparse.Namespace) -> None:
@@ -134,7 +134,9 @@ def _mark_lessons(options: argparse.Namespace) -> None:
     table.writerow(["notebook", "exercise", "result", "hint"])
     for path in options.notebooks:
         try:
-            marks = mark_notebook(path, options.whole, *limits)
+            marks = mark_notebook(
+                path, options.whole, limits.seconds, limits.gigabytes, limits.files
+            )
         except (ValueError, OSError) as error:  # one bad file must not stop a class's marking
             unread.append(f"{path}: {error}")
             continue
@@ -176,11 +178,18 @@ def _parser() -> argparse.ArgumentParser:
     )
     marking.add_argument("notebooks", nargs="+", type=Path, metavar="PATH")
     marking.add_argument("--out", type=Path, metavar="DIR", help="default: marks")
+    marking.add_argument(
+        "--layout",
+        choices=["folders", "canvas"],
+        help="each folder, or each of Canvas's ids, is one student",
+    )
     for command in making, marking:
         command.add_argument("--whole", action="store_true", help="also run what no answer uses")
         command.add_argument("--timeout", type=int, default=120, metavar="S", help="for each cell")
         command.add_argument("--memory", type=float, default=3, metavar="GB", help="for a notebook")
-        command.add_argument("--file", type=Path, action="append", default=[], help="data it reads")
+        command.add_argument(
+            "--file", type=Path, action="append", default=[], help="data or a module"
+        )
 
     command = commands.add_parser(
         "train",

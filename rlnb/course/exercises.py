@@ -34,6 +34,17 @@ def exercises() -> dict[str, Record]:
     return json.loads((DATA / "exercises.json").read_text(encoding="utf-8"))
 
 
+def is_own(name: str, record: Record) -> bool:
+    """Whether a teacher declared this exercise, rather than took it from a lesson."""
+    return record != exercises().get(name)
+
+
+def seconds_allowed(record: Record) -> float:
+    """The time that an answer gets when a class is marked. It is short if nothing has to train."""
+    trains = "check" in record or "score" in record
+    return record.get("seconds", 300 if trains else 20)
+
+
 @dataclass(frozen=True, repr=False)
 class Mark:
     exercise: str

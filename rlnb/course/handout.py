@@ -1,22 +1,21 @@
-"""Makes the students' copy of a teacher's notebook. The marks for what to remove are nbgrader's."""
+"""Makes the students' copy of a teacher's notebook, after checking that it will work."""
 
-import copy
 import re
 from pathlib import Path
-from urllib.parse import unquote
 
 import nbformat
 from nbformat.v4 import new_code_cell
 
-from rlnb.course import marking
 from rlnb.course.declaring import stored
-from rlnb.course.exercises import Record, exercises
+from rlnb.course.exercises import Record, is_own
+from rlnb.course.marking import read_assignment
+from rlnb.course.nbgrader_source import nbgrader_source
+from rlnb.course.reading import code_cells, read_notebook
+from rlnb.course.regions import has_role, regions_of, with_answers
+from rlnb.course.stripping import students_copy
 from rlnb.course.supervising import Limits
+from rlnb.course.verdicts import run_from_the_top
 from rlnb.records.files import atomic_write
-
-_MARKER = re.compile(r"(\s*)\W*(BEGIN|END)\s+(SOLUTION|HIDDEN\s+TESTS?)\W*$", re.IGNORECASE)
-_MISTYPED = re.compile(r"\b(BEGIN|END)[\s_-]*(SOL|HID)|(?i:[#*-]\s*(begin|end)[\s_-]*(sol|hid))")
-_BLANKS = {"code": "...  # your code here", "markdown": "*Your answer here.*"}
 
 
 def make_handout(teacher: Path, out: Path, nbgrader: bool, whole: bool, limits: Limits) -> str:
@@ -24,13 +23,14 @@ def make_handout(teacher: Path, out: Path, nbgrader: bool, whole: bool, limits: 
     if out.exists():
         raise ValueError(f"{out} exists already: choose another name, or move that one.")
     try:
-        notebook = marking.read_notebook(teacher)
-        students = _without(notebook, "SOLUTION", "HIDDEN")
-        records = marking.teachers_records(marking.code_cells(notebook), whole, limits)
-        _verify(notebook, students, records, whole, limits)
+        notebook = read_notebook(teacher)
+        students = students_copy(notebook)
+        records = read_assignment(notebook, whole, limits).records
+        _verify_answers(notebook, students, records, whole, limits)
+        _verify_blanks(students, records, whole, limits)
+        result = nbgrader_source(notebook, records) if nbgrader else students
     except ValueError as error:
         raise ValueError(f"{teacher}: {error}") from None
-    result = _for_nbgrader(notebook, records) if nbgrader else students
     if own := _own(records):
         result.cells.insert(0, new_code_cell(_first_cell(own), id="rlnb-exercises"))
         result.cells[0].metadata.update(jupyter={"source_hidden": True}, editable=False)
@@ -45,7 +45,7 @@ def make_handout(teacher: Path, out: Path, nbgrader: bool, whole: bool, limits: 
 
 
 def _own(records: dict[str, Record]) -> dict[str, Record]:
-    return {name: x for name, x in records.items() if x is not exercises().get(name)}
+    return {name: record for name, record in records.items() if is_own(name, record)}
 
 
 def _first_cell(records: dict[str, Record]) -> str:
@@ -53,102 +53,46 @@ def _first_cell(records: dict[str, Record]) -> str:
     return f"{comment}\nimport rlnb\n\nrlnb.load_exercises({stored(records)!r})"
 
 
-def _without(notebook: nbformat.NotebookNode, *kinds: str) -> nbformat.NotebookNode:
-    """Outputs and widgets go too, as they may show an answer."""
-    notebook = copy.deepcopy(notebook)
-    notebook.metadata.pop("widgets", None)
-    cells = []
-    for number, cell in enumerate(notebook.cells, 1):
-        try:
-            left = _stripped(cell.source, kinds, _BLANKS.get(cell.cell_type, ""))
-        except ValueError as error:
-            raise ValueError(f"its cell {number} {error}") from None
-        for name in [x for x in cell.get("attachments", ()) if x not in unquote(left)]:
-            del cell.attachments[name]  # a picture in an answer
-        if cell.cell_type == "code":
-            cell.outputs, cell.execution_count = [], None
-        cells += [cell] * bool(left.strip() or not cell.source.strip())
-        cell.source = left
-    notebook.cells = cells
-    return notebook
-
-
-def _stripped(source: str, kinds: tuple[str, ...], blank: str) -> str:
-    lines, inside = [], None
-    for line in source.split("\n"):
-        if not (marker := _MARKER.match(line)):
-            if _MISTYPED.search(line):  # it would leak an answer
-                raise ValueError(
-                    f"has {line.strip()!r}, which is not a marker on a line of its own."
-                )
-            lines += [line] * (inside not in kinds)
-            continue
-        begins, kind = marker[2].upper() == "BEGIN", marker[3].upper().split()[0]
-        if inside != (None if begins else kind):
-            raise ValueError(f"has {line.strip()!r} out of turn. Each BEGIN needs its own END.")
-        inside = kind if begins else None
-        if kind not in kinds:
-            lines.append(f"{marker[1]}### {marker[2].upper()} {kind}")
-        elif begins and kind == "SOLUTION":
-            lines.append(marker[1] + blank)
-    if inside:
-        raise ValueError(f"has a BEGIN {inside} with no END.")
-    text = "\n".join(lines)
-    return source if text == source else re.sub(r"\n{4,}", "\n\n\n", text).strip("\n")
-
-
-def _verify(
+def _verify_answers(
     teacher: nbformat.NotebookNode,
     students: nbformat.NotebookNode,
     records: dict[str, Record],
     whole: bool,
     limits: Limits,
 ) -> None:
-    if re.search(r"(?m)^[^#\n]*(?<!def )\bexercise\(", "\n".join(marking.code_cells(students))):
+    """The teacher's answers must be right with only the code that the students get."""
+    if re.search(r"(?m)^[^#\n]*(?<!def )\bexercise\(", "\n".join(code_cells(students))):
         raise ValueError(
             "students would see an rlnb.exercise(...). Put each, with its cases and mistakes, "
             "between ### BEGIN HIDDEN TESTS and ### END HIDDEN TESTS."
         )
-    solved = marking.code_cells(_without(teacher, "HIDDEN"))  # as a student would have it
-    for mark in marking.mark_cells(solved, _own(records), whole, limits):
-        if mark.exercise in records and not mark and mark.result != marking.UNKNOWN:
-            raise ValueError(f"without the hidden parts, {mark.exercise} fails. {mark.hint}")
-    for mark in marking.mark_cells(marking.code_cells(students), records, whole, limits):
+    solved = [
+        with_answers(regions_of(cell, number))
+        for number, cell in enumerate(teacher.cells, 1)
+        if cell.cell_type == "code"
+    ]
+    marks, _ = run_from_the_top(solved, _own(records), whole, limits)
+    if not all(marks.values()) and not whole:  # what was skipped may be needed
+        marks, _ = run_from_the_top(solved, _own(records), True, limits)
+    for name, mark in marks.items():
+        if not mark:
+            raise ValueError(f"without the hidden parts, {name} fails. {mark.hint}")
+
+
+def _verify_blanks(
+    students: nbformat.NotebookNode, records: dict[str, Record], whole: bool, limits: Limits
+) -> None:
+    """The students' copy must earn nothing, and must run once its blanks are filled in."""
+    cells = code_cells(students)
+    has_answer_cells = any(has_role(cell, "solution") for cell in students.cells)
+    marks, _ = run_from_the_top(cells, records, whole, limits)
+    for name, mark in marks.items():
         if mark:
             raise ValueError(
-                f"students would get {mark.exercise} already right. Put its answer between "
+                f"students would get {name} already right. Put its answer between "
                 "### BEGIN SOLUTION and ### END SOLUTION."
             )
-        if re.match(r"Its cell stops with (Name|Syntax|Indentation)Error", mark.hint):
-            raise ValueError(f"in the students' copy, {mark.exercise} cannot run. {mark.hint}")
-
-
-def _for_nbgrader(
-    teacher: nbformat.NotebookNode, records: dict[str, Record]
-) -> nbformat.NotebookNode:
-    """A source notebook for nbgrader: the answers stay, and each exercise gets a graded cell.
-
-    nbgrader runs hidden tests after the student's code, where `rlnb.exercise` would take the
-    student's answer for the reference. So the numbers take its place.
-    """
-    notebook, own = _without(teacher, "HIDDEN"), _own(records)
-
-    def tag(cell: nbformat.NotebookNode, name: str, **facts: object) -> None:
-        usual = {"grade": False, "solution": False, "locked": False, "task": False}
-        cell.metadata["nbgrader"] = usual | {"grade_id": name, "schema_version": 3} | facts
-
-    for number, cell in enumerate(notebook.cells):
-        if "### BEGIN SOLUTION" in cell.source and "nbgrader" not in cell.metadata:
-            by_hand = {"grade": True, "points": 0} if cell.cell_type == "markdown" else {}
-            tag(cell, f"answer-{number}", solution=True, **by_hand)
-    for name, record in records.items():
-        test = f"assert (found := rlnb.mark({name})), found"
-        lines = ["import rlnb", "", test]
-        if "cases" in own.get(name, {}):
-            loading = f"rlnb.load_exercises({stored({name: record}, hidden=True)!r})"
-            lines += ["### BEGIN HIDDEN TESTS", loading, test, "### END HIDDEN TESTS"]
-        elif name in own:  # the student could have changed the first cell
-            lines.insert(2, f"rlnb.load_exercises({stored({name: record})!r})")
-        notebook.cells.append(cell := new_code_cell("\n".join(lines)))
-        tag(cell, f"test-{name}", grade=True, locked=True, points=record.get("points", 1))
-    return notebook
+        # In one of nbgrader's answer cells, students may have to write the definition too.
+        errors = "Syntax|Indentation" if has_answer_cells else "Name|Syntax|Indentation"
+        if re.match(rf"Its cell stops with ({errors})Error", mark.hint):
+            raise ValueError(f"in the students' copy, {name} cannot run. {mark.hint}")

@@ -1,44 +1,69 @@
-"""Marks a student's notebook without a browser, by running it from the top in a new process."""
+"""Marks a notebook without a browser, and looks again at each zero that may not be deserved."""
 
 import re
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-import nbformat
+from nbformat import NotebookNode
 
-from rlnb.course.exercises import UNANSWERED, WRONG, Mark, Record, exercises
-from rlnb.course.slicing import needed_code
+from rlnb.course.exercises import RIGHT, UNANSWERED, WRONG, Mark, Record, exercises
+from rlnb.course.hidden_tests import HiddenCode, hidden_tests
+from rlnb.course.lessons import LESSONS
+from rlnb.course.reading import (
+    StoredMark,
+    about,
+    code_cells,
+    files_beside,
+    read_notebook,
+    stored_marks,
+)
+from rlnb.course.slicing import needed_code, single_statements
 from rlnb.course.supervising import FATAL, Limits, Outcome, run_cells
+from rlnb.course.verdicts import NOT_DEFINED, SYNTAX_ERRORS, run_forgivingly, run_from_the_top
 
 UNKNOWN = "unknown"
-LARGEST_NOTEBOOK = 200_000_000  # bytes
-_ASK = "__import__('sys').modules['rlnb.course.notebook_process'].mark_at_the_end"  # sets no name
-_SYNTAX_ERRORS = "SyntaxError", "IndentationError", "TabError"
+_NOT_AN_EXERCISE = "It is not one of these exercises. If it is a teacher's, mark with their copy."
+_AN_ERROR = re.compile(r"(?m)\b(?:raised|stops with) (\w.*)|\b([A-Z]\w+Error\b.*)")
+_SOMETHING_MISSING = re.compile(r"NotFoundError|ImportError|OSError")
 
 
-def read_notebook(path: Path) -> nbformat.NotebookNode:
-    if path.stat().st_size > LARGEST_NOTEBOOK:
-        raise ValueError(f"it is over {LARGEST_NOTEBOOK // 10**6} MB. Clear its outputs.")
-    try:
-        return nbformat.reads(path.read_text(encoding="utf-8-sig"), as_version=4)
-    except OSError:
-        raise
-    except Exception as error:  # nbformat has many ways to fail
-        raise ValueError(f"it is not a notebook ({str(error)[:80] or repr(error)}).") from None
+class Assignment(NamedTuple):
+    """What a notebook is marked against."""
+
+    records: dict[str, Record]
+    cells: list[str]  # the teacher's code
+    tests: list[HiddenCode]
 
 
-def code_cells(notebook: nbformat.NotebookNode) -> list[str]:
-    return [str(x.get("source", "")) for x in notebook.cells if x.get("cell_type") == "code"]
+class Result(NamedTuple):
+    marks: dict[str, Mark]
+    notes: list[tuple[str, str]]  # for the teacher: the exercise, if any, and a sentence
+    unknown: list[str]  # other names that the notebook marks
 
 
-def mark_notebook(path: Path, whole: bool = False, seconds: float = 120, *more: Any) -> list[Mark]:
-    """The last mark of each exercise of the notebook's lessons. Stored outputs are ignored."""
-    cells = code_cells(read_notebook(path))
-    marks = mark_cells(cells, lesson_records(cells), whole, Limits(seconds, *more))
-    if not marks:
+def mark_notebook(
+    path: Path,
+    whole: bool = False,
+    seconds: float = 120,
+    gigabytes: float = 3,
+    files: tuple[Path, ...] = (),
+) -> list[Mark]:
+    """The mark of each exercise of the notebook's lessons. Any note is at the end of its hint."""
+    notebook = read_notebook(path)
+    cells = code_cells(notebook)
+    records = lesson_records(cells)
+    lessons = {LESSONS / f"{record['lesson']}.ipynb" for record in records.values()}
+    given = [cell for x in lessons if x.exists() for cell in code_cells(read_notebook(x))]
+    beside = tuple((Path(x.name), x) for x in files_beside(path, "\n".join(cells)))
+    limits = Limits(seconds, gigabytes, files, beside)
+
+    marks, notes, unknown = mark_work(notebook, Assignment(records, given, []), whole, limits)
+    for name, note in notes:
+        marks[name] = replace(marks[name], hint=f"{marks[name].hint}\nNote: {note}".strip())
+    if not marks and not unknown:
         raise ValueError("it holds no exercise of any lesson.")
-    return marks
+    return [*marks.values(), *(Mark(name, UNKNOWN, _NOT_AN_EXERCISE) for name in unknown)]
 
 
 def lesson_records(cells: list[str]) -> dict[str, Record]:
@@ -49,59 +74,152 @@ def lesson_records(cells: list[str]) -> dict[str, Record]:
     return {name: x for name, x in exercises().items() if x.get(key) in {y[key] for y in found}}
 
 
-def teachers_records(cells: list[str], whole: bool, limits: Limits) -> dict[str, Record]:
+def read_assignment(teacher: NotebookNode, whole: bool, limits: Limits) -> Assignment:
     """The exercises that a teacher's notebook declares, and those of the lessons that it marks."""
-    outcome = run_cells(cells if whole else needed_code(cells, ()), {}, limits)
-    for number, (error, words) in outcome.errors.items():
-        mend = " It runs in an empty folder: see --file." * (error == "FileNotFoundError")
+    cells = code_cells(teacher)
+    running = cells if whole else needed_code(cells, ())
+    outcome = run_cells(running, {}, limits)
+    errors = outcome.errors
+    declared = outcome.declared
+    if (errors or outcome.used_files) and _skipped(cells, running):
+        outcome = run_cells(cells, {}, limits)  # what was skipped may write a file that is read
+        errors = {cell: x for cell, x in outcome.errors.items() if cell in errors}
+        declared = declared | outcome.declared
+    for number, (error, words) in errors.items():
+        mend = " It runs in an empty folder: see --file." if "NotFound" in error else ""
         raise ValueError(f"its code cell {number + 1} stops with {error}: {words}{mend}")
-    known = exercises() | outcome.declared
-    for name in (name for name in outcome.unknown if name not in known):
-        raise ValueError(f"it marks {name}, but no rlnb.exercise({name}, ...) declares that.")
-    if not (names := [*outcome.unknown, *outcome.declared]):
+
+    known = exercises() | declared
+    for name in outcome.unknown:
+        if name not in known:
+            raise ValueError(f"it marks {name}, but no rlnb.exercise({name}, ...) declares that.")
+    names = [*outcome.unknown, *declared]
+    if not names:
         raise ValueError("it holds no exercise. Declare each with rlnb.exercise.")
-    return {name: known[name] for name in names}
+    tests = hidden_tests(teacher)
+    for test, error in _failed_tests(cells, tests, whole, limits):
+        raise ValueError(f"its own answers fail the test in its cell {test.cell}, with {error}.")
+    return Assignment({name: known[name] for name in names}, cells, tests)
 
 
-def mark_cells(
-    cells: list[str], records: dict[str, Record], whole: bool, limits: Limits
-) -> list[Mark]:
-    """A mark for each record, and then one for each other name that the cells mark."""
-    code, cells = "\n".join(cells), list(cells if whole else needed_code(cells, records))
-    for name in records:
-        lost = not re.search(rf"(?m)^[^#\n]*\bmark\(\s*{name}\s*\)", code)
-        cells.append(f"{_ASK}({name!r}, globals(), {lost})  # mark({name})")
-    outcome = run_cells(cells, records, limits)
-    marks = [_verdict(name, outcome, cells) for name in records]
-    for number, (error, words) in sorted(outcome.errors.items())[:1]:  # often a failed import
-        cause = f"\nBefore that, code cell {number + 1} stopped with {error}: {words}"
-        for i, x in enumerate(marks):
-            if "' is not defined" in x.hint and not about(x.exercise, cells[number]):
-                marks[i] = replace(x, hint=x.hint + cause)
-    if outcome.interrupted:  # the student may have waited for that cell, and seen another mark
-        note = f"\nA cell was interrupted after {limits.seconds:g} s. --timeout allows it more."
-        marks = [x if x else replace(x, hint=x.hint + note) for x in marks]
-    hint = "It is not one of these exercises. If it is a teacher's, mark with their copy."
-    return marks + [Mark(name, UNKNOWN, hint) for name in outcome.unknown]
+def mark_work(
+    notebook: NotebookNode, assignment: Assignment, whole: bool, limits: Limits
+) -> Result:
+    """Runs the notebook from the top, and then again in other ways for the marks in doubt."""
+    cells = code_cells(notebook)
+    stored = stored_marks(notebook)
+    marks, outcome = run_from_the_top(cells, assignment.records, whole, limits)
+    first = dict(marks)
+
+    def look_again(names: list[str], whole: bool) -> None:
+        records = {name: assignment.records[name] for name in names}
+        for name, mark in run_forgivingly(cells, records, whole, limits).items():
+            if mark or (_error_in(marks[name]) and not _error_in(mark)):
+                marks[name] = mark
+
+    zeros = [name for name, mark in marks.items() if not mark and name not in outcome.cut_short]
+    if stumbled := [name for name in zeros if outcome.errors or _error_in(marks[name])]:
+        look_again(stumbled, whole)
+    notes = [(name, _forgiven(first[name], outcome)) for name in stumbled if marks[name]]
+
+    if zeros and not whole:
+        skipped = _skipped(cells, needed_code(cells, assignment.records))
+        # The teacher's own code is safe to skip, unless it could reach an answer through a file.
+        unsafe = outcome.used_files or not skipped <= set(single_statements(assignment.cells))
+        doubted = [name for name in zeros if _in_doubt(marks[name], stored.get(name), unsafe)]
+        if skipped and doubted:
+            look_again(doubted, whole=True)
+
+    for name, mark in marks.items():
+        notes += [(name, note) for note in _notes(mark, stored.get(name), outcome)]
+    tests = [x for x in assignment.tests if x.exercise is None or marks[x.exercise]]
+    for test, error in _failed_tests(cells, tests, whole, limits):
+        note = f"It fails the test in the teacher's cell {test.cell}, with {error}."
+        notes.append((test.exercise or "", note))
+        if test.exercise:
+            marks[test.exercise] = Mark(test.exercise, WRONG, "It fails a hidden test.")
+    return Result(marks, notes, outcome.unknown)
 
 
-def about(name: str, source: str) -> bool:
-    return bool(re.search(rf"(\bdef |\bclass |\bmark\()\s*{name}\b", source))
+def _skipped(cells: list[str], running: list[str]) -> set[str]:
+    return set(single_statements(cells)) - set(single_statements(running))
 
 
-def _verdict(name: str, outcome: Outcome, cells: list[str]) -> Mark:
-    """The mark that was shown, or else the error that the student saw in its place."""
-    shown = outcome.marks.get(name)
-    if shown is not None and shown.result != UNANSWERED:
-        return shown
-    for error, words in (x for i, x in sorted(outcome.errors.items()) if about(name, cells[i])):
-        if error in (FATAL, "KeyboardInterrupt") and shown is None:
-            return Mark(name, WRONG, words if error == FATAL else "It took too long.")
-        if error in _SYNTAX_ERRORS or shown is None:
-            words = re.sub(r"\(\S+, (line \d+)\)$", r"(\1)", words)  # the file is made up
-            return Mark(name, WRONG, f"Its cell stops with {error}: {words}")
-    if shown is not None:
-        return shown
-    for words in (words for error, words in outcome.errors.values() if error == FATAL):
-        return Mark(name, WRONG, words)
-    return Mark(name, UNANSWERED, "It is not defined.")
+def _error_in(mark: Mark) -> str:
+    """The error that kept the answer from giving a result, if there was one."""
+    found = _AN_ERROR.search(mark.hint)
+    return (found[1] or found[2])[:200] if found else ""
+
+
+def _in_doubt(mark: Mark, stored: StoredMark | None, unsafe: bool) -> bool:
+    """Whether the code that was skipped could have cost this mark."""
+    if mark or _error_in(mark).startswith(SYNTAX_ERRORS):
+        return False
+    if stored and repr(mark) in stored.output:  # the student's kernel gave just the same
+        return False
+    if stored and stored.result == RIGHT:
+        return True
+    return mark.result == WRONG and (unsafe or bool(_SOMETHING_MISSING.search(mark.hint)))
+
+
+def _first_error(outcome: Outcome) -> str:
+    cell = min(outcome.errors)
+    error, words = outcome.errors[cell]
+    cause = words if error == FATAL else f"{error}: {words}"
+    return f"code cell {cell + 1} stops ({_one_line(cause)})"
+
+
+def _forgiven(first: Mark, outcome: Outcome) -> str:
+    causes = [_first_error(outcome)] if outcome.errors else []
+    if error := _error_in(first):
+        causes.append(f"it meets an error ({error})")
+    return f"It counts as right, though in one run from the top {', and '.join(causes)}."
+
+
+def _notes(mark: Mark, stored: StoredMark | None, outcome: Outcome) -> list[str]:
+    """Why a teacher should look at this mark. An answer that is merely wrong or blank has none."""
+    notes = []
+    if stored and stored.result != UNANSWERED and (stored.result == RIGHT) != bool(mark):
+        notes.append(f"The notebook shows it as {stored.result}, but it is marked {mark.result}.")
+    error = _error_in(mark)
+    if mark.exercise in outcome.cut_short and not mark:
+        notes.append(f"It did not finish. {_one_line(mark.hint)}")
+    elif error:
+        notes.append(f"It gets 0 for an error ({error}).")
+    elif mark.hint.startswith(NOT_DEFINED):
+        notes.append("The notebook does not define it.")
+    explained = mark.exercise in outcome.cut_short or error.startswith(SYNTAX_ERRORS)
+    if mark.result == WRONG and outcome.errors and not explained:
+        notes.append(f"The cause may be that {_first_error(outcome)}.")
+    if not mark and "No module named" in " ".join(notes):
+        notes.append("Marking installs nothing: install that module, or give it with --file.")
+    return notes
+
+
+def _one_line(words: str) -> str:
+    return " ".join(words.split())[:200]
+
+
+def _failed_tests(
+    cells: list[str], tests: list[HiddenCode], whole: bool, limits: Limits
+) -> list[tuple[HiddenCode, str]]:
+    """Runs the teacher's tests after these cells. Returns each that fails, with its error's name.
+
+    They have a process of their own, so that the values in them cannot help an answer elsewhere.
+    """
+    if not any(test.is_test for test in tests):
+        return []
+    codes = [test.code for test in tests]
+    statements = single_statements(cells)
+    needed = needed_code(statements, re.findall(r"\w+", "\n".join(codes)))
+    before = (statements if whole else needed) + needed  # twice, for an import in a lower cell
+    errors = run_cells(before + codes, {}, limits).errors
+    failed = [
+        (test, errors[cell][0])
+        for cell, test in enumerate(tests, len(before))
+        if test.is_test and cell in errors
+    ]
+    missing = any(_SOMETHING_MISSING.search(error) for _, error in failed)
+    if missing and not whole:
+        return _failed_tests(cells, tests, True, limits)
+    return failed

@@ -1,6 +1,7 @@
 """Picks out the code that marks depend on, so that marking can skip a lesson's training.
 
-When in doubt it keeps code: that costs only time, while dropping too much would change a mark.
+It follows names, so it cannot see what passes through a file or a library's own state. Where that
+could have cost a mark, `marking.py` runs the whole notebook.
 """
 
 import ast
@@ -43,6 +44,18 @@ def needed_code(cells: list[str], names: Iterable[str]) -> list[str]:
     return [kept.get(i, "") for i in range(len(cells))]
 
 
+def single_statements(cells: list[str]) -> list[str]:
+    """The same code with a cell for each statement, so that an error stops only that one."""
+    found: list[str] = []
+    for cell in cells:
+        try:
+            tree = ast.parse(TransformerManager().transform_cell(cell))
+            found += map(ast.unparse, tree.body)
+        except (SyntaxError, ValueError):
+            found.append(cell)
+    return found
+
+
 def _changeable(statements: list[_Statement]) -> set[str]:
     """The names whose mere use may change something, as `table.append(1)` does."""
     found: set[str] = set()
@@ -68,8 +81,8 @@ def _statement(cell: int, python: str, node: ast.stmt) -> _Statement:
     sets = {x.get_name() for x in symbols if x.is_assigned() or x.is_imported()}
     uses = {x.get_name() for x in symbols if x.is_referenced()}
     for part in ast.walk(node):  # `np.log = ...` changes even a module
-        if isinstance(part, ast.Attribute) and not isinstance(part.ctx, ast.Load):
-            sets |= uses & {ast.unparse(part).partition(".")[0]}
+        if isinstance(part, ast.Attribute | ast.Subscript) and not isinstance(part.ctx, ast.Load):
+            sets |= uses & {re.split(r"\W", ast.unparse(part))[0]}
     if _OPAQUE.search(text):
         return _Statement(cell, code, sets, words, always=True)
     marks = bool(words & _ALWAYS)

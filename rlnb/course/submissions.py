@@ -1,87 +1,238 @@
-"""Finds out whose each file is, from the names that learning platforms give to downloads."""
+"""Finds out whose each file of a download is. Where that is in doubt, work is kept apart."""
 
-import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from dateutil import parser
+from rlnb.course.platforms import GRADESCOPE_INDEX, Label, Student, read_gradescope, read_labels
+from rlnb.course.reading import about, code_cells, read_notebook
 
-# Each is tried on the first part of a file's path within the download.
-_PLATFORMS = {
-    "Moodle": r"(?P<name>.+?)_(?P<id>\d+)_assignsubmission_",
-    "Blackboard": r"(?P<name>.+)_attempt_(?P<time>\d{4}(-\d\d){5})",
-    "Brightspace": r"(?P<id>\d+)-\d+ - (?P<name>.+?) ?- (?P<date>\w+ \d+, \d{4} \d{3,4}( [AP]M)?)",
-    "Canvas": r"(?P<name>[^_]+)_(?P<late>(?i:late)_)?(?P<id>\d{3,})_\d{3,}_",
-}
-
-
-class Student(NamedTuple):
-    name: str
-    id: str  # the platform's, where the file's name has one
+Files = dict[Path, Path]  # where each file is, by the path that it had for the student
 
 
 class Submission(NamedTuple):
     notebooks: list[Path]  # of the latest attempt that has any
     notes: list[str]
+    files: Files  # with the notebooks
 
 
 def find_submissions(
-    folder: Path, but: Path | None = None
+    folder: Path,
+    but: Collection[Path] = (),
+    exercises: Collection[str] = (),
+    layout: str | None = None,
 ) -> tuple[dict[Student, Submission], list[str]]:
-    """Also returns the files that are nobody's. With no platform, a folder or file is a student."""
-    inside = [x for x in folder.iterdir() if not _is_hidden(x.name)]
-    wrapped = len(inside) == 1 and len([*inside[0].rglob("*.ipynb")]) > 1
-    if wrapped and not any(re.match(x, inside[0].name) for x in _PLATFORMS.values()):
-        return find_submissions(inside[0], but)  # unpacking often adds a folder round everything
-    attempts: dict[Student, dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
-    late, strays = set(), []
-    # Blackboard joins the assignment's name to the student's with "_", and either may hold more.
-    joined = [x["name"] for p in inside if (x := re.match(_PLATFORMS["Blackboard"], p.name))]
-    shared = os.path.commonprefix(joined)  # noqa: RUF071, as these are no paths
-    assignment = shared[: shared.rfind("_") + 1]
-    for path in sorted(x for x in folder.rglob("*") if x.is_file()):
-        parts = path.relative_to(folder).parts
-        if any(map(_is_hidden, parts)) or (but and path.samefile(but)):
-            continue
-        matches = (re.match(pattern, parts[0]) for pattern in _PLATFORMS.values())
-        found = next((x.groupdict() for x in matches if x), None)
-        if found is None and len(parts) == 1 and not _is_notebook(path):
-            strays.append(path.name)
-            continue
-        found = found or {
-            "name": parts[0] if len(parts) > 1 else re.sub(r" \(\d+\)$", "", path.stem)
-        }
-        name = found["name"].removeprefix(assignment if "time" in found else "")
-        student = Student(name.strip(), found.get("id") or "")
-        attempts[student][found.get("time") or _sortable(found.get("date"))].append(path)
-        late |= {student} if found.get("late") else set()
+    """Also returns the files that are nobody's. The paths in `but` are the teacher's own.
 
-    submissions = {}
-    for student, files in sorted(attempts.items()):
-        times = [time for time, paths in files.items() if any(map(_is_notebook, paths))]
-        notes = ["Late."] * (student in late)
-        notes += [f"The last of {len(times)} attempts."] * (len(times) > 1)
-        if not times:
-            names = ", ".join(path.name for paths in files.values() for path in paths)
-            notes += [f"No notebook, only {names}."]
-        latest = files[max(times)] if times else []
-        submissions[student] = Submission([*filter(_is_notebook, latest)], notes)
-    return submissions, strays
+    A `layout` declares that each folder, or each of Canvas's ids, is one student.
+    """
+    download = _Download({path.resolve() for path in but}, exercises, layout)
+    download.read(folder)
+    return dict(sorted(download.found.items())), download.strays
 
 
-def _is_hidden(name: str) -> bool:
-    return name.startswith((".", "__MACOSX"))
+@dataclass
+class _Download:
+    ignored: set[Path]
+    exercises: Collection[str]
+    layout: str | None
+    found: dict[Student, Submission] = field(default_factory=dict)
+    strays: list[str] = field(default_factory=list)
+
+    def read(self, folder: Path, prefix: str = "", notes: tuple[str, ...] = ()) -> None:
+        """Adds the students in a folder. Those whom no platform names get the prefix and notes."""
+        entries = {x.name: x for x in self.inside(folder)}
+        if GRADESCOPE_INDEX in entries:
+            for name, students in read_gradescope(entries.pop(GRADESCOPE_INDEX)).items():
+                if students:
+                    self.add_group(students, entries.pop(name, None))
+            notes += (f"{GRADESCOPE_INDEX} does not say whose this is.",)
+        labels = read_labels(list(entries))
+        self.add_labelled({entries.pop(name): label for name, label in labels.items()})
+
+        folders = {x: self.files(x) for x in entries.values() if x.is_dir()}
+        loose = [x for x in entries.values() if not x.is_dir()]
+        notebooks = [x for x in loose if _is_notebook(x)]
+        strays = [x for x in loose if not _is_notebook(x)]
+        self.strays += [prefix + x.name for x in strays]
+
+        # A kernel would see the files that lie beside a notebook, whoever put them there.
+        shared = {Path(x.name): x for x in strays}
+        for path, files in folders.items():
+            if not _notebooks(files):
+                shared |= {path.name / name: source for name, source in files.items()}
+        names = Counter(_first_name(x) for x in notebooks)
+        for path in notebooks:
+            name = _first_name(path) if names[_first_name(path)] == 1 else path.stem
+            self.add(Student(prefix + name, ""), shared | {Path(path.name): path}, [*notes])
+
+        alone = len(folders) == 1 and not notebooks and not labels
+        for path, files in folders.items():
+            others = [x for other, x in folders.items() if other != path]
+            if self.is_one_student(path, files, others, alone):
+                self.add(Student(prefix + path.name, ""), files, [*notes])
+                continue
+            doubt = (
+                f"Each notebook in {path.name} has a row, as they may be different students'. "
+                "If each folder is one student, give --layout folders."
+            )
+            if not alone:
+                self.read(path, f"{prefix}{path.name}/", (doubt,))
+            elif self.has_unlabelled_notebooks(path):
+                self.read(path, prefix, (doubt,))
+            else:  # unpacking often adds a folder round everything
+                self.read(path, prefix, notes)
+
+    def is_one_student(self, folder: Path, files: Files, others: list[Files], alone: bool) -> bool:
+        """A folder may instead hold a whole class, or one of its sections."""
+        if self.layout == "folders":
+            return True
+        parts = [part for name in files for part in name.parts]
+        if GRADESCOPE_INDEX in parts:
+            return False
+        if any(x.platform != "Canvas" or alone for x in read_labels(parts).values()):
+            return False
+        inside = self.inside(folder)
+        if alone and len(inside) > 1 and all(x.is_dir() for x in inside):
+            return False
+        return not self.answer_twice(_notebooks(files)) or _share_a_name(files, others)
+
+    def has_unlabelled_notebooks(self, folder: Path) -> bool:
+        """Whether several notebooks lie directly in it, and no name there is a platform's."""
+        inside = self.inside(folder)
+        return sum(map(_is_notebook, inside)) > 1 and not read_labels([x.name for x in inside])
+
+    def answer_twice(self, notebooks: list[Path]) -> bool:
+        """Whether two of these hold the same exercise. One that cannot be read might hold any."""
+        if len(notebooks) < 2:
+            return False
+        held: list[str] = []
+        for path in notebooks:
+            try:
+                code = "\n".join(code_cells(read_notebook(path)))
+            except (ValueError, OSError):
+                return True
+            held += [name for name in self.exercises if about(name, code)]
+        return not held or len(set(held)) < len(held)
+
+    def add_group(self, students: list[Student], path: Path | None) -> None:
+        names = ", ".join(student.name for student in students)
+        for student in students:
+            notes = [f"Handed in by a group: {names}."] if len(students) > 1 else []
+            self.add(student, self.files(path) if path else {}, notes)
+
+    def add_labelled(self, labels: dict[Path, Label]) -> None:
+        owned: dict[Student, dict[Path, Label]] = defaultdict(dict)
+        for path, label in labels.items():
+            owned[label.student][path] = label
+        attempts = {student: self.attempts(paths) for student, paths in owned.items()}
+
+        for student, paths in owned.items():
+            notes = ["Late."] if any(x.late for x in paths.values()) else []
+            files, more_notes = _latest(attempts[student])
+            # Anyone might name a file as Canvas does: hw3_2026_100234_ada.ipynb.
+            unsure = self.layout != "canvas" and any(x.platform == "Canvas" for x in paths.values())
+            if unsure and len(_notebooks(files)) > 1:
+                others = [x.get("", {}) for other, x in attempts.items() if other != student]
+                originals = [x.original for x in paths.values()]
+                if len(set(originals)) < len(originals) or not _share_a_name(files, others):
+                    self.add_apart(student, files, notes)
+                    continue
+            self.add(student, files, notes + more_notes)
+
+    def add_apart(self, student: Student, files: Files, notes: list[str]) -> None:
+        doubt = (
+            f"Each notebook of {student.name}_{student.id} has a row, as they may be different "
+            "students'. If Canvas named them, give --layout canvas."
+        )
+        shared = {name: path for name, path in files.items() if not _is_notebook(path)}
+        for name, path in files.items():
+            if _is_notebook(path):
+                self.add(Student(path.stem, ""), shared | {name: path}, [*notes, doubt])
+
+    def attempts(self, labels: dict[Path, Label]) -> dict[str, Files]:
+        """One student's files at each time, under the names that the student gave them."""
+        found: dict[str, Files] = defaultdict(dict)
+        for path, label in labels.items():
+            files = self.files(path) if path.is_dir() else {Path(label.original or path.name): path}
+            for name, source in files.items():
+                taken = name in found[label.time]
+                found[label.time][path.name / name if taken else name] = source
+                if label.platform.endswith("Canvas") and not _is_notebook(source):
+                    # A second upload of helper.py is called helper-1.py.
+                    first = name.with_name(re.sub(r"(?<=.)-\d+(\.\w+)$", r"\1", name.name))
+                    found[label.time].setdefault(first, source)
+        return found
+
+    def add(self, student: Student, files: Files, notes: list[str]) -> None:
+        notebooks = _notebooks(files)
+        if not notebooks:
+            names = ", ".join(dict.fromkeys(path.name for path in files.values()))
+            notes.append(f"No notebook, only {names}." if names else "No file.")
+            if any(path.suffix.lower() == ".zip" for path in files.values()):
+                notes.append("Unpack the zip file where it is, and mark again.")
+        name = student.name
+        copies = 1
+        while student in self.found:
+            copies += 1
+            student = student._replace(name=f"{name} [{copies}]")
+        if copies > 1:
+            notes.append(
+                f"{name} has another row. This one is for {', '.join(map(str, notebooks))}."
+            )
+        self.found[student] = Submission(notebooks, notes, files)
+
+    def inside(self, folder: Path) -> list[Path]:
+        return [
+            path
+            for path in sorted(folder.iterdir())
+            if not path.name.startswith((".", "__MACOSX", "__pycache__"))
+            and path.resolve() not in self.ignored
+            and (path.is_file() or path.is_dir())
+        ]
+
+    def files(self, path: Path) -> Files:
+        if not path.is_dir():
+            return {Path(path.name): path}
+        found = {}
+        for entry in self.inside(path):
+            if not entry.is_dir():
+                found[Path(entry.name)] = entry
+            elif not entry.is_symlink():
+                found |= {entry.name / name: x for name, x in self.files(entry).items()}
+        return found
+
+
+def _latest(attempts: dict[str, Files]) -> tuple[Files, list[str]]:
+    """The last attempt's notebooks, and the last version of each other file, with any notes."""
+    times = [time for time in sorted(attempts) if _notebooks(attempts[time])]
+    files = {}
+    for time in sorted(attempts):
+        for name, path in attempts[time].items():
+            if not _is_notebook(path) or time == times[-1]:
+                files[name] = path
+    notes = [f"The last of {len(times)} attempts."] if len(times) > 1 else []
+    if times and times[-1] != max(attempts):
+        notes.append("A later attempt has no notebook.")
+    return files, notes
+
+
+def _share_a_name(files: Files, others: list[Files]) -> bool:
+    """Whether someone else has a notebook of the same name, which is then not a student's name."""
+    return any(_is_notebook(name) and name in other for name in files for other in others)
+
+
+def _first_name(path: Path) -> str:
+    """Without the " (1)" that a browser adds to a second download."""
+    return re.sub(r" \(\d+\)$", "", path.stem)
+
+
+def _notebooks(files: Files) -> list[Path]:
+    return [path for path in files.values() if _is_notebook(path)]
 
 
 def _is_notebook(path: Path) -> bool:
     return path.suffix.lower() == ".ipynb"
-
-
-def _sortable(date: str | None) -> str:
-    """Brightspace writes 2:05 PM as "205 PM", with the month in the course's language."""
-    try:
-        return parser.parse(re.sub(r"(\d\d)( [AP]M)?$", r":\1\2", date or "")).isoformat()
-    except ValueError:  # then all the attempts are marked, as one
-        return ""

@@ -30,12 +30,16 @@ class Limits(NamedTuple):
 
     seconds: float = 120  # for each cell
     gigabytes: float = 3
-    files: tuple[Path, ...] = ()  # copied into its folder
+    files: tuple[Path, ...] = ()  # the teacher's, which are copied into its folder
+    own_files: tuple[tuple[Path, Path], ...] = ()  # the student's: each one's name, and its source
+    folder: Path = Path()  # where the notebook is, among those names
 
 
 @dataclass
 class Outcome:
-    marks: dict[str, Mark] = field(default_factory=dict)  # the last of each exercise
+    marks: list[tuple[int, Mark]] = field(default_factory=list)  # in order, each with its cell
+    cut_short: set[str] = field(default_factory=set)  # answers that hung or ended the process
+    used_files: bool = False  # it opened a file in its folder
     errors: dict[int, tuple[str, str]] = field(default_factory=dict)  # by cell: name and words
     interrupted: bool = False  # a cell ran past `Limits.seconds`
     unknown: list[str] = field(default_factory=list)  # names that were marked, and are no exercise
@@ -52,20 +56,38 @@ class _Abandoned(Exception):
 
 def run_cells(cells: list[str], records: dict[str, Record], limits: Limits) -> Outcome:
     """If a cell ends the process, the others run again without it, so later answers still count."""
-    outcome, cells = Outcome(), list(cells)
+    outcome = Outcome()
+    cells = list(cells)
     for _ in range(1 + _RESTARTS):
-        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-            for path in limits.files:
-                (shutil.copytree if path.is_dir() else shutil.copy)(path, Path(folder, path.name))
-            session = _Session(cells, folder, limits, outcome)
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name:
+            scratch = Path(name).resolve()
+            folder = _copy_files(limits, scratch / "files")
+            session = _Session(cells, scratch, folder, limits, outcome)
             try:
                 session.follow(records)
                 break
             except _Ended as why:
-                outcome.errors[session.cell], cells[session.cell] = (FATAL, str(why)), ""
+                outcome.errors[session.cell] = FATAL, str(why)
+                cells[session.cell] = ""
             finally:
                 session.end()
     return outcome
+
+
+def _copy_files(limits: Limits, root: Path) -> Path:
+    """Returns the notebook's folder. A student's file replaces the teacher's of the same name."""
+    folder = root / limits.folder
+    folder.mkdir(parents=True)
+    copies = [(folder / path.name, path) for path in limits.files]
+    copies += [(root / name, path) for name, path in limits.own_files]
+    for copy, source in copies:
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        if source.is_dir():
+            shutil.copytree(source, copy, dirs_exist_ok=True)
+        else:
+            copy.unlink(missing_ok=True)  # it may be read-only
+            shutil.copy(source, copy)
+    return folder
 
 
 def _context() -> Any:
@@ -78,13 +100,21 @@ def _context() -> Any:
 
 
 class _Session:
-    def __init__(self, cells: list[str], folder: str, limits: Limits, outcome: Outcome) -> None:
-        self.connection, theirs = (context := _context()).Pipe()
-        self.process = context.Process(target=notebook_process.run, args=(theirs, cells, folder))
+    def __init__(
+        self, cells: list[str], scratch: Path, folder: Path, limits: Limits, outcome: Outcome
+    ) -> None:
+        context = _context()
+        self.connection, theirs = context.Pipe()
+        arguments = theirs, cells, scratch, folder
+        self.process = context.Process(target=notebook_process.run, args=arguments)
         self.process.start()
         theirs.close()
-        self.limits, self.outcome, self.cells = limits, outcome, range(len(cells))
-        self.cell, self.deadline, self.warned = 0, time.monotonic() + 120, False
+        self.limits = limits
+        self.outcome = outcome
+        self.cells = range(len(cells))
+        self.cell = 0
+        self.deadline = time.monotonic() + 120  # to start
+        self.warned = False
         self.timed: set[str] = set()
 
     def follow(self, records: dict[str, Record]) -> None:
@@ -93,7 +123,8 @@ class _Session:
                 if message[0] == "mark":
                     with contextlib.suppress(_Abandoned):
                         self.send("marked", astuple(self.mark(message[1], records)))
-            self.outcome.declared = dict(message[1])
+            self.outcome.declared = dict(message[1]["declared"])
+            self.outcome.used_files = bool(message[1]["used_files"])
         except (EOFError, OSError):
             raise _Ended("The notebook ended its kernel.") from None
         except (ValueError, TypeError, LookupError):
@@ -101,17 +132,22 @@ class _Session:
 
     def mark(self, name: str, records: dict[str, Record]) -> Mark:
         if name not in records:  # let the cell go on, even if it asserts this
-            self.outcome.unknown += [name] * (name not in self.outcome.unknown)
+            if name not in self.outcome.unknown:
+                self.outcome.unknown.append(name)
             return Mark(name, RIGHT)
         # An exercise's own time replaces the cell's, but only once, so that a loop cannot renew it.
-        left, own = self.deadline - time.monotonic(), records[name].get("seconds")
-        if timed := bool(own) and name not in self.timed:
+        left = self.deadline - time.monotonic()
+        timed = "seconds" in records[name] and name not in self.timed
+        if timed:
             self.timed.add(name)
             self.deadline = time.monotonic() + records[name]["seconds"]
-        self.outcome.marks[name] = judge(name, records[name], self.ask)
+        self.outcome.cut_short.add(name)  # until it is judged
+        mark = judge(name, records[name], self.ask)
+        self.outcome.cut_short.remove(name)
+        self.outcome.marks.append((self.cell, mark))
         if timed:
             self.deadline = time.monotonic() + left
-        return self.outcome.marks[name]
+        return mark
 
     def ask(self, request: str, details: dict[str, Any]) -> Any:
         self.send(request, details)
@@ -129,7 +165,9 @@ class _Session:
             self.enforce()
         kind, content = json.loads(self.connection.recv_bytes(_LONGEST_MESSAGE))
         if kind == "cell":
-            self.cell, self.warned, self.timed = self.cells[content], False, set()
+            self.cell = self.cells[content]
+            self.warned = False
+            self.timed = set()
             self.deadline = time.monotonic() + self.limits.seconds
         elif kind == "error":
             self.outcome.errors[self.cell] = str(content[0]), str(content[1])

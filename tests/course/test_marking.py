@@ -43,7 +43,7 @@ def test_a_class_is_marked_without_a_browser(tmp_path, capsys, monkeypatch):
         ["bob.ipynb", "ucb_scores", "wrong"],
     ]
     assert rows[3][3].startswith("Its cell stops with SyntaxError: ")
-    assert rows[4][3] == "The notebook ended its kernel."
+    assert rows[4][3].startswith("The notebook ended its kernel.\nNote: It did not finish.")
     assert "essay.ipynb: it is not a notebook" in printed.err
 
 
@@ -89,9 +89,9 @@ UNTIDY = [
 SEEN = {
     "discounted_return": ("wrong", "'int' object is not callable"),
     "greedy_actions": ("wrong", "best state for each action"),
-    "updated_mean": ("wrong", "name 'LATE' is not defined"),
+    "updated_mean": ("right", "name 'LATE' is not defined"),
     "ucb_scores": ("right", ""),
-    "td_targets": ("wrong", "stops with ZeroDivisionError"),
+    "td_targets": ("right", "It counts as right, though"),
     "soft_update": ("right", ""),
     "double_q_value": ("unanswered", "return something"),
     "dueling_q": ("unanswered", "not defined"),

@@ -4,6 +4,7 @@ import csv
 import os
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import nbformat
@@ -14,6 +15,7 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_outp
 import rlnb
 from rlnb.cli import main
 from rlnb.course.exercises import SHOWN, declared
+from rlnb.course.graded_cells import BackgroundMark
 from rlnb.course.submissions import find_submissions
 
 ROOT = Path(__file__).parents[2]
@@ -100,7 +102,9 @@ def test_a_handout_of_version_1_still_marks():
     ("old", "new", "words"),
     [
         ("    ### END SOLUTION\n", "", "out of turn"),
-        ("### END HIDDEN TESTS\n", "", "BEGIN HIDDEN with no END"),
+        ("### END HIDDEN TESTS\n", "", "BEGIN HIDDEN TESTS with no END"),
+        ("rlnb.mark", "# === BEGIN MARK SCEME ===\nrlnb.mark", "not a marker"),
+        (r"\Z", "### BEGIN HIDDEN TESTS\nassert 1 == 7\n### END HIDDEN TESTS", "own answers fail"),
         ("### BEGIN SOLUTION", "### BEGIN SOLUTOIN", "not a marker on a line of its own"),
         (r"### \w+ SOLUTION", "", "already right"),
         (r"### \w+ HIDDEN TESTS", "", "students would see an rlnb.exercise"),
@@ -168,8 +172,8 @@ def test_honest_mishaps_are_forgiven_or_explained():
         f"{right}\nrlnb.mark(doubled)",
     )
     assert main(["mark", "teacher.ipynb", "class", "--file", "factor.txt"]) == 0
-    assert [float(row["total"]) for row in points().values()] == [0.5, 0.5, 0]
-    assert "No module named 'no_such'" in feedback("lacking")
+    assert [float(row["total"]) for row in points().values()] == [0.5, 0.5, 0.5]
+    assert "No module named 'no_such'" in points()["lacking"]["notes"]
 
 
 def test_a_reference_must_repeat():
@@ -283,7 +287,7 @@ def test_students_are_found_by_their_platforms_names():
     found, strays = find_submissions(Path("class"))
     assert strays == ["index.html"]
     assert find_submissions(Path())[0] == found  # with one more folder round them
-    assert found.pop(("gus", "500")) == ([], ["No notebook, only gus_500_600_essay.pdf."])
+    assert found.pop(("gus", "500"))[:2] == ([], ["No notebook, only gus_500_600_essay.pdf."])
     assert {student: x.notebooks for student, x in found.items()} == {
         student: [Path("class", name)] for name, student in files.items() if student
     }
@@ -291,28 +295,127 @@ def test_students_are_found_by_their_platforms_names():
     assert found["cy", ""].notes == ["The last of 2 attempts."]
 
 
-@pytest.mark.skipif(not NBGRADER.exists(), reason="`make test` installs nbgrader")
-def test_nbgrader_marks_our_exercises():
-    def nbgrader(*words):
-        path = {"JUPYTER_PATH": str(ROOT / ".venv/share/jupyter"), "HOME": os.getcwd()}
-        path["PATH"] = f"{NBGRADER.parent}:{os.environ['PATH']}"  # for alembic and python
-        done = subprocess.run([NBGRADER, *words], env=os.environ | path, capture_output=True)
-        assert done.returncode == 0, done.stderr.decode()
+def with_role(cell, name, **roles):
+    usual = {"grade": False, "solution": False, "locked": False, "schema_version": 3}
+    cell.metadata["nbgrader"] = usual | {"grade_id": name} | roles
+    return cell
 
-    write("teacher.ipynb", FUNCTION, SECOND)
+
+def secret_cells():
+    """Each SECRET is an answer, a mark scheme or a hidden test, in one convention or another."""
+    pictures = {"a.png": {"image/png": "SECRET00"}, "data.png": {"image/png": "SEEN"}}
+    essay = "![](attachment:data.png)\n__BEGIN SOLUTION__\n![](attachment:a.png)\n__END SOLUTION__"
+    scheme = "=== BEGIN MARK SCHEME ===\nSECRET 1\n=== END MARK SCHEME ==="
+    test = "assert triple(1) == 3\n### BEGIN HIDDEN TESTS\nassert triple(2) == 6, 'SECRET 2'"
+    computed = {"user_expressions": [{"result": "SECRET"}], "tags": ["kept"]}
+    return [
+        with_role(new_code_cell("def triple(x):\n    return 3 * x  # SECRET"), "a", solution=True),
+        with_role(new_code_cell(f"{test}\n### END HIDDEN TESTS"), "b", grade=True, points=4),
+        with_role(new_markdown_cell("SECRET 3"), "c", solution=True, grade=True, points=0),
+        with_role(new_markdown_cell(f"Plot it.\n{scheme}"), "d", task=True, locked=True, points=0),
+        new_markdown_cell(f"{essay}\n{scheme.replace('1', '4')}", attachments=pictures),
+        new_markdown_cell("It is {eval}`triple(2)`.", metadata=computed),
+    ]
+
+
+# An answer that makes an array of `x` passes the cases, and fails the teacher's own test.
+TESTED = SECOND.replace(
+    "### END HIDDEN", "assert doubled([1]) == [1, 1], 'SECRET 5'\n### END HIDDEN"
+)
+
+
+def test_nbgraders_answers_and_mark_schemes_are_removed():
+    write("teacher.ipynb", FUNCTION, TESTED, *secret_cells())
+    notebook = nbformat.read("teacher.ipynb", 4)
+    notebook.metadata.papermill = {"parameters": {"answer": "SECRET"}}
+    nbformat.write(notebook, "teacher.ipynb")
+    assert main(["handout", "teacher.ipynb", "week.ipynb"]) == 0
+    nbformat.validate(nbformat.read("week.ipynb", 4))
+    text = Path("week.ipynb").read_text()
+    assert "SECRET" not in text
+    assert all(x in text for x in ("SEEN", "Plot it.", "triple(1) == 3", "kept"))
+
+    hand_in("class/ada.ipynb", RIGHT, "return x + x", "def triple(x): return 3 * x")
+    hand_in("class/bob.ipynb", RIGHT, "return 2 * __import__('numpy').array(x)")
+    assert main(["mark", "teacher.ipynb", "class"]) == 0
+    assert (points()["ada"]["total"], points()["ada"]["notes"]) == ("2.5", "")
+    assert points()["bob"]["total"] == "2"
+    assert re.search("doubled: It fails the test in .* cell 2.* cell 4", points()["bob"]["notes"])
+    assert "SECRET" not in feedback("bob")
+
+
+def test_the_teachers_notebook_may_write_the_module_that_it_imports():
+    writing = "import pathlib\npathlib.Path('factors.py').write_text('TWO = 2')"
+    importing = "import rlnb\nfrom factors import TWO"
+    write("teacher.ipynb", writing, importing, SECOND.replace("2 * x", "TWO * x"))
+    assert main(["handout", "teacher.ipynb", "week.ipynb"]) == 0
+    hand_in("class/ada.ipynb", "return x * TWO")
+    assert main(["mark", "teacher.ipynb", "class"]) == 0
+    assert points()["ada"]["total"] == "0.5"
+
+
+def test_a_mark_in_the_background_stops_an_answer_that_runs_out_of_time(monkeypatch):
+    monkeypatch.setenv("NBGRADER_EXECUTION", "autograde")
+    rlnb.exercise(double, cases=lambda random: random.random())
+
+    def endless(x):
+        while True:
+            pass
+
+    endless.__name__ = "double"
+    marking = BackgroundMark(endless, seconds=0.2)
+    marking.wait()
+    assert marking.result().hint == "It took over 0.2 s."
+    marking._thread.join(60)
+    assert not marking._thread.is_alive()
+
+
+def nbgrader(*words):
+    path = {"JUPYTER_PATH": str(Path(sys.prefix, "share/jupyter")), "HOME": os.getcwd()}
+    path["PATH"] = f"{NBGRADER.parent}:{os.environ['PATH']}"  # for alembic and python
+    done = subprocess.run([NBGRADER, *words], env=os.environ | path, capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()
+
+
+def release(*cells):
+    write("teacher.ipynb", *cells)
     notebook = nbformat.read("teacher.ipynb", 4)
     notebook.metadata.kernelspec = {"name": "python3", "display_name": "3", "language": "python"}
     nbformat.write(notebook, "teacher.ipynb")
     assert main(["handout", "teacher.ipynb", "source/week/week.ipynb", "--nbgrader"]) == 0
     nbgrader("generate_assignment", "week")
-    released = Path("release/week/week.ipynb")
-    assert not re.search(r"gamma \*|2 \* x|lambda", released.read_text())
-    assert released.read_text().count("load_exercises") == 1
+    return Path("release/week/week.ipynb")
 
-    hand_in("submitted/ada/week/week.ipynb", RIGHT, "return x + x", handout=released)
-    hand_in("submitted/bob/week/week.ipynb", "return reward", "return x + x", handout=released)
+
+def autograded():
     nbgrader("autograde", "week")
     nbgrader("export")
     with open("grades.csv", newline="") as file:
-        scores = {row["student_id"]: float(row["score"]) for row in csv.DictReader(file)}
-    assert scores == {"ada": 2.5, "bob": 0.5}
+        return {row["student_id"]: float(row["score"]) for row in csv.DictReader(file)}
+
+
+@pytest.mark.skipif(not NBGRADER.exists(), reason="`make test` installs nbgrader")
+def test_nbgrader_marks_our_exercises():
+    released = release(FUNCTION, TESTED, *secret_cells())
+    assert not re.search(r"gamma \*|2 \* x|lambda|SECRET", released.read_text())
+    assert released.read_text().count("load_exercises") == 1
+    source = Path("source/week/week.ipynb").read_text()
+    assert all(x in source for x in ["SECRET00", *(f"SECRET {n}" for n in range(1, 6))])
+
+    noisy = "import sys; print('a remark', file=sys.stderr); return x + x"
+    answers = {
+        "ada": (RIGHT, noisy, "def triple(x): return 3 * x"),
+        "bob": (RIGHT, "return 2 * __import__('numpy').array(x)", "def triple(x): return 3"),
+    }
+    for name, three in answers.items():
+        hand_in(f"submitted/{name}/week/week.ipynb", *three, handout=released)
+    assert autograded() == {"ada": 6.5, "bob": 2}
+
+
+@pytest.mark.long
+@pytest.mark.skipif(not NBGRADER.exists(), reason="`make test` installs nbgrader")
+def test_a_training_exercise_outlasts_nbgraders_limit_for_a_cell():
+    released = release("import rlnb", SCORE)
+    slow = "import time; time.sleep(12); return rlnb.DynaQ(env, seed=seed)"  # for each of 3 seeds
+    hand_in("submitted/ada/week/week.ipynb", slow, handout=released)
+    assert autograded() == {"ada": 5}
