@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from rlnb.runtime.backend import Tensor, tf
 from rlnb.runtime.state import Stateful, variable
 
+EPSILON = 1e-8  # added to the variance, which may be 0
+CLIP = 10  # in standard deviations
+
 
 class RunningMoments(Stateful):
     """Merges batches by the formula of Chan, Golub and LeVeque (1979)."""
@@ -28,8 +31,9 @@ class RunningMoments(Stateful):
         self.count.assign(count)
 
     def std(self) -> Tensor:
-        return tf.cast(tf.sqrt(self.variance + 1e-8), tf.float32)
+        return tf.cast(tf.sqrt(self.variance + EPSILON), tf.float32)
 
     def standardize(self, values: Tensor) -> Tensor:
         """(x − mean) / std, within ±10 so that one outlier cannot wreck the weights."""
-        return tf.clip_by_value((values - tf.cast(self.mean, tf.float32)) / self.std(), -10, 10)
+        standard = (values - tf.cast(self.mean, tf.float32)) / self.std()
+        return tf.clip_by_value(standard, -CLIP, CLIP)

@@ -3,16 +3,17 @@
 import contextlib
 import functools
 import hashlib
-import warnings
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import Space
 
 from rlnb.compiler.canonical import canonical_library
+from rlnb.models.copying import copy_model, layers_in, reseed
 from rlnb.models.encoding import encoded_zeros
-from rlnb.runtime.backend import Nest, keras, tf
+from rlnb.models.normalization import normalize_by_weights
+from rlnb.runtime.backend import Nest, Tensor, keras, tf
 from rlnb.runtime.code import is_library
 
 _CHANGEABLE: tuple[str, ...]
@@ -20,20 +21,45 @@ _CHANGEABLE = "function", "arguments", "activation", "rate", "stddev", "scale", 
 _CHANGEABLE += "use_bias", "activity_regularizer"
 
 
-def private_copy(model: Any, example: Nest) -> keras.Model:
-    """A built copy with the same weights, after checking that it takes inputs like `example`."""
+class Call(NamedTuple):
+    """What a call of a model gives."""
+
+    outputs: Nest
+    values: list[Tensor]  # of `model.variables`, afterwards
+    penalties: list[Tensor]  # from regularisers and `add_loss`
+    drops_writes: bool  # whether it set a variable that is not the model's, to no effect
+
+
+def call_with(model: keras.Model, values: Sequence[Tensor], inputs: Nest, training: bool) -> Call:
+    """Call the model as if `model.variables` had these values. It changes none of them.
+
+    Before Keras 3.16, `stateless_call` fails on a model whose `call` does not take `training`.
+    """
+    variables = model.variables
+    mapping = list(zip(variables, values, strict=True))
+    with keras.StatelessScope(mapping, collect_losses=True) as scope:
+        outputs = model(inputs, training=training)
+        penalties = model.losses
+    known = {id(v) for v in (*variables, *model.metrics_variables)}
+    drops_writes = not known.issuperset(scope.state_mapping)
+    return Call(outputs, [scope.get_current_value(v) for v in variables], penalties, drops_writes)
+
+
+def random_inputs(example: Nest) -> Nest:
+    """Always the same numbers from 0 to 1, which a model that takes indices can take too."""
+    random = np.random.default_rng(0)
+    return tf.nest.map_structure(lambda x: tf.cast(random.random(x.shape), x.dtype), example)
+
+
+def private_copy(model: object, example: Nest) -> keras.Model:
+    """A built copy that takes inputs like `example`, and is checked to be a true one."""
     if not isinstance(model, keras.Model):
         raise TypeError(
             "model must be a keras.Model, or a function of (observation_space, action_space) "
             f"that returns one; got {type(model).__name__}."
         )
-    try:
-        duplicate = _clone_layer(model, {})
-    except Exception as error:
-        raise TypeError(
-            f"Keras cannot copy this {type(model).__name__}: give it and its layers a "
-            f"get_config() that returns their constructor's arguments. ({error})"
-        ) from error
+    duplicate = copy_model(model)
+    _check_same_parts(model, duplicate)
     try:
         duplicate(example)
     except (ValueError, TypeError, tf.errors.InvalidArgumentError) as error:
@@ -42,15 +68,75 @@ def private_copy(model: Any, example: Nest) -> keras.Model:
             f"The model does not take this task's observations, which reach it with shape {shapes} "
             "(Discrete ones as one-hot vectors). Make its input match."
         ) from error
-    if model.built and len(duplicate.weights) != len(model.weights):
-        raise TypeError(
-            f"A copy of this {type(model).__name__} has {len(duplicate.weights)} weights, not "
-            f"{len(model.weights)}. A layer is probably shared with one that Keras rebuilds from "
-            "its get_config(), such as TimeDistributed: call the shared layer directly instead."
-        )
-    if model.weights:
-        duplicate.set_weights(model.get_weights())
+    normalize_by_weights(duplicate)
+
+    inputs = random_inputs(example)
+    _check_independent(model, duplicate, inputs)
+    # A model that is not built yet has no outputs of its own, and is left unbuilt.
+    if model.built and len(model.variables) == len(duplicate.variables):
+        duplicate.set_weights(model.get_weights())  # a layer may have counted that first call
+        _check_same_outputs(model, duplicate, inputs)
+    reseed(duplicate)
     return duplicate
+
+
+def _no_true_copy(model: keras.Model, why: str) -> TypeError:
+    return TypeError(f"The agent cannot make a true copy of this {type(model).__name__}: {why}")
+
+
+def _check_same_parts(model: keras.Model, duplicate: keras.Model) -> None:
+    """As many layers and weights, so that what is shared still is, and the same ones frozen."""
+
+    def description(x: keras.Model) -> list[object]:
+        layers = [(type(layer), layer.trainable) for layer in layers_in(x)]
+        return [layers, [(v.shape, v.dtype, v.trainable) for v in x.variables]]
+
+    if description(model) != description(duplicate):
+        raise _no_true_copy(model, "the copy has other layers or weights.")
+
+
+def _check_independent(model: keras.Model, duplicate: keras.Model, inputs: Nest) -> None:
+    """With NaN for the original's weights, a copy that still reads one of them gives NaN."""
+
+    def count_nans(values: list[tuple[keras.Variable, Tensor]]) -> int:
+        with keras.StatelessScope(values):
+            outputs = tf.nest.flatten(duplicate(inputs, training=True))
+        return sum(int(np.isnan(tf.cast(x, tf.float32)).sum()) for x in outputs)
+
+    floats = [v for v in model.variables if tf.as_dtype(v.dtype).is_floating]
+    spoilt = count_nans([(v, tf.fill(v.shape, tf.cast(np.nan, v.dtype))) for v in floats])
+    if spoilt and spoilt > count_nans([]):
+        raise _no_true_copy(
+            model,
+            "it reaches one of its layers or weights through a global variable or another object, "
+            "so a copy would go on using the original's. Reach it through self, or as a layer.",
+        )
+
+
+def _check_same_outputs(model: keras.Model, duplicate: keras.Model, inputs: Nest) -> None:
+    def results(x: keras.Model, training: bool) -> np.ndarray:
+        call = call_with(x, model.variables, inputs, training)
+        return as_one_array((call.outputs, call.penalties))
+
+    def agree(a: np.ndarray, b: np.ndarray) -> bool:
+        return a.shape == b.shape and np.allclose(a, b, rtol=1e-3, atol=1e-5, equal_nan=True)
+
+    for training in False, True:
+        wanted = results(model, training)
+        if agree(results(duplicate, training), wanted):
+            continue
+        if agree(results(model, training), wanted):  # or else it is random, and nothing can agree
+            raise _no_true_copy(
+                model,
+                "with the same weights, the copy gives other outputs. If you have used set_weights "
+                "on a Normalization layer, call its finalize_state() too. If a layer depends on "
+                "something that is not one of its attributes, make it one.",
+            )
+
+
+def as_one_array(nest: Nest) -> np.ndarray:
+    """All the numbers of some tensors, in a row."""
+    return np.concatenate([np.ravel(tf.cast(x, tf.float32)) for x in tf.nest.flatten(nest)])
 
 
 def check_outputs(model: keras.Model, space: Space, widths: dict[str, int | None]) -> None:
@@ -64,108 +150,29 @@ def check_outputs(model: keras.Model, space: Space, widths: dict[str, int | None
         )
 
 
-def call_with(
-    model: keras.Model, weights: Nest, others: Nest, inputs: Nest, training: bool
-) -> tuple[Nest, Nest, Nest]:
-    """The outputs for these weights, the new values of the untrained ones, and the penalties.
-
-    Before Keras 3.16, `stateless_call` fails on a model whose `call` does not take `training`.
-    """
-    variables = *model.trainable_variables, *model.non_trainable_variables
-    values = list(zip(variables, (*weights, *others), strict=True))
-    with keras.StatelessScope(values, collect_losses=True) as scope:
-        outputs, penalties = model(inputs, training=training), model.losses
-    return outputs, [*map(scope.get_current_value, model.non_trainable_variables)], penalties
-
-
-def ends_in_softmax(model: keras.Model, space: Space) -> list[bool]:
-    """For each output: whether it is probabilities, whatever the weights and the input."""
-    random = np.random.default_rng(0)
-
-    def noise(like: Any) -> Any:
-        return tf.cast(0.1 * random.standard_normal(tuple(like.shape)), like.dtype)
-
-    weights = [noise(v) for v in model.trainable_variables]
-    inputs = tf.nest.map_structure(noise, encoded_zeros(space, 3))
-    outputs, *_ = call_with(model, weights, model.non_trainable_variables, inputs, False)
-    found = map(np.asarray, tf.nest.flatten(outputs))
-    slack = {2: 1e-2}  # for numbers of 2 bytes
-    return [
-        bool((x >= 0).all() and abs(np.float32(x).sum(-1) - 1).max() < slack.get(x.itemsize, 1e-4))
-        for x in found
-    ]
-
-
-def refuse_softmax(what: str) -> ValueError:
-    return ValueError(
-        f"The model's output for {what} ends in softmax, so it always sums to 1 and cannot be "
-        "learned. Give that layer no activation."
-    )
-
-
-def _clone_layer(layer: Any, made: dict[int, Any]) -> Any:
-    """`made` has the copies so far, so that a layer used in two places stays one layer."""
-    if id(layer) not in made:
-        made[id(layer)] = _new_layer(layer, made)
-    return made[id(layer)]
-
-
-def _new_layer(layer: Any, made: dict[int, Any]) -> Any:
-    if isinstance(layer, keras.Sequential | keras.Function):
-        return keras.models.clone_model(layer, clone_function=lambda x: _clone_layer(x, made))
-    if isinstance(layer, keras.layers.Lambda):  # its config would need unsafe deserialisation
-        options = {"output_shape": vars(layer)["_output_shape"], "arguments": layer.arguments}
-        options["dtype"] = layer.dtype_policy
-        return keras.layers.Lambda(layer.function, name=layer.name, **options)
-    try:
-        with warnings.catch_warnings(action="ignore"):  # about saving, which this is not
-            config = layer.get_config()
-    except NotImplementedError:
-        return _clone_attributes(layer, made)
-    if getattr(layer, "_layers", ()) and not is_library(type(layer).__module__) and layer.built:
-        return _clone_attributes(layer, made)  # its constructor would make the shared ones anew
-    if "activation" in config and hasattr(layer, "activation"):
-        config["activation"] = layer.activation  # the config has no more than its name
-    return type(layer).from_config(config)
-
-
-def _clone_attributes(layer: keras.Layer, made: dict[int, Any]) -> keras.Layer:
-    """Copy a subclass whose constructor's arguments Keras has not kept."""
-
-    def clone(value: Any) -> Any:
-        if isinstance(value, keras.Variable):
-            return keras.Variable(value.numpy(), dtype=value.dtype, trainable=value.trainable)
-        if isinstance(value, list | tuple):
-            return (list if isinstance(value, list) else tuple)(map(clone, value))
-        if isinstance(value, dict):
-            return {key: clone(item) for key, item in value.items()}
-        return _clone_layer(value, made) if isinstance(value, keras.Layer) else value
-
-    cls: Any = type(layer)
-    duplicate = cls.__new__(cls)
-    (keras.Model if isinstance(layer, keras.Model) else keras.Layer).__init__(
-        duplicate, name=layer.name, dtype=layer.dtype_policy
-    )
-    for name, value in vars(layer).items():
-        if name not in vars(duplicate):
-            setattr(duplicate, name, clone(value))
-    duplicate.built = layer.built  # what its `build` made has been copied with the rest
-    return duplicate
-
-
 def computation_hash(model: keras.Model, example: Nest) -> bytes:
     """The same for two models that compute the same thing from their weights."""
+    variables = model.variables
 
-    def forward(weights: Nest, others: Nest) -> Nest:
-        return [call_with(model, weights, others, example, training) for training in (False, True)]
+    def forward(values: list[Tensor]) -> Nest:
+        calls = [call_with(model, values, example, training) for training in (False, True)]
+        pairs = zip(variables, values, strict=True)
+        constrained = [v.constraint(value) for v, value in pairs if v.constraint is not None]
+        return [(call.outputs, call.values, call.penalties) for call in calls], constrained
 
-    specs = [
-        [tf.TensorSpec(v.shape, v.dtype) for v in group]
-        for group in (model.trainable_variables, model.non_trainable_variables)
+    specs = [tf.TensorSpec(v.shape, v.dtype) for v in variables]
+    traced = tf.function(forward, autograph=False).get_concrete_function(specs)
+    if {id(v.value.handle) for v in variables} & set(map(id, traced.captured_inputs)):
+        raise TypeError(
+            "The model reads its weights in a way that leaves no room for those of a target "
+            "network or a fork. Take @tf.function off its methods: the agent compiles them itself."
+        )
+    # A resource, such as a look-up table or a tf.Variable, is only ever the same as itself.
+    captured = [
+        str(id(x)).encode() if x.dtype == tf.resource else x.numpy().tobytes()
+        for x in traced.captured_inputs
     ]
-    traced = tf.function(forward, autograph=False).get_concrete_function(*specs)
-    constants = [x.numpy().tobytes() for x in traced.captured_inputs if x.dtype != tf.resource]
-    return hashlib.blake2b(b"".join([canonical_library(traced), *constants])).digest()
+    return hashlib.blake2b(b"".join([canonical_library(traced), *captured])).digest()
 
 
 @contextlib.contextmanager
@@ -179,11 +186,6 @@ def in_precision(name: str) -> Iterator[None]:
         keras.config.set_dtype_policy(before)
 
 
-def layers_in(model: keras.Model) -> list[keras.Layer]:
-    """The model, and its layers at every depth."""
-    return model._flatten_layers()  # noqa: SLF001
-
-
 def owners(model: keras.Model) -> list[keras.Layer]:
     """The innermost layer that holds each trainable weight."""
     by_size = sorted(layers_in(model), key=lambda layer: -len(layers_in(layer)))
@@ -192,7 +194,10 @@ def owners(model: keras.Model) -> list[keras.Layer]:
 
 
 def user_code_in(model: keras.Model) -> list[Any]:
-    """Each layer's class and attributes, which may change, or read the user's globals."""
+    """Each layer's class and attributes, which may change, or read the user's globals.
+
+    Also which layers are frozen, and each weight's constraint and regulariser.
+    """
 
     def attributes(layer: keras.Layer) -> dict[str, Any]:
         if is_library(type(layer).__module__):
@@ -204,7 +209,21 @@ def user_code_in(model: keras.Model) -> list[Any]:
             if not any(isinstance(y, keras.Layer | keras.Variable) for y in tf.nest.flatten(x))
         }
 
-    return [(type(layer), attributes(layer)) for layer in layers_in(model)]
+    layers = layers_in(model)
+    facts: list[Any] = [(type(layer), attributes(layer)) for layer in layers]
+    # A frozen BatchNormalization layer stays in inference mode.
+    facts += [("frozen", i) for i, layer in enumerate(layers) if not layer.trainable]
+    for i, weight in enumerate(model.trainable_variables):
+        if weight.constraint is not None or weight.regularizer is not None:
+            facts.append((i, _rule(weight.constraint), _rule(weight.regularizer)))
+    return facts
+
+
+def _rule(rule: object) -> object:
+    """A constraint or a regulariser, in a form that is equal for a model's copies."""
+    if isinstance(rule, keras.constraints.Constraint | keras.Regularizer):
+        return type(rule), vars(rule)
+    return rule
 
 
 @functools.cache

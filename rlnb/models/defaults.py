@@ -13,6 +13,7 @@ from rlnb.models.background import SubtractBackground
 from rlnb.models.encoding import encoded_zeros
 from rlnb.models.recurrent import CELLS
 from rlnb.runtime.backend import Nest, Tensor, keras, tf
+from rlnb.runtime.code import is_library
 
 layers = keras.layers
 
@@ -199,6 +200,20 @@ def heads(
     start = "glorot_uniform" if xavier else orthogonal(0.01)
     policy = output_layer(width, "policy", start)(for_policy)
     return policy, output_layer(1, "value", orthogonal(1.0))(for_value)
+
+
+def with_standardizers(
+    model: keras.Model, space: Space, standardizers: Nest, other_inputs: Sequence[Nest]
+) -> keras.Model:
+    """The same layers, after a model for each part of the observation that is to have one."""
+    inputs = inputs_for(space)
+    seen = tf.nest.map_structure(lambda x, f: x if f is None else f(x), inputs, standardizers)
+    if other_inputs:
+        inputs, seen = (inputs, *other_inputs), (seen, *other_inputs)
+    # A plain graph of layers is taken in layer by layer, so that `get_layer` still finds them.
+    is_plain = isinstance(model, keras.Function) and is_library(type(model).__module__)
+    outputs = model.call(seen) if is_plain else model(seen)
+    return model_of(inputs, outputs, f"standardized_{model.name}")
 
 
 def with_value_output(model: keras.Model, space: Space) -> keras.Model:

@@ -7,15 +7,20 @@ numbers are the same, within rounding.
 
 import functools
 import math
+from contextvars import ContextVar
 
 from rlnb.compiler.internals import barrier
 from rlnb.compiler.program import compiling_for_cpu
-from rlnb.models.custom import layers_in
+from rlnb.models.copying import layers_in
 from rlnb.runtime.backend import Tensor, keras, tf
+
+for_a_loss = ContextVar("for_a_loss", default=False)  # whether this call of a model needs gradients
 
 
 def speed_up_gradients(model: keras.Model) -> None:
     for layer in layers_in(model):
+        if "call" in vars(layer):  # it has been replaced already, perhaps by the user
+            continue
         if type(layer) is keras.layers.Dense and not layer.lora_enabled:
             layer.call = functools.partial(_dense, layer)
         elif (
@@ -28,7 +33,8 @@ def speed_up_gradients(model: keras.Model) -> None:
 
 
 def _dense(layer: keras.Layer, inputs: Tensor, training: bool | None = None) -> Tensor:
-    if not (compiling_for_cpu.get() and training and len(inputs.shape) == 2):
+    needs_gradients = training or for_a_loss.get()
+    if not (compiling_for_cpu.get() and needs_gradients and len(inputs.shape) == 2):
         return keras.layers.Dense.call(layer, inputs)
     y = _multiply(inputs, tf.convert_to_tensor(layer.kernel))
     return layer.activation(y + layer.bias if layer.use_bias else y)
