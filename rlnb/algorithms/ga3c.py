@@ -66,8 +66,10 @@ class GA3C(rlnb.A2C):
     def loss(self, batch: Experience) -> tuple[Tensor, Figures]:
         """Summed, not averaged: batches differ in size, and each step should count the same."""
         loss, figures = super().loss(batch)
-        steps, (extra_losses, extra_figures) = tf.reduce_sum(batch.valid), self.network.auxiliary
+        steps = tf.reduce_sum(batch.valid)
+        extra_losses, extra_figures = self.network.auxiliary
         self.network.auxiliary = [x * steps for x in extra_losses], extra_figures
+        self.network.penalties = [x * steps for x in self.network.penalties]
         return loss * steps, figures
 
     def plot_throughput(self, *, ax: Any = None) -> Any:

@@ -28,7 +28,7 @@ class Imitation(rlnb.Agent):
         n_envs = 8
 
     def build(self) -> None:
-        self.network = core.Policy(self, value="none")
+        self.network = core.Policy(self, value="none", supervised=True)
         self.teacher = core.Teacher(self)
         self.descent = core.Solver(self, self.network)
 

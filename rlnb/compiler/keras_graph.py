@@ -42,6 +42,7 @@ _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "LogicalNot": ops.logical_not,
     "SelectV2": ops.where,
     "SquaredDifference": lambda a, b: ops.square(ops.subtract(a, b)),
+    "Atanh": ops.arctanh,
     "Erfc": lambda x: 1 - ops.erf(x),
     "LogSoftmax": ops.log_softmax,
     **{name: getattr(ops, name.lower()) for name in _NAMED_ALIKE.split()},

@@ -1,13 +1,18 @@
-"""Settings that change with the number of environment steps."""
+"""Settings that change with the number of environment steps, or of updates."""
 
+import json
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
+from typing import NoReturn, TypeAlias
 
 import numpy as np
 
+from rlnb.runtime.backend import Tensor, keras, tf
+
 _KNOTS = 501
+LearningRateSchedule: TypeAlias = keras.optimizers.schedules.LearningRateSchedule
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,49 @@ class Curve(Linear):
 
     def __repr__(self) -> str:
         return f"<function {self.name} from {self.start:g} to {self.end:g} in {self.steps} steps>"
+
+
+@dataclass(frozen=True, repr=False)
+class KerasSchedule(Curve):
+    """A Keras `LearningRateSchedule`, which is a function of an optimiser's number of updates.
+
+    Only a `Descent` knows that number, and calls `after`. As a curve it is flat, at its first rate.
+    """
+
+    config: str | None = None  # of one of Keras's own, as JSON
+    own: LearningRateSchedule | None = None  # or else the user's object
+
+    @classmethod
+    def of(cls, schedule: LearningRateSchedule) -> "KerasSchedule":
+        first, name = float(schedule(tf.constant(0, tf.int64))), type(schedule).__name__
+        flat = first, first, 1, (first, first)
+        if getattr(keras.optimizers.schedules, name, None) is not type(schedule):
+            return cls(*flat, name, stretches=False, own=schedule)
+        config = json.dumps(schedule.get_config(), default=lambda x: np.asarray(x).tolist())
+        arguments = ", ".join(f"{k}={x!r}" for k, x in json.loads(config).items() if k != "name")
+        return cls(*flat, f"{name}({arguments})", stretches=False, config=config)
+
+    def after(self, updates: Tensor) -> Tensor:
+        """The rate once this many updates have been made."""
+        schedule = self.own
+        if schedule is None:
+            kind = getattr(keras.optimizers.schedules, self.name.partition("(")[0], None)
+            if not (isinstance(kind, type) and LearningRateSchedule in kind.__mro__):
+                raise ValueError(f"This Keras has no schedule {self.name}.")
+            schedule = kind(**json.loads(self.config or "{}"))
+        return tf.cast(schedule(updates), tf.float32)
+
+    def _refuse(self, *_: object, **__: object) -> NoReturn:
+        raise TypeError(
+            "This agent uses learning_rate as a number, and only a Descent can follow a Keras "
+            "schedule. Give it rlnb.linear(start, end, steps), or in an algorithm of your own "
+            "read descent.learning_rate()."
+        )
+
+    __tf_tensor__ = __float__ = __mul__ = __rmul__ = __truediv__ = _refuse
+
+    def __repr__(self) -> str:
+        return f"<Keras schedule {self.name}>"
 
 
 def linear(start: float, end: float, steps: int) -> Linear:

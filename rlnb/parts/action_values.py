@@ -6,8 +6,9 @@ from gymnasium import spaces
 
 from rlnb.envs.interface import Percept
 from rlnb.maths.actions import masked
-from rlnb.models.custom import check_outputs, ends_in_softmax, refuse_softmax
+from rlnb.models.custom import check_outputs
 from rlnb.models.defaults import dueling_model, q_model
+from rlnb.models.probing import ends_in_softmax, refuse_softmax
 from rlnb.parts.network import Network
 from rlnb.parts.part import Appraisal, Part
 from rlnb.parts.setup import Setup

@@ -4,9 +4,12 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from rlnb.maths.optimizers import OPTIMIZERS, Optimizer, clip_by_norm
+from rlnb.maths.schedules import KerasSchedule
 from rlnb.maths.shapes import no_outer_broadcast
-from rlnb.models.custom import layers_in
+from rlnb.models.copying import layers_in
 from rlnb.parts.network import Network
 from rlnb.parts.part import Part
 from rlnb.runtime import notes
@@ -36,6 +39,8 @@ class Descent(Part):
         self.trained = tf.nest.flatten(trained)
         if not trained or not all(isinstance(x, Network | tf.Variable) for x in self.trained):
             raise TypeError("Descent takes the agent, and then the networks or variables to train.")
+        for network in self._networks():
+            network.is_trained = True
         self.prefix = ""  # of its figures, where an agent has several
         self.deferred: list[tuple[Tensor, Figures]] | None = (
             None  # if a list, `step` only adds to it
@@ -45,7 +50,7 @@ class Descent(Part):
         self.count = variable(0, tf.int64)
         self.diverged = variable(False)
         # Small gradients round to 0 in float16, so the loss is scaled up while they are computed.
-        layers = (y for x in self.trained if isinstance(x, Network) for y in layers_in(x.model))
+        layers = (layer for network in self._networks() for layer in layers_in(network.model))
         in_float16 = any(layer.compute_dtype == "float16" for layer in layers)
         self.loss_scale = variable(2.0**15) if in_float16 else None
 
@@ -77,7 +82,7 @@ class Descent(Part):
         """The same, with a gradient for each weight as TensorFlow gives it."""
         if not callable(loss):
             raise TypeError("Give the function and its arguments, as in step(self.loss, batch).")
-        weights, networks = self.weights(), [x for x in self.trained if isinstance(x, Network)]
+        weights, networks = self.weights(), self._networks()
         for network in networks:
             network.penalties, network.auxiliary = [], ([], {})
         with tf.GradientTape() as tape, no_outer_broadcast():
@@ -106,7 +111,7 @@ class Descent(Part):
     def apply(self, gradient: Tensor, figures: Figures, learning_rate: Tensor = None) -> Figures:
         """The second half: clip the gradient, and move the weights."""
         config, weights = self.config, self.weights()
-        rate = config.learning_rate if learning_rate is None else tf.cast(learning_rate, tf.float32)
+        rate = self.learning_rate() if learning_rate is None else tf.cast(learning_rate, tf.float32)
         gradient, norm = clip_by_norm(gradient, config.max_grad_norm)
         if self.loss_scale is None:
             finite = self.admit(figures["loss"], rate * norm)
@@ -120,7 +125,14 @@ class Descent(Part):
         steps = self._by_weight(tf.where(finite, rate * direction, 0.0))
         for weight, step in zip(weights, steps, strict=True):
             weight.assign_sub(tf.reshape(step, weight.shape))
+        for network in self._networks():
+            network.apply_constraints()
         return {**figures, "grad_norm": norm, "learning_rate": rate}
+
+    def learning_rate(self) -> Tensor:
+        """For the next step. A Keras schedule is a function of the steps that it has taken."""
+        rate = self.config.learning_rate
+        return rate.after(self.count.read_value()) if isinstance(rate, KerasSchedule) else rate
 
     def admit(self, loss: Tensor, length: Tensor) -> Tensor:
         """Whether a step of this length may be taken. If so, it is counted."""
@@ -152,6 +164,30 @@ class Descent(Part):
         """Forget the moments, which mean nothing to another optimiser."""
         for kept in [*self.moments, self.count]:
             kept.assign(tf.zeros_like(kept))
+
+    def follow_freezing(self, earlier: list[tf.Variable]) -> None:
+        """Fit the moments, which are those of the `earlier` weights, to the present weights."""
+        if not {*map(id, self.weights())} <= {*map(id, earlier)}:
+            self.reset()  # the optimiser's corrections take all its moments to be of one age
+        self.moments = [self._rearranged(moment, earlier) for moment in self.moments]
+
+    def _rearranged(self, vector: tf.Variable, earlier: list[tf.Variable]) -> tf.Variable:
+        """A flat vector for the present weights, with zeros for those that are not in `earlier`."""
+        parts = np.split(
+            vector.numpy(), np.cumsum([math.prod(w.shape) for w in earlier], dtype=int)
+        )
+        known = {id(weight): part for weight, part in zip(earlier, parts, strict=False)}
+        new = [known.get(id(w), np.zeros(math.prod(w.shape))) for w in self.weights()]
+        return variable(np.concatenate([[], *new]))
+
+    def traced_facts(self) -> Any:
+        rate = self._setup.settings.learning_rate
+        if isinstance(rate, KerasSchedule):  # which is traced into the program
+            return super().traced_facts() | {"schedule": rate}
+        return super().traced_facts()
+
+    def _networks(self) -> list[Network]:
+        return [x for x in self.trained if isinstance(x, Network)]
 
     def _by_weight(self, vector: Tensor) -> list[Tensor]:
         return tf.split(vector, [math.prod(w.shape) for w in self.weights()])

@@ -1,7 +1,7 @@
 """A Keras model as a compiled program sees it: a function of weights that are passed in."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 from gymnasium import Space, spaces
@@ -16,9 +16,11 @@ from rlnb.models.custom import (
     private_copy,
     user_code_in,
 )
-from rlnb.models.defaults import plain_model
+from rlnb.models.defaults import plain_model, with_standardizers
 from rlnb.models.encoding import encode, encoded_zeros
-from rlnb.models.fast_gradients import speed_up_gradients
+from rlnb.models.fast_gradients import for_a_loss, speed_up_gradients
+from rlnb.models.freezing import trainable_flags, trainable_mask
+from rlnb.models.normalization import standardizer
 from rlnb.parts.part import Part
 from rlnb.runtime.backend import Nest, Tensor, keras, tf
 from rlnb.runtime.checks import check_argument, sizes
@@ -40,6 +42,7 @@ class Network(Part):
     _shape: tuple[int, ...] | None = None  # of one output, if the model's own is not kept
     _action_space: Any = None  # if it takes an action
     _follows = False  # whether it is a copy, which takes its statistics from its source
+    is_trained = False  # whether a `Descent` has been given it
 
     def __init__(
         self,
@@ -73,9 +76,9 @@ class Network(Part):
         setup = self._setup
         self.model, self.space, self._design = model, setup.window.space, design
         speed_up_gradients(model)
-        self.weights = [v.value for v in model.trainable_variables]
-        # BatchNormalization's statistics, Dropout's random state, and frozen weights.
-        self.others = [v.value for v in model.non_trainable_variables]
+        self._sort([v.value for v in model.variables])
+        setup.networks.append(self)
+        setup.first_flags[id(model)] = trainable_flags(model)
         # A call in training leaves these for the `Descent` to add to the loss and its figures.
         self.penalties: list[Tensor] = []  # the layers' regularisers
         self.auxiliary: tuple[list[Tensor], Figures] = [], {}  # the losses of extra heads
@@ -86,6 +89,46 @@ class Network(Part):
             return RunningMoments(part.shape or (1,), weight=1e-30) if wanted else None
 
         self.moments = map_space(moments_for, self.space)
+
+    def _sort(self, variables: list[tf.Variable]) -> None:
+        """Divide variables, in the order of `model.variables`, into the trainable and the rest."""
+        self._trainable = trainable_mask(self.model)
+        pairs = list(zip(variables, self._trainable, strict=True))
+        self.weights = [v for v, trainable in pairs if trainable]
+        # BatchNormalization's statistics, Dropout's random state, and frozen weights.
+        self.others = [v for v, trainable in pairs if not trainable]
+
+    def _in_model_order(self, weights: Sequence[Tensor], others: Sequence[Tensor]) -> list[Tensor]:
+        remaining = iter(others), iter(weights)
+        return [next(remaining[trainable]) for trainable in self._trainable]
+
+    def variables(self) -> list[tf.Variable]:
+        """Its own variable for each of `model.variables`."""
+        return self._in_model_order(self.weights, self.others)
+
+    def freezing_has_changed(self) -> bool:
+        return trainable_mask(self.model) != self._trainable
+
+    def follow_freezing(self) -> None:
+        """From here on, train the weights that the model says are trainable."""
+        self._sort(self.variables())
+
+    def standalone_model(self) -> keras.Model:
+        """The model itself, or its own layers behind the standardising of observations."""
+        if not any(tf.nest.flatten(self.moments)):
+            return self.model
+        made = self._setup.standalone_models
+        if id(self.model) not in made:
+            first = tf.nest.map_structure(lambda x: x and standardizer(x), self.moments)
+            whole = with_standardizers(self.model, self.space, first, self._other_inputs())
+            made[id(self.model)] = whole
+        return made[id(self.model)]
+
+    def _other_inputs(self) -> list[Nest]:
+        """Keras inputs for what the model takes after the observation."""
+        if (actions := self._action_space) is None:
+            return []
+        return [keras.Input(_encoded(actions, zeros(actions, 1)).shape[1:])]
 
     def __call__(self, observation: Nest, action: Tensor = None, *, training: bool = False) -> Nest:
         """Only with `training` are Dropout, BatchNormalization and regularisers at work."""
@@ -104,32 +147,49 @@ class Network(Part):
             return tf.nest.map_structure(lambda x: tf.reshape(x, [*leading, *x.shape[1:]]), outputs)
         return outputs
 
-    def run_model(self, observation: Nest, *more_inputs: Nest, training: bool = False) -> Nest:
+    def run_model(
+        self, observation: Nest, *more_inputs: Nest, training: bool = False, as_acting: bool = False
+    ) -> Nest:
+        """With `training`, the call is for a loss. `as_acting` keeps it in inference mode."""
         inputs = tf.nest.map_structure(
             lambda x, moments: x if moments is None else moments.standardize(x),
             encode(self.space, observation),
             self.moments,
         )
         others = [v.read_value() for v in self.others]
-        outputs, updated, penalties = call_with(
-            self.model,
-            [v.read_value() for v in self.weights],
-            others,
-            (inputs, *more_inputs) if more_inputs else inputs,
-            training,
-        )
+        values = self._in_model_order([v.read_value() for v in self.weights], others)
+        inputs = (inputs, *more_inputs) if more_inputs else inputs
+        in_training_mode = training and not as_acting
+        token = for_a_loss.set(training)
+        try:
+            call = call_with(self.model, values, inputs, in_training_mode)
+        finally:
+            for_a_loss.reset(token)
+        if training and call.drops_writes:
+            raise ValueError(
+                "The model changes a variable that is not its own, which training cannot keep. If "
+                "it draws from keras.random, it would get the same numbers for ever: give the "
+                "layer self.seeds = keras.random.SeedGenerator(), and draw with seed=self.seeds."
+            )
         if training:
-            self.penalties = _in_float32(list(penalties))
-            for kept, old, new in zip(self.others, others, updated, strict=True):
+            self.penalties = _in_float32(list(call.penalties))
+        if in_training_mode:
+            for kept, old, new in zip(self.variables(), values, call.values, strict=True):
                 if new is not old:
                     finite = tf.math.is_finite(tf.cast(new, tf.float32))
                     kept.assign(tf.where(finite, new, old))
-        return _in_float32(outputs)
+        return _in_float32(call.outputs)
+
+    def apply_constraints(self) -> None:
+        """What a Keras optimiser does after each step, for `kernel_constraint` and the like."""
+        for weight, kept in zip(self.model.trainable_variables, self.weights, strict=True):
+            if weight.constraint is not None:
+                kept.assign(weight.constraint(kept.read_value()))
 
     def copy(self) -> Self:
         """A target network: the same layers, with weights of its own that change by `follow`."""
         target = clone(self)
-        vars(target).update(used_in_acting=False, _follows=True)
+        vars(target).update(used_in_acting=False, _follows=True, is_trained=False)
         return target
 
     def follow(self, source: "Network", tau: Tensor = None, *, where: Tensor = None) -> None:
@@ -159,11 +219,6 @@ class Network(Part):
                 moments.update(x, valid)
 
     def traced_facts(self) -> Any:
-        if len(self.model.trainable_variables) != len(self.weights):
-            raise ValueError(
-                "Layers cannot be frozen or thawed in an existing agent. Do it on a model, and "
-                "give that to a new one as model=."
-            )
         passing = {"penalties": None, "auxiliary": None, "space": None}
         return super().traced_facts() | passing | {"model": user_code_in(self.model)}
 

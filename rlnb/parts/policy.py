@@ -10,12 +10,14 @@ from optree import tree_map
 from rlnb.envs.actions import mask_width
 from rlnb.envs.interface import Percept
 from rlnb.envs.spaces import action_scale, bounds
+from rlnb.envs.trial import observations
 from rlnb.maths.distributions import Categorical, Distribution, Gaussian, MultiCategorical
 from rlnb.maths.random import Random
 from rlnb.memory.rollout import Experience, Rollout, merge_time
-from rlnb.models.custom import check_outputs, ends_in_softmax, refuse_softmax
+from rlnb.models.custom import check_outputs
 from rlnb.models.defaults import actor_critic_model, with_value_output
-from rlnb.models.encoding import encoded_zeros
+from rlnb.models.encoding import encode, encoded_zeros
+from rlnb.models.probing import ends_in_softmax, limits_are, output_limits, refuse_softmax
 from rlnb.models.recurrent import CELLS
 from rlnb.parts import settings
 from rlnb.parts.network import Network
@@ -23,10 +25,19 @@ from rlnb.parts.part import Appraisal, Part
 from rlnb.parts.settings import setting
 from rlnb.runtime.backend import Nest, Tensor, keras, tf
 from rlnb.runtime.checks import flag, sizes
+from rlnb.runtime.flow import repeat
+
+# An attribute of `agent.model`, which tells an agent that is given that model how to read it.
+_SCALES_ACTIONS = "rlnb_scales_actions"
 
 
 class Policy(Network):
-    """With `value="zero"`, V is 0 everywhere. With `"none"`, its layer is not even trained."""
+    """With `value="zero"`, V is 0 everywhere. With `"none"`, its layer is not even trained.
+
+    A policy gradient is right only for the π that chose the actions. So in a loss, `unroll` keeps
+    the user's model in inference mode, as in acting, and layers such as BatchNormalization take
+    in a rollout after its update. If it is `supervised`, they are in training mode for the loss.
+    """
 
     class Settings(settings.Settings):
         # fmt: off
@@ -41,36 +52,84 @@ class Policy(Network):
             "`hidden`, or shares those if there are pictures or recurrent layers.",
             check=lambda x: x if x is None else sizes(x), kind="fixed")
         log_std_init = setting(0.0,
-            "For Box actions, the log of the policy's first standard deviation, in half-ranges.",
+            "For Box actions, the log of the policy's first standard deviation.",
             low=-10, high=10, kind="fixed")
+        log_std_units = setting("half_ranges",
+            "What that deviation is measured in: 'half_ranges' of the actions, or the 'actions' "
+            "themselves, as in Stable-Baselines3.",
+            choices=("half_ranges", "actions"), kind="fixed")
         scale_actions = setting(None,
             "For Box actions, whether a model's means of −1 and 1 stand for the bounds. Left out, "
-            "they do, unless your own model's first means lie within the bounds already.",
+            "they do for the default model and one that ends in tanh. Any other gives means in the "
+            "task's units, unless neither 0 nor its first means lie well within the bounds.",
             check=lambda x: x if x is None else flag(x), kind="fixed")
         # fmt: on
 
     def __init__(
-        self, agent: Any, value: Literal["learned", "zero", "none"] = "learned", **given: Any
+        self,
+        agent: Any,
+        value: Literal["learned", "zero", "none"] = "learned",
+        *,
+        supervised: bool = False,
+        **given: Any,
     ) -> None:
         Part.__init__(self, agent, **given)
         setup, config = self._setup, self.config
         self._has_value, self._actions = value == "learned", setup.task.action_space
         self._gives_probabilities = False  # whether the model ends in softmax, and gives no logits
         own = setup.claim_model()
+        self._is_own = own is not None
+        self._learns_as_it_acts = self._is_own and not supervised
         model = self._make_model(own)
         if value == "none" and (own is None or config.recurrent):
             model.get_layer("value").trainable = False  # idle, but REINFORCE can take the weights
         self._hold(model, value)
 
         self.log_std: Tensor = None  # of a Gaussian
+        self._scales_actions = False
         if isinstance(space := self._actions, spaces.Box):
-            reach = action_scale(space)[1] if config.conventions > 1 else np.ones(space.shape)
-            self.log_std = tf.Variable(config.log_std_init + np.log(reach), dtype="float32")
+            self.log_std = tf.Variable(self.first_log_std(), dtype="float32")
             if (scale := config.scale_actions) is None:
                 scale = config.conventions > 1 and not self._means_are_actions(own, space)
-                if hasattr(setup.settings, "scale_actions"):  # so that a checkpoint says which
-                    setup.settings = setup.settings.replace(scale_actions=scale)
+                setup.settle(scale_actions=scale)
             self._scales_actions = scale
+            setattr(model, _SCALES_ACTIONS, scale)
+
+    def first_log_std(self) -> np.ndarray:
+        """For Box actions: log σ before any training, in the task's units."""
+        config = self.config
+        in_half_ranges = config.log_std_units == "half_ranges" and config.conventions > 1
+        reach = action_scale(self._actions)[1]
+        return config.log_std_init + np.log(reach if in_half_ranges else np.ones_like(reach))
+
+    def interpretation(self) -> dict[str, bool]:
+        """How it reads the model's outputs, for a snapshot to keep."""
+        return {"probabilities": self._gives_probabilities, "scaled": self._scales_actions}
+
+    def interpret_as(self, saved: dict[str, bool] | None) -> None:
+        """Read them as a snapshot's agent did. None is for one that is too old to say."""
+        if not self._is_own:
+            return
+        saved = saved or self._earlier_interpretation()
+        self._gives_probabilities = saved["probabilities"]
+        if self.log_std is not None and self.config.scale_actions is None:  # it is no setting here
+            self._scales_actions = saved["scaled"]
+            setattr(self.model, _SCALES_ACTIONS, self._scales_actions)
+
+    def _earlier_interpretation(self) -> dict[str, bool]:
+        """Only one softmax was noticed, and only the means at an observation of zeros counted."""
+        scaled, actions = self._scales_actions, self._actions
+        if isinstance(actions, spaces.Box) and not self.config.recurrent:
+            means = tf.nest.flatten(self.model(encoded_zeros(self.space, 1)))[0]
+            scaled = not _well_within(actions, np.reshape(means, actions.shape))
+        discrete = isinstance(actions, spaces.Discrete)
+        return {"probabilities": self._gives_probabilities and discrete, "scaled": scaled}
+
+    def standalone_model(self) -> keras.Model:
+        model = super().standalone_model()
+        if self.log_std is not None:
+            setattr(model, _SCALES_ACTIONS, self._scales_actions)
+        return model
 
     def __call__(self, observation: Nest, *more_inputs: Nest, training: bool = False) -> Nest:
         """The model's own outputs."""
@@ -100,12 +159,20 @@ class Policy(Network):
         self, steps: Rollout | Experience, training: bool = False
     ) -> tuple[Distribution, Tensor]:
         """π and V at every step. Recurrent layers start from the state before each sequence."""
-        seen = steps.observation, steps.episode_start, steps.action_mask
-        first_state = tree_map(lambda x: x[0], steps.state)
-        policy, value, _, others = self._forward(*seen, first_state, training)
+        policy, value, _, others = self._unroll(steps, training, self._learns_as_it_acts)
         if training:
             self._train_other_heads(others, steps)
         return policy, value
+
+    def track(self, rollout: Rollout) -> None:
+        has_statistics = self._learns_as_it_acts and self.is_trained and self.others
+        if has_statistics and rollout.valid.shape[0]:
+
+            def take_in(_: Tensor) -> None:
+                self._unroll(rollout, training=True, as_acting=False)
+
+            repeat(getattr(self.config, "n_epochs", 1), take_in)
+        super().track(rollout)
 
     def next_value(self, rollout: Rollout) -> Tensor:
         """V(s′) at every step: [time, environment]."""
@@ -130,6 +197,16 @@ class Policy(Network):
             so_far = so_far._replace(probabilities=policy.probabilities())
         return so_far
 
+    def _unroll(
+        self, steps: Rollout | Experience, training: bool, as_acting: bool
+    ) -> tuple[Distribution, Tensor, Nest, list[Tensor]]:
+        observation = steps.observation
+        if training and not as_acting and self._is_own and self.others:
+            observation = _padded_with_real_steps(observation, steps.valid)
+        seen = observation, steps.episode_start, steps.action_mask
+        first_state = tree_map(lambda x: x[0], steps.state)
+        return self._forward(*seen, first_state, training, as_acting)
+
     def _forward(
         self,
         observation: Nest,
@@ -137,23 +214,26 @@ class Policy(Network):
         mask: Tensor | None,
         state: Nest,
         training: bool = False,
+        as_acting: bool = False,
     ) -> tuple[Distribution, Tensor, Nest, list[Tensor]]:
         """For inputs that start with [batch] or [time, batch], and a state that has [batch]."""
         leading, next_state, others = list(episode_start.shape), dict(state), []
         if len(leading) == 2:
             observation = merge_time(observation)
+        mode = {"training": training, "as_acting": as_acting}
         if self.config.recurrent:
             cell = self.config.cell
             starts = tf.reshape(tf.cast(episode_start, tf.float32), [-1, 1])
-            policy, value, next_state[cell], *others = self(
-                observation, starts, state[cell], training=training
+            policy, value, next_state[cell], *others = self.run_model(
+                observation, starts, state[cell], **mode
             )
         else:
-            policy, value = tf.nest.flatten(self(observation, training=training))
+            policy, value = tf.nest.flatten(self.run_model(observation, **mode))
         value = tf.reshape(value, leading) if self._has_value else tf.zeros(leading)
+        if self._gives_probabilities:
+            policy = tf.math.log(policy + 1e-30)
         if isinstance(self._actions, spaces.Discrete):
-            logits = tf.math.log(policy + 1e-30) if self._gives_probabilities else policy
-            return Categorical(tf.reshape(logits, [*leading, -1]), mask), value, next_state, others
+            return Categorical(tf.reshape(policy, [*leading, -1]), mask), value, next_state, others
         if isinstance(self._actions, spaces.MultiDiscrete):
             logits, counts = tf.reshape(policy, [*leading, -1]), self._actions.nvec.tolist()
             return MultiCategorical(logits, counts, mask), value, next_state, others
@@ -165,6 +245,13 @@ class Policy(Network):
 
     def _train_other_heads(self, outputs: list[Tensor], steps: Rollout | Experience) -> None:
         """For a subclass whose model has more outputs: set `auxiliary`."""
+
+    def _other_inputs(self) -> list[Nest]:
+        """With recurrent layers: whether an episode starts, and their states."""
+        if not self.config.recurrent:
+            return []
+        states = self.initial_state(1)[self.config.cell]
+        return [keras.Input((1,)), [keras.Input(state.shape[1:]) for state in states]]
 
     def _make_model(self, own: keras.Model | None) -> keras.Model:
         space, recurrent = self._setup.window.space, self.config.recurrent
@@ -187,6 +274,8 @@ class Policy(Network):
             if flat or (self._gives_probabilities and not discrete):
                 outputs = "the logits of several parts" if in_parts else "the action's means"
                 raise refuse_softmax("the value" if flat else outputs)
+            if in_parts:  # it may end in a softmax for each part
+                self._gives_probabilities = ends_in_softmax(own, space, actions.nvec.tolist())[0]
         return own
 
     def _default_model(self, *design: Any) -> keras.Model:
@@ -194,10 +283,40 @@ class Policy(Network):
         return actor_critic_model(*design, **own)
 
     def _means_are_actions(self, own: keras.Model | None, space: spaces.Box) -> bool:
-        """Whether the user's model speaks in the task's own units, to judge by its first output."""
+        """Whether the user's model gives means in the task's own units, and not from −1 to 1."""
         if own is None or self.config.recurrent:
             return False
-        means = tf.nest.flatten(own(encoded_zeros(self.space, 1)))[0]
-        (low, high), mean = bounds(space), np.reshape(means, space.shape)
-        margin = 0.1 * action_scale(space)[1]
-        return bool(((mean > low + margin) & (mean < high - margin)).all())
+        if hasattr(own, _SCALES_ACTIONS):
+            return not getattr(own, _SCALES_ACTIONS)
+        limits = output_limits(own, self.space, math.prod(space.shape))
+        if limits_are(limits, *bounds(space)):
+            return True
+        if limits_are(limits, -1, 1):
+            return False
+        if _well_within(space, np.zeros(space.shape)):
+            return True
+        return _well_within(space, self._first_means(own).reshape(space.shape))
+
+    def _first_means(self, own: keras.Model) -> np.ndarray:
+        """The typical ones on the task's observations, if some have been seen, or else on zeros."""
+        run, inputs = self._setup.task.trial.run, encoded_zeros(self.space, 1)
+        if run and not self._setup.window.reach and not self.config.normalize_observations:
+            inputs = encode(self.space, observations(run))
+        return np.median(tf.nest.flatten(own(inputs))[0], axis=0)
+
+
+def _well_within(space: spaces.Box, means: np.ndarray) -> bool:
+    low, high = bounds(space)
+    margin = 0.1 * action_scale(space)[1]
+    return bool(((means > low + margin) & (means < high - margin)).all())
+
+
+def _padded_with_real_steps(observation: Nest, valid: Tensor) -> Nest:
+    """Real observations in place of the padding, which would distort a batch's statistics."""
+    is_real = tf.reshape(valid, [-1]) > 0
+    real_first = tf.argsort(tf.cast(~is_real, tf.int32), stable=True)
+    n_real = tf.maximum(tf.reduce_sum(tf.cast(is_real, tf.int32)), 1)
+    padding_so_far = tf.cumsum(tf.cast(~is_real, tf.int32), exclusive=True)
+    stand_ins = tf.gather(real_first, padding_so_far % n_real)
+    rows = tf.where(is_real, tf.range(is_real.shape[0]), stand_ins)
+    return tree_map(lambda x: tf.reshape(tf.gather(merge_time(x), rows), x.shape), observation)

@@ -10,9 +10,9 @@ from typing import Any, Literal, Self, get_args
 
 import numpy as np
 
-from rlnb.maths.schedules import Curve, Linear
+from rlnb.maths.schedules import Curve, KerasSchedule, Linear
 from rlnb.parts import sb3
-from rlnb.runtime.backend import Tensor, tf
+from rlnb.runtime.backend import Tensor, keras, tf
 from rlnb.runtime.checks import Check, Number, check_argument, flag, one_of, text
 
 # What it takes to change a setting:
@@ -150,7 +150,10 @@ class Settings:
         values, live = start + (end - start) * done, copy.copy(self)
         scalars = [f for f in dataclasses.fields(self) if f.metadata["kind"] == "scalar"]
         for i, (field, value) in enumerate(zip(scalars, tf.unstack(values), strict=True)):
-            if isinstance(curve := getattr(self, field.name), Curve):
+            curve = getattr(self, field.name)
+            if isinstance(curve, KerasSchedule):  # it stays as it is, for a Descent to follow
+                continue
+            if isinstance(curve, Curve):
                 value = along(curve.knots, done[i])
             whole = field.metadata["check"].whole
             vars(live)[field.name] = tf.cast(value, tf.int64 if whole else tf.float32)
@@ -193,6 +196,13 @@ def along(knots: Sequence[float], done: Tensor) -> Tensor:
 
 
 def _checked(name: str, value: Any, facts: Mapping[str, Any]) -> Any:
+    if isinstance(value, keras.optimizers.schedules.LearningRateSchedule):
+        value = KerasSchedule.of(value)
+    if isinstance(value, KerasSchedule) and name != "learning_rate":
+        raise ValueError(
+            "A Keras schedule counts an optimiser's updates, so it is only for learning_rate. For "
+            f"{name}, use rlnb.linear(start, end, steps)."
+        )
     if facts["kind"] == "scalar" and callable(value) and not isinstance(value, Linear):
         try:
             value = Curve.of(value)

@@ -1,6 +1,7 @@
 """What an agent's parts may know of its run: the task, the settings and the clock."""
 
 import contextlib
+import functools
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator
@@ -15,6 +16,7 @@ from rlnb.memory.window import Window
 from rlnb.models.custom import computation_hash, private_copy
 from rlnb.models.defaults import Layout
 from rlnb.models.encoding import encoded_zeros
+from rlnb.models.freezing import set_trainable_flags, trainable_flags
 from rlnb.parts.settings import Settings
 from rlnb.runtime.backend import Tensor, keras, tf
 from rlnb.runtime.state import Stateful, variable
@@ -104,10 +106,32 @@ class Setup(ABC):
     def layout(self) -> Layout:
         return Layout(*(getattr(self.settings, name) for name in Layout._fields))
 
+    def settle(self, **found: object) -> None:
+        """Keep what a part has found out in the agent's settings, for checkpoints and forks."""
+        known = {name: value for name, value in found.items() if hasattr(self.settings, name)}
+        self.settings = self.settings.replace(**known)
+
     def seed_for(self, purpose: str, number: int = 0) -> int:
         """Independent seeds from the agent's own, so that no two uses share a random stream."""
         entropy = [self.seed, int.from_bytes(purpose.encode()), number]
         return int(np.random.SeedSequence(entropy).generate_state(1)[0]) // 2
+
+    # ---- The networks' models ----
+
+    @functools.cached_property
+    def networks(self) -> list[Any]:
+        """One `Network` for each model. Target networks, which share a model, are left out."""
+        return []
+
+    @functools.cached_property
+    def first_flags(self) -> dict[int, str]:
+        """By the id of each such model, its `trainable_flags` when the agent was made."""
+        return {}
+
+    @functools.cached_property
+    def standalone_models(self) -> dict[int, keras.Model]:
+        """By the same ids, what `Network.standalone_model` has made."""
+        return {}
 
     # ---- The user's model ----
 
@@ -117,6 +141,7 @@ class Setup(ABC):
             model = model(self.window.space, self.task.action_space)
         self.own_model = self._unclaimed = private_copy(model, example)
         self._first_weights = self.own_model.get_weights()
+        self._own_flags = trainable_flags(self.own_model)
         self.model_hash = computation_hash(self.own_model, example)
 
     def claim_model(self) -> keras.Model | None:
@@ -125,9 +150,10 @@ class Setup(ABC):
         return model
 
     def untrained_model(self) -> keras.Model | None:
-        """A copy of it, with the weights that it came with."""
+        """A copy of it, with the weights that it came with, and frozen as it was then."""
         if self.own_model is None:
             return None
         model = private_copy(self.own_model, encoded_zeros(self.window.space, 2))
         model.set_weights(self._first_weights)
+        set_trainable_flags(model, self._own_flags)
         return model

@@ -55,6 +55,11 @@ class Solver(Descent):
         self._gradient_sum.assign(tf.where(due, 0.0, total))
         return when(due, lambda: apply(total / every, figures, learning_rate))
 
+    def follow_freezing(self, earlier: list[tf.Variable]) -> None:
+        super().follow_freezing(earlier)
+        if self.config.update_every > 1:
+            self._gradient_sum = self._rearranged(self._gradient_sum, earlier)
+
     def l2_loss(self) -> Tensor:
         return self.config.l2_coef * tf.reduce_sum(flatten(self._network.weights) ** 2) / 2
 

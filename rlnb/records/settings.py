@@ -5,16 +5,18 @@ from collections.abc import Mapping
 from typing import Any
 
 from rlnb.maths.optimizers import OPTIMIZERS
-from rlnb.maths.schedules import Curve, Linear, linear
+from rlnb.maths.schedules import Curve, KerasSchedule, Linear, linear
 
 # Settings that are objects are stored as {"kind": ..., and their fields}.
-_KINDS: dict[str, Any] = {"linear": Linear, "curve": Curve, **OPTIMIZERS}
+_KINDS: dict[str, Any] = {"linear": Linear, "curve": Curve, "keras": KerasSchedule, **OPTIMIZERS}
 
 
 def encode_setting(value: Any) -> Any:
     """A setting as plain data. Of the user's own object, only the name is kept."""
     if isinstance(value, float | int | str | tuple | None):
         return value
+    if isinstance(value, KerasSchedule) and value.own is not None:
+        return {"kind": "custom", "class": value.name}
     for kind, cls in _KINDS.items():
         if type(value) is cls:
             return {"kind": kind, **dataclasses.asdict(value)}
@@ -24,6 +26,15 @@ def encode_setting(value: Any) -> Any:
 def decode_settings(values: Mapping[str, Any], supplied: Mapping[str, Any]) -> dict[str, Any]:
     """The reverse. The user's own objects have to be among the `supplied` settings."""
     return {name: _decode_setting(name, value, supplied) for name, value in values.items()}
+
+
+def with_earlier_meanings(header: dict[str, Any]) -> dict[str, Any]:
+    """A checkpoint's settings, and those that it needs to go on acting as it did when saved."""
+    settings = header["settings"]
+    has_own_actor = header["custom_model"] and "noise_correlation" in settings
+    if has_own_actor and "actor_outputs" not in settings:  # tanh was applied to any model
+        return settings | {"actor_outputs": "unbounded"}
+    return settings
 
 
 def _decode_setting(name: str, value: Any, supplied: Mapping[str, Any]) -> Any:

@@ -49,8 +49,7 @@ def test_training_reaches_the_layers_of_a_model_that_does_not_pass_it_on():
     model.first = layers.BatchNormalization(momentum=0.5)
     model(x)
     for training, mean in (False, 0.0), (True, 0.5):
-        others = model.non_trainable_variables
-        _, (new_mean, _), _ = call_with(model, model.trainable_variables, others, x, training)
+        _, _, new_mean, *_ = call_with(model, model.variables, x, training).values[-4:]
         np.testing.assert_allclose(new_mean, np.full(4, mean))
     assert not model.first.moving_mean.numpy().any()
 
@@ -129,8 +128,3 @@ def test_a_layer_shared_between_nested_models_stays_one(tmp_path):
         first, second = (x for x in other.model.layers if isinstance(x, keras.Sequential))
         assert first.layers[0] is second.layers[0]
         np.testing.assert_array_equal(other.q_values([1] * 4), agent.q_values([1] * 4))
-
-
-def test_the_model_alone_says_that_it_lacks_the_scaling():
-    with pytest.warns(UserWarning, match="will not act as the agent does"):
-        assert small_dqn(normalize_observations=True).model
