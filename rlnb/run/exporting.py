@@ -5,7 +5,6 @@ import copy
 import os
 import re
 import tempfile
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -18,10 +17,12 @@ from rlnb.envs.contract import MASK, mask_in
 from rlnb.envs.interface import Percept
 from rlnb.envs.spaces import map_space, stack, to_agent_mask, to_env_action, zeros
 from rlnb.maths.random import Random
+from rlnb.models.copying import layers_in
 from rlnb.parts.network import Network
 from rlnb.parts.part import parts_in
 from rlnb.records.files import atomic_write
 from rlnb.run.run import Run
+from rlnb.run.wrapper_scaling import learned_scaling
 from rlnb.runtime.backend import Nest, Tensor, keras, tf
 from rlnb.runtime.extras import missing_extra
 from rlnb.runtime.flow import where_rows
@@ -50,20 +51,17 @@ def export(run: Run, path: str | os.PathLike[str]) -> None:
         )
     with atomic_write(path) as file:
         file.write(contents)
-    if wrappers := {name.split("/")[0].rstrip("0123456789") for name in run.task.statistics()}:
-        warnings.warn(
-            f"What the environment's wrappers have learned ({', '.join(sorted(wrappers))}) is not "
-            "in the file. Like predict, it takes observations as they leave the wrappers. To have "
-            "the scaling inside it, train with normalize_observations=True in their place.",
-            stacklevel=3,
-        )
 
 
 class _Policy:
-    """What `predict` computes, from tensors by name to tensors by name."""
+    """What `predict` computes, from tensors by name to tensors by name.
+
+    Under Gymnasium's `NormalizeObservation`, it takes observations as they enter that wrapper.
+    """
 
     def __init__(self, run: Run) -> None:
         self._run, self._space = run, run.task.observation_space
+        self._scaling = learned_scaling(run.task)
         self._observation = _names("observation", zeros(self._space))
         self._state = _names("state", run.learner.playing_state(1))
         self._mask = MASK if run.task.has_mask else None
@@ -76,6 +74,8 @@ class _Policy:
         space.seed(0)
         observation = stack(space, [space.sample() for _ in range(n)])
         observation = map_space(lambda _, x: x.clip(-1e6, 1e6).astype(x.dtype), space, observation)
+        if (scaling := self._scaling) is not None:
+            observation = np.float32(scaling.mean + scaling.std * observation)
         inputs = _by_name(self._observation, observation)
         inputs |= {"episode_start": np.ones(n, bool), "reward": np.zeros(n, np.float32)}
         if self._mask == MASK:
@@ -87,6 +87,8 @@ class _Policy:
     def __call__(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
         learner, actions, start = self._run.learner, self._run.task.actions, inputs["episode_start"]
         observation, state = optree.tree_map(inputs.get, (self._observation, self._state))
+        if (scaling := self._scaling) is not None:
+            observation = (observation - np.float32(scaling.mean)) / np.float32(scaling.std)
         state = where_rows(start, learner.playing_state(start.shape[0]), state)
         mask = to_agent_mask(actions, inputs[self._mask]) if self._mask else None
         with learner.live():
@@ -112,13 +114,7 @@ def _by_name(names: Nest, values: Nest) -> dict[str, Any]:
 @contextlib.contextmanager
 def _unrolled(run: Run) -> Iterator[None]:
     """Keras's recurrent layers, in a user's model, are traced as steps and not as a loop."""
-
-    def within(layer: Any) -> Iterator[Any]:
-        pair = [getattr(layer, name, None) for name in ("forward_layer", "backward_layer")]
-        for inner in filter(None, [*getattr(layer, "layers", ()), *pair]):
-            yield from (inner, *within(inner))
-
-    layers = (x for network in parts_in(run.agent, Network) for x in within(network.model))
+    layers = (x for network in parts_in(run.agent, Network) for x in layers_in(network.model))
     with contextlib.ExitStack() as afterwards:
         for layer in (x for x in layers if isinstance(x, keras.layers.RNN)):
             afterwards.callback(setattr, layer, "unroll", layer.unroll)

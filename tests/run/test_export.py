@@ -209,7 +209,55 @@ def test_what_cannot_be_exported_says_why(tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_wrappers_scaling_is_said_to_be_missing(tmp_path):
-    env = gym.wrappers.NormalizeObservation(Anything(BOX))
-    with pytest.warns(UserWarning, match=r"\(NormalizeObservation\) is not in the file"):
-        train(rlnb.A2C(env, seed=0), 40).export(tmp_path / "policy.keras")
+FAR = spaces.Box(np.float32([900, -5, 0]), np.float32([1100, 5, 1e-2]))
+
+
+def far():
+    return gym.wrappers.NormalizeReward(gym.wrappers.NormalizeObservation(Anything(FAR, RANGE)))
+
+
+def far_in_a_vector():
+    envs = gym.vector.SyncVectorEnv([lambda: Anything(FAR, RANGE)] * 2)
+    return gym.wrappers.vector.NormalizeObservation(envs)
+
+
+@pytest.mark.filterwarnings("error:.*wrappers")
+@pytest.mark.parametrize("env", [far(), far, far_in_a_vector()], ids=["one", "function", "vector"])
+def test_the_statistics_of_normalize_observation_are_in_the_file(env, tmp_path):
+    agent = rlnb.A2C(env, seed=0, hidden=(), n_steps=10, eager=True)
+    agent.model.set_weights([np.ones_like(w) / 9 for w in agent.model.get_weights()])
+    train(agent, 20).export(tmp_path / "policy.keras")
+    learned = agent._run.task.statistics()
+    mean, variance = (learned[f"NormalizeObservation1/obs_rms/{x}"] for x in ("mean", "var"))
+    raw = np.float32([[950, -4, 0.001], [1010, 1, 0.002], [1000, -1, 0.009]])
+    wanted, _ = agent.predict(np.float32((raw - mean) / np.sqrt(variance + 1e-8)))
+    assert len(np.unique(wanted[:, 0])) == 3
+    found = keras.saving.load_model(tmp_path / "policy.keras")(raw)
+    np.testing.assert_allclose(found, wanted, rtol=1e-4)
+
+
+class Centred(gym.Wrapper):
+    """Takes a running mean from the observations, or only keeps it."""
+
+    def __init__(self, env, used):
+        super().__init__(env)
+        self.mean, self.used = np.zeros(3, np.float32), used
+
+    def reset(self, **keywords):
+        observation, info = self.env.reset(**keywords)
+        self.mean = 0.9 * self.mean + 0.1 * observation
+        return observation - self.used * self.mean, info
+
+
+def test_learned_scaling_that_a_file_cannot_hold_is_refused(tmp_path):
+    def exported(env):
+        agent = rlnb.A2C(env, seed=0, hidden=(), n_envs=1, n_steps=10, eager=True)
+        train(agent, 10).export(tmp_path / "policy.keras")
+
+    with pytest.raises(ValueError, match="another wrapper changes"):
+        exported(gym.wrappers.TransformObservation(far(), lambda x: x.clip(-10, 10), None))
+    with pytest.raises(ValueError, match="the wrapper Centred has learned"):
+        exported(Centred(Anything(BOX), used=True))
+    assert not list(tmp_path.iterdir())
+    exported(Centred(Anything(BOX), used=False))
+    assert list(tmp_path.iterdir())
