@@ -15,8 +15,9 @@ from rlnb.envs.no_task import Data
 from rlnb.envs.spaces import layout
 from rlnb.memory.disk import is_free, spare_path
 from rlnb.memory.storage import Storage
+from rlnb.parts import model_state
 from rlnb.records import checkpoint
-from rlnb.records.settings import decode_settings
+from rlnb.records.settings import decode_settings, with_earlier_meanings
 from rlnb.run.run import Run
 from rlnb.run.saving import restore
 from rlnb.runtime.devices import choose_device
@@ -46,7 +47,7 @@ def load(
     header, arrays = checkpoint.read(path)
     try:
         cls, env = _class_and_env(header, cls, env, model)
-        saved = decode_settings(header["settings"], settings)
+        saved = decode_settings(with_earlier_meanings(header), settings)
         seed, spaces = header["seed"], header["spaces"]
     except (KeyError, AttributeError) as error:
         raise ValueError(f"{path} is damaged: its header lacks {error}.") from error
@@ -69,6 +70,7 @@ def load(
         if (found := layout(agent.observation_space, agent.action_space)) != spaces:
             raise ValueError(f"The saved agent is for the spaces {spaces}, but env has {found}.")
         restore(run := Run.of(agent), header, arrays)
+        model_state.check_outputs(run, header)
     except BaseException:
         agent.close()
         raise

@@ -46,7 +46,7 @@ def train(agent, steps=None, **keywords):
 
 
 def weights(agent):
-    return np.concatenate([w.ravel() for w in agent.model.get_weights()])
+    return np.concatenate([w.ravel() for w in agent._run.network.model.get_weights()])
 
 
 def all_variables(agent):

@@ -33,6 +33,7 @@ ELEMENTWISE: dict[str, Kernel] = {
     "Sqrt": np.sqrt,
     "Cos": np.cos,
     "Tanh": np.tanh,
+    "Atanh": np.arctanh,
     "Sigmoid": lambda x: 0.5 + 0.5 * np.tanh(0.5 * x),
     "Minimum": np.minimum,
     "Maximum": np.maximum,

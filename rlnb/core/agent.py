@@ -346,16 +346,11 @@ class Agent(Stateful, EarlierMethods, habits.Habits, ABC):
 
     @_default
     def model(self) -> keras.Model:
-        """The first network's Keras model, whose weights are the ones being trained."""
-        if any(tf.nest.flatten(self._run.network.moments)) and not self._run.warned_of_model:
-            self._run.warned_of_model = True
-            warnings.warn(
-                "With normalize_observations, agent.model takes observations standardised by "
-                "running means and variances, which it does not hold. Called or saved alone, it "
-                "will not act as the agent does: use agent.predict, or agent.export.",
-                stacklevel=3,
-            )
-        return self._run.network.model
+        """The first network's Keras model, whose weights are the ones being trained.
+
+        With `normalize_observations` it starts with the standardising, so it takes raw values.
+        """
+        return self._run.network.standalone_model()
 
     @property
     def loop(self) -> str:

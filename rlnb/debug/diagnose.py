@@ -10,8 +10,9 @@ import pandas as pd
 
 from rlnb.core.agent import Agent
 from rlnb.envs.actions import parts_of_action
-from rlnb.envs.spaces import action_scale
 from rlnb.envs.trial import far_from_one
+from rlnb.parts.part import parts_in
+from rlnb.parts.policy import Policy
 from rlnb.run.breakpoints import largest_reward
 from rlnb.run.run import Run
 from rlnb.views.markup import BAD, GOOD, text
@@ -156,11 +157,10 @@ def _collapsed_entropy(
     if counts := parts_of_action(space)[0]:
         start = sum(map(math.log, counts))
         floor = 0.03 * start
-    elif not hasattr(agent.config, "log_std_init"):  # not our Gaussian, so its start is unknown
+    elif not (policies := parts_in(agent, Policy)):  # not our Gaussian, so its start is unknown
         return None
     else:  # a twentieth of the first spread
-        reach = action_scale(space)[1] if agent.config.conventions > 1 else np.ones(space.shape)
-        start = np.sum(agent.config.log_std_init + np.log(reach * math.sqrt(2 * math.pi * math.e)))
+        start = np.sum(policies[0].first_log_std() + 0.5 * math.log(2 * math.pi * math.e))
         floor = start - 3 * math.prod(space.shape)
     entropy = _lately(updates["entropy"])
     if entropy >= floor or _has_improved(episodes) or _is_at_its_best(episodes):

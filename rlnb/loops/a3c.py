@@ -55,9 +55,9 @@ def _act_and_gradient(
 
 def _apply(learner: Learner, work: Nest, real: Tensor) -> Nest:
     rollout, gradient, figures, statistics = work
-    figures, diverged = apply_gradient(learner, gradient, figures, rollout, real)
     for variable, value in zip(_statistics(learner), statistics, strict=True):
         variable.assign(tf.where(real, value, variable))
+    figures, diverged = apply_gradient(learner, gradient, figures, rollout, real)
     learner.clock.tick(tf.math.count_nonzero(rollout.valid), real)
     return figures, diverged, read(learner.acting_variables())
 

@@ -83,7 +83,9 @@ def _of_policy(keywords: Any) -> dict[str, Any]:
                 settings["hidden"] = sizes
             case "activation_fn", _:  # a class of PyTorch's, such as ReLU
                 settings["activation"] = getattr(value, "__name__", value)
-            case (("log_std_init" | "n_quantiles"), _):
+            case "log_std_init", _:
+                settings |= {"log_std_init": value, "log_std_units": "actions"}
+            case "n_quantiles", _:
                 settings[name] = value
             case "net_arch", _:
                 raise ValueError(f"net_arch must be a list, or a dict of pi and vf; got {value!r}.")

@@ -138,7 +138,7 @@ class TableDescent(Descent):
         (gradient,), figures = self.gradients(loss, *arguments)
         if not isinstance(gradient, tf.IndexedSlices):
             return self.apply(tf.reshape(gradient, [-1]), figures, learning_rate)
-        rate = self.config.learning_rate if learning_rate is None else learning_rate
+        rate = self.learning_rate() if learning_rate is None else learning_rate
         rows, norm = clip_by_norm(gradient.values, self.config.max_grad_norm)
         finite = self.admit(figures["loss"], rate * norm)
         steps = tf.IndexedSlices(tf.where(finite, rate * rows, 0.0), gradient.indices)

@@ -23,6 +23,7 @@ from rlnb.memory.replay import ReplayMemory
 from rlnb.memory.storage import Storage
 from rlnb.memory.window import Window
 from rlnb.models.custom import in_precision
+from rlnb.parts import model_state
 from rlnb.parts.descent import Descent
 from rlnb.parts.network import Network
 from rlnb.parts.part import parts_in
@@ -32,7 +33,7 @@ from rlnb.parts.setup import Clock, Setup
 from rlnb.records.history import History
 from rlnb.records.log import LoggedRun
 from rlnb.records.runs import plain_value
-from rlnb.run import fitting
+from rlnb.run import fitting, model_advice
 from rlnb.run.objective import tracked_info
 from rlnb.run.presets import complete
 from rlnb.run.timeline import Change, Timeline
@@ -65,11 +66,13 @@ class Run(Setup):
         self.eval_task = None if eval_env is None else task.sibling(eval_env)
         self.check_task(cls)
         self.settings = config = complete(cls, task, settings, model is not None)
+        if model is not None and "normalize_observations" not in settings:  # whatever a preset says
+            self.settings = config = config.replace(normalize_observations=False)
         self.device, self.history = choose_device(config.device), History()
         vars(agent).update(_run=self, seed=self.seed, device=self.device, history=self.history)
         self.show_spaces(agent)
 
-        self.learning = self.closed = self.warned_of_model = self.warned_of_mask = False
+        self.learning = self.closed = self.warned_of_mask = False
         self.under_way = False  # whether the environments are in the middle of a `learn`
         self.unlearned: Any = None  # what `collect` last observed, until it is learned from
         self.best: Any = None  # a snapshot
@@ -89,7 +92,9 @@ class Run(Setup):
                 fitting.warn_of_frozen_chance(cls)
             chosen = "normalize_observations" in settings or config.normalize_observations
             ours = model is None and config.conventions > 1
-            fitting.examine(task, seeded=seed is not None, scaled=chosen or ours)
+            fitting.examine(
+                task, seeded=seed is not None, scaled=chosen or ours or model is not None
+            )
             if task.trial.scale and ours and not chosen:
                 self.settings = config.replace(normalize_observations=True)
         self.window = Window(task.observation_space, task.action_space, config.history_sizes)
@@ -99,6 +104,8 @@ class Run(Setup):
             with in_precision(config.precision):
                 self._build(model)
             self.loop = self.make_loop()
+            if not is_fork and not chosen:
+                model_advice.warn_of_scale(self)
         task.note_use()
 
     @property
@@ -313,6 +320,7 @@ class Run(Setup):
     def up_to_date(self) -> Iterator[None]:
         """Hold the lock, and drop the programs if anything that they bake in has changed."""
         with self.lock:
+            model_state.follow_freezing(self, self.agent)
             config = self.settings  # eager code bakes nothing in, so only the settings count
             variables = variables_of(self.agent).values()
             baked = config.to_dict("switch") if config.eager else self.signature(variables)

@@ -12,6 +12,7 @@ from rlnb.envs.registry import is_replaced
 from rlnb.envs.spaces import layout
 from rlnb.loops.base import Episodes
 from rlnb.memory.storage import Storage
+from rlnb.parts import model_state
 from rlnb.records import checkpoint
 from rlnb.records.history import History
 from rlnb.records.settings import encode_setting
@@ -27,6 +28,7 @@ _ROWS_AT_ONCE = 4096  # so that copying a file takes little memory
 def snapshot(run: Run, replay: bool, best: bool = True, rows: bool = True) -> Snapshot:
     """The header and the arrays. The variables are not copied, so hold the agent's lock."""
     run.mind_gap()
+    model_state.follow_freezing(run, run.agent)
     history, history_arrays = run.history.export(rows)
     best_header, best_arrays = run.best if best and run.best else (None, {})
     settings = run.settings.to_dict() | {"logger": None}  # which is no part of the agent
@@ -45,6 +47,7 @@ def snapshot(run: Run, replay: bool, best: bool = True, rows: bool = True) -> Sn
         },
         "spaces": layout(run.task.observation_space, run.task.actions.space),
         "custom_model": run.own_model is not None,
+        "models": model_state.describe(run, run.agent, with_outputs=rows),
         "seed": run.seed,
         "settings": {k: encode_setting(v) for k, v in settings.items()},
         "loop": run.loop.name,
@@ -81,6 +84,7 @@ def restore(
 
     If the snapshot was taken without the history's `rows`, they come from this later history.
     """
+    model_state.before_restoring(run, run.agent, header, arrays)
     # Only tensor environments keep their episodes in the snapshot. Offline there are none.
     carries_on = header["loop"] == run.loop.name in ("compiled", "offline")
     replay = not header["replay_left_out"] and not any(len(x.memory) for x in run.replays.values())
@@ -100,6 +104,7 @@ def restore(
         # A replay file counts as empty until `newest` is written.
         for path in sorted(wanted, key=lambda path: path.endswith("/newest")):
             _copy(stored[path], wanted[path])
+    model_state.after_restoring(run, run.agent, header)
     run.history.restore(header["history"], _under("history/", arrays), rows)
     run.task.adopt(_under("wrappers/", arrays))
     if header.get("best"):

@@ -249,7 +249,7 @@ class _Duties:
 
     def _keep_weights(self) -> None:
         run = self._run
-        run.history.record_weights(run.steps, run.network.model.get_weights())
+        run.history.record_weights(run.steps, run.network.standalone_model().get_weights())
 
     def _print(self) -> None:
         last = self._run.history.outline("updates", 1, most=1)
