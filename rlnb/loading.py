@@ -15,8 +15,9 @@ from rlnb.envs.gridworld import Gridworld
 from rlnb.envs.making import plain_id
 from rlnb.envs.no_task import Data
 from rlnb.envs.spaces import layout
+from rlnb.parts import model_state
 from rlnb.records import checkpoint
-from rlnb.records.settings import decode_settings
+from rlnb.records.settings import decode_settings, with_earlier_meanings
 from rlnb.run import resuming
 from rlnb.run.run import Run
 from rlnb.run.saving import restore
@@ -51,7 +52,7 @@ def load(
         env, eval_env = _tasks(header, env, eval_env)
         _require_code(header, cls, env, eval_env, model)
         cls = cls or ALGORITHMS[header["algorithm"]]
-        saved = decode_settings(header["settings"], settings)
+        saved = decode_settings(with_earlier_meanings(header), settings)
         seed, spaces = header["seed"], header["spaces"]
     except (KeyError, AttributeError) as error:
         raise ValueError(f"{path} is damaged: its header lacks {error}.") from error
@@ -74,6 +75,7 @@ def load(
         if (found := layout(agent.observation_space, agent.action_space)) != spaces:
             raise ValueError(f"The saved agent is for the spaces {spaces}, but env has {found}.")
         restore(run := Run.of(agent), header, arrays)
+        model_state.check_outputs(run, header)
     except BaseException:
         agent.close()
         raise
