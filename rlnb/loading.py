@@ -69,6 +69,7 @@ def load(
         if not isinstance(saved.get("memory"), rlnb.ReplayMemory):
             here["replay_path"] = resuming.replay_file(header, Path(path).expanduser())
 
+    model = model_state.as_it_was_trained(model, header)
     extras = {k: v for k, v in {"model": model, "eval_env": eval_env}.items() if v is not None}
     agent = cls(env, seed=seed, **extras, **here | settings)
     try:

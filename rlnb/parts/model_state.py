@@ -17,7 +17,7 @@ from rlnb.parts.network import Network
 from rlnb.parts.part import parts_in
 from rlnb.parts.policy import Policy
 from rlnb.parts.setup import Setup
-from rlnb.runtime.backend import tf
+from rlnb.runtime.backend import keras, tf
 from rlnb.runtime.state import Stateful, find
 
 Header = Mapping[str, Any]  # of a snapshot. Its "models" is what `describe` gives.
@@ -46,6 +46,12 @@ def describe(setup: Setup, agent: Stateful, with_outputs: bool) -> dict[str, Any
         "policies": {path: x.interpretation() for path, x in find(agent, Policy).items()},
         "outputs": _outputs(setup) if with_outputs else None,
     }
+
+
+def as_it_was_trained(model: keras.Model, header: Header) -> keras.Model:
+    """The copy that a release without "models" made of a Sequential was never of its subclass."""
+    is_subclass = isinstance(model, keras.Sequential) and type(model) is not keras.Sequential
+    return keras.Sequential(model.layers) if is_subclass and "models" not in header else model
 
 
 def before_restoring(

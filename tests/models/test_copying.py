@@ -246,3 +246,9 @@ def test_a_checkpoint_of_version_2_acts_as_it_did():
     agent = rlnb.load(FIXTURES / "tanh_actor.rlnb", model=tanh_actor, eager=True)
     for each in agent, agent.fork():
         assert each.predict([1, 0, 3])[0] == pytest.approx([-1.399730], rel=1e-5)
+
+
+def test_an_earlier_checkpoint_of_a_sequential_subclass_acts_as_it_did():
+    model = Hundredths([keras.Input((4,)), layers.Dense(2)])
+    agent = rlnb.load(FIXTURES / "sequential_subclass.rlnb", model=model)
+    assert agent.q_values([1.0, 2, 3, 4]) == pytest.approx([-2.8894503, 0.17266536], abs=1e-5)
