@@ -140,23 +140,28 @@ def test_set_is_all_or_nothing_and_a_place_takes_another_agent():
     assert (population.seeds[0], population[0].config.gamma) == (1, 0.5)
 
 
-def test_the_band_and_the_gain_by_hand():
-    def paying(scales):
-        population = dqns(TensorCounting())
-        for i, scale in enumerate(scales):  # an episode pays 6 × scale
-            population[i].set_env(TensorCounting(scale=scale))
-        return train(population, 24)
-
-    low, high = paying([1.0, 1.0, 1.0]), paying([1.0, 2.0, 6.0])
-    ax = high.plot("reward").axes[0]
+def test_the_band_by_hand():
+    population = dqns(TensorCounting())
+    for i, scale in enumerate([1.0, 2.0, 6.0]):  # an episode pays 6 × scale
+        population[i].set_env(TensorCounting(scale=scale))
+    ax = train(population, 24).plot("reward").axes[0]
     assert set(ax.lines[0].get_ydata()) == {12}
     assert set(ax.collections[0].get_paths()[0].vertices[:, 1]) == {9, 24}
-    # The gains are 0, 6 and 30. Student's t for two degrees of freedom is 4.303.
-    margin = 4.303 * (252 / 3) ** 0.5
-    assert high.gain_over(low) == pytest.approx((12, 12 - margin, 12 + margin), abs=0.01)
-    before = high.gain_over(low)
-    high.set_env(TensorCounting(scale=100.0))
-    assert train(high, 200).gain_over(low) == before  # as far as both have come
+
+
+def test_the_gain_by_hand():
+    low, high = train(dqns(epsilon=0.0), 100), train(dqns(epsilon=1.0), 100)
+    ours, theirs = ([h.episodes.reward.mean() for h in x.histories] for x in (high, low))
+    gains = np.subtract(ours, theirs)
+    margin = 4.303 * gains.std(ddof=1) / 3**0.5  # Student's t for two degrees of freedom
+    before, mean = high.gain_over(low), gains.mean()
+    assert margin > 1
+    assert before == pytest.approx((mean, mean - margin, mean + margin), abs=0.01)
+    high.set(epsilon=0.0)
+    high.set_env(gym.make("CartPole-v1", max_episode_steps=5))
+    assert train(high, 100).gain_over(low) == before  # as far as both have come
+    with pytest.raises(ValueError, match="different tasks: the time limit is 5 in one and 500"):
+        high.gain_over(train(low, 100))
 
 
 def test_an_interrupt_leaves_every_member_whole():

@@ -287,17 +287,18 @@ class Agent(Stateful, EarlierMethods, habits.Habits, ABC):
 
     def evaluate(
         self,
-        episodes: int = 10,
+        episodes: int | None = None,
         *,
         steps: int | None = None,
-        deterministic: bool = True,
-        epsilon: float = 0.0,
+        deterministic: bool | None = None,
+        epsilon: float | None = None,
         seed: int | None = None,
         env: Any = None,
         policy: Callable[..., Any] | None = None,
     ) -> Evaluation:
         """Play whole episodes on a separate environment. Training is not affected.
 
+        `episodes`, `deterministic` and `epsilon` are by default as the `eval_` settings say.
         With `steps`, it plays episodes until they add up to that many steps. `epsilon` is the
         chance of a random action. With no `seed`, every call meets the same starting states.
         `policy(observation)` gives actions in place of the agent, such as by a hand-made rule.

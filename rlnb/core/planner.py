@@ -3,19 +3,23 @@
 import contextlib
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 from gymnasium import spaces
 
+from rlnb.envs.interface import Envs, Outcome, Percept
 from rlnb.envs.simulators import GymSimulator, Simulator, TensorSimulator
 from rlnb.envs.task import Task
-from rlnb.loops.evaluation import ENDLESS, Evaluation, warn_of_cut
+from rlnb.loops import evaluation
+from rlnb.loops.evaluation import ENDLESS, Evaluation, Plan
 from rlnb.parts import settings
 from rlnb.parts.settings import setting
-from rlnb.runtime.checks import COUNT, OPTIONAL_COUNT, Number, check_argument
+from rlnb.run.rules import by_rule
+from rlnb.runtime.backend import Nest
+from rlnb.runtime.checks import OPTIONAL_COUNT, Number, check_argument
 from rlnb.views.playback import Playback, drawn, no_screen
 
 _SEED = Number(0, whole=True, optional=True)
@@ -29,21 +33,22 @@ class Planner(ABC):
         max_episode_steps = setting(
             None, "Cut episodes at this length, in place of the task's limit.", check=OPTIONAL_COUNT
         )
+        eval_episodes = setting(10, "The episodes in an evaluation.", low=1, kind="host")
+        eval_epsilon = setting(0.0, "The chance of a random action in them.", high=1, kind="host")
 
     Settings: ClassVar[Any] = _Settings
 
-    def __init__(self, env: Any, *, seed: int | None = None, **settings: Any) -> None:
-        self.config, seed = self.Settings().replace(**settings), check_argument("seed", seed, _SEED)
+    def __init__(
+        self, env: Any, *, seed: int | None = None, eval_env: Any = None, **settings: Any
+    ) -> None:
+        self.config = self.Settings().replace(**settings)
+        seed = check_argument("seed", seed, _SEED)
         self.seed = secrets.randbelow(2**31) if seed is None else seed
-        self._task = task = Task(env, self.config.max_episode_steps, self.seed, in_parts=False)
-        if task.is_vector or not isinstance(task.action_space, spaces.Discrete):
-            raise ValueError(
-                f"{type(self).__name__} needs one environment, with actions that are chosen from a "
-                "list. For continuous ones, use gymnasium.wrappers.DiscretizeAction."
-            )
-        if not task.only_tensors:
-            self._require_copies()
-        self._episodes, self._world = np.random.default_rng([self.seed, 0]), None
+        self._task = Task(env, self.config.max_episode_steps, self.seed, in_parts=False)
+        self._check_task(self._task)
+        self._eval_task = None if eval_env is None else self._sibling(eval_env)
+        self._episodes = np.random.default_rng([self.seed, 0])
+        self._world: Simulator | None = None
 
     @abstractmethod
     def search(self, world: Simulator, random: np.random.Generator) -> pd.DataFrame:
@@ -61,31 +66,50 @@ class Planner(ABC):
         """Search once and take the best action. Returns the search's numbers."""
         world: Any = self._world
         if world is None or world.ended:
-            world = self._world = self._start(int(self._episodes.integers(2**31)))
+            world = self._world = _start(self._task, int(self._episodes.integers(2**31)))
         table = self.search(world, self._episodes)
         world.step(table.index[0])
         names = self._task.action_names
         return table.rename(index=dict(enumerate(names))) if names else table
 
-    def evaluate(self, episodes: int = 10, *, seed: int | None = None) -> Evaluation:
-        """Play whole episodes. With no `seed`, every call meets the same starting states."""
-        random, results = self._random(seed), []
-        for _ in range(check_argument("episodes", episodes, COUNT)):
-            world = self._start(int(random.integers(2**31)))
-            rewards = [world.step(table.index[0]) for table in self._searches(world, random)]
-            results.append((sum(rewards), len(rewards), not world.ended))
-        rewards, lengths, cut = map(np.array, zip(*results, strict=True))  # type: ignore[assignment]
-        if cut.any():
-            warn_of_cut(cut.sum())
-        return Evaluation(np.asarray(rewards), lengths, True, 0.0, int(cut.sum()))
+    def evaluate(
+        self,
+        episodes: int | None = None,
+        *,
+        steps: int | None = None,
+        epsilon: float | None = None,
+        seed: int | None = None,
+        env: Any = None,
+        policy: Callable[..., Any] | None = None,
+    ) -> Evaluation:
+        """Play whole episodes, as an agent's `evaluate` does. It plans on the task it plays."""
+        plan = Plan.of(self.config, episodes, steps, True, epsilon, policy is not None)
+        task = self._task_to_play(env)
+        simulated = _Simulated(task)
+        random = self._random(seed)
+        random.integers(2**31)  # the first is the seed of the first episode
+
+        def opened(n: int) -> contextlib.AbstractContextManager[Envs]:
+            if policy is None:
+                return contextlib.nullcontext(simulated)
+            return task.playing(1, self._task)
+
+        def plan_ahead(percept: Percept, state: Nest) -> tuple[np.ndarray, Nest]:
+            if plan.epsilon and random.random() < plan.epsilon:
+                return random.choice(simulated.world.allowed, 1), None
+            return np.array([self.search(simulated.world, random).index[0]]), None
+
+        player = plan_ahead if policy is None else by_rule(policy, task, plan.epsilon)
+        return evaluation.evaluate(task, self._task, plan, opened, player, self._random(seed))
 
     def watch(self, *, seed: int | None = None) -> Playback:
         """One episode, with the value that the search found for each action."""
-        task, random = self._task, self._random(seed)
+        task = self._task_to_play()
+        random = self._random(seed)
         playback = Playback(task.fps, task.action_names)
-        world = self._start(int(random.integers(2**31)), render=True)
+        world = _start(task, int(random.integers(2**31)), render=True)
         with no_screen():
-            for table in self._searches(world, random):
+            for table in self._searches(task, world, random):
                 action = int(table.index[0])
                 q = table["value"].reindex(range(task.actions.view.n)).fillna(-np.inf).to_numpy()
                 playback.add_step(action, [action], (q[action], q, None), None, [])
@@ -101,28 +125,81 @@ class Planner(ABC):
         seed = check_argument("seed", seed, _SEED)
         return np.random.default_rng([self.seed, 1] if seed is None else seed)
 
-    def _searches(self, world: Simulator, random: np.random.Generator) -> Iterator[pd.DataFrame]:
-        for _ in range(self._task.time_limit or ENDLESS):
+    def _searches(
+        self, task: Task, world: Simulator, random: np.random.Generator
+    ) -> Iterator[pd.DataFrame]:
+        for _ in range(task.time_limit or ENDLESS):
             if not world.ended:
                 yield self.search(world, random)
 
-    def _start(self, seed: int, render: bool = False) -> Any:
-        if (task := self._task).only_tensors:
-            return TensorSimulator(task.batch(1), seed)
-        return GymSimulator(task.single(render), task.actions, seed, task.id is not None)
+    def _task_to_play(self, env: Any = None) -> Task:
+        return (self._eval_task or self._task) if env is None else self._sibling(env)
 
-    def _require_copies(self) -> None:
-        """A copy that has lost part of the state would plan for another situation."""
-        world, same = self._start(self.seed), False
-        with contextlib.suppress(Exception):  # a copy that was never reset may raise anything
-            for _ in range(5):
-                same, twin, action = False, world.twin(), world.allowed[-1]
-                rewards = twin.step(action), world.step(action)
-                same = rewards[0] == rewards[1] and twin.key == world.key
-                if world.ended or not same:
-                    break
-        if not same and not self._task.examine().draws_globally:
-            raise TypeError(
-                f"{self._task.name} cannot be copied in mid-episode: a copy does not go on as the "
-                "original does. That is so for Box2D, MuJoCo and Atari. Use an agent that learns."
+    def _sibling(self, env: Any) -> Task:
+        task = self._task.sibling(env)
+        self._check_task(task)
+        return task
+
+    def _check_task(self, task: Task) -> None:
+        if task.is_vector or not isinstance(task.action_space, spaces.Discrete):
+            raise ValueError(
+                f"{type(self).__name__} needs one environment, with actions that are chosen from a "
+                "list. For continuous ones, use gymnasium.wrappers.DiscretizeAction."
             )
+        if not task.only_tensors:
+            _require_copies(task, self.seed)
+
+
+def _start(task: Task, seed: int, render: bool = False) -> Any:
+    if task.only_tensors:
+        return TensorSimulator(task.batch(1), seed)
+    return GymSimulator(task.single(render), task.actions, seed, task.id is not None)
+
+
+def _require_copies(task: Task, seed: int) -> None:
+    """A copy that has lost part of the state would plan for another situation."""
+    world = _start(task, seed)
+    same = False
+    with contextlib.suppress(Exception):  # a copy that was never reset may raise anything
+        for _ in range(5):
+            same = False
+            twin = world.twin()
+            action = world.allowed[-1]
+            rewards = twin.step(action), world.step(action)
+            same = rewards[0] == rewards[1] and twin.key == world.key
+            if world.ended or not same:
+                break
+    if not same and not task.examine().draws_globally:
+        raise TypeError(
+            f"{task.name} cannot be copied in mid-episode: a copy does not go on as the "
+            "original does. That is so for Box2D, MuJoCo and Atari. Use an agent that learns."
+        )
+
+
+class _Simulated:
+    """One episode at a time, for evaluation to step and for the planner to copy."""
+
+    n = 1
+    world: Simulator
+
+    def __init__(self, task: Task) -> None:
+        self._task = task
+
+    def reset(self, seed: int, group_size: int = 1) -> Percept:
+        self.world = _start(self._task, seed)
+        return Percept(self.world.observation, np.array([True]), np.zeros(1), None)
+
+    def step(self, action: np.ndarray) -> tuple[Outcome, Percept]:
+        reward = np.array([self.world.step(action[0])])
+        ended, no = np.array([self.world.ended]), np.array([False])
+        seen = self.world.observation
+        return Outcome(reward, ended, no, seen, None, ~no), Percept(seen, no, reward, None)
+
+    def measures(self, i: int) -> dict[str, float]:
+        return self.world.measures()
+
+    def render(self) -> np.ndarray | None:
+        return self.world.render()
+
+    def close(self) -> None:
+        """A simulator holds nothing that needs closing."""

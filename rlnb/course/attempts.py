@@ -85,7 +85,7 @@ def _training(answer: Any, env: str, steps: int, seeds: list[int]) -> list[Attem
             agent.learn(steps, display=False)
             if agent.steps > 1.1 * steps:  # one huge rollout would get round the budget
                 raise ValueError(f"it took {agent.steps:,} steps: give it shorter rollouts")
-            return agent.evaluate(20, env=env, seed=seed).mean
+            return agent.evaluate(20, deterministic=True, epsilon=0, env=env, seed=seed).mean
 
     return [attempt(score, {"seed": seed}) for seed in seeds]
 

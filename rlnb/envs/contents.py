@@ -146,7 +146,7 @@ def digest(value: object) -> bytes:
     try:
         pickler.dump(value)
     except (RecursionError, RuntimeError):  # too deep, or another thread is changing it
-        hasher.update(str(id(value)))
+        hasher.update(str(id(value)).encode())
     return hasher.digest()
 
 

@@ -58,7 +58,7 @@ def _picked(wanted: Nest, infos: Sequence[dict[str, Any]], needed: bool = False)
     return picked
 
 
-def _measures(info: dict[str, Any]) -> dict[str, float]:
+def measures_in(info: dict[str, Any]) -> dict[str, float]:
     """Ours, or else the flag that goal-reaching tasks customarily give."""
     success = {"success_rate": float(info["is_success"])} if "is_success" in info else {}
     return info["measures"] if isinstance(info.get("measures"), dict) else success
@@ -124,7 +124,7 @@ class GymEnvs:
         return outcome, self._percept(firsts, ended, reward, first_infos)
 
     def measures(self, i: int) -> dict[str, float]:
-        return _measures(self._last_infos[i])
+        return measures_in(self._last_infos[i])
 
     def _step_each(self, actions: Any) -> list[Any]:
         return [env.step(action) for env, action in zip(self._envs, actions, strict=True)]
@@ -245,7 +245,7 @@ class GymVectorEnvs:
         return outcome, _percept(current, start, reward, mask, facts)
 
     def measures(self, i: int) -> dict[str, float]:
-        return _measures(self._last_row(i))
+        return measures_in(self._last_row(i))
 
     def _told(self, observation: Nest, info: dict[str, Any]) -> dict[str, Any]:
         """The `info`, with any masks as its "action_mask"."""

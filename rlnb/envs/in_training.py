@@ -105,6 +105,11 @@ class InTraining:
         self.look()
         return self._changes.edited if self._changes else set()
 
+    @property
+    def state(self) -> set[Path]:
+        """What the agent's own use has changed in the lead."""
+        return self._changes.state if self._changes else set()
+
     def look(self) -> None:
         """If the user has the lead in their hands, note what they have changed so far."""
         if self._changes and not self._in_use:

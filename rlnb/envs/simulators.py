@@ -14,6 +14,7 @@ from rlnb.compiler.program import Program
 from rlnb.envs.actions import Actions
 from rlnb.envs.contract import MASK, checked_mask
 from rlnb.envs.copying import true_copy
+from rlnb.envs.gym_adapter import measures_in
 from rlnb.envs.spaces import to_env_action
 from rlnb.envs.tensor_batch import Running, TensorBatch
 from rlnb.maths.actions import random_action
@@ -41,6 +42,10 @@ class Simulator(ABC):
 
     @abstractmethod
     def render(self) -> Any: ...
+
+    @abstractmethod
+    def measures(self) -> dict[str, float]:
+        """The task's own measures of the episode, once it has ended."""
 
     @property
     def allowed(self) -> np.ndarray:
@@ -74,6 +79,7 @@ class GymSimulator(Simulator):
 
     def _see(self, observation: Nest, info: dict[str, Any]) -> None:
         self.observation, self._mask, self._copier = observation, None, None
+        self._info = info
         if MASK in info:
             self._mask = self._actions.viewed_mask(checked_mask(info[MASK], self._actions.space))
 
@@ -100,6 +106,9 @@ class GymSimulator(Simulator):
 
     def render(self) -> Any:
         return true_copy(self._env).render()  # drawing leaves things behind that cannot be copied
+
+    def measures(self) -> dict[str, float]:
+        return measures_in(self._info)
 
 
 def _copier(env: gym.Env, registered: bool) -> Any:
@@ -167,3 +176,6 @@ class TensorSimulator(Simulator):
 
     def render(self) -> Any:
         return self._batch.env.render(tree_map(lambda x: x[0], self._running.state))
+
+    def measures(self) -> dict[str, float]:
+        return self._batch.env.measures(tree_map(lambda x: x[0], self._running.state))

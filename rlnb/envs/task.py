@@ -74,6 +74,7 @@ class Task:
         self.limit, self._seed, self._any_mask = max_episode_steps, seed, any_mask
         self.wanted: dict[str, np.ndarray] | None = None
         self.trial, self._in_parts = Trial(), in_parts
+        self.is_fork = False  # if it is, the user does not hold its environment
         self._factory: Factory | None = None
 
         sample: Any = env
@@ -254,6 +255,7 @@ class Task:
         self._refuse_sharing()
         fork = copy.copy(self)
         fork.limit = max_episode_steps
+        fork.is_fork = True
         if isinstance(self.source, TensorEnv):
             fork.become(_copy_of_tensor_env(self.source))
         elif self.given is not None and self.given is self.source:

@@ -109,6 +109,10 @@ class Changes:
         self.version += bool(changed)
 
     @property
+    def state(self) -> set[Path]:
+        return set(self._state)
+
+    @property
     def has_pending(self) -> bool:
         return bool(self._pending)
 

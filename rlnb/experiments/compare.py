@@ -1,67 +1,153 @@
 """`compare`: gathers agents, sweeps and files into groups of runs."""
 
+import dataclasses
 import os
+import re
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import rlnb
+from rlnb.envs.identity import TaskIdentity, require_one_task
 from rlnb.experiments.comparison import SCORES, Comparison, require_number
 from rlnb.experiments.swept import load_sweep
+from rlnb.records import checkpoint
 from rlnb.records.episode_files import read_episodes
-from rlnb.records.runs import HEADER, Objective, RunRecord, condensed, label_of, plain_value
-from rlnb.runtime.checks import check_argument, one_of
+from rlnb.records.runs import HEADER, Objective, RunRecord, Tasks, condensed
+from rlnb.runtime.checks import check_argument, flag, one_of
+
+Groups = dict[str, list[RunRecord]]
+Item = tuple[str | None, Any]  # the user's label, if any, and an agent, sweep, file or rule
+_MONITORS_TASK = re.compile(rb'#.*"env_id"+: *"+([\w:/.-]+-v\d+)"')  # in its first line
 
 
 def compare(
-    *things: Any, score: str = "auto", maximize: str | None = None, minimize: str | None = None
+    *things: Any,
+    score: str = "auto",
+    maximize: str | None = None,
+    minimize: str | None = None,
+    env: Any = None,
+    same_task: bool = False,
 ) -> Comparison:
     """Curves, interquartile means and probabilities of improvement, each with its interval.
 
-    A thing is an agent, a sweep, the path of a sweep, history, checkpoint or `monitor.csv`, an
-    evaluation, a function from an observation to an action, a list of those, or a dict of labels
-    for any of them. Agents that differ only in seed form one group, as do the files of a list.
-    `score` is "evaluation", or "training", which is all that files have. `maximize` or `minimize`
-    names the number to judge by, in place of the agents' own choice.
+    A thing is an agent, a planner, a sweep, the path of a sweep, history, checkpoint or
+    `monitor.csv`, an evaluation, a function from an observation to an action, a list of those, or a
+    dict of labels for any of them. Agents that differ only in seed form one group, as do the files
+    of a list. `score` is "evaluation", or "training", which is all that files have. `maximize` or
+    `minimize` names the number to judge by, in place of the agents' own choice.
+
+    All must be scored on one task. `env` is one to evaluate the agents, planners and rules on, in
+    place of their own. `same_task=True` declares that their tasks differ in nothing that matters.
     """
     score = check_argument("score", score, one_of("auto", *SCORES))
+    same_task = check_argument("same_task", same_task, flag)
     items = [item for thing in things for item in _items(thing, None, None)]
     if not items:
         raise ValueError("compare needs agents, sweeps or files to compare.")
     files = [x for _, x in items if isinstance(x, Path)]
     if score == "evaluation" and files:
         raise ValueError(f"{files[0]} has only training episodes: use score='training'.")
-    score = ("training" if files else "evaluation") if score == "auto" else score
-
-    agents = [x for _, x in items if _is_agent(x)]
-    sweeps = [x for name, x in items if isinstance(x, Comparison) and name is None]
+    if score == "auto":
+        score = "training" if files else "evaluation"
     objective = _objective(items, maximize, minimize)
-    groups: dict[str, list[RunRecord]] = {}
-    for name, x in items:
-        found: dict[str, list[RunRecord]]
-        if isinstance(x, Comparison):
-            prefix = name or (_numbered(x, sweeps) if len(items) > 1 else None)
-            found = _prefixed(x.groups, prefix)
-        elif _is_agent(x):
-            run = _run_of(x, agents, score)
-            found = {name or _label(x, run, agents): [run]}
-        elif isinstance(x, Path):
-            if (episodes := read_episodes(x, objective.name)).empty:
-                raise ValueError(f"{x} holds no finished episode.")
-            found = {name: [RunRecord({}, None, **condensed(episodes))]}
-        else:
-            found = {name or getattr(x, "__name__", "evaluation"): _untrained(x, agents, score)}
-        for label, runs in found.items():
-            groups.setdefault(label, []).extend(runs)
-    for runs in groups.values():
+    if env is not None and (score == "training" or not any(_plays(x) for _, x in items)):
+        raise ValueError("env is for evaluating agents on, and here none is evaluated.")
+
+    groups = _groups(items, score, objective, env)
+    for label, runs in groups.items():
         require_number(runs, objective.name)
+        if same_task:
+            groups[label] = [dataclasses.replace(run, tasks=Tasks()) for run in runs]
+    _require_one_task(groups, score, objective)
     comparison = Comparison(groups, score, "", objective)
     comparison.warn_if_few()
     return comparison
 
 
-def _objective(items: list[tuple[Any, Any]], maximize: Any, minimize: Any) -> Objective:
+def _require_one_task(groups: Groups, score: str, objective: Objective) -> None:
+    def task_of(run: RunRecord) -> TaskIdentity | None:
+        # An algorithm's own figures come from training, whatever the score.
+        is_a_figure = objective.name in run.late.keys() - {*run.measures, "length"}
+        return run.tasks.training if score == "training" or is_a_figure else run.tasks.final
+
+    require_one_task(
+        ((label, task_of(run)) for label, runs in groups.items() for run in runs),
+        "Evaluate the agents on one task, with env=. If the difference does not matter, as with "
+        "a wrapper that only scales observations, say so with same_task=True.",
+    )
+
+
+def _groups(items: list[Item], score: str, objective: Objective, env: Any) -> Groups:
+    sweeps = [x for name, x in items if isinstance(x, Comparison) and name is None]
+    played = _played(items, score, env)
+    groups: Groups = {}
+    for number, (name, thing) in enumerate(items):
+        if isinstance(thing, Comparison):
+            prefix = name or (_numbered(thing, sweeps) if len(items) > 1 else None)
+            found = _prefixed(thing.groups, prefix)
+        elif isinstance(thing, Path):
+            found = {str(name): [_file_run(thing, objective)]}
+        else:
+            label, runs = played[number]
+            found = {name or label: runs}
+        for label, runs in found.items():
+            groups.setdefault(label, []).extend(runs)
+    return groups
+
+
+def _played(items: list[Item], score: str, env: Any) -> dict[int, tuple[str, list[RunRecord]]]:
+    """By its place in the list: a label and the runs of all that is neither a sweep nor a file."""
+    things = {i: x for i, (_, x) in enumerate(items) if not isinstance(x, Comparison | Path)}
+    if not things:
+        return {}
+    from rlnb.experiments import live_runs  # which loads TensorFlow
+
+    if score == "training" and not all(map(_is_agent, things.values())):
+        raise ValueError(
+            "A rule, a planner or an evaluation has no training to be scored by, as files are."
+        )
+    agents = [x for x in things.values() if _is_agent(x)]
+    planners = [x for x in things.values() if _is_planner(x)]
+    runs = {}
+    for i, thing in things.items():
+        if _is_agent(thing):
+            runs[i] = live_runs.agent_run(thing, agents, score, env)
+        elif _is_planner(thing):
+            runs[i] = live_runs.planner_run(thing, planners, env)
+    labels = live_runs.labels_of([(things[i], run) for i, run in runs.items()])
+    played = {i: (label, [runs[i]]) for i, label in zip(runs, labels, strict=True)}
+    for i in things.keys() - runs.keys():
+        if callable(thing := things[i]):
+            name = getattr(thing, "__name__", "evaluation")
+            played[i] = name, live_runs.rule_runs(thing, agents or planners, env)
+        else:
+            played[i] = "evaluation", [RunRecord({}, None).evaluated(thing)]
+    return played
+
+
+def _file_run(path: Path, objective: Objective) -> RunRecord:
+    episodes = read_episodes(path, objective.name)
+    if episodes.empty:
+        raise ValueError(f"{path} holds no finished episode.")
+    name = _task_name_in(path)
+    tasks = Tasks(TaskIdentity(name)) if name else Tasks()
+    return RunRecord({}, None, tasks=tasks, **condensed(episodes))
+
+
+def _task_name_in(path: Path) -> str | None:
+    """A checkpoint names its task, and so may a monitor. A history does not."""
+    if path.suffix == ".rlnb":
+        return checkpoint.read(path)[0]["env"]["name"]
+    for monitor in [path] if path.is_file() else sorted(path.glob("*monitor.csv")):
+        with monitor.open("rb") as file:
+            if found := _MONITORS_TASK.search(file.readline()):
+                return found[1].decode()
+    return None
+
+
+def _objective(items: list[Item], maximize: Any, minimize: Any) -> Objective:
     if maximize or minimize:
         return Objective.of(maximize, minimize)
     own = {x.objective for _, x in items if isinstance(x, Comparison)}
@@ -72,42 +158,27 @@ def _objective(items: list[tuple[Any, Any]], maximize: Any, minimize: Any) -> Ob
     return own.pop() if own else Objective()
 
 
-def _untrained(thing: Any, agents: "list[rlnb.Agent]", score: str) -> list[RunRecord]:
-    """An evaluation is one run. A rule plays the episodes that the agents are evaluated on."""
-    if score == "training":
-        raise ValueError("A rule or an evaluation has no training to be scored by, as files are.")
-    if not callable(thing):
-        return [RunRecord({}, None).evaluated(thing)]
-    if len({_task_name(agent) for agent in agents}) != 1:
-        raise ValueError(
-            "A rule needs agents beside it, all on the task that it is to play. Otherwise, give "
-            "[agent.evaluate(policy=rule, seed=seed) for seed in range(5)]."
-        )
-    return [
-        RunRecord({}, seed).evaluated(agent.evaluate(agent.config.eval_episodes, policy=thing))
-        for seed, agent in {agent.seed: agent for agent in agents}.items()
-    ]
-
-
-def _task_name(agent: "rlnb.Agent") -> str:
-    from rlnb.run.run import Run
-
-    return Run.of(agent).task.name
-
-
 def _is_agent(thing: Any) -> bool:
     """There can be none unless TensorFlow is loaded, which files alone need not wait for."""
     return "rlnb.core" in sys.modules and isinstance(thing, rlnb.Agent)
 
 
-def _items(thing: Any, name: str | None, list_name: str | None) -> list[tuple[Any, Any]]:
+def _is_planner(thing: Any) -> bool:
+    return "rlnb.core" in sys.modules and isinstance(thing, rlnb.core.Planner)
+
+
+def _plays(thing: Any) -> bool:
+    return _is_agent(thing) or _is_planner(thing)
+
+
+def _items(thing: Any, name: str | None, list_name: str | None) -> list[Item]:
     """Each agent, sweep or file, with the label that the user has given it."""
     if isinstance(thing, Mapping):
         return [item for key, x in thing.items() for item in _items(x, str(key), None)]
     untrained = hasattr(type(thing), "reward_per_step") or (
         callable(thing) and not isinstance(thing, type)
     )
-    if isinstance(thing, Comparison) or _is_agent(thing) or untrained:
+    if isinstance(thing, Comparison) or _plays(thing) or untrained:
         return [(name, thing)]
     if isinstance(thing, str | os.PathLike):
         if ((path := Path(thing).expanduser()) / HEADER).exists():
@@ -118,12 +189,14 @@ def _items(thing: Any, name: str | None, list_name: str | None) -> list[tuple[An
     except TypeError:
         raise TypeError(f"compare takes agents, sweeps, paths and rules; got {thing!r}.") from None
     if not parts:
-        raise ValueError(f"There is nothing in the list{f' for {name!r}' * bool(name)}.")
+        which = f"the list for {name!r}" if name else "the list"
+        raise ValueError(f"There is nothing in {which}.")
     first = next((os.fspath(x) for x in parts if isinstance(x, str | os.PathLike)), "")
-    return [item for x in parts for item in _items(x, name, first + " …" * (len(parts) > 1))]
+    list_name = f"{first} …" if len(parts) > 1 else first
+    return [item for x in parts for item in _items(x, name, list_name)]
 
 
-def _prefixed(groups: dict[str, list[RunRecord]], prefix: str | None) -> dict[str, list[RunRecord]]:
+def _prefixed(groups: Groups, prefix: str | None) -> Groups:
     if prefix is None:
         return groups
     return {f"{prefix}, {k}" if len(groups) > 1 else prefix: runs for k, runs in groups.items()}
@@ -131,37 +204,4 @@ def _prefixed(groups: dict[str, list[RunRecord]], prefix: str | None) -> dict[st
 
 def _numbered(sweep: Comparison, sweeps: list[Comparison]) -> str:
     alike = [other for other in sweeps if other.title == sweep.title]
-    return sweep.title + f" ({alike.index(sweep) + 1})" * (len(alike) > 1)
-
-
-def _run_of(agent: "rlnb.Agent", agents: "list[rlnb.Agent]", score: str) -> RunRecord:
-    """Its settings are those in which the agents of its class differ."""
-    peers = [other.config.to_dict() for other in agents if type(other) is type(agent)]
-    settings = {
-        name: plain_value(value)
-        for name, value in agent.config.to_dict("scalar", "switch", "shape", "fixed").items()
-        if name not in ("replay_path", "device", "track")
-        and any(plain_value(peer[name]) != plain_value(value) for peer in peers)
-    }
-    tables = agent.history.episodes, agent.history.updates, agent.history.evaluations
-    run = RunRecord(settings, agent.seed, steps=agent.steps, **condensed(*tables))
-    if score == "training":
-        return run
-    result = agent.evaluate(agent.config.eval_episodes, epsilon=agent.config.eval_epsilon)
-    return run.evaluated(result)
-
-
-def _label(agent: "rlnb.Agent", run: RunRecord, agents: "list[rlnb.Agent]") -> str:
-    from rlnb.run.run import Run
-
-    def name_of(x: "rlnb.Agent") -> str:
-        several = len({_task_name(other) for other in agents}) > 1
-        return type(x).__name__ + f" on {_task_name(x)}" * several
-
-    def kind_of(x: "rlnb.Agent") -> Any:
-        """What can differ between agents of one name: a redefined class, the model, the options."""
-        return type(x), Run.of(x).model_hash, Run.of(x).task.key()
-
-    kinds = list(dict.fromkeys(kind_of(x) for x in agents if name_of(x) == name_of(agent)))
-    name = name_of(agent) + f" ({kinds.index(kind_of(agent)) + 1})" * (len(kinds) > 1)
-    return ", ".join(filter(None, [name, label_of(run.settings)]))
+    return f"{sweep.title} ({alike.index(sweep) + 1})" if len(alike) > 1 else sweep.title

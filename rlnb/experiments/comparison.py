@@ -11,6 +11,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from rlnb.envs.identity import DifferentTasks, TaskIdentity, first_difference
 from rlnb.maths.intervals import Estimate, bootstrap, chance_of_improvement, interquartile_mean
 from rlnb.records.runs import Objective, RunRecord, label_of
 from rlnb.runtime.read_only import read_only
@@ -90,8 +91,17 @@ class Comparison:
                     f"There is no panel {name!r}; there are {[*dict.fromkeys(known)]}."
                 )
         heading = "" if panels else self._heading()
-        panels = panels or (self.main_curve(), "scores")[: 1 if isinstance(ax, Axes) else 2]
+        if not panels:
+            curve = self.main_curve()
+            panels = ("scores",) if self._curves_differ(curve) else (curve, "scores")
+            panels = panels[:1] if isinstance(ax, Axes) else panels
         names = [evaluated if name == "evaluation" else name for name in panels]
+        for name in names:
+            if difference := self._curves_differ(name):
+                raise DifferentTasks(
+                    f"The curves of {name} cannot be drawn together, as {difference} Draw the "
+                    "'scores', or give compare same_task=True if that makes no difference."
+                )
         drawn = [(name, None if name == "scores" else self.bands(name)) for name in names]
         return comparing.plot_groups(
             drawn, self._scores, self.summary, self.objective.name, heading, ax
@@ -100,7 +110,26 @@ class Comparison:
     def main_curve(self) -> str:
         """That of the number by which the runs are judged, or else the reward's."""
         names = self.objective.name, f"evaluation/{self.objective.name}"
-        return next((k for k in names if any(run.curve_of(k)[0] for run in self._runs)), "reward")
+        names_held = [k for k in names if any(run.curve_of(k)[0] for run in self._runs)]
+        # Best is one on which every group can be shown, rules too.
+        fair = [k for k in names_held if not self._curves_differ(k, with_rules=True)]
+        return (fair or names_held or ["reward"])[0]
+
+    def _curves_differ(self, name: str, with_rules: bool = False) -> str:
+        """A sentence, if the curves of this number were earned on different tasks."""
+        from_the_task = {"reward", "length", *(k for run in self._runs for k in run.measures)}
+        if name.removeprefix("evaluation/") not in from_the_task:
+            return ""  # a figure of the algorithm's, such as its loss
+        return first_difference(
+            (label, run.tasks.final if _is_untrained(run) else _task_of_curve(run, name))
+            for label, runs in self.groups.items()
+            for run in runs
+            if run.curve_of(name)[0] or (with_rules and _is_untrained(run))
+        )
+
+    def _is_on_the_curves_task(self, rule: RunRecord, name: str) -> bool:
+        tasks = [_task_of_curve(run, name) for run in self._runs if run.curve_of(name)[0]]
+        return not first_difference(("", task) for task in (rule.tasks.final, *tasks))
 
     def plot_sensitivity(self, setting: str | None = None, *, ax: Any = None) -> Figure:
         """The score against one setting, with a line for each combination of the others."""
@@ -156,7 +185,8 @@ class Comparison:
     def bands(self, name: str = "reward") -> dict[str, np.ndarray]:
         """For each group, rows of steps, mean, low and high, as far as its shortest whole run.
 
-        A policy that was only evaluated has one column, at a step of NaN.
+        A policy that was only evaluated has one column, at a step of NaN, if it was evaluated on
+        the task that the curves are of.
         """
         bands = {}
         for label, runs in self.groups.items():
@@ -167,7 +197,7 @@ class Comparison:
                     steps = np.array([x for x in curves[0][0] if x <= last] or [last])
                 samples = np.array([np.interp(steps, *curve) for curve in curves]).T
                 bands[label] = np.array([steps, *bootstrap(np.mean, samples, resamples=500)])
-            elif not any(run.steps or run.error or run.curves or run.curve[0] for run in runs):
+            elif all(map(_is_untrained, runs)) and self._is_on_the_curves_task(runs[0], name):
                 values = [run.value(name.removeprefix("evaluation/")) for run in runs]
                 if None not in values:
                     bands[label] = np.array([np.nan, *bootstrap(np.mean, np.array(values))])[
@@ -183,12 +213,26 @@ class Comparison:
         name, sign = self.objective
         evaluated = any(name in (*run.measures, "reward", "length") for run in self._runs)
         source = SCORES[self.score if evaluated or not self._runs else "training"]
-        what = (
-            f"{name} " * (name != "reward")
-            + f"from the {source}"
-            + ", lower is better" * (sign < 0)
-        )
-        return f"{self.title}{'; ' * bool(self.title)}scores are {what}"
+        heading = f"scores are from the {source}"
+        if name != "reward":
+            heading = f"scores are {name} from the {source}"
+        if sign < 0:
+            heading += ", lower is better"
+        ways = set(self._ways().values()) - {""}
+        if len(ways) > 1:
+            heading += ", whose way of acting differs"
+        elif ways - {"greedy"}:
+            heading += f" ({ways.pop()})"
+        return f"{self.title}; {heading}" if self.title else heading
+
+    def _ways(self) -> dict[str, str]:
+        """For each group, how the actions were chosen for its scores."""
+        if self.score != "evaluation":
+            return {}
+        return {
+            label: "; ".join(sorted({run.how for run in runs if run.how}))
+            for label, runs in self.groups.items()
+        }
 
     def _caution(self) -> str:
         few = [label for label, x in self._scores.items() if len(x) < ENOUGH_SEEDS]
@@ -204,6 +248,8 @@ class Comparison:
 
     def _table(self) -> pd.DataFrame:
         table = self.summary.copy()
+        if len(set(self._ways().values()) - {""}) > 1:
+            table["evaluated"] = list(self._ways().values())
         if table["iqm"].count() > 1:
             best = str((self.objective.sign * table["iqm"]).idxmax())
             table["chance to beat the best"] = [
@@ -225,6 +271,15 @@ class Comparison:
 
     def _repr_png_(self) -> bytes:
         return self.plot()._repr_png_()  # type: ignore[attr-defined]
+
+
+def _is_untrained(run: RunRecord) -> bool:
+    """Whether it was only evaluated, as a rule is."""
+    return not (run.steps or run.error or run.curves or run.curve[0])
+
+
+def _task_of_curve(run: RunRecord, name: str) -> TaskIdentity | None:
+    return run.tasks.evaluation if name.startswith("evaluation/") else run.tasks.training
 
 
 def _statistics(scores: np.ndarray) -> tuple[float, ...]:

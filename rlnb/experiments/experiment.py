@@ -5,6 +5,7 @@ import dataclasses
 import json
 import os
 import sys
+import tempfile
 import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
@@ -13,15 +14,20 @@ from typing import Any
 
 import gymnasium as gym
 from gymnasium.vector import VectorEnv
+from optree import tree_leaves
 
 from rlnb.compiler.fingerprint import lasting_digest
 from rlnb.core.agent import Agent
 from rlnb.envs.copying import dumps
+from rlnb.envs.digests import digest_of
+from rlnb.envs.identify import identify
+from rlnb.envs.identity import TaskIdentity
 from rlnb.envs.task import Task
 from rlnb.envs.tensor_env import TensorEnv
 from rlnb.experiments.comparison import require_number
 from rlnb.experiments.running import do_job, opened
-from rlnb.records.runs import Objective, RunFolder, RunRecord, plain_value
+from rlnb.memory.replay import ReplayMemory
+from rlnb.records.runs import Objective, RunFolder, RunRecord, Tasks, plain_value
 from rlnb.run.presets import global_precision, tuned_for
 from rlnb.runtime.backend import keras
 from rlnb.runtime.checks import OPTIONAL_COUNT, check_argument
@@ -29,6 +35,7 @@ from rlnb.runtime.interrupts import remembered_interrupt
 
 Job = tuple[dict[str, Any], int]  # the settings that vary, and a seed
 _DIGEST_METHOD = 2  # raise it whenever `lasting_digest` changes
+_ROWS_AT_ONCE = 4096  # so that a digest of data in a file takes little memory
 _PLACES = "save_dir", "tensorboard_log", "replay_path"  # each run needs its own
 
 
@@ -48,10 +55,27 @@ class Experiment:
             raise ValueError("Seeds are given as seeds=, either a count or a list.")
         for name in set(varied) & set(settings):
             raise ValueError(f"{name} is both varied and fixed: leave one out.")
-        self._cls, self._env, self._task = cls, env, Task(env, in_parts=cls.actions_in_parts)
+        if "eval_env" in varied:
+            raise ValueError(
+                "eval_env cannot vary, as scores from different tasks are not ranked together. "
+                "Make a sweep for each."
+            )
+        self._cls = cls
+        self._env = env
+        limit = check_argument(
+            "max_episode_steps", settings.get("max_episode_steps"), OPTIONAL_COUNT
+        )
+        self._task = Task(env, limit, in_parts=cls.actions_in_parts)
         if self._task.given is not None:  # each run gets a copy
             self._task.examine()
             self._task.require_true_copies()
+        eval_env = settings.get("eval_env")
+        self._eval_task = None if eval_env is None else self._task.sibling(eval_env)
+        if "max_episode_steps" in varied and not (self._eval_task and self._eval_task.time_limit):
+            raise ValueError(
+                "With max_episode_steps varied, the runs would be scored on episodes of different "
+                "lengths. Give an eval_env that has a time limit, to score them all on."
+            )
         self._steps = check_argument("steps", steps, OPTIONAL_COUNT)
         usual = {} if "precision" in varied else global_precision()  # which workers do not inherit
         self._settings = self.checked(usual | settings)
@@ -77,6 +101,7 @@ class Experiment:
             "objective": list(self.objective),
             "fixed": {name: plain_value(x) for name, x in fixed.items()},
         }
+        self._choices: dict[str, list[Any]] = {}
 
     def checked(self, settings: dict[str, Any]) -> dict[str, Any]:
         """In their standard forms. A subclass with its own constructor may take others too."""
@@ -92,30 +117,74 @@ class Experiment:
 
     def open(self, choices: dict[str, list[Any]], **more: Any) -> None:
         """Take up what the folder holds, unless that came from something else."""
-        if self.folder is None:
-            return
-        code = self._code | {f"{k}={plain_value(x)}": x for k, xs in choices.items() for x in xs}
-        code = {
-            k: x for k, x in code.items() if plain_value(x) is not x and not isinstance(x, tuple)
-        }
-        stored = self.folder.header()
+        stored = self.folder.header() if self.folder else None
         if stored and (conventions := stored.get("conventions", 1)) != Agent.Settings.conventions:
             self._settings.setdefault("conventions", conventions)  # as for the runs that are there
-        header = json.loads(json.dumps(self.header | more))
-        header |= {"python": "{}.{}".format(*sys.version_info), "presets": self._presets()}
-        header |= {"digest_method": _DIGEST_METHOD, "conventions": Agent.Settings.conventions}
-        header["digests"] = {name: _digest(value) for name, value in code.items()}
+        self._choices = choices
+        self.header = json.loads(json.dumps(self.header | more))
+        if self.folder is None:
+            return
+        if self._task.given is None and not self._task.is_built_in:
+            self._task.examine()  # to know whether it draws from the global generators
+        self._note_tasks(identify(self._task), identify(self._eval_task or self._task, self._task))
+        header = self._whole_header()
         if stored is None:
             stored = header
-        elif conflicts := _conflicts(stored, header):
-            raise ValueError(
-                f"{self.folder.path} holds runs of something else: {'; '.join(conflicts)}. "
-                "Give another path, or change that back."
-            )
-        elif _digests_compare(stored, header):
-            stored["digests"] |= header["digests"]
-        self.header, self.runs = stored, self.folder.runs()
+        else:
+            self._refuse_greedy_scores(stored, header)
+            if conflicts := _conflicts(stored, header):
+                raise ValueError(
+                    f"{self.folder.path} holds runs of something else: {'; '.join(conflicts)}. "
+                    "Give another path, or change that back."
+                )
+            if _digests_compare(stored, header):
+                stored["digests"] |= header["digests"]
+            stored.setdefault("tasks", header["tasks"])
+            stored["contents"] = header["contents"] | stored.get("contents", {})
+        self.header = stored
+        self.runs = self.folder.runs()
         self.folder.write_header(stored)
+
+    def _note_tasks(self, training: TaskIdentity, evaluation: TaskIdentity) -> None:
+        self.header["tasks"] = {"training": training.to_data(), "evaluation": evaluation.to_data()}
+
+    def _whole_header(self) -> dict[str, Any]:
+        """With all that is needed to tell later whether the same is being asked for."""
+        choices = {f"{k}={plain_value(x)}": x for k, xs in self._choices.items() for x in xs}
+        objects = {
+            name: value
+            for name, value in (self._code | choices).items()
+            if plain_value(value) is not value and not isinstance(value, tuple)
+        }
+        return self.header | {
+            "python": "{}.{}".format(*sys.version_info),
+            "presets": self._presets(),
+            "digest_method": _DIGEST_METHOD,
+            "conventions": Agent.Settings.conventions,
+            "digests": {name: _digest(value) for name, value in objects.items()},
+            "contents": {
+                name: _digest_of_contents(value)
+                for name, value in objects.items()
+                if isinstance(value, ReplayMemory | Agent)
+            },
+        }
+
+    def _refuse_greedy_scores(self, stored: dict[str, Any], header: dict[str, Any]) -> None:
+        """Before version 3 every run was scored greedily, whatever its settings said."""
+        if stored["version"] >= 3:
+            return
+        name = "eval_deterministic"
+        asked_for = self._choices.get(name, [self._settings.get(name)])
+        if asked_for == [True] and name not in stored["varied"]:  # which is what was done
+            stored["fixed"][name] = True
+            stored["presets"].pop(name, None)
+            return
+        default = self._preset_values().get(name, self._cls.Settings.eval_deterministic)
+        if not all(default if value is None else value for value in asked_for):
+            raise ValueError(
+                f"The stored runs of {header['agent']} were scored greedily, and new ones would be "
+                "scored by sampling. Give another path, or go on with eval_deterministic=True."
+            )
 
     def blank(self, job: Job) -> RunRecord:
         return RunRecord({name: plain_value(value) for name, value in job[0].items()}, job[1])
@@ -129,11 +198,28 @@ class Experiment:
     def running(self, executor: Any, one_thread: bool = False) -> Iterator[Executor]:
         """The block in which to call `do`, with the executor to give it."""
         chosen = self._settings.get("device", "auto") != "auto" or "device" in self.header["varied"]
-        with (
-            remembered_interrupt() as self._check_interrupt,
-            opened(executor, one_thread, share_gpus=not chosen) as pool,
-        ):
-            yield pool
+        try:
+            with (
+                remembered_interrupt() as self._check_interrupt,
+                opened(executor, one_thread, share_gpus=not chosen) as pool,
+            ):
+                yield pool
+        except BaseException as error:
+            if self.folder is None and self.runs:
+                with contextlib.suppress(OSError):  # the first error is still the one to report
+                    error.add_note(self._rescue())
+            raise
+
+    def _rescue(self) -> str:
+        """Store the runs of a call that has no folder and was cut short, and say where."""
+        folder = RunFolder(tempfile.mkdtemp(prefix="rlnb-sweep-"))
+        folder.write_header(self._whole_header())
+        for run in self.runs.values():
+            folder.add(run)
+        return (
+            f"The {len(self.runs)} run(s) that had ended are kept. To go on from them, make the "
+            f"same call with path={str(folder.path)!r}."
+        )
 
     def do(self, jobs: Sequence[Job], executor: Executor) -> Iterator[RunRecord]:
         """Do those that are missing, and yield each as soon as it is stored."""
@@ -153,6 +239,9 @@ class Experiment:
                         cause = f"{type(error).__name__}: {error}"
                         run = dataclasses.replace(blank, status="lost", error=cause)
                     self.runs[run.key] = run
+                    # With no folder to check, a task that may crash is played only in the workers.
+                    if "tasks" not in self.header and run.tasks.training and run.tasks.final:
+                        self._note_tasks(run.tasks.training, run.tasks.final)
                     if self.folder:
                         self._store(run, self.folder)
                     if not run.error:  # stop at the first, and not after hours
@@ -177,15 +266,15 @@ class Experiment:
             )
 
     def _pickled(self, job: Job) -> bytes:
-        settings, env = self._settings | job[0], self._env
+        settings = self._settings | job[0]
         for name in _PLACES:
             if settings.get(name):
                 path, own = Path(settings[name]), f"{lasting_digest(self.blank(job).key)}-{job[1]}"
                 is_file = name == "replay_path" and path.suffix
                 settings[name] = path.with_stem(f"{path.stem}-{own}") if is_file else path / own
-        # The worker may not know an id that was registered in a cell.
-        if isinstance(env, str) and self._task.tensor_env is None and not self._task.is_atari:
-            env = _Registered(gym.spec(env))
+        if self._eval_task is not None:
+            settings["eval_env"] = _for_a_worker(settings["eval_env"], self._eval_task)
+        env = _for_a_worker(self._env, self._task)
         try:
             return dumps((self._cls, env, settings, self._steps))
         except Exception as error:
@@ -196,9 +285,19 @@ class Experiment:
 
     def _presets(self) -> dict[str, str]:
         """What the preset says, so that a later release's does not get mixed in."""
-        values = tuned_for(self._cls, self._task, self._settings, "model" in self._settings)
+        values = self._preset_values()
         given = *self._settings, *self.header["varied"]
         return {name: repr(value) for name, value in values.items() if name not in given}
+
+    def _preset_values(self) -> dict[str, Any]:
+        return tuned_for(self._cls, self._task, self._settings, "model" in self._settings)
+
+
+def _for_a_worker(env: Any, task: Task) -> Any:
+    """A worker may not know an id that was registered in a cell."""
+    if isinstance(env, str) and task.tensor_env is None and not task.is_atari:
+        return _Registered(gym.spec(env))
+    return env
 
 
 class _Registered:
@@ -226,6 +325,14 @@ def _digest(value: Any) -> str:
     return lasting_digest(value)
 
 
+def _digest_of_contents(value: ReplayMemory | Agent) -> str:
+    """Of data to learn from, or of an agent's weights, such as a reward model's."""
+    if isinstance(value, Agent):
+        return digest_of(value)
+    starts = range(0, len(value), _ROWS_AT_ONCE)
+    return digest_of([digest_of(tree_leaves(value[i : i + _ROWS_AT_ONCE])) for i in starts])
+
+
 def _digests_compare(stored: dict[str, Any], new: dict[str, Any]) -> bool:
     """Byte code differs between versions of Python, and what a digest covers between methods."""
     return all(stored.get(key, 1) == new[key] for key in ("python", "digest_method"))
@@ -243,6 +350,16 @@ def _conflicts(stored: dict[str, Any], new: dict[str, Any]) -> list[str]:
         for name in there | here
         if there.get(name, ...) != here.get(name, ...)
     ]
+    if "tasks" in stored:
+        before, now = Tasks.of_sweep(stored), Tasks.of_sweep(new)
+        for old, task in (before.training, now.training), (before.final, now.final):
+            if old and task and (differences := old.differences(task)):
+                found.append(f"they are of another task, in that {differences[0]}")
+                break
+    contents = stored.get("contents", {})
+    for name, digest in new["contents"].items():
+        if contents.get(name, digest) != digest:
+            found.append(f"what {name} holds has changed")
     if _digests_compare(stored, new):
         changed = (k for k, x in new["digests"].items() if stored["digests"].get(k, x) != x)
         found += [f"the code or options of {name} have changed" for name in changed]

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
 from typing import Any
 
+from rlnb.experiments.live_runs import evaluated, tasks_of
 from rlnb.records.runs import RunRecord, condensed
 from rlnb.runtime.backend import LOADED_IN
 from rlnb.runtime.cores import cap, usable_cores
@@ -30,8 +31,7 @@ def do_job(blank: RunRecord, job: bytes) -> RunRecord:
         cls, env, settings, steps = pickle.loads(job)
         with cls(env, seed=blank.seed, **settings) as agent:
             agent.learn(steps, display=False)
-            result = agent.evaluate(agent.config.eval_episodes, epsilon=agent.config.eval_epsilon)
-        blank = blank.evaluated(result)
+            blank = evaluated(dataclasses.replace(blank, tasks=tasks_of(agent)), agent)
     except Exception as error:
         status = "diverged" if isinstance(error, FloatingPointError) else "failed"
         found = {"status": status, "error": f"{type(error).__name__}: {error}"}

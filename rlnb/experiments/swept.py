@@ -1,5 +1,6 @@
 """The result of a sweep, and `load_sweep`. Nothing here needs TensorFlow."""
 
+import dataclasses
 import os
 from typing import Any
 
@@ -7,7 +8,7 @@ import pandas as pd
 
 from rlnb.experiments.browser import Browser
 from rlnb.experiments.comparison import Comparison
-from rlnb.records.runs import Objective, RunFolder, RunRecord, label_of
+from rlnb.records.runs import Objective, RunFolder, RunRecord, Tasks, label_of
 from rlnb.runtime.read_only import read_only
 from rlnb.views import markup
 
@@ -18,8 +19,10 @@ class Sweep(Comparison):
     def __init__(self, header: dict[str, Any], runs: list[RunRecord]) -> None:
         self._varied, self.records = header["varied"], runs
         groups: dict[str, list[RunRecord]] = {}
+        tasks = Tasks.of_sweep(header)
         for run in runs:
-            groups.setdefault(label_of(run.settings) or header["agent"], []).append(run)
+            label = label_of(run.settings) or header["agent"]
+            groups.setdefault(label, []).append(dataclasses.replace(run, tasks=tasks))
         title, objective = f"{header['agent']} on {header['env']}", header.get("objective", ())
         super().__init__(groups, "evaluation", title, Objective(*objective))
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -13,7 +13,7 @@ from rlnb.core.agent import Agent
 from rlnb.experiments.comparison import Comparison
 from rlnb.experiments.experiment import Experiment, Job
 from rlnb.experiments.sweep import checked_choices, warn_of_errors
-from rlnb.records.runs import RunRecord, label_of, plain_value
+from rlnb.records.runs import RunRecord, Tasks, label_of, plain_value
 from rlnb.runtime.checks import COUNT, Number, check_argument
 from rlnb.runtime.extras import missing_extra
 from rlnb.views import comparing, markup
@@ -114,6 +114,8 @@ def tune(
             for k, x in {"tuned": best, "preset": {}}.items()
         }
     warn_of_errors([run for runs in groups.values() for run in runs])
+    tasks = Tasks.of_sweep(experiment.header)
+    groups = {k: [replace(run, tasks=tasks) for run in runs] for k, runs in groups.items()}
     check = Comparison(groups, "evaluation", "On fresh seeds", experiment.objective)
     scores = search.study.best_value, float(check.summary["mean"]["tuned"])
     chosen_on = [experiment.runs[experiment.blank((best, seed)).key] for seed in range(seeds)]

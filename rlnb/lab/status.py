@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from rlnb.envs.identity import DifferentTasks
 from rlnb.lab import subjects
 from rlnb.lab.roster import Roster
 from rlnb.lab.subjects import Subject
@@ -35,7 +36,11 @@ def status(subject: Subject, roster: Roster, activity: str, log: Iterable[str]) 
 def _verdict(fork: Population, roster: Roster) -> str:
     first = roster.agents[0]
     names = f"{roster.name(fork).capitalize()} against {roster.name(first)}"
-    if fork.seeds != first.seeds or math.isnan((gain := fork.gain_over(first)).low):
+    try:
+        gain = fork.gain_over(first) if fork.seeds == first.seeds else None
+    except DifferentTasks:
+        return f"{names}: they are on different tasks, so their rewards tell nothing."
+    if gain is None or math.isnan(gain.low):
         return f"{names}: it takes episodes from two or more shared seeds to tell."
     verdict = "better" if gain.low > 0 else "worse" if gain.high < 0 else "no clear difference"
     return (

@@ -9,8 +9,8 @@ import contextlib
 import copy
 import functools
 import math
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import psutil
@@ -18,8 +18,12 @@ from optree import tree_flatten, tree_map
 
 from rlnb.compiler import internals
 from rlnb.core import Agent
+from rlnb.envs.copying import copy_of_part
+from rlnb.envs.identify import identify
+from rlnb.envs.tensor_env import TensorEnv
 from rlnb.loops import lockstep
 from rlnb.loops.policy import fetch
+from rlnb.populations.following import share_attributes
 from rlnb.records.history import History, Progress
 from rlnb.run.run import Run
 from rlnb.run.timeline import Timeline
@@ -37,14 +41,27 @@ _NEED_PYTHON = [
     "eager",
 ]
 _UNRECORDED = 4_000_000  # steps. Each call of `History.record` takes as long as thousands of them.
-Changes = Sequence[tuple[int, dict[str, Any]]]  # by step
+
+
+class _Change(NamedTuple):
+    """What the user did at a step: new settings, or a change to their tensor environment."""
+
+    step: int
+    settings: Mapping[str, Any] = {}
+    task: Any = None  # a copy of it
+
+    def apply_to_task(self, agent: Agent) -> None:
+        if isinstance(self.task, TensorEnv):
+            vars(Run.of(agent).task.source).update(copy_of_part(vars(self.task), {}))
 
 
 class Batch:
     def __init__(self, make: Callable[..., Agent], seeds: Sequence[int], pair: Sequence[Agent]):
         """`pair` are new agents of two of the seeds, the first among them."""
         self._make, self.seeds, (self.witness, self.stand_in) = make, seeds, pair
-        self._changes: Changes = ()
+        self._changes: Sequence[_Change] = ()
+        self._first_task = self._task_now()
+        self._task_key = Run.of(self.stand_in).task.key()
         self.kept: list[Any] = [History(in_ram=True) for _ in seeds]  # None once taken out
         self._unrecorded: list[list[Any]] = []  # by call and part: the results of the iterations
         self._recorded_to = 0
@@ -72,6 +89,10 @@ class Batch:
         first, second = map(Run.of, pair)
         if first.loop.name != "compiled" or first.replays or pair[0].whole_episodes:
             return False
+        if identify(first.task).differences(identify(second.task)):
+            return False  # as when a function draws a map for each
+        if first.eval_task and first.eval_task.given is not None:
+            return False  # each member needs its own
         size = sum(math.prod(v.shape) for v in _variables(pair[0]).values())
         if count < _FEWEST or size > min(_LARGEST, psutil.virtual_memory().available / 32 / count):
             return False
@@ -100,6 +121,7 @@ class Batch:
         starts = range(0, len(self.seeds), self._width)
         parts = [{k: x[i : i + self._width] for k, x in self._rows.items()} for i in starts]
         with run.up_to_date():
+            self._note_task()
             program = run.learner.program(lockstep.train_rows, run.loop.collector)  # type: ignore[attr-defined]
             run.loop.collector.batch.take_up()  # type: ignore[attr-defined]
             try:
@@ -161,8 +183,12 @@ class Batch:
         """The member as an ordinary agent. The batch no longer keeps its history."""
         with self.as_agent(row) as stand_in:
             agent = stand_in.fork()
-        start = functools.partial(self._make, self.seeds[row])
-        Run.of(agent).timeline = Timeline(functools.partial(_again, start, self._changes))
+        ours, theirs = Run.of(self.stand_in), Run.of(agent)
+        share_attributes(ours.task, theirs.task)
+        if ours.eval_task and theirs.eval_task:
+            share_attributes(ours.eval_task, theirs.eval_task)
+        start = functools.partial(_first_agent, self._make, self._first_task, self.seeds[row])
+        theirs.timeline = Timeline(functools.partial(_again, start, self._changes))
         self.kept[row] = None
         return agent
 
@@ -182,17 +208,32 @@ class Batch:
 
     def rewind(self, step: int) -> "Batch | None":
         """The same training again from the start, or None if that cannot be done in a batch."""
-        new = self._anew(self._make)
-        for until, settings in [*(x for x in self._changes if x[0] < step), (step, {})]:
-            while new.steps < until:
-                if new.advance(until) != []:
+        new = self._anew(functools.partial(self._make, env=copy_of_part(self._first_task, {})))
+        for change in [*(x for x in self._changes if x.step < step), _Change(step)]:
+            while new.steps < change.step:
+                if new.advance(change.step) != []:
                     return None
-            new = new.fork(**settings) if settings else new
-        return new
+            for agent in new.witness, new.stand_in:
+                change.apply_to_task(agent)
+            if change.settings:
+                new = new.fork(**change.settings)
+        # The task may read something else that has changed, such as a global.
+        return new if new.witness.history.agrees_with(self.witness.history) else None
 
     def untrained(self) -> "Batch":
-        changed = {name: x for _, settings in self._changes for name, x in settings.items()}
-        return self._anew(functools.partial(self._make, **changed))
+        changed = {name: x for change in self._changes for name, x in change.settings.items()}
+        return self._anew(functools.partial(self._make, **changed, env=self._task_now()))
+
+    def _task_now(self) -> Any:
+        """An id, or a copy of the user's tensor environment."""
+        return copy_of_part(Run.of(self.stand_in).task.source, {})
+
+    def _note_task(self) -> None:
+        """If the user has changed it, keep a copy to rewind with."""
+        key = Run.of(self.stand_in).task.key()
+        if key != self._task_key:
+            self._task_key = key
+            self._changes = [*self._changes, _Change(self.steps, task=self._task_now())]
 
     def _anew(self, make: Callable[..., Agent]) -> "Batch":
         new = Batch(make, self.seeds, [make(seed) for seed in self.seeds[:2]])
@@ -201,7 +242,7 @@ class Batch:
 
     def note(self, known: int, settings: dict[str, Any]) -> None:
         """Record a change that the witness has had, whose history held `known` others."""
-        self._changes = [*self._changes, (self.steps, settings)]
+        self._changes = [*self._changes, _Change(self.steps, settings)]
         for history in filter(None, self.kept):
             history.change_rows += self.witness.history.change_rows[known:]
 
@@ -211,10 +252,17 @@ def _variables(agent: Agent) -> dict[str, tf.Variable]:
     return lockstep.own_variables(run.learner, run.loop.collector)
 
 
-def _again(start: Callable[[], Agent], changes: Changes, step: int) -> Agent:
+def _first_agent(make: Callable[..., Agent], task: Any, seed: int) -> Agent:
+    """A new member, on its own copy of the task as that was at first."""
+    return make(seed, env=copy_of_part(task, {}))
+
+
+def _again(start: Callable[[], Agent], changes: Sequence[_Change], step: int) -> Agent:
     """A member as it was at a step in the batch, by training it alone."""
     agent = start()
-    for until, settings in [*(x for x in changes if x[0] < step), (step, {})]:
-        agent.learn(until - agent.steps, display=False)
-        agent = agent.fork(**settings) if settings else agent
+    for change in [*(x for x in changes if x.step < step), _Change(step)]:
+        agent.learn(change.step - agent.steps, display=False)
+        change.apply_to_task(agent)
+        if change.settings:
+            agent = agent.fork(**change.settings)
     return agent

@@ -16,11 +16,11 @@ from rlnb.core import Agent
 from rlnb.loading import load
 from rlnb.memory.replay import ReplayMemory
 from rlnb.populations.batch import Batch
+from rlnb.populations.following import Following, object_behind
 from rlnb.populations.members import Member
 from rlnb.populations.population import Population
 from rlnb.records import population_file
 from rlnb.records.runs import label_of, plain_value
-from rlnb.run.forking import own_copy
 from rlnb.runtime.checks import seed_list
 from rlnb.runtime.state import variables_of
 
@@ -62,11 +62,13 @@ def population(
     share = max(_AT_LEAST, _MEGABYTES // (len(seeds) * len(combinations)))
     settings = {"rewind_megabytes": min(share, agent.Settings.rewind_megabytes)} | settings
 
+    settings = _with_objects(settings | {"env": env})
+    following = Following()
     members: list[Member] = []
     for number, own in enumerate(combinations):
         label = label_of({name: plain_value(x) for name, x in own.items()})
-        folder = f"group-{number}-" * (len(combinations) > 1)
-        make = functools.partial(_make, agent, env, folder, **settings | own)
+        folder = f"group-{number}-" if len(combinations) > 1 else ""
+        make = functools.partial(_make, agent, following, folder, **settings | own)
         pair = [make(seed) for seed in seeds[:2]]
         if len(pair) == 2 and Batch.suits(pair, len(seeds)):
             batch = Batch(make, seeds, pair)
@@ -74,24 +76,31 @@ def population(
         else:
             _check_room(pair[0], len(seeds) * len(combinations))
             members += [Member(label, x.seed, x) for x in (*pair, *map(make, seeds[2:]))]
-    return Population(members)
+    return Population(members, following)
 
 
 def load_population(path: str | os.PathLike[str], **keywords: Any) -> Population:
     """The population in a file written by its `save`. The keywords are those of `rlnb.load`."""
-    found = population_file.read(path, lambda file: load(file, **_own_copies(keywords)))
-    return Population([Member(label, agent.seed, agent) for label, agent in found])
+    following = Following()
+    keywords = _with_objects(keywords)
+
+    def load_member(file: str) -> Agent:
+        return load(file, **{name: following.copy(x) for name, x in keywords.items()})
+
+    found = population_file.read(path, load_member)
+    return Population([Member(label, agent.seed, agent) for label, agent in found], following)
 
 
-def _own_copies(keywords: dict[str, Any]) -> dict[str, Any]:
-    return {name: own_copy(value) for name, value in keywords.items()}
+def _with_objects(keywords: dict[str, Any]) -> dict[str, Any]:
+    """Members must not share the one environment that a function may always return."""
+    return {k: object_behind(x) if k in ("env", "eval_env") else x for k, x in keywords.items()}
 
 
-def _make(cls: Any, env: Any, prefix: str, seed: int, /, **settings: Any) -> Agent:
-    keywords = _own_copies(settings)
+def _make(cls: Any, following: Following, prefix: str, seed: int, /, **settings: Any) -> Agent:
+    keywords = {name: following.copy(value) for name, value in settings.items()}
     if folder := keywords.get("save_dir"):
         keywords["save_dir"] = Path(folder, f"{prefix}seed-{seed}")
-    return cls(own_copy(env), seed=seed, **keywords)
+    return cls(keywords.pop("env"), seed=seed, **keywords)
 
 
 def _check_room(agent: Agent, count: int) -> None:

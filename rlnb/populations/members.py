@@ -6,8 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from rlnb.core import Agent
+from rlnb.envs.identify import identify
+from rlnb.envs.identity import TaskIdentity
 from rlnb.populations.batch import Batch
 from rlnb.records.history import History
+from rlnb.run.run import Run
 
 
 @dataclasses.dataclass(eq=False)
@@ -17,6 +20,7 @@ class Member:
     holder: Any  # an agent or a batch
     row: int = 0
     error: Exception | None = None
+    earlier_tasks: tuple[tuple[int, TaskIdentity], ...] = ()  # each with the step at which it ended
 
     def agent(self) -> Agent:
         if isinstance(self.holder, Batch):
@@ -33,6 +37,15 @@ class Member:
     def example(self) -> Agent:
         """An agent with its class, task and settings."""
         return self.holder.witness if isinstance(self.holder, Batch) else self.holder
+
+    def task_at(self, step: int) -> TaskIdentity:
+        """The one that it was training on when it reached this step."""
+        for last_step, task in self.earlier_tasks:
+            if step <= last_step:
+                return task
+        run = Run.of(self.example)
+        with run.lock:
+            return identify(run.task)
 
     @property
     def history(self) -> History:

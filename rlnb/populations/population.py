@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +12,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from rlnb.core import Agent
+from rlnb.envs.identity import require_one_task
 from rlnb.maths.intervals import Estimate, mean_intervals
+from rlnb.populations.following import Following, object_behind
 from rlnb.populations.members import Member, batches_of
 from rlnb.populations.results import Evaluations
 from rlnb.populations.rounds import iterate
@@ -31,8 +33,10 @@ from rlnb.views.progress import Monitor, choose_monitor
 class Population(Sequence[Agent]):
     """Made by `rlnb.population`. Its members are ordered by settings, and then by seed."""
 
-    def __init__(self, members: list[Member]) -> None:
-        self.members, self.learning = members, False
+    def __init__(self, members: list[Member], following: Following | None = None) -> None:
+        self.members = members
+        self.learning = False
+        self._following = following or Following()
 
     # ---- Its members ----
 
@@ -41,15 +45,26 @@ class Population(Sequence[Agent]):
 
     def __getitem__(self, index: Any) -> Any:
         """An ordinary agent, which stays a member. A slice gives a list."""
+        self.take_up_changes()
         if isinstance(index, slice):
             return [member.agent() for member in self.members[index]]
         return self.members[index].agent()
+
+    def __iter__(self) -> Iterator[Agent]:
+        self.take_up_changes()
+        return (member.agent() for member in self.members)
 
     def __setitem__(self, index: int, agent: Agent) -> None:
         """Put an agent in a member's place, such as a fork of a better one."""
         if not isinstance(agent, Agent) or any(x.holder is agent for x in self.members):
             raise TypeError("A place takes an agent that is not a member yet: give it a fork().")
-        self.members[index] = Member(self.members[index].label, agent.seed, agent)
+        old = self.members[index]
+        self._following.hand_over(Run.of(old.example), Run.of(agent))
+        self.members[index] = Member(old.label, agent.seed, agent)
+
+    def take_up_changes(self) -> None:
+        """Give the members the user's changes to their environment object, as each verb does."""
+        self._following.take_up_changes(Run.of(member.example) for member in self.members)
 
     @property
     def seeds(self) -> list[int]:
@@ -135,9 +150,13 @@ class Population(Sequence[Agent]):
             for holder in self._holders(settings, forking=False):
                 holder.set(**settings)
 
-    def set_env(self, env: Any) -> None:
-        for agent in self:
-            agent.set_env(forking.own_copy(env))
+    def set_env(self, env: Any, *, eval_env: Any = None) -> None:
+        """Go on in another task. Each member has its own copy of it, and of `eval_env`."""
+        env, eval_env = object_behind(env), object_behind(eval_env)
+        for member, agent in zip(self.members, self, strict=True):
+            left = agent.steps, member.task_at(agent.steps)
+            agent.set_env(self._following.copy(env), eval_env=self._following.copy(eval_env))
+            member.earlier_tasks += (left,)
 
     def fork(self, **settings: Any) -> "Population":
         """A copy of each member, with these settings changed."""
@@ -155,6 +174,7 @@ class Population(Sequence[Agent]):
     def rewound(self, step: int) -> tuple["Population", str]:
         """The same, and in place of a warning a sentence, if any member is only near that step."""
         step, caveat = check_argument("step", step, Number(0, self.steps, whole=True)), ""
+        self.take_up_changes()
         past = {id(batch): batch.rewind(step) for batch in batches_of(self.members)}
         for member in self.members:
             if past.get(id(member.holder)) is None:
@@ -165,6 +185,7 @@ class Population(Sequence[Agent]):
 
     def untrained(self) -> "Population":
         """New members, with the seeds and the present settings of these."""
+        self.take_up_changes()
         batches = {id(batch): batch.untrained() for batch in batches_of(self.members)}
         runs = [Run.of(x.holder) for x in self.members if isinstance(x.holder, Agent)]
         return self._with(
@@ -177,6 +198,7 @@ class Population(Sequence[Agent]):
             raise ValueError(
                 "Give save_dir when you make a population: each member needs a folder."
             )
+        self.take_up_changes()
         for example in {id(x.example): x.example for x in self.members}.values():
             Run.of(example).changed_settings(settings, forking)
         for batch in batches_of(self.members):
@@ -186,18 +208,29 @@ class Population(Sequence[Agent]):
         return list({id(member.holder): member.holder for member in self.members}.values())
 
     def _with(self, holders: dict[int, Any]) -> "Population":
-        return Population(
-            [dataclasses.replace(x, holder=holders[id(x.holder)], error=None) for x in self.members]
-        )
+        """Members in the same places. As a fork does, they follow no object of the user's."""
+        members = []
+        for member in self.members:
+            holder = holders[id(member.holder)]
+            earlier = tuple(x for x in member.earlier_tasks if x[0] <= holder.steps)
+            members.append(
+                dataclasses.replace(member, holder=holder, error=None, earlier_tasks=earlier)
+            )
+        return Population(members)
 
     # ---- What came of it ----
 
-    def evaluate(self, episodes: int = 10, **keywords: Any) -> Evaluations:
-        """Each member's `evaluate`, with the same keywords."""
+    def evaluate(self, episodes: int | None = None, **keywords: Any) -> Evaluations:
+        """Each member's `evaluate`, with the same keywords. They must all play one task."""
+        self.take_up_changes()
         results = []
         for member in self.members:
             with member.shown() as agent:
                 results.append(agent.evaluate(episodes, **keywords))
+        require_one_task(
+            ((f"member {i}", result.task) for i, result in enumerate(results)),
+            "Give evaluate one task for all as env=, or evaluate each member by itself.",
+        )
         return Evaluations(results, self.labels)
 
     def gain_over(self, other: "Population") -> Estimate:
@@ -208,6 +241,13 @@ class Population(Sequence[Agent]):
         if not isinstance(other, Population) or other.seeds != self.seeds:
             raise ValueError("gain_over takes a population of the same seeds, such as a fork.")
         step = min(self.steps, other.steps)
+        # The members of a batch have one task, which is asked for once.
+        pairs = zip(self.members, other.members, strict=True)
+        for one, another in {(a.holder, b.holder): (a, b) for a, b in pairs}.values():
+            require_one_task(
+                [("this population", one.task_at(step)), ("the other", another.task_at(step))],
+                "Evaluate both on one task instead, with evaluate(env=).",
+            )
         ours, theirs = (
             np.array([h.recent_reward(step) for h in x.histories]) for x in (self, other)
         )
@@ -242,6 +282,7 @@ class Population(Sequence[Agent]):
             with self.members[index].shown() as agent:
                 agent.save(file)
 
+        self.take_up_changes()
         population_file.write(path, self.labels, save_member)
 
     def close(self) -> None:

@@ -29,7 +29,11 @@ class Evaluations(list[Evaluation]):
         return table.assign(median=rewards.median())[["members", "median", "mean", "low", "high"]]
 
     def _heading(self) -> str:
-        return f"Reward in {'greedy' if self[0].deterministic else 'sampled'} episodes"
+        ways = dict.fromkeys(result.how for result in self)
+        if len(ways) > 1:
+            return f"Reward in episodes that are played in different ways ({'; '.join(ways)})"
+        way, _, epsilon = self[0].how.partition(",")
+        return f"Reward in {way} episodes" + (f",{epsilon}" if epsilon else "")
 
     def __repr__(self) -> str:
         return f"{self._heading()}\n{self.summary.to_string(float_format='{:.4g}'.format)}"

@@ -31,6 +31,9 @@ def iterate(
     runs = [Run.of(x) for x in dict.fromkeys(member.example for member in members)]
     # Global generators cannot be shared between threads, and asynchronous agents have their own.
     alone = any(x.task.trial.draws_globally or x.loop.name == "asynchronous" for x in runs)
+    # Nor can one test environment, which agents that were put in members' places may share.
+    tests = [x.eval_task.given for x in runs if x.eval_task and x.eval_task.given is not None]
+    alone |= len(set(map(id, tests))) < len(tests)
     with contextlib.ExitStack() as afterwards:
         population.learning = True
         afterwards.callback(setattr, population, "learning", False)
@@ -41,6 +44,7 @@ def iterate(
         pace = 1000 * seconds
         while (behind := rounds.furthest_behind()) is not None:
             most = yield
+            population.take_up_changes()
             stride, started = max(1, int(min(pace, most or _FOR_EVER))), time.perf_counter()
             rounds.train_to(behind + stride, pool)
             pace = min(stride * seconds / (time.perf_counter() - started), 8 * pace)

@@ -12,9 +12,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from rlnb.envs.identity import TaskIdentity
 from rlnb.records.files import atomic_write
 
-FORMAT, VERSION, HEADER = "rlnb sweep", 2, "sweep.json"
+FORMAT, VERSION, HEADER = "rlnb sweep", 3, "sweep.json"
 _POINTS = 100  # of a curve, so that a result is small however long the run
 Curve = tuple[list[float], list[float]]  # steps, and a value at each
 
@@ -34,6 +35,24 @@ class Objective(NamedTuple):
         return cls(name, -1 if minimize else 1)
 
 
+class Tasks(NamedTuple):
+    """What a run's numbers were earned on. None is unknown."""
+
+    training: TaskIdentity | None = None
+    evaluation: TaskIdentity | None = None  # the evaluations in training
+    final: TaskIdentity | None = None  # the final evaluation
+
+    @classmethod
+    def of_sweep(cls, header: Mapping[str, Any]) -> Self:
+        """Before version 3, a header has only the name of the task that was trained on."""
+        if "tasks" in header:
+            evaluation = TaskIdentity.from_data(header["tasks"]["evaluation"])
+            return cls(TaskIdentity.from_data(header["tasks"]["training"]), evaluation, evaluation)
+        training = TaskIdentity(header["env"])
+        held_out = header.get("fixed", {}).get("eval_env") or "eval_env" in header["varied"]
+        return cls(training) if held_out else cls(training, training, training)
+
+
 @dataclass(frozen=True)
 class RunRecord:
     settings: dict[str, Any]  # those that vary, as plain values
@@ -50,6 +69,8 @@ class RunRecord:
     # The same as `curve` and `late_reward`, for the history's other columns.
     curves: dict[str, Curve] = field(default_factory=dict)
     late: dict[str, float] = field(default_factory=dict)
+    how: str | None = None  # the final evaluation chose its actions, such as "greedy"
+    tasks: Tasks = field(default_factory=Tasks)  # a folder has them once, in its header
 
     @property
     def key(self) -> str:
@@ -68,8 +89,14 @@ class RunRecord:
 
     def evaluated(self, result: Any) -> Self:
         """With this as its final evaluation."""
-        length = float(result.lengths.mean())
-        return dataclasses.replace(self, reward=result.mean, measures=result.means, length=length)
+        return dataclasses.replace(
+            self,
+            reward=result.mean,
+            measures=result.means,
+            length=float(result.lengths.mean()),
+            how=result.how,
+            tasks=self.tasks._replace(final=result.task),
+        )
 
 
 def condensed(
@@ -147,7 +174,8 @@ class RunFolder:
 
     def add(self, run: RunRecord) -> None:
         name = hashlib.blake2b(run.key.encode(), digest_size=8).hexdigest()
-        self._write(self.path / "runs" / f"{name}.json", dataclasses.asdict(run))
+        fields = {key: value for key, value in vars(run).items() if key != "tasks"}
+        self._write(self.path / "runs" / f"{name}.json", fields)
 
     @staticmethod
     def _read(path: Path) -> dict[str, Any]:

@@ -8,10 +8,7 @@ import secrets
 from pathlib import Path
 from typing import Any
 
-import gymnasium as gym
-
 from rlnb.compiler.fingerprint import fingerprint
-from rlnb.envs.copying import true_copy
 from rlnb.memory.disk import spare_path
 from rlnb.memory.storage import Storage
 from rlnb.parts.part import Part
@@ -99,11 +96,6 @@ def move(run: Run, env: Any, eval_env: Any) -> None:
         run.learner.programs, run.best = {}, None
         run.restart_episodes()
         run.history.record_change(run.steps, "env", old.task.recipe, task.recipe)
-
-
-def own_copy(value: Any) -> Any:
-    """For an agent that is to share no environment with another."""
-    return true_copy(value) if isinstance(value, gym.Env | gym.vector.VectorEnv) else value
 
 
 def in_own_folder(run: Run, config: Any) -> Any:

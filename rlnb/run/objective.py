@@ -6,9 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from rlnb.envs.identity import TaskIdentity
 from rlnb.envs.task import Task
 from rlnb.records.history import History
 from rlnb.records.runs import Objective
+
+_START_AFRESH = "env", "maximize", "minimize", "track", "eval_deterministic", "eval_epsilon"
 
 
 def tracked_info(task: Task, config: Any) -> dict[str, np.ndarray]:
@@ -46,10 +49,26 @@ def judged(history: History, config: Any, evaluation: dict[str, float]) -> dict[
     return evaluation | {name: latest[name][-1] if len(latest["step"]) else math.nan}
 
 
-def is_best(history: History, objective: Objective, value: float) -> bool:
-    """Among the evaluations since the task, or what counts, last changed."""
-    earlier, changes = history.evaluations, history.changes
-    afresh = changes["setting"].isin(["env", "maximize", "minimize", "track"])
-    earlier = earlier[earlier["step"] > max(changes["step"][afresh], default=-1)]
+def judged_since(best: dict[str, Any] | None, task: TaskIdentity | None, step: int) -> int:
+    """The step of the first evaluation on this task. `best` is the best snapshot's header."""
+    if best is None or task is None or "judged" not in best:
+        return 0
+    if task.differences(TaskIdentity.from_data(best["judged"]["task"])):
+        return step
+    return best["judged"]["since"]
+
+
+def note_judging(best: dict[str, Any], task: TaskIdentity | None, since: int) -> None:
+    """In the best snapshot's header, which forks and checkpoints keep."""
+    if task is not None:
+        best["judged"] = {"task": task.to_data(), "since": since}
+
+
+def is_best(history: History, objective: Objective, value: float, since: int) -> bool:
+    """Among the evaluations since the task, what counts, or the way of evaluating last changed."""
+    changes = history.changes
+    last_change = max(changes["step"][changes["setting"].isin(_START_AFRESH)], default=-1)
+    earlier = history.evaluations
+    earlier = earlier[(earlier["step"] > last_change) & (earlier["step"] >= since)]
     values = objective.sign * np.asarray(earlier.get(objective.name, []), float)
     return not math.isnan(value) and not (values >= objective.sign * value).any()

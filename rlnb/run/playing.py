@@ -1,8 +1,8 @@
 """Using an agent without training it: `predict`, `evaluate` and `watch`."""
 
+import contextlib
 import functools
 import math
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any
@@ -18,7 +18,8 @@ from rlnb.envs.interface import Envs, Percept
 from rlnb.envs.no_task import Data
 from rlnb.envs.spaces import as_batch, to_env_action
 from rlnb.envs.task import Task
-from rlnb.loops.evaluation import ENDLESS, Evaluation, Player, play, play_episodes, warn_of_cut
+from rlnb.loops import evaluation
+from rlnb.loops.evaluation import ENDLESS, Evaluation, Plan, Player, play, warn_of_cut
 from rlnb.loops.learner import Learner
 from rlnb.loops.policy import fetch, in_numpy, policy_variables
 from rlnb.maths.actions import random_action
@@ -31,11 +32,10 @@ from rlnb.run.objective import tracked_info
 from rlnb.run.rules import by_rule
 from rlnb.run.run import Run
 from rlnb.runtime.backend import Nest, Tensor, tf
-from rlnb.runtime.checks import COUNT, FRACTION, OPTIONAL_COUNT, Number, check_argument
+from rlnb.runtime.checks import Number, check_argument
 from rlnb.runtime.flow import where_rows
 from rlnb.views.playback import Playback, drawn, no_screen
 
-_SIDE_BY_SIDE, _TENSORS_SIDE_BY_SIDE = 16, 256  # episodes that are evaluated at once
 Question = Callable[[Learner, Percept, Nest], Nest]  # of an agent, what its network sees, its state
 
 
@@ -126,7 +126,7 @@ def _query(
         except ValueError:
             raise ValueError(f"{name} must have shape {(n, *shape)}; got {value!r}.") from None
 
-    if action_mask is None and run.task.has_mask and run.settings.conventions > 1:
+    if action_mask is None and run.task.has_mask:
         action_mask = mask_in(observation, {})
     if action_mask is not None:
         if not len((actions := run.task.actions).counts):
@@ -167,9 +167,16 @@ def ask(
     return _query(run, _asker(question), observation, state, reward=reward, action_mask=mask)[0]
 
 
-def appraise(run: Run, what: str, *about: Any) -> np.ndarray:
+def appraise(
+    run: Run, what: str, observation: Nest, state: Nest, reward: Any, mask: Any
+) -> np.ndarray:
     """One field of the agent's `Appraisal`."""
-    if (answer := getattr(ask(run, appraisal, *about), what)) is not None:
+    found = ask(run, appraisal, observation, state, reward, mask)
+    answer = getattr(found, what)
+    if answer is not None:
+        # A critic's V is the same under any mask. With Q, V is that of the best allowed action.
+        if what != "value" or found.q is not None:
+            _require_mask(run, observation, mask)
         return np.where(answer > -1e29, answer, -np.inf)  # a masked action's Q
     if what == "probabilities" and isinstance(run.task.action_space, spaces.Box):
         raise ValueError("Box actions have a density, not probabilities: use predict().")
@@ -177,6 +184,17 @@ def appraise(run: Run, what: str, *about: Any) -> np.ndarray:
         f"With these settings, {run.name} learns no {what}. If an algorithm of your own does, "
         "give it an appraise() that says so."
     )
+
+
+def _require_mask(run: Run, observation: Nest, mask: Any) -> None:
+    if mask is not None or not run.task.has_mask:
+        return
+    batch, _ = as_batch(run.task.observation_space, observation)
+    if mask_in(batch, {}) is None:
+        raise ValueError(
+            f"{run.task.name} forbids some actions, and the answer depends on which. Pass the "
+            "observation's mask as action_mask=, or action_mask=True to allow every action."
+        )
 
 
 def return_quantiles(run: Run, *about: Any) -> np.ndarray:
@@ -194,14 +212,7 @@ def predict(
     reward: Any,
     action_mask: Any,
 ) -> tuple[Any, Nest]:
-    unmasked = action_mask is None and mask_in(observation, {}) is None
-    if run.task.has_mask and unmasked and not run.warned_of_mask:
-        run.warned_of_mask = True
-        warnings.warn(
-            f"{run.task.name} forbids some actions, and predict() was not told which, so it may "
-            "choose one. Pass the mask as action_mask=.",
-            stacklevel=3,
-        )
+    _require_mask(run, observation, action_mask)
     rest = run.predict_keys.integers(2**63), np.float32(0)
     extras = {"episode_start": episode_start, "reward": reward, "action_mask": action_mask}
     action, state = _query(run, _CHOOSERS[not deterministic], observation, state, *rest, **extras)
@@ -211,34 +222,33 @@ def predict(
 
 def evaluate(
     run: Run,
-    episodes: Any,
-    steps: Any,
-    deterministic: bool,
-    epsilon: Any,
-    seed: Any,
+    episodes: int | None,
+    steps: int | None,
+    deterministic: bool | None,
+    epsilon: float | None,
+    seed: int | None,
     env: Any,
-    rule: Any = None,
+    rule: Callable[..., Any] | None = None,
 ) -> Evaluation:
-    episodes = check_argument("episodes", episodes, COUNT)
-    steps = check_argument("steps", steps, OPTIONAL_COUNT)
-    epsilon = check_argument("epsilon", epsilon, FRACTION)
-    task, keys = _task_to_play(run, env), _keys(run, seed)
-    limit = task.time_limit or min(ENDLESS, steps or ENDLESS)
-    wanted = math.ceil(steps / limit) if steps else episodes
-    most = _TENSORS_SIDE_BY_SIDE if task.only_tensors else _SIDE_BY_SIDE
-    width = math.ceil(wanted / math.ceil(wanted / most))  # rounds of equal width
-    with run.up_to_date(), _opened(run, task, width) as envs:
-        player = _player(run, deterministic, epsilon, keys)
-        if rule is not None:
-            player = by_rule(rule, task, epsilon)
-        episodes, steps = (math.inf, steps) if steps else (episodes, math.inf)
-        for teacher in parts_in(run.agent, Teacher):
-            envs = teacher.marked(envs)
-        until = episodes, steps, limit, run.settings.track
-        rewards, lengths, cut, measures = play_episodes(envs, player, keys, *until)
-    if cut.any() and limit == ENDLESS:
-        warn_of_cut(cut.sum())
-    return Evaluation(rewards, lengths, deterministic, epsilon, int(cut.sum()), measures)
+    plan = Plan.of(run.settings, episodes, steps, deterministic, epsilon, rule is not None)
+    task = _task_to_play(run, env)
+    if rule is None:
+        keys = _keys(run, seed)
+        keys.integers(2**31)  # the first is the seed of the first episodes
+        player = _player(run, plan.deterministic, plan.epsilon, keys)
+    else:
+        player = by_rule(rule, task, plan.epsilon)
+
+    @contextlib.contextmanager
+    def opened(n: int) -> Iterator[Envs]:
+        with _opened(run, task, n) as envs:
+            for teacher in parts_in(run.agent, Teacher):
+                envs = teacher.marked(envs)
+            yield envs
+
+    seeds = _keys(run, seed)
+    with run.up_to_date():
+        return evaluation.evaluate(task, run.task, plan, opened, player, seeds, run.settings.track)
 
 
 def watch(run: Run, deterministic: bool, seed: Any, env: Any) -> Playback:

@@ -75,7 +75,7 @@ class Run(Setup):
         vars(agent).update(_run=self, seed=self.seed, device=self.device, history=self.history)
         self.show_spaces(agent)
 
-        self.learning = self.closed = self.warned_of_mask = False
+        self.learning = self.closed = False
         self.under_way = False  # whether the environments are in the middle of a `learn`
         self.unlearned: Any = None  # what `collect` last observed, until it is learned from
         self.best: Any = None  # a snapshot

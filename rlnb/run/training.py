@@ -16,7 +16,7 @@ from rlnb.records.runs import Objective
 from rlnb.run import autosave
 from rlnb.run.breakpoints import Breakpoint
 from rlnb.run.endless import EndlessWatch
-from rlnb.run.objective import is_best, judged, warn_of_untracked
+from rlnb.run.objective import is_best, judged, judged_since, note_judging, warn_of_untracked
 from rlnb.run.run import Run
 from rlnb.run.saving import keep_as_best
 from rlnb.run.snapshots import hand_over, on_the_record
@@ -243,25 +243,23 @@ class _Duties:
 
     def _evaluate(self) -> None:
         run, config = self._run, self._run.settings
-        result = run.agent.evaluate(
-            config.eval_episodes,
-            epsilon=config.eval_epsilon,
-            **({} if config.eval_deterministic else {"deterministic": False}),
-        )
+        result = run.agent.evaluate()
         measures = result.means
         row = {"step": run.steps, "reward": result.mean, "std": result.std}
         row |= {"length": result.lengths.mean(), "episodes": len(result.rewards)}
         row = judged(run.history, config, measures | row)
         objective = Objective.of(config.maximize, config.minimize)
         value = row[objective.name]
-        best = is_best(run.history, objective, value)
+        since = judged_since(run.best and run.best[0], result.task, run.steps)
+        best = is_best(run.history, objective, value, since)
         # Even the worst score is the best if there is none that it can be compared with.
-        afresh = is_best(run.history, objective, -objective.sign * math.inf)
+        afresh = is_best(run.history, objective, -objective.sign * math.inf, since)
         with deferred_interrupt():
             run.history.record_evaluation(**row)
             run.duties_done_at["eval_every"] = run.steps
             if best:
                 keep_as_best(run)
+                note_judging(run.best[0], result.task, since)
         if best and config.save_dir:
             autosave.save_best(run, afresh)
         if config.stop_at is not None:

@@ -121,7 +121,7 @@ def test_each_kind_of_agent_keeps_to_a_mask_from_a_method(cls):
     settings = {rlnb.PPO: {"n_steps": 16, "batch_size": 16}, rlnb.A3C: {"n_workers": 1}}
     with train(cls(Game, seed=0, n_envs=1, **settings.get(cls, {})), 60) as agent:
         assert set(agent.history.episodes.length) == {6}
-        with pytest.warns(UserWarning, match="action_mask="):
+        with pytest.raises(ValueError, match="action_mask="):
             agent.predict(0)
 
 

@@ -99,7 +99,10 @@ def test_agents_and_their_files_give_the_same_training_scores(tmp_path):
 
 def test_what_differs_is_kept_apart():
     agents = [rlnb.SARSA(rlnb.Gridworld(text), seed=0) for text in ("S.G", "SG.", "S.G")]
-    assert list(rlnb.compare(agents, score="training").scores) == ["SARSA (1)", "SARSA (2)"]
+    assert list(rlnb.compare(agents, env=rlnb.Gridworld("S.G")).scores) == [
+        "SARSA (1)",
+        "SARSA (2)",
+    ]
     one, other = made_up({(1,): [1], (2,): [2]}), made_up({(1,): [3]})
     assert list(rlnb.compare({"old": one, "new": other}).scores) == ["old, x=1", "old, x=2", "new"]
     assert list(rlnb.compare(other, made_up({(1,): [4]})).scores) == ["A on E (1)", "A on E (2)"]

@@ -336,4 +336,4 @@ def test_a_sweep_of_the_first_release_goes_on_as_it_began(tmp_path, monkeypatch)
         rlnb.sweep(rlnb.QLearning, "rlnb/Gridworld-v0", grid, display=False, **options)
     assert [config.conventions for config in used] == [1]
     assert len(rlnb.load_sweep(folder).results) == len(before) + 1
-    assert RunFolder(folder).header()["version"] == 2  # so that the first release refuses it
+    assert RunFolder(folder).header()["version"] == 3  # so that the first release refuses it
