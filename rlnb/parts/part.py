@@ -31,6 +31,7 @@ class Part(Stateful):
 
     Settings: ClassVar[type[settings.Settings]] = settings.Settings
     used_in_acting = True  # if not, loops that act on copies of the variables leave these out
+    not_state: ClassVar[tuple[str, ...]] = ("_setup", "_given")
 
     def __init_subclass__(cls) -> None:
         if not cls.Settings.kinds():  # its own empty class, which is harmless to inherit from

@@ -1,11 +1,14 @@
-"""What a function's code refers to. Nothing here loads TensorFlow."""
+"""Whose code something is, and what it refers to. Nothing here loads TensorFlow."""
 
 import contextlib
 import dis
 import functools
 import sys
 import types
+from collections.abc import Callable, Iterator
 from typing import Any
+
+from rlnb.runtime.cache import digest
 
 _LOADS = "LOAD_GLOBAL", "LOAD_NAME"
 
@@ -24,6 +27,59 @@ def module_of(value: object) -> str:
     """Where its class was defined. Some classes written in C do not say."""
     name = getattr(type(value), "__module__", None)
     return name if isinstance(name, str) else "builtins"
+
+
+def _slots(cls: type) -> dict[str, types.MemberDescriptorType]:
+    declaring = [base for base in cls.__mro__ if "__slots__" in vars(base)]
+    members = {name: x for base in declaring for name, x in vars(base).items()}
+    return {name: x for name, x in members.items() if isinstance(x, types.MemberDescriptorType)}
+
+
+_slots_of: Callable[[type], dict[str, Any]] = functools.lru_cache(1024)(_slots)
+
+
+def attributes_of(value: object) -> dict[str, Any]:
+    """What an object itself holds, in its `__dict__` and its slots. None of its code is run."""
+    found: dict[str, Any] = {}
+    with contextlib.suppress(AttributeError):
+        found.update(object.__getattribute__(value, "__dict__"))
+    for name, slot in _slots_of(type(value)).items():
+        with contextlib.suppress(AttributeError):  # not assigned yet
+            found[name] = slot.__get__(value)
+    return found
+
+
+def put_attribute(owner: object, name: str, value: object) -> None:
+    """Set one of the `attributes_of` an object, even if that is frozen."""
+    if slot := _slots_of(type(owner)).get(name):
+        slot.__set__(owner, value)
+    else:
+        vars(owner)[name] = value
+
+
+def nested_code(code: types.CodeType) -> Iterator[types.CodeType]:
+    """It, and that of the functions and comprehensions inside it."""
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from nested_code(constant)
+
+
+@functools.lru_cache(8192)
+def code_digest(code: types.CodeType) -> str:
+    """The same for the same code, in whichever cell, file or process it stands."""
+
+    def written(constant: object) -> object:
+        if isinstance(constant, types.CodeType):
+            return code_digest(constant)
+        return sorted(map(repr, constant)) if isinstance(constant, frozenset) else constant
+
+    constants = [written(constant) for constant in code.co_consts]
+    names = code.co_names, code.co_varnames, code.co_freevars, code.co_cellvars
+    arguments = code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount
+    return digest(
+        [code.co_code, code.co_exceptiontable, code.co_flags, constants, names, arguments]
+    )
 
 
 def names_in(code: types.CodeType) -> list[str]:
