@@ -4,13 +4,12 @@ XLA is given a folder in RAM to look in and to write to, and its files are carri
 and the cache. On a real disk, it would fail the whole call for a damaged file or a lack of room.
 """
 
-import contextlib
 import functools
 import hashlib
 import os
 import platform
 import re
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 from rlnb.runtime import cache
@@ -18,22 +17,27 @@ from rlnb.runtime.backend import XLA_FOLDER, tf
 from rlnb.runtime.cores import usable_cores
 
 _FLAGS = re.compile(r"(TF|XLA|ONEDNN|DNNL|NVIDIA|CUDA)_(?!CPP_|VISIBLE_)")
+_compiled: set[str] = set()  # the keys of what XLA holds in this process
 
 
-@contextlib.contextmanager
-def kept(library: bytes, variables: list[tf.Variable], device: str) -> Iterator[None]:
-    """Run the library's function for the first time inside this, on these variables."""
+def ensure(
+    library: bytes, variables: list[tf.Variable], device: str, run: Callable[[], object]
+) -> None:
+    """Have the library's function compiled for these variables. If need be, `run` runs it once."""
     shapes = [list(v.shape) for v in variables]  # which the graph may not show
     key = cache.digest([hashlib.blake2b(library).digest(), shapes, machine(device)])
+    if key in _compiled:
+        return
     _take_files()  # left by compiling of the user's own
     files = cache.read(key) or {}
     for name, content in files.items():
         with tf.io.gfile.GFile(name, "wb") as file:
             file.write(content)
     try:
-        yield
+        run()
     finally:
         found = _take_files()
+    _compiled.add(key)
     if new := {name: found[name] for name in found.keys() - files.keys()}:
         cache.write(key, new)
 

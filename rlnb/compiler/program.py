@@ -1,15 +1,13 @@
 """Compiles a tensor function once, for every agent of the same class and shapes.
 
 The variables are arguments of the compiled function, not part of it, so a new seed or a fork
-runs the same machine code on its own state. Between processes, `traces.py` keeps the graph and
-`machine_code.py` what XLA made of it.
+runs the same machine code on its own state. `reuse.py` decides when a graph may be used again, and
+`machine_code.py` keeps what XLA made of it.
 """
 
-import functools
 import re
 import threading
 import traceback
-from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextvars import ContextVar
@@ -18,23 +16,24 @@ from typing import Any, NamedTuple
 import numpy as np
 import optree
 
-from rlnb.compiler import internals, machine_code, traces
+from rlnb.compiler import internals, machine_code, reuse
 from rlnb.compiler.canonical import canonical_library
+from rlnb.compiler.fingerprint import Fingerprint, fingerprint
 from rlnb.compiler.numpy_graph import NumpyFunction, NumpyGraph, Portable
 from rlnb.compiler.packing import Packing
+from rlnb.compiler.reuse import Lease, Trace
 from rlnb.compiler.visiting import visiting
 from rlnb.runtime.backend import Nest, Tensor, tf
 from rlnb.runtime.code import is_library
 from rlnb.runtime.devices import has_xla
 from rlnb.runtime.host import original_error
-from rlnb.runtime.state import map_variables, variables_of
+from rlnb.runtime.state import OWNERS, find, map_variables, owned_variables, variables_of
+from rlnb.runtime.tracing import is_tracing
 
 compiling_for_cpu = ContextVar("compiling_for_cpu", default=False)  # for the code being traced
-_MAX_PROGRAMS = 128
-_compiled: OrderedDict[Hashable, Any] = OrderedDict()  # the least recently used first
 
 # XLA cannot be interrupted, so it works on a thread of its own while the caller waits. Only
-# that thread touches `_compiled`.
+# that thread touches the programs that are kept.
 _compiler = ThreadPoolExecutor(max_workers=1, thread_name_prefix="rlnb-compiler")
 
 
@@ -66,19 +65,21 @@ class _Compiled:
 class Program:
     """Runs `function(*parts, *arguments)` under XLA, taking and returning NumPy arrays.
 
-    `parts` are the objects whose variables the function may use. `key()` must differ whenever
-    tracing would give another program. Arguments are nests of NumPy values and `None`. Without
-    `xla` it is a plain TensorFlow graph, which is slower but may call back into Python.
+    `parts` are the objects whose variables the function may use. `key()` gives all else that it
+    reads of them, as values or fingerprints. Arguments are nests of NumPy values and `None`.
+    Without `xla` it is a plain TensorFlow graph, which is slower but may call back into Python.
+    If the program is provisional, it is traced again whenever the `lease` has expired.
     """
 
     def __init__(
         self,
         function: Callable[..., Nest],
         *parts: object,
-        key: Callable[[], Hashable],
+        key: Callable[[], object],
         device: str,
         eager: bool = False,
         xla: bool = True,
+        lease: Lease | None = None,
     ) -> None:
         self._function = function
         self._parts = parts
@@ -86,85 +87,140 @@ class Program:
         self._device = device
         self._eager, self._xla = eager, xla and has_xla(device)
         self.variables = variables_of(parts)
+        self.lease = lease or Lease()
+        self.provisional = False  # whether it reads something that its fingerprint may not cover
+        self._term = self.lease.term
         self._ready: dict[Hashable, tuple[_Compiled, Callable[[list[Any]], Nest]]] = {}
+        self._harmless: dict[Hashable, Nest] = {}  # by shapes: arguments to compile with again
 
     def prepare(self, *arguments: Nest) -> None:
         """Compile for arguments of these shapes. That takes a run: pick ones that do nothing."""
-        _, shapes = _flatten(arguments)
-        if self._eager or shapes in self._ready:
-            return
-        compiled = self._shared(shapes, lambda key: self._compile(arguments, key))
-        self._ready[shapes] = compiled, compiled.on(self.variables, self._device)
+        if not self._eager:
+            self._runner(arguments, _flatten(arguments)[1])
+
+    def renew(self) -> None:
+        """If the lease has expired, trace now, and not in the middle of the next call."""
+        for arguments in list(self._harmless.values()):
+            self.prepare(*arguments)
 
     def __call__(self, *arguments: Nest) -> Nest:
         """Run. Call `prepare` first if the function changes any variable."""
+        if self._eager:
+            return self._run_eagerly(arguments)
+        leaves, shapes = _flatten(arguments)
+        run = self._runner(arguments, shapes)
         with tf.device(self._device):
-            if self._eager:
-                results = self._function(*self._parts, *optree.tree_map(tf.constant, arguments))
-                return optree.tree_map(lambda x: x.numpy(), results)
-            leaves, shapes = _flatten(arguments)
-            if shapes not in self._ready:
-                self.prepare(*arguments)
             try:
-                return self._ready[shapes][1](leaves)
+                return run(leaves)
             except tf.errors.OpError as error:
                 raise original_error(error) from None
+
+    def once(self, *arguments: Nest) -> Nest:
+        """Run, where the user has control between any two calls, as with `predict`.
+
+        A provisional program would be traced each time, and running it as Python is much quicker.
+        """
+        return self._run_eagerly(arguments) if self.provisional else self(*arguments)
 
     def in_numpy(self, *arguments: Nest, ahead: bool = False) -> NumpyFunction | None:
         """The same function for arguments of these shapes, if NumPy can run it."""
 
-        def trace() -> tuple[Portable | None, bool]:
-            return Portable.of(self._trace(self._run, arguments, list(self.variables))), True
+        def trace() -> Trace:
+            concrete = self._trace(self._run, arguments, self._passable())
+            return Trace(Portable.of(concrete), concrete, portable=True)
 
-        def translate(key: Callable[[], Hashable]) -> NumpyGraph | None:
-            portable = traces.kept(key, self._device, trace)
-            return portable and NumpyGraph.of(portable, arguments, list(self.variables), ahead)
+        def translate(portable: Portable | None) -> NumpyGraph | None:
+            return portable and NumpyGraph.of(portable, arguments, self._passable(), ahead)
 
         if self._eager:
             return None
-        graph = self._shared(("numpy", ahead, _flatten(arguments)[1]), translate)
+        graph = self._shared(("numpy", ahead, _flatten(arguments)[1]), trace, translate)
         return graph and NumpyFunction(graph)
 
-    def _full_key(self, name: Hashable) -> Hashable:
-        specs = tuple((path, v.dtype, tuple(v.shape)) for path, v in self.variables.items())
-        return self._function, self._key(), self._device, self._xla, specs, name
+    def verdict(self, *arguments: Nest) -> bool:
+        """For a function that returns a Python bool: that, by tracing it and running nothing."""
 
-    def _shared(self, name: Hashable, build: Callable[[Callable[[], Hashable]], Any]) -> Any:
-        """What `build(key)` makes, made only once for all programs with this function and key."""
+        def trace() -> Trace:
+            answers: list[bool] = []
+            concrete = self._trace(
+                lambda *inputs: answers.append(self._run(*inputs)), arguments, self._passable()
+            )
+            return Trace(answers[-1], concrete, portable=True)
 
-        full_key = functools.partial(self._full_key, name)
+        if self._eager:
+            return self._function(*self._parts, *optree.tree_map(tf.constant, arguments))
+        return self._shared(("verdict", _flatten(arguments)[1]), trace, bool)
 
-        def look_up_or_build() -> Any:
-            key = full_key()
-            if key not in _compiled:
-                with tf.device(self._device):
-                    built = build(full_key)
-                    # Traced code may change a global itself, say to count its calls. But if cells
-                    # could run meanwhile, one of them may have, and the graph would be stale.
-                    if full_key() != key and not cells_are_waiting:
-                        built = build(full_key)
-                _compiled[key := full_key()] = built
-                if len(_compiled) > _MAX_PROGRAMS:
-                    _compiled.popitem(last=False)
-            _compiled.move_to_end(key)
-            return _compiled[key]
+    def _run_eagerly(self, arguments: Nest) -> Nest:
+        with tf.device(self._device):
+            results = self._function(*self._parts, *optree.tree_map(tf.constant, arguments))
+            return optree.tree_map(lambda x: x.numpy(), results)
 
+    def _runner(self, arguments: Nest, shapes: Hashable) -> Callable[[list[Any]], Nest]:
+        """The compiled function for these shapes, which takes the arguments' leaves."""
+        if self._term != self.lease.term:
+            if self.provisional:
+                self._ready = {}
+            self._term = self.lease.term
+        ready = self._ready
+        if shapes not in ready:
+            arguments = self._harmless.get(shapes, arguments)
+            compiled = self._shared(
+                shapes,
+                lambda: self._trace_packed(arguments),
+                lambda traced: self._compile(traced, arguments),
+            )
+            ready[shapes] = compiled, compiled.on(self.variables, self._device)
+            if self.provisional:
+                self._harmless[shapes] = arguments
+        return ready[shapes][1]
+
+    def _passable(self) -> list[str]:
+        """The paths of the variables to pass in. The graph itself holds on to a Keras object's."""
+        owners: dict[str, object] = find(self._parts, OWNERS)
+        held = {id(v) for owner in owners.values() for v in owned_variables(owner)}
+        return [path for path, v in self.variables.items() if id(v) not in held]
+
+    def _fingerprint(self, name: Hashable) -> Fingerprint:
+        specs = [(path, v.dtype.name, *v.shape) for path, v in self.variables.items()]
+        form = repr((self._device, self._xla, specs, name))
+        return fingerprint((self._function, self._key(), form))
+
+    def _shared(self, name: Hashable, trace: Callable[[], Trace], load: Callable[..., Any]) -> Any:
+        """`load(trace().value)`, made only once for all the programs that may share it."""
+
+        def find_or_trace() -> reuse.Found:
+            with tf.device(self._device):
+                return reuse.find_or_trace(
+                    lambda: self._fingerprint(name),
+                    trace,
+                    load,
+                    self._device,
+                    self.lease,
+                    cells_can_run=lambda: not cells_are_waiting,
+                )
+
+        if is_tracing.get():  # the thread would wait for itself
+            raise RuntimeError("Compiled code cannot step a task or plan in one from Python.")
         cells_are_waiting = threading.current_thread() is threading.main_thread()
-        future = _compiler.submit(look_up_or_build)
+        future = _compiler.submit(find_or_trace)
         try:
             while not future.done():
                 wait([future], timeout=0.1)  # a wait without end is deaf to Ctrl-C on Windows
         finally:
             cells_are_waiting = False
-        return future.result()
+        found = future.result()
+        self.provisional |= found.provisional
+        return found.program
 
-    def _compile(self, arguments: Nest, key: Callable[[], Hashable]) -> _Compiled:
-        traced = traces.kept(key, self._device, lambda: self._trace_packed(arguments))
+    def _compile(self, traced: _Traced, arguments: Nest) -> _Compiled:
         compiled = _Compiled(traced, Packing(arguments))
+        run = compiled.on(self.variables, self._device)
         used = [self.variables[path] for path in traced.paths]
         try:
-            with machine_code.kept(traced.library, used, self._device):
-                compiled.on(self.variables, self._device)(optree.tree_leaves(arguments))
+            machine_code.ensure(
+                traced.library, used, self._device, lambda: run(optree.tree_leaves(arguments))
+            )
         except tf.errors.InvalidArgumentError as error:
             error.add_note(
                 f"Make your variable with tf.device({self._device!r}), where this code runs."
@@ -174,8 +230,7 @@ class Program:
             raise
         return compiled
 
-    def _trace_packed(self, arguments: Nest) -> tuple[_Traced, bool]:
-        """Also returns whether the graph stands alone, and so could serve another process."""
+    def _trace_packed(self, arguments: Nest) -> Trace:
         inputs, outputs = Packing(arguments), []
 
         def run_packed(packed: list[Tensor], variables: dict[str, tf.Variable]) -> list[Tensor]:
@@ -183,7 +238,7 @@ class Program:
             outputs.append(Packing(results))
             return outputs[-1].pack(optree.tree_leaves(results))
 
-        packed, paths = inputs.pack(optree.tree_leaves(arguments)), list(self.variables)
+        packed, paths = inputs.pack(optree.tree_leaves(arguments)), self._passable()
         concrete = self._trace(run_packed, packed, paths)
         # Each variable passed costs about 5 µs a call, and acting uses only a few of them.
         placeholders = concrete.inputs[len(packed) :]
@@ -193,12 +248,13 @@ class Program:
 
         alone = self._xla and internals.AVAILABLE and not concrete.captured_inputs
         library = canonical_library(concrete)
-        return _Traced(library, paths, outputs[-1], None if alone else concrete), alone
+        traced = _Traced(library, paths, outputs[-1], None if alone else concrete)
+        return Trace(traced, concrete, portable=alone, library=library)
 
     def _run(self, arguments: Nest, variables: dict[str, tf.Variable]) -> Nest:
         """Call the function on copies of the parts that hold these variables instead."""
-        passed = {id(self.variables[path]): v for path, v in variables.items()}
-        parts = map_variables(self._parts, lambda v: passed.get(id(v)))
+        passed = {id(self.variables[path]): variables.get(path) for path in self._passable()}
+        parts = map_variables(self._parts, lambda v: passed.get(id(v), v))
         return self._function(*parts, *arguments)
 
     def _trace(self, run: Callable[..., Nest], arguments: Nest, paths: list[str]) -> Any:
@@ -213,12 +269,14 @@ class Program:
         variable_specs = [tf.type_spec_from_value(self.variables[path]) for path in paths]
         function = tf.function(flat, jit_compile=self._xla, autograph=False)
         token = compiling_for_cpu.set(self._xla and self._device.startswith("CPU"))
+        tracing = is_tracing.set(True)
         try:
             return function.get_concrete_function(specs, variable_specs)
         except Exception as error:
             _point_at_user_code(error)
             raise
         finally:
+            is_tracing.reset(tracing)
             compiling_for_cpu.reset(token)
 
 

@@ -1,14 +1,16 @@
 """Runs a tensor environment: time limits and resets, inside a compiled loop or from Python."""
 
+import copy
 import functools
-from collections.abc import Hashable
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from optree import tree_map
 
-from rlnb.compiler.fingerprint import fingerprint
+from rlnb.compiler.fingerprint import Fingerprint, fingerprint
 from rlnb.compiler.program import Program
+from rlnb.compiler.reuse import Lease
 from rlnb.envs.actions import Actions
 from rlnb.envs.gridworld import Gridworld
 from rlnb.envs.interface import Outcome, Percept
@@ -31,6 +33,8 @@ class Running(NamedTuple):
 class TensorBatch(Stateful):
     """`n` copies of a tensor environment, as pure functions of `Running`."""
 
+    not_state = ("env",)  # it is the task's, and not the agent's to copy or save
+
     def __init__(
         self,
         env: TensorEnv,
@@ -50,11 +54,12 @@ class TensorBatch(Stateful):
                 self.map = variable(self.env.codes())
             self.map.assign(self.env.codes())
 
-    def key(self) -> Hashable:
-        sizes, facts = (self.n, self.time_limit, self.wanted, self.actions.view), vars(self.env)
-        if self.map is not None:
-            facts = facts | {"cells": facts["cells"] == "S"}
-        return fingerprint((type(self.env), facts, *sizes))
+    def key(self) -> Fingerprint:
+        env: Any = self.env
+        if self.map is not None:  # of the cells, only the starts are baked in
+            env = copy.copy(env)
+            vars(env)["cells"] = env.cells == "S"
+        return fingerprint((env, self.n, self.time_limit, self.wanted, self.actions.view))
 
     def start(self, random: Random, after: Running | None = None, group_size: int = 1) -> Running:
         env = self.env
@@ -168,9 +173,10 @@ class TensorEnvs:
 
     def __init__(self, batch: TensorBatch, eager: bool = False, auto_reset: bool = True) -> None:
         self.n = batch.n
-        self._functions = _start, _step if auto_reset else _advance
+        self._stepping = _step if auto_reset else _advance
         self._batch, self._eager = batch, eager
-        self._key: Hashable = None
+        self.lease = Lease()  # an agent that trains on these puts its own here, before any reset
+        self._key: Fingerprint | None = None
         self._running: Any = None
 
     def refresh(self) -> None:
@@ -179,10 +185,14 @@ class TensorEnvs:
             self._batch.take_up()
         if (key := self._batch.key()) != self._key:
             self._key = key
-            self._start, self._step = (
-                Program(f, self._batch, key=self._batch.key, device="CPU:0", eager=self._eager)
-                for f in self._functions
-            )
+            self._start = self._program(_start)
+            self._step = self._program(self._stepping)
+
+    def _program(self, function: Callable[..., Nest]) -> Program:
+        batch, eager = self._batch, self._eager
+        return Program(
+            function, batch, key=batch.key, device="CPU:0", eager=eager, lease=self.lease
+        )
 
     def reset(self, seed: int, group_size: int = 1, run_on: bool = False) -> Percept:
         self.refresh()

@@ -6,26 +6,37 @@ from typing import Any, Self
 
 from gymnasium.spaces import Box
 
-from rlnb.compiler.fingerprint import fingerprint
+from rlnb.compiler.fingerprint import UNKNOWN, IfRead
+from rlnb.compiler.own_code import own_code
 from rlnb.compiler.program import Program
+from rlnb.compiler.reuse import Lease
 from rlnb.envs.interface import Percept
 from rlnb.maths.random import Random
 from rlnb.memory.rollout import Rollout, merge_time
 from rlnb.parts.descent import Descent, as_figures
 from rlnb.parts.part import Part, parts_in
+from rlnb.parts.replay import noting_fields
 from rlnb.parts.setup import Setup
 from rlnb.runtime.backend import Nest, Tensor, tf
 from rlnb.runtime.flow import Figures
 from rlnb.runtime.state import Stateful, find, map_variables, variables_of
 
+# Ways for traced code to reach the run, which moves on without any fingerprint changing.
+_OF_THE_RUN = "_run", "_setup", "history", "paused_by", "running_reward", "title", "panels"
+OUTSIDE_THE_AGENT = IfRead.fromkeys(_OF_THE_RUN, UNKNOWN)
+
 
 class Learner(Stateful):
     """One iteration is `rollout_length` calls of `act`, then one of `learn_from`."""
+
+    not_state = ("programs",)
 
     def __init__(self, agent: Any, setup: Setup) -> None:
         self.agent, self.clock, self.setup = agent, setup.clock, setup
         self.device = setup.device
         self.programs: dict[Hashable, Program] = {}
+        self.lease = Lease()  # for those that are provisional; copies of the learner share it
+        self._own_code: dict[str, str] = {}
 
     @property
     def steps(self) -> int:
@@ -43,12 +54,23 @@ class Learner(Stateful):
                 function,
                 self,
                 *more,
-                key=lambda: (setup.signature(), fingerprint(function), *(x.key() for x in more)),
+                key=lambda: (setup.signature(), *(x.key() for x in more)),
                 device=self.device,
                 eager=setup.settings.eager,
                 xla=not (updates and setup.why_python),
+                lease=self.lease,
             )
+        if updates:
+            self.programs[name].renew()
         return self.programs[name]
+
+    def start_afresh(self) -> None:
+        """Call this before training, if the user has had control. They may have edited anything."""
+        self.lease.expire()
+        now = own_code()
+        if not now.agrees_with(self._own_code):
+            self.programs.clear()
+        self._own_code = now.digests
 
     def with_variables(self, change: Callable[[tf.Variable], Any]) -> Self:
         """A copy that has `change(variable)` for each variable, and programs of its own."""
@@ -143,7 +165,13 @@ class Learner(Stateful):
         """This and `track` take the rollout as `seen` gives it."""
         for part in parts_in(self.agent):
             rollout = part.prepare(rollout)
-        figures = self.agent.update(rollout, random)
+        with noting_fields() as read:
+            figures = self.agent.update(rollout, random)
+        if "next_observation" in read and "steps" not in read:
+            raise ValueError(
+                "td_steps is above 1, so batch.next_observation lies several steps ahead, but the "
+                "update never reads batch.steps. Discount by gamma**batch.steps, or set td_steps=1."
+            )
         return as_figures({} if figures is None else figures)
 
     def track(self, rollout: Rollout) -> None:

@@ -90,16 +90,24 @@ class HostedPolicy:
     """`act_for_host` for `n_envs` rows. Give it fresh `policy_variables` with `bind`."""
 
     def __init__(self, learner: Learner, n_envs: int) -> None:
-        example = *blank_percept(learner, n_envs), Bits([0], n_envs).rows[0]
+        self._learner = learner
+        self._example = *blank_percept(learner, n_envs), Bits([0], n_envs).rows[0]
         self.program = learner.program(act_for_host)
-        self.quick = in_numpy(learner, self.program, *example, ahead=True)
-        if self.quick is None:
-            self.program.prepare(*example)
         self.variables = policy_variables(learner)
+        self._prepare()
+
+    def _prepare(self) -> None:
+        term = self.program.lease.term
+        self.quick = in_numpy(self._learner, self.program, *self._example, ahead=True)
+        if self.quick is None:
+            self.program.prepare(*self._example)
+        self._term = term
         self._bound: Values | None = None
         self._rows: np.ndarray | None = None
 
     def bind(self, values: Values) -> None:
+        if self.program.provisional and self._term != self.program.lease.term:
+            self._prepare()
         if self.quick and values is not self._bound:
             self.quick.bind(values)
             self._bound = values

@@ -11,15 +11,22 @@ from rlnb.memory.disk import ReplayFile
 from rlnb.memory.layout import Layout
 from rlnb.memory.ring import Ring
 from rlnb.memory.sum_tree import SumTree
+from rlnb.runtime.tracing import LockOutsideTracing
 
 
 class Storage:
     """With no `layout`, the file gives it."""
 
+    lock = LockOutsideTracing(
+        "A ReplayMemory works with NumPy arrays, so compiled code cannot use it. In update(), use "
+        "the replay's own methods, such as self.replay.sample(random) and self.replay.received()."
+    )
+
     def __init__(self, layout: Any, path: Any, ring: Ring | None = None, lock: Any = None) -> None:
         self.layout: Layout = layout
         self.path = None if path is None else Path(path).expanduser().resolve()
-        self.lock, self.open_ring = lock or threading.RLock(), ring
+        self.lock = lock or threading.RLock()
+        self.open_ring = ring
         self.added = False  # whether the user has added steps since an agent last looked
         self.spare = False  # whether rlnb chose the file's name, and may remove it if it is empty
         self._file: ReplayFile | None = None

@@ -1,5 +1,8 @@
 """An algorithm's replay memory: in variables if it can be, or else behind a bridge to Python."""
 
+import contextlib
+from collections.abc import Iterator
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +19,45 @@ from rlnb.parts.settings import setting
 from rlnb.runtime.backend import Tensor, tf
 from rlnb.runtime.checks import optional_path
 
+_fields_read: ContextVar[set[str] | None] = ContextVar("fields_read", default=None)
+
+
+@contextlib.contextmanager
+def noting_fields() -> Iterator[set[str]]:
+    """Gives a set, which notes how the code inside uses batches of several steps.
+
+    It gets "drawn" for such a batch, and "steps" and "next_observation" if those are read.
+    """
+    read: set[str] = set()
+    token = _fields_read.set(read)
+    try:
+        yield read
+    finally:
+        _fields_read.reset(token)
+
+
+def _note(name: str) -> None:
+    if (read := _fields_read.get()) is not None:
+        read.add(name)
+
+
+def _noted_field(name: str) -> Any:
+    place = Batch._fields.index(name)
+
+    def read(batch: Batch) -> Tensor:
+        _note(name)
+        return batch[place]
+
+    return property(read)
+
+
+class MultiStepBatch(Batch):
+    """A batch whose transitions may each span several steps, which a target must allow for."""
+
+    __slots__ = ()
+    steps = _noted_field("steps")
+    next_observation = _noted_field("next_observation")
+
 
 def _memory(value: Any) -> Any:
     cls = value if isinstance(value, type) else type(value)
@@ -28,6 +70,7 @@ class Replay(Part):
     """The tensor methods are for `update`. `memory` is the same steps, for NumPy."""
 
     used_in_acting = False
+    not_state = (*Part.not_state, "memory")
 
     class Settings(settings.Settings):
         # fmt: off
@@ -110,7 +153,11 @@ class Replay(Part):
         """Transitions drawn uniformly, or with `prioritized` in proportion to their priorities."""
         config = self.config
         size = batch_size or config.batch_size
-        return self.ring.sample(random, size, config.td_steps, config.gamma, config.priority_beta)
+        batch = self.ring.sample(random, size, config.td_steps, config.gamma, config.priority_beta)
+        if config.td_steps == 1:
+            return batch
+        _note("drawn")
+        return MultiStepBatch(*batch)
 
     def prioritize(self, batch: Batch, errors: Tensor) -> None:
         """Give the batch's transitions the priorities |errors|^priority_alpha."""
@@ -133,7 +180,11 @@ class Replay(Part):
         self.ring.end_episodes()
 
     def traced_facts(self) -> Any:
-        return bool(self.why_python), self._given | {"memory": None, "replay_path": None}
+        # A program reaches any memory in the same way, and the ring follows from the settings.
+        apart = {"memory": None, "owns_memory": None, "ring": None}
+        given = self._given | {"memory": None, "replay_path": None}
+        ours = {"why_python": bool(self.why_python), "_given": given}
+        return super().traced_facts() | apart | ours
 
     def _open(self, layout: Layout, seed: int) -> ReplayMemory:
         config, task = self.config, self._setup.task

@@ -5,17 +5,22 @@ import os
 import stat
 from functools import partial
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from helpers import full_disk, run_python, small_case, small_dqn
 
 import rlnb
-from rlnb.compiler import lasting, machine_code, traces
+from rlnb.compiler import machine_code
 from rlnb.compiler.fingerprint import fingerprint
-from rlnb.compiler.lasting import Doubt, lasting_key
+from rlnb.compiler.own_code import own_code
+from rlnb.compiler.program import Program
+from rlnb.compiler.reuse import lasting_key
 from rlnb.course import warming
+from rlnb.envs.registry import tensor_env_for
 from rlnb.loading import ALGORITHMS
 from rlnb.loops import compiled
+from rlnb.loops.learner import OUTSIDE_THE_AGENT
 from rlnb.run import playing
 from rlnb.runtime import cache
 from rlnb.runtime.backend import keras, tf
@@ -30,9 +35,9 @@ def folder(tmp_path, monkeypatch):
 RUN = """
 import hashlib, json, rlnb
 from rlnb.runtime import cache
-from rlnb.compiler import program
-made, trace, write = [], program.Program._trace, cache.write
-program.Program._trace = lambda *a: made.append("trace") or trace(*a)
+from rlnb.compiler import reuse
+made, trace, write = [], reuse._trace, cache.write
+reuse._trace = lambda *a: made.append("trace") or trace(*a)
 cache.write = lambda *a: made.append("write") or write(*a)
 
 class Halved(rlnb.QLearning):
@@ -105,7 +110,7 @@ def key_after(change=""):
     agent.own = cell["own"]
     cell["afterwards"](agent)
     program = agent._run.learner.program(compiled.train, agent._run.loop.collector)
-    return lasting_key(program._full_key(None), agent.device)
+    return lasting_key(program._fingerprint(None), agent.device)
 
 
 @pytest.mark.parametrize(
@@ -148,7 +153,7 @@ def test_the_key_tells_models_and_tasks_apart_and_ignores_what_is_passed_in():
     "change",
     [
         lambda patch: patch.setattr(tf, "__version__", "9"),
-        lambda patch: patch.setattr(lasting, "releases", lambda: ["another"]),
+        lambda patch: patch.setattr(cache, "releases", lambda: ["another"]),
         lambda patch: patch.setattr(machine_code, "_processor", lambda: "another"),
         lambda patch: patch.setattr(machine_code, "usable_cores", lambda: 99),
         lambda patch: patch.setattr(keras.config, "floatx", lambda: "float64"),
@@ -157,9 +162,9 @@ def test_the_key_tells_models_and_tasks_apart_and_ignores_what_is_passed_in():
     ],
 )
 def test_the_key_changes_with_the_versions_the_processor_and_the_flags(change, monkeypatch):
-    before = lasting_key((), "CPU:0")
+    before = lasting_key(fingerprint(()), "CPU:0")
     change(monkeypatch)
-    assert lasting_key((), "CPU:0") != before
+    assert lasting_key(fingerprint(()), "CPU:0") != before
 
 
 def test_the_releases_are_those_installed():
@@ -179,51 +184,88 @@ def test_the_releases_are_those_installed():
         "from time import time as now\ndef f(): return now()",
         "def f():\n import scipy\n return scipy.pi",
         "from pathlib import Path\np = Path('x')\ndef f(): return p.read_text()",
-        "import tensorflow as tf\nv = tf.Variable(1.0)\ndef f(): return v",
+        "def f(self): return getattr(self, 'scale')",
+        "def f(self): return self.__dict__",
+        "import numpy as np\ndef f(): return g(np)",
+        "import os\ndef f(): return os.environ['SCALE']",
         "def f(self): return len(self.history.episodes)",
         "import functools, time\nf = functools.partial(lambda g: g(), time.time)",
     ],
 )
-def test_when_in_doubt_there_is_no_key(code):
+def test_what_is_not_known_to_be_safe_is_a_doubt(code):
     exec(code, cell := {"__name__": "__main__"})
-    with pytest.raises(Doubt):
-        lasting_key(fingerprint(cell["f"]), "CPU:0")
+    assert any(fingerprint((cell["f"], OUTSIDE_THE_AGENT)).doubts.values())
 
 
 def test_the_key_tells_partial_functions_apart():
-    keys = [lasting_key(partial(playing._choose, x), "CPU:0") for x in (True, True, False)]
+    keys = [fingerprint(partial(playing._choose, x)).contents for x in (True, True, False)]
     assert keys[0] == keys[1] != keys[2]
 
 
-@pytest.mark.parametrize("name", sorted(ALGORITHMS.keys() - {"A3C", "GA3C"}))  # they read history
-def test_an_algorithm_pasted_into_a_cell_has_a_key(name):
-    def key():
+@pytest.mark.parametrize("name", ALGORITHMS)
+def test_an_algorithm_pasted_into_a_cell_has_one_key_and_no_doubt_in_its_maths(name):
+    def signature():
         exec(rlnb.source(ALGORITHMS[name]), cell := {"__name__": "__main__"})
         env, settings = small_case(name)
-        return lasting_key(cell[name](env, seed=0, **settings)._run.signature(), "CPU:0")
+        return cell[name](env, seed=0, **settings)._run.signature()
 
-    assert key() == key()
+    first, second = signature(), signature()
+    assert lasting_key(first, "CPU:0") == lasting_key(second, "CPU:0")
+    doubted = {getattr(code, "co_name", "any") for code, doubts in first.doubts.items() if doubts}
+    assert doubted <= {"plot_workers", "plot_throughput"}  # which are never traced
+
+
+@pytest.mark.parametrize("name", [name for name in gym.registry if name.startswith("rlnb/")])
+def test_a_built_in_task_leaves_no_doubt(name):
+    assert not fingerprint(tensor_env_for(name)).doubtful
 
 
 def test_a_patch_to_rlnb_neither_hits_nor_spoils_an_entry(folder, monkeypatch):
-    def kept(value):
-        return traces.kept(lambda: "key", "CPU:0", lambda: (value, True))
+    def result():
+        program = Program(lambda x: rlnb.maths.losses.huber(x), key=lambda: 0, device="CPU:0")
+        return program(np.float32(3))
 
-    assert [kept("first"), kept("second")] == ["first", "first"]
+    def entries():
+        return {path: path.stat().st_ino for path in folder.iterdir()}
+
+    assert result() == 2.5
+    before = entries()
+    scale = [2.0]
     with monkeypatch.context() as patch:
-        patch.setitem(rlnb.maths.losses.TD_LOSSES, "huber", lambda error: error)
-        assert kept("patched") == "patched"
-    assert kept("third") == "first"
+        patch.setattr(rlnb.maths.losses, "huber", lambda error: scale[0] * error)
+        assert result() == 6
+    assert result() == 2.5
+    assert before.items() <= entries().items()
+
+
+def test_a_patch_to_what_rlnb_itself_calls_is_seen_with_all_that_it_reads(monkeypatch):
+    def chosen():
+        program = Program(rlnb.maths.actions.greedy, key=lambda: 0, device="CPU:0")
+        return program(np.float32([[1, 2]]))[0]
+
+    sign = [-1.0]
+    assert chosen() == 1
     with monkeypatch.context() as patch:
-        patch.setattr(compiled, "_MAX_STEPS_PER_CALL", 3)
-        assert kept("patched") == "patched"
-    assert kept("fourth") == "fourth"
+        patch.setattr(rlnb.maths.actions, "masked", lambda values, mask: sign[0] * values)
+        assert chosen() == 0
+        sign[0] = 1.0
+        assert chosen() == 1
+    before = own_code()
+    monkeypatch.setattr(compiled, "_MAX_STEPS_PER_CALL", 3)
+    assert not own_code().agrees_with(before.digests)
 
 
 def test_what_changed_during_tracing_is_not_kept(folder):
-    state = ["before"]
-    traces.kept(lambda: state[0], "CPU:0", lambda: (state.insert(0, "after"), True))
-    assert not list(folder.iterdir())
+    calls = []
+
+    def counted(x):
+        calls.append(1)
+        return x * len(calls)
+
+    program = Program(counted, key=lambda: 0, device="CPU:0")
+    assert program(np.float32(1)) == len(calls)
+    assert program.provisional
+    assert all(type(cache.read(path.stem)) is dict for path in folder.iterdir())  # machine code
 
 
 # ---- The folder ----

@@ -49,6 +49,7 @@ def test_whatever_a_function_can_read_counts(cell, change):
     assert fingerprint(function) == before
     exec(change, cell)
     assert fingerprint(function) != before
+    assert not before.doubtful
 
 
 def test_closures_count():

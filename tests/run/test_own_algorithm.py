@@ -138,13 +138,16 @@ def test_mistakes_that_would_be_silent_are_not():
         def update(self, rollout, random):
             return core.repeat(3, lambda i: {"x": random.uniform([])})
 
-    with pytest.warns(UserWarning, match="one number for ever"):
-        Frozen(ENDLESS)
-    with (
-        pytest.warns(UserWarning, match=r"self.count.assign"),
-        pytest.warns(UserWarning, match=r"self.replay.add\(rollout\)"),
-    ):
+    class Forgets(Rebinds):
+        def update(self, rollout, random):
+            return {}
+
+    with pytest.raises(RuntimeError, match=r"act\(\) draws .* line \d+: return tf.fill"):
+        train(Frozen(ENDLESS), 4)
+    with pytest.raises(RuntimeError, match=r"(?s)changes self.count, at line.*core.variable"):
         train(Rebinds(ENDLESS), 4)
+    with pytest.warns(UserWarning, match=r"self.replay.add\(rollout\)"):
+        train(Forgets(ENDLESS), 4)
     with pytest.raises(ValueError, match=r"random.at\(i\)") as caught:
         train(SameEachPass(ENDLESS), 4)
     assert "eager" not in str(caught.value.__notes__)

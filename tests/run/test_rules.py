@@ -11,7 +11,8 @@ import pytest
 from helpers import LOOPS, assert_identical, run_python, small_dqn, train, weights
 
 import rlnb
-from rlnb.compiler import program
+from rlnb.compiler.numpy_graph import NumpyGraph
+from rlnb.compiler.program import Program
 from rlnb.loops import compiled
 from rlnb.runtime.backend import keras, tf
 
@@ -19,8 +20,9 @@ from rlnb.runtime.backend import keras, tf
 @pytest.fixture
 def traces(monkeypatch):
     """A list that grows with each graph that is traced, or fetched from the disk."""
-    made, kept = [], program.traces.kept
-    monkeypatch.setattr(program.traces, "kept", lambda *a: made.append(1) or kept(*a))
+    made, compile_it, translate = [], Program._compile, NumpyGraph.of
+    monkeypatch.setattr(Program, "_compile", lambda *a: made.append(1) or compile_it(*a))
+    monkeypatch.setattr(NumpyGraph, "of", lambda *a: made.append(1) or translate(*a))
     return made
 
 
@@ -47,11 +49,11 @@ def test_memory_stays_flat_over_100_000_changing_steps():
     code = """
         import psutil, rlnb
         from helpers import small_dqn, train
-        from rlnb.compiler import program
+        from rlnb.compiler.program import Program
 
         agent = train(small_dqn(epsilon=rlnb.linear(1, 0, 120_000), log_every=1000), 20_000)
-        traces, kept = [], program.traces.kept
-        program.traces.kept = lambda *a: traces.append(1) or kept(*a)
+        traces, kept = [], Program._compile
+        Program._compile = lambda *a: traces.append(1) or kept(*a)
         before = psutil.Process().memory_info().rss
         for _ in range(100):
             train(agent, 1000)
