@@ -15,7 +15,6 @@ from rlnb.memory.replay import ReplayMemory
 from rlnb.memory.storage import Storage
 from rlnb.records.settings import decode_settings
 from rlnb.runtime.backend import keras
-from rlnb.runtime.code import names_in
 from rlnb.runtime.data import DATA
 
 _LINKS = "same_as", "with_lstm", "if_small"
@@ -80,8 +79,6 @@ def _fitted(values: dict[str, Any], given: dict[str, Any], task: Task) -> dict[s
 def tuned_for(cls: Any, task: Task, settings: dict[str, Any], own_model: bool) -> dict[str, Any]:
     """The task's preset. For a user's task that has none, what suits its spaces and the budget."""
     values = preset(cls.presets, task, bool(settings.get("recurrent")))
-    if values.get("v_trace") and not _notes_chances(cls):
-        del values["v_trace"]
     if values or task.is_built_in or settings.get("conventions") == 1:
         return values
     values = dict(_presets().get(cls.presets, {}).get("any_task", {}))
@@ -93,26 +90,11 @@ def tuned_for(cls: Any, task: Task, settings: dict[str, Any], own_model: bool) -
         values["normalize_observations"] = True
     if settings.get("batch_size", 0) > getattr(cls.Settings, "batch_size", 0):
         values.pop("n_steps", None)  # a shorter rollout might not hold one
-    if "td_steps" in values and not _sums_rewards(cls):
-        del values["td_steps"]
     for name, value in values.items():
         if isinstance(value, dict):
             steps = max(1, value["of_budget"] * settings.get("budget", cls.Settings.budget))
             values[name] = linear(value["start"], value["end"], steps)
     return values
-
-
-def _notes_chances(cls: Any) -> bool:
-    """Whether it keeps the chance of each action for V-trace. A user's own acting may not."""
-    codes = (getattr(method, "__code__", None) for method in (cls.act, cls.initial_state))
-    return all(code and "_log_prob" in code.co_consts for code in codes)
-
-
-def _sums_rewards(cls: Any) -> bool:
-    """Whether its target allows for `batch.steps`. A user's own may take that to be 1."""
-    codes = (getattr(getattr(cls, name, None), "__code__", None) for name in ("loss", "td_target"))
-    loss, target = (names_in(code) if code else [] for code in codes)
-    return "td_target" in loss and "steps" in target
 
 
 def preset(algorithm: str | None, task: Task, recurrent: bool) -> dict[str, Any]:
