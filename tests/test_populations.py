@@ -10,7 +10,7 @@ import pytest
 from helpers import SMALL, TensorCounting, assert_identical, full_disk, small_dqn, train, weights
 
 import rlnb
-from rlnb.compiler import program
+from rlnb.compiler import reuse
 from rlnb.runtime.backend import tf
 
 GRID = "rlnb/Gridworld-v0"
@@ -31,9 +31,9 @@ def table(seed, cls=rlnb.QLearning, env=GRID, **settings):
 @pytest.mark.filterwarnings("ignore:Too few seeds")
 def test_members_are_as_they_would_be_alone_and_compile_nothing_more():
     alone = [train(small_dqn(seed=seed, gamma=g), 200) for g in (0.5, 0.9) for seed in (7, 3)]
-    graphs = set(program._compiled)
+    graphs = set(reuse._settled)
     population = train(train(dqns(seeds=[7, 3], gamma=[0.5, 0.9]), 120), 80)
-    assert set(program._compiled) == graphs
+    assert set(reuse._settled) == graphs
     assert population.labels == ["gamma=0.5"] * 2 + ["gamma=0.9"] * 2
     assert (len(population), population.steps, population.seeds) == (4, 200, [7, 3, 7, 3])
     for member, agent in zip(population, alone, strict=True):

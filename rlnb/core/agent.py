@@ -390,17 +390,10 @@ class Agent(Stateful, EarlierMethods, habits.Habits, ABC):
         ours = type(self).__module__.startswith("rlnb.") and "_run" in vars(self)
         if ours and name in self.Settings.kinds():
             raise AttributeError(f"{name} is a setting: use agent.set({name}={value!r}).")
-        counts = isinstance(vars(self).get(name), int | float | tf.Variable)
-        if counts and "_run" in vars(self) and self._run.live_clock and not self.config.eager:
-            warnings.warn(
-                f"Compiled code cannot set self.{name}, which keeps its old value. Make it with "
-                f"core.variable in build(), and change it with self.{name}.assign(...).",
-                stacklevel=2,
-            )
         super().__setattr__(name, value)
 
     def traced_facts(self) -> None:
-        return None  # code that reads another agent is compiled for that very one
+        return None  # code that reads another agent is traced again
 
     def __repr__(self) -> str:
         run = self._run

@@ -28,7 +28,7 @@ from rlnb.runtime.checks import OPTIONAL_COUNT, check_argument
 from rlnb.runtime.interrupts import remembered_interrupt
 
 Job = tuple[dict[str, Any], int]  # the settings that vary, and a seed
-_DIGEST_METHOD = 2  # raise it whenever `lasting_digest` changes
+_DIGEST_METHOD = 3  # raise it whenever `lasting_digest` changes
 _PLACES = "save_dir", "tensorboard_log", "replay_path"  # each run needs its own
 
 

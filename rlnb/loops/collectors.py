@@ -10,7 +10,7 @@ from optree import tree_map
 from rlnb.compiler.program import pad_rows
 from rlnb.envs.interface import Envs, Outcome, Percept
 from rlnb.envs.spaces import to_env_action, zeros
-from rlnb.envs.tensor_batch import TensorBatch
+from rlnb.envs.tensor_batch import TensorBatch, TensorEnvs
 from rlnb.loops.learner import Learner
 from rlnb.loops.policy import Bits, blank_percept
 from rlnb.maths.random import Random
@@ -111,6 +111,8 @@ class HostedCollector:
         self._whole, self._group_size = learner.agent.whole_episodes, learner.agent.group_size
         self._stop_at_end = stop_at_end or self._whole
         self._initial_state = tree_map(np.asarray, learner.blank_state(envs.n))
+        if isinstance(envs, TensorEnvs):
+            envs.lease = learner.lease
         self.restart(seed)
 
     def restart(self, seed: int) -> None:

@@ -37,6 +37,7 @@ class Network(Part):
     The agent's `model=` takes the place of its first network's layers.
     """
 
+    lends_variables = True
     _shape: tuple[int, ...] | None = None  # of one output, if the model's own is not kept
     _action_space: Any = None  # if it takes an action
     _follows = False  # whether it is a copy, which takes its statistics from its source

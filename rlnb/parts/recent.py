@@ -36,4 +36,4 @@ class RecentSteps(Part):
         self._ring.end_episodes()
 
     def traced_facts(self) -> Any:
-        return self._n
+        return super().traced_facts() | {"_ring": None}

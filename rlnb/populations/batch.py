@@ -106,6 +106,8 @@ class Batch:
                 program.prepare(parts[0], np.int64(0))
             except Exception:  # if the mistake is the user's, an ordinary agent will meet it too
                 return None
+            if program.provisional:  # it would be traced again for each call
+                return None
             ends = list(each(lambda rows: program(rows, np.int64(count)), parts))
         rows = tree_map(lambda *x: np.concatenate(x), *(end[0] for end in ends))
         sound = np.concatenate([end[1][:count].all(0) for end in ends])

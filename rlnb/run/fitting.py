@@ -1,13 +1,10 @@
 """Fits a new agent to a task that rlnb has not met, and warns of what it cannot put right."""
 
-import dis
 import itertools
 import math
-import random
 import warnings
 from typing import Any
 
-import numpy as np
 import psutil
 from gymnasium import spaces
 
@@ -27,20 +24,6 @@ def examine(task: Task, seeded: bool, scaled: bool) -> None:
     faults = trial.sharing, trial.masks, trial.pictures, trial.seeding * seeded
     for fault in filter(None, (*faults, "" if scaled else trial.scale and trial.scale + mend)):
         warnings.warn(f"{task.name}: {fault}", stacklevel=4)
-
-
-def warn_of_frozen_chance(cls: type) -> None:
-    """A number from NumPy's generator is drawn while the code is traced, and then never again."""
-    for name in "act", "update", "loss":
-        if code := getattr(method := getattr(cls, name, None), "__code__", None):
-            for first, second in itertools.pairwise(dis.get_instructions(code)):
-                owner = first.opname == "LOAD_GLOBAL" and method.__globals__.get(first.argval)  # type: ignore[union-attr]
-                if owner is random or (owner is np and second.argval == "random"):
-                    warnings.warn(
-                        f"{name}() draws from Python's or NumPy's generator. Compiled, that gives "
-                        "one number for ever. Use the `random` that act and update are given.",
-                        stacklevel=4,
-                    )
 
 
 def check_room(config: Any, space: spaces.Space, rollout_length: int, own_model: bool) -> None:

@@ -14,14 +14,13 @@ from rlnb.compiler.fingerprint import fingerprint
 from rlnb.envs.copying import true_copy
 from rlnb.memory.disk import spare_path
 from rlnb.memory.storage import Storage
-from rlnb.parts.part import Part
 from rlnb.records.settings import decode_settings
 from rlnb.run import fitting, saving
+from rlnb.run.attributes import copied_attributes, counterparts
 from rlnb.run.run import Run
 from rlnb.run.timeline import Moment
 from rlnb.runtime.backend import tf
 from rlnb.runtime.interrupts import deferred_interrupt
-from rlnb.runtime.state import clone, find, variables_of
 
 _OF_THE_PLACE = "save_dir", "tensorboard_log", "logger", "device", "data"
 
@@ -124,35 +123,17 @@ def untrained(run: Run, config: Any, lock: Any = None, then: Moment | None = Non
         object.__new__(type(run.agent)),
         then.attributes if then else run.attributes(),
     )
-    vars(agent).update({k: _copied(attributes[k], {}) for k in run.given if k in attributes})
+    itself = {id(run.agent): agent}
+    given = {k: x for k, x in attributes.items() if k in run.given}
+    vars(agent).update(copied_attributes(given, itself))
     task, eval_task = then.tasks if then else (run.task, run.eval_task)
     task = task.for_a_fork(config.max_episode_steps)
     new = Run(
         agent, task, run.seed, run.untrained_model(), eval_task and eval_task.source, settings, lock
     )
-    new_parts = find(agent, Part)
-    rebuilt = {id(x): new_parts[k] for k, x in find(run.agent, Part).items() if k in new_parts}
     with tf.device(new.device):
-        for name, value in attributes.items():
-            has_state = variables_of(value) or find(value, Part)
-            if name not in run.given and not (name in new.built and has_state):
-                vars(agent)[name] = _copied(value, rebuilt)
+        others = {k: x for k, x in attributes.items() if k not in run.given}
+        vars(agent).update(copied_attributes(others, counterparts(run.agent, agent)))
     for replay in new.replays.values():
         replay.owns_memory = Storage.of(replay.memory).spare = True
     return new
-
-
-def _copied(value: Any, rebuilt: dict[int, Part]) -> Any:
-    """An attribute for a fork: a copy, unless it is something like an open file."""
-    if id(value) in rebuilt:
-        return rebuilt[id(value)]
-    if type(value) in (dict, list, tuple) and variables_of(value):
-        if isinstance(value, dict):
-            return {key: _copied(part, rebuilt) for key, part in value.items()}
-        return type(value)(_copied(part, rebuilt) for part in value)
-    if variables_of(value):
-        return clone(value)
-    try:
-        return copy.deepcopy(value)
-    except TypeError:
-        return value

@@ -151,7 +151,8 @@ def _query(
         action_mask,
     )
     with run.up_to_date():
-        answer, state = _run_on_rows(run, run.learner.program(function), percept, state, *rest)
+        program = run.learner.program(function)
+        answer, state = _run_on_rows(run, program.once, percept, state, *rest)
     return tree_map(lambda x: x[0], answer) if single else answer, state or None
 
 

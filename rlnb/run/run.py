@@ -4,19 +4,19 @@ import contextlib
 import dataclasses
 import secrets
 import threading
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from rlnb.compiler.fingerprint import IfRead, fingerprint
+from rlnb.compiler.fingerprint import Fingerprint, IfRead, fingerprint
 from rlnb.envs.actions import mask_width
 from rlnb.envs.no_task import Data
 from rlnb.envs.task import Task
 from rlnb.loops.base import Loop
 from rlnb.loops.compiled import CompiledLoop
 from rlnb.loops.hosted import HostedLoop
-from rlnb.loops.learner import Learner
+from rlnb.loops.learner import OUTSIDE_THE_AGENT, Learner
 from rlnb.loops.offline import OfflineLoop
 from rlnb.maths.schedules import Linear
 from rlnb.memory.replay import ReplayMemory
@@ -34,6 +34,7 @@ from rlnb.records.log import LoggedRun
 from rlnb.records.runs import plain_value
 from rlnb.run import fitting
 from rlnb.run.objective import tracked_info
+from rlnb.run.preset_checks import without_unusable
 from rlnb.run.presets import complete
 from rlnb.run.timeline import Change, Timeline
 from rlnb.runtime.backend import tf
@@ -42,12 +43,18 @@ from rlnb.runtime.checks import Number, check_argument
 from rlnb.runtime.devices import choose_device
 from rlnb.runtime.interrupts import deferred_interrupt
 from rlnb.runtime.state import find, variables_of
+from rlnb.runtime.tracing import LockOutsideTracing
 
 HELD_BY_PARTS = "data", "reward_model"  # settings whose objects a part has copied into variables
 _SHOWN = "_run", "seed", "device", "history", "observation_space", "action_space"
 
 
 class Run(Setup):
+    lock = LockOutsideTracing(
+        "Compiled code cannot use an agent's verbs, such as predict, value, set or save. Call "
+        "its network, as in self.network(observation), or use them in a callback."
+    )
+
     def __init__(
         self, agent: Any, env: Any, seed: Any, model: Any, eval_env: Any, settings: Any, lock: Any
     ) -> None:
@@ -85,8 +92,6 @@ class Run(Setup):
             fitting.check_room(config, task.observation_space, agent.rollout_length, bool(model))
         config.check()
         if not is_fork:  # a fork's task and class have been examined
-            if not config.eager:
-                fitting.warn_of_frozen_chance(cls)
             chosen = "normalize_observations" in settings or config.normalize_observations
             ours = model is None and config.conventions > 1
             fitting.examine(task, seeded=seed is not None, scaled=chosen or ours)
@@ -98,6 +103,7 @@ class Run(Setup):
             self.learner = Learner(agent, self)
             with in_precision(config.precision):
                 self._build(model)
+            self.settings = without_unusable(self.learner, given=settings)
             self.loop = self.make_loop()
         task.note_use()
 
@@ -287,7 +293,7 @@ class Run(Setup):
         self.break_sequence()
         self.task.note_use()
 
-    def signature(self, variables: Any = None) -> Hashable:
+    def signature(self, variables: Any = None) -> Fingerprint:
         attributes, config, task = self.attributes(), self.settings, self.task
         baked = config.to_dict("switch", "shape", "fixed")
         for held in baked.keys() & HELD_BY_PARTS:
@@ -305,7 +311,7 @@ class Run(Setup):
         shapes += (self.agent.group_size,)  # type: ignore[assignment]
         # The variables are arguments of the program; whatever lies beside them is not.
         return fingerprint(
-            (type(self.agent), attributes, settings, self.model_hash, shapes),
+            (type(self.agent), attributes, settings, self.model_hash, shapes, OUTSIDE_THE_AGENT),
             passed=variables or variables_of(self.agent).values(),
         )
 
@@ -313,6 +319,8 @@ class Run(Setup):
     def up_to_date(self) -> Iterator[None]:
         """Hold the lock, and drop the programs if anything that they bake in has changed."""
         with self.lock:
+            if not self.learning:  # in `learn`, only a callback gives the user control
+                self.learner.lease.expire()
             config = self.settings  # eager code bakes nothing in, so only the settings count
             variables = variables_of(self.agent).values()
             baked = config.to_dict("switch") if config.eager else self.signature(variables)

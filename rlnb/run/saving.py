@@ -17,7 +17,7 @@ from rlnb.records.history import History
 from rlnb.records.settings import encode_setting
 from rlnb.run.run import Run
 from rlnb.runtime.backend import tf
-from rlnb.runtime.state import paths_of, variables_of
+from rlnb.runtime.state import find, paths_of, variables_of
 
 Arrays = dict[str, Any]
 Snapshot = tuple[dict[str, Any], Arrays]
@@ -51,6 +51,7 @@ def snapshot(run: Run, replay: bool, best: bool = True, rows: bool = True) -> Sn
         "replay_left_out": not replay and bool(run.replays),
         "history": history,
         "best": best_header,
+        "all_variables": True,
     }
     groups = {"state": _state(run, replay), "history": history_arrays, "best": best_arrays}
     groups["wrappers"] = run.task.statistics()
@@ -89,6 +90,10 @@ def restore(
         {path: value for path, value in found.items() if not path.startswith(tuple(skipped))}
         for found in (_under("state/", arrays), _state(run, replay))
     )
+    if not header.get("all_variables"):  # an earlier release did not look in other objects
+        plain = find(run.agent, tf.Variable, everywhere=False)
+        for path in variables_of(run.agent).keys() - plain.keys() - stored.keys():
+            wanted.pop(path, None)
     for path in sorted(stored.keys() | wanted.keys(), key=lambda p: not p.startswith("network/")):
         old, new = (tuple(x[path].shape) if path in x else "absent" for x in (stored, wanted))
         if old != new:

@@ -5,19 +5,17 @@ import math
 import time
 import zlib
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
-from rlnb.envs.copying import copy_of_part
 from rlnb.loops.base import Loop
 from rlnb.loops.policy import fetch
-from rlnb.parts.part import Part
 from rlnb.run import saving
+from rlnb.run.attributes import as_they_are
 from rlnb.run.run import Run
 from rlnb.run.timeline import Blocks, Moment, Timeline
 from rlnb.runtime.backend import tf
-from rlnb.runtime.state import find, variables_of
+from rlnb.runtime.state import variables_of
 
 _SMALL = (
     20_000  # numbers in a variable that is worth reading each time that the user has had the agent
@@ -88,7 +86,7 @@ def take_if_due(run: Run, loop: Loop) -> None:
         episodes=episodes,
         settings=run.settings,
         tasks=same.tasks if same else (run.task.as_it_is(), run.eval_task),
-        attributes=same.attributes if same else {k: _kept(x) for k, x in run.attributes().items()},
+        attributes=same.attributes if same else as_they_are(run.agent, run.attributes()),
         duties_done_at=dict(run.duties_done_at),
         best=run.best,
         offline=loop is not run.loop,
@@ -98,11 +96,3 @@ def take_if_due(run: Run, loop: Loop) -> None:
         follows_on=timeline.unbroken,
     )
     timeline.add(moment, most_bytes, time.perf_counter() - started)
-
-
-def _kept(attribute: Any) -> Any:
-    """A copy, unless its values are among the snapshot's arrays."""
-    if not (variables_of(attribute) or find(attribute, Part)):
-        with contextlib.suppress(Exception):  # nothing here may stop training
-            return copy_of_part(attribute, {})
-    return attribute

@@ -144,6 +144,7 @@ def only_trainer(run: Run) -> Iterator[None]:
             raise RuntimeError(
                 "This agent is already learning. Pause it, or train a copy: agent.fork()."
             )
+        run.learner.start_afresh()
         run.learning = True
     try:
         yield
@@ -220,6 +221,7 @@ class _Duties:
     def _call_back(self) -> None:
         hand_over(self._run)
         result = self._callback(self._run.agent)
+        self._run.learner.lease.expire()
         self._go_on &= result is not False and result is not np.False_
 
     def _evaluate(self) -> None:

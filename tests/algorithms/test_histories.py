@@ -43,18 +43,20 @@ def test_replay_rebuilds_what_was_acted_on(loop):
 
 @pytest.mark.parametrize("loop", LOOPS)
 def test_an_actor_critic_learns_from_what_it_acted_on(loop):
+    gaps = []
+
     class Checking(rlnb.A2C):
         def act(self, percept, state, random, explore):
             return checksum(percept.observation), super().act(percept, state, random, explore)[1]
 
         def advantages(self, rollout, value, next_value):
-            self.gap = abs(next_value[:-1] - value[1:]) * (1 - rollout.terminated[:-1])
+            gaps.append(abs(next_value[:-1] - value[1:]) * (1 - rollout.terminated[:-1]))
             return super().advantages(rollout, value, next_value)
 
         def loss(self, batch):
             flat = tf.nest.map_structure(lambda x: x[:, 0], batch.observation)
             wrong = checksum(flat) != batch.action[:, 0]
-            return super().loss(batch)[0], {"wrong": wrong, "gap": vars(self).pop("gap")}
+            return super().loss(batch)[0], {"wrong": wrong, "gap": gaps.pop()}
 
     agent = Checking(ENVS[loop], seed=0, history_sizes=SIZES, n_envs=2, n_steps=7, hidden=4)
     assert train(agent, 140).history.updates[["wrong", "gap"]].abs().max(axis=None) < 1e-6

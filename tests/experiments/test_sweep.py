@@ -21,7 +21,7 @@ from gymnasium.spaces import Box
 from helpers import Anything, full_disk, swallowed_interrupt, train
 
 import rlnb
-from rlnb.compiler import program
+from rlnb.compiler import reuse
 from rlnb.records.runs import RunFolder
 from rlnb.views.progress import Monitor
 
@@ -55,9 +55,9 @@ def alone(rate, seed):
 
 def test_runs_equal_those_made_alone_and_share_one_program():
     alone(0.1, 0)
-    programs = len(program._compiled)
+    programs = len(reuse._settled)
     results = sweep(seeds=[3, 4], executor=ThreadPoolExecutor(2)).results
-    assert len(program._compiled) == programs
+    assert len(reuse._settled) == programs
     expected = [[rate, seed, alone(rate, seed)] for rate in (0.05, 0.5) for seed in (3, 4)]
     assert results[["learning_rate", "seed", "reward"]].values.tolist() == expected
     assert results.reward.nunique() > 2

@@ -24,7 +24,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rlnb
-from rlnb.compiler import program
+from rlnb.compiler import reuse
 from rlnb.lab import cells
 from rlnb.lab import dashboard as module
 from rlnb.loading import ALGORITHMS
@@ -68,7 +68,7 @@ def train_on(board, steps=500):
 
 def test_a_hand_tuned_run_compiles_nothing_and_its_code_repeats_it(monkeypatch):
     agent = train(small_dqn(), 4)
-    board, graphs = rlnb.dashboard(agent, speed=10_000), dict(program._compiled)
+    board, graphs = rlnb.dashboard(agent, speed=10_000), dict(reuse._settled)
     click(board, "start")
     for name, value in ("gamma", 0.9), ("learning_rate", 0.01), ("target_update_interval", 123):
         train_on(board)
@@ -86,7 +86,7 @@ def test_a_hand_tuned_run_compiles_nothing_and_its_code_repeats_it(monkeypatch):
         "learning_rate",
         "target_update_interval",
     ]
-    trainers = [key for key in program._compiled if key not in graphs and "_train" in repr(key[0])]
+    trainers = [key for key in reuse._settled if key not in graphs and ".train'" in repr(key[0])]
     assert len(trainers) <= 1  # at most for the optimiser
     for each in board.agents:
         board.select(each)
@@ -476,11 +476,11 @@ def test_painting_a_map_compiles_nothing_and_the_values_flow_round_it(tmp_path):
     board = rlnb.dashboard(agent, threaded=False)
     board.run(3000)
     assert agent.value(0) == -1.5
-    graphs = set(program._compiled)
+    graphs = set(reuse._settled)
     tell(board, board._screen.values, row=0, column=1, letter="#")
     board.run(3000)
     assert agent.value(0) == -1.875
-    assert (set(program._compiled), world.cells[0, 1]) == (graphs, ".")
+    assert (set(reuse._settled), world.cells[0, 1]) == (graphs, ".")
     assert json.loads(board._screen.values.shown)["grids"]["Learned: off by 0"][0][:2] == ["S", "↓"]
     assert "only start" in tell(board, board._screen.values, row=0, column=0, letter="X")
 
