@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Never, Self
@@ -37,7 +36,7 @@ from rlnb.run import (
 )
 from rlnb.run.run import Run
 from rlnb.runtime import notes
-from rlnb.runtime.backend import Nest, keras, tf
+from rlnb.runtime.backend import Nest, keras
 from rlnb.runtime.flow import Figures
 from rlnb.runtime.state import Stateful
 from rlnb.views.playback import Playback

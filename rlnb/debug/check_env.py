@@ -34,10 +34,10 @@ def check_env(env: Any, max_episode_steps: int | None = None) -> Report:
         run, count, lengths = _play(task)
     except Exception as error:
         said = "\n".join([f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())])
-        results = {idea: Result(idea, None, "not run") for idea in IDEAS}
         broken = "masks" if isinstance(error, UnusableMask) else "contract"
-        results[broken] = Result(broken, False, said)
-        return _report(name, list(results.values()))
+        outcomes = {idea: Result(idea, None, "not run") for idea in IDEAS}
+        outcomes[broken] = Result(broken, False, said)
+        return _report(name, list(outcomes.values()))
 
     scale = trial.scale and (
         f"{trial.scale} The default model is given them standardised; with your own, set "

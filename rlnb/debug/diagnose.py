@@ -114,8 +114,6 @@ def _faults_of_the_task(agent: Agent, episodes: pd.DataFrame) -> Iterator[Findin
         yield Finding("unscaled observations", trial.pictures, look)
     if trial.sharing:
         yield Finding("copies share state", trial.sharing, look)
-    if trial.masks:
-        yield Finding("doubtful action mask", trial.masks, look)
     if (
         episodes.empty
         and not Run.of(agent).task.time_limit

@@ -44,6 +44,7 @@ class Summary(NamedTuple):
 
 Path = tuple[str | Item, ...]
 Contents = dict[Path, Hashable]
+Recipe = tuple[type[str], tuple[str], object]  # by which pickle would make an object again
 Parts = MutableMapping[Hashable, object]
 
 
@@ -170,7 +171,7 @@ def _outline(container: object) -> Hashable:
 class _Describer(pickle.Pickler):
     """Writes something for any object. What it writes is hashed, and is never loaded."""
 
-    def reducer_override(self, x: object) -> object:
+    def reducer_override(self, x: object) -> Recipe:
         if isinstance(x, type):
             if _module(x) in ("builtins", "numpy"):
                 return NotImplemented
@@ -197,7 +198,7 @@ class _Describer(pickle.Pickler):
         return NotImplemented
 
 
-def _stand_in(name: str, facts: object = None) -> tuple[object, ...]:
+def _stand_in(name: str, facts: object = None) -> Recipe:
     """Tells pickle to write these in place of an object. As its state, they may lead back to it."""
     return str, (name,), facts
 

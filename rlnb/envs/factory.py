@@ -30,7 +30,7 @@ class Factory:
 
     def build(
         self,
-        trained: gym.Env | None,
+        trained: object,
         edited: Collection[Path],
         plays_as_before: Callable[[], bool],
     ) -> gym.Env:

@@ -23,8 +23,8 @@ from rlnb.memory.replay import ReplayMemory
 from rlnb.memory.storage import Storage
 from rlnb.memory.window import Window
 from rlnb.models.custom import in_precision
-from rlnb.parts.dataset import logged_observations
 from rlnb.parts import model_state
+from rlnb.parts.dataset import logged_observations
 from rlnb.parts.descent import Descent
 from rlnb.parts.network import Network
 from rlnb.parts.part import parts_in

@@ -82,14 +82,17 @@ def take_if_due(run: Run, loop: Loop) -> None:
     arrays |= fetch({k: x for k, x in arrays.items() if isinstance(x, tf.Variable)})
     earlier = last.arrays if last else {}
     same = last if timeline.unbroken and not run.settings.eager else None
+    eval_task = None
+    if run.eval_task:
+        eval_task = run.eval_task.as_it_is(most_bytes / 4, last.eval_task if last else None)
     moment = Moment(
         step=run.steps,
         header=header,
         arrays={k: Blocks.of(np.asarray(x), earlier.get(k)) for k, x in arrays.items()},
         episodes=episodes,
         settings=run.settings,
-        task=run.task.as_it_is(most_bytes / 4, last and last.task),
-        eval_task=run.eval_task and run.eval_task.as_it_is(most_bytes / 4, last and last.eval_task),
+        task=run.task.as_it_is(most_bytes / 4, last.task if last else None),
+        eval_task=eval_task,
         attributes=same.attributes if same else as_they_are(run.agent, run.attributes()),
         duties_done_at=dict(run.duties_done_at),
         best=run.best,
