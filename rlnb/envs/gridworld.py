@@ -6,8 +6,10 @@ import os
 from typing import Any, Self
 
 import numpy as np
+import psutil
 from gymnasium import spaces
-from PIL import Image, ImageDraw
+from PIL import Image, ImageColor, ImageDraw
+from scipy import sparse
 
 from rlnb.envs.tensor_env import TensorEnv
 from rlnb.envs.text_maps import describe, read_cells, read_text
@@ -28,6 +30,8 @@ COLOURS = {
 }
 _LEGEND = {".": "floor", "#": "wall", "S": "start", "G": "goal", "X": "pit", "C": "cliff"}
 _REWARD = Number(-math.inf)
+_MOST_CELLS = 10**7
+_PICTURE_SIDE = 360  # in pixels
 
 
 class Gridworld(TensorEnv):
@@ -56,6 +60,13 @@ class Gridworld(TensorEnv):
     ) -> None:
         if not isinstance(text, str):
             raise TypeError("The map must be text. For a file, use Gridworld.from_file(path).")
+        size = sum(map(text.upper().count, _LEGEND))
+        if size > _MOST_CELLS:
+            raise ValueError(
+                f"The map has {size:,} cells, and a gridworld may have {_MOST_CELLS:,}. An agent "
+                "sees only its cell's number, so it must keep and learn values for each cell "
+                "apart. Use a smaller map, or a task of your own that observes row and column."
+            )
         self.cells, _ = read_cells(text, _LEGEND, "the map")
         if "S" not in self.cells:
             raise ValueError(f"The map has no start. Use: {describe(_LEGEND)}.")
@@ -99,13 +110,18 @@ class Gridworld(TensorEnv):
             "slip",
             "max_episode_steps",
         ]
-        text = "\n".join(map("".join, self.cells))
-        return {"text": text} | {name: np.asarray(getattr(self, name)).item() for name in names}
+        numbers = {name: np.asarray(getattr(self, name)).item() for name in names}
+        return {"text": self.text()} | numbers
+
+    def text(self) -> str:
+        """The map, with a line for each row."""
+        return "\n".join(map("".join, self.cells.tolist()))
 
     # ---- The task ----
 
     def reset(self, n: int, random: Random) -> Tensor:
-        return tf.gather(self.find("S"), random.integers([n], len(self.find("S"))))
+        starts = self.find("S")
+        return tf.gather(starts, random.integers([n], len(starts)))
 
     def step(self, state: Tensor, action: Tensor, random: Random) -> tuple[Tensor, Tensor, Tensor]:
         return self.step_on(self.codes(), state, action, random)
@@ -126,9 +142,11 @@ class Gridworld(TensorEnv):
 
     def _beside(self) -> np.ndarray:
         """[cell, direction]: the next cell that way, or at an edge the same one."""
-        here = np.arange(self.cells.size)
-        places = np.stack(np.unravel_index(here, self.cells.shape), 1)[:, None] + MOVES
-        return np.ravel_multi_index(tuple(places.T), self.cells.shape, mode="clip").T
+        numbers = np.arange(self.cells.size).reshape(self.cells.shape)
+        framed = np.pad(numbers, 1, mode="edge")
+        up, down = framed[:-2, 1:-1], framed[2:, 1:-1]
+        left, right = framed[1:-1, :-2], framed[1:-1, 2:]
+        return np.stack([up, right, down, left], axis=-1).reshape(-1, 4)
 
     def _neighbours(self) -> np.ndarray:
         """The same, with moves into a wall staying where they are too."""
@@ -140,38 +158,99 @@ class Gridworld(TensorEnv):
         special = {"G": self.goal_reward, "X": self.pit_reward, "C": self.cliff_reward}
         return np.array([special.get(letter, self.step_reward) for letter in _LEGEND])
 
+    def colours(self) -> np.ndarray:
+        """Red, green and blue for each cell's letter, from 0 to 255."""
+        palette = np.array([ImageColor.getrgb(COLOURS[letter]) for letter in _LEGEND], np.uint8)
+        return palette[self.codes()]
+
     def render(self, state: np.ndarray) -> np.ndarray:
-        side = max(4, 360 // max(self.cells.shape))
-        image = Image.new("RGB", (side * self.cells.shape[1], side * self.cells.shape[0]))
-        draw = ImageDraw.Draw(image)
-        for cell, ((row, column), letter) in enumerate(np.ndenumerate(self.cells)):
-            box = side * np.array([column, row, column + 1, row + 1])
-            draw.rectangle(box.tolist(), COLOURS[letter], "white")
-            if cell == state:
-                draw.ellipse((box + side // 5 * np.array([1, 1, -1, -1])).tolist(), "steelblue")
+        longest = max(self.cells.shape)
+        side = max(1, _PICTURE_SIDE // longest)  # of a cell
+        pixels = self.colours().reshape(*self.cells.shape, 3)
+        pixels = pixels.repeat(side, axis=0).repeat(side, axis=1)
+        if side >= 4:  # there is room for lines between the cells
+            pixels[::side] = pixels[:, ::side] = 255
+        image = Image.fromarray(pixels)
+
+        row, column = divmod(int(state), self.cells.shape[1])
+        box = side * np.array([column, row, column + 1, row + 1])
+        # On a large map the agent's dot spills over its cell, so that it can be seen.
+        margin = side // 5 if side >= 4 else -max(2, longest // 120)
+        dot = box + margin * np.array([1, 1, -1, -1])
+        ImageDraw.Draw(image).ellipse(dot.tolist(), "steelblue")
         return np.asarray(image)
 
     # ---- Exact values. They leave the time limit out, as agents do. ----
 
+    @property
+    def has_model(self) -> bool:
+        """False for a subclass that has rules of its own, and no `model` that describes them."""
+        rules = ["step", "step_on", "reset"] if "C" in self.cells else ["step", "step_on"]
+        return self._overrides("model") or not any(map(self._overrides, rules))
+
+    def _overrides(self, method: str) -> bool:
+        return getattr(type(self), method) is not getattr(Gridworld, method)
+
     def model(self) -> tuple[np.ndarray, np.ndarray]:
         """The chances of going on, [cell, action, next cell], and the rewards, [cell, action]."""
-        n, live = self.cells.size, self.find(".S")
-        enters = np.zeros((n, 4, n))
+        need = 4 * self.cells.size**2 * np.dtype(float).itemsize
+        if need > psutil.virtual_memory().available:
+            raise MemoryError(
+                f"model() has a chance for each pair of the {self.cells.size:,} cells, which takes "
+                f"{need / 1e9:,.0f} GB. value_iteration and policy_values do without it."
+            )
+        moves, rewards = self._usual_model()
+        return moves.dense(), rewards
+
+    def _usual_model(self) -> tuple[planning.Moves, np.ndarray]:
+        """From the rules of this class, in memory that is in proportion to the cells."""
+        n = self.cells.size
+        live = np.isin(self.cells.ravel(), [*".S"])
+        cliff = self.cells.ravel() == "C"
+        start = self.cells.ravel() == "S"
+        pay = self._pay()[self.codes()]
+        neighbours = self._neighbours()
+
+        chances = sparse.csr_array((4 * n, n))
+        falls, rewards = np.zeros((2, n, 4))
         for turn, chance in (0, 1 - self.slip), (1, self.slip / 2), (-1, self.slip / 2):
-            cells = np.roll(self._neighbours(), -turn, axis=1)[live]
-            enters[live[:, None], np.arange(4), cells] += chance
-        moves = enters * np.isin(np.arange(n), live)
-        falls = enters[:, :, self.find("C")].sum(2, keepdims=True)
-        moves[:, :, self.find("S")] += falls / len(self.find("S"))
-        return moves, enters @ self._pay()[self.codes()]
+            entered = np.roll(neighbours, -turn, axis=1)  # [cell, action]
+            happens = chance * live[:, None]
+            rewards += happens * pay[entered]
+            falls += happens * cliff[entered]
+            goes_on = (happens * live[entered]).ravel()
+            chances += sparse.csr_array(
+                (goes_on, entered.ravel(), np.arange(4 * n + 1)), (4 * n, n)
+            )
+        return planning.Moves(chances, falls, start / start.sum()), rewards
+
+    def _sparse_model(self) -> tuple[planning.Moves, np.ndarray]:
+        if not self.has_model:
+            raise ValueError(
+                f"{type(self).__name__} has rules of its own, so its exact values are unknown. "
+                "Give it a model() that describes them."
+            )
+        if self._overrides("model"):
+            moves, rewards = self.model()
+            return planning.Moves.from_dense(moves), rewards
+        return self._usual_model()
+
+    def best_q(self, gamma: float) -> np.ndarray:
+        """The best Q, [cell, action], for a gamma below 1. On a large map it is the quickest."""
+        # Until news of a goal reaches it, a cell is worth what wandering for ever would pay.
+        guess = np.zeros(self.cells.size)
+        guess[self.find(".S")] = self.step_reward / (1 - gamma)
+        return planning.asynchronous_value_iteration(*self._sparse_model(), gamma, guess)
 
     def value_iteration(self, gamma: float = 0.99) -> planning.Solution:
         """The best `values`, `q` and `policy`, and the values after each of the `sweeps`."""
-        return planning.value_iteration(*self.model(), check_argument("gamma", gamma, FRACTION))
+        gamma = check_argument("gamma", gamma, FRACTION)
+        return planning.value_iteration(*self._sparse_model(), gamma)
 
     def policy_iteration(self, gamma: float = 0.99) -> planning.Solution:
         """The same, with the values of each policy on the way as `sweeps`."""
-        return planning.policy_iteration(*self.model(), check_argument("gamma", gamma, FRACTION))
+        gamma = check_argument("gamma", gamma, FRACTION)
+        return planning.policy_iteration(*self._sparse_model(), gamma)
 
     def policy_values(self, policy: Any, gamma: float = 0.99) -> np.ndarray:
         """The value of each cell, given an action for each, or chances [cell, action]."""
@@ -180,7 +259,7 @@ class Gridworld(TensorEnv):
         if chances.shape != (n, 4) or chances.min() < 0 or not np.allclose(chances.sum(1), 1):
             raise ValueError(f"policy must be {n} actions from 0 to 3, or {n} rows of 4 chances.")
         gamma = check_argument("gamma", gamma, FRACTION)
-        return planning.policy_values(*self.model(), gamma, chances)
+        return planning.policy_values(*self._sparse_model(), gamma, chances)
 
 
 def small(**options: Any) -> Gridworld:

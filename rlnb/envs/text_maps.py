@@ -26,10 +26,11 @@ def read_cells(text: str, legend: Mapping[str, str], name: str) -> tuple[np.ndar
     Spaces, commas, semicolons, quotes, letter case and blank lines are ignored.
     """
     rows: dict[int, str] = {}
+    without_known = dict.fromkeys(map(ord, legend))
     for number, line in enumerate(text.splitlines(), 1):
         if not (row := re.sub(r'[\s,;"\ufeff]', "", line).upper()):
             continue
-        if unknown := [letter for letter in row if letter not in legend]:
+        if unknown := row.translate(without_known):
             raise ValueError(
                 f"Line {number} of {name} has {unknown[0]!r}. Use: {describe(legend)}."
             )
@@ -39,4 +40,5 @@ def read_cells(text: str, legend: Mapping[str, str], name: str) -> tuple[np.ndar
                 "Mark every cell, with . for the floor."
             )
         rows[number] = row
-    return np.array([list(row) for row in rows.values()], str), list(rows)
+    letters = np.array(list(rows.values()), str).view("U1")  # with no Python object for each cell
+    return letters.reshape(len(rows), -1) if rows else letters, list(rows)

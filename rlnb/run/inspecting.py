@@ -1,7 +1,7 @@
 """Asks an agent about many observations at once, for the pictures of what it has learned."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,9 @@ from rlnb.envs.interface import Percept
 from rlnb.envs.spaces import as_batch, has_image, map_space, zeros
 from rlnb.loops.learner import Learner
 from rlnb.maths.random import Random
+from rlnb.parts.network import Network
+from rlnb.parts.part import parts_in
+from rlnb.parts.tables import QTable
 from rlnb.run import playing
 from rlnb.run.run import Run
 from rlnb.runtime.backend import Nest
@@ -26,7 +29,12 @@ from rlnb.views.maps import plot_grid, plot_plane
 
 GRID_PANELS = "values", "exact_values"
 _POINTS = 64  # along a continuous dimension
-_solutions: dict[Any, Any] = {}  # the last few, as a live plot asks again and again
+_MOST_INPUTS = 2**25  # the numbers that a network is given at once
+_MOST_ROWS = 4**8  # the cells that an agent is asked about at once
+_KEPT_SOLUTIONS = 8  # as a live plot asks again and again
+
+Grid = tuple[np.ndarray, np.ndarray]  # a value and an action for each cell
+_solutions: dict[Hashable, Grid] = {}
 
 
 def _value_and_action(learner: Learner, percept: Percept, state: Nest) -> Nest:
@@ -39,23 +47,52 @@ def gridworld_of(run: Run) -> Gridworld | None:
     return env if isinstance(env := run.task.tensor_env, Gridworld) else None
 
 
-def grid_values(run: Run) -> tuple[dict[str, Any], tuple[float, float]]:
+def grid_panels(run: Run) -> tuple[str, ...]:
+    """The names of the maps that can be drawn for this run."""
+    world = gridworld_of(run)
+    if world is None:
+        return ()
+    return GRID_PANELS if world.has_model else GRID_PANELS[:1]
+
+
+def grid_values(run: Run) -> tuple[dict[str, Grid], tuple[float, float]]:
     """For a gridworld: the learned and the exact values and policy by title, and their scale."""
     world = gridworld_of(run)
     assert world is not None
+    live = world.find(".S")
+    values, policy = _learned(run, world.cells.size)
+    if not world.has_model:
+        return {"Learned": (values, policy)}, (values[live].min(), values[live].max())
     gamma = min(run.settings.at(run.steps)["gamma"], 0.999)  # so that there is a solution
-    if (key := (fingerprint(world), gamma)) not in _solutions:
-        if len(_solutions) > 8:
+    exact, best_policy = _exact(world, gamma)
+    error = np.abs(values - exact)[live].mean()
+    grids = {f"Learned: off by {error:.2g}": (values, policy), "Exact": (exact, best_policy)}
+    return grids, (exact[live].min(), exact[live].max())
+
+
+def _exact(world: Gridworld, gamma: float) -> Grid:
+    key = fingerprint(world), gamma
+    if key not in _solutions:
+        if len(_solutions) >= _KEPT_SOLUTIONS:
             _solutions.clear()
-        _solutions[key] = world.policy_iteration(gamma)
-    exact, live = _solutions[key], world.find(".S")
-    values, policy = playing.ask(run, _value_and_action, np.arange(world.cells.size))
-    error = np.abs(values - exact.values)[live].mean()
-    grids = {
-        f"Learned: off by {error:.2g}": (values, policy),
-        "Exact": (exact.values, exact.policy),
-    }
-    return grids, (exact.values[live].min(), exact.values[live].max())
+        q = world.best_q(gamma)
+        _solutions[key] = q.max(1), q.argmax(1)
+    return _solutions[key]
+
+
+def _learned(run: Run, n_cells: int) -> Grid:
+    """In batches, because a network sees each cell as a row with a number for every cell."""
+    rows = _MOST_ROWS
+    if not all(isinstance(network, QTable) for network in parts_in(run.agent, Network)):
+        width = n_cells * run.settings.history_sizes[0]
+        while rows > 1 and rows * width > _MOST_INPUTS:
+            rows //= 4  # batches are padded to a power of 4
+    rows = min(rows, n_cells)
+    # The last batch is filled up with repeats, as each new size would be compiled.
+    batches = np.resize(np.arange(n_cells), (math.ceil(n_cells / rows), rows))
+    answers = [playing.ask(run, _value_and_action, cells) for cells in batches]
+    values, actions = (np.concatenate(parts)[:n_cells] for parts in zip(*answers, strict=True))
+    return values, actions
 
 
 def maps(run: Run, panels: Sequence[str]) -> dict[str, Callable[[Axes], Any]]:
@@ -67,7 +104,7 @@ def maps(run: Run, panels: Sequence[str]) -> dict[str, Callable[[Axes], Any]]:
     def drawer(title: str) -> Callable[[Axes], Any]:
         return lambda ax: plot_grid(world, *grids[title], title=title, limits=limits, ax=ax)
 
-    return dict(zip(GRID_PANELS, map(drawer, grids), strict=True))
+    return dict(zip(grid_panels(run), map(drawer, grids), strict=True))
 
 
 def own_numbers(run: Run) -> list[str]:
@@ -82,7 +119,7 @@ def default_panels(run: Run) -> tuple[str, ...]:
     if tracked := own_numbers(run):
         return first, *[*tracked, *rest][: max(3, len(tracked) | 1)]
     if gridworld_of(run):
-        return first, *rest[:1], *GRID_PANELS
+        return first, *rest[:1], *grid_panels(run)
     adds = run.settings.eval_every and "evaluation" not in (first, *rest)
     return (first, "evaluation", *rest[:2]) if adds else (first, *rest)
 
@@ -108,7 +145,7 @@ def plot(run: Run, panels: Sequence[str], ax: Any) -> Figure:
         *run.history.evaluations.columns[5:],
     ]
     known += measures
-    known += GRID_PANELS if gridworld_of(run) else ()
+    known += grid_panels(run)
     for name in panels:
         if name not in known and name not in [
             f"evaluation/{x}" for x in ("reward", "length", *measures)
@@ -121,7 +158,7 @@ def plot(run: Run, panels: Sequence[str], ax: Any) -> Figure:
 
 def plot_values(run: Run, x: Any, y: Any, at: Nest, ranges: Any, labels: Any, ax: Any) -> Figure:
     if drawers := maps(run, GRID_PANELS):
-        axes = axes_for(2, run.title, ax)
+        axes = axes_for(len(drawers), run.title, ax)
         return [draw(panel) for draw, panel in zip(drawers.values(), axes, strict=True)][-1]
 
     space = run.task.observation_space

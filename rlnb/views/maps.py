@@ -1,19 +1,22 @@
 """Values and policies as pictures: over a gridworld, or over two dimensions of an observation."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.colors import Normalize, to_rgb
+from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from rlnb.envs.gridworld import COLOURS, MOVES, Gridworld
+from rlnb.envs.gridworld import MOVES, Gridworld
 from rlnb.views.figure import axes_for, in_legend, plain, style
 
 _MOST_NUMBERS = 64  # a larger grid shows its values by colour alone
+MOST_DETAILED_CELLS = 2500  # a larger grid has no room for a mark in each cell
+_ARROWS_ALONG_A_SIDE, _MOST_LETTERS = 20, 20  # of such a grid
 
 
 def plot_grid(
@@ -32,21 +35,27 @@ def plot_grid(
         if given is not None and np.size(given) != cells.size:
             raise ValueError(f"{name} must have {cells.size} entries, one for each cell.")
     rows, columns = np.unravel_index(live, cells.shape)
+    is_large = cells.size > MOST_DETAILED_CELLS
     numbered = values is not None and cells.size <= _MOST_NUMBERS
     side = min(ax.bbox.height / cells.shape[0], ax.bbox.width / cells.shape[1])  # in pixels
-    size = min(10, 0.33 * side * 72 / ax.figure.dpi)
+    size = 7 if is_large else min(10, 0.33 * side * 72 / ax.figure.dpi)
     centred: Any = {"ha": "center", "va": "center", "fontsize": size}
     if numbered:
         for row, column, label in zip(rows, columns, cell_labels(world, values)[live], strict=True):
             ax.text(column, row + 0.24 * (policy is not None), label, **centred)
     ax.imshow(cell_colours(world, values, limits).reshape(*cells.shape, 3))
     if policy is not None:
-        down, right = MOVES[np.ravel(policy)[live].astype(int)].T * (0.36 if numbered else 0.6)
+        gap = math.ceil(max(cells.shape) / _ARROWS_ALONG_A_SIDE) if is_large else 1  # in cells
+        drawn = (rows % gap == 0) & (columns % gap == 0)
+        length = gap * (0.36 if numbered else 0.6)
+        down, right = length * MOVES[np.ravel(policy)[live[drawn]].astype(int)].T
+        x, y = columns[drawn], rows[drawn] - (0.14 if numbered else 0)
         arrows: Any = {"angles": "xy", "scale_units": "xy", "units": "xy", "pivot": "middle"}
-        ax.quiver(columns, rows - 0.14 * numbered, right, down, scale=1, width=0.05, **arrows)
-    for (row, column), letter in np.ndenumerate(cells):
-        if letter in "GXC" or (letter == "S" and values is None and policy is None):
-            ax.text(column, row, letter, weight="bold", **centred)
+        ax.quiver(x, y, right, down, scale=1, width=0.05 * gap, clip_on=False, **arrows)
+    lettered = world.find("GXCS" if values is None and policy is None else "GXC")
+    if not is_large or len(lettered) <= _MOST_LETTERS:
+        for row, column in zip(*np.unravel_index(lettered, cells.shape), strict=True):
+            ax.text(column, row, cells[row, column], weight="bold", **centred)
     ax.set_title(title, loc="left", fontsize=10, parse_math=False)
     ax.set_axis_off()
     return ax.get_figure(root=True)  # type: ignore[return-value]
@@ -54,7 +63,7 @@ def plot_grid(
 
 def cell_colours(world: Gridworld, values: Any, limits: tuple[float, float] | None) -> np.ndarray:
     """Red, green and blue for each cell. Where an agent can stand, it shows the value."""
-    colours = np.array([to_rgb(COLOURS[letter]) for letter in world.cells.flat])
+    colours = world.colours() / 255
     if values is not None:
         values = np.ravel(values)[live := world.find(".S")]
         low, high = limits or (values.min(), values.max())

@@ -33,7 +33,7 @@ def test_russell_and_norvigs_values():
 
 
 @given(letters=st.text("..#SGXC", min_size=11, max_size=11), slip=st.sampled_from([0, 0.3, 1]))
-def test_the_task_follows_its_model_and_both_solvers_agree(letters, slip):
+def test_the_task_follows_its_model_and_the_solvers_agree(letters, slip):
     text = "\n".join(f"S{letters}"[i : i + 4] for i in (0, 4, 8))
     world, n = rlnb.Gridworld(text, slip=slip, step_reward=-0.1, cliff_reward=-1), 2000
     moves, rewards = world.model()
@@ -44,9 +44,10 @@ def test_the_task_follows_its_model_and_both_solvers_agree(letters, slip):
     np.testing.assert_allclose(
         np.reshape(reward, (-1, n)).mean(1), rewards[cells, actions], atol=0.1
     )
-    np.testing.assert_allclose(
-        world.value_iteration(0.9).q, world.policy_iteration(0.9).q, atol=1e-7
-    )
+    best = world.value_iteration(0.9)
+    np.testing.assert_allclose(best.q, rewards + 0.9 * moves @ best.values, atol=1e-7)
+    np.testing.assert_allclose(best.q, world.policy_iteration(0.9).q, atol=1e-7)
+    np.testing.assert_allclose(best.q, world.best_q(0.9), atol=1e-7)
 
 
 @pytest.mark.parametrize(
@@ -78,3 +79,24 @@ def test_a_wrong_map_is_named(text, message):
 
 def test_a_map_that_the_user_has_read_may_start_with_a_byte_order_mark():
     assert rlnb.Gridworld("\ufeffS.G").cells.tolist() == [["S", ".", "G"]]
+
+
+class Windy(rlnb.Gridworld):
+    """Every move goes right."""
+
+    def step(self, state, action, random):
+        return super().step(state, tf.ones_like(action), random)
+
+
+def test_rules_of_ones_own_have_no_exact_values_without_a_model():
+    with pytest.raises(ValueError, match="Windy has rules of its own"):
+        Windy("S.G").value_iteration()
+    agent = rlnb.QLearning(Windy("S.G"))
+    assert [ax.get_title("left") for ax in agent.plot().axes[2:]] == ["Learned"]
+    assert len(agent.plot_values().axes) == 1
+
+    class Described(Windy):
+        def model(self):
+            return tuple(x[:, [1] * 4] for x in super().model())
+
+    assert Described("S.G").policy_iteration(0.5).q[0].tolist() == [0.5] * 4
