@@ -55,9 +55,16 @@ class DoubleQLearning(rlnb.QLearning):
         losses = maths.squared(tf.stop_gradient(target) - q)
         return tf.reduce_sum(batch.weight * losses), {"mean_q": q}
 
+    def sized(self, batch: Batch) -> Batch:
+        """A step's size depends on which table takes it, so `update` works it out."""
+        return batch
+
     def update(self, rollout: Rollout, random: Random) -> Figures:
         batch = self.batch(rollout, random)
         heads = random.uniform(batch.reward.shape) < 0.5
+        steps = batch.observation, batch.action, batch.weight
+        visits, now = self.network.visit_one_of_two(self.second, *steps, heads)
+        batch = self.sized_by(batch, visits, now)
         figures = self.descent.step(self.double_loss, batch, heads)
         q_after = maths.pick(self.tables(batch.observation, heads)[0], batch.action)
         self.note(batch=batch._replace(weight=batch.weight * self.network.tilings), q_after=q_after)

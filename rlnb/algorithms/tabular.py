@@ -83,6 +83,10 @@ class QLearning(rlnb.Agent):
     def sized(self, batch: Batch) -> Batch:
         """Count these visits, and make each weight the size of its step, as a share of α."""
         visits, now = self.network.visit(batch.observation, batch.action, batch.weight)
+        return self.sized_by(batch, visits, now)
+
+    def sized_by(self, batch: Batch, visits: Tensor, now: Tensor) -> Batch:
+        """Each step's entry has had `visits` in all, and `now` of them are in this batch."""
         size = tf.maximum(visits / now, 1) ** -self.config.rate_decay
         # Environments that meet the same entry at once share one step, so that it cannot overshoot.
         return batch._replace(weight=batch.weight * size / now)

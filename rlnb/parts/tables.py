@@ -1,7 +1,7 @@
 """Q(s, a) as a table or as tiles, and the parts that only such algorithms have."""
 
 import math
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from optree import tree_leaves, tree_map
@@ -54,8 +54,12 @@ class QTable(QNetwork):
         self._shape = (*[tilings] * (tilings > 1), *(axis.size for axis in axes), n)
         self.size = math.prod(self._shape)
         if self.size > _MOST_ENTRIES:
-            fewer = "fewer tilings or tiles, or " * bool(tilings)
-            raise ValueError(f"A table of {self.size // n:,} states is too large: use {fewer}DQN.")
+            smaller = "fewer tilings or tiles" if tilings else "a task with fewer states"
+            raise ValueError(
+                f"A table of {self.size // n:,} states and {n} actions is too large, as it may "
+                f"have {_MOST_ENTRIES:,} entries. Use {smaller}, or DQN on observations of a few "
+                "numbers."
+            )
         self._hold(table_model(space, axes, n, initial_value, self.tilings))
         self.moments = map_space(lambda _: None, space)  # tiles follow the space's own bounds
         self._visits = variable(tf.zeros([self.size], tf.int64))
@@ -97,15 +101,37 @@ class QTable(QNetwork):
 
     def visit(self, observation: Nest, action: Tensor, valid: Tensor) -> tuple[Tensor, Tensor]:
         """Count these steps. For each: its entries' visits in all, and within this batch."""
+        counts = self._count(self.entries(observation, action), tf.cast(valid > 0, tf.int64))
+        return tuple(tf.cast(tf.maximum(x, 1), tf.float32) for x in counts)
+
+    def visit_one_of_two(
+        self, second: Self, observation: Nest, action: Tensor, valid: Tensor, is_first: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """As `visit`, where each step updates either this table or `second`, and counts for that.
+
+        This table keeps the visits to both, which exploring reads. The second keeps how many more
+        of them went to the first. So where only the total is known, each has had half.
+        """
         entries = self.entries(observation, action)
-        counted = tf.broadcast_to(tf.cast(valid > 0, tf.int64)[:, None], entries.shape)
+        counted = tf.cast(valid > 0, tf.int64)
+        sign = 2 * tf.cast(is_first, tf.int64) - 1
+        totals = self._count(entries, counted)
+        leads = second._count(entries, sign * counted)
+        return tuple(
+            tf.maximum(tf.cast(total + sign * lead, tf.float32) / 2, 1)
+            for total, lead in zip(totals, leads, strict=True)
+        )
+
+    def _count(self, entries: Tensor, amounts: Tensor) -> tuple[Tensor, Tensor]:
+        """Add to the counts of these entries. For each row: their new sum, and how much it rose."""
+        amounts = tf.broadcast_to(amounts[:, None], entries.shape)
         # Reading must come first, or XLA would copy the whole table to read from.
-        before, counted = barrier(look_up(self._visits, entries), counted)
+        before, amounts = barrier(look_up(self._visits, entries), amounts)
         self._visits.scatter_add(
-            tf.IndexedSlices(tf.reshape(counted, [-1]), tf.reshape(entries, [-1]))
+            tf.IndexedSlices(tf.reshape(amounts, [-1]), tf.reshape(entries, [-1]))
         )
         after = look_up(self._visits, entries)
-        return tuple(tf.cast(tf.maximum(x, 1), tf.float32) for x in (after, after - before))
+        return after, after - before
 
     def counts(self) -> Tensor:
         """The visits to each place in the flattened table."""

@@ -1,5 +1,7 @@
 """Each tabular method beside the book's rule in plain Python, on the very same steps."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from gymnasium import spaces
@@ -49,6 +51,25 @@ def test_double_q_moves_one_table_toward_the_others_value():
         np.testing.assert_allclose(now, tables, atol=1e-5)
         moved.append(i)
     assert 10 < sum(moved) < 30
+
+
+@pytest.mark.parametrize("n_envs", [1, 4])
+def test_each_of_double_qs_tables_averages_over_its_own_steps(n_envs):
+    settings = {"seed": 0, "learning_rate": 1, "rate_decay": 1, "epsilon": 1.0, "n_envs": n_envs}
+    agent = train(rlnb.DoubleQLearning(rlnb.Bandit([10, 10], std=0), **settings), 40)
+    np.testing.assert_allclose([agent.network.values, agent.second.values], 10, rtol=1e-6)
+    assert agent.visits.sum() == 40
+
+
+def test_double_q_from_a_release_with_one_count_gives_each_table_half_of_it():
+    path = Path(__file__).parents[1] / "fixtures/checkpoint_v2_more/DoubleQLearning.rlnb"
+    agent = rlnb.load(path)
+    cell, action = np.unravel_index(agent.visits.argmax(), agent.visits.shape)
+    half = agent.visits.max() / 2
+    steps = np.array([cell] * 2), np.array([action] * 2), np.ones(2), np.array([True, False])
+    visits, _ = agent.network.visit_one_of_two(agent.second, *steps)
+    assert half > 1
+    assert visits.numpy().tolist() == [half + 1] * 2
 
 
 def with_next_actions(agent):
