@@ -36,12 +36,20 @@ class SAC(rlnb.Agent):
         """
     )
 
-    class Settings(core.Replay.PacedSettings, core.ActionNoise.Settings, rlnb.Agent.Settings):
+    class Settings(
+        core.Replay.PacedSettings,
+        core.ActionNoise.Settings,
+        core.Critic.Settings,
+        rlnb.Agent.Settings,
+    ):
         hidden = (128, 128)
         batch_size = 128
         train_freq = 1
         max_grad_norm = None
         tau = setting(0.01, "How far the target networks move toward theirs each time.", high=1)
+        target_update_interval = setting(
+            1, "Gradient steps between moves of the target networks.", low=1
+        )
         temperature = setting(
             0.3, "α, the reward for each unit of entropy. If α is learned, it starts from this."
         )
@@ -124,8 +132,10 @@ class SAC(rlnb.Agent):
             figures |= self.actor_descent.step(self.actor_loss, batch, chance)
             if config.learn_temperature:
                 self.temperature_descent.step(self.temperature_loss, figures["entropy"])
+            interval = config.target_update_interval
+            due = None if interval == 1 else self.critic_descent.count % interval == 1
             for target_critic, critic in zip(self.target_critics, self.critics, strict=True):
-                target_critic.follow(critic, config.tau)
+                target_critic.follow(critic, config.tau, where=due)
             return figures | {"temperature": self.alpha()}
 
         return core.repeat(self.replay.updates_due(), learn_from_a_batch)

@@ -36,7 +36,12 @@ class TD3(rlnb.Agent):
         """
     )
 
-    class Settings(core.Replay.PacedSettings, core.ActionNoise.Settings, rlnb.Agent.Settings):
+    class Settings(
+        core.Replay.PacedSettings,
+        core.ActionNoise.Settings,
+        core.Critic.Settings,
+        rlnb.Agent.Settings,
+    ):
         hidden = (128, 128)
         batch_size = 128
         train_freq = 1

@@ -23,7 +23,8 @@ class _Load:
     @staticmethod
     def _load(agent: Any, cls: type, path: Any, env: Any = None, **keywords: Any) -> Any:
         if agent is not None:
-            name = "rlnb." * cls.__module__.startswith("rlnb.") + cls.__name__
+            is_built_in = cls.__module__.startswith("rlnb.")
+            name = f"rlnb.{cls.__name__}" if is_built_in else cls.__name__
             raise TypeError(
                 "load makes a new agent, and would leave this one as it is. Write "
                 f"agent = {name}.load(path)."

@@ -1,4 +1,4 @@
-"""Optimisers as pure functions of a flat gradient, with the arithmetic of Keras's own.
+"""Optimisers as pure functions of a flat gradient, with the arithmetic of Keras's or PyTorch's.
 
 Keras optimisers own their variables, so a program that used one could serve only one agent.
 """
@@ -89,11 +89,42 @@ class Adadelta(Optimizer):
         return step, (self.rho * moments[0] + (1 - self.rho) * step**2, square)
 
 
+@dataclass(frozen=True)
+class TorchRMSprop(RMSprop):
+    """RMSprop as PyTorch and Stable-Baselines3 have it, with ε outside the square root."""
+
+    epsilon: float = 1e-8
+
+    def direction(
+        self, gradient: Tensor, moments: Moments, count: Tensor
+    ) -> tuple[Tensor, Moments]:
+        square = self.rho * moments[1] + (1 - self.rho) * gradient**2
+        return gradient / (tf.sqrt(square) + self.epsilon), (moments[0], square)
+
+
+@dataclass(frozen=True)
+class TorchAdam(Adam):
+    """Adam as PyTorch and Stable-Baselines3 have it, with ε added after the correction."""
+
+    epsilon: float = 1e-8
+
+    def direction(
+        self, gradient: Tensor, moments: Moments, count: Tensor
+    ) -> tuple[Tensor, Moments]:
+        mean = self.beta_1 * moments[0] + (1 - self.beta_1) * gradient
+        square = self.beta_2 * moments[1] + (1 - self.beta_2) * gradient**2
+        corrected_mean = mean / (1 - self.beta_1**count)
+        corrected_square = square / (1 - self.beta_2**count)
+        return corrected_mean / (tf.sqrt(corrected_square) + self.epsilon), (mean, square)
+
+
 OPTIMIZERS: dict[str, type[Optimizer]] = {
     "adam": Adam,
     "rmsprop": RMSprop,
     "sgd": SGD,
     "adadelta": Adadelta,
+    "torch_adam": TorchAdam,
+    "torch_rmsprop": TorchRMSprop,
 }
 
 
