@@ -41,6 +41,6 @@ def close_widgets(*tops: Any) -> None:
 
 def _parts(widget: Any) -> Iterator[Any]:
     yield widget
-    own = getattr(widget, "layout", None), getattr(widget, "style", None)
+    own = [getattr(widget, name, None) for name in ("layout", "style", "channel")]
     for part in *getattr(widget, "children", ()), *filter(None, own):
         yield from _parts(part)

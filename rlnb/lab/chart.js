@@ -1,5 +1,4 @@
-// The dashboard's curves. instruments.py puts Plotly in front of this, and sends what to draw.
-const Plotly = module.exports;
+// The dashboard's curves. instruments.py sends Plotly, and what to draw.
 const GAP = 0.06, DOUBLE_CLICK_MS = 350, HOLD_STILL_MS = 700;
 
 function figure({ panels, titles, runs, cursor }, ink) {
@@ -55,12 +54,12 @@ function figure({ panels, titles, runs, cursor }, ink) {
   return [traces, layout];
 }
 
-function chooser(model, holder, { panels, choices }) {
+function chooser(channel, holder, { panels, choices }) {
   holder.replaceChildren(...choices.map((name) => {
     const label = document.createElement("label"), box = document.createElement("input");
     Object.assign(box, { type: "checkbox", checked: panels.includes(name) });
     box.disabled = box.checked && panels.length === 1;
-    box.onchange = () => model.send({
+    box.onchange = () => channel.send({
       panels: box.checked ? [...panels, name] : panels.filter((other) => other !== name),
     });
     label.style.cssText = "margin-right:1em;white-space:nowrap;display:inline-block";
@@ -69,22 +68,42 @@ function chooser(model, holder, { panels, choices }) {
   }));
 }
 
-function render({ model, el }) {
-  el.innerHTML = `<div style="height:270px"></div><details style="font-size:85%"><summary>
+// Plotly takes seconds to load on a busy machine, so the dashboards of a page share one copy.
+async function loadPlotly(source) {
+  if (window.rlnbPlotly?.source !== source) {
+    const url = URL.createObjectURL(new Blob([source], { type: "text/javascript" }));
+    window.rlnbPlotly = { source, loading: import(url).finally(() => URL.revokeObjectURL(url)) };
+  }
+  try {
+    return (await window.rlnbPlotly.loading).default;
+  } catch (error) {
+    window.rlnbPlotly = undefined; // so that the next dashboard tries again
+    throw error;
+  }
+}
+
+async function render({ channel, el, follow, failed }) {
+  el.innerHTML = `<div style="height:270px">Loading the curves…</div><details style="font-size:85%">
+    <summary>
     Choose the curves. On a curve: click to go back there, drag to zoom, double-click to zoom out.
     </summary><div></div></details>`;
   const [plot, boxes] = el.querySelectorAll("div");
-  let chosen, timer, clicked, pressed = false, movedAt = 0;
+  const Plotly = await loadPlotly(channel.get("library"));
+  plot.replaceChildren();
+  let shown, chosen, timer, clicked, pressed = false, movedAt = 0;
+
+  function drawSoon(delay = 0) {
+    clearTimeout(timer);
+    timer = setTimeout(() => draw().catch(failed), delay);
+  }
 
   async function draw() {
-    clearTimeout(timer);
     // Drawing again would end a drag, and hide what the pointer is reading.
-    if (pressed || Date.now() < movedAt + HOLD_STILL_MS) return (timer = setTimeout(draw, 100));
-    const shown = JSON.parse(model.get("shown"));
+    if (pressed || Date.now() < movedAt + HOLD_STILL_MS) return drawSoon(100);
     if (!shown || !plot.clientWidth) return;
-    if (chosen !== (chosen = JSON.stringify([shown.panels, shown.choices]))) {
-      chooser(model, boxes, shown);
-    }
+    const choice = JSON.stringify([shown.panels, shown.choices]);
+    if (choice !== chosen) chooser(channel, boxes, shown);
+    chosen = choice;
     const [traces, layout] = figure(shown, getComputedStyle(el).color), first = !plot.on;
     const config = { displayModeBar: false, typesetMath: false, doubleClick: "autosize", showTips: false };
     await Plotly.react(plot, traces, { ...layout, width: plot.clientWidth }, config);
@@ -92,24 +111,26 @@ function render({ model, el }) {
     plot.on("plotly_doubleclick", () => setTimeout(() => clearTimeout(clicked)));
     plot.on("plotly_click", ({ points: [point] }) => {
       clearTimeout(clicked);
-      const choice = { key: point.data.meta, step: Math.round(point.x) };
-      clicked = setTimeout(() => model.send(choice), DOUBLE_CLICK_MS);
+      const moment = { key: point.data.meta, step: Math.round(point.x) };
+      clicked = setTimeout(() => channel.send(moment), DOUBLE_CLICK_MS);
     });
   }
 
-  const soon = () => (clearTimeout(timer), (timer = setTimeout(draw)));
-  const release = () => (pressed = false), resizing = new ResizeObserver(soon);
+  const listening = new AbortController(), resizing = new ResizeObserver(() => drawSoon());
   plot.onpointerdown = () => (pressed = true);
   plot.onpointermove = () => (movedAt = Date.now());
-  window.addEventListener("pointerup", release, true);
-  model.on("change:shown", soon);
+  for (const release of ["pointerup", "pointercancel"]) { // a finger that scrolls is cancelled
+    window.addEventListener(release, () => (pressed = false), { capture: true, signal: listening.signal });
+  }
   resizing.observe(plot);
+  follow((latest) => {
+    shown = latest;
+    drawSoon();
+  });
   return () => {
     clearTimeout(timer);
-    window.removeEventListener("pointerup", release, true);
+    listening.abort();
     resizing.disconnect();
     Plotly.purge(plot);
   };
 }
-
-export default { render };

@@ -464,7 +464,7 @@ class Dashboard(Steering):
         panel.show_state(status(agent, self.roster, activity, trainer.log.lines), self._running)
         self._status_due = started + max(_STATUS_SECONDS, 10 * (time.perf_counter() - started))
         if panel.is_saying("code"):
-            panel.message.value = markup.equation(script(agent))
+            panel.message.show(markup.equation(script(agent)))
         if not self._jobs:  # or a slider would jump back from under the hand
             panel.show_breakpoint(trainer.condition)
             config, steps = (shown := self.past or agent).config, shown.steps

@@ -70,7 +70,8 @@ class Panel:
         self.breakpoint = widgets.Dropdown(options=self._offered, layout=narrow)
         self.breakpoint.layout.display = "none" if isinstance(subject, Population) else None
         self.status = widgets.HTML().add_class("rlnb-status")
-        self.message, self._kind = Message().add_class("rlnb-message"), ""
+        self.message = Message()
+        self._kind = ""  # of that message
 
         main = [c for c in controls.values() if c.kind == "scalar"]
         rest = [c for c in controls.values() if c.kind != "scalar"]
@@ -122,8 +123,8 @@ class Panel:
         ).add_class("rlnb-dashboard")
 
     def say(self, html: str, kind: str = "remark") -> None:
-        self.message.value, self._kind = html, kind
-        self.message.alerts += bool(html)
+        self.message.show(html, alert=bool(html))
+        self._kind = kind
 
     def is_saying(self, *kinds: str) -> bool:
         return bool(self.message.value) and self._kind in kinds

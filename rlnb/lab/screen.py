@@ -46,8 +46,8 @@ class Screen:
         self._still: Still | None = None
         self.cursor: int | None = None  # the step that a line marks
         self.choose(panels)
-        self.curves = Chart(on_chart).add_class("rlnb-curves")
-        self.values = Map(on_map).add_class("rlnb-map")
+        self.curves = Chart(on_chart)
+        self.values = Map(on_map)
         fit = {"max_width": "100%", "max_height": "250px", "object_fit": "contain"}
         self.policy = widgets.Image(format="gif", layout=fit | {"display": "none"})
         self.caption = widgets.HTML(remark("The policy will play here once training starts."))

@@ -46,6 +46,10 @@ board""",
     "many": """
 board.close()
 rlnb.dashboard(rlnb.population(rlnb.QLearning, "rlnb/Cliff-v0", 6), threaded=THREADED)""",
+    "large": """
+import rlnb
+world = rlnb.Gridworld("S" + "\\n".join(["." * 100] * 100)[1:-1] + "G")
+rlnb.dashboard(rlnb.QLearning(world, seed=0), threaded=THREADED)""",
     "watch": "agent.watch()",
     "play": "rlnb.play('CartPole-v1', seed=0)",
     "browse": f"rlnb.load_sweep({str(Path(__file__).parents[1] / 'fixtures/sweep_v1')!r}).browse()",
@@ -316,6 +320,40 @@ def test_a_student_steers_an_agent(lab):
     expect(browser).not_to_contain_text("did not finish")
     browser.locator(".noUi-handle, .ui-slider-handle").first.press("ArrowRight")
     expect(browser).to_contain_text("2 did not finish")
+
+
+def test_the_instruments_on_a_busy_machine(lab, tmp_path):
+    page, board = lab.page, lab.board
+    page.context.new_cdp_session(page).send("Emulation.setCPUThrottlingRate", {"rate": 6})
+    # However fast this machine is, every script misses anywidget's deadline of 2 s.
+    page.evaluate("""() => {
+        const timeout = AbortSignal.timeout.bind(AbortSignal);
+        AbortSignal.timeout = (ms) => timeout(ms === 2000 ? 0 : ms);
+    }""")
+    page.set_default_timeout(120_000)
+    lab.run("small")
+    expect(lab.status).to_contain_text("paused")
+    lab.start()
+    expect(lab.status).to_contain_text(re.compile(r" \d+,\d+ steps"))
+    expect(board.locator(".js-line")).to_have_count(3)
+    lab.interrupt()
+    expect(lab.status).to_contain_text("paused")
+    board.get_by_label("row 2, column 5").first.click()
+    expect(board.get_by_label("row 2, column 4").last).to_contain_text("↑")
+    expect(board.locator(".rlnb-curves")).to_contain_text("new map")
+    lab.click("Code")
+    lab.says("agent.set_env")
+    board.screenshot(path=tmp_path / "small.png")
+    lab.click("Close")
+    expect(board.locator(".rlnb-message")).not_to_contain_text("agent.set_env")
+
+    # A large map is a picture, which can be painted too.
+    large = lab.run("large")
+    large.get_by_alt_text("The value of each cell").first.click(position={"x": 23, "y": 2})
+    expect(large.locator(".rlnb-curves")).to_contain_text("new map")
+    large.get_by_role("button", name="Code").click()
+    expect(large.locator(".rlnb-message")).to_contain_text("text='S....#...")
+    large.screenshot(path=tmp_path / "large.png")
 
 
 def test_the_instruments_on_a_small_screen(lab):

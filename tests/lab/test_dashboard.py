@@ -363,7 +363,7 @@ def chart(board):
 
 def tell(board, widget, **content):
     """As the widget's script does."""
-    widget._handle_custom_msg(content, [])
+    widget.channel._handle_custom_msg(content, [])
     with board._my_turn():
         return board._panel.message.value
 
