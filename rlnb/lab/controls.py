@@ -13,7 +13,7 @@ from typing import Any
 import ipywidgets as widgets
 import traitlets
 
-from rlnb.lab.notches import nearest, notches
+from rlnb.lab.slider_ranges import nearest, notches
 from rlnb.lab.typed import read
 from rlnb.maths.optimizers import Adam
 from rlnb.maths.schedules import Linear
@@ -64,7 +64,7 @@ class Control(widgets.VBox):
         self._box = widgets.Text(placeholder="new value", continuous_update=False, layout=narrow)
         if self.kind == "scalar":
             # It holds a position, because the browser would round a value and send that back.
-            self._notches = notches(self.name, self._check, value)
+            self._notches = notches(self._check, field.metadata.get("slider"), value)
             self._picker = widgets.IntSlider(max=len(self._notches) - 1, readout=False)
             self._readout.layout.flex = "0 0 6.5em"
             when_changed(self._picker, lambda position: on_change(self, self._notches[position]))
@@ -95,9 +95,13 @@ class Control(widgets.VBox):
         setting = getattr(config, self.name)
         scheduled = isinstance(setting, Linear)
         value = setting(step) if scheduled else setting
-        note = f" Follows {setting}, until you change it." * scheduled
-        note += " None switches it off." * getattr(self._check, "optional", False)
-        note += " Changing it compiles again." * (self.kind == "switch")
+        note = ""
+        if scheduled:
+            note += f" Follows {setting}, until you change it."
+        if getattr(self._check, "optional", False):
+            note += " None switches it off."
+        if self.kind == "switch":
+            note += " Changing it compiles again."
         refusal = self.refusal and text(self.refusal, f"color:{BAD};{_SMALL}")
         self._sentence.value = refusal + text(self._doc + note, f"color:{DIM};{_SMALL}")
         self._readout.value = text(f"≈ {value:.3g}" if scheduled else value, _ANY_LENGTH)

@@ -1,19 +1,20 @@
 """Writes the code that repeats a run, with every change of settings at the step where it came."""
 
+import ast
 import itertools
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 
 from rlnb.core.agent import Agent
 from rlnb.envs.atari import is_atari
 from rlnb.lab.subjects import Subject, example
+from rlnb.lab.typed import MAKERS, accepts
 from rlnb.populations.population import Population
 from rlnb.run.presets import complete
 from rlnb.run.run import Run
 
-_OURS = r"\b(linear|Adam|Adadelta|RMSprop|SGD)\("
 _NOT_REPEATED = [
     "save_dir",
     "save_every",
@@ -23,87 +24,140 @@ _NOT_REPEATED = [
     "device",
     "rewind_megabytes",
 ]
+_FITTED_TO_N_ENVS = "train_freq", "n_steps", "batch_size"  # by a preset
 
 
-def _beginning(agent: Agent) -> tuple[dict[str, str], list[dict[str, Any]]]:
-    """The code of its first settings, and the changes since."""
-    with Run.of(agent).lock:
-        changes = [c for c in agent.history.change_rows if c["setting"] not in _NOT_REPEATED]
-        first = {name: _code(value) for name, value in agent.config.to_dict().items()}
-    return first | {
-        change["setting"]: _code(change["old"]) for change in reversed(changes)
-    }, changes
+class _Change(NamedTuple):
+    """The values are code. For the setting "env" they are empty if the task is the user's own."""
+
+    step: int
+    setting: str
+    old: str
+    new: str
 
 
 def script(subject: Subject) -> str:
-    agent, steps = example(subject), subject.steps
-    run, (first, changes) = Run.of(agent), _beginning(agent)
-    kinds, varied, alike = run.kinds(), {}, True
-    if isinstance(subject, Population):
-        others = [_beginning(x) for x in dict.fromkeys(x.example for x in subject.members)]
-        seen = {k: dict.fromkeys(x.get(k, "") for x, _ in others) for k in first}
-        varied = {k: f"[{', '.join(x)}]" for k, x in seen.items() if len(x) > 1}
-        varied = {k: x for k, x in varied.items() if f"{k}=" in subject.labels[0]}
-        alike = (
-            len({repr([(c["step"], c["setting"], c["new"]) for c in x]) for _, x in others}) == 1
-        )
+    agent = example(subject)
+    run = Run.of(agent)
+    first, changes = _beginning(agent)
 
-    # Every setting that can change a result is written out, because presets may improve.
-    defaults = {
-        name: _code(value) for name, value in complete(type(agent), run.task, {}).to_dict().items()
-    }
-    plain = {name: _code(value) for name, value in type(agent.config)().to_dict().items()}
-    scaled = "train_freq", "n_steps", "batch_size"  # a preset fits these to n_envs
-    given = [
-        f"    {name}={code},"
-        for name, code in first.items()
-        if name not in (*_NOT_REPEATED, "env", *varied)
-        and (
-            name in scaled
-            or code != defaults[name]
-            or (code != plain[name] and kinds[name] != "host")
-        )
-    ]
-    cls, task = type(agent), run.task
-    name = f"rlnb.{cls.__name__}" if cls.__module__.startswith("rlnb.") else cls.__name__
     lines = ["import rlnb", ""]
     if agent.loop != "compiled":
         lines.append(f"# On the {agent.loop} loop, a run may not repeat exactly.")
-    lines += ["# The members have been changed in different ways. These are the first's."] * (
-        not alike
-    )
-    env = next((c["old"] for c in changes if c["setting"] == "env"), task.id or task.recipe)
-    arguments = [f"{_env(env)}," if _env(env) else "env,  # your own", f"seed={agent.seed},"]
-    if isinstance(subject, Population):
-        seeds = list(dict.fromkeys(subject.seeds))
-        listed = f"range({len(seeds)})" if seeds == list(range(len(seeds))) else seeds
-        grid = ", ".join(f"{k!r}: {x}" for k, x in varied.items())
-        arguments = [
-            f"{name},",
-            arguments[0],
-            f"seeds={listed},",
-            *[f"grid={{{grid}}},"] * bool(grid),
-        ]
-        name = "rlnb.population"
-    arguments += ["model=model,  # your own"] * (run.own_model is not None)
-    lines += [f"agent = {name}(", *(f"    {x}" for x in arguments), *given, ")"]
+    first_task = _env(run.task.id or run.task.recipe)
+    env = next((change.old for change in changes if change.setting == "env"), first_task)
+    arguments = [f"{env}," if env else "env,  # your own"]
 
+    maker = _class_name(type(agent))
+    varied: dict[str, str] = {}
+    if isinstance(subject, Population):
+        varied, alike = _differences(subject)
+        if not alike:
+            lines.append(
+                "# The members have been changed in different ways. These are the first's."
+            )
+        arguments = [f"{maker},", *arguments, *_seeds_and_grid(subject, varied)]
+        maker = "rlnb.population"
+    else:
+        arguments.append(f"seed={agent.seed},")
+
+    if run.own_model is not None:
+        arguments.append("model=model,  # your own")
+    if run.eval_task is not None:
+        eval_env = _env(run.eval_task.id or run.eval_task.recipe)
+        arguments.append(f"eval_env={eval_env}," if eval_env else "eval_env=eval_env,  # your own")
+    for name, code in _worth_writing(agent, first).items():
+        if name not in varied:
+            arguments.append(f"{name}={code},")
+
+    lines += [f"agent = {maker}(", *(f"    {argument}" for argument in arguments), ")"]
+    lines += _training(run, changes, subject.steps)
+    return "\n".join([*lines, "agent.plot()"])
+
+
+def _class_name(cls: type) -> str:
+    return f"rlnb.{cls.__name__}" if cls.__module__.startswith("rlnb.") else cls.__name__
+
+
+def _beginning(agent: Agent) -> tuple[dict[str, str], list[_Change]]:
+    """The code of an agent's first settings, and the changes since."""
+    with Run.of(agent).lock:
+        rows = [row for row in agent.history.change_rows if row["setting"] not in _NOT_REPEATED]
+        first = _codes(agent.config.to_dict())
+    changes = []
+    for row in rows:
+        old, new = (_recorded_code(agent, row, column) for column in ("old", "new"))
+        changes.append(_Change(row["step"], row["setting"], old, new))
+    for change in reversed(changes):
+        if change.setting in first:
+            first[change.setting] = change.old
+    return first, changes
+
+
+def _worth_writing(agent: Agent, first: dict[str, str]) -> dict[str, str]:
+    """Every setting that can change a result is written out, because presets may improve."""
+    run = Run.of(agent)
+    kinds = run.kinds()
+    preset = _codes(complete(type(agent), run.task, {}).to_dict())
+    default = _codes(type(agent.config)().to_dict())
+
+    def matters(name: str, code: str) -> bool:
+        if name in _NOT_REPEATED:
+            return False
+        if name in _FITTED_TO_N_ENVS or code != preset[name]:
+            return True
+        return code != default[name] and kinds[name] != "host"
+
+    return {name: code for name, code in first.items() if matters(name, code)}
+
+
+def _differences(population: Population) -> tuple[dict[str, str], bool]:
+    """The code of the values of each setting in its grid, and whether all were changed alike."""
+    examples = dict.fromkeys(member.example for member in population.members)
+    beginnings = [_beginning(agent) for agent in examples]
+    varied = {}
+    for name in beginnings[0][0]:
+        codes = dict.fromkeys(first.get(name, "") for first, _ in beginnings)
+        if len(codes) > 1 and f"{name}=" in population.labels[0]:
+            varied[name] = f"[{', '.join(codes)}]"
+    courses = {tuple((c.step, c.setting, c.new) for c in changes) for _, changes in beginnings}
+    return varied, len(courses) == 1
+
+
+def _seeds_and_grid(population: Population, varied: dict[str, str]) -> list[str]:
+    seeds = list(dict.fromkeys(population.seeds))
+    listed = f"range({len(seeds)})" if seeds == list(range(len(seeds))) else seeds
+    arguments = [f"seeds={listed},"]
+    if varied:
+        grid = ", ".join(f"{name!r}: {codes}" for name, codes in varied.items())
+        arguments.append(f"grid={{{grid}}},")
+    return arguments
+
+
+def _training(run: Run, changes: list[_Change], steps: int) -> list[str]:
+    """The calls of `learn`, with the changes between them."""
+    kinds = run.kinds()
+    lines = []
     done = 0
-    for step, group in itertools.groupby(changes, lambda change: change["step"]):
-        lines += [f"agent.learn({step - done:_}, display=False)"] * (step > done)
+    for step, group in itertools.groupby(changes, lambda change: change.step):
+        if step > done:
+            lines.append(f"agent.learn({step - done:_}, display=False)")
         done = step
         values: dict[str, str] = {}
         for change in group:
-            if change["setting"] == "env":
-                lines.append(f"agent.set_env({_env(change['new']) or 'next_env'})")
+            if change.setting == "env":
+                lines.append(f"agent.set_env({change.new or 'next_env'})")
                 continue
-            if change["setting"] == "optimizer" and "optimizer" in values:  # each swap clears it
+            if change.setting == "optimizer" and "optimizer" in values:  # each swap clears it
                 lines.append(f"agent.set(optimizer={values['optimizer']})")
-            values[change["setting"]] = _code(change["new"])
-        call = "agent = agent.fork" if any(kinds[k] == "shape" for k in values) else "agent.set"
-        lines += [f"{call}({', '.join(f'{k}={x}' for k, x in values.items())})"] * bool(values)
-    lines += [f"agent.learn({steps - done:_}, display=False)"] * (steps > done)
-    return "\n".join([*lines, "agent.plot()"])
+            values[change.setting] = change.new
+        if values:
+            needs_a_fork = any(kinds[name] == "shape" for name in values)
+            call = "agent = agent.fork" if needs_a_fork else "agent.set"
+            lines.append(f"{call}({', '.join(f'{k}={code}' for k, code in values.items())})")
+    if steps > done:
+        lines.append(f"agent.learn({steps - done:_}, display=False)")
+    return lines
 
 
 def _env(recipe: str) -> str:
@@ -113,10 +167,40 @@ def _env(recipe: str) -> str:
     return recipe if recipe.startswith("rlnb.Gridworld(") else ""
 
 
-def _code(value: Any) -> str:
-    """A value as Python. The history keeps those that are objects as their repr."""
-    is_repr = isinstance(value, str) and re.fullmatch(r"<.*>|\w*\(.*\)", value)
-    code = value if is_repr else repr(value)
-    if own := re.fullmatch(r"<(?:function |class ')(?:\S*\.)?([^\s.']+).*>", code):
-        return own[1].replace("<lambda>", "your_function")
-    return "your_object" if code.startswith("<") else re.sub(_OURS, r"rlnb.\1(", code)
+def _codes(settings: dict[str, Any]) -> dict[str, str]:
+    return {name: _code(repr(value)) for name, value in settings.items()}
+
+
+def _recorded_code(agent: Agent, row: dict[str, Any], column: str) -> str:
+    """The code for a value in the history, which keeps an object as its repr.
+
+    A string is such a repr if its row says so, or if its setting does not take that as text.
+    """
+    name, value = row["setting"], row[column]
+    if name == "env":
+        return _env(value)
+    check = agent.config.__dataclass_fields__[name].metadata["check"]
+    is_repr = isinstance(value, str) and (
+        column in row.get("reprs", ()) or not accepts(check, value)
+    )
+    return _code(value if is_repr else repr(value))
+
+
+def _code(shown: str) -> str:
+    """The code for the value that has this repr. The user's own objects are only named."""
+    try:
+        return ast.unparse(_Qualified().visit(ast.parse(shown, mode="eval")))
+    except SyntaxError:
+        own = re.fullmatch(r"<(?:function |class ')(?:\S*\.)?([^\s.']+).*>", shown)
+        return own[1].replace("<lambda>", "your_function") if own else "your_object"
+
+
+class _Qualified(ast.NodeTransformer):
+    """Spells out the names in a repr that mean nothing after `import rlnb` alone."""
+
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        if node.id in MAKERS:
+            return ast.Attribute(ast.Name("rlnb"), node.id)
+        if node.id in ("inf", "nan"):
+            return ast.Call(ast.Name("float"), [ast.Constant(node.id)], [])
+        return node

@@ -6,27 +6,38 @@ from typing import Any
 
 from rlnb.maths.optimizers import OPTIMIZERS
 from rlnb.maths.schedules import linear
-from rlnb.runtime.checks import Check, optional_path
+from rlnb.runtime.checks import Check
 
-_MAKERS: dict[str, Any] = {"linear": linear} | {cls.__name__: cls for cls in OPTIMIZERS.values()}
+# The names in rlnb that make a setting's value.
+MAKERS: dict[str, Any] = {"linear": linear} | {cls.__name__: cls for cls in OPTIMIZERS.values()}
+
+
+def accepts(check: Check, value: object) -> bool:
+    try:
+        check(value)
+    except Exception:  # a user's check may fail in any way on a type that it does not expect
+        return False
+    return True
 
 
 def read(typed: str, check: Check) -> Any:
     """The value that `set` would get if this were written in a cell, or else the text itself."""
     typed = typed.strip()
-    if typed.lower() in ("", "none"):
+    wants_text = accepts(check, typed) and not accepts(check, 0)
+    if typed.lower() in ("", "none") and (accepts(check, None) or not wants_text):
         return None
-    if check is optional_path:  # a folder may be called 2024
-        return typed.strip("'\"")
+    if wants_text:  # a folder may be called 2024
+        quoted = re.fullmatch(r"""(['"])(.*)\1""", typed)
+        return quoted[2] if quoted else typed
     if re.fullmatch(r"[-+\d.e]*,[-+\d.e,]*", typed):  # is 1,000 one, or a thousand?
         raise ValueError(f"Write numbers without commas, as in 0.95 or 1000; got {typed!r}.")
     try:
         match ast.parse(typed.removeprefix("rlnb."), mode="eval").body:
-            case ast.Call(ast.Name(name), given, named) if name in _MAKERS:
+            case ast.Call(ast.Name(name), given, named) if name in MAKERS:
                 arguments = [ast.literal_eval(each) for each in given]
                 keywords = {str(each.arg): ast.literal_eval(each.value) for each in named}
             case literal:
                 return ast.literal_eval(literal)
     except (SyntaxError, ValueError, TypeError):
-        return typed  # such as adam. If it is wrong, `set` says what is wanted.
-    return _MAKERS[name](*arguments, **keywords)
+        return typed  # If it is wrong, `set` says what is wanted.
+    return MAKERS[name](*arguments, **keywords)

@@ -26,7 +26,6 @@ TITLES = {
     "kl": "KL divergence from the reference",
     "learned_reward": "Learned reward per episode",
     "agreement": "Share of pairs that it ranks rightly",
-    "temperature": "Temperature α: the reward for entropy",
     "bonus": "Exploration bonus of the actions taken",
     "td_loss": "Loss of the TD errors",
     "epsilon": "ε, the chance of a random action",

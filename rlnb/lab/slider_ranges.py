@@ -1,0 +1,65 @@
+"""The round numbers at which a setting's slider stops. Any other value can be typed."""
+
+import contextlib
+import math
+from collections.abc import Sequence
+
+from rlnb.maths.schedules import Linear
+from rlnb.runtime.checks import Number
+
+SliderRange = tuple[float, float] | tuple[float, float, str]  # a third entry asks for a log scale
+_IN_A_DECADE = 1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 7, 8, 9
+_FEWEST_NOTCHES = 200  # on a linear scale
+
+
+def notches(
+    check: Number, declared: SliderRange | None, value: float | Linear | None
+) -> list[float | None]:
+    """In rising order, and all allowed by `check`. One that can be switched off ends with None.
+
+    Without a `declared` range, it spans the setting's bounds, or reaches well beyond its `value`.
+    """
+    low, high, *log = declared or _range_for(check, value)
+    numbers = _on_a_log_scale(low, high) if log else _evenly(low, high, check.whole)
+    allowed: list[float | None] = []
+    for number in numbers:
+        with contextlib.suppress(ValueError):
+            if low <= number <= high:
+                allowed.append(check(number))
+    allowed = allowed or [high]  # a range too narrow to hold a round number
+    return [*allowed, None] if check.optional else allowed
+
+
+def nearest(notches: Sequence[float | None], value: float | None) -> int:
+    """The position of the notch that is nearest to a value."""
+    if value is None:
+        return len(notches) - 1
+    distances = [abs(notch - value) for notch in notches if notch is not None]
+    return distances.index(min(distances))
+
+
+def _on_a_log_scale(low: float, high: float) -> list[float]:
+    powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
+    return [float(f"{digits}e{power}") for power in powers for digits in _IN_A_DECADE]
+
+
+def _evenly(low: float, high: float, whole: bool) -> list[float]:
+    """A power of ten apart."""
+    if low == high:
+        return [low]
+    power = math.floor(math.log10((high - low) / _FEWEST_NOTCHES))
+    if whole:
+        power = max(power, 0)
+    first, last = round(low / 10**power), round(high / 10**power)
+    return [float(f"{i}e{power}") for i in range(first, last + 1)]
+
+
+def _range_for(check: Number, value: float | Linear | None) -> SliderRange:
+    if check.high < math.inf and check.low > -math.inf:
+        return check.low, check.high
+    ends = (value.start, value.end) if isinstance(value, Linear) else (value or 0,)
+    size = max(map(abs, ends)) or 1
+    if check.above and check.low == 0:
+        return size / 100, size * 100, "log"
+    low = check.low if check.low > -math.inf else min(check.high, 0) - 5 * size
+    return low, min(max(low, 0) + 5 * size, check.high)
