@@ -1,8 +1,9 @@
 """The time and memory that the pictures of a large gridworld take. Run it on an idle machine.
 
-Each size is measured in a process of its own. Give the sides to measure only those.
+Each size is measured in a process of its own. Give other sides, such as 1000, as arguments.
 """
 
+import io
 import subprocess
 import sys
 import threading
@@ -11,7 +12,7 @@ from collections.abc import Callable
 
 import psutil
 
-SIDES = 100, 316, 1000  # each has ten times the cells of the last
+SIDES = 100, 316  # the second has ten times the cells
 SLIP = 0.2
 
 
@@ -45,8 +46,8 @@ def measure(side: int) -> str:
     slippery = rlnb.QLearning(rlnb.Gridworld(text, step_reward=-0.01, slip=SLIP), seed=0)
     dashboard, diagnose = rlnb.dashboard, rlnb.diagnose  # which imports them
     jobs = [
-        lambda: agent.plot()._repr_png_(),
-        lambda: slippery.plot_values()._repr_png_(),
+        lambda: agent.plot().savefig(io.BytesIO()),
+        lambda: slippery.plot_values().savefig(io.BytesIO()),
         lambda: dashboard(agent, threaded=False).close(),
         lambda: diagnose(agent),
     ]
