@@ -5,7 +5,7 @@ PEERS := .venv-peers/bin
 # The installs skip compiling to bytecode, so the first import must be free to cache it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: lab test test-full test-oldest test-python lint notebooks docs site bench bench-waiting bench-replay bench-pong bench-dashboard bench-lab bench-marking bench-gpu bench-hlo bench-rat bench-sweep bench-defaults scores navigation
+.PHONY: lab test test-full test-oldest test-python lint notebooks docs site bench bench-waiting bench-replay bench-pong bench-dashboard bench-gridworlds bench-lab bench-marking bench-gpu bench-hlo bench-rat bench-sweep bench-defaults scores navigation
 
 lab: .venv/installed
 	$(BIN)/rlnb lab
@@ -58,6 +58,9 @@ bench-pong: .venv/installed-dev
 
 bench-dashboard: .venv/installed-dev
 	$(BIN)/python benchmarks/dashboard.py $(ONLY)
+
+bench-gridworlds: .venv/installed
+	$(BIN)/python benchmarks/gridworlds.py $(ONLY)
 
 bench-lab: .venv/installed
 	$(BIN)/python benchmarks/lab.py $(ONLY)

@@ -62,6 +62,8 @@ from .maths.optimizers import Adadelta as Adadelta
 from .maths.optimizers import Adam as Adam
 from .maths.optimizers import Optimizer as Optimizer
 from .maths.optimizers import RMSprop as RMSprop
+from .maths.optimizers import TorchAdam as TorchAdam
+from .maths.optimizers import TorchRMSprop as TorchRMSprop
 from .maths.schedules import linear as linear
 from .memory.replay import ReplayMemory as ReplayMemory
 from .models.transformer import transformer as transformer

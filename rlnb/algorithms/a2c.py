@@ -30,9 +30,11 @@ class A2C(rlnb.Agent):
             1.0, "0 trusts the value after one step; 1 uses all the rollout's real rewards.", high=1
         )
         ent_coef = setting(
-            0.01, "The reward for keeping the policy random, which keeps it exploring."
+            0.01,
+            "The reward for keeping the policy random, which keeps it exploring.",
+            slider=(0, 0.2),
         )
-        vf_coef = setting(0.5, "The weight of the value loss.")
+        vf_coef = setting(0.5, "The weight of the value loss.", slider=(0, 2))
         normalize_advantage = setting(False, "Standardise the advantages in each batch.")
 
     def build(self) -> None:

@@ -32,7 +32,7 @@ class CountBonus(rlnb.QLearning):
 
     class Settings(rlnb.QLearning.Settings):
         epsilon = 0.0
-        bonus_coef = setting(0.1, "What a bonus of 1 is worth, in units of reward.")
+        bonus_coef = setting(0.1, "What a bonus of 1 is worth, in units of reward.", slider=(0, 2))
 
     def build(self) -> None:
         super().build()

@@ -35,9 +35,14 @@ class CQL(rlnb.Agent):
         budget = 30_000
         eval_every = 2000
         log_every = 100
-        cql_coef = setting(1.0, "The weight of the penalty. With 0 it is DQN, offline.")
+        cql_coef = setting(
+            1.0, "The weight of the penalty. With 0 it is DQN, offline.", slider=(0, 10)
+        )
         tau = setting(
-            0.02, "How far the target network moves toward the network each time.", high=1
+            0.02,
+            "How far the target network moves toward the network each time.",
+            high=1,
+            slider=(0.001, 1, "log"),
         )
 
     def build(self) -> None:

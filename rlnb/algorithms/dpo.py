@@ -39,7 +39,9 @@ class DPO(rlnb.Agent):
         n_envs = 64
         eval_every = 5000  # in training it is the reference that answers, so only these show π
         eval_deterministic = False
-        kl_coef = setting(0.5, "β: the lower, the farther π may move from the reference.")
+        kl_coef = setting(
+            0.5, "β: the lower, the farther π may move from the reference.", slider=(0, 2)
+        )
         online = setting(False, "Let π itself give the answers that are compared.")
 
     def build(self) -> None:

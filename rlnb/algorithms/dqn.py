@@ -20,10 +20,17 @@ class DQN(rlnb.Agent):
 
     class Settings(core.Replay.PacedSettings, core.Explorer.Settings, rlnb.Agent.Settings):
         target_update_interval = setting(
-            500, "Environment steps between copies to the target network.", low=1, kind="scalar"
+            500,
+            "Environment steps between copies to the target network.",
+            low=1,
+            kind="scalar",
+            slider=(1, 100_000, "log"),
         )
         tau = setting(
-            1.0, "The share of the way to the network that each such copy moves the target.", high=1
+            1.0,
+            "The share of the way to the network that each such copy moves the target.",
+            high=1,
+            slider=(0.001, 1, "log"),
         )
         td_loss = setting(
             "huber",

@@ -29,7 +29,10 @@ class DynaQ(rlnb.QLearning):
 
     class Settings(rlnb.QLearning.Settings):
         planning_steps = setting(
-            10, "Updates from the model after each real step. 0 is Q-learning.", kind="scalar"
+            10,
+            "Updates from the model after each real step. 0 is Q-learning.",
+            kind="scalar",
+            slider=(0, 100),
         )
 
     def build(self) -> None:

@@ -40,12 +40,15 @@ class GRPO(rlnb.Agent):
         group_size = setting(
             8, "Answers to each prompt. It must divide n_envs.", low=2, kind="shape"
         )
-        kl_coef = setting(0.05, "β: the cost of each unit of KL divergence from the reference.")
+        kl_coef = setting(
+            0.05, "β: the cost of each unit of KL divergence from the reference.", slider=(0, 2)
+        )
         clip_range = setting(
             0.2,
             "How far an action's probability may move, as a ratio, before it stops being pushed.",
+            slider=(0, 1),
         )
-        n_epochs = setting(2, "Passes over each rollout.", low=1, kind="scalar")
+        n_epochs = setting(2, "Passes over each rollout.", low=1, kind="scalar", slider=(1, 30))
 
     def build(self) -> None:
         self.network = core.Policy(self, value="none")

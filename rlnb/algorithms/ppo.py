@@ -35,27 +35,32 @@ class PPO(rlnb.Agent):
             high=1,
         )
         ent_coef = setting(
-            0.0, "The reward for keeping the policy random, which keeps it exploring."
+            0.0,
+            "The reward for keeping the policy random, which keeps it exploring.",
+            slider=(0, 0.2),
         )
-        vf_coef = setting(0.5, "The weight of the value loss.")
+        vf_coef = setting(0.5, "The weight of the value loss.", slider=(0, 2))
         normalize_advantage = setting(True, "Standardise the advantages in each batch.")
         clip_range = setting(
             0.2,
             "How far an action's probability may move, as a ratio, before it stops being pushed.",
+            slider=(0, 1),
         )
         clip_range_vf = setting(
             None,
             "How far V may move from its old value before it stops being pushed.",
             check=core.Number(above=True, optional=True),
             kind="scalar",
+            slider=(0.01, 10, "log"),
         )
         target_kl = setting(
             None,
             "An update ends early, after a minibatch whose approx_kl is over 1.5 times this.",
             check=core.Number(above=True, optional=True),
             kind="scalar",
+            slider=(0.001, 1, "log"),
         )
-        n_epochs = setting(10, "Passes over each rollout.", low=1, kind="scalar")
+        n_epochs = setting(10, "Passes over each rollout.", low=1, kind="scalar", slider=(1, 30))
         batch_size = setting(256, "Steps in each minibatch.", low=1, kind="shape")
 
         def check(self) -> None:

@@ -32,9 +32,11 @@ class REINFORCE(rlnb.Agent):
         max_grad_norm = 0.5
         n_envs = 8
         ent_coef = setting(
-            0.0, "The reward for keeping the policy random, which keeps it exploring."
+            0.0,
+            "The reward for keeping the policy random, which keeps it exploring.",
+            slider=(0, 0.2),
         )
-        vf_coef = setting(0.5, "The weight of the value loss.")
+        vf_coef = setting(0.5, "The weight of the value loss.", slider=(0, 2))
         normalize_advantage = setting(False, "Standardise the advantages in each batch.")
         baseline = setting(
             True,

@@ -29,7 +29,9 @@ class RLHF(rlnb.PPO):
 
     class Settings(core.Judge.Settings, rlnb.PPO.Settings):
         normalize_rewards = False
-        kl_coef = setting(0.5, "β: the cost of each unit of KL divergence from the reference.")
+        kl_coef = setting(
+            0.5, "β: the cost of each unit of KL divergence from the reference.", slider=(0, 2)
+        )
 
         def check(self) -> None:
             super().check()

@@ -36,7 +36,7 @@ class RND(rlnb.DQN):
 
     class Settings(rlnb.DQN.Settings):
         epsilon = 0.01
-        bonus_coef = setting(1.0, "What a bonus of 1 is worth, in units of reward.")
+        bonus_coef = setting(1.0, "What a bonus of 1 is worth, in units of reward.", slider=(0, 2))
 
     def build(self) -> None:
         super().build()

@@ -46,12 +46,19 @@ class SAC(rlnb.Agent):
         batch_size = 128
         train_freq = 1
         max_grad_norm = None
-        tau = setting(0.01, "How far the target networks move toward theirs each time.", high=1)
+        tau = setting(
+            0.01,
+            "How far the target networks move toward theirs each time.",
+            high=1,
+            slider=(0.001, 1, "log"),
+        )
         target_update_interval = setting(
             1, "Gradient steps between moves of the target networks.", low=1
         )
         temperature = setting(
-            0.3, "α, the reward for each unit of entropy. If α is learned, it starts from this."
+            0.3,
+            "α, the reward for each unit of entropy. If α is learned, it starts from this.",
+            slider=(0.001, 100, "log"),
         )
         learn_temperature = setting(True, "Adjust α so that the entropy meets its target.")
         entropy_per_action = setting(

@@ -46,11 +46,20 @@ class TD3(rlnb.Agent):
         batch_size = 128
         train_freq = 1
         max_grad_norm = None
-        tau = setting(0.01, "How far the target networks move toward theirs each time.", high=1)
+        tau = setting(
+            0.01,
+            "How far the target networks move toward theirs each time.",
+            high=1,
+            slider=(0.001, 1, "log"),
+        )
         action_noise = setting(0.2, "The spread of the exploring noise, in half-ranges.", high=2)
         twin_critics = setting(True, "Learn two critics, and take the lower one's value.")
         policy_delay = setting(
-            2, "Steps of the critics for each of the actor and the targets.", low=1, kind="scalar"
+            2,
+            "Steps of the critics for each of the actor and the targets.",
+            low=1,
+            kind="scalar",
+            slider=(1, 10),
         )
         target_policy_noise = setting(
             0.2, "The spread of the noise on a target's next action, in half-ranges.", high=2

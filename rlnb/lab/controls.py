@@ -64,7 +64,7 @@ class Control(widgets.VBox):
         self._box = widgets.Text(placeholder="new value", continuous_update=False, layout=narrow)
         if self.kind == "scalar":
             # It holds a position, because the browser would round a value and send that back.
-            self._notches = notches(self._check, field.metadata.get("slider"), value)
+            self._notches = notches(self._check, field.metadata["slider"], value)
             self._picker = widgets.IntSlider(max=len(self._notches) - 1, readout=False)
             self._readout.layout.flex = "0 0 6.5em"
             when_changed(self._picker, lambda position: on_change(self, self._notches[position]))

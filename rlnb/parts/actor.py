@@ -8,12 +8,14 @@ from gymnasium import spaces
 from rlnb.envs.interface import Percept
 from rlnb.envs.spaces import action_scale, bounds
 from rlnb.maths.random import Random
+from rlnb.models.defaults import Layout
 from rlnb.parts import settings
 from rlnb.parts.network import Network
 from rlnb.parts.part import Part
 from rlnb.parts.settings import setting
 from rlnb.parts.setup import Setup
 from rlnb.runtime.backend import Nest, Tensor, tf
+from rlnb.runtime.checks import sizes
 from rlnb.runtime.flow import where_rows
 
 
@@ -56,8 +58,19 @@ class Critic(Network):
 
     used_in_acting = False
 
+    class Settings(settings.Settings):
+        # fmt: off
+        critic_hidden = setting(None,
+            "The sizes of each critic's dense layers. Left out, they are `hidden`.",
+            check=lambda x: x if x is None else sizes(x), kind="fixed")
+        # fmt: on
+
     def __init__(self, agent: Any) -> None:
         super().__init__(agent, (), with_action=True)
+
+    def _layout(self) -> Layout:
+        layout, hidden = super()._layout(), self.config.critic_hidden
+        return layout if hidden is None else layout._replace(hidden=hidden)
 
 
 class ActionNoise(Part):

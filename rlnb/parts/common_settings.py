@@ -47,14 +47,15 @@ def _uses_rewards(config: Any) -> bool:
 
 class CommonSettings(Settings):
     # fmt: off
-    learning_rate = setting(1e-3, "The size of each gradient step.")
+    learning_rate = setting(1e-3, "The size of each gradient step.", slider=(1e-6, 1, "log"))
     gamma = setting(0.99, "What a reward one step later is worth now.",
         high=1, in_use=_uses_rewards)
     max_grad_norm = setting(10.0, "Longer gradients are shortened to this length.",
-        check=Number(above=True, optional=True))
+        check=Number(above=True, optional=True), slider=(0.01, 1000, "log"))
     clip_rewards = setting(None,
         "Learn from rewards clipped to ± this. Reported rewards are never clipped.",
-        check=Number(above=True, optional=True), kind="scalar", in_use=_uses_rewards)
+        check=Number(above=True, optional=True), kind="scalar", in_use=_uses_rewards,
+        slider=(0.1, 100, "log"))
     optimizer = setting("adam",
         "'adam', 'rmsprop', 'sgd', 'adadelta', or an object such as rlnb.Adam(beta_1=0.8).",
         check=_OPTIMIZER)

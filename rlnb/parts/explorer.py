@@ -33,7 +33,7 @@ class Explorer(Part):
             high=1, in_use=_explores_by("epsilon_greedy"))
         temperature = setting(1.0,
             "For exploration='boltzmann': the higher, the more random the actions.",
-            check=Number(above=True), in_use=_explores_by("boltzmann"))
+            check=Number(above=True), in_use=_explores_by("boltzmann"), slider=(0.001, 100, "log"))
         exploration = setting("epsilon_greedy",
             "'epsilon_greedy', 'boltzmann', or a function of (options, random).",
             check=function_or("epsilon_greedy", "boltzmann"))
@@ -134,7 +134,7 @@ class TableExplorer(Explorer):
             check=function_or(*EXPLORATIONS))
         ucb_coef = setting(2.0,
             "For exploration='ucb': the size of the bonus for an action that was seldom tried.",
-            in_use=_explores_by("ucb"))
+            in_use=_explores_by("ucb"), slider=(0, 5))
         # fmt: on
 
     def __init__(self, agent: Any, table: QTable, **given: Any) -> None:

@@ -24,7 +24,7 @@ class ActorCritic(Policy):
             "velocity and last action to the second. It has heads that predict the task's "
             "info['depth'].", choices=("chain", "navigator"), kind="fixed")
         depth_coef = setting(0.0, "The weight of a navigator's depth loss.",
-            in_use=lambda config: config.architecture == "navigator")
+            in_use=lambda config: config.architecture == "navigator", slider=(0, 5))
         # fmt: on
 
         def check(self: Any) -> None:

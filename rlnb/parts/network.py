@@ -16,7 +16,7 @@ from rlnb.models.custom import (
     private_copy,
     user_code_in,
 )
-from rlnb.models.defaults import plain_model
+from rlnb.models.defaults import Layout, plain_model
 from rlnb.models.encoding import encode, encoded_zeros
 from rlnb.models.fast_gradients import speed_up_gradients
 from rlnb.parts.part import Part
@@ -66,7 +66,11 @@ class Network(Part):
         if own is not None:
             check_outputs(own, space, {"the network's outputs": math.prod(self._shape)})
         width = example[1].shape[1] if with_action else 0
-        self._hold(own or plain_model(space, math.prod(self._shape), setup.layout, width))
+        self._hold(own or plain_model(space, math.prod(self._shape), self._layout(), width))
+
+    def _layout(self) -> Layout:
+        """What the default model is built from."""
+        return self._setup.layout
 
     def _hold(self, model: keras.Model, design: Any = None) -> None:
         """`design` is whatever the model's layers depend on, beside the agent's settings."""

@@ -55,10 +55,11 @@ class Replay(Part):
 
         # fmt: off
         learning_starts = setting(1000,
-            "Steps of random actions that fill the memory before the first update.", kind="scalar")
+            "Steps of random actions that fill the memory before the first update.", kind="scalar",
+            slider=(0, 20_000))
         train_freq = setting(4, "Steps of each environment in each iteration.", low=1, kind="shape")
         gradient_steps = setting(1, "Updates in each iteration. −1 makes one for each step taken.",
-            low=-1, kind="scalar")
+            low=-1, kind="scalar", slider=(0, 16))
         # fmt: on
 
     def __init__(self, agent: Any, **given: Any) -> None:

@@ -35,6 +35,7 @@ def setting(
     check: Check | None = None,
     kind: Kind | None = None,
     in_use: Callable[[Any], bool] | None = None,
+    slider: tuple[float, float] | tuple[float, float, str] | None = None,
 ) -> Any:
     """Declares a setting in an algorithm's `Settings` class.
 
@@ -47,6 +48,7 @@ def setting(
         check: In place of those: returns the value to keep, or raises ValueError("what is wanted").
         kind: In place of the guess.
         in_use: Of the config. The dashboard hides the setting while that gives False.
+        slider: The range worth exploring on the dashboard: (low, high) or (low, high, "log").
     """
     example = min(default.start, default.end) if isinstance(default, Linear) else default
     if check is None and type(example) in (int, float):
@@ -58,7 +60,20 @@ def setting(
     guess = "scalar" if isinstance(example, float) and isinstance(check, Number) else "switch"
     facts = {"kind": kind or guess, "guessed": kind is None, "doc": doc, "in_use": in_use}
     facts["check"] = check or _anything
+    facts["slider"] = None if slider is None else _checked_slider(slider, check)
     return dataclasses.field(default=default, metadata=facts)
+
+
+def _checked_slider(slider: object, check: Check | None) -> tuple[float | str, ...]:
+    match slider, check:
+        case [int() | float() as low, int() | float() as high, *scale], Number() as allowed:
+            fits = allowed.low <= low < high <= allowed.high and math.isfinite(high - low)
+            if fits and (not scale or (scale == ["log"] and low > 0)):
+                return (low, high, "log") if scale else (low, high)
+    raise ValueError(
+        "slider must be (low, high) within a number's own range, or (low, high, 'log') with low "
+        f"above 0; got {slider!r}."
+    )
 
 
 def _anything(value: Any) -> Any:

@@ -30,7 +30,7 @@ class Solver(Descent):
         update_every = setting(1,
             "Average the gradients of this many episodes of each environment before taking a step.",
             low=1, kind="fixed")
-        l2_coef = setting(0.0, "The loss gains ½ × this × ‖weights‖².")
+        l2_coef = setting(0.0, "The loss gains ½ × this × ‖weights‖².", slider=(0, 0.1))
         initializers = setting((),
             "A Keras initialiser's name for any of agent.parameters(), as {'kernel': 'he_normal'}.",
             check=Named(text, "{'bias': 'ones'}"), kind="fixed")

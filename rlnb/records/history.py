@@ -238,9 +238,12 @@ class History:
 
     def record_change(self, step: int, setting: str, old: Any, new: Any) -> None:
         # Schedules and optimisers are kept as text, so that the table holds only plain data.
-        old, new = (v if isinstance(v, float | int | str | None) else repr(v) for v in (old, new))
+        row = {"step": step, "setting": setting, "old": old, "new": new}
+        reprs = [k for k in ("old", "new") if not isinstance(row[k], float | int | str | None)]
+        if reprs:
+            row |= {k: repr(row[k]) for k in reprs} | {"reprs": reprs}
         with self.lock:
-            self.change_rows.append({"step": step, "setting": setting, "old": old, "new": new})
+            self.change_rows.append(row)
 
     def abandon_episodes(self) -> None:
         self._running, self._tally = np.zeros((2, 0)), Tally()

@@ -13,6 +13,7 @@ from gymnasium import spaces
 
 from rlnb.envs.spaces import parts_of, picture_axes
 from rlnb.envs.task import Task
+from rlnb.parts.explorer import TableExplorer
 
 LARGEST = 2**18  # units in a layer, or environments
 _COPIES_OF_WEIGHTS = 6  # with the gradient, the optimiser's moments and a target network
@@ -45,14 +46,17 @@ def warn_of_frozen_chance(cls: type) -> None:
 
 def check_room(config: Any, space: spaces.Space, rollout_length: int, own_model: bool) -> None:
     """Refuse sizes that cannot fit in memory, by a rough estimate, before anything is allocated."""
-    numbers = features = 0
+    tabular = isinstance(config, TableExplorer.Settings)  # a table checks its own size
+    numbers = features = states = 0
     for _, part in parts_of(space):
         count: Any = getattr(part, "nvec", getattr(part, "n", None))
-        one_hot = isinstance(part, spaces.Discrete | spaces.MultiDiscrete)
+        one_hot = isinstance(part, spaces.Discrete | spaces.MultiDiscrete) and not tabular
         size = sum(map(int, count.flat)) if one_hot else math.prod(part.shape)
+        states += size if one_hot else 0
         numbers += size * config.history_sizes[0]
         features += size // 8 if picture_axes(part) else size * config.history_sizes[0]
-    recurrent, hidden = getattr(config, "recurrent", ()), () if own_model else config.hidden
+    recurrent = getattr(config, "recurrent", ())
+    hidden = () if own_model or tabular else config.hidden
     filters = [layer[0] for layer in config.convolutions or ()]
     widths = [features + sum(config.history_sizes[1:]), *hidden, *(4 * n for n in recurrent)]
     weights = sum(a * b for a, b in itertools.pairwise(widths))
@@ -62,6 +66,7 @@ def check_room(config: Any, space: spaces.Space, rollout_length: int, own_model:
 
     sizes = {"hidden": hidden, "recurrent": recurrent, "convolutions": filters}
     sizes |= {"history_sizes": config.history_sizes, "n_envs": [config.n_envs]}
+    sizes |= {name: getattr(config, name, None) or () for name in ("value_hidden", "critic_hidden")}
     beyond = [name for name, values in sizes.items() if max(values, default=0) > LARGEST]
     if beyond or need > (there_is := psutil.virtual_memory().total):
         limit = (
@@ -69,8 +74,13 @@ def check_room(config: Any, space: spaces.Space, rollout_length: int, own_model:
             if beyond
             else f"there are {there_is / 1e9:,.0f}"
         )
+        mend = "Lower hidden, n_envs, or the steps in a rollout or a batch."
+        if states > LARGEST and not beyond:
+            mend = (
+                f"It has an input for each of the observation's {states:,} values. Use a smaller "
+                "task, or observations of a few numbers, such as a row and a column."
+            )
         raise MemoryError(
             f"A network of {weights:,} weights that learns from {rows:,} steps at once would need "
-            f"about {need / 1e9:,.1f} GB of memory, and {limit}. Lower hidden, n_envs, or the "
-            "steps in a rollout or a batch."
+            f"about {need / 1e9:,.1f} GB of memory, and {limit}. {mend}"
         )
