@@ -11,7 +11,13 @@ ROOT = Path(__file__).parents[1]
 project = html_title = "rlnb"
 extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 root_doc = "README"
-include_patterns = ["README.md", "CONTRIBUTING.md", "docs/*.md", "notebooks/[0-9][0-9]_*.ipynb"]
+include_patterns = [
+    "README.md",
+    "CHANGELOG.md",
+    "CONTRIBUTING.md",
+    "docs/*.md",
+    "notebooks/[0-9][0-9]_*.ipynb",
+]
 html_theme = "furo"
 html_show_copyright = html_copy_source = False
 nb_execution_mode = "off"  # the lessons have their outputs stored
