@@ -4,18 +4,15 @@ The public names are listed in `__init__.pyi`. They load on first use, so `impor
 wait for TensorFlow. To read the code, start in `algorithms/`.
 """
 
-import sys
 from importlib.metadata import version
 
 import lazy_loader
 
-from rlnb.compat import MovedModules
 from rlnb.envs.registry import register_with_gymnasium
 from rlnb.runtime.preloading import load_after_this_cell
 
 __version__ = version("rlnb")
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
-sys.meta_path.insert(0, MovedModules())
 register_with_gymnasium()
 load_after_this_cell()

@@ -46,7 +46,7 @@ SPECIAL_NAMES = {"__init__", "__call__", "__class__", "__name__"}
 
 # The folders of rlnb whose code may be traced. `own_code.py` notices any change to them.
 _FOLDERS = "algorithms core run loops parts memory models envs maths studies"
-_TRACED = (*(f"rlnb.{name}." for name in _FOLDERS.split()), "rlnb.runtime.flow.", "rlnb.compat.")
+_TRACED = (*(f"rlnb.{name}." for name in _FOLDERS.split()), "rlnb.runtime.flow.")
 _HELPERS = "rlnb.runtime.state", "rlnb.runtime.checks"
 _OWN_OBJECTS = (
     *("rlnb.envs.", "rlnb.maths.", "rlnb.models.", "rlnb.parts.", "rlnb.studies."),

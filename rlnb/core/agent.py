@@ -11,7 +11,6 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from rlnb.compat import EarlierMethods
 from rlnb.core import habits
 from rlnb.core.step_views import StepView
 from rlnb.envs.interface import Percept
@@ -55,7 +54,7 @@ class _Replaceable:
 _default: Callable[[Callable[[Any], Any]], Any] = _Replaceable
 
 
-class Agent(Stateful, EarlierMethods, habits.Habits, ABC):
+class Agent(Stateful, habits.Habits, ABC):
     """An algorithm together with everything it has learned on one task.
 
     Args:

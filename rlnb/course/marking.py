@@ -68,10 +68,9 @@ def mark_notebook(
 
 def lesson_records(cells: list[str]) -> dict[str, Record]:
     """Those of each lesson of which the cells have an exercise."""
-    found = [x for name, x in exercises().items() if about(name, "\n".join(cells))]
-    # A copy of a lesson from the shorter, earlier course owes only the exercises that it had.
-    key = "was" if all("was" in x for x in found) else "lesson"
-    return {name: x for name, x in exercises().items() if x.get(key) in {y[key] for y in found}}
+    code = "\n".join(cells)
+    lessons = {record["lesson"] for name, record in exercises().items() if about(name, code)}
+    return {name: record for name, record in exercises().items() if record["lesson"] in lessons}
 
 
 def read_assignment(teacher: NotebookNode, whole: bool, limits: Limits) -> Assignment:

@@ -15,8 +15,8 @@ from pathlib import Path
 
 import psutil
 
-# A partial file's name says which machine and process is writing it. Older names do not.
-_PARTIAL = re.compile(r"\..+\.(?:(?P<machine>[0-9a-f]{8})-(?P<pid>\d+)-)?[0-9a-f]{8}\.partial")
+# A partial file's name says which machine and process is writing it.
+_PARTIAL = re.compile(r"\..+\.(?P<machine>[0-9a-f]{8})-(?P<pid>\d+)-[0-9a-f]{8}\.partial")
 _MACHINE = f"{zlib.crc32(socket.gethostname().encode()):08x}"
 _DAY = 24 * 60 * 60
 

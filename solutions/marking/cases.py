@@ -118,7 +118,7 @@ def rewards_to_go(draw):
     return draw.values(draw.randint(1, 6)), draw.gamma()
 
 
-def ppo_loss(draw):
+def clipped_loss(draw):
     n = draw.size()
     ratio = [draw.share(0.3, 1.8) for _ in range(n)]
     return ratio, [draw.number() for _ in range(n)], draw.share(0.1, 0.4)
@@ -240,7 +240,6 @@ def probability_ratio(draw):
     return -abs(draw.small(n)), -abs(draw.small(n))
 
 
-clipped_loss = ppo_loss
 cautious_value = preference_loss = linear_value
 
 

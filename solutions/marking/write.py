@@ -26,12 +26,6 @@ RESULTS = {
     "OnlineQ": {"check": True},
     "quick_learner": {"score": training("rlnb/Cliff-v0", 2500, -15)},
 }
-# The exercises of the 15 lessons of the earlier course, whose copies are still marked as they were.
-EARLIER = """discounted_return greedy_actions, updated_mean ucb_scores, bellman_sweep sarsa_update,
-td_targets soft_update, double_q_value dueling_q, epsilon_at largest_value, rewards_to_go ppo_loss,
-MendedA2C, interquartile_mean chance_to_beat, shaped_reward, updated_belief last_observations,
-convolved_size, n_step_returns, spl, switch_cost"""
-WAS = {name: n for n, names in enumerate(EARLIER.split(","), 1) for name in names.split()}
 
 
 def mistaken(expression, solution):
@@ -61,7 +55,7 @@ def exercises():
     for path in sorted(HERE.parent.glob("*.py")):
         defined = runpy.run_path(str(path))
         for name in (name for name in defined if name in MISTAKES | RESULTS):
-            record = {"lesson": path.stem} | ({"was": WAS[name]} if name in WAS else {})
+            record = {"lesson": path.stem}
             if name in MISTAKES:
                 record |= on_cases(name, defined, path.stem[:2] in ON_TENSORS)
             yield name, record | RESULTS.get(name, {})

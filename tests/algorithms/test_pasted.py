@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from helpers import assert_identical, operations, small_case, train, weights
+from helpers import assert_identical, operations, small_case, train
 
 import rlnb
 from rlnb.loading import ALGORITHMS
@@ -138,27 +138,6 @@ def test_source_takes_only_a_built_in():
     assert repr(rlnb.source(rlnb.PPO)).startswith('"""Proximal')
     with pytest.raises(TypeError, match="one of rlnb's algorithms"):
         rlnb.source(pasted("PPO"))
-
-
-def test_earlier_import_paths_and_methods_keep_working():
-    code = """
-from rlnb.agents.loading import ALGORITHMS
-from rlnb.agents.dqn import DQN
-from rlnb.lab import rat as old
-from rlnb.runtime.backend import tf
-import rlnb.agents.tabular
-from rlnb import rat
-assert ALGORITHMS["DQN"] is DQN is rlnb.DQN and old is rat
-assert rlnb.agents.tabular.SARSA is rlnb.SARSA
-"""
-    subprocess.run([sys.executable, "-c", code], check=True)
-
-    class Earlier(rlnb.A2C):
-        def update(self, rollout, random):
-            return self.minimize(self.experience(rollout))
-
-    agents = [train(make("A2C", cls), 200) for cls in (Earlier, rlnb.A2C)]
-    np.testing.assert_allclose(*map(weights, agents), atol=1e-6)
 
 
 def test_source_shows_as_code_and_goes_to_a_new_cell():

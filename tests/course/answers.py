@@ -66,12 +66,6 @@ RIGHT = {
         "¶for t in range(len(g))[::-1]: g[t] = later = rewards[t] + gamma * later¶return g",
         "d = gamma ** np.arange(len(rewards))¶return np.cumsum((d * rewards)[::-1])[::-1] / d",
     ],
-    "ppo_loss": [
-        "return -np.where(advantage > 0, np.minimum(ratio, 1 + clip_range),"
-        " np.maximum(ratio, 1 - clip_range)) * advantage",
-        "return [max(-r * a, -min(max(r, 1 - clip_range), 1 + clip_range) * a)"
-        " for r, a in zip(ratio, advantage)]",
-    ],
     "interquartile_mean": [
         "scores.sort()¶n = len(scores)¶return sum(scores[n // 4 : 3 * n // 4]) / (n / 2)",
         "return np.sort(scores).reshape(4, -1)[1:3].mean()",
@@ -241,11 +235,6 @@ WRONG = {
         "return np.cumsum(rewards[::-1])[::-1]": "not discounted",
         "g = [0]¶for r in rewards[::-1]: g.append(r + gamma * g[-1])¶return g[1:]": "reverse order",
         "return rewards + gamma * np.append(rewards[1:], 0)": "",
-    },
-    "ppo_loss": {
-        "return -advantage * np.clip(ratio, 1 - clip_range, 1 + clip_range)": "always clips,",
-        "return -np.minimum(ratio * advantage, ratio.clip(0.8, 1.2) * advantage)": "at 0.2",
-        "return -np.minimum(ratio * advantage, ratio.clip(0, clip_range) * advantage)": "",
     },
     "interquartile_mean": {
         "return np.mean(sorted(scores)[1:-1])": "one run from each end",

@@ -37,8 +37,6 @@ def written(name, body):
 @pytest.mark.parametrize("name", exercises())
 def test_the_solution_is_right_and_the_lessons_own_cell_is_not(name):
     assert rlnb.mark(runpy.run_path(str(solution_file(name)))[name]).result == "right"
-    if exercises()[name]["lesson"] == "earlier":
-        return
     lesson = nbformat.read(ROOT / "notebooks" / f"{exercises()[name]['lesson']}.ipynb", 4)
     (cell,) = (cell for cell in lesson.cells if f"rlnb.mark({name})" in cell.source)
     exec(cell.source, names := {"rlnb": rlnb, "tf": tf, "core": core, "maths": maths})
@@ -51,7 +49,7 @@ def test_every_lesson_has_some():
         "00_index",
         "99_glossary",
     }
-    assert {exercise["lesson"] for exercise in exercises().values()} - {"earlier"} == lessons
+    assert {exercise["lesson"] for exercise in exercises().values()} == lessons
 
 
 def test_the_stored_cases_are_current():

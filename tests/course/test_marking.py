@@ -113,8 +113,7 @@ def test_a_mark_is_the_last_that_the_student_saw(whole, tmp_path):
 @pytest.mark.parametrize(
     ("defined", "owed"),
     [
-        ("bellman_sweep", "bellman_sweep sarsa_update"),  # lesson 3 of the earlier course
-        ("ppo_loss", "rewards_to_go ppo_loss"),
+        ("bellman_sweep", "bellman_sweep improved_policy"),
         ("bellman_sweep improved_policy", "bellman_sweep improved_policy"),
         ("td_update", "rewards_to_go td_update"),
     ],

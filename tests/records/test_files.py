@@ -86,7 +86,7 @@ def test_a_partial_file_goes_once_its_writer_is_dead(tmp_path):
 
 
 def test_another_machines_partial_file_goes_after_a_day_and_a_users_never(tmp_path):
-    old = ".a.00000000-1-0123abcd.partial", ".b.0123abcd.partial", ".notes.partial"
+    old = ".a.00000000-1-0123abcd.partial", ".notes.partial"
     for name in *old, (fresh := ".c.00000000-99999999-0123abcd.partial"):
         (tmp_path / name).touch()
     for name in old:
