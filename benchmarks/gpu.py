@@ -11,8 +11,8 @@ from functools import partial
 from typing import Any
 
 import rlnb
+from rlnb.backend.devices import devices, driver_report, why_no_gpu
 from rlnb.debug.doctor import steps_a_second
-from rlnb.runtime.devices import devices, driver_report, why_no_gpu
 
 WIDE: dict[str, Any] = {"n_envs": 4096, "n_steps": 16, "batch_size": 16_384, "n_epochs": 4}
 NATURE: dict[str, Any] = {"convolutions": None, "hidden": 512, "recurrent": 512, "n_envs": 128}

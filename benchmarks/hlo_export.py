@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 from gpu import WORK
 
-from rlnb.loops.base import Goal
-from rlnb.loops.compiled import train
-from rlnb.run.run import Run
-from rlnb.runtime.backend import tf
-from rlnb.runtime.state import variables_of
+from rlnb.backend.frameworks import tf
+from rlnb.backend.state import variables_of
+from rlnb.training.loops.base import Goal
+from rlnb.training.loops.compiled import train
+from rlnb.training.run import Run
 
 # Iterations to compare. Rounding differs between compilers, and in time changes an action.
 CHECKED = {"DQN": 50, "PPO": 2, "PPO-4096": 1, "kitchen": 2, "kitchen-84": 1}

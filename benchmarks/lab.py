@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any
 
 import rlnb
-from rlnb.runtime.cores import usable_cores
+from rlnb.backend.cores import usable_cores
 
 ROUNDS, MEMBERS, RUNS, RUNS_ALONE = 7, 16, 1000, 40
 CARTPOLE = "CartPole-v1"

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import rlnb
-from rlnb.runtime.cores import usable_cores
+from rlnb.backend.cores import usable_cores
 
 SIZE, POINTS, FIVE = 24, 40, (0, 1, 2, 3, 4)
 

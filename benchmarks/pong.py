@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 import rlnb
-from rlnb.runtime.cores import usable_cores
+from rlnb.backend.cores import usable_cores
 
 MINUTES, GAMES = 60, 30
 

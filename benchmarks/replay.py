@@ -64,12 +64,12 @@ def peer_sampling() -> list[float]:
 def sampling(where: str, prioritized: bool) -> list[float]:
     """Drawing a batch from a full memory, and setting its priorities if it has any."""
     import rlnb
-    from rlnb.compiler.program import Program
+    from rlnb.backend.compiler.program import Program
+    from rlnb.backend.flow import repeat
+    from rlnb.backend.frameworks import tf
     from rlnb.maths.random import Random
     from rlnb.memory.ring import Ring
     from rlnb.memory.storage import Storage
-    from rlnb.runtime.backend import tf
-    from rlnb.runtime.flow import repeat
 
     def draw(ring: Ring, key: Any) -> Any:
         def one(i: Any) -> Any:

@@ -51,7 +51,7 @@ def seconds(action: Callable[[], Any]) -> float:
 
 def first_curve(algorithm: str, seed: int) -> dict[str, float]:
     import rlnb
-    from rlnb.run.forking import reset
+    from rlnb.training.forking import reset
 
     cls, agents = getattr(rlnb, algorithm), []
 

@@ -8,8 +8,8 @@ from importlib.metadata import version
 
 import lazy_loader
 
+from rlnb.backend.preloading import load_after_this_cell
 from rlnb.envs.registry import register_with_gymnasium
-from rlnb.runtime.preloading import load_after_this_cell
 
 __version__ = version("rlnb")
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

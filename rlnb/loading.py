@@ -9,19 +9,19 @@ from typing import Any
 import gymnasium as gym
 
 import rlnb
+from rlnb.adapters.atari import is_atari
+from rlnb.adapters.making import plain_id
+from rlnb.backend.devices import choose_device
 from rlnb.core import Agent
-from rlnb.envs.atari import is_atari
 from rlnb.envs.gridworld import Gridworld
-from rlnb.envs.making import plain_id
 from rlnb.envs.no_task import Data
 from rlnb.envs.spaces import layout
 from rlnb.parts import model_state
 from rlnb.records import checkpoint
 from rlnb.records.settings import decode_settings, with_earlier_meanings
-from rlnb.run import resuming
-from rlnb.run.run import Run
-from rlnb.run.saving import restore
-from rlnb.runtime.devices import choose_device
+from rlnb.training import resuming
+from rlnb.training.run import Run
+from rlnb.training.saving import restore
 
 _NAMES = (
     "DQN REINFORCE A2C PPO A3C GA3C QLearning SARSA Imitation SAC TD3 DDPG QRDQN RND "

@@ -8,15 +8,15 @@ from pathlib import Path
 import hypothesis
 import pytest
 
+from rlnb.backend import cache
+from rlnb.backend.cores import usable_cores
 from rlnb.course.exercises import declared
-from rlnb.runtime import cache
-from rlnb.runtime.cores import usable_cores
 
 ROOT = Path(__file__).parents[1]
 # Not the user's own cache. This one serves all the tests' processes, and the next run.
 os.environ.setdefault("RLNB_CACHE", str(ROOT / ".pytest_cache/rlnb"))
 
-from rlnb.runtime.backend import tf  # noqa: E402
+from rlnb.backend.frameworks import tf  # noqa: E402
 
 tf_stack = sys.modules["tensorflow.python.util.tf_stack"]
 

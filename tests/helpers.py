@@ -17,8 +17,8 @@ import pytest
 from gymnasium import spaces
 
 import rlnb
-from rlnb.runtime.backend import tf
-from rlnb.runtime.state import variables_of
+from rlnb.backend.frameworks import tf
+from rlnb.backend.state import variables_of
 
 # One shape for most tests, so that they share one compiled program.
 SMALL = {

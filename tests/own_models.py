@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rlnb.runtime.backend import keras
+from rlnb.backend.frameworks import keras
 
 layers = keras.layers
 

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 from helpers import Anything
 
-from rlnb.runtime.backend import keras
+from rlnb.backend.frameworks import keras
 
 # As if they were defined in a cell, so that a worker need not import TensorFlow to have them.
 cloudpickle.register_pickle_by_value(sys.modules[__name__])

@@ -4,7 +4,7 @@ import gymnasium as gym
 from gymnasium import spaces
 
 import rlnb
-from rlnb.runtime.backend import tf
+from rlnb.backend.frameworks import tf
 
 TABLE = {"n_envs": 1, "eval_episodes": 2}  # one shape, so that tests share a compiled program
 

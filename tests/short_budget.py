@@ -8,7 +8,7 @@ from rlnb import rat
 from rlnb.experiments.comparison import Comparison
 from rlnb.lab.dashboard import Dashboard
 from rlnb.populations import making
-from rlnb.run import playing, training
+from rlnb.training import evaluation, learning
 
 
 def _cut(amount, least):
@@ -31,13 +31,13 @@ def shorten():
     Comparison.warn_if_few = lambda self: None
     rlnb.textbook.n_step_walk = functools.partial(rlnb.textbook.n_step_walk, 2, ns=[1, 4])
 
-    @_replace(training, "learn")
+    @_replace(learning, "learn")
     def _(learn, run, steps, episodes, *rest):
         if episodes is None and type(run.task.tensor_env).__name__ != "Probes":
             steps = _cut(steps or run.settings.budget, 1000)
         learn(run, steps, episodes, *rest)
 
-    @_replace(playing, "evaluate")
+    @_replace(evaluation, "evaluate")
     def _(evaluate, run, episodes, *rest):
         return evaluate(run, _cut(episodes, 16), *rest)
 

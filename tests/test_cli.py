@@ -47,7 +47,7 @@ class Noisy:
             os.write(2, b"noise")
             os._exit(0)
 sys.meta_path.insert(0, Noisy())
-import rlnb.runtime.backend"""
+import rlnb.backend.frameworks"""
     result = run_python(code, env=os.environ | {"TF_CPP_MIN_LOG_LEVEL": level})
     assert (result.returncode, "noise" in result.stderr) == (0, shown)
 

@@ -73,7 +73,7 @@ def test_it_works_when_installed(route, tmp_path):
     assert (course / LESSONS[1]).read_text() == "my answers"
     assert (course / LESSONS[2]).read_bytes() == (ROOT / "notebooks" / LESSONS[2]).read_bytes()
 
-    ask = "import rlnb.runtime.extras as x, rlnb; print(rlnb.DATA, x.install_command('tune'))"
+    ask = "import rlnb.backend.extras as x, rlnb; print(rlnb.DATA, x.install_command('tune'))"
     data, command = run(programs / "python", "-c", ask, cwd=course).split(" ", 1)
     assert Path(data) == package / "data"
     assert {p.relative_to(data) for p in Path(data).rglob("*")} == {

@@ -10,8 +10,8 @@ import pytest
 from helpers import SMALL, TensorCounting, assert_identical, full_disk, small_dqn, train, weights
 
 import rlnb
-from rlnb.compiler import reuse
-from rlnb.runtime.backend import tf
+from rlnb.backend.compiler import reuse
+from rlnb.backend.frameworks import tf
 
 GRID = "rlnb/Gridworld-v0"
 

@@ -9,7 +9,7 @@ from helpers import assert_identical, train
 from paying_tasks import TABLE, Pay, TensorPay
 
 import rlnb
-from rlnb.envs.identify import play_at_random
+from rlnb.adapters.identify import play_at_random
 from rlnb.populations import rounds
 from rlnb.views.progress import Monitor
 

@@ -1,5 +1,14 @@
 """All that an algorithm is written with, beside `rlnb.maths` and `rlnb.models`."""
 
+from rlnb.adapters.simulators import Simulator as Simulator
+from rlnb.backend.checks import Number as Number
+from rlnb.backend.flow import Figures as Figures
+from rlnb.backend.flow import repeat as repeat
+from rlnb.backend.flow import when as when
+from rlnb.backend.frameworks import Nest as Nest
+from rlnb.backend.frameworks import Tensor as Tensor
+from rlnb.backend.frameworks import tf as tf
+from rlnb.backend.state import variable as variable
 from rlnb.core.agent import Agent as Agent
 from rlnb.core.planner import Planner as Planner
 from rlnb.core.step_views import Equations as Equations
@@ -7,9 +16,6 @@ from rlnb.core.step_views import ImitationView as ImitationView
 from rlnb.core.step_views import PolicyView as PolicyView
 from rlnb.core.step_views import ValueView as ValueView
 from rlnb.envs.interface import Percept as Percept
-from rlnb.envs.simulators import Simulator as Simulator
-from rlnb.loops.a3c import A3CLoop as A3CLoop
-from rlnb.loops.ga3c import GA3CLoop as GA3CLoop
 from rlnb.maths.random import Random as Random
 from rlnb.memory.rollout import Batch as Batch
 from rlnb.memory.rollout import Experience as Experience
@@ -39,13 +45,7 @@ from rlnb.parts.tables import QTable as QTable
 from rlnb.parts.tables import TableDescent as TableDescent
 from rlnb.parts.tables import TableModel as TableModel
 from rlnb.parts.teacher import Teacher as Teacher
-from rlnb.runtime.backend import Nest as Nest
-from rlnb.runtime.backend import Tensor as Tensor
-from rlnb.runtime.backend import tf as tf
-from rlnb.runtime.checks import Number as Number
-from rlnb.runtime.flow import Figures as Figures
-from rlnb.runtime.flow import repeat as repeat
-from rlnb.runtime.flow import when as when
-from rlnb.runtime.state import variable as variable
+from rlnb.training.loops.a3c import A3CLoop as A3CLoop
+from rlnb.training.loops.ga3c import GA3CLoop as GA3CLoop
 from rlnb.views.workers import plot_throughput as plot_throughput
 from rlnb.views.workers import plot_workers as plot_workers

@@ -11,10 +11,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from rlnb.core import habits
+from rlnb.backend import notes
+from rlnb.backend.flow import Figures
+from rlnb.backend.frameworks import Nest, keras
+from rlnb.backend.state import Stateful
+from rlnb.core import sb3_compat
 from rlnb.core.step_views import StepView
 from rlnb.envs.interface import Percept
-from rlnb.loops.evaluation import Evaluation
 from rlnb.maths.random import Random
 from rlnb.memory.rollout import Rollout
 from rlnb.parts.action_values import count_actions
@@ -22,22 +25,19 @@ from rlnb.parts.common_settings import CommonSettings
 from rlnb.parts.part import Appraisal, parts_in
 from rlnb.records.history import History
 from rlnb.records.step import Step
-from rlnb.run import (
-    by_hand,
+from rlnb.training import (
+    evaluation,
     exporting,
     forking,
     inspecting,
-    playing,
+    learning,
+    manual_loop,
     rewinding,
     saving,
     stepping,
-    training,
 )
-from rlnb.run.run import Run
-from rlnb.runtime import notes
-from rlnb.runtime.backend import Nest, keras
-from rlnb.runtime.flow import Figures
-from rlnb.runtime.state import Stateful
+from rlnb.training.loops.scoring import Evaluation
+from rlnb.training.run import Run
 from rlnb.views.playback import Playback
 
 
@@ -54,7 +54,7 @@ class _Replaceable:
 _default: Callable[[Callable[[Any], Any]], Any] = _Replaceable
 
 
-class Agent(Stateful, habits.Habits, ABC):
+class Agent(Stateful, sb3_compat.Habits, ABC):
     """An algorithm together with everything it has learned on one task.
 
     Args:
@@ -197,8 +197,8 @@ class Agent(Stateful, habits.Habits, ABC):
         figures. Training stops just before the first iteration for which it holds, so that `step`
         shows that one, and `paused_by` says why.
         """
-        habits.refuse("learn", others)
-        training.learn(self._run, steps, episodes, callback, display, offline, pause_when)
+        sb3_compat.refuse("learn", others)
+        learning.learn(self._run, steps, episodes, callback, display, offline, pause_when)
         return self
 
     def step(self) -> Step:
@@ -207,11 +207,11 @@ class Agent(Stateful, habits.Habits, ABC):
 
     def collect(self) -> Rollout:
         """The first half of an iteration: act, and return the steps as NumPy arrays."""
-        return by_hand.collect(self._run)
+        return manual_loop.collect(self._run)
 
     def learn_from(self, rollout: Rollout) -> dict[str, float]:
         """The second half: one `update` on this rollout. Returns its figures."""
-        return by_hand.learn_from(self._run, rollout)
+        return manual_loop.learn_from(self._run, rollout)
 
     def set(self, **settings: Any) -> None:
         """Change settings, from the next iteration on. A number replaces any schedule."""
@@ -255,7 +255,7 @@ class Agent(Stateful, habits.Habits, ABC):
 
         The state is None unless the agent has a window or an LSTM. `episode_start` clears it.
         """
-        return playing.predict(
+        return evaluation.predict(
             self._run, observation, state, episode_start, deterministic, reward, action_mask
         )
 
@@ -263,25 +263,27 @@ class Agent(Stateful, habits.Habits, ABC):
         self, observation: Nest, state: Nest = None, *, reward: Any = None, action_mask: Any = None
     ) -> np.ndarray:
         """V for an observation or a batch, in the task's own units of reward."""
-        return playing.appraise(self._run, "value", observation, state, reward, action_mask)
+        return evaluation.appraise(self._run, "value", observation, state, reward, action_mask)
 
     def q_values(
         self, observation: Nest, state: Nest = None, *, reward: Any = None, action_mask: Any = None
     ) -> np.ndarray:
         """Q for each action, for an observation or a batch. A masked action has −∞."""
-        return playing.appraise(self._run, "q", observation, state, reward, action_mask)
+        return evaluation.appraise(self._run, "q", observation, state, reward, action_mask)
 
     def action_probabilities(
         self, observation: Nest, state: Nest = None, *, reward: Any = None, action_mask: Any = None
     ) -> np.ndarray:
         """π for each action, for an observation or a batch."""
-        return playing.appraise(self._run, "probabilities", observation, state, reward, action_mask)
+        return evaluation.appraise(
+            self._run, "probabilities", observation, state, reward, action_mask
+        )
 
     def return_quantiles(
         self, observation: Nest, state: Nest = None, *, reward: Any = None
     ) -> np.ndarray:
         """Equally likely returns, [action, quantile], for an observation or each of a batch."""
-        return playing.return_quantiles(self._run, observation, state, reward)
+        return evaluation.return_quantiles(self._run, observation, state, reward)
 
     def evaluate(
         self,
@@ -302,13 +304,13 @@ class Agent(Stateful, habits.Habits, ABC):
         `policy(observation)` gives actions in place of the agent, such as by a hand-made rule.
         """
         how = deterministic, epsilon, seed, env, policy
-        return playing.evaluate(self._run, episodes, steps, *how)
+        return evaluation.evaluate(self._run, episodes, steps, *how)
 
     def watch(
         self, *, deterministic: bool = True, seed: int | None = None, env: Any = None
     ) -> Playback:
         """One episode, as an animation that plays inline."""
-        return playing.watch(self._run, deterministic, seed, env)
+        return evaluation.watch(self._run, deterministic, seed, env)
 
     def plot(self, *panels: str, ax: Axes | Sequence[Axes] | None = None) -> Figure:
         """The learning curves. Name panels to choose them: `plot("reward", "grad_norm")`."""

@@ -10,16 +10,16 @@ import numpy as np
 import pandas as pd
 from gymnasium import spaces
 
+from rlnb.adapters.simulators import GymSimulator, Simulator, TensorSimulator
+from rlnb.adapters.task import Task
+from rlnb.backend.checks import OPTIONAL_COUNT, Number, check_argument
+from rlnb.backend.frameworks import Nest
 from rlnb.envs.interface import Envs, Outcome, Percept
-from rlnb.envs.simulators import GymSimulator, Simulator, TensorSimulator
-from rlnb.envs.task import Task
-from rlnb.loops import evaluation
-from rlnb.loops.evaluation import ENDLESS, Evaluation, Plan
 from rlnb.parts import settings
 from rlnb.parts.settings import setting
-from rlnb.run.rules import by_rule
-from rlnb.runtime.backend import Nest
-from rlnb.runtime.checks import OPTIONAL_COUNT, Number, check_argument
+from rlnb.training.loops import scoring
+from rlnb.training.loops.scoring import ENDLESS, Evaluation, Plan
+from rlnb.training.rules import by_rule
 from rlnb.views.playback import Playback, drawn, no_screen
 
 _SEED = Number(0, whole=True, optional=True)
@@ -100,7 +100,7 @@ class Planner(ABC):
             return np.array([self.search(simulated.world, random).index[0]]), None
 
         player = plan_ahead if policy is None else by_rule(policy, task, plan.epsilon)
-        return evaluation.evaluate(task, self._task, plan, opened, player, self._random(seed))
+        return scoring.evaluate(task, self._task, plan, opened, player, self._random(seed))
 
     def watch(self, *, seed: int | None = None) -> Playback:
         """One episode, with the value that the search found for each action."""

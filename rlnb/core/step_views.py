@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from rlnb.backend.frameworks import Nest
+from rlnb.backend.notes import taken
 from rlnb.maths.distributions import Categorical, MultiCategorical
 from rlnb.memory.rollout import Batch, Experience, Rollout
 from rlnb.records.step import MISFITS, EquationStep, ImitationStep, PolicyStep, Step, ValueStep
-from rlnb.runtime.backend import Nest
-from rlnb.runtime.notes import taken
 from rlnb.views import step as drawing
 from rlnb.views.equations import draw_equation_step
 from rlnb.views.policy_step import draw_imitation_step, draw_policy_step

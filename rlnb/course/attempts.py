@@ -57,7 +57,7 @@ def _cases(answer: Any, cases: list[dict[str, Any]], tensors: bool) -> list[Atte
 
 def _compiling(answer: Any, case: dict[str, Any]) -> str:
     """The error that it would raise inside an agent, if any."""
-    from rlnb.runtime.backend import tf
+    from rlnb.backend.frameworks import tf
 
     arguments = map(_as_tensor, case.values())
     try:
@@ -124,7 +124,7 @@ def _read(result: Any) -> Attempt:
 
 def _as_tensor(value: Any) -> Any:
     """With the types that an agent has: int64 for whole numbers, and float32 for flags too."""
-    from rlnb.runtime.backend import tf
+    from rlnb.backend.frameworks import tf
 
     array = np.asarray(value)
     return tf.constant(array.astype(np.int64 if array.dtype.kind == "i" else np.float32))
@@ -134,8 +134,8 @@ def as_function(answer: Any) -> Callable[..., Any]:
     """The answer itself or, for an agent's class, its `advantages` as a function of arrays."""
     if not isinstance(answer, type):
         return answer
+    from rlnb.backend.frameworks import tf
     from rlnb.memory.rollout import Rollout  # loads TensorFlow, which the others do not need
-    from rlnb.runtime.backend import tf
 
     agents: list[Any] = []
 

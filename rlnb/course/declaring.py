@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from rlnb.backend.checks import COUNT, Number, check_argument, flag
 from rlnb.course.attempts import USUAL_MARGIN, Attempt, attempt
 from rlnb.course.exercises import SHOWN, Record, declared
-from rlnb.runtime.checks import COUNT, Number, check_argument, flag
 
 VERSION = 1  # of the records in a students' copy
 LARGEST_RECORD = 2_000_000  # characters

@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
+from rlnb.backend.data import DATA
 from rlnb.course.attempts import USUAL_MARGIN, Attempt, perform, shown
-from rlnb.runtime.data import DATA
 from rlnb.views.markup import BAD, DIM, GOOD, text
 
 Record = dict[str, Any]

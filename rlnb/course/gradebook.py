@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from rlnb.backend.cores import usable_cores
 from rlnb.course.exercises import UNANSWERED, Mark, Record, seconds_allowed
 from rlnb.course.marking import Assignment, Result, mark_work, read_assignment
 from rlnb.course.platforms import Student
@@ -16,7 +17,6 @@ from rlnb.course.reading import about, code_cells, read_notebook
 from rlnb.course.submissions import Submission, find_submissions
 from rlnb.course.supervising import Limits
 from rlnb.records.files import as_cell, atomic_write
-from rlnb.runtime.cores import usable_cores
 
 
 def mark_class(

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
+from rlnb.backend.data import DATA
+from rlnb.backend.extras import pip_install
 from rlnb.records.files import atomic_write
-from rlnb.runtime.data import DATA
-from rlnb.runtime.extras import pip_install
 
 LESSONS = DATA.with_name("notebooks")
 INDEX, USUAL_FOLDER = "00_index.ipynb", Path("rlnb-lessons")

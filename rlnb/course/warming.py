@@ -10,9 +10,9 @@ from typing import Any
 
 import psutil
 
+from rlnb.backend import cache
+from rlnb.backend.worker import Worker, end_workers
 from rlnb.course.lessons import LESSONS
-from rlnb.runtime import cache
-from rlnb.runtime.worker import Worker, end_workers
 
 
 def warm_in_background() -> None:
@@ -47,14 +47,14 @@ def _run(cells: list[str], folder: Path) -> None:
 
     from rlnb.experiments import running
     from rlnb.populations.population import Population
-    from rlnb.run import training
+    from rlnb.training import learning
 
-    learn, learn_together = training.learn, Population.learn
+    learn, learn_together = learning.learn, Population.learn
 
     def learn_a_little(run: Any, *_: Any) -> None:
         learn(run, 1, None, None, False)
 
-    vars(training)["learn"] = learn_a_little
+    vars(learning)["learn"] = learn_a_little
     Population.learn = lambda self, *_, **__: learn_together(self, 1, display=False)  # type: ignore[method-assign]
     vars(running)["LocalProcesses"] = lambda *_: ThreadPoolExecutor(1)  # to cut sweeps short too
     names = {"__name__": "__main__", "display": print}

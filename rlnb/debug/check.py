@@ -15,10 +15,10 @@ from rlnb.core import Agent, Percept, Random, tf
 from rlnb.debug.check_env import check_env
 from rlnb.debug.report import Report, Result
 from rlnb.envs import probes
-from rlnb.loops.collectors import blank_rollout
 from rlnb.maths.schedules import linear
-from rlnb.run import playing
-from rlnb.run.run import Run
+from rlnb.training import evaluation
+from rlnb.training.loops.collectors import blank_rollout
+from rlnb.training.run import Run
 
 IDEAS = {
     "runs": "The code does not run.",
@@ -320,7 +320,7 @@ def _data(task: probes.Probes, wrong: float, n: int = 100) -> rlnb.ReplayMemory:
 
 
 def _has_value(agent: Agent) -> bool:
-    return playing.ask(Run.of(agent), playing.appraisal, _PLUS).value is not None
+    return evaluation.ask(Run.of(agent), evaluation.appraisal, _PLUS).value is not None
 
 
 def _values(agent: Agent, exact: dict[int, float]) -> tuple[np.ndarray, str, bool]:

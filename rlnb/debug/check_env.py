@@ -9,11 +9,11 @@ import numpy as np
 from gymnasium import spaces
 from optree import tree_leaves
 
+from rlnb.adapters.contract import UnusableMask
+from rlnb.adapters.env_checker import Run, observations, random_steps, reward_scale
+from rlnb.adapters.task import Task
 from rlnb.debug.report import Report, Result
-from rlnb.envs.contract import UnusableMask
 from rlnb.envs.spaces import check_inside, parts_of
-from rlnb.envs.task import Task
-from rlnb.envs.trial import Run, observations, random_steps, reward_scale
 
 IDEAS = {
     "contract": "It does not keep Gymnasium's rules, so an agent would stop or learn nonsense.",

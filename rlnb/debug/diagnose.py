@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from rlnb.adapters.env_checker import far_from_one
 from rlnb.core.agent import Agent
 from rlnb.envs.actions import parts_of_action
-from rlnb.envs.trial import far_from_one
 from rlnb.parts.part import parts_in
 from rlnb.parts.policy import Policy
-from rlnb.run.breakpoints import largest_reward
-from rlnb.run.run import Run
+from rlnb.training.breakpoints import largest_reward
+from rlnb.training.run import Run
 from rlnb.views.markup import BAD, GOOD, text
 
 _ENOUGH_ROWS = 8  # of history.updates, to judge a trend by

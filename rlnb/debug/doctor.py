@@ -13,10 +13,10 @@ from typing import Any
 import psutil
 
 import rlnb
-from rlnb.runtime import cache
-from rlnb.runtime.backend import tf
-from rlnb.runtime.cores import usable_cores
-from rlnb.runtime.devices import choose_device, devices, driver_report, has_xla, why_no_gpu
+from rlnb.backend import cache
+from rlnb.backend.cores import usable_cores
+from rlnb.backend.devices import choose_device, devices, driver_report, has_xla, why_no_gpu
+from rlnb.backend.frameworks import tf
 
 _PACKAGES = "rlnb", "keras", "numpy", "gymnasium", "jupyterlab", "ipywidgets", "anywidget"
 # Not every TF_ variable is TensorFlow's: Terraform keeps secrets in some.

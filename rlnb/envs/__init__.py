@@ -1,1 +1,1 @@
-"""Tasks: the tensor-environment interface, the Gymnasium adapter, a file per task."""
+"""The tasks that come with rlnb, a file for each, and the interface of a task."""

@@ -5,9 +5,9 @@ from math import pi
 import numpy as np
 from gymnasium import spaces
 
+from rlnb.backend.frameworks import Tensor, tf
 from rlnb.envs.tensor_env import TensorEnv
 from rlnb.maths.random import Random
-from rlnb.runtime.backend import Tensor, tf
 
 GRAVITY, DT = 9.8, 0.2
 TOP_SPEEDS = np.array([4 * pi, 9 * pi], np.float32)

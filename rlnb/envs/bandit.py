@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 from gymnasium import spaces
 
+from rlnb.backend.checks import Number, check_argument
+from rlnb.backend.frameworks import Tensor, tf
 from rlnb.envs.tensor_env import TensorEnv
 from rlnb.maths.random import Random
-from rlnb.runtime.backend import Tensor, tf
-from rlnb.runtime.checks import Number, check_argument
 
 TEN_ARMS = 0.2, -0.8, 1.0, 0.5, 1.5, -1.3, -0.2, -1.0, 0.8, -0.5
 

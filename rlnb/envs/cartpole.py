@@ -6,9 +6,9 @@ import numpy as np
 from gymnasium import spaces
 from PIL import Image, ImageDraw
 
+from rlnb.backend.frameworks import Tensor, tf
 from rlnb.envs.tensor_env import TensorEnv
 from rlnb.maths.random import Random
-from rlnb.runtime.backend import Tensor, tf
 
 GRAVITY, CART_MASS, POLE_MASS, HALF_POLE, FORCE, DT = 9.8, 1.0, 0.1, 0.5, 10.0, 0.02
 TRACK_END, FALLEN = 2.4, math.radians(12)

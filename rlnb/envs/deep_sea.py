@@ -3,10 +3,10 @@
 import numpy as np
 from gymnasium import spaces
 
+from rlnb.backend.checks import Number, check_argument
+from rlnb.backend.frameworks import Tensor, tf
 from rlnb.envs.tensor_env import TensorEnv
 from rlnb.maths.random import Random
-from rlnb.runtime.backend import Tensor, tf
-from rlnb.runtime.checks import Number, check_argument
 
 
 class DeepSea(TensorEnv):

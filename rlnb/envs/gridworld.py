@@ -11,13 +11,13 @@ from gymnasium import spaces
 from PIL import Image, ImageColor, ImageDraw
 from scipy import sparse
 
+from rlnb.backend.checks import COUNT, FRACTION, Number, check_argument
+from rlnb.backend.data import DATA
+from rlnb.backend.frameworks import Tensor, tf
 from rlnb.envs.tensor_env import TensorEnv
 from rlnb.envs.text_maps import describe, read_cells, read_text
 from rlnb.maths import planning
 from rlnb.maths.random import Random
-from rlnb.runtime.backend import Tensor, tf
-from rlnb.runtime.checks import COUNT, FRACTION, Number, check_argument
-from rlnb.runtime.data import DATA
 
 MOVES = np.array([(-1, 0), (0, 1), (1, 0), (0, -1)])  # (rows down, columns right)
 COLOURS = {

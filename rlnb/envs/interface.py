@@ -4,7 +4,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from rlnb.runtime.backend import Nest, Tensor
+from rlnb.backend.frameworks import Nest, Tensor
 
 
 class Percept(NamedTuple):

@@ -3,9 +3,9 @@
 import numpy as np
 from gymnasium import spaces
 
+from rlnb.backend.frameworks import Tensor, tf
 from rlnb.envs.tensor_env import TensorEnv
 from rlnb.maths.random import Random
-from rlnb.runtime.backend import Tensor, tf
 
 LEFT_WALL, RIGHT_WALL, GOAL, TOP_SPEED, ENGINE, GRAVITY = -1.2, 0.6, 0.5, 0.07, 0.001, 0.0025
 

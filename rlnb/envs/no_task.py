@@ -5,10 +5,10 @@ from typing import Any, Self
 from gymnasium import Space
 from optree import tree_map
 
+from rlnb.backend.frameworks import Nest, Tensor, tf
 from rlnb.envs.spaces import space_from_data, space_to_data, zeros
 from rlnb.envs.tensor_env import TensorEnv
 from rlnb.maths.random import Random
-from rlnb.runtime.backend import Nest, Tensor, tf
 
 
 class Data(TensorEnv):

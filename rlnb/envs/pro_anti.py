@@ -4,10 +4,10 @@ import numpy as np
 from gymnasium import spaces
 from PIL import Image, ImageDraw
 
+from rlnb.backend.checks import COUNT, FRACTION, OPTIONAL_COUNT, check_argument, flag, one_of
+from rlnb.backend.frameworks import Nest, Tensor, tf
 from rlnb.envs.tensor_env import TensorEnv
 from rlnb.maths.random import Random
-from rlnb.runtime.backend import Nest, Tensor, tf
-from rlnb.runtime.checks import COUNT, FRACTION, OPTIONAL_COUNT, check_argument, flag, one_of
 
 PHASES = "interval", "rule cue", "delay", "target", "go"
 INTERVAL, CUE, DELAY, TARGET, GO = range(5)

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from gymnasium import spaces
 from optree import tree_map
 
+from rlnb.backend.frameworks import Nest, Tensor, tf
 from rlnb.envs.tensor_env import TensorEnv
 from rlnb.maths.random import Random
-from rlnb.runtime.backend import Nest, Tensor, tf
 
 
 class Probe(TensorEnv):

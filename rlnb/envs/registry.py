@@ -15,7 +15,7 @@ TWINS: dict[str, tuple[str, int | None]] = {
     "MountainCar-v0": ("mountain_car:MountainCar", 200),
     "Pendulum-v1": ("pendulum:Pendulum", 200),
 }
-_VIEW = "rlnb.envs.gym_view:GymView"
+_VIEW = "rlnb.adapters.gym_view:GymView"
 
 # Our own tasks, with their time limits.
 _PROBES = "ConstantValue ObservedValue Termination Discounting ActionChoice Truncation Recall"

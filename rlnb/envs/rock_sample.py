@@ -9,10 +9,10 @@ import numpy as np
 from gymnasium import spaces
 from PIL import Image, ImageDraw
 
+from rlnb.backend.checks import check_argument, flag
+from rlnb.backend.frameworks import Nest, Tensor, tf
 from rlnb.envs.tensor_env import TensorEnv
 from rlnb.maths.random import Random
-from rlnb.runtime.backend import Nest, Tensor, tf
-from rlnb.runtime.checks import check_argument, flag
 
 SIZE, START = 7, (0, 3)  # places are (x to the east, y to the south)
 ROCKS = np.array([(1, 1), (2, 4), (4, 2), (5, 5)])

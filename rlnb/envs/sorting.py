@@ -7,10 +7,10 @@ import pandas as pd
 from gymnasium import spaces
 from PIL import Image, ImageDraw, ImageFont
 
+from rlnb.backend.checks import COUNT, FRACTION, Number, check_argument
+from rlnb.backend.frameworks import Tensor, tf
 from rlnb.envs.tensor_env import TensorEnv
 from rlnb.maths.random import Random
-from rlnb.runtime.backend import Tensor, tf
-from rlnb.runtime.checks import COUNT, FRACTION, Number, check_argument
 
 
 class Sorting(TensorEnv):

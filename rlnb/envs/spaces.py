@@ -8,9 +8,9 @@ import numpy as np
 import optree
 from gymnasium import Space, spaces
 
+from rlnb.backend.frameworks import Nest, Tensor, tf
 from rlnb.envs.actions import Actions
-from rlnb.envs.contract import BrokenContract
-from rlnb.runtime.backend import Nest, Tensor, tf
+from rlnb.envs.errors import BrokenContract
 
 _SIMPLE = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 _COUNTED = (spaces.Discrete, spaces.MultiDiscrete)

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from gymnasium import Space
 
+from rlnb.backend.frameworks import Nest, Tensor, tf
 from rlnb.maths.random import Random
-from rlnb.runtime.backend import Nest, Tensor, tf
 
 
 class TensorEnv(ABC):

@@ -11,11 +11,11 @@ import pandas as pd
 from gymnasium import spaces
 from PIL import Image, ImageDraw
 
+from rlnb.backend.checks import Number, check_argument, flag
+from rlnb.backend.frameworks import Nest, Tensor, tf
 from rlnb.envs.tensor_env import TensorEnv
 from rlnb.maths.planning import value_iteration
 from rlnb.maths.random import Random
-from rlnb.runtime.backend import Nest, Tensor, tf
-from rlnb.runtime.checks import Number, check_argument, flag
 
 LISTEN, OPEN_LEFT, OPEN_RIGHT = range(3)
 NOTHING, LEFT, RIGHT = range(3)  # what is heard, and where the tiger is

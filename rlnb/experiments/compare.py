@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import rlnb
-from rlnb.envs.identity import TaskIdentity, require_one_task
+from rlnb.backend.checks import check_argument, flag, one_of
 from rlnb.experiments.comparison import SCORES, Comparison, require_number
 from rlnb.experiments.swept import load_sweep
 from rlnb.records import checkpoint
 from rlnb.records.episode_files import read_episodes
 from rlnb.records.runs import HEADER, Objective, RunRecord, Tasks, condensed
-from rlnb.runtime.checks import check_argument, flag, one_of
+from rlnb.records.task_identity import TaskIdentity, require_one_task
 
 Groups = dict[str, list[RunRecord]]
 Item = tuple[str | None, Any]  # the user's label, if any, and an agent, sweep, file or rule

@@ -11,10 +11,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from rlnb.envs.identity import DifferentTasks, TaskIdentity, first_difference
+from rlnb.backend.read_only import read_only
 from rlnb.maths.intervals import Estimate, bootstrap, chance_of_improvement, interquartile_mean
 from rlnb.records.runs import Objective, RunRecord, label_of
-from rlnb.runtime.read_only import read_only
+from rlnb.records.task_identity import DifferentTasks, TaskIdentity, first_difference
 from rlnb.views import comparing, markup
 
 ENOUGH_SEEDS = 5

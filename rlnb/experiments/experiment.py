@@ -16,22 +16,22 @@ import gymnasium as gym
 from gymnasium.vector import VectorEnv
 from optree import tree_leaves
 
-from rlnb.compiler.fingerprint import lasting_digest
+from rlnb.adapters.copying import dumps
+from rlnb.adapters.digests import digest_of
+from rlnb.adapters.identify import identify
+from rlnb.adapters.task import Task
+from rlnb.backend.checks import OPTIONAL_COUNT, check_argument
+from rlnb.backend.compiler.fingerprint import lasting_digest
+from rlnb.backend.frameworks import keras
+from rlnb.backend.interrupts import remembered_interrupt
 from rlnb.core.agent import Agent
-from rlnb.envs.copying import dumps
-from rlnb.envs.digests import digest_of
-from rlnb.envs.identify import identify
-from rlnb.envs.identity import TaskIdentity
-from rlnb.envs.task import Task
 from rlnb.envs.tensor_env import TensorEnv
 from rlnb.experiments.comparison import require_number
 from rlnb.experiments.running import do_job, opened
 from rlnb.memory.replay import ReplayMemory
 from rlnb.records.runs import Objective, RunFolder, RunRecord, Tasks, plain_value
-from rlnb.run.presets import global_precision, tuned_for
-from rlnb.runtime.backend import keras
-from rlnb.runtime.checks import OPTIONAL_COUNT, check_argument
-from rlnb.runtime.interrupts import remembered_interrupt
+from rlnb.records.task_identity import TaskIdentity
+from rlnb.training.presets import global_precision, tuned_for
 
 Job = tuple[dict[str, Any], int]  # the settings that vary, and a seed
 _DIGEST_METHOD = 3  # raise it whenever `lasting_digest` changes

@@ -4,10 +4,10 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from rlnb.adapters.identify import identify
 from rlnb.core import Agent, Planner
-from rlnb.envs.identify import identify
 from rlnb.records.runs import RunRecord, Tasks, condensed, label_of, plain_value
-from rlnb.run.run import Run
+from rlnb.training.run import Run
 
 _NO_DIFFERENCE = "replay_path", "device", "track"  # settings that leave a run what it is
 _WAYS_TO_EVALUATE = "eval_deterministic", "eval_epsilon"

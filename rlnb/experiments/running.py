@@ -11,12 +11,12 @@ from collections.abc import Iterator
 from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
 from typing import Any
 
+from rlnb.backend.cores import cap, usable_cores
+from rlnb.backend.devices import share_of_gpus
+from rlnb.backend.frameworks import LOADED_IN
+from rlnb.backend.worker import Worker, end_workers
 from rlnb.experiments.live_runs import evaluated, tasks_of
 from rlnb.records.runs import RunRecord, condensed
-from rlnb.runtime.backend import LOADED_IN
-from rlnb.runtime.cores import cap, usable_cores
-from rlnb.runtime.devices import share_of_gpus
-from rlnb.runtime.worker import Worker, end_workers
 
 _stand_in: list[Worker] = []
 

@@ -6,11 +6,11 @@ import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from rlnb.backend.checks import seed_list
 from rlnb.core.agent import Agent
 from rlnb.experiments.experiment import Experiment
 from rlnb.experiments.swept import Sweep
 from rlnb.records.runs import RunRecord, plain_value
-from rlnb.runtime.checks import seed_list
 from rlnb.views.progress import Monitor, choose_monitor
 
 

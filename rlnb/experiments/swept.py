@@ -6,10 +6,10 @@ from typing import Any
 
 import pandas as pd
 
+from rlnb.backend.read_only import read_only
 from rlnb.experiments.browser import Browser
 from rlnb.experiments.comparison import Comparison
 from rlnb.records.runs import Objective, RunFolder, RunRecord, Tasks, label_of
-from rlnb.runtime.read_only import read_only
 from rlnb.views import markup
 
 

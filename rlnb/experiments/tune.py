@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rlnb.backend.checks import COUNT, Number, check_argument
+from rlnb.backend.extras import missing_extra
 from rlnb.core.agent import Agent
 from rlnb.experiments.comparison import Comparison
 from rlnb.experiments.experiment import Experiment, Job
 from rlnb.experiments.sweep import checked_choices, warn_of_errors
 from rlnb.records.runs import RunRecord, Tasks, label_of, plain_value
-from rlnb.runtime.checks import COUNT, Number, check_argument
-from rlnb.runtime.extras import missing_extra
 from rlnb.views import comparing, markup
 from rlnb.views.progress import Monitor, choose_monitor
 

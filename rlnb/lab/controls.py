@@ -13,12 +13,12 @@ from typing import Any
 import ipywidgets as widgets
 import traitlets
 
+from rlnb.backend.checks import Choice, flag
 from rlnb.lab.slider_ranges import nearest, notches
 from rlnb.lab.typed import read
 from rlnb.maths.optimizers import Adam
 from rlnb.maths.schedules import Linear
 from rlnb.parts.settings import Settings
-from rlnb.runtime.checks import Choice, flag
 from rlnb.views.markup import BAD, DIM, text
 
 OnChange = Callable[["Control", Any], None]

@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from rlnb.backend.checks import Number, check_argument
 from rlnb.core.agent import Agent
 from rlnb.lab import subjects
 from rlnb.lab.cells import after_each_cell, running_cell
@@ -26,8 +27,7 @@ from rlnb.lab.subjects import Subject
 from rlnb.lab.trainer import Ended, Trainer
 from rlnb.populations.population import Population
 from rlnb.records.step import Step
-from rlnb.run.inspecting import gridworld_of
-from rlnb.runtime.checks import Number, check_argument
+from rlnb.training.inspecting import gridworld_of
 from rlnb.views import markup
 
 _STATUS_SECONDS = 0.5

@@ -13,7 +13,7 @@ from rlnb.lab.roster import Roster
 from rlnb.lab.screen import Screen
 from rlnb.lab.subjects import Subject, run_of
 from rlnb.populations.population import Population
-from rlnb.run.inspecting import curve_names
+from rlnb.training.inspecting import curve_names
 from rlnb.views.markup import text
 
 SPEEDS = 100, 1000, 3000, 10_000

@@ -7,11 +7,11 @@ import ipywidgets as widgets
 import numpy as np
 from gymnasium import spaces
 
-from rlnb.envs.task import Task
+from rlnb.adapters.task import Task
+from rlnb.backend.checks import Number, check_argument
 from rlnb.lab.cells import close_on_rerun
 from rlnb.lab.page import Still
-from rlnb.loops.evaluation import in_words
-from rlnb.runtime.checks import Number, check_argument
+from rlnb.training.loops.scoring import in_words
 from rlnb.views import markup
 from rlnb.views.playback import drawn, fitted, no_screen, png
 

@@ -13,8 +13,8 @@ from rlnb.lab.instruments import Chart, Map
 from rlnb.lab.page import Still
 from rlnb.lab.roster import Roster
 from rlnb.lab.subjects import Subject
-from rlnb.run import inspecting, playing
-from rlnb.run.run import Run
+from rlnb.training import evaluation, inspecting
+from rlnb.training.run import Run
 from rlnb.views.live import plot_series
 from rlnb.views.markup import remark
 from rlnb.views.playback import Playback
@@ -122,7 +122,7 @@ class Screen:
         """Go on with the clip for a moment, and show it if that ends it. True if there is more."""
         if not self._can_play:
             return False
-        self._clip = self._clip or playing.recording(Run.of(agent), True, None, None)  # type: ignore[assignment]
+        self._clip = self._clip or evaluation.recording(Run.of(agent), True, None, None)  # type: ignore[assignment]
         clip: Any = self._clip
         deadline = time.perf_counter() + _SLICE_SECONDS
         try:

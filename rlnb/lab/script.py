@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 
+from rlnb.adapters.atari import is_atari
 from rlnb.core.agent import Agent
-from rlnb.envs.atari import is_atari
 from rlnb.lab.subjects import Subject, example
 from rlnb.lab.typed import MAKERS, accepts
 from rlnb.populations.population import Population
-from rlnb.run.presets import complete
-from rlnb.run.run import Run
+from rlnb.training.presets import complete
+from rlnb.training.run import Run
 
 _NOT_REPEATED = [
     "save_dir",

@@ -4,8 +4,8 @@ import contextlib
 import math
 from collections.abc import Sequence
 
+from rlnb.backend.checks import Number
 from rlnb.maths.schedules import Linear
-from rlnb.runtime.checks import Number
 
 SliderRange = tuple[float, float] | tuple[float, float, str]  # a third entry asks for a log scale
 _IN_A_DECADE = 1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 7, 8, 9

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from rlnb.envs.identity import DifferentTasks
 from rlnb.lab import subjects
 from rlnb.lab.roster import Roster
 from rlnb.lab.subjects import Subject
 from rlnb.populations.population import Population
+from rlnb.records.task_identity import DifferentTasks
 from rlnb.views import markup
 
 

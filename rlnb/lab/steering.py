@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from rlnb.lab.turns import Turns
+from rlnb.lab.scheduler import Turns
 
 _TICK_SECONDS = 0.1
 

@@ -8,8 +8,8 @@ from rlnb.populations import rounds
 from rlnb.populations.population import Population
 from rlnb.records.history import History
 from rlnb.records.step import Step
-from rlnb.run import forking, rewinding, stepping, training
-from rlnb.run.run import Run
+from rlnb.training import forking, learning, rewinding, stepping
+from rlnb.training.run import Run
 from rlnb.views.progress import Monitor
 
 Subject: TypeAlias = Agent | Population
@@ -33,7 +33,7 @@ def calls(subject: Subject, log: Monitor, pause: Callable[[], Any]) -> Generator
     """Trains for a moment each time that it is sent a limit on the steps."""
     if isinstance(subject, Population):
         return rounds.iterate(subject, subject.members, None, log, _ROUND_SECONDS)
-    return training.iterate(Run.of(subject), None, None, None, lambda: log, pause=pause)
+    return learning.iterate(Run.of(subject), None, None, None, lambda: log, pause=pause)
 
 
 def step(subject: Subject, log: Monitor) -> Step:

@@ -11,7 +11,7 @@ from typing import Any
 from rlnb.lab import subjects
 from rlnb.lab.subjects import Subject
 from rlnb.populations.population import Population
-from rlnb.run.breakpoints import Breakpoint
+from rlnb.training.breakpoints import Breakpoint
 from rlnb.views.progress import Monitor
 
 _PACED_SECONDS = 0.05  # of training in one call, under a speed limit

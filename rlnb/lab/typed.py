@@ -4,9 +4,9 @@ import ast
 import re
 from typing import Any
 
+from rlnb.backend.checks import Check
 from rlnb.maths.optimizers import OPTIMIZERS
 from rlnb.maths.schedules import linear
-from rlnb.runtime.checks import Check
 
 # The names in rlnb that make a setting's value.
 MAKERS: dict[str, Any] = {"linear": linear} | {cls.__name__: cls for cls in OPTIMIZERS.values()}

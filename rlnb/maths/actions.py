@@ -1,7 +1,7 @@
 """Choosing among discrete actions. A mask is True for the allowed ones; None allows all."""
 
+from rlnb.backend.frameworks import Tensor, tf
 from rlnb.maths.random import Random
-from rlnb.runtime.backend import Tensor, tf
 
 _FORBIDDEN = -1e30  # not −∞, which times a probability of 0 would be NaN
 

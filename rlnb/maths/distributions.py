@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from rlnb.backend.frameworks import Tensor, tf
 from rlnb.maths.actions import greedy, masked, pick
 from rlnb.maths.random import Random
-from rlnb.runtime.backend import Tensor, tf
 
 
 class Categorical:

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from rlnb.backend.frameworks import Nest, Tensor, tf
 from rlnb.maths.actions import greedy
 from rlnb.maths.random import Random
-from rlnb.runtime.backend import Nest, Tensor, tf
 
 
 class Options(NamedTuple):

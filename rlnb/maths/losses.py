@@ -1,7 +1,7 @@
 """Losses for each sample, and the mean that leaves padding out."""
 
+from rlnb.backend.frameworks import Tensor, tf
 from rlnb.maths.shapes import check_same_shape
-from rlnb.runtime.backend import Tensor, tf
 
 
 def weighted_mean(values: Tensor, weights: Tensor) -> Tensor:

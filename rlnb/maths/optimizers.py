@@ -6,7 +6,7 @@ Keras optimisers own their variables, so a program that used one could serve onl
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
 
-from rlnb.runtime.backend import Tensor, tf
+from rlnb.backend.frameworks import Tensor, tf
 
 Moments = tuple[Tensor, Tensor]
 

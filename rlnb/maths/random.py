@@ -7,8 +7,8 @@ between eager and XLA, and each adds hundreds of operations to a program; this a
 import math
 from collections.abc import Sequence
 
-from rlnb.runtime.backend import Tensor, tf
-from rlnb.runtime.flow import repeating
+from rlnb.backend.flow import repeating
+from rlnb.backend.frameworks import Tensor, tf
 
 _STRIDE = 0x9E3779B97F4A7C15
 

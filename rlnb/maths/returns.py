@@ -1,8 +1,8 @@
 """Returns and advantages. Every tensor is [time, environment]; flags are 0.0 or 1.0."""
 
+from rlnb.backend.flow import scan
+from rlnb.backend.frameworks import Tensor, tf
 from rlnb.maths.shapes import check_same_shape
-from rlnb.runtime.backend import Tensor, tf
-from rlnb.runtime.flow import scan
 
 
 def discounted_sum(values: Tensor, discounts: Tensor) -> Tensor:

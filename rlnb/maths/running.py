@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from rlnb.runtime.backend import Tensor, tf
-from rlnb.runtime.state import Stateful, variable
+from rlnb.backend.frameworks import Tensor, tf
+from rlnb.backend.state import Stateful, variable
 
 EPSILON = 1e-8  # added to the variance, which may be 0
 CLIP = 10  # in standard deviations

@@ -9,7 +9,7 @@ from typing import NoReturn, TypeAlias
 
 import numpy as np
 
-from rlnb.runtime.backend import Tensor, keras, tf
+from rlnb.backend.frameworks import Tensor, keras, tf
 
 _KNOTS = 501
 LearningRateSchedule: TypeAlias = keras.optimizers.schedules.LearningRateSchedule

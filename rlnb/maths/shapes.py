@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 
-from rlnb.runtime.backend import Tensor, tf
+from rlnb.backend.frameworks import Tensor, tf
 
 _ARITHMETIC = {"AddV2", "Sub", "Mul", "RealDiv", "SquaredDifference", "Minimum", "Maximum"}
 _MEND = "Drop the extra axis, for example with tf.squeeze(x, -1)."

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rlnb.runtime.backend import Tensor, tf
+from rlnb.backend.frameworks import Tensor, tf
 
 
 def _put(column: tf.Variable, index: Tensor, values: Tensor) -> None:

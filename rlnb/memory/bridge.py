@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 from optree import tree_map
 
+from rlnb.backend.frameworks import Tensor, tf
+from rlnb.backend.host import call_python, register
+from rlnb.backend.state import Stateful, variable
 from rlnb.envs.spaces import zeros
 from rlnb.maths.random import Random
 from rlnb.memory.replay import ReplayMemory
 from rlnb.memory.rollout import Batch, Rollout
 from rlnb.memory.storage import Storage
-from rlnb.runtime.backend import Tensor, tf
-from rlnb.runtime.host import call_python, register
-from rlnb.runtime.state import Stateful, variable
 
 
 class Bridge(Stateful):

@@ -22,10 +22,10 @@ import filelock
 import h5py
 import numpy as np
 
+from rlnb.backend.atomic_write import earlier_name, replacing
 from rlnb.envs.spaces import space_from_data, space_to_data
 from rlnb.memory.layout import Column, Layout
 from rlnb.memory.window import Window
-from rlnb.runtime.replacing import earlier_name, replacing
 
 FORMAT, VERSION = "rlnb replay", 1
 _MAPPED = 2**25  # bytes. Larger columns of rows are not mapped, or they would swell the process.

@@ -9,12 +9,12 @@ import numpy as np
 import psutil
 from optree import tree_leaves, tree_map
 
+from rlnb.backend.frameworks import Nest
+from rlnb.backend.state import paths_of
 from rlnb.envs.actions import mask_width
 from rlnb.envs.spaces import layout, zeros
 from rlnb.memory.sum_tree import level_sizes
 from rlnb.memory.window import Window
-from rlnb.runtime.backend import Nest
-from rlnb.runtime.state import paths_of
 
 # Large observations get room for one episode's end in this many steps. If episodes are shorter
 # than that, the memory holds fewer steps than its capacity.

@@ -8,11 +8,11 @@ import numpy as np
 from gymnasium import Space, spaces
 from optree import tree_leaves, tree_map
 
+from rlnb.backend.frameworks import Nest, tf
 from rlnb.envs.spaces import as_batch, bounds, map_space
 from rlnb.memory.arrays import NUMPY
 from rlnb.memory.rollout import Rollout
 from rlnb.memory.storage import Storage
-from rlnb.runtime.backend import Nest, tf
 
 
 def checked_steps(observation_space: Space, action_space: Any, **given: Any) -> Rollout:

@@ -10,6 +10,10 @@ import pandas as pd
 from gymnasium import Space, spaces
 from optree import tree_leaves, tree_map
 
+from rlnb.backend import checks
+from rlnb.backend.checks import COUNT, FRACTION, check_argument, flag
+from rlnb.backend.frameworks import Nest, tf
+from rlnb.backend.read_only import read_only
 from rlnb.envs.spaces import as_batch
 from rlnb.memory import disk
 from rlnb.memory.arrays import NUMPY, NumpyRandom
@@ -18,10 +22,6 @@ from rlnb.memory.logged import checked_steps
 from rlnb.memory.rollout import Batch, Rollout
 from rlnb.memory.storage import Storage
 from rlnb.memory.window import Window
-from rlnb.runtime import checks
-from rlnb.runtime.backend import Nest, tf
-from rlnb.runtime.checks import COUNT, FRACTION, check_argument, flag
-from rlnb.runtime.read_only import read_only
 
 
 class ReplayMemory:

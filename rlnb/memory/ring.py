@@ -14,12 +14,12 @@ from typing import Any
 
 from optree import tree_leaves, tree_map
 
+from rlnb.backend.frameworks import Nest, Tensor, tf
+from rlnb.backend.state import Stateful, variable
 from rlnb.memory.arrays import TENSORS
 from rlnb.memory.layout import Layout
 from rlnb.memory.rollout import Batch, Rollout
 from rlnb.memory.sum_tree import SumTree
-from rlnb.runtime.backend import Nest, Tensor, tf
-from rlnb.runtime.state import Stateful, variable
 
 _LEAST_ERROR = 1e-4  # so that every transition keeps a chance
 

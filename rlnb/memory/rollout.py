@@ -4,11 +4,11 @@ from typing import NamedTuple, Self
 
 from optree import tree_map
 
+from rlnb.backend.flow import Figures
+from rlnb.backend.frameworks import Nest, Tensor, tf
 from rlnb.maths.distributions import Distribution
 from rlnb.maths.losses import weighted_mean, weighted_variance
 from rlnb.maths.shapes import check_same_shape
-from rlnb.runtime.backend import Nest, Tensor, tf
-from rlnb.runtime.flow import Figures
 
 
 class Rollout(NamedTuple):

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from rlnb.backend.tracing import LockOutsideTracing
 from rlnb.memory.arrays import NUMPY
 from rlnb.memory.disk import ReplayFile
 from rlnb.memory.layout import Layout
 from rlnb.memory.ring import Ring
 from rlnb.memory.sum_tree import SumTree
-from rlnb.runtime.tracing import LockOutsideTracing
 
 
 class Storage:

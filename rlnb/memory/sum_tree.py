@@ -3,8 +3,8 @@
 import itertools
 from typing import Any
 
-from rlnb.runtime.backend import Tensor
-from rlnb.runtime.state import Stateful
+from rlnb.backend.frameworks import Tensor
+from rlnb.backend.state import Stateful
 
 FAN = 16  # children of a node: a few wide steps are faster than many binary ones
 

@@ -12,12 +12,12 @@ import numpy as np
 from gymnasium import Space, spaces
 from optree import tree_map
 
-from rlnb.compiler.program import computed_once
+from rlnb.backend.compiler.program import computed_once
+from rlnb.backend.flow import where_rows
+from rlnb.backend.frameworks import Nest, Tensor, tf
 from rlnb.envs.actions import parts_of_action
 from rlnb.envs.spaces import is_image, map_space, zeros
 from rlnb.memory.arrays import TENSORS
-from rlnb.runtime.backend import Nest, Tensor, tf
-from rlnb.runtime.flow import where_rows
 
 
 class Window:

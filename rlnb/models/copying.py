@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from rlnb.runtime.backend import keras, tf
+from rlnb.backend.frameworks import keras, tf
 
 _CONTAINERS = OrderedDict, defaultdict, dict, list, set  # a subclass comes before its base
 _NODE_LISTS = "_inbound_nodes", "_outbound_nodes"  # a layer's calls, in any model at all

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import Space
 
-from rlnb.compiler.canonical import canonical_library
+from rlnb.backend.code import is_library
+from rlnb.backend.compiler.canonical import canonical_library
+from rlnb.backend.frameworks import Nest, Tensor, keras, tf
 from rlnb.models.copying import copy_model, layers_in, reseed
 from rlnb.models.encoding import encoded_zeros
 from rlnb.models.normalization import normalize_by_weights
-from rlnb.runtime.backend import Nest, Tensor, keras, tf
-from rlnb.runtime.code import is_library
 
 _CHANGEABLE: tuple[str, ...]
 _CHANGEABLE = "function", "arguments", "activation", "rate", "stddev", "scale", "offset", "momentum"

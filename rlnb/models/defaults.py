@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import Space
 
+from rlnb.backend.code import is_library
+from rlnb.backend.frameworks import Nest, Tensor, keras, tf
 from rlnb.envs.spaces import bounds, is_image, map_space, parts_of, picture_axes
 from rlnb.models.background import SubtractBackground
 from rlnb.models.encoding import encoded_zeros
 from rlnb.models.recurrent import CELLS
-from rlnb.runtime.backend import Nest, Tensor, keras, tf
-from rlnb.runtime.code import is_library
 
 layers = keras.layers
 

@@ -2,8 +2,8 @@
 
 from gymnasium import Space, spaces
 
+from rlnb.backend.frameworks import Nest, Tensor, tf
 from rlnb.envs.spaces import map_space, zeros
-from rlnb.runtime.backend import Nest, Tensor, tf
 
 
 def encode(space: Space, observation: Nest) -> Nest:

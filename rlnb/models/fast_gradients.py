@@ -9,10 +9,10 @@ import functools
 import math
 from contextvars import ContextVar
 
-from rlnb.compiler.internals import barrier
-from rlnb.compiler.program import compiling_for_cpu
+from rlnb.backend.compiler.internals import barrier
+from rlnb.backend.compiler.program import compiling_for_cpu
+from rlnb.backend.frameworks import Tensor, keras, tf
 from rlnb.models.copying import layers_in
-from rlnb.runtime.backend import Tensor, keras, tf
 
 for_a_loss = ContextVar("for_a_loss", default=False)  # whether this call of a model needs gradients
 

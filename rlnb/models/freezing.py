@@ -1,7 +1,7 @@
 """Which of a model's layers and weights are trainable, in forms that can be compared and stored."""
 
+from rlnb.backend.frameworks import keras
 from rlnb.models.copying import layers_in
-from rlnb.runtime.backend import keras
 
 
 def trainable_mask(model: keras.Model) -> bytes:

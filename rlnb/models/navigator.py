@@ -13,11 +13,11 @@ from collections.abc import Sequence
 
 from gymnasium import spaces
 
+from rlnb.backend.frameworks import Tensor, keras, tf
 from rlnb.envs.spaces import map_space
 from rlnb.maths.losses import DEPTH_BINS
 from rlnb.models.defaults import Layout, dense_stack, features, heads, inputs_for, layers, model_of
 from rlnb.models.recurrent import EpisodicLSTM
-from rlnb.runtime.backend import Tensor, keras, tf
 
 
 def navigator_model(

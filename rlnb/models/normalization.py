@@ -3,9 +3,9 @@
 import functools
 from typing import Any
 
+from rlnb.backend.frameworks import Tensor, keras
 from rlnb.maths.running import CLIP, EPSILON, RunningMoments
 from rlnb.models.copying import layers_in
-from rlnb.runtime.backend import Tensor, keras
 
 
 def normalization_layers(model: keras.Layer) -> list[keras.Layer]:

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from rlnb.backend.frameworks import Tensor, keras, tf
 from rlnb.maths.optimizers import Moments, Optimizer
 from rlnb.models.custom import owners
-from rlnb.runtime.backend import Tensor, keras, tf
 
 Choices = Sequence[tuple[str, str]]  # (which weights, what for them)
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
+from rlnb.backend.frameworks import Nest, Tensor, keras, tf
 from rlnb.envs.spaces import map_space, picture_axes
 from rlnb.models.copying import copy_model, layers_in
 from rlnb.models.custom import call_with, random_inputs
 from rlnb.models.encoding import encoded_zeros
-from rlnb.runtime.backend import Nest, Tensor, keras, tf
 
 Limits = tuple[np.ndarray, np.ndarray]  # the lowest and the highest value of each number
 _ROWS = 4

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rlnb.runtime.backend import Tensor, keras, tf
+from rlnb.backend.frameworks import Tensor, keras, tf
 
 
 class EpisodicLayer(keras.Layer):

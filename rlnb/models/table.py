@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import Space, spaces
 
+from rlnb.backend.frameworks import Nest, Tensor, keras, tf
 from rlnb.envs.spaces import bounds, parts_of
 from rlnb.models.defaults import inputs_for, model_of
-from rlnb.runtime.backend import Nest, Tensor, keras, tf
 
 
 class Axis(NamedTuple):

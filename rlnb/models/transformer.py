@@ -4,8 +4,8 @@ from typing import Any
 
 from gymnasium import Space, spaces
 
-from rlnb.runtime.backend import keras
-from rlnb.runtime.checks import COUNT, check_argument
+from rlnb.backend.checks import COUNT, check_argument
+from rlnb.backend.frameworks import keras
 
 layers, ops = keras.layers, keras.ops
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from gymnasium import spaces
 
+from rlnb.backend.frameworks import Nest, tf
 from rlnb.envs.interface import Percept
 from rlnb.maths.actions import masked
 from rlnb.models.custom import check_outputs
@@ -12,7 +13,6 @@ from rlnb.models.probing import ends_in_softmax, refuse_softmax
 from rlnb.parts.network import Network
 from rlnb.parts.part import Appraisal, Part
 from rlnb.parts.setup import Setup
-from rlnb.runtime.backend import Nest, tf
 
 
 def count_actions(setup: Setup) -> int:

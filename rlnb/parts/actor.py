@@ -6,6 +6,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from rlnb.backend.checks import one_of, sizes
+from rlnb.backend.flow import where_rows
+from rlnb.backend.frameworks import Nest, Tensor, tf
 from rlnb.envs.interface import Percept
 from rlnb.envs.spaces import action_scale, bounds
 from rlnb.maths.random import Random
@@ -16,9 +19,6 @@ from rlnb.parts.network import Network
 from rlnb.parts.part import Part
 from rlnb.parts.settings import setting
 from rlnb.parts.setup import Setup
-from rlnb.runtime.backend import Nest, Tensor, tf
-from rlnb.runtime.checks import one_of, sizes
-from rlnb.runtime.flow import where_rows
 
 _OUTPUTS = one_of("unbounded", "half_ranges", "actions")
 _ALMOST_1 = 1 - 1e-6  # where atanh is still finite

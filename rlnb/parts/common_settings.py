@@ -3,11 +3,7 @@
 import math
 from typing import Any
 
-from rlnb.maths.optimizers import OPTIMIZERS, Optimizer
-from rlnb.parts.settings import Settings, setting
-from rlnb.records.runs import Objective
-from rlnb.records.tally import WAYS
-from rlnb.runtime.checks import (
+from rlnb.backend.checks import (
     OPTIONAL_COUNT,
     Choice,
     Named,
@@ -19,6 +15,10 @@ from rlnb.runtime.checks import (
     sizes,
     text,
 )
+from rlnb.maths.optimizers import OPTIMIZERS, Optimizer
+from rlnb.parts.settings import Settings, setting
+from rlnb.records.runs import Objective
+from rlnb.records.tally import WAYS
 
 _OPTIMIZER = Choice(
     tuple(OPTIMIZERS),

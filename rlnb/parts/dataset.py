@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from optree import tree_map
 
+from rlnb.backend.frameworks import Nest, tf
 from rlnb.envs.spaces import layout
 from rlnb.memory.layout import room_for
 from rlnb.memory.logged import check_actions, steps_in
@@ -17,7 +18,6 @@ from rlnb.parts import settings
 from rlnb.parts.replay import Replay
 from rlnb.parts.settings import setting
 from rlnb.parts.setup import Setup
-from rlnb.runtime.backend import Nest, tf
 
 _EXAMINED = 1024  # rows of the data
 

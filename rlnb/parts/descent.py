@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from rlnb.backend import notes
+from rlnb.backend.flow import Figures
+from rlnb.backend.frameworks import Tensor, tf
+from rlnb.backend.state import variable
 from rlnb.maths.optimizers import OPTIMIZERS, Optimizer, clip_by_norm
 from rlnb.maths.schedules import KerasSchedule
 from rlnb.maths.shapes import no_outer_broadcast
 from rlnb.models.copying import layers_in
 from rlnb.parts.network import Network
 from rlnb.parts.part import Part
-from rlnb.runtime import notes
-from rlnb.runtime.backend import Tensor, tf
-from rlnb.runtime.flow import Figures
-from rlnb.runtime.state import variable
 
 Loss = Callable[..., Tensor | tuple[Tensor, Figures]]
 NOTED = "first step of "  # before a descent's prefix, in the notes

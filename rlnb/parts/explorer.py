@@ -3,6 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
+from rlnb.backend.checks import Number, function_or
+from rlnb.backend.frameworks import Nest, Tensor, tf
+from rlnb.backend.state import variable
 from rlnb.envs.interface import Percept
 from rlnb.maths.actions import allowed_or, greedy, masked, random_action
 from rlnb.maths.exploration import EXPLORATIONS, Options
@@ -14,9 +17,6 @@ from rlnb.parts.action_values import count_actions
 from rlnb.parts.part import Part
 from rlnb.parts.settings import setting
 from rlnb.parts.tables import QTable
-from rlnb.runtime.backend import Nest, Tensor, tf
-from rlnb.runtime.checks import Number, function_or
-from rlnb.runtime.state import variable
 
 
 def _explores_by(name: str) -> Callable[[Any], bool]:

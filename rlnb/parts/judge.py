@@ -2,13 +2,13 @@
 
 from typing import Any
 
+from rlnb.backend.frameworks import Tensor, keras, tf
 from rlnb.memory.rollout import Rollout
 from rlnb.models.custom import check_outputs
 from rlnb.parts import settings
 from rlnb.parts.network import Network
 from rlnb.parts.part import Part
 from rlnb.parts.settings import setting
-from rlnb.runtime.backend import Tensor, keras, tf
 
 
 def _reward_model(value: Any) -> Any:

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from rlnb.backend.frameworks import keras, tf
+from rlnb.backend.state import Stateful, find
 from rlnb.models.custom import as_one_array, call_with, random_inputs
 from rlnb.models.encoding import encoded_zeros
 from rlnb.models.freezing import set_trainable_flags, thaw_as_if_rebuilt, trainable_flags
@@ -17,8 +19,6 @@ from rlnb.parts.network import Network
 from rlnb.parts.part import parts_in
 from rlnb.parts.policy import Policy
 from rlnb.parts.setup import Setup
-from rlnb.runtime.backend import keras, tf
-from rlnb.runtime.state import Stateful, find
 
 Header = Mapping[str, Any]  # of a snapshot. Its "models" is what `describe` gives.
 _OUTPUTS_KEPT = 64

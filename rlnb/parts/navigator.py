@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from rlnb.adapters.task import Task
+from rlnb.backend.frameworks import Tensor, keras
 from rlnb.envs.spaces import has_image
-from rlnb.envs.task import Task
 from rlnb.maths.losses import depth_loss
 from rlnb.memory.rollout import Experience, Rollout
 from rlnb.models.navigator import navigator_model
 from rlnb.parts.policy import Policy
 from rlnb.parts.settings import setting
-from rlnb.runtime.backend import Tensor, keras
 
 
 class ActorCritic(Policy):

@@ -6,6 +6,10 @@ from typing import Any, Self
 
 from gymnasium import Space, spaces
 
+from rlnb.backend.checks import check_argument, sizes
+from rlnb.backend.flow import Figures
+from rlnb.backend.frameworks import Nest, Tensor, keras, tf
+from rlnb.backend.state import clone, variables_of
 from rlnb.envs.spaces import action_scale, map_space, zeros
 from rlnb.maths.running import RunningMoments
 from rlnb.memory.rollout import Rollout, merge_time
@@ -22,10 +26,6 @@ from rlnb.models.fast_gradients import for_a_loss, speed_up_gradients
 from rlnb.models.freezing import trainable_flags, trainable_mask
 from rlnb.models.normalization import standardizer
 from rlnb.parts.part import Part
-from rlnb.runtime.backend import Nest, Tensor, keras, tf
-from rlnb.runtime.checks import check_argument, sizes
-from rlnb.runtime.flow import Figures
-from rlnb.runtime.state import clone, variables_of
 
 
 class Network(Part):

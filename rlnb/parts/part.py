@@ -4,14 +4,14 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from rlnb.adapters.task import Task
+from rlnb.backend.frameworks import Nest, Tensor, tf
+from rlnb.backend.state import Stateful, find
 from rlnb.envs.interface import Percept
-from rlnb.envs.task import Task
 from rlnb.maths.schedules import Linear
 from rlnb.memory.rollout import Rollout
 from rlnb.parts import settings
 from rlnb.parts.setup import Setup
-from rlnb.runtime.backend import Nest, Tensor, tf
-from rlnb.runtime.state import Stateful, find
 
 
 class Appraisal(NamedTuple):

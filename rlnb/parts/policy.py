@@ -7,10 +7,13 @@ import numpy as np
 from gymnasium import spaces
 from optree import tree_map
 
+from rlnb.adapters.env_checker import observations
+from rlnb.backend.checks import flag, sizes
+from rlnb.backend.flow import repeat
+from rlnb.backend.frameworks import Nest, Tensor, keras, tf
 from rlnb.envs.actions import mask_width
 from rlnb.envs.interface import Percept
 from rlnb.envs.spaces import action_scale, bounds
-from rlnb.envs.trial import observations
 from rlnb.maths.distributions import Categorical, Distribution, Gaussian, MultiCategorical
 from rlnb.maths.random import Random
 from rlnb.memory.rollout import Experience, Rollout, merge_time
@@ -23,9 +26,6 @@ from rlnb.parts import settings
 from rlnb.parts.network import Network
 from rlnb.parts.part import Appraisal, Part
 from rlnb.parts.settings import setting
-from rlnb.runtime.backend import Nest, Tensor, keras, tf
-from rlnb.runtime.checks import flag, sizes
-from rlnb.runtime.flow import repeat
 
 # An attribute of `agent.model`, which tells an agent that is given that model how to read it.
 _SCALES_ACTIONS = "rlnb_scales_actions"

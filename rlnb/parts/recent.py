@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from rlnb.backend.frameworks import Tensor, tf
 from rlnb.memory.layout import Layout
 from rlnb.memory.ring import Ring
 from rlnb.memory.rollout import Batch, Rollout
 from rlnb.parts.part import Part
-from rlnb.runtime.backend import Tensor, tf
 
 
 class RecentSteps(Part):

@@ -6,6 +6,8 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
+from rlnb.backend.checks import optional_path
+from rlnb.backend.frameworks import Tensor, tf
 from rlnb.maths.random import Random
 from rlnb.memory.bridge import Bridge
 from rlnb.memory.layout import Layout
@@ -17,8 +19,6 @@ from rlnb.memory.storage import Storage
 from rlnb.parts import settings
 from rlnb.parts.part import Part
 from rlnb.parts.settings import setting
-from rlnb.runtime.backend import Tensor, tf
-from rlnb.runtime.checks import optional_path
 
 _fields_read: ContextVar[set[str] | None] = ContextVar("fields_read", default=None)
 

@@ -2,13 +2,13 @@
 
 from typing import Any
 
+from rlnb.backend.frameworks import Nest, Tensor, tf
 from rlnb.envs.interface import Percept
 from rlnb.maths.running import RunningMoments
 from rlnb.memory.rollout import Rollout, merge_time
 from rlnb.parts import settings
 from rlnb.parts.part import Appraisal, Part
 from rlnb.parts.settings import setting
-from rlnb.runtime.backend import Nest, Tensor, tf
 
 
 class RewardScale(Part):

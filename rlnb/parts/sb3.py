@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import Field
 from typing import Any
 
+from rlnb.backend.checks import Number, check_argument, flag
 from rlnb.maths.optimizers import TorchAdam, TorchRMSprop
-from rlnb.runtime.checks import Number, check_argument, flag
 
 _EPSILON = "epsilon=rlnb.linear(1.0, 0.05, 10_000): the first ε, the last, and the steps between"
 _GAUSSIAN = "nothing: a Box action's noise is drawn afresh at each step, sized by log_std_init="

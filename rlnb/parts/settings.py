@@ -10,10 +10,10 @@ from typing import Any, Literal, Self, get_args
 
 import numpy as np
 
+from rlnb.backend.checks import Check, Number, check_argument, flag, one_of, text
+from rlnb.backend.frameworks import Tensor, keras, tf
 from rlnb.maths.schedules import Curve, KerasSchedule, Linear
 from rlnb.parts import sb3
-from rlnb.runtime.backend import Tensor, keras, tf
-from rlnb.runtime.checks import Check, Number, check_argument, flag, one_of, text
 
 # What it takes to change a setting:
 #   scalar  nothing: compiled code reads it from a variable, and it may be a schedule

@@ -10,7 +10,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from rlnb.envs.task import Task
+from rlnb.adapters.task import Task
+from rlnb.backend.frameworks import Tensor, keras, tf
+from rlnb.backend.state import Stateful, variable
 from rlnb.maths.random import Random
 from rlnb.memory.window import Window
 from rlnb.models.custom import computation_hash, private_copy
@@ -18,8 +20,6 @@ from rlnb.models.defaults import Layout
 from rlnb.models.encoding import encoded_zeros
 from rlnb.models.freezing import set_trainable_flags, trainable_flags
 from rlnb.parts.settings import Settings
-from rlnb.runtime.backend import Tensor, keras, tf
-from rlnb.runtime.state import Stateful, variable
 
 
 class Clock(Stateful):

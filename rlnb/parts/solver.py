@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from rlnb.backend.checks import OPTIONAL_COUNT, Named, one_of, text
+from rlnb.backend.flow import Figures, when
+from rlnb.backend.frameworks import Tensor, tf
+from rlnb.backend.read_only import read_only
+from rlnb.backend.state import variable
 from rlnb.maths.optimizers import OPTIMIZERS, Optimizer
 from rlnb.models.parameters import Mixed, chosen_for, initialize, parameter_names
 from rlnb.parts import settings
 from rlnb.parts.descent import Descent, flatten
 from rlnb.parts.network import Network
 from rlnb.parts.settings import setting
-from rlnb.runtime.backend import Tensor, tf
-from rlnb.runtime.checks import OPTIONAL_COUNT, Named, one_of, text
-from rlnb.runtime.flow import Figures, when
-from rlnb.runtime.read_only import read_only
-from rlnb.runtime.state import variable
 
 
 class Solver(Descent):

@@ -6,7 +6,12 @@ from typing import Any, Self
 import numpy as np
 from optree import tree_leaves, tree_map
 
-from rlnb.compiler.internals import barrier
+from rlnb.backend import notes
+from rlnb.backend.compiler.internals import barrier
+from rlnb.backend.flow import Figures
+from rlnb.backend.frameworks import Nest, Tensor, tf
+from rlnb.backend.read_only import read_only
+from rlnb.backend.state import variable
 from rlnb.envs.actions import mask_width
 from rlnb.envs.spaces import map_space, zeros
 from rlnb.maths.optimizers import clip_by_norm
@@ -16,11 +21,6 @@ from rlnb.models.table import active_rows, axes_of, look_up, table_model
 from rlnb.parts.action_values import QNetwork, count_actions
 from rlnb.parts.descent import Descent, Loss
 from rlnb.parts.part import Part
-from rlnb.runtime import notes
-from rlnb.runtime.backend import Nest, Tensor, tf
-from rlnb.runtime.flow import Figures
-from rlnb.runtime.read_only import read_only
-from rlnb.runtime.state import variable
 
 _MOST_ENTRIES = 10**7
 

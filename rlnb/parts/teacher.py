@@ -2,15 +2,15 @@
 
 import numpy as np
 
+from rlnb.adapters.accuracy import Marked
+from rlnb.adapters.task import Task
+from rlnb.backend.flow import where_rows
+from rlnb.backend.frameworks import Tensor, tf
 from rlnb.envs.interface import Envs
-from rlnb.envs.marking import Marked
-from rlnb.envs.task import Task
 from rlnb.memory.rollout import Rollout
 from rlnb.parts import settings
 from rlnb.parts.part import Part
 from rlnb.parts.settings import setting
-from rlnb.runtime.backend import Tensor, tf
-from rlnb.runtime.flow import where_rows
 
 
 class Teacher(Part):

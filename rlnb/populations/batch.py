@@ -16,19 +16,19 @@ import numpy as np
 import psutil
 from optree import tree_flatten, tree_map
 
-from rlnb.compiler import internals
+from rlnb.adapters.copying import copy_of_part
+from rlnb.adapters.identify import identify
+from rlnb.backend.compiler import internals
+from rlnb.backend.frameworks import tf
+from rlnb.backend.interrupts import deferred_interrupt
 from rlnb.core import Agent
-from rlnb.envs.copying import copy_of_part
-from rlnb.envs.identify import identify
 from rlnb.envs.tensor_env import TensorEnv
-from rlnb.loops import lockstep
-from rlnb.loops.policy import fetch
 from rlnb.populations.following import share_attributes
 from rlnb.records.history import History, Progress
-from rlnb.run.run import Run
-from rlnb.run.timeline import Timeline
-from rlnb.runtime.backend import tf
-from rlnb.runtime.interrupts import deferred_interrupt
+from rlnb.training.loops import lockstep
+from rlnb.training.loops.policy import fetch
+from rlnb.training.run import Run
+from rlnb.training.timeline import Timeline
 
 _FEWEST, _LARGEST = 16, 50_000  # members that are worth a program, and numbers in one of them
 _NEED_PYTHON = [

@@ -8,13 +8,13 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.vector import VectorEnv
 
-from rlnb.envs.copying import true_copy
-from rlnb.envs.identify import GymEnv, identify
-from rlnb.envs.task import Task
+from rlnb.adapters.copying import true_copy
+from rlnb.adapters.identify import GymEnv, identify
+from rlnb.adapters.task import Task
+from rlnb.adapters.tracking import Changes
+from rlnb.backend.global_rng import seeded
 from rlnb.envs.tensor_env import TensorEnv
-from rlnb.envs.tracking import Changes
-from rlnb.run.run import Run
-from rlnb.runtime.chance import seeded
+from rlnb.training.run import Run
 
 
 class _Original:

@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 import psutil
 
+from rlnb.backend.checks import seed_list
+from rlnb.backend.state import variables_of
 from rlnb.core import Agent
 from rlnb.loading import load
 from rlnb.memory.replay import ReplayMemory
@@ -21,8 +23,6 @@ from rlnb.populations.members import Member
 from rlnb.populations.population import Population
 from rlnb.records import population_file
 from rlnb.records.runs import label_of, plain_value
-from rlnb.runtime.checks import seed_list
-from rlnb.runtime.state import variables_of
 
 MOST_MEMBERS = 100_000
 _MEGABYTES, _AT_LEAST = 1024, 16  # for the snapshots of all members, and of each

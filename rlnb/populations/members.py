@@ -5,12 +5,12 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
+from rlnb.adapters.identify import identify
 from rlnb.core import Agent
-from rlnb.envs.identify import identify
-from rlnb.envs.identity import TaskIdentity
 from rlnb.populations.batch import Batch
 from rlnb.records.history import History
-from rlnb.run.run import Run
+from rlnb.records.task_identity import TaskIdentity
+from rlnb.training.run import Run
 
 
 @dataclasses.dataclass(eq=False)

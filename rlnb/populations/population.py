@@ -11,8 +11,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from rlnb.backend.checks import Number, check_argument
+from rlnb.backend.interrupts import deferred_interrupt, remembered_interrupt
 from rlnb.core import Agent
-from rlnb.envs.identity import require_one_task
 from rlnb.maths.intervals import Estimate, mean_intervals
 from rlnb.populations.following import Following, object_behind
 from rlnb.populations.members import Member, batches_of
@@ -21,11 +22,10 @@ from rlnb.populations.rounds import iterate
 from rlnb.records import population_file
 from rlnb.records.history import History
 from rlnb.records.step import Step
-from rlnb.run import forking, inspecting, rewinding
-from rlnb.run.run import Run
-from rlnb.run.training import COMPILING, ending
-from rlnb.runtime.checks import Number, check_argument
-from rlnb.runtime.interrupts import deferred_interrupt, remembered_interrupt
+from rlnb.records.task_identity import require_one_task
+from rlnb.training import forking, inspecting, rewinding
+from rlnb.training.learning import COMPILING, ending
+from rlnb.training.run import Run
 from rlnb.views.live import Series, plot_series
 from rlnb.views.progress import Monitor, choose_monitor
 

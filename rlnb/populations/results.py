@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from rlnb.loops.evaluation import Evaluation
 from rlnb.maths.intervals import mean_intervals
+from rlnb.training.loops.scoring import Evaluation
 from rlnb.views.markup import without_maths
 
 

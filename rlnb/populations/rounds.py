@@ -11,11 +11,11 @@ from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
+from rlnb.backend.cores import usable_cores
 from rlnb.populations.batch import Batch
 from rlnb.populations.members import Member, batches_of
-from rlnb.run import training
-from rlnb.run.run import Run
-from rlnb.runtime.cores import usable_cores
+from rlnb.training import learning
+from rlnb.training.run import Run
 from rlnb.views.progress import Monitor
 
 Calls = Generator[None, int | None, None]
@@ -86,8 +86,8 @@ class _Rounds:
         if member not in self._calls:
             run, monitor = Run.of(member.holder), _Printing(self._monitor)
             left = max(0, self._last[member] - run.steps)
-            calls = self._calls[member] = training.iterate(run, left, None, None, lambda: monitor)
-            self._ends.enter_context(training.ending(calls))
+            calls = self._calls[member] = learning.iterate(run, left, None, None, lambda: monitor)
+            self._ends.enter_context(learning.ending(calls))
             self._resume(member, None)
         return member in self._last
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
-from rlnb.runtime.replacing import replacing
+from rlnb.backend.atomic_write import replacing
 
 
 @contextlib.contextmanager

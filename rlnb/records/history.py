@@ -11,10 +11,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from rlnb.backend.read_only import read_only
 from rlnb.records.files import as_cell, atomic_write
 from rlnb.records.table import Table
 from rlnb.records.tally import Tally, Track, numbered
-from rlnb.runtime.read_only import read_only
 
 Columns = dict[str, np.ndarray]
 CSV_FORMAT, CSV_VERSION = "rlnb history", 1

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from rlnb.backend.extras import missing_extra
 from rlnb.records.log import Log, LoggedRun
-from rlnb.runtime.extras import missing_extra
 
 
 @dataclass(frozen=True)

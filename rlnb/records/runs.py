@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from rlnb.envs.identity import TaskIdentity
 from rlnb.records.files import atomic_write
+from rlnb.records.task_identity import TaskIdentity
 
 FORMAT, VERSION, HEADER = "rlnb sweep", 3, "sweep.json"
 _POINTS = 100  # of a curve, so that a result is small however long the run

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import filelock
 
-from rlnb.runtime.replacing import earlier_name, first_free
+from rlnb.backend.atomic_write import earlier_name, first_free
 
 BEST, CURVES = "best.rlnb", "curves.png"
 _ID_PREFIX = ".run-"

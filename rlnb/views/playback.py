@@ -15,8 +15,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
+from rlnb.backend.read_only import read_only
 from rlnb.records.files import atomic_write
-from rlnb.runtime.read_only import read_only
 from rlnb.views.figure import axes_for, finish, in_legend, style
 
 _MAX_FRAMES, _WIDTH, _WIDE = 300, 360, 512

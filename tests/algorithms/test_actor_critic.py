@@ -16,13 +16,13 @@ from helpers import (
 from optree import tree_map
 
 import rlnb
-from rlnb.compiler.program import pad_rows
-from rlnb.loops.collectors import HostedCollector
-from rlnb.loops.ga3c import join_rollouts
-from rlnb.loops.gradients import compute_gradient
-from rlnb.loops.policy import HostedPolicy, fetch, policy_variables
+from rlnb.backend.compiler.program import pad_rows
+from rlnb.backend.frameworks import keras, tf
 from rlnb.memory.rollout import Experience
-from rlnb.runtime.backend import keras, tf
+from rlnb.training.loops.collectors import HostedCollector
+from rlnb.training.loops.ga3c import join_rollouts
+from rlnb.training.loops.gradients import compute_gradient
+from rlnb.training.loops.policy import HostedPolicy, fetch, policy_variables
 
 SMALL = {
     "hidden": 8,

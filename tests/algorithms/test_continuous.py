@@ -10,8 +10,8 @@ from own_tasks import Thermostat
 
 import rlnb
 from rlnb import maths
+from rlnb.backend.frameworks import tf
 from rlnb.memory.rollout import Batch
-from rlnb.runtime.backend import tf
 
 TASK = Anything(spaces.Box(-1, 1, (1,)), spaces.Box(-1, 1, (1,)))
 BATCH = Batch(

@@ -4,8 +4,8 @@ import pytest
 from helpers import LOOPS, TAXI, Counting, small_dqn, stored, train, weights
 
 import rlnb
+from rlnb.backend.frameworks import keras, tf
 from rlnb.memory.rollout import Batch
-from rlnb.runtime.backend import keras, tf
 
 
 def hand_made(**settings):

@@ -6,7 +6,7 @@ import pytest
 from helpers import LOOPS, Counting, TensorCounting, small_dqn, stored, train
 
 import rlnb
-from rlnb.runtime.backend import tf
+from rlnb.backend.frameworks import tf
 
 SIZES = 3, 2, 1
 ENVS = {

@@ -9,8 +9,8 @@ from helpers import LOOPS, Anything, assign, train
 from own_tasks import Thermostat
 
 import rlnb
+from rlnb.backend.frameworks import keras, tf
 from rlnb.maths.random import Random
-from rlnb.runtime.backend import keras, tf
 
 COPY = rlnb.Sorting(1, 2)  # its text is the prompt, "=" and the answer
 PLAIN = {"seed": 0, "hidden": (), "eager": True}

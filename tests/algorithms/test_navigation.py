@@ -9,10 +9,10 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from helpers import Telling, train
 
 import rlnb
-from rlnb.envs.task import Task
+from rlnb.adapters.task import Task
+from rlnb.backend.frameworks import tf
 from rlnb.maths.losses import depth_loss
 from rlnb.models.encoding import encoded_zeros
-from rlnb.runtime.backend import tf
 
 TINY = {"convolutions": [(4, 4, 4)], "hidden": 8, "recurrent": (4, 8), "n_steps": 8}
 

@@ -10,7 +10,7 @@ from gymnasium import spaces
 from helpers import Anything, assign, small_case, train
 
 import rlnb
-from rlnb.runtime.backend import tf
+from rlnb.backend.frameworks import tf
 
 SPACES = spaces.Discrete(3), spaces.Discrete(2, start=5)
 STEPS = {

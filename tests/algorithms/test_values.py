@@ -6,8 +6,8 @@ from gymnasium import spaces
 from helpers import Counting, assign, train
 
 import rlnb
+from rlnb.backend.frameworks import tf
 from rlnb.memory.rollout import Batch
-from rlnb.runtime.backend import tf
 
 
 def test_the_quantile_loss_by_hand():

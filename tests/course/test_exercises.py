@@ -13,8 +13,8 @@ from course.answers import RIGHT, WRONG
 
 import rlnb
 from rlnb import core, maths
+from rlnb.backend.frameworks import tf
 from rlnb.course.exercises import SHOWN, exercises
-from rlnb.runtime.backend import tf
 
 ROOT = Path(__file__).parents[2]
 ON_CASES = [name for name, record in exercises().items() if "cases" in record]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import rlnb
-from rlnb.runtime.backend import tf
+from rlnb.backend.frameworks import tf
 
 
 def test_imitation_is_checked_on_its_choices_alone():

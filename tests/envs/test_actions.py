@@ -11,11 +11,11 @@ from helpers import train
 from own_tasks import Dials
 
 import rlnb
+from rlnb.backend.frameworks import tf
 from rlnb.envs.actions import Actions
 from rlnb.envs.spaces import to_env_action
 from rlnb.maths import MultiCategorical
 from rlnb.maths.random import Random
-from rlnb.runtime.backend import tf
 
 DIALS = spaces.MultiDiscrete([3, 2, 4], start=[-1, 0, 5])
 SPACES = {

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rlnb
+from rlnb.backend.frameworks import tf
 from rlnb.maths.random import Random
-from rlnb.runtime.backend import tf
 
 
 def test_values_by_hand():

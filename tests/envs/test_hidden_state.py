@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import rlnb
+from rlnb.backend.frameworks import tf
 from rlnb.envs.rock_sample import FIRST_CHECK, ROCKS, SAMPLE
 from rlnb.maths.random import Random
-from rlnb.runtime.backend import tf
 
 N = 20_000
 NORTH, SOUTH, EAST, WEST = range(4)

@@ -3,10 +3,10 @@ import numpy as np
 import pytest
 
 import rlnb
-from rlnb.envs.tensor_batch import TensorBatch
+from rlnb.adapters.tensor_batch import TensorBatch
+from rlnb.backend.flow import scan
+from rlnb.backend.frameworks import tf
 from rlnb.maths.random import Random
-from rlnb.runtime.backend import tf
-from rlnb.runtime.flow import scan
 
 LEFT, RIGHT, WAIT = range(3)
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from helpers import LOOPS, TensorCounting, small_dqn, stored, train
 
-from rlnb.runtime.backend import tf
+from rlnb.backend.frameworks import tf
 
 
 @pytest.mark.parametrize("loop", LOOPS)

@@ -4,9 +4,9 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
+from rlnb.backend.frameworks import tf
 from rlnb.envs.registry import TWINS, tensor_env_for
 from rlnb.maths.random import Random
-from rlnb.runtime.backend import tf
 
 # The corners of a box of states that reaches the walls, speed limits and goals.
 EXTREMES = {

@@ -21,7 +21,7 @@ from gymnasium.spaces import Box
 from helpers import Anything, full_disk, swallowed_interrupt, train
 
 import rlnb
-from rlnb.compiler import reuse
+from rlnb.backend.compiler import reuse
 from rlnb.records.runs import RunFolder
 from rlnb.views.progress import Monitor
 

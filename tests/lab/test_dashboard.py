@@ -24,11 +24,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rlnb
-from rlnb.compiler import reuse
+from rlnb.backend.compiler import reuse
+from rlnb.backend.frameworks import keras
 from rlnb.lab import cells
 from rlnb.lab import dashboard as module
 from rlnb.loading import ALGORITHMS
-from rlnb.runtime.backend import keras
 
 
 @pytest.fixture(autouse=True)

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rlnb
+from rlnb.backend.checks import Number, text
 from rlnb.lab.slider_ranges import nearest, notches
 from rlnb.lab.typed import read
-from rlnb.runtime.checks import Number, text
 
 BANDIT = "rlnb/Bandit-v0"
 TEXTS = "cost(usd)", "<b>", "(1, 2)", "linear(1.0, 0.0, 5)", "<function f at 0x1>", "it's\n", "inf"

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import rlnb
+from rlnb.backend.frameworks import keras, tf
 from rlnb.maths.optimizers import clip_by_norm
-from rlnb.runtime.backend import keras, tf
 
 PAIRS = [
     (rlnb.SGD(), lambda: keras.optimizers.SGD(0.1)),

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from rlnb import maths
+from rlnb.backend.frameworks import tf
 from rlnb.maths.distributions import Categorical, Gaussian
 from rlnb.maths.losses import clipped_surrogate, policy_gradient, standardized
 from rlnb.maths.random import Random
-from rlnb.runtime.backend import tf
 
 
 def test_categorical_with_a_mask():

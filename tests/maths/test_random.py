@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from rlnb.backend.frameworks import tf
 from rlnb.maths.random import Prefilled, Random
-from rlnb.runtime.backend import tf
 
 
 def test_matches_the_published_splitmix64_sequence():

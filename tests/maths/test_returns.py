@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rlnb.backend.frameworks import tf
 from rlnb.maths.returns import discounted_sum, generalized_advantages, n_step_returns, v_trace
-from rlnb.runtime.backend import tf
 
 
 def column(*values):

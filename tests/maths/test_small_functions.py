@@ -4,11 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rlnb
+from rlnb.backend.frameworks import tf
 from rlnb.maths.actions import greedy, pick, random_action
 from rlnb.maths.losses import huber, squared, weighted_mean
 from rlnb.maths.random import Random
 from rlnb.maths.running import RunningMoments
-from rlnb.runtime.backend import tf
 
 
 def test_losses():

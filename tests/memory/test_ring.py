@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from optree import tree_map
 
+from rlnb.backend.frameworks import tf
 from rlnb.maths.random import Random
 from rlnb.memory import layout as layouts
 from rlnb.memory.arrays import NUMPY, NumpyRandom
@@ -15,7 +16,6 @@ from rlnb.memory.ring import Ring
 from rlnb.memory.rollout import Rollout
 from rlnb.memory.sum_tree import SumTree, level_sizes
 from rlnb.memory.window import Window
-from rlnb.runtime.backend import tf
 
 KINDS = ["tensors", "numpy"]
 

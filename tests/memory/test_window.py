@@ -3,9 +3,9 @@ import pytest
 from gymnasium import spaces
 from optree import tree_map
 
+from rlnb.backend.frameworks import tf
 from rlnb.envs.spaces import has_image, stack
 from rlnb.memory.window import Window
-from rlnb.runtime.backend import tf
 
 
 def seen_after(window, observations, actions, rewards):

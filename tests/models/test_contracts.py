@@ -7,7 +7,7 @@ from helpers import Anything, small_dqn, train
 from own_models import adapted, tanh_actor
 
 import rlnb
-from rlnb.runtime.backend import keras
+from rlnb.backend.frameworks import keras
 
 layers = keras.layers
 SEEN = np.float32([[0.6, 0.8, -2], [1, 0, 3]])

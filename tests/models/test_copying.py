@@ -8,9 +8,9 @@ from helpers import small_dqn
 from own_models import adapted, frozen_attention, tanh_actor
 
 import rlnb
+from rlnb.backend.frameworks import keras, tf
 from rlnb.models.copying import layers_in
 from rlnb.models.custom import private_copy
-from rlnb.runtime.backend import keras, tf
 
 layers = keras.layers
 WIDTH = 4

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from own_tasks import Thermostat
 
 import rlnb
+from rlnb.backend.frameworks import keras, tf
 from rlnb.models.background import SubtractBackground
 from rlnb.models.defaults import Layout, features, inputs_for
-from rlnb.runtime.backend import keras, tf
 
 
 def encoder(space, convolutions=None):

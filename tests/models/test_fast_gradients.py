@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from helpers import operations
 
-from rlnb.compiler.program import Program
+from rlnb.backend.compiler.program import Program
+from rlnb.backend.frameworks import keras, tf
 from rlnb.models.fast_gradients import speed_up_gradients
-from rlnb.runtime.backend import keras, tf
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from own_models import frozen_attention
 from own_tasks import two_heads
 
 import rlnb
-from rlnb.runtime.backend import keras, tf
+from rlnb.backend.frameworks import keras, tf
 
 layers, schedules = keras.layers, keras.optimizers.schedules
 PPO = {"seed": 0, "n_envs": 2, "n_steps": 8, "batch_size": 8, "n_epochs": 2}

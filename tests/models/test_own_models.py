@@ -6,8 +6,8 @@ from helpers import LOOPS, assert_identical, small_dqn, train, weights
 from own_tasks import two_heads
 
 import rlnb
+from rlnb.backend.frameworks import keras
 from rlnb.models.custom import call_with
-from rlnb.runtime.backend import keras
 
 layers = keras.layers
 

@@ -5,8 +5,8 @@ import pytest
 from helpers import all_variables, operations, small_case, train, weights
 
 import rlnb
+from rlnb.backend.frameworks import keras, tf
 from rlnb.models.custom import in_precision
-from rlnb.runtime.backend import keras, tf
 
 CHOICE = "rlnb/ProbeActionChoice-v0"
 

@@ -1,7 +1,7 @@
 import numpy as np
 
+from rlnb.backend.frameworks import keras, tf
 from rlnb.models.recurrent import EpisodicLSTM
-from rlnb.runtime.backend import keras, tf
 
 
 def test_it_equals_keras_within_each_episode():

@@ -9,7 +9,7 @@ import pytest
 from helpers import Counting, run_python, small_dqn, stored, train, weights
 
 import rlnb
-from rlnb.runtime.backend import keras
+from rlnb.backend.frameworks import keras
 
 
 @pytest.fixture

@@ -4,8 +4,8 @@ from helpers import small_dqn, train
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rlnb.loops.base import Progress
 from rlnb.records.history import History
+from rlnb.training.loops.base import Progress
 
 
 @given(st.integers(0, 999), st.sets(st.integers(1, 29)))

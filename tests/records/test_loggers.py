@@ -11,7 +11,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tensorboard.util.tensor_util import make_ndarray
 
 import rlnb
-from rlnb.run import training
+from rlnb.training import learning
 from rlnb.views.progress import Monitor
 
 
@@ -171,11 +171,11 @@ def test_a_logger_sees_what_ended_training_and_cannot_swallow_it():
     agent = small_dqn(logger=logger, callback_every=100)
     with pytest.raises(ZeroDivisionError):
         train(agent, 200, callback=crash)
-    paused, interrupted = (training.iterate(agent._run, 8, None, None, Monitor) for _ in range(2))
-    with training.ending(paused):
+    paused, interrupted = (learning.iterate(agent._run, 8, None, None, Monitor) for _ in range(2))
+    with learning.ending(paused):
         next(paused)
     next(interrupted)
-    with pytest.raises(KeyboardInterrupt), training.ending(interrupted):
+    with pytest.raises(KeyboardInterrupt), learning.ending(interrupted):
         interrupt(agent)  # between two calls of the loop
     assert seen == [ZeroDivisionError, None, KeyboardInterrupt]
 

@@ -13,7 +13,7 @@ from helpers import assert_identical, small_dqn, train
 import rlnb
 from rlnb.records import checkpoint
 from rlnb.records.save_dir import RunFiles
-from rlnb.run import forking
+from rlnb.training import forking
 from rlnb.views.figure import Plot
 
 pytestmark = pytest.mark.filterwarnings("error:.*without its replay")

@@ -9,11 +9,11 @@ from gymnasium import spaces
 from optree import tree_map
 from PIL import Image, ImageDraw, ImageFont
 
+from rlnb.backend.checks import Number, check_argument
+from rlnb.backend.frameworks import Nest, Tensor, tf
 from rlnb.envs.navigation.renderer import Camera, Scene, pixel_centres, render
 from rlnb.envs.navigation.scenery import TILES
 from rlnb.envs.tensor_env import TensorEnv
-from rlnb.runtime.backend import Nest, Tensor, tf
-from rlnb.runtime.checks import Number, check_argument
 
 _SIZE = Number(8, 512, whole=True)
 _PANEL = 252  # pixels along each side of the view and of the map

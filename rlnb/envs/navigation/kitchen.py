@@ -8,6 +8,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from rlnb.backend.checks import COUNT, Number, check_argument, flag, one_of
+from rlnb.backend.data import DATA
+from rlnb.backend.frameworks import Nest, Tensor, tf
 from rlnb.envs.navigation.first_person import FirstPerson, extended, new_trail
 from rlnb.envs.navigation.floor_plan import (
     EYE,
@@ -24,9 +27,6 @@ from rlnb.envs.navigation.renderer import Camera, Scene
 from rlnb.envs.navigation.scenery import TILE_OF
 from rlnb.envs.text_maps import read_text
 from rlnb.maths.random import Random
-from rlnb.runtime.backend import Nest, Tensor, tf
-from rlnb.runtime.checks import COUNT, Number, check_argument, flag, one_of
-from rlnb.runtime.data import DATA
 
 AHEAD, LEFT, RIGHT, UP, DOWN, DONE = range(6)
 STEP_COST, PRIZE = 0.01, 5.0

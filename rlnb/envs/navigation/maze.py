@@ -5,12 +5,12 @@ import functools
 import numpy as np
 from gymnasium import spaces
 
+from rlnb.backend.checks import COUNT, Number, check_argument, flag
+from rlnb.backend.frameworks import Nest, Tensor, tf
 from rlnb.envs.navigation.first_person import FirstPerson, extended, new_trail
 from rlnb.envs.navigation.renderer import Camera, Scene
 from rlnb.envs.navigation.scenery import BLOCK_OF, TILE_OF
 from rlnb.maths.random import Random
-from rlnb.runtime.backend import Nest, Tensor, tf
-from rlnb.runtime.checks import COUNT, Number, check_argument, flag
 
 # For each action: the push ahead, the push to the right, and the turn to the right.
 PUSHES = np.array([(1, 0, 0), (-1, 0, 0), (0, -1, 0), (0, 1, 0), (0, 0, -1), (0, 0, 1)], "f4")

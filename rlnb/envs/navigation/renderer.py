@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlnb.compiler.program import computed_once
+from rlnb.backend.compiler.program import computed_once
+from rlnb.backend.frameworks import Tensor, tf
 from rlnb.envs.navigation.scenery import HEIGHTS, TILE, TILES
-from rlnb.runtime.backend import Tensor, tf
 
 FURTHEST = 63  # cells
 _MISS = 2**31 - 1

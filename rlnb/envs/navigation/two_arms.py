@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from rlnb.backend.frameworks import Nest, Tensor, tf
 from rlnb.envs.navigation.maze import Maze
 from rlnb.envs.navigation.scenery import BLOCK_OF
 from rlnb.maths.random import Random
-from rlnb.runtime.backend import Nest, Tensor, tf
 
 # A digit is a wall of that colour, G a place for the goal, and S the place to start from.
 PLAN = """

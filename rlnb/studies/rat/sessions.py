@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from rlnb.adapters.tensor_batch import TensorBatch
+from rlnb.backend.checks import COUNT, Number, check_argument
+from rlnb.backend.flow import scan
+from rlnb.backend.frameworks import Nest, Tensor, tf
 from rlnb.envs.pro_anti import GO, INTERVAL, RULES, SIDES, ProAnti
 from rlnb.envs.spaces import layout
-from rlnb.envs.tensor_batch import TensorBatch
-from rlnb.loops.learner import Learner
 from rlnb.maths.random import Random
 from rlnb.parts.policy import Policy
-from rlnb.run.run import Run
-from rlnb.runtime.backend import Nest, Tensor, tf
-from rlnb.runtime.checks import COUNT, Number, check_argument
-from rlnb.runtime.flow import scan
 from rlnb.studies.rat.trials import Trials
+from rlnb.training.loops.learner import Learner
+from rlnb.training.run import Run
 
 _SESSION = 100  # trials; several sessions run side by side
 

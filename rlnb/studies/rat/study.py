@@ -9,9 +9,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from rlnb.algorithms.imitation import Imitation
+from rlnb.backend.checks import COUNT, Number, check_argument
+from rlnb.backend.cores import usable_cores
 from rlnb.maths.intervals import mean_intervals
-from rlnb.runtime.checks import COUNT, Number, check_argument
-from rlnb.runtime.cores import usable_cores
 from rlnb.studies.rat.sessions import measure
 from rlnb.views import switching
 

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from rlnb.backend.checks import COUNT, check_argument
 from rlnb.maths.intervals import mean_intervals
-from rlnb.runtime.checks import COUNT, check_argument
 from rlnb.studies.rat.reading import read_trials
 from rlnb.views import switching
 

@@ -9,6 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import rlnb
+from rlnb.backend.checks import COUNT, check_argument
 from rlnb.core import (
     Agent,
     Batch,
@@ -24,7 +25,6 @@ from rlnb.core import (
 )
 from rlnb.envs.gridworld import dyna_maze as maze
 from rlnb.envs.mountain_car import MountainCar
-from rlnb.runtime.checks import COUNT, check_argument
 from rlnb.studies.textbook.runs import mean_by_episode
 from rlnb.studies.textbook.tasks import Baird, MaximizationBias, RandomWalk
 from rlnb.views.figure import axes_for, finish, style

@@ -3,9 +3,9 @@
 import numpy as np
 from gymnasium import spaces
 
+from rlnb.backend.frameworks import Tensor, tf
 from rlnb.envs.tensor_env import TensorEnv
 from rlnb.maths.random import Random
-from rlnb.runtime.backend import Tensor, tf
 
 
 class MaximizationBias(TensorEnv):

@@ -5,10 +5,10 @@ import pytest
 from optree import tree_map
 
 import rlnb
+from rlnb.backend.frameworks import tf
 from rlnb.envs.navigation.floor_plan import FloorPlan
 from rlnb.envs.navigation.kitchen import AHEAD, DONE, DOWN, LEFT, RIGHT, UP
 from rlnb.maths.random import Random
-from rlnb.runtime.backend import tf
 
 EAST, SOUTH_EAST, WEST, LEVEL = 0, 1, 4, 1
 HALL = """

@@ -3,9 +3,9 @@ import pytest
 from optree import tree_map
 
 import rlnb
+from rlnb.backend.frameworks import tf
 from rlnb.envs.navigation.floor_plan import _largest_part
 from rlnb.maths.random import Random
-from rlnb.runtime.backend import tf
 
 FORWARD, BACK, LEFT, RIGHT, TURN_LEFT, TURN_RIGHT = range(6)
 

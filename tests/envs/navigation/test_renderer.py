@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rlnb.backend.frameworks import tf
 from rlnb.envs.navigation.renderer import Camera, Scene, pixel_centres, project, render
 from rlnb.envs.navigation.scenery import BLOCK_OF, HEIGHTS, TILE_OF
-from rlnb.runtime.backend import tf
 
 WALL, TABLE = BLOCK_OF["wall 0"], BLOCK_OF["table"]
 ROOM = np.pad(np.zeros((8, 10), np.int32), 1, constant_values=WALL)

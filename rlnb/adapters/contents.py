@@ -1,0 +1,272 @@
+"""Everything that an environment holds, by path, so that any change to it can be found.
+
+Objects, small dicts and short lists are looked into. Whatever else is held, such as an array or a
+frame, counts as one value and is known by a hash of all of it. Nothing here loads TensorFlow.
+"""
+
+import collections
+import contextlib
+import copyreg
+import pickle
+import random
+import types
+from collections.abc import Collection, Hashable, Iterator, MutableMapping
+from typing import NamedTuple
+
+import gymnasium as gym
+import numpy as np
+import xxhash
+
+from rlnb.adapters.copying import is_foreign, is_users_function
+from rlnb.backend.code import globals_read, is_library, module_of
+
+_MOST_CONTAINERS = 500  # that are looked into, nearest first; the others are hashed whole
+_MOST_ITEMS = 64  # in a dict or list that is looked into
+_ENVIRONMENTS = gym.Env, gym.vector.VectorEnv
+_GENERATORS = np.random.Generator, np.random.RandomState, random.Random
+_GYMNASIUMS_OWN = "_np_random", "_np_random_seed", "_cached_spec"  # which it fills in when asked
+_SCALARS = bool, int, float, str, np.number, np.bool_, types.NoneType
+_DRAWING = "pygame", "matplotlib"
+
+
+class Item(NamedTuple):
+    """A step of a path that goes into a dict or a list. A string is an attribute."""
+
+    key: Hashable
+
+
+class Summary(NamedTuple):
+    """Stands for a value that is more than a number or a string."""
+
+    kind: str
+    digest: Hashable = None
+
+
+Path = tuple[str | Item, ...]
+Contents = dict[Path, Hashable]
+Recipe = tuple[type[str], tuple[str], object]  # by which pickle would make an object again
+Parts = MutableMapping[Hashable, object]
+
+
+def contents(env: object) -> Contents:
+    """For each path, a value that changes when what is there does.
+
+    Random generators and windows are left out, as they are no part of what the task is.
+    """
+    values = values_of(env)
+    containers = {path[:-1] for path in values if path}
+    found: Contents = {}
+    for path, value in values.items():
+        if path in containers:
+            found[path] = Summary(type(value).__name__, _outline(value))
+        elif isinstance(value, _SCALARS):
+            found[path] = value if value == value else Summary("NaN")
+        else:
+            found[path] = Summary(type(value).__name__, digest(value))
+    return found
+
+
+def differences(old: Contents, new: Contents) -> set[Path]:
+    """The paths at which they differ. A path that one of them lacks counts as holding None."""
+    return {path for path in old.keys() | new.keys() if old.get(path) != new.get(path)}
+
+
+def values_of(env: object) -> dict[Path, object]:
+    """Every object that is reached by looking into the environment, nearest first."""
+    values: dict[Path, object] = {(): env}
+    waiting: collections.deque[Path] = collections.deque([()])
+    environments = {id(env)}
+    room = _MOST_CONTAINERS
+    while waiting and room:
+        path = waiting.popleft()
+        container = values[path]
+        parts = parts_in(container)
+        if parts is None:
+            continue
+        room -= 1
+        for key, value in list(parts.items()):  # a list, as another thread may add more
+            if key in _GYMNASIUMS_OWN or _is_left_out(value):
+                continue
+            inner = (*path, Item(key) if isinstance(container, dict | list) else str(key))
+            values[inner] = value
+            leads_back = any(values[path[:n]] is value for n in range(len(path) + 1))
+            if not leads_back and id(value) not in environments:
+                waiting.append(inner)
+            if isinstance(value, _ENVIRONMENTS):
+                environments.add(id(value))
+    return values | _copied_globals(values)
+
+
+def _copied_globals(values: dict[Path, object]) -> dict[Path, object]:
+    """The globals of its functions that a copy has its own of. All others are shared anyway."""
+    held = {id(value) for value in values.values() if not isinstance(value, _SCALARS)}
+    found: dict[Path, object] = {}
+    for path, function in values.items():
+        if isinstance(function, types.FunctionType) and is_users_function(function):
+            for name, value in globals_read(function).items():
+                if id(value) in held or is_users_function(value):
+                    found[*path, name] = value
+    return found
+
+
+def parts_in(value: object) -> Parts | None:
+    """What it holds, as a mapping that can be written to. None if it counts as one value."""
+    if isinstance(value, dict | list):
+        if len(value) > _MOST_ITEMS or not is_library(module_of(value)):
+            return None
+        return value if isinstance(value, dict) else _ListItems(value)
+    if isinstance(value, types.FunctionType):
+        return _OuterVariables(value) if is_users_function(value) else None
+    if isinstance(value, type | gym.Space) or not hasattr(value, "__dict__"):
+        return None
+    if isinstance(value, (*_ENVIRONMENTS, types.SimpleNamespace)):
+        return vars(value)  # type: ignore[return-value]
+    # The attributes are all that there is to an object, unless it builds on a library's class.
+    bases = type(value).__mro__[:-1]
+    is_plain = all(not is_library(_module(x)) and "__slots__" not in vars(x) for x in bases)
+    return vars(value) if bases and is_plain else None  # type: ignore[return-value]
+
+
+def is_under(path: Path, others: Collection[Path]) -> bool:
+    """Whether it is one of these paths, or leads through one."""
+    return any(path[:length] in others for length in range(len(path) + 1))
+
+
+def name_of(path: Path) -> str:
+    """Such as "cfg__level". The steps from a wrapper to the environment inside it are left out."""
+    while path[:1] == ("env",) and len(path) > 1:
+        path = path[1:]
+    return "__".join(str(step.key) if isinstance(step, Item) else step for step in path)
+
+
+def digest(value: object) -> bytes:
+    """A hash of all that the value holds. Arrays are read where they lie."""
+    hasher = xxhash.xxh3_128()
+    file = types.SimpleNamespace(write=hasher.update)
+    pickler = _Describer(file, 5, buffer_callback=lambda buffer: hasher.update(buffer.raw()))
+    try:
+        pickler.dump(value)
+    except (RecursionError, RuntimeError):  # too deep, or another thread is changing it
+        hasher.update(str(id(value)).encode())
+    return hasher.digest()
+
+
+def _is_left_out(value: object) -> bool:
+    return isinstance(value, _GENERATORS) or module_of(value).startswith(_DRAWING)
+
+
+def _module(cls: type) -> str:
+    return str(getattr(cls, "__module__", "builtins"))  # some that are written in C do not say
+
+
+def _outline(container: object) -> Hashable:
+    """What a container has apart from its parts."""
+    if isinstance(container, list):
+        return len(container)
+    if isinstance(container, types.FunctionType):
+        return digest((container.__code__, container.__defaults__, container.__kwdefaults__))
+    return digest(type(container))
+
+
+class _Describer(pickle.Pickler):
+    """Writes something for any object. What it writes is hashed, and is never loaded."""
+
+    def reducer_override(self, x: object) -> Recipe:
+        if isinstance(x, type):
+            if _module(x) in ("builtins", "numpy"):
+                return NotImplemented
+            return _stand_in(x.__qualname__, _methods(x))
+        if isinstance(x, types.FunctionType):
+            own = is_users_function(x)
+            reads = (x.__code__, x.__defaults__, dict(_OuterVariables(x))) if own else None
+            return _stand_in(x.__qualname__, reads)
+        if isinstance(x, types.CodeType):
+            return _stand_in(x.co_name, (x.co_code, x.co_names, x.co_consts))
+        if isinstance(x, types.ModuleType):
+            return _stand_in(x.__name__)
+        if isinstance(x, gym.Space):
+            return _stand_in("space", {k: v for k, v in vars(x).items() if k != "_np_random"})
+        if isinstance(x, _ENVIRONMENTS) or _is_left_out(x):
+            return _stand_in(type(x).__name__)
+        if is_foreign(x):
+            return _stand_in(type(x).__name__, _numbers_in(x))
+        try:
+            reduce = copyreg.dispatch_table.get(type(x))
+            reduce(x) if reduce else x.__reduce_ex__(5)
+        except Exception:  # such as an open file or a lock
+            return _stand_in(type(x).__name__, id(x))
+        return NotImplemented
+
+
+def _stand_in(name: str, facts: object = None) -> Recipe:
+    """Tells pickle to write these in place of an object. As its state, they may lead back to it."""
+    return str, (name,), facts
+
+
+def _methods(cls: type) -> list[types.CodeType]:
+    """The code that the user has written in a class, which a cell may since have replaced."""
+    members = [member for base in cls.__mro__ for member in vars(base).values()]
+    return [member.__code__ for member in members if is_users_function(member)]
+
+
+def _numbers_in(x: object) -> object:
+    """Of a Keras model, its weights, and of a tensor or a variable, its value."""
+    for method in "get_weights", "numpy":
+        if hasattr(type(x), method):
+            with contextlib.suppress(Exception):  # a tensor of a traced graph has no value
+                return getattr(x, method)()
+    return id(x)
+
+
+class _ListItems(Parts):
+    """A list as a mapping from its indices."""
+
+    def __init__(self, items: list[object]) -> None:
+        self._items = items
+        self._values: dict[Hashable, object] = dict(enumerate(items))
+
+    def __getitem__(self, index: Hashable) -> object:
+        return self._values[index]
+
+    def __setitem__(self, index: Hashable, value: object) -> None:
+        self._items[index] = value  # type: ignore[call-overload]
+
+    def __delitem__(self, index: Hashable) -> None:
+        self[index] = None  # the list is as long as it was, and what is there is left out
+
+    def __iter__(self) -> Iterator[Hashable]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+
+class _OuterVariables(Parts):
+    """The variables of the functions around a function. Its globals can be written too."""
+
+    def __init__(self, function: types.FunctionType) -> None:
+        self._function = function
+        read = globals_read(function, closure=True)
+        self._values = {
+            name: x for name, x in read.items() if name in function.__code__.co_freevars
+        }
+
+    def __getitem__(self, name: Hashable) -> object:
+        return self._values[str(name)]
+
+    def __setitem__(self, name: Hashable, value: object) -> None:
+        enclosed = self._function.__code__.co_freevars
+        if name in enclosed:
+            cells = self._function.__closure__ or ()
+            cells[enclosed.index(name)].cell_contents = value
+        else:
+            self._function.__globals__[str(name)] = value
+
+    def __delitem__(self, name: Hashable) -> None:
+        self._function.__globals__.pop(str(name), None)
+
+    def __iter__(self) -> Iterator[Hashable]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)

@@ -1,0 +1,241 @@
+"""True copies of an environment: the same task, sharing nothing with the original.
+
+A plain deep copy fails at that in two ways. It rebuilds an `EzPickle` environment (Box2D, MuJoCo,
+Atari) from its constructor's arguments, which loses later changes. And it shares functions, so one
+that reads the original goes on doing so. Nothing here loads TensorFlow.
+"""
+
+import contextlib
+import copy
+import gc
+import io
+import math
+import pickle
+import sys
+import types
+import weakref
+from typing import Any
+
+import cloudpickle
+import gymnasium as gym
+from gymnasium.utils import EzPickle
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv, VectorWrapper
+
+from rlnb.backend.code import globals_read, is_library, module_of
+
+_REMADE_BY_RENDER = "screen", "window", "window_surface", "surf", "clock"  # of pygame's objects
+_FOREIGN = "logging", "keras", "tensorflow", "rlnb.core", "rlnb.training", "rlnb.parts"
+_copies = weakref.WeakValueDictionary[int, object]()  # those that `true_copy` has made, by id
+
+
+def layers(env: Any) -> list[Any]:
+    """The wrappers from the outside in, and then the environment itself."""
+    return [env, *layers(env.env)] if isinstance(env, gym.Wrapper | VectorWrapper) else [env]
+
+
+def autoreset_mode(envs: VectorEnv) -> AutoresetMode:
+    # Some Gymnasium versions share one metadata dict between all vector environments of a task.
+    declared = envs.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
+    return AutoresetMode(getattr(envs.unwrapped, "autoreset_mode", declared))
+
+
+class CannotCopy(TypeError):
+    def __str__(self) -> str:
+        return (
+            f"This needs a copy of the environment, and it cannot be copied ({self.args[0]}). Give "
+            "the agent a function that builds one, or a second one to evaluate on with eval_env=."
+        )
+
+
+def copies_itself(env: Any) -> bool:
+    """Whether its classes decide what a copy holds, so that one may lack something."""
+    hooks = {"__getstate__", "__deepcopy__", "__reduce__", "__reduce_ex__"}
+    return any(hooks & vars(cls).keys() for x in layers(env) for cls in type(x).__mro__[:-1])
+
+
+def true_copy(env: Any) -> Any:
+    try:
+        if isinstance(env.unwrapped, AsyncVectorEnv):
+            duplicate = _copy_from_processes(env)
+        else:
+            duplicate = _deep_copy(env, held_by(env))
+    except Exception as error:
+        raise CannotCopy(str(error)) from error
+    _copies[id(duplicate)] = duplicate
+    return duplicate
+
+
+def is_copy(env: object) -> bool:
+    """Whether `true_copy` made it, so that the user does not hold it."""
+    return _copies.get(id(env)) is env
+
+
+def _copy_from_processes(envs: AsyncVectorEnv) -> SyncVectorEnv:
+    """A deep copy would share, then close, its pipes. So build it again, and fetch its values."""
+    if envs is not envs.unwrapped or any(envs.call("has_wrapper_attr", "obs_rms")):
+        raise TypeError("some of its state is in other processes")
+    duplicate = SyncVectorEnv(envs.env_fns, autoreset_mode=autoreset_mode(envs))
+    duplicate.reset(seed=0)  # which makes any simulator, as that could not be sent
+    attributes = [item for layer in layers(duplicate.envs[0]) for item in vars(layer).items()]
+    for name in {name for name, value in attributes if _can_be_sent(name, value)}:
+        if all(envs.call("has_wrapper_attr", name)):
+            duplicate.set_attr(name, envs.get_attr(name))
+    return duplicate
+
+
+def _can_be_sent(name: str, value: object) -> bool:
+    """Whether it is safe to ask a process for this attribute. One that fails to send it dies."""
+    if name.startswith("_") or value is None or callable(value) or isinstance(value, gym.Env):
+        return False
+    try:
+        pickle.dumps(value)
+    except Exception:
+        return False
+    return name != "spec"  # a wrapper's cannot be set
+
+
+def copy_in_play(envs: Any, most_bytes: float = math.inf) -> tuple[Any, int] | None:
+    """A copy in mid-episode, and its size. None if it would be too large, or might do harm."""
+    held = held_by(envs)
+    size = sum(map(sys.getsizeof, held.values()))
+    # What cleans up after itself, such as a connection, might do so for the original too.
+    if size > most_bytes or any(hasattr(type(x), "__del__") for x in held.values()):
+        return None
+    with contextlib.suppress(Exception):
+        return _deep_copy(envs, held), size
+    return None
+
+
+def _deep_copy(env: Any, held: dict[int, Any]) -> Any:
+    """`deepcopy` takes what is in its memo as copied. So put shells there, and fill them after."""
+    memo: dict[int, Any] = {id(x): None for x in _screens(held.values())}
+    rebuilt = [x for x in held.values() if isinstance(x, EzPickle)]
+    functions = [x for x in held.values() if is_users_function(x)]
+    memo |= {id(x): copy.copy(x) for x in rebuilt}
+    for function in functions:
+        cells = [memo.setdefault(id(c), types.CellType()) for c in function.__closure__ or ()]
+        memo[id(function)] = types.FunctionType(
+            function.__code__, _Overlay(function.__globals__), closure=tuple(cells)
+        )
+    _refuse_methods_that_read(held)
+
+    duplicate = copy.deepcopy(env, memo)
+    for original in rebuilt:
+        vars(memo[id(original)]).update(copy.deepcopy(_portable(original), memo))
+    for function in functions:
+        new = memo[id(function)]
+        for name in "__defaults__", "__kwdefaults__", "__dict__":
+            setattr(new, name, copy_of_part(getattr(function, name), memo))
+        for name, value in globals_read(function).items():
+            if id(value) in held:
+                new.__globals__[name] = copy.deepcopy(value, memo)
+        for cell in function.__closure__ or ():
+            with contextlib.suppress(ValueError):  # not assigned yet
+                memo[id(cell)].cell_contents = copy_of_part(cell.cell_contents, memo)
+    return duplicate
+
+
+class _Overlay(dict[str, Any]):
+    """A function's globals: its own few, and otherwise whatever the notebook's are now."""
+
+    def __init__(self, others: dict[str, Any]) -> None:
+        super().__init__({name: x for name, x in others.items() if name.startswith("__")})
+        self._others = others
+
+    def __missing__(self, name: str) -> Any:
+        return self._others[name]
+
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(name) or name in self._others
+
+
+def is_users_function(x: Any) -> bool:
+    return isinstance(x, types.FunctionType) and not is_library(x.__globals__.get("__name__", ""))
+
+
+def is_foreign(x: object) -> bool:
+    """Whether it is something large that an environment may refer to, such as a model or a log."""
+    modules = (str(getattr(cls, "__module__", "")) for cls in type(x).__mro__)
+    return any(module.startswith(_FOREIGN) for module in modules)
+
+
+def held_by(env: Any) -> dict[int, Any]:
+    """Everything that could change and belongs to the environment, by id."""
+    held, waiting = {}, [env]
+    while waiting:
+        x = waiting.pop()
+        if id(x) in held or isinstance(x, type | types.ModuleType | str | int | float | None):
+            continue
+        held[id(x)] = x
+        if isinstance(x, types.FunctionType):
+            if is_users_function(x):
+                waiting += [x.__closure__, x.__defaults__, x.__kwdefaults__]
+                waiting += filter(is_users_function, globals_read(x).values())
+        elif not is_foreign(x):
+            waiting += gc.get_referents(x)
+    return held
+
+
+def _screens(objects: Any) -> list[Any]:
+    envs = (vars(x) for x in objects if isinstance(x, gym.Env))
+    found = [attributes.get(name) for attributes in envs for name in _REMADE_BY_RENDER]
+    return [x for x in found if module_of(x).startswith("pygame")]
+
+
+def _refuse_methods_that_read(held: dict[int, Any]) -> None:
+    """Copies share their classes, so a method that reads the original cannot be mended."""
+    envs = {key: x for key, x in held.items() if isinstance(x, gym.Env)}
+    for cls in {cls for x in envs.values() for cls in type(x).__mro__}:
+        for name, method in vars(cls).items():
+            if name != "__init__" and is_users_function(method):
+                read = globals_read(method, closure=True)
+                if names := [k for k, x in read.items() if id(x) in envs]:
+                    raise TypeError(
+                        f"{cls.__name__}.{name}() reads the outer variable `{names[0]}`, which is "
+                        "the original: write self.env or self there"
+                    )
+
+
+def copy_of_part(value: Any, memo: dict[int, Any]) -> Any:
+    """Something like an open file stays shared."""
+    trial = dict(memo)  # a copy that fails leaves half-built objects in its memo
+    try:
+        duplicate = copy.deepcopy(value, trial)
+    except (TypeError, copy.Error):
+        return value
+    memo.update(trial)
+    return duplicate
+
+
+def _portable(env: EzPickle) -> dict[str, Any]:
+    """Its attributes, but for a simulator's own objects, which its constructor makes anew."""
+    found = {}
+    for name, value in vars(env).items():
+        with contextlib.suppress(Exception):
+            cloudpickle.dumps(value)
+            found[name] = value
+    return found
+
+
+def _update(env: Any, attributes: dict[str, Any]) -> None:
+    vars(env).update(attributes)
+
+
+def _rebuilt(cls: type, arguments: Any, keywords: Any) -> Any:
+    return cls(*arguments, **keywords)
+
+
+class _Pickler(cloudpickle.Pickler):
+    def reducer_override(self, x: Any) -> Any:
+        if isinstance(x, EzPickle):
+            recipe = type(x), x._ezpickle_args, x._ezpickle_kwargs  # noqa: SLF001
+            return _rebuilt, recipe, _portable(x), None, None, _update
+        if module_of(x).startswith("pygame"):  # a worker draws nothing
+            return type(None), ()
+        return super().reducer_override(x)
+
+
+def dumps(value: Any) -> bytes:
+    """For another process. A cell's classes and functions go by value, with what they read."""
+    _Pickler(file := io.BytesIO()).dump(value)
+    return file.getvalue()

@@ -1,0 +1,239 @@
+"""Runs a tensor environment: time limits and resets, inside a compiled loop or from Python."""
+
+import copy
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from optree import tree_map
+
+from rlnb.backend.compiler.fingerprint import Fingerprint, fingerprint
+from rlnb.backend.compiler.program import Program
+from rlnb.backend.compiler.reuse import Lease
+from rlnb.backend.flow import where_rows
+from rlnb.backend.frameworks import Nest, Tensor, tf
+from rlnb.backend.state import Stateful, variable
+from rlnb.envs.actions import Actions
+from rlnb.envs.gridworld import Gridworld
+from rlnb.envs.interface import Outcome, Percept
+from rlnb.envs.spaces import Stray, check_inside, dtype_of, map_space, to_agent_mask, zeros
+from rlnb.envs.tensor_env import TensorEnv
+from rlnb.maths.random import Random
+
+
+class Running(NamedTuple):
+    """Episodes in progress."""
+
+    state: Nest
+    elapsed: Tensor
+    last_reward: Tensor
+
+
+class TensorBatch(Stateful):
+    """`n` copies of a tensor environment, as pure functions of `Running`."""
+
+    not_state = ("env",)  # it is the task's, and not the agent's to copy or save
+
+    def __init__(
+        self,
+        env: TensorEnv,
+        n: int,
+        time_limit: int | None,
+        wanted: Nest = None,
+        actions: Actions | None = None,
+    ) -> None:
+        self.env, self.n, self.time_limit, self.wanted = env, n, time_limit, wanted
+        self.actions = actions or Actions(env.action_space)
+        self.map: tf.Variable | None = None
+
+    def take_up(self) -> None:
+        """Keep a gridworld's map in a variable, so that a change to it compiles nothing."""
+        if type(self.env) is Gridworld:  # a subclass's own code may read the cells
+            if self.map is None:
+                self.map = variable(self.env.codes())
+            self.map.assign(self.env.codes())
+
+    def key(self) -> Fingerprint:
+        env: Any = self.env
+        if self.map is not None:  # of the cells, only the starts are baked in
+            env = copy.copy(env)
+            vars(env)["cells"] = env.cells == "S"
+        return fingerprint((env, self.n, self.time_limit, self.wanted, self.actions.view))
+
+    def start(self, random: Random, after: Running | None = None, group_size: int = 1) -> Running:
+        env = self.env
+        state = (
+            env.reset(self.n, random) if after is None else env.next_episode(after.state, random)
+        )
+        if group_size > 1:
+            leader = np.arange(self.n) // group_size * group_size
+            state = tf.nest.map_structure(lambda x: tf.gather(x, leader), state)
+        return Running(state, tf.zeros([self.n], tf.int64), tf.zeros([self.n]))
+
+    def percept(self, running: Running) -> Percept:
+        observation = map_space(
+            lambda part, x: tf.cast(x, dtype_of(part)),
+            self.env.observation_space,
+            self.env.observe(running.state),
+        )
+        info = self.env.info(running.state)
+        mask = info.get("action_mask")
+        mask = None if mask is None else to_agent_mask(self.actions, tf.convert_to_tensor(mask))
+        info = self.wanted and {k: tf.cast(info[k], x.dtype) for k, x in self.wanted.items()}
+        return Percept(observation, running.elapsed == 0, running.last_reward, mask, info)
+
+    def advance(self, running: Running, action: Tensor, random: Random) -> tuple[Running, Outcome]:
+        """One step, with no reset."""
+        env: Any = self.env
+        step = env.step if self.map is None else functools.partial(env.step_on, self.map)
+        state, reward, terminated = step(running.state, action, random)
+        after = Running(state, running.elapsed + 1, tf.cast(reward, tf.float32))
+        seen = self.percept(after)
+        truncated = after.elapsed >= (self.time_limit or np.iinfo(np.int64).max)
+        return after, Outcome(
+            reward=after.last_reward,
+            terminated=tf.cast(terminated, tf.bool),
+            truncated=truncated,
+            next_observation=seen.observation,
+            next_action_mask=seen.action_mask,
+            valid=tf.ones([self.n], tf.bool),
+            next_info=seen.info,
+        )
+
+    def step(self, running: Running, action: Tensor, random: Random) -> tuple[Running, Outcome]:
+        """One step, and a new episode wherever one has ended."""
+        after, outcome = self.advance(running, action, random)
+        return self.restart(after, outcome, random), outcome
+
+    def restart(self, running: Running, outcome: Outcome, random: Random) -> Running:
+        return where_rows(
+            outcome.terminated | outcome.truncated, self.start(random, running), running
+        )
+
+
+def check_tensor_env(env: TensorEnv) -> dict[str, Tensor]:
+    """Try one step, to name any mistake plainly. Returns the `info` of a few first states."""
+    name, n = type(env).__name__, 3
+    for space in "observation_space", "action_space":
+        if not hasattr(env, space):
+            raise TypeError(f"{name} needs a Gymnasium space as its `{space}` attribute.")
+
+    def expect(what: str, tensor: Tensor, shape: tuple[int, ...]) -> None:
+        if not tf.is_tensor(tensor) or tuple(tensor.shape) != shape:
+            found = f"shape {list(tensor.shape)}" if tf.is_tensor(tensor) else repr(tensor)
+            raise ValueError(
+                f"{name}: for {n} copies, {what} must be a tensor of shape {list(shape)}; "
+                f"got {found}."
+            )
+
+    state = env.reset(n, Random(0))
+    for part in tf.nest.flatten(state):
+        expect("the state from reset()", part, (n, *np.shape(part)[1:]))
+    actions = Actions(env.action_space)
+    action = tf.constant(actions.values(zeros(actions.view, n)))
+    result = env.step(state, action, Random(0))
+    if not isinstance(result, tuple) or len(result) != 3:
+        raise ValueError(f"{name}.step() must return three things: state, reward, terminated.")
+    for old, new in zip(tf.nest.flatten(state), tf.nest.flatten(result[0]), strict=True):
+        expect("the state from step()", new, tuple(old.shape))
+        if old.dtype != new.dtype:
+            raise ValueError(
+                f"{name}: step() turns a {old.dtype.name} state into {new.dtype.name}."
+            )
+    expect("the reward", result[1], (n,))
+    expect("terminated", result[2], (n,))
+    map_space(
+        lambda part, x: expect("the observation", x, (n, *part.shape)),
+        env.observation_space,
+        env.observe(state),
+    )
+    return env.info(state)
+
+
+def _start(batch: TensorBatch, key: Tensor, after: Running | None) -> tuple[Running, Percept]:
+    running = batch.start(Random(key), after)
+    return running, batch.percept(running)
+
+
+def _step(batch: TensorBatch, running: Running, action: Tensor, key: Tensor) -> Nest:
+    random = Random(key)
+    after, outcome = batch.advance(running, action, random)
+    running = batch.restart(after, outcome, random)
+    return running, outcome, batch.percept(running), after.state
+
+
+def _advance(batch: TensorBatch, running: Running, action: Tensor, key: Tensor) -> Nest:
+    running, outcome = batch.advance(running, action, Random(key))
+    return running, outcome, batch.percept(running), running.state
+
+
+class TensorEnvs:
+    """A tensor environment stepped from Python, as evaluation and the hosted loop need."""
+
+    def __init__(self, batch: TensorBatch, eager: bool = False, auto_reset: bool = True) -> None:
+        self.n = batch.n
+        self._stepping = _step if auto_reset else _advance
+        self._batch, self._eager = batch, eager
+        self.lease = Lease()  # an agent that trains on these puts its own here, before any reset
+        self._key: Fingerprint | None = None
+        self._running: Any = None
+
+    def refresh(self) -> None:
+        """Take up any change that the user has made to the environment."""
+        with tf.device("CPU:0"):
+            self._batch.take_up()
+        if (key := self._batch.key()) != self._key:
+            self._key = key
+            self._start = self._program(_start)
+            self._step = self._program(self._stepping)
+
+    def _program(self, function: Callable[..., Nest]) -> Program:
+        batch, eager = self._batch, self._eager
+        return Program(
+            function, batch, key=batch.key, device="CPU:0", eager=eager, lease=self.lease
+        )
+
+    def reset(self, seed: int, group_size: int = 1, run_on: bool = False) -> Percept:
+        self.refresh()
+        self._keys, self._steps = np.random.default_rng(seed), 0
+        self._running, percept = self._start(
+            self._keys.integers(2**63), self._running if run_on else None
+        )
+        if group_size > 1:
+            leader = np.arange(self.n) // group_size * group_size
+            self._running, percept = tree_map(lambda x: x[leader], (self._running, percept))
+        self._check(percept.observation)
+        return percept
+
+    def step(self, action: np.ndarray) -> tuple[Outcome, Percept]:
+        self._running, outcome, percept, self._last = self._step(
+            self._running, action, self._keys.integers(2**63)
+        )
+        self._steps += 1
+        self._check(outcome.next_observation)
+        if (outcome.terminated | outcome.truncated).any():
+            self._check(percept.observation)
+        return outcome, percept
+
+    def position(self) -> Nest:
+        return self._running, self._keys.bit_generator.state, self._steps
+
+    def at(self, position: Nest) -> Self:
+        self._running, self._keys.bit_generator.state, self._steps = position
+        return self
+
+    def _check(self, observation: Nest) -> None:
+        try:
+            check_inside(self._batch.env.observation_space, observation)
+        except Stray as stray:
+            raise stray.at(f"at step {self._steps} after a reset") from None
+
+    def measures(self, i: int) -> dict[str, float]:
+        return self._batch.env.measures(tf.nest.map_structure(lambda x: x[i], self._last))
+
+    def render(self) -> np.ndarray | None:
+        return self._batch.env.render(tf.nest.map_structure(lambda x: x[0], self._running.state))
+
+    def close(self) -> None:
+        pass

@@ -1,0 +1,1 @@
+"""Loading TensorFlow, compiling and caching programs, variables, interrupts and workers."""

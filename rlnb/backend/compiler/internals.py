@@ -1,0 +1,62 @@
+"""All use of TensorFlow's private modules. If a release moves one, rlnb takes the public way."""
+
+import warnings
+from typing import Any
+
+from rlnb.backend.frameworks import Tensor, tf
+
+try:
+    from tensorflow.compiler.tf2xla.python.xla import optimization_barrier
+    from tensorflow.python.eager.context import Context, context
+    from tensorflow.python.eager.execute import quick_execute
+    from tensorflow.python.framework.ops import EagerTensor
+    from tensorflow.python.ops.control_flow_util_v2 import get_func_graph
+
+    AVAILABLE = bool(
+        EagerTensor._numpy and Context.add_function_def and Context.function_call_options
+    )
+except (ImportError, AttributeError):
+    AVAILABLE = False
+
+if not AVAILABLE:
+    warnings.warn(
+        f"TensorFlow {tf.__version__} lacks a private module that rlnb uses for speed. Training "
+        "will be slower, and compiled programs are not kept on disk. Upgrading rlnb may mend that.",
+        stacklevel=2,
+    )
+
+
+def barrier(*tensors: Tensor) -> list[Tensor]:
+    """The same values, but XLA cannot move any work across them."""
+    return optimization_barrier(*tensors) if AVAILABLE else list(tensors)
+
+
+def dtype_held(tensor: Tensor) -> tf.DType | None:
+    """If it is a variable's handle: that variable's type."""
+    held = getattr(tensor._handle_data, "shape_and_type", ()) if tensor.dtype == tf.resource else ()
+    return tf.as_dtype(held[0].dtype) if held else None
+
+
+def graph_called(op: tf.Operation, attribute: str) -> tf.Graph:
+    """The graph of a function that the operation calls, such as a loop's body."""
+    return get_func_graph(
+        op, [x.shape for x in op.inputs[op.type.endswith("If") :]], op.get_attr(attribute).name
+    )
+
+
+class DirectCall:
+    """Runs the last function of a library, in a fraction of the time that the public way takes."""
+
+    def __init__(self, library: bytes) -> None:
+        functions = tf.compat.v1.GraphDef.FromString(library).library.function
+        for function in functions:
+            context().add_function_def(function)
+        self._name, self._count = functions[-1].signature.name, len(functions[-1].ret)
+        self._options = "config_proto", context().function_call_options.config_proto_serialized
+
+    def __call__(self, arrays: list[Any], tensors: list[Tensor]) -> list[Any]:
+        """On the current device. The arrays come first among its inputs."""
+        now = context()
+        inputs = [EagerTensor(x, now.device_name) for x in arrays] + tensors
+        results = quick_execute(self._name, self._count, inputs, self._options, now)
+        return [x._numpy().copy() for x in results]

@@ -1,0 +1,49 @@
+"""Joins many small arrays into a few, as each costs about 20 µs to enter or leave TensorFlow."""
+
+import itertools
+import math
+from typing import Any
+
+import numpy as np
+import optree
+
+from rlnb.backend.frameworks import Nest, tf
+
+_SMALL = 65_536  # elements; a larger array is not worth copying
+
+
+class Packing:
+    """For nests shaped like an example: one vector for each dtype. Takes arrays or tensors."""
+
+    def __init__(self, example: Nest) -> None:
+        leaves, self._structure = optree.tree_flatten(example)
+        self._shapes = [tuple(x.shape) for x in leaves]
+        groups: dict[Any, list[int]] = {}
+        for i, x in enumerate(leaves):
+            groups.setdefault(str(x.dtype) if math.prod(x.shape) <= _SMALL else i, []).append(i)
+        self._groups = list(groups.values())
+        self._sizes = [[math.prod(self._shapes[i]) for i in group] for group in self._groups]
+        self._places: list[Any] = [None] * len(leaves)  # each leaf's vector, and its part of that
+        for k, (group, sizes) in enumerate(zip(self._groups, self._sizes, strict=True)):
+            for i, end, size in zip(group, itertools.accumulate(sizes), sizes, strict=True):
+                self._places[i] = k, slice(end - size, end) if self._shapes[i] else end - 1
+
+    def pack(self, leaves: list[Any]) -> list[Any]:
+        if leaves and isinstance(leaves[0], np.ndarray | np.generic):
+            return [np.concatenate([leaves[i] for i in group], axis=None) for group in self._groups]
+        return [
+            tf.concat([tf.reshape(leaves[i], [-1]) for i in group], 0) for group in self._groups
+        ]
+
+    def unpack(self, vectors: list[Any]) -> Nest:
+        if vectors and isinstance(vectors[0], np.ndarray):
+            leaves = [
+                vectors[k][part].reshape(shape) if len(shape) > 1 else vectors[k][part]
+                for (k, part), shape in zip(self._places, self._shapes, strict=True)
+            ]
+        else:
+            leaves = [None] * len(self._shapes)
+            for vector, group, sizes in zip(vectors, self._groups, self._sizes, strict=True):
+                for i, part in zip(group, tf.split(vector, sizes), strict=True):
+                    leaves[i] = tf.reshape(part, self._shapes[i])
+        return self._structure.unflatten(leaves)

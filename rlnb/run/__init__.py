@@ -1,1 +1,0 @@
-"""What an agent's verbs do: training, playing, saving and forking."""

@@ -1,1 +1,0 @@
-"""Running tensor code: loading TensorFlow, variables, control flow, interrupts and workers."""

@@ -1,0 +1,1 @@
+"""An agent's run and its loops, and what its verbs do: training, evaluating, saving, forking."""

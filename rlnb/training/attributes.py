@@ -1,0 +1,88 @@
+"""Copies of what an agent keeps in its attributes, for forks and snapshots."""
+
+import copy
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from rlnb.adapters.copying import copy_of_part
+from rlnb.backend.frameworks import keras, tf
+from rlnb.backend.state import OWNERS, Stateful, copy_state, copy_variable, find, owned_variables
+from rlnb.models.copying import layers_in
+
+_STATE = Stateful, tf.Variable, *OWNERS
+
+
+def _state_of(agent: Stateful) -> dict[str, object]:
+    """By path: the agent, its parts, their models, its variables and the objects that own some."""
+    found: dict[str, object] = find(agent, _STATE)
+    for path, part in find(agent, Stateful).items():
+        lent = {name: x for name, x in vars(part).items() if isinstance(x, OWNERS)}
+        found |= {f"{path}.{name}": x for name, x in lent.items() if part.lends_variables}
+    return found
+
+
+def _shapes(owner: object) -> list[tf.TensorShape]:
+    return [v.shape for v in owned_variables(owner)] if isinstance(owner, OWNERS) else []
+
+
+def counterparts(agent: Stateful, rebuilt: Stateful) -> dict[int, object]:
+    """By the id of each piece of an agent's state: the one that another `build` has made for it."""
+    theirs = _state_of(rebuilt)
+    return {
+        id(ours): theirs[path]
+        for path, ours in _state_of(agent).items()
+        if type(theirs.get(path)) is type(ours) and _shapes(theirs[path]) == _shapes(ours)
+    }
+
+
+def copied_attributes(attributes: dict[str, Any], stand_ins: Mapping[int, Any]) -> dict[str, Any]:
+    """For a fork, which shares nothing with them, except things like an open file."""
+
+    def copy_other(value: object) -> object:
+        if isinstance(value, OWNERS):
+            return _copy_owner(value)
+        try:
+            return copy.deepcopy(value, dict(stand_ins))  # a bound method goes to the new agent
+        except TypeError:
+            return value
+
+    return _by_name(attributes, stand_ins, copy_other)
+
+
+def as_they_are(agent: Stateful, attributes: dict[str, Any]) -> dict[str, Any]:
+    """For a snapshot: copies, around the very same state, whose values it keeps as arrays."""
+    return _by_name(attributes, {id(x): x for x in _state_of(agent).values()}, _copy_to_keep)
+
+
+def _by_name(
+    attributes: dict[str, Any], stand_ins: Mapping[int, Any], copy_other: Callable[[Any], Any]
+) -> dict[str, Any]:
+    """They are copied together, so that what two of them share stays shared."""
+    # With state in it, the list is copied item by item: one open file does not spoil the rest.
+    together = [*attributes.values(), Stateful()]
+    *values, _ = copy_state(together, copy_variable, copy_other, stand_ins)
+    return dict(zip(attributes, values, strict=True))
+
+
+def _copy_to_keep(value: object) -> object:
+    try:
+        return copy_of_part(value, {})
+    except Exception:  # nothing here may stop training
+        return value
+
+
+def _copy_owner(owner: object) -> object:
+    refusal = TypeError(
+        f"The agent holds a {type(owner).__name__} that cannot be copied with its variables. Make "
+        "it in build(), so that each fork makes its own."
+    )
+    layers = layers_in(owner) if isinstance(owner, keras.Layer) else []
+    classes = {type(x).__name__: type(x) for x in (owner, *layers)}
+    try:
+        with keras.saving.custom_object_scope(classes):
+            new = copy.deepcopy(owner)
+    except Exception as error:
+        raise refusal from error
+    if _shapes(new) != _shapes(owner):
+        raise refusal
+    return new

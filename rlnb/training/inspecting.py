@@ -1,0 +1,228 @@
+"""Asks an agent about many observations at once, for the pictures of what it has learned."""
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from optree import tree_flatten, tree_leaves
+
+from rlnb.backend.checks import Number, check_argument
+from rlnb.backend.compiler.fingerprint import fingerprint
+from rlnb.backend.frameworks import Nest
+from rlnb.envs.gridworld import Gridworld
+from rlnb.envs.interface import Percept
+from rlnb.envs.spaces import as_batch, has_image, map_space, zeros
+from rlnb.maths.random import Random
+from rlnb.parts.network import Network
+from rlnb.parts.part import parts_in
+from rlnb.parts.tables import QTable
+from rlnb.training import evaluation
+from rlnb.training.loops.learner import Learner
+from rlnb.training.run import Run
+from rlnb.views.curves import plot_history
+from rlnb.views.figure import axes_for
+from rlnb.views.maps import plot_grid, plot_plane
+
+GRID_PANELS = "values", "exact_values"
+_POINTS = 64  # along a continuous dimension
+_MOST_INPUTS = 2**25  # the numbers that a network is given at once
+_MOST_ROWS = 4**8  # the cells that an agent is asked about at once
+_KEPT_SOLUTIONS = 8  # as a live plot asks again and again
+
+Grid = tuple[np.ndarray, np.ndarray]  # a value and an action for each cell
+_solutions: dict[Hashable, Grid] = {}
+
+
+def _value_and_action(learner: Learner, percept: Percept, state: Nest) -> Nest:
+    value = learner.agent.appraise(percept, state).value
+    action, _ = learner.choose(percept, state, Random(0), False)
+    return np.nan * percept.reward if value is None else value, action
+
+
+def gridworld_of(run: Run) -> Gridworld | None:
+    return env if isinstance(env := run.task.tensor_env, Gridworld) else None
+
+
+def grid_panels(run: Run) -> tuple[str, ...]:
+    """The names of the maps that can be drawn for this run."""
+    world = gridworld_of(run)
+    if world is None:
+        return ()
+    return GRID_PANELS if world.has_model else GRID_PANELS[:1]
+
+
+def grid_values(run: Run) -> tuple[dict[str, Grid], tuple[float, float]]:
+    """For a gridworld: the learned and the exact values and policy by title, and their scale."""
+    world = gridworld_of(run)
+    assert world is not None
+    live = world.find(".S")
+    values, policy = _learned(run, world.cells.size)
+    if not world.has_model:
+        return {"Learned": (values, policy)}, (values[live].min(), values[live].max())
+    gamma = min(run.settings.at(run.steps)["gamma"], 0.999)  # so that there is a solution
+    exact, best_policy = _exact(world, gamma)
+    error = np.abs(values - exact)[live].mean()
+    grids = {f"Learned: off by {error:.2g}": (values, policy), "Exact": (exact, best_policy)}
+    return grids, (exact[live].min(), exact[live].max())
+
+
+def _exact(world: Gridworld, gamma: float) -> Grid:
+    key = fingerprint(world), gamma
+    if key not in _solutions:
+        if len(_solutions) >= _KEPT_SOLUTIONS:
+            _solutions.clear()
+        q = world.best_q(gamma)
+        _solutions[key] = q.max(1), q.argmax(1)
+    return _solutions[key]
+
+
+def _learned(run: Run, n_cells: int) -> Grid:
+    """In batches, because a network sees each cell as a row with a number for every cell."""
+    rows = _MOST_ROWS
+    if not all(isinstance(network, QTable) for network in parts_in(run.agent, Network)):
+        width = n_cells * run.settings.history_sizes[0]
+        while rows > 1 and rows * width > _MOST_INPUTS:
+            rows //= 4  # batches are padded to a power of 4
+    rows = min(rows, n_cells)
+    # The last batch is filled up with repeats, as each new size would be compiled.
+    batches = np.resize(np.arange(n_cells), (math.ceil(n_cells / rows), rows))
+    answers = [evaluation.ask(run, _value_and_action, cells) for cells in batches]
+    values, actions = (np.concatenate(parts)[:n_cells] for parts in zip(*answers, strict=True))
+    return values, actions
+
+
+def maps(run: Run, panels: Sequence[str]) -> dict[str, Callable[[Axes], Any]]:
+    """Functions that draw those, if they are among the panels."""
+    if (world := gridworld_of(run)) is None or not set(panels) & set(GRID_PANELS):
+        return {}
+    grids, limits = grid_values(run)
+
+    def drawer(title: str) -> Callable[[Axes], Any]:
+        return lambda ax: plot_grid(world, *grids[title], title=title, limits=limits, ax=ax)
+
+    return dict(zip(grid_panels(run), map(drawer, grids), strict=True))
+
+
+def own_numbers(run: Run) -> list[str]:
+    """The one that the agent is judged by, and the others that the user tracks."""
+    config = run.settings
+    names = config.maximize, config.minimize, *dict(config.track)
+    return [name for name in dict.fromkeys(names) if name not in (None, "reward")]
+
+
+def default_panels(run: Run) -> tuple[str, ...]:
+    first, *rest = run.agent.panels
+    if tracked := own_numbers(run):
+        return first, *[*tracked, *rest][: max(3, len(tracked) | 1)]
+    if gridworld_of(run):
+        return first, *rest[:1], *grid_panels(run)
+    adds = run.settings.eval_every and "evaluation" not in (first, *rest)
+    return (first, "evaluation", *rest[:2]) if adds else (first, *rest)
+
+
+def curve_names(run: Run) -> list[str]:
+    """All that a live chart can show."""
+    history, evaluated = run.history, ["evaluation"] * bool(run.settings.eval_every)
+    names = [*live_panels(run), "reward", "length", *evaluated, *history.tracked_names()]
+    return [*dict.fromkeys([*names, *run.agent.panels, *history.figure_names()])]
+
+
+def live_panels(run: Run) -> tuple[str, ...]:
+    first, *rest = (name for name in run.agent.panels if name != "epsilon")
+    own = own_numbers(run)
+    return tuple(dict.fromkeys([first, *own, *rest]))[: 4 if own else 3]
+
+
+def plot(run: Run, panels: Sequence[str], ax: Any) -> Figure:
+    known = ["reward", "length", "evaluation", *run.agent.panels, *run.history.figure_names()]
+    measures = [
+        *own_numbers(run),
+        *run.history.tracked_names(),
+        *run.history.evaluations.columns[5:],
+    ]
+    known += measures
+    known += grid_panels(run)
+    for name in panels:
+        if name not in known and name not in [
+            f"evaluation/{x}" for x in ("reward", "length", *measures)
+        ]:
+            raise ValueError(f"There is no curve {name!r}; there are {[*dict.fromkeys(known)]}.")
+    panels = panels or (("reward",) if isinstance(ax, Axes) else default_panels(run))
+    xlabel = "updates" if run.agent.learns_offline else "environment steps"
+    return plot_history(run.history, panels, run.title, ax, maps(run, panels), xlabel)
+
+
+def plot_values(run: Run, x: Any, y: Any, at: Nest, ranges: Any, labels: Any, ax: Any) -> Figure:
+    if drawers := maps(run, GRID_PANELS):
+        axes = axes_for(len(drawers), run.title, ax)
+        return [draw(panel) for draw, panel in zip(drawers.values(), axes, strict=True)][-1]
+
+    space = run.task.observation_space
+    parts, structure = tree_flatten(zeros(space))
+    kinds = [k for part in tree_leaves(map_space(_Dimensions, space)) for k in part.choices]
+    if has_image(space) or len(kinds) < 2:
+        raise ValueError(f"plot_values needs observations of two or more numbers, not {space}.")
+    x, y = (
+        check_argument(name, value, Number(0, len(kinds) - 1, whole=True))
+        for name, value in (("x", x), ("y", y))
+    )
+    if x == y:
+        raise ValueError("x and y must be different dimensions of the observation.")
+    if ranges is not None and np.shape(ranges) != (2, 2):
+        raise ValueError(f"ranges must be ((low, high), (low, high)); got {ranges!r}.")
+
+    seen = _flat(evaluation.visited(run))
+    centre = (
+        np.quantile(seen, 0.5, 0, method="lower")
+        if at is None
+        else _flat(as_batch(space, at)[0])[0]
+    )
+
+    def axis(i: int, dimension: int) -> np.ndarray:
+        if kinds[dimension] is not None:
+            return kinds[dimension]
+        low, high = seen[:, dimension].min(), seen[:, dimension].max()
+        margin = 0.1 * (high - low) or 1
+        low, high = (low - margin, high + margin) if ranges is None else ranges[i]
+        return np.linspace(low, high, _POINTS)
+
+    xs, ys = axis(0, x), axis(1, y)
+    rows = np.tile(centre, (len(ys) * len(xs), 1))
+    rows[:, x], rows[:, y] = (grid.ravel() for grid in np.meshgrid(xs, ys))
+    columns = np.split(rows, np.cumsum([part.size for part in parts])[:-1], axis=1)
+    batch = structure.unflatten(
+        c.reshape(-1, *p.shape) for c, p in zip(columns, parts, strict=True)
+    )
+    value, action = evaluation.ask(run, _value_and_action, batch)
+
+    names = None
+    if isinstance(choices := run.task.action_space, spaces.Discrete):
+        names = run.task.action_names or [f"action {a}" for a in range(choices.n)]
+    else:  # the first part, as the environment would get it
+        action = run.task.actions.values(action).reshape(len(rows), -1)[:, 0]
+    labels = labels or (f"observation[{x}]", f"observation[{y}]")
+    value, action = value.reshape(len(ys), -1), action.reshape(len(ys), -1)
+    return plot_plane(xs, ys, value, action, names, labels, run.title, ax)
+
+
+class _Dimensions:
+    """For each number of a space: the values that it can take, or None if it is continuous."""
+
+    def __init__(self, part: Any) -> None:
+        self.choices: list[Any] = [None] * math.prod(part.shape)
+        if isinstance(part, spaces.MultiBinary):
+            self.choices = [np.arange(2)] * len(self.choices)
+        elif not isinstance(part, spaces.Box):
+            counts = np.ravel(part.n if isinstance(part, spaces.Discrete) else part.nvec)
+            self.choices = [
+                s + np.arange(n) for s, n in zip(np.ravel(part.start), counts, strict=True)
+            ]
+
+
+def _flat(observations: Nest) -> np.ndarray:
+    parts = [x.reshape(len(x), -1) for x in tree_leaves(observations)]
+    return np.concatenate(parts, axis=1).astype(float)

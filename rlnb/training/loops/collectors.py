@@ -1,0 +1,174 @@
+"""The acting half of an iteration: gathers a rollout, in tensors or from Python."""
+
+import copy
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, Self
+
+import numpy as np
+from optree import tree_map
+
+from rlnb.adapters.tensor_batch import TensorBatch, TensorEnvs
+from rlnb.backend.compiler.program import pad_rows
+from rlnb.backend.flow import scan
+from rlnb.backend.frameworks import Nest, Tensor, tf
+from rlnb.backend.state import Stateful, Store
+from rlnb.envs.interface import Envs, Outcome, Percept
+from rlnb.envs.spaces import to_env_action, zeros
+from rlnb.maths.random import Random
+from rlnb.memory.rollout import Rollout
+from rlnb.training.loops.learner import Learner
+from rlnb.training.loops.policy import Bits, blank_percept
+
+# (percept, state, random bits) → (action, the environment's form of it, next state)
+Policy = Callable[[Percept, Nest, Bits], tuple[np.ndarray, np.ndarray, Nest]]
+
+
+def one_step(
+    percept: Percept, state: Nest, action: Any, outcome: Outcome, next_state: Nest
+) -> Rollout:
+    """One row of a rollout, or several stacked, from tensors or from arrays."""
+
+    def as_float(x: Any) -> Any:
+        return x.astype(np.float32) if isinstance(x, np.ndarray) else tf.cast(x, tf.float32)
+
+    return Rollout(
+        observation=percept.observation,
+        action=action,
+        reward=outcome.reward,
+        terminated=as_float(outcome.terminated),
+        truncated=as_float(outcome.truncated & ~outcome.terminated),
+        next_observation=outcome.next_observation,
+        episode_start=percept.episode_start,
+        valid=as_float(outcome.valid),
+        action_mask=percept.action_mask,
+        next_action_mask=outcome.next_action_mask,
+        state=state,
+        next_state=next_state,
+        info=percept.info,
+        next_info=outcome.next_info,
+    )
+
+
+def first_episode_only(outcome: Outcome, playing: Any, cut: Any) -> tuple[Outcome, Any]:
+    """Mark what follows an episode's end as padding. Also returns who is still playing."""
+    outcome = outcome._replace(valid=outcome.valid & playing, truncated=outcome.truncated | cut)
+    return outcome, playing & ~(outcome.terminated | outcome.truncated)
+
+
+class TensorCollector(Stateful):
+    """Tensor environments and the agent's state in their episodes, all in variables."""
+
+    mid_rollout = False  # a compiled rollout is never left half done
+
+    def __init__(self, learner: Learner, batch: TensorBatch, seed: int) -> None:
+        self.batch = batch
+        self.episodes = Store(self.fresh(learner, seed))
+
+    def key(self) -> Hashable:
+        return self.batch.key()
+
+    def fresh(self, learner: Learner, seed: int) -> Nest:
+        return self._fresh(learner, Random(seed))
+
+    def _fresh(self, learner: Learner, random: Random, after: Nest = None) -> Nest:
+        running = self.batch.start(random, after, learner.agent.group_size)
+        return running, learner.blank_state(self.batch.n)
+
+    def restart(self, learner: Learner, seed: int) -> None:
+        self.episodes.write(self.fresh(learner, seed))
+
+    def collect(self, learner: Learner, random: Random) -> Rollout:
+        batch, agent = self.batch, learner.agent
+        length, whole = agent.rollout_length, agent.whole_episodes
+
+        def step(carry: Nest, t: Tensor) -> tuple[Nest, Rollout]:
+            (running, state), playing = carry
+            percept, chance = batch.percept(running), random.at(t)
+            action, next_state = learner.act(percept, state, chance, explore=True)
+            running, outcome = batch.step(
+                running, to_env_action(learner.setup.task.actions, action), chance
+            )
+            if whole:
+                outcome, playing = first_episode_only(outcome, playing, t == length - 1)
+            row = one_step(percept, state, action, outcome, next_state)
+            return ((running, next_state), playing), row
+
+        keep_going = (lambda carry, _: tf.reduce_any(carry[1])) if whole else None
+        start = self.episodes.read(), tf.ones([batch.n], tf.bool)
+        (episodes, _), rollout = scan(step, start, length, keep_going)
+        self.episodes.write(self._fresh(learner, random, episodes[0]) if whole else episodes)
+        return rollout
+
+
+class HostedCollector:
+    """Steps environments from Python. It can stop between any two steps, and go on later.
+
+    With `stop_at_end`, a rollout ends with its episode, and is padded to the full length.
+    """
+
+    def __init__(self, learner: Learner, envs: Envs, seed: int, stop_at_end: bool = False) -> None:
+        self.envs, self._length = envs, learner.agent.rollout_length
+        self._whole, self._group_size = learner.agent.whole_episodes, learner.agent.group_size
+        self._stop_at_end = stop_at_end or self._whole
+        self._initial_state = tree_map(np.asarray, learner.blank_state(envs.n))
+        if isinstance(envs, TensorEnvs):
+            envs.lease = learner.lease
+        self.restart(seed)
+
+    def restart(self, seed: int) -> None:
+        self._percept, self._state = self.envs.reset(seed, self._group_size), self._initial_state
+        self._rows: list[tuple[Any, ...]] = []  # the arguments of `one_step`
+        self.waiting: Rollout | None = None  # collected, and handed back
+        self._playing = self._everyone = np.ones(self.envs.n, bool)
+        self._bits = Bits([seed, 1], self.envs.n)  # not the stream that Gymnasium makes of `seed`
+
+    @property
+    def mid_rollout(self) -> bool:
+        return bool(self._rows or self.waiting)
+
+    def copy_with(self, envs: Any) -> Self:
+        new = copy.copy(self)
+        vars(new).update(envs=envs, _rows=list(self._rows), _bits=copy.deepcopy(self._bits))
+        return new
+
+    def collect(self, policy: Policy, stop: Callable[[], bool]) -> Rollout | None:
+        """The next rollout, or None if `stop()` came first."""
+        rows, waiting, self.waiting = self._rows, self.waiting, None
+        if waiting:
+            return waiting
+        while len(rows) < self._length and (not self._stop_at_end or self._playing.any()):
+            if stop():
+                return None
+            seen = Percept(*self._percept[:4])  # without its info
+            action, env_action, next_state = policy(seen, self._state, self._bits)
+            outcome, percept = self.envs.step(env_action)
+            if self._stop_at_end:
+                cut = self._whole and len(rows) == self._length - 1
+                outcome, self._playing = first_episode_only(outcome, self._playing, cut)
+            rows.append((self._percept, self._state, action, outcome, next_state))
+            self._percept, self._state = percept, next_state
+
+        self._rows, self._playing = [], self._everyone
+        if self._whole:
+            self.restart(int(self._bits.next()[0]) >> 33)
+        rollout = one_step(*map(_stacked, zip(*rows, strict=True)))
+        return rollout if len(rows) == self._length else pad_rows(rollout, self._length)
+
+
+def _stacked(rows: Sequence[Nest]) -> Nest:
+    """A `tree_map` would look through every row, which takes as long as a small task's step."""
+    if isinstance(first := rows[0], np.ndarray):
+        return np.array(rows)
+    if isinstance(first, Percept | Outcome):
+        return type(first)(*map(_stacked, zip(*rows, strict=True)))
+    return tree_map(lambda *x: np.array(x), *rows) if first else first
+
+
+def blank_rollout(learner: Learner, n_envs: int) -> Rollout:
+    """A rollout of nothing but padding, with the shapes of a real one."""
+    percept, state = blank_percept(learner, n_envs)
+    no, action = percept.episode_start, zeros(learner.setup.task.action_space, n_envs)
+    info = tree_map(lambda x: np.stack([x] * n_envs), learner.setup.task.wanted)
+    outcome = Outcome(percept.reward, no, no, percept.observation, percept.action_mask, no, info)
+    row = one_step(percept._replace(info=info), state, action, outcome, state)
+    return tree_map(lambda x: np.zeros((learner.agent.rollout_length, *x.shape), x.dtype), row)

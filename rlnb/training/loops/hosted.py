@@ -1,0 +1,155 @@
+"""The hosted loop: Python steps the environments, and acting and updating are compiled."""
+
+import time
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from rlnb.adapters.tensor_batch import TensorEnvs
+from rlnb.backend.compiler.program import Program
+from rlnb.backend.flow import when
+from rlnb.backend.frameworks import Nest, Tensor
+from rlnb.envs.errors import BrokenContract
+from rlnb.envs.interface import Envs
+from rlnb.memory.rollout import Rollout
+from rlnb.records.history import Progress
+from rlnb.training.loops.base import (
+    CALL_SECONDS,
+    Episodes,
+    Goal,
+    Loop,
+    Pause,
+    check_converging,
+    check_finite,
+    progress_of,
+    summary,
+    undoing,
+)
+from rlnb.training.loops.collectors import HostedCollector, blank_rollout
+from rlnb.training.loops.learner import Learner
+from rlnb.training.loops.policy import HostedPolicy, fetch, policy_variables, read
+from rlnb.training.loops.stepping import noted_update, rehearse
+
+
+def _update(learner: Learner, rollout: Rollout, real: Tensor) -> Nest:
+    with learner.live():
+        figures = when(real, lambda: learner.learn_from(rollout))
+    return figures, learner.diverged(), read(policy_variables(learner))
+
+
+def update_program(learner: Learner) -> Program:
+    return learner.program(_update, updates=True)
+
+
+def _noted_program(learner: Learner) -> Program:
+    return learner.program(noted_update, updates=True)
+
+
+class HostedLoop(Loop):
+    name = "hosted"
+
+    def __init__(self, learner: Learner, envs: Envs, seed: int, stop_at_end: bool = False) -> None:
+        self._collector = HostedCollector(learner, envs, seed, stop_at_end)
+        self._update: Program | None = None
+
+    @property
+    def mid_rollout(self) -> bool:
+        return self._collector.mid_rollout
+
+    def prepare(self, learner: Learner) -> None:
+        if (update := update_program(learner)) is not self._update:
+            envs = self._collector.envs
+            if isinstance(envs, TensorEnvs):
+                envs.refresh()
+            self._policy = HostedPolicy(learner, envs.n)
+            update.prepare(blank_rollout(learner, envs.n), np.False_)
+            self._update = update
+
+    def advance(self, learner: Learner, goal: Goal, stop: Callable[[], bool]) -> Iterator[Progress]:
+        return self.advance_until(learner, goal, stop, None)
+
+    def advance_until(
+        self, learner: Learner, goal: Goal, stop: Callable[[], bool], pause: Pause | None
+    ) -> Iterator[Progress]:
+        update, values = update_program(learner), fetch(self._policy.variables)
+        undo = pause and not learner.setup.why_python and undoing(update.variables)
+        learned: list[Rollout] = []
+        deadline = time.perf_counter() + CALL_SECONDS
+        first_step = steps = learner.steps
+        episodes, summaries, rows = 0, [], []
+        try:
+            while steps < goal.steps and episodes < goal.episodes:
+                self._policy.bind(values)
+                rollout = self._collector.collect(
+                    self._policy, lambda: stop() or time.perf_counter() > deadline
+                )
+                if rollout is None:
+                    break
+                check_finite(rollout, steps)
+                _, ended, valid, _ = steps_taken = summary(rollout)
+                figures, diverged, values = update(rollout, np.True_)
+                rewards = rollout.reward[valid].tolist() if pause else []
+                paused = pause and pause(int(steps + valid.sum()), rewards, dict(figures))
+                if undo and paused:  # the steps cannot be taken back, so they wait for the update
+                    undo()
+                    for earlier in learned:
+                        update(earlier, np.True_)
+                    self._collector.waiting = rollout
+                    break
+                learned += [rollout] if undo else []
+                summaries.append(steps_taken)
+                rows.append(figures)
+                steps += int(np.count_nonzero(valid))
+                episodes += int(np.count_nonzero(ended))
+                if diverged:
+                    check_converging(learner)
+                if paused:
+                    break
+        except BrokenContract as error:
+            error.add_note(f"That was just after step {steps:,} of training.")
+            raise
+        finally:  # the iterations before a fault belong in the history
+            if rows:
+                yield progress_of(first_step, summaries, rows)
+
+    def prepare_step(self, learner: Learner) -> None:
+        self.prepare(learner)
+        _noted_program(learner).prepare(blank_rollout(learner, self._collector.envs.n), np.False_)
+
+    def step(self, learner: Learner, stop: Callable[[], bool]) -> Iterator[Progress]:
+        if (rollout := self.collect(learner, stop)) is None:
+            return
+        check_finite(rollout, first_step := learner.steps)
+        if learner.setup.why_python:  # what Python has done cannot be undone: no rehearsal
+            seen = _noted_program(learner)(rollout, np.True_)
+            figures = seen["figures"]
+        else:
+            seen = rehearse(_noted_program(learner), rollout, np.True_)
+            figures = update_program(learner)(rollout, np.True_)[0]
+        yield progress_of(first_step, [summary(rollout)], [figures])._replace(seen=seen)
+        check_converging(learner)
+
+    def collect(self, learner: Learner, stop: Callable[[], bool]) -> Rollout | None:
+        self.prepare(learner)
+        self._policy.bind(fetch(self._policy.variables))
+        return self._collector.collect(self._policy, stop)
+
+    def episodes(self, learner: Learner, most_bytes: float) -> Episodes | None:
+        paused = learner.setup.task.paused(self._collector.envs, most_bytes)
+        return paused and Episodes(self._collector.copy_with(paused[0]), paused[1])
+
+    def resume(self, learner: Learner, episodes: Episodes) -> None:
+        envs = learner.setup.task.resumed(self._collector.envs, episodes.copy.envs)
+        self._collector = episodes.copy.copy_with(envs)
+
+    def restart(self, learner: Learner, seed: int) -> None:
+        self._collector.restart(seed)
+
+    def renew(self, learner: Learner) -> None:
+        task, old = learner.setup.task, self._collector.envs
+        if not task.is_vector:  # which has no copies
+            self._collector.envs = task.open(old.n, eager=learner.setup.settings.eager, anew=True)
+            old.close()
+
+    def close(self) -> None:
+        self._collector.envs.close()

@@ -1,0 +1,196 @@
+"""An agent as the loops drive it: its tensor methods, with the clock and the parts' duties."""
+
+import contextlib
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, Self
+
+from gymnasium.spaces import Box
+
+from rlnb.backend.compiler.fingerprint import UNKNOWN, IfRead
+from rlnb.backend.compiler.own_code import own_code
+from rlnb.backend.compiler.program import Program
+from rlnb.backend.compiler.reuse import Lease
+from rlnb.backend.flow import Figures
+from rlnb.backend.frameworks import Nest, Tensor, tf
+from rlnb.backend.state import Stateful, find, map_variables, variables_of
+from rlnb.envs.interface import Percept
+from rlnb.maths.random import Random
+from rlnb.memory.rollout import Rollout, merge_time
+from rlnb.parts.descent import Descent, as_figures
+from rlnb.parts.part import Part, parts_in
+from rlnb.parts.replay import noting_fields
+from rlnb.parts.setup import Setup
+
+# Ways for traced code to reach the run, which moves on without any fingerprint changing.
+_OF_THE_RUN = "_run", "_setup", "history", "paused_by", "running_reward", "title", "panels"
+OUTSIDE_THE_AGENT = IfRead.fromkeys(_OF_THE_RUN, UNKNOWN)
+
+
+class Learner(Stateful):
+    """One iteration is `rollout_length` calls of `act`, then one of `learn_from`."""
+
+    not_state = ("programs",)
+
+    def __init__(self, agent: Any, setup: Setup) -> None:
+        self.agent, self.clock, self.setup = agent, setup.clock, setup
+        self.device = setup.device
+        self.programs: dict[Hashable, Program] = {}
+        self.lease = Lease()  # for those that are provisional; copies of the learner share it
+        self._own_code: dict[str, str] = {}
+
+    @property
+    def steps(self) -> int:
+        return self.setup.steps
+
+    @property
+    def descents(self) -> list[Descent]:
+        return parts_in(self.agent, Descent)
+
+    def program(self, function: Callable[..., Nest], *more: Any, updates: bool = False) -> Program:
+        """`function(self, *more, *arguments)`, compiled. Each of `more` adds its own `key()`."""
+        name, setup = (function, *map(id, more)), self.setup
+        if name not in self.programs:
+            self.programs[name] = Program(
+                function,
+                self,
+                *more,
+                key=lambda: (setup.signature(), *(x.key() for x in more)),
+                device=self.device,
+                eager=setup.settings.eager,
+                xla=not (updates and setup.why_python),
+                lease=self.lease,
+            )
+        if updates:
+            self.programs[name].renew()
+        return self.programs[name]
+
+    def start_afresh(self) -> None:
+        """Call this before training, if the user has had control. They may have edited anything."""
+        self.lease.expire()
+        now = own_code()
+        if not now.agrees_with(self._own_code):
+            self.programs.clear()
+        self._own_code = now.digests
+
+    def with_variables(self, change: Callable[[tf.Variable], Any]) -> Self:
+        """A copy that has `change(variable)` for each variable, and programs of its own."""
+        copy = map_variables(self, change)
+        copy.programs = {}
+        return copy
+
+    def acting_variables(self) -> dict[str, tf.Variable]:
+        """By their paths in a program: all but those of parts that play no role in acting."""
+        parts = {f"{path}/": part for path, part in find((self,), Part).items()}
+
+        def is_used(path: str) -> bool:
+            owner = max(filter(path.startswith, parts), key=len, default=None)
+            return owner is None or parts[owner].used_in_acting
+
+        return {path: v for path, v in variables_of((self,)).items() if is_used(path)}
+
+    def environment_seed(self) -> int:
+        return self.setup.seed_for("environments", self.steps)
+
+    def blank_state(self, n: int) -> dict[str, Nest]:
+        state = self.setup.window.blank(n)
+        for owner in *parts_in(self.agent), self.agent:
+            state |= owner.initial_state(n)
+        return state
+
+    def playing_state(self, n: int) -> dict[str, Nest]:
+        """A blank state without the entries that only training has."""
+        return {k: x for k, x in self.blank_state(n).items() if not k.startswith("_")}
+
+    # ---- Tensor methods, for use inside `live` ----
+
+    @contextlib.contextmanager
+    def live(self) -> Iterator[None]:
+        """Make `config` and `steps` give tensors, so that no program bakes their values in."""
+        config = self.setup.settings.as_tensors(self.clock.scalars, self.clock.steps)
+        with self.setup.giving(config, self.clock):
+            yield
+
+    def perceive(self, percept: Percept, state: Nest) -> tuple[Percept, Nest]:
+        """Add a percept to the window, and make that the observation."""
+        if not (window := self.setup.window).reach:
+            return percept, state
+        reward = self._clipped(percept.reward)
+        past = window.push(state, percept.observation, reward, percept.episode_start)
+        return percept._replace(observation=window.view(past)), state | {"input_window": past}
+
+    def act(
+        self, percept: Percept, state: Nest, random: Random, explore: bool
+    ) -> tuple[Tensor, Nest]:
+        """The agent's `act`, on what its networks see of an environment's own percept."""
+        percept, state = self.perceive(percept, state)
+        action, changes = self.choose(percept, state, random, explore)
+        next_state = state | changes
+        for part in parts_in(self.agent):
+            next_state |= part.remember(percept, state)
+        return action, self.setup.window.acted(next_state, action)
+
+    def choose(
+        self, percept: Percept, state: Nest, random: Random, explore: bool
+    ) -> tuple[Tensor, Nest]:
+        """What the agent's `act` returns, checked."""
+        result = self.agent.act(percept, dict(state), random, explore)
+        action, changes = result if isinstance(result, tuple) else (result, {})
+        space = self.setup.task.action_space
+        shape, whole = (*percept.reward.shape, *(space.shape or ())), not isinstance(space, Box)
+        if not tf.is_tensor(action) or action.shape != shape or action.dtype.is_integer != whole:
+            raise ValueError(
+                f"act() must return an action for each environment, as a tensor of "
+                f"{'whole numbers' if whole else 'floats'} with shape {shape}; got {action!r}."
+            )
+        if unknown := changes.keys() - state.keys():
+            raise ValueError(f"act() gave the state {unknown}, which initial_state() does not.")
+        return tf.cast(action, tf.int64 if whole else tf.float32), changes
+
+    def seen(self, rollout: Rollout) -> Rollout:
+        """The rollout with its rewards clipped, and its observations as the networks see them."""
+        rollout = rollout._replace(reward=self._clipped(rollout.reward))
+        if not (window := self.setup.window).reach:
+            return rollout
+        steps, leading = merge_time(rollout), rollout.reward.shape
+        goes_on = tf.zeros_like(steps.episode_start)
+        after = window.push(steps.next_state, steps.next_observation, steps.reward, goes_on)
+        seen, next_seen = tf.nest.map_structure(
+            lambda x: tf.reshape(x, [*leading, *x.shape[1:]]),
+            (window.view(steps.next_state["input_window"]), window.view(after)),
+        )
+        raw = rollout.observation, rollout.next_observation
+        return rollout._replace(observation=seen, next_observation=next_seen, raw=raw)
+
+    def update(self, rollout: Rollout, random: Random) -> Figures:
+        """This and `track` take the rollout as `seen` gives it."""
+        for part in parts_in(self.agent):
+            rollout = part.prepare(rollout)
+        with noting_fields() as read:
+            figures = self.agent.update(rollout, random)
+        if "next_observation" in read and "steps" not in read:
+            raise ValueError(
+                "td_steps is above 1, so batch.next_observation lies several steps ahead, but the "
+                "update never reads batch.steps. Discount by gamma**batch.steps, or set td_steps=1."
+            )
+        return as_figures({} if figures is None else figures)
+
+    def track(self, rollout: Rollout) -> None:
+        for part in parts_in(self.agent):
+            part.track(rollout)
+
+    def learn_from(self, rollout: Rollout, steps: Tensor = None) -> Figures:
+        """The second half of an iteration. "updates" counts the gradient steps that it took."""
+        random, before = self.clock.random(0), [d.count.read_value() for d in self.descents]
+        self.clock.tick(tf.math.count_nonzero(rollout.valid) if steps is None else steps)
+        seen = self.seen(rollout)
+        figures = self.update(seen, random)
+        self.track(seen)
+        taken = [descent.count - n for descent, n in zip(self.descents, before, strict=True)]
+        return figures | {"updates": tf.cast(tf.reduce_max(taken or 1), tf.float32)}
+
+    def diverged(self) -> Tensor:
+        return tf.reduce_any([False, *(d.diverged.read_value() for d in self.descents)])
+
+    def _clipped(self, reward: Tensor) -> Tensor:
+        limit = self.setup.config.clip_rewards
+        return tf.clip_by_value(reward, -limit, limit)

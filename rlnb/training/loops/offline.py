@@ -1,0 +1,103 @@
+"""The offline loop: updates from the replay memory alone, with no environment steps."""
+
+import time
+from collections.abc import Iterator
+
+import numpy as np
+from optree import tree_map
+
+from rlnb.backend.flow import scan, when
+from rlnb.backend.frameworks import Nest, Tensor, tf
+from rlnb.memory.rollout import Rollout
+from rlnb.parts.network import Network
+from rlnb.parts.part import parts_in
+from rlnb.parts.replay import Replay
+from rlnb.records.history import Progress
+from rlnb.training.loops.base import CALL_SECONDS, Goal, RepeatableLoop, check_converging
+from rlnb.training.loops.collectors import blank_rollout
+from rlnb.training.loops.learner import Learner
+from rlnb.training.loops.stepping import noted, rehearse
+
+_MOST_ITERATIONS = 1024  # in one call
+
+
+def _steps_each(learner: Learner) -> int:
+    return learner.agent.rollout_length * learner.setup.settings.n_envs
+
+
+def _observe(learner: Learner) -> None:
+    if learner.setup.settings.normalize_observations:
+        batch = parts_in(learner.agent, Replay)[0].sample(learner.clock.random(1))
+        for network in parts_in(learner.agent, Network):
+            network.observe(batch.observation, tf.ones_like(batch.weight))
+
+
+def _noted(learner: Learner, empty: Rollout, real: Tensor) -> Nest:
+    def iteration() -> Nest:
+        _observe(learner)
+        return noted(learner, empty, _steps_each(learner))
+
+    with learner.live():
+        return when(real, iteration)
+
+
+def _train(learner: Learner, empty: Rollout, count: Tensor) -> Nest:
+    def iteration(done: Tensor, t: Tensor) -> Nest:
+        with learner.live():
+            _observe(learner)
+            return done + 1, learner.learn_from(empty, _steps_each(learner))
+
+    most = 1 if tf.executing_eagerly() else _MOST_ITERATIONS
+    return scan(iteration, 0 * count, most, lambda done, _: (done < count) & ~learner.diverged())
+
+
+class OfflineLoop(RepeatableLoop):
+    """The clock counts the steps that each iteration would have taken, so schedules still work."""
+
+    name = "offline"
+
+    def __init__(self, learner: Learner) -> None:
+        blank = blank_rollout(learner, learner.setup.settings.n_envs)
+        self._empty, self._pace = tree_map(lambda x: x[:0], blank), 1
+
+    def check_memory(self, learner: Learner) -> None:
+        held = sum(len(replay.memory) for replay in parts_in(learner.agent, Replay))
+        if not held:
+            mend = "Give it memory= or replay_path=, or let it learn for a while first."
+            raise ValueError(
+                "Learning offline needs a replay memory with steps in it, and this agent has none. "
+                + ("Give it data= again." if learner.agent.learns_offline else mend)
+            )
+        if held < (needed := learner.setup.settings.at(learner.steps).get("learning_starts", 0)):
+            raise ValueError(
+                f"The memory holds {held:,} steps, and learning_starts is {needed:,}: lower that."
+            )
+
+    def prepare(self, learner: Learner) -> None:
+        self.check_memory(learner)
+        learner.program(_train, updates=True).prepare(self._empty, np.int64(0))
+
+    def advance(self, learner: Learner, goal: Goal, stop: object) -> Iterator[Progress]:
+        first_step, each, started = learner.steps, _steps_each(learner), time.perf_counter()
+        wanted = min(self._pace, -((first_step - goal.steps) // each))
+        count, figures = learner.program(_train, updates=True)(self._empty, np.int64(wanted))
+        self._pace = max(1, int(count * CALL_SECONDS / (time.perf_counter() - started)))
+        yield Progress.of_updates(first_step, {k: x[:count] for k, x in figures.items()}, each)
+        check_converging(learner)
+
+    def prepare_step(self, learner: Learner) -> None:
+        self.prepare(learner)
+        learner.program(_noted, updates=True).prepare(self._empty, np.False_)
+
+    def step(self, learner: Learner, stop: object) -> Iterator[Progress]:
+        seen = rehearse(learner.program(_noted, updates=True), self._empty, np.True_)
+        pace = self._pace
+        for progress in self.advance(learner, Goal(learner.steps + 1, 0), stop):
+            self._pace = pace
+            yield progress._replace(seen=seen)
+
+    def collect(self, learner: Learner, stop: object) -> Rollout:
+        raise RuntimeError(f"{learner.setup.name} takes no steps, so there are none to collect.")
+
+    def restart(self, learner: Learner, seed: int) -> None:
+        """There are no episodes."""

@@ -1,0 +1,164 @@
+"""An agent's whole state as plain data and arrays, and back. Forks and checkpoints both use it."""
+
+import os
+from typing import Any
+
+import numpy as np
+from optree import tree_leaves
+
+from rlnb.adapters.task import Task
+from rlnb.backend.frameworks import tf
+from rlnb.backend.state import find, paths_of, variables_of
+from rlnb.envs.gridworld import Gridworld
+from rlnb.envs.no_task import Data
+from rlnb.envs.registry import is_replaced
+from rlnb.envs.spaces import layout
+from rlnb.memory.storage import Storage
+from rlnb.parts import model_state
+from rlnb.records import checkpoint
+from rlnb.records.history import History
+from rlnb.records.settings import encode_setting
+from rlnb.training.loops.base import Episodes
+from rlnb.training.resuming import replay_digest
+from rlnb.training.run import Run
+
+Arrays = dict[str, Any]
+Snapshot = tuple[dict[str, Any], Arrays]
+_ROWS_AT_ONCE = 4096  # so that copying a file takes little memory
+
+
+def snapshot(run: Run, replay: bool, best: bool = True, rows: bool = True) -> Snapshot:
+    """The header and the arrays. The variables are not copied, so hold the agent's lock."""
+    run.mind_gap()
+    model_state.follow_freezing(run, run.agent)
+    history, history_arrays = run.history.export(rows)
+    best_header, best_arrays = run.best if best and run.best else (None, {})
+    settings = run.settings.to_dict() | {"logger": None}  # which is no part of the agent
+    if "data" in settings:  # its steps are in the replay
+        settings["data"] = None
+    header = {
+        "algorithm": run.agent.presets,
+        "class": None if type(run.agent).__module__.startswith("rlnb.") else run.name,
+        "env": described(run.task),
+        "eval_env": run.eval_task and described(run.eval_task),
+        "spaces": layout(run.task.observation_space, run.task.actions.space),
+        "custom_model": run.own_model is not None,
+        "models": model_state.describe(run, run.agent, with_outputs=rows),
+        "seed": run.seed,
+        "settings": {k: encode_setting(v) for k, v in settings.items()},
+        "loop": run.loop.name,
+        "replay_left_out": not replay and bool(run.replays),
+        "history": history,
+        "best": best_header,
+        "all_variables": True,
+    }
+    groups = {"state": _state(run, replay), "history": history_arrays, "best": best_arrays}
+    groups["wrappers"] = run.task.training.statistics()
+    return header, {f"{g}/{path}": x for g, group in groups.items() for path, x in group.items()}
+
+
+def described(task: Task) -> dict[str, Any]:
+    """What `load` needs to make the task again, or to ask for it by name."""
+    data: dict[str, Any] = {
+        "id": None if is_replaced(task.id or "") else task.id,
+        "name": task.name,
+    }
+    if isinstance(task.tensor_env, Data):
+        data["data"] = task.tensor_env.to_data()
+    if type(task.tensor_env) is Gridworld and not task.id:
+        data["gridworld"] = task.tensor_env.arguments()
+    return data
+
+
+def keep_as_best(run: Run) -> None:
+    with run.lock:
+        header, arrays = snapshot(run, replay=False, best=False)
+        run.best = header, {path: np.asarray(x).copy() for path, x in arrays.items()}
+
+
+def save(run: Run, path: str | os.PathLike[str], replay: bool | None) -> None:
+    with run.lock:
+        if replay is None:
+            replay = not any(x.memory.path for x in run.replays.values())
+        header, arrays = snapshot(run, replay)
+        checkpoint.write(path, header | {"replay_digest": replay_digest(run)}, arrays)
+
+
+def restore(
+    run: Run,
+    header: dict[str, Any],
+    arrays: Arrays,
+    episodes: Episodes | None = None,
+    rows: History | None = None,
+) -> None:
+    """Put a snapshot into a newly built agent. A memory that holds steps already keeps them.
+
+    If the snapshot was taken without the history's `rows`, they come from this later history.
+    """
+    model_state.before_restoring(run, run.agent, header, arrays)
+    # Only tensor environments keep their episodes in the snapshot. Offline there are none.
+    carries_on = header["loop"] == run.loop.name in ("compiled", "offline")
+    replay = not header["replay_left_out"] and not any(len(x.memory) for x in run.replays.values())
+    skipped = ["loop/"] * (not carries_on) + [f"{path}/" for path in run.replays if not replay]
+    stored, wanted = (
+        {path: value for path, value in found.items() if not path.startswith(tuple(skipped))}
+        for found in (_under("state/", arrays), _state(run, replay))
+    )
+    if not header.get("all_variables"):  # an earlier release did not look in other objects
+        plain = find(run.agent, tf.Variable, everywhere=False)
+        for path in variables_of(run.agent).keys() - plain.keys() - stored.keys():
+            wanted.pop(path, None)
+    for path in sorted(stored.keys() | wanted.keys(), key=lambda p: not p.startswith("network/")):
+        old, new = (tuple(x[path].shape) if path in x else "absent" for x in (stored, wanted))
+        if old != new:
+            raise ValueError(
+                f"The saved agent does not fit this model, class or environment: {path} is {old} "
+                f"in the file and {new} here. Pass the ones that it was trained with."
+            )
+    with tf.device(run.device):
+        # A replay file counts as empty until `newest` is written.
+        for path in sorted(wanted, key=lambda path: path.endswith("/newest")):
+            _copy(stored[path], wanted[path])
+    model_state.after_restoring(run, run.agent, header)
+    run.history.restore(header["history"], _under("history/", arrays), rows)
+    run.task.training.adopt(_under("wrappers/", arrays))
+    if header.get("best"):
+        run.best = header["best"], _under("best/", arrays)
+    if episodes is not None:
+        run.loop.resume(run.learner, episodes)
+    elif not carries_on:
+        run.restart_episodes()
+
+
+def _state(run: Run, with_replay: bool) -> Arrays:
+    """The variables and arrays that make up the training state, by path."""
+    state: Arrays = variables_of(run.agent)
+    if shared := [path for path in state if path.startswith(("clock/", "loop/"))]:
+        raise ValueError(f"A checkpoint uses the name of {shared[0]} itself: rename the attribute.")
+    state |= variables_of({"clock": run.clock, "loop": run.loop})
+    del state["clock/scalars"]  # it follows from the settings, and a later release may have more
+    state.pop("loop/collector/batch/map", None)  # and this from the task
+    for name, replay in run.replays.items():
+        if replay.why_python or not with_replay:
+            state = {path: x for path, x in state.items() if not path.startswith(f"{name}/")}
+        if replay.why_python and with_replay:
+            columns = {f"{name}/ring": Storage.of(replay.memory).ring().columns()}
+            state |= zip(tree_leaves(paths_of(columns)), tree_leaves(columns), strict=True)
+    return state
+
+
+def _copy(source: Any, target: Any) -> None:
+    if isinstance(target, tf.Variable):
+        # A deep copy, so that compiled code can go on updating both variables in place.
+        target.assign(source if isinstance(source, np.ndarray) else tf.raw_ops.DeepCopy(x=source))
+    elif not target.shape:
+        target[...] = source
+    else:
+        for start in range(0, target.shape[0], _ROWS_AT_ONCE):
+            rows = np.arange(start, min(start + _ROWS_AT_ONCE, target.shape[0]))
+            if (values := source[rows]).any():  # the rest are zero already, and take no room
+                target[rows] = values
+
+
+def _under(prefix: str, arrays: Arrays) -> Arrays:
+    return {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}

@@ -1,0 +1,143 @@
+"""Every copy of a user's environment is that same task, and shares nothing with it."""
+
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium.utils import EzPickle
+from gymnasium.wrappers import NormalizeObservation, TransformReward
+from helpers import Counting, small_dqn, stored, train
+
+import rlnb
+from rlnb.adapters.copying import dumps, true_copy
+
+
+class Rebuilt(Counting, EzPickle):
+    """As with Box2D and MuJoCo, Python would copy it from its constructor's arguments."""
+
+    def __init__(self):
+        Counting.__init__(self, 3)
+        EzPickle.__init__(self)
+
+
+def changed_afterwards():
+    env = Rebuilt()
+    env.length = 4
+    return env
+
+
+def closed_over():
+    env = Counting(4)
+    return TransformReward(env, lambda _: env.count)
+
+
+def read_as_a_global():
+    cell = {"__name__": "__main__", "Counting": Counting, "TransformReward": TransformReward}
+    exec("inner = Counting(4); env = TransformReward(inner, lambda _: inner.count)", cell)
+    return cell["env"]
+
+
+@pytest.mark.filterwarnings("ignore:Too few seeds")
+@pytest.mark.parametrize("make", [changed_afterwards, closed_over, read_as_a_global])
+def test_every_copy_is_the_same_task(make):
+    env = make()
+    agent, steps = small_dqn(env, n_envs=2), env.unwrapped.total
+    assert agent.evaluate(2).rewards.tolist() == [10, 10]
+    assert set(train(agent.fork(), 40).history.episodes.reward) == {10}
+    assert env.unwrapped.total == steps
+    with ThreadPoolExecutor(1) as pool:
+        settings = agent.config.to_dict()
+        sweep = rlnb.sweep(rlnb.DQN, env, None, 1, 40, None, pool, display=False, **settings)
+    assert sweep.results.reward.tolist() == [10]
+    assert set(train(agent, 40).history.episodes.reward) == {10}
+
+
+def test_workers_get_the_same_task():
+    env = TransformReward(inner := changed_afterwards(), lambda _: inner.count)
+    with train(rlnb.A3C(env, seed=0, n_workers=1, n_envs=1, hidden=4), 40) as agent:
+        assert set(agent.history.episodes.reward) == {10}
+
+
+@pytest.mark.parametrize("copy", [true_copy, lambda env: pickle.loads(dumps(env))])
+def test_lunar_landers_gravity_is_copied(copy):
+    def fall(env):
+        env.reset(seed=0)
+        return [env.step(0)[0].tolist() for _ in range(5)]
+
+    env = gym.make("LunarLander-v3")
+    usual = fall(env)
+    env.unwrapped.gravity = -2.0
+    assert fall(copy(env)) == fall(env) != usual
+
+
+def test_a_change_between_two_runs_reaches_every_copy():
+    env = Counting(3)
+    agent = train(small_dqn(env, n_envs=2), 24)
+    env.length = 4
+    assert set(train(agent, 48).history.episodes.reward.tail(8)) == {10}
+    assert agent.evaluate(1).mean == 10
+
+
+def test_where_no_true_copy_can_be_made_it_asks_for_a_function():
+    class Forgetful(Counting):
+        def __deepcopy__(self, memo):
+            return Forgetful()
+
+    class ReadsTheOriginal(gym.RewardWrapper):
+        def reward(self, _):
+            return inner.count
+
+    inner = Counting()
+    for env in Forgetful(5), ReadsTheOriginal(inner):
+        with pytest.raises(TypeError, match="a function that builds one"):
+            small_dqn(env).evaluate()
+
+
+def test_with_state_kept_on_the_class_there_is_one_copy_at_a_time():
+    class Shared(Counting):
+        seen = []  # noqa: RUF012
+
+        def reset(self, **keywords):
+            self.seen.clear()
+            return super().reset(**keywords)
+
+        def step(self, action):
+            self.seen.append(action)
+            observation, _, *rest = super().step(action)
+            return observation, len(self.seen), *rest
+
+    agent = train(small_dqn(Shared), 40)
+    assert agent.evaluate(4).rewards.tolist() == [6] * 4
+    assert set(train(agent, 40).history.episodes.reward) == {6}
+    for more_copies in agent.fork, lambda: small_dqn(Shared, n_envs=2):
+        with pytest.raises(ValueError, match="disturb each other"):
+            more_copies()
+
+
+class Shown(gym.ObservationWrapper):
+    """Keeps what the last agent to play it was shown."""
+
+    seen = []  # noqa: RUF012
+
+    def observation(self, observation):
+        self.seen.append(float(observation[0]))
+        return observation
+
+
+@pytest.mark.parametrize("given", ["object", "function", "vector", "loaded", "forked"])
+def test_evaluation_sees_observations_scaled_as_in_training(given, tmp_path):
+    def make():
+        return Shown(NormalizeObservation(Counting(4)))
+
+    env = {"object": make(), "vector": gym.vector.SyncVectorEnv([make])}.get(given, make)
+    agent = train(small_dqn(env), 400)
+    trained_on = np.sort(stored(agent).next_observation[-4:, 0])
+    agent.save(tmp_path / "agent")
+    if given in ("loaded", "forked"):
+        agent = rlnb.load(tmp_path / "agent", env=make) if given == "loaded" else agent.fork()
+    Shown.seen.clear()
+    agent.evaluate(1)
+    assert Shown.seen[1:5] == pytest.approx(trained_on, abs=0.02)
+    assert trained_on == pytest.approx((np.arange(1, 5) - 2) / 2**0.5, abs=0.02)
