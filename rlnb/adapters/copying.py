@@ -10,14 +10,18 @@ import copy
 import gc
 import io
 import math
+import os
 import pickle
+import secrets
 import sys
 import types
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 import cloudpickle
 import gymnasium as gym
+import numpy as np
 from gymnasium.utils import EzPickle
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv, VectorWrapper
 
@@ -25,6 +29,7 @@ from rlnb.backend.code import globals_read, is_library, module_of
 
 _REMADE_BY_RENDER = "screen", "window", "window_surface", "surf", "clock"  # of pygame's objects
 _FOREIGN = "logging", "keras", "tensorflow", "rlnb.core", "rlnb.training", "rlnb.parts"
+_LOADED_AS = secrets.token_hex(8)  # tells this process from one with its number on another machine
 _copies = weakref.WeakValueDictionary[int, object]()  # those that `true_copy` has made, by id
 
 
@@ -94,10 +99,25 @@ def _can_be_sent(name: str, value: object) -> bool:
     return name != "spec"  # a wrapper's cannot be set
 
 
+def size_of(env: object) -> int:
+    """The bytes that a copy of it would take."""
+    return _bytes_in(held_by(env))
+
+
+def _bytes_in(held: dict[int, Any]) -> int:
+    size = 0
+    for x in held.values():
+        if isinstance(x, np.ndarray):
+            size += x.nbytes  # a view's too, as its copy has numbers of its own
+        elif not module_of(x).startswith("pandas"):  # which would count its arrays again
+            size += sys.getsizeof(x)
+    return size
+
+
 def copy_in_play(envs: Any, most_bytes: float = math.inf) -> tuple[Any, int] | None:
     """A copy in mid-episode, and its size. None if it would be too large, or might do harm."""
     held = held_by(envs)
-    size = sum(map(sys.getsizeof, held.values()))
+    size = _bytes_in(held)
     # What cleans up after itself, such as a connection, might do so for the original too.
     if size > most_bytes or any(hasattr(type(x), "__del__") for x in held.values()):
         return None
@@ -232,7 +252,25 @@ class _Pickler(cloudpickle.Pickler):
             return _rebuilt, recipe, _portable(x), None, None, _update
         if module_of(x).startswith("pygame"):  # a worker draws nothing
             return type(None), ()
-        return super().reducer_override(x)
+        recipe = super().reducer_override(x)
+        if isinstance(x, type) and isinstance(recipe, tuple) and len(recipe) == 6:
+            make, arguments, members, _, _, fill = recipe  # a cell's class, which goes by value
+            return make, arguments, (_this_process(), fill, members), None, None, _fill_class
+        return recipe
+
+
+def _this_process() -> tuple[str, int]:
+    return _LOADED_AS, os.getpid()
+
+
+def _fill_class(cls: type, state: tuple[object, Callable[[type, object], object], object]) -> None:
+    """In its own process, as on a thread, `cls` is the user's class itself, and is left alone.
+
+    Filling it would replace its methods with copies that no longer see the notebook's globals.
+    """
+    origin, fill, members = state
+    if origin != _this_process():
+        fill(cls, members)
 
 
 def dumps(value: Any) -> bytes:

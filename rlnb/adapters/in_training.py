@@ -28,15 +28,16 @@ class InTraining:
         self._changes = None if users_object is None else Changes(users_object)
         self._play, self._follows_first = play, follows_first
         self._is_exposed = users_object is not None and not is_copy(users_object)  # to other cells
-        self._has_trained = self._is_spoilt = self._users_code_ran = False
+        self._has_trained = False
+        self._is_spoilt = False
+        self._users_code_ran = False  # while workers were stepping the lead
         self._in_use = False  # if not, it is in the user's hands
         self._batches = weakref.WeakKeyDictionary[object, list[tuple[object, Statistics]]]()
         self._learned: Numbers = {}
         self._learner: Statistics | EnvProcess | None = None  # whose wrappers speak for all
         self._learned_names: set[str] = set()
-        self._sent: tuple[object, int] | None = (
-            None  # what other processes were given, and its hash
-        )
+        # What other processes were given, and its hash then.
+        self._sent: tuple[object, int] | None = None
 
     # ---- The environments ----
 
@@ -175,7 +176,8 @@ class InTraining:
         is_ready = self._pass_on_changes(under_way) and not self._is_spoilt
         if under_way and (users_code_ran or is_due) and self._processes_are_stale():
             is_ready = False
-        self._has_trained, self._is_spoilt, self._users_code_ran = True, False, False
+        self._has_trained = True
+        self._is_spoilt = self._users_code_ran = False
         return is_ready
 
     def _pass_on_changes(self, under_way: bool) -> bool:

@@ -21,6 +21,7 @@ from rlnb.adapters.copying import (
     copies_itself,
     copy_in_play,
     copy_of_part,
+    size_of,
     true_copy,
 )
 from rlnb.adapters.drawing import drawing, set_render_mode
@@ -275,7 +276,10 @@ class Task:
         if earlier and earlier.task is self and earlier.version == version:
             return earlier
         if isinstance(self.source, TensorEnv):
-            return Kept(self, version, self.for_a_fork(self.limit), 0)
+            size = size_of(self.source)
+            if size > most_bytes:
+                return Kept(self, version, None, 0)
+            return Kept(self, version, self.for_a_fork(self.limit), size)
         lead = self.training.lead
         copied = None
         if lead is not None and not self.trial.untrue_copy:
@@ -499,8 +503,7 @@ class Kept(NamedTuple):
     def recalled(self) -> Task:
         """The task to make forks from, so that they have what it held at that moment."""
         self.task.training.look()
-        is_tensor_env = isinstance(self.task.source, TensorEnv)  # whose copy is always whole
-        if self.task.training.version == self.version and not is_tensor_env:
+        if self.task.training.version == self.version:
             return self.task
         if self.then is None:
             raise ValueError(

@@ -5,13 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import gymnasium as gym
 import numpy as np
+import pandas as pd
 import pytest
 from gymnasium.utils import EzPickle
 from gymnasium.wrappers import NormalizeObservation, TransformReward
 from helpers import Counting, small_dqn, stored, train
 
 import rlnb
-from rlnb.adapters.copying import dumps, true_copy
+from rlnb.adapters.copying import dumps, size_of, true_copy
 
 
 class Rebuilt(Counting, EzPickle):
@@ -70,6 +71,21 @@ def test_lunar_landers_gravity_is_copied(copy):
     usual = fall(env)
     env.unwrapped.gravity = -2.0
     assert fall(copy(env)) == fall(env) != usual
+
+
+def test_a_cells_class_still_reads_its_globals_after_a_job_on_a_thread():
+    cell = {"__name__": "__main__", "PAY": 1}
+    exec("class Paying:\n    def pay(self): return PAY", cell)
+    pickle.loads(dumps(cell["Paying"]()))
+    cell["PAY"] = 2
+    assert cell["Paying"]().pay() == 2
+
+
+def test_the_size_of_a_copy_counts_views_and_frames_once():
+    for numbers in np.zeros(10**6).reshape(1000, -1), pd.DataFrame(np.zeros((10**6, 1))):
+        env = Counting()
+        env.numbers = numbers
+        assert size_of(env) == pytest.approx(8e6, rel=0.01)
 
 
 def test_a_change_between_two_runs_reaches_every_copy():
