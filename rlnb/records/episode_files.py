@@ -4,7 +4,7 @@ import json
 import re
 import zipfile
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,7 @@ from rlnb.records.history import CSV_FORMAT, CSV_VERSION
 _NAMES = "step", "reward", "length", "r", "l", "t"
 _MISSING = "", "nan", "na", "n/a", "#n/a"  # as pandas, R and spreadsheets write it
 _SPECIAL = dict.fromkeys(_MISSING, np.nan) | {"inf": np.inf, "-inf": -np.inf}
+_ROUNDING_SECONDS = 0.01  # a spreadsheet may have rounded the times
 _THOUSANDS = {
     ",": r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?",
     ".": r"[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?",
@@ -36,7 +37,10 @@ def read_episodes(path: Path, number: str = "reward") -> pd.DataFrame:
 
     _check_version(path if path.is_dir() else path.parent)
     files = _files_in(path) if path.is_dir() else [path]
-    episodes = pd.concat(_read(file, number) for file in files)
+    tables = {file: _read(file, number) for file in files}
+    if len(files) > 1:
+        _require_one_vector_environment(path, tables)
+    episodes = pd.concat(tables.values())
     if "step" not in episodes:  # a monitor for each environment of one run
         episodes = episodes.sort_values(["run", "time"], kind="stable")
         episodes["step"] = episodes["length"].cumsum()
@@ -83,8 +87,33 @@ def _files_in(folder: Path) -> list[Path]:
     return [history]
 
 
+def _require_one_vector_environment(folder: Path, monitors: dict[Path, pd.DataFrame]) -> None:
+    """Refuses monitors that may be different runs', or a run's and its evaluation's."""
+    names = [file.name for file in monitors]
+
+    def refuse(why: str) -> NoReturn:
+        raise ValueError(
+            f"{folder} holds {', '.join(names)}, which cannot be taken as one run: {why}. Give "
+            "the path of the one file that holds the training, or a list with a path for each "
+            "run. A folder is one run if it holds only the monitors of one "
+            "vector environment, named 0.monitor.csv, 1.monitor.csv and so on."
+        )
+
+    if set(names) != {f"{i}.monitor.csv" for i in range(len(names))}:
+        refuse("they are not numbered from 0")
+    if any("time" not in table for table in monitors.values()):
+        refuse("not all of them have the columns r, l and t")
+
+    # A vector environment makes all of its monitors before it takes its first step.
+    first_runs = {file: x[x["run"] == 0] for file, x in monitors.items() if not x.empty}
+    for ended, episodes in first_runs.items():
+        for begun, others in first_runs.items():
+            if others["start"].min() > episodes["time"].min() + _ROUNDING_SECONDS:
+                refuse(f"{begun.name} was begun after an episode of {ended.name} had ended")
+
+
 def _read(path: Path, number: str) -> pd.DataFrame:
-    """A history's `step`, or a monitor's `run` and `time`. The `number` is called `other`."""
+    """A history's `step`, or a monitor's `run`, `start` and `time`. `number` is called `other`."""
     table = read_csv(path, _NAMES)
     places = {name: _places(table, name) for name in _NAMES}
 
@@ -107,7 +136,8 @@ def _read(path: Path, number: str) -> pd.DataFrame:
         episodes = pd.DataFrame({"reward": column("r"), "length": column("l", whole=True)})
         clock, lengths = column("t"), episodes["length"].to_numpy()
         episodes["run"] = _run_numbers(table, clock, lengths, False, path)
-        episodes["time"] = clock + _start_times(table)
+        episodes["start"] = _start_times(table)
+        episodes["time"] = episodes["start"] + clock
 
     other = [] if number in ("step", "reward") else _places(table, number, loosely=False)
     if len(other) == 1:

@@ -110,13 +110,16 @@ def condensed(
     for prefix, table in ("", updates), ("", episodes), ("evaluation/", evaluations):
         if table is None or table.empty:
             continue
-        step, last = table["step"], table["step"].max()
+        step = table["step"]
+        last = step.max()
+        # What ends at exactly nine tenths lies wholly before the last tenth. `last` may be 0.
+        in_last_tenth = (10 * step > 9 * last) | (step == last)
         means = table.groupby(step * _POINTS // (last + 1)).mean()
         for name in table.columns.difference(["step", "worker", "episodes", "std"], sort=False):
             known = means[np.isfinite(means[name])]
             curves[prefix + name] = known["step"].tolist(), known[name].tolist()
             if not prefix:
-                late[name] = float(table[name][step >= 0.9 * last].mean())
+                late[name] = float(table[name][in_last_tenth].mean())
     own = {"curve": curves.pop("reward", ([], [])), "late_reward": late.pop("reward", None)}
     return own | {"curves": curves, "late": late}
 

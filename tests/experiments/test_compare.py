@@ -91,7 +91,7 @@ def test_agents_and_their_files_give_the_same_training_scores(tmp_path):
     mixed = rlnb.compare({"agents": agents}, files)
     assert mixed.score == "training"
     np.testing.assert_allclose(*mixed.scores.values())
-    late = agents[0].history.episodes.query("step >= 0.9 * step.max()").reward.mean()
+    late = agents[0].history.episodes.query("step > 0.9 * step.max()").reward.mean()
     assert mixed.scores["agents"][0] == late
     with pytest.raises(ValueError, match="only training episodes"):
         rlnb.compare(files, score="evaluation")
@@ -161,7 +161,7 @@ def test_a_label_stays_text(label):
 
 def test_the_monitors_of_several_environments_are_one_run(tmp_path):
     (tmp_path / "0.monitor.csv").write_text(MONITOR)
-    (tmp_path / "1.monitor.csv").write_text('#{"t_start": 101.5}\nr,l,t\n9,2,0.25\n')
+    (tmp_path / "1.monitor.csv").write_text('#{"t_start": 100.625}\nr,l,t\n9,2,1.125\n')
     assert read_episodes(tmp_path).values.tolist() == [
         [1200, -1.5],
         [1202, 9],

@@ -182,7 +182,7 @@ def test_a_rule_and_files_are_compared_by_it_too(tmp_path):
     agents[0].history.to_csv(tmp_path / "run")
     with warnings.catch_warnings(action="ignore"):
         files = rlnb.compare(agents[0], tmp_path / "agent.rlnb", tmp_path / "run", minimize="cost")
-    late = agents[0].history.episodes.query("step >= 108")["cost"].mean()
+    late = agents[0].history.episodes.query("step > 108")["cost"].mean()
     assert files.summary["mean"].tolist() == [late] * 3
 
 
