@@ -71,8 +71,7 @@ class _Download:
 
         alone = len(folders) == 1 and not notebooks and not labels
         for path, files in folders.items():
-            others = [x for other, x in folders.items() if other != path]
-            if self.is_one_student(path, files, others, alone):
+            if self.is_one_student(path, files, alone):
                 self.add(Student(prefix + path.name, ""), files, [*notes])
                 continue
             doubt = (
@@ -86,7 +85,7 @@ class _Download:
             else:  # unpacking often adds a folder round everything
                 self.read(path, prefix, notes)
 
-    def is_one_student(self, folder: Path, files: Files, others: list[Files], alone: bool) -> bool:
+    def is_one_student(self, folder: Path, files: Files, alone: bool) -> bool:
         """A folder may instead hold a whole class, or one of its sections."""
         if self.layout == "folders":
             return True
@@ -98,25 +97,25 @@ class _Download:
         inside = self.inside(folder)
         if alone and len(inside) > 1 and all(x.is_dir() for x in inside):
             return False
-        return not self.answer_twice(_notebooks(files)) or _share_a_name(files, others)
+        return not self.may_be_several_students(_notebooks(files))
 
     def has_unlabelled_notebooks(self, folder: Path) -> bool:
         """Whether several notebooks lie directly in it, and no name there is a platform's."""
         inside = self.inside(folder)
         return sum(map(_is_notebook, inside)) > 1 and not read_labels([x.name for x in inside])
 
-    def answer_twice(self, notebooks: list[Path]) -> bool:
-        """Whether two of these hold the same exercise. One that cannot be read might hold any."""
+    def may_be_several_students(self, notebooks: list[Path]) -> bool:
+        """Several notebooks may, unless just one holds exercises. One that cannot be read might."""
         if len(notebooks) < 2:
             return False
-        held: list[str] = []
+        holders = 0
         for path in notebooks:
             try:
                 code = "\n".join(code_cells(read_notebook(path)))
             except (ValueError, OSError):
                 return True
-            held += [name for name in self.exercises if about(name, code)]
-        return not held or len(set(held)) < len(held)
+            holders += any(about(name, code) for name in self.exercises)
+        return holders != 1
 
     def add_group(self, students: list[Student], path: Path | None) -> None:
         names = ", ".join(student.name for student in students)
@@ -128,20 +127,16 @@ class _Download:
         owned: dict[Student, dict[Path, Label]] = defaultdict(dict)
         for path, label in labels.items():
             owned[label.student][path] = label
-        attempts = {student: self.attempts(paths) for student, paths in owned.items()}
 
         for student, paths in owned.items():
             notes = ["Late."] if any(x.late for x in paths.values()) else []
-            files, more_notes = _latest(attempts[student])
+            files, more_notes = _latest(self.attempts(paths))
             # Anyone might name a file as Canvas does: hw3_2026_100234_ada.ipynb.
             unsure = self.layout != "canvas" and any(x.platform == "Canvas" for x in paths.values())
             if unsure and len(_notebooks(files)) > 1:
-                others = [x.get("", {}) for other, x in attempts.items() if other != student]
-                originals = [x.original for x in paths.values()]
-                if len(set(originals)) < len(originals) or not _share_a_name(files, others):
-                    self.add_apart(student, files, notes)
-                    continue
-            self.add(student, files, notes + more_notes)
+                self.add_apart(student, files, notes)
+            else:
+                self.add(student, files, notes + more_notes)
 
     def add_apart(self, student: Student, files: Files, notes: list[str]) -> None:
         doubt = (
@@ -218,11 +213,6 @@ def _latest(attempts: dict[str, Files]) -> tuple[Files, list[str]]:
     if times and times[-1] != max(attempts):
         notes.append("A later attempt has no notebook.")
     return files, notes
-
-
-def _share_a_name(files: Files, others: list[Files]) -> bool:
-    """Whether someone else has a notebook of the same name, which is then not a student's name."""
-    return any(_is_notebook(name) and name in other for name in files for other in others)
 
 
 def _first_name(path: Path) -> str:

@@ -117,7 +117,9 @@ def test_a_students_two_notebooks_may_each_hold_a_part():
     halved = "\ndef halved(x): return x / 2"
     write("class/ada/one.ipynb", "import rlnb\nTWO = 2", ANSWER)
     write("class/ada/two.ipynb", "import rlnb", halved)
-    rows = marked(teacher=f"{TEACHER}{halved}\nrlnb.exercise(halved, cases=lambda r: r.normal())")
+    teacher = f"{TEACHER}{halved}\nrlnb.exercise(halved, cases=lambda r: r.normal())"
+    assert len(find_submissions(Path("class"), exercises=["doubled", "halved"])[0]) == 2
+    rows = marked("--layout", "folders", teacher=teacher)
     assert {name: total for name, (total, _) in rows.items()} == {"ada": 2}
 
 
@@ -186,7 +188,11 @@ def test_nothing_is_installed(tmp_path, monkeypatch):
             "hw3_2026_100234_ada hw3_2026_100871_bob",
         ),
         ("ada_100_200_a.ipynb ada_100_201_b.ipynb", "canvas", "ada:100"),
-        ("ada_100_200_a.ipynb ada_100_201_b.ipynb bo_101_202_a.ipynb", None, "ada:100 bo:101"),
+        (
+            "ada_100_200_a.ipynb ada_100_201_b.ipynb bo_101_202_a.ipynb",
+            None,
+            "ada_100_200_a ada_100_201_b bo:101",
+        ),
         ("anon_Ab3xY_200_a.ipynb LATE_anon_77777_201_a.ipynb", None, "anon:77777 anon:Ab3xY"),
         (
             "ada_100_link.html bo_LATE_101_text.html anon_Ab3xY_link.html",
@@ -195,7 +201,8 @@ def test_nothing_is_installed(tmp_path, monkeypatch):
         ),
         ("ada/a.ipynb ada/scratch.ipynb", None, "ada"),
         ("ada/a.ipynb ada/b.ipynb", "folders", "ada"),
-        ("ada/a.ipynb ada/b.ipynb bo/a.ipynb", None, "ada bo"),
+        ("ada/a.ipynb ada/b.ipynb bo/a.ipynb", None, "ada/a ada/b bo"),
+        ("am/al.ipynb am/bo.ipynb pm/al.ipynb pm/cy.ipynb", None, "am/al am/bo pm/al pm/cy"),
         ("all/ada.ipynb all/bo.ipynb", None, "ada bo"),
         ("all/ada/a.ipynb all/bo/essay.pdf", None, "ada bo"),
         ("am/ada.ipynb am/bo.ipynb pm/cy.ipynb pm/di.ipynb", None, "am/ada am/bo pm/cy pm/di"),
