@@ -11,7 +11,7 @@ from rlnb.course.exercises import Record, is_own
 from rlnb.course.marking import read_assignment
 from rlnb.course.nbgrader_source import nbgrader_source
 from rlnb.course.reading import code_cells, read_notebook
-from rlnb.course.regions import has_role, regions_of, with_answers
+from rlnb.course.regions import is_answer_cell, solved_cells
 from rlnb.course.stripping import students_copy
 from rlnb.course.supervising import Limits
 from rlnb.course.verdicts import run_from_the_top
@@ -66,11 +66,7 @@ def _verify_answers(
             "students would see an rlnb.exercise(...). Put each, with its cases and mistakes, "
             "between ### BEGIN HIDDEN TESTS and ### END HIDDEN TESTS."
         )
-    solved = [
-        with_answers(regions_of(cell, number))
-        for number, cell in enumerate(teacher.cells, 1)
-        if cell.cell_type == "code"
-    ]
+    solved = solved_cells(teacher)
     marks, _ = run_from_the_top(solved, _own(records), whole, limits)
     if not all(marks.values()) and not whole:  # what was skipped may be needed
         marks, _ = run_from_the_top(solved, _own(records), True, limits)
@@ -84,7 +80,7 @@ def _verify_blanks(
 ) -> None:
     """The students' copy must earn nothing, and must run once its blanks are filled in."""
     cells = code_cells(students)
-    has_answer_cells = any(has_role(cell, "solution") for cell in students.cells)
+    has_answer_cells = any(is_answer_cell(cell) for cell in students.cells)
     marks, _ = run_from_the_top(cells, records, whole, limits)
     for name, mark in marks.items():
         if mark:
@@ -92,7 +88,7 @@ def _verify_blanks(
                 f"students would get {name} already right. Put its answer between "
                 "### BEGIN SOLUTION and ### END SOLUTION."
             )
-        # In one of nbgrader's answer cells, students may have to write the definition too.
+        # In an answer cell, students may have to write the definition too.
         errors = "Syntax|Indentation" if has_answer_cells else "Name|Syntax|Indentation"
         if re.match(rf"Its cell stops with ({errors})Error", mark.hint):
             raise ValueError(f"in the students' copy, {name} cannot run. {mark.hint}")

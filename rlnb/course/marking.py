@@ -8,7 +8,8 @@ from typing import NamedTuple
 from nbformat import NotebookNode
 
 from rlnb.course.exercises import RIGHT, UNANSWERED, WRONG, Mark, Record, exercises
-from rlnb.course.hidden_tests import HiddenCode, hidden_tests
+from rlnb.course.hidden_runs import SOMETHING_MISSING, failed_tests
+from rlnb.course.hidden_tests import Tests, hidden_tests
 from rlnb.course.lessons import LESSONS
 from rlnb.course.reading import (
     StoredMark,
@@ -18,14 +19,22 @@ from rlnb.course.reading import (
     read_notebook,
     stored_marks,
 )
+from rlnb.course.regions import solved_cells
 from rlnb.course.slicing import needed_code, single_statements
 from rlnb.course.supervising import FATAL, Limits, Outcome, run_cells
-from rlnb.course.verdicts import NOT_DEFINED, SYNTAX_ERRORS, run_forgivingly, run_from_the_top
+from rlnb.course.verdicts import (
+    NOT_DEFINED,
+    SYNTAX_ERRORS,
+    code_up_to,
+    corrected_below,
+    run_forgivingly,
+    run_from_the_top,
+)
 
 UNKNOWN = "unknown"
 _NOT_AN_EXERCISE = "It is not one of these exercises. If it is a teacher's, mark with their copy."
 _AN_ERROR = re.compile(r"(?m)\b(?:raised|stops with) (\w.*)|\b([A-Z]\w+Error\b.*)")
-_SOMETHING_MISSING = re.compile(r"NotFoundError|ImportError|OSError")
+_CORRECTED = "It counts as right: it is wrong where it is marked, and corrected below that."
 
 
 class Assignment(NamedTuple):
@@ -33,7 +42,7 @@ class Assignment(NamedTuple):
 
     records: dict[str, Record]
     cells: list[str]  # the teacher's code
-    tests: list[HiddenCode]
+    tests: Tests
 
 
 class Result(NamedTuple):
@@ -58,7 +67,8 @@ def mark_notebook(
     beside = tuple((Path(x.name), x) for x in files_beside(path, "\n".join(cells)))
     limits = Limits(seconds, gigabytes, files, beside)
 
-    marks, notes, unknown = mark_work(notebook, Assignment(records, given, []), whole, limits)
+    assignment = Assignment(records, given, Tests([], {}, ()))
+    marks, notes, unknown = mark_work(notebook, assignment, whole, limits)
     for name, note in notes:
         marks[name] = replace(marks[name], hint=f"{marks[name].hint}\nNote: {note}".strip())
     if not marks and not unknown:
@@ -95,9 +105,13 @@ def read_assignment(teacher: NotebookNode, whole: bool, limits: Limits) -> Assig
     names = [*outcome.unknown, *declared]
     if not names:
         raise ValueError("it holds no exercise. Declare each with rlnb.exercise.")
-    tests = hidden_tests(teacher)
-    for test, error in _failed_tests(cells, tests, whole, limits):
-        raise ValueError(f"its own answers fail the test in its cell {test.cell}, with {error}.")
+    tests = hidden_tests(teacher, names)
+    up_to_marks = dict.fromkeys(names)  # unknown, as nothing was judged
+    for test, error in failed_tests(tests, solved_cells(teacher), up_to_marks, whole, limits):
+        raise ValueError(
+            f"its own answers fail the test in its cell {test.cell}, with {error}. A test shares "
+            "no variable or class with an answer, so it must pass what it needs as arguments."
+        )
     return Assignment({name: known[name] for name in names}, cells, tests)
 
 
@@ -109,12 +123,15 @@ def mark_work(
     stored = stored_marks(notebook)
     marks, outcome = run_from_the_top(cells, assignment.records, whole, limits)
     first = dict(marks)
+    runs = dict.fromkeys(marks, outcome)  # the one that gave each mark
 
     def look_again(names: list[str], whole: bool) -> None:
         records = {name: assignment.records[name] for name in names}
-        for name, mark in run_forgivingly(cells, records, whole, limits).items():
+        new_marks, run = run_forgivingly(cells, records, whole, limits)
+        for name, mark in new_marks.items():
             if mark or (_error_in(marks[name]) and not _error_in(mark)):
                 marks[name] = mark
+                runs[name] = run
 
     zeros = [name for name, mark in marks.items() if not mark and name not in outcome.cut_short]
     if stumbled := [name for name in zeros if outcome.errors or _error_in(marks[name])]:
@@ -131,8 +148,11 @@ def mark_work(
 
     for name, mark in marks.items():
         notes += [(name, note) for note in _notes(mark, stored.get(name), outcome)]
-    tests = [x for x in assignment.tests if x.exercise is None or marks[x.exercise]]
-    for test, error in _failed_tests(cells, tests, whole, limits):
+        if corrected_below(first[name], outcome):
+            notes.append((name, _CORRECTED))
+
+    up_to_marks = {name: code_up_to(mark, runs[name]) for name, mark in marks.items() if mark}
+    for test, error in failed_tests(assignment.tests, cells, up_to_marks, whole, limits):
         note = f"It fails the test in the teacher's cell {test.cell}, with {error}."
         notes.append((test.exercise or "", note))
         if test.exercise:
@@ -158,7 +178,7 @@ def _in_doubt(mark: Mark, stored: StoredMark | None, unsafe: bool) -> bool:
         return False
     if stored and stored.result == RIGHT:
         return True
-    return mark.result == WRONG and (unsafe or bool(_SOMETHING_MISSING.search(mark.hint)))
+    return mark.result == WRONG and (unsafe or bool(SOMETHING_MISSING.search(mark.hint)))
 
 
 def _first_error(outcome: Outcome) -> str:
@@ -197,28 +217,3 @@ def _notes(mark: Mark, stored: StoredMark | None, outcome: Outcome) -> list[str]
 
 def _one_line(words: str) -> str:
     return " ".join(words.split())[:200]
-
-
-def _failed_tests(
-    cells: list[str], tests: list[HiddenCode], whole: bool, limits: Limits
-) -> list[tuple[HiddenCode, str]]:
-    """Runs the teacher's tests after these cells. Returns each that fails, with its error's name.
-
-    They have a process of their own, so that the values in them cannot help an answer elsewhere.
-    """
-    if not any(test.is_test for test in tests):
-        return []
-    codes = [test.code for test in tests]
-    statements = single_statements(cells)
-    needed = needed_code(statements, re.findall(r"\w+", "\n".join(codes)))
-    before = (statements if whole else needed) + needed  # twice, for an import in a lower cell
-    errors = run_cells(before + codes, {}, limits).errors
-    failed = [
-        (test, errors[cell][0])
-        for cell, test in enumerate(tests, len(before))
-        if test.is_test and cell in errors
-    ]
-    missing = any(_SOMETHING_MISSING.search(error) for _, error in failed)
-    if missing and not whole:
-        return _failed_tests(cells, tests, True, limits)
-    return failed

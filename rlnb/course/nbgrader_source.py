@@ -9,7 +9,7 @@ from nbformat.v4 import new_code_cell, new_markdown_cell
 from rlnb.course.declaring import stored
 from rlnb.course.exercises import Record, is_own, seconds_allowed
 from rlnb.course.graded_cells import SECONDS_A_CELL
-from rlnb.course.hidden_tests import HiddenCode, hidden_tests
+from rlnb.course.hidden_tests import HiddenCode, definitions, hidden_tests
 from rlnb.course.regions import (
     HIDDEN,
     SCHEME,
@@ -26,16 +26,26 @@ from rlnb.course.stripping import drop_unseen_attachments, without_outputs
 def nbgrader_source(teacher: NotebookNode, records: dict[str, Record]) -> NotebookNode:
     """The answers, tests and mark schemes stay, and each exercise gets a graded cell at the end."""
     notebook = without_outputs(teacher)
-    tests = hidden_tests(teacher)
+    tests = hidden_tests(teacher, list(records)).hidden
     cells = []
     for number, cell in enumerate(notebook.cells, 1):
-        in_place = next((x for x in tests if x.cell == number and not x.exercise), None)
-        cells += _converted(cell, number, in_place)
+        cells += _converted(cell, number, _in_place(tests, number))
     for name, record in records.items():
         own_tests = [x.code for x in tests if x.exercise == name]
         cells += _marking_cells(name, record, own_tests)
     notebook.cells = cells
     return notebook
+
+
+def _in_place(tests: list[HiddenCode], number: int) -> HiddenCode | None:
+    """An exercise's test moves to its mark, but a later test may use what it defines."""
+    test = next((x for x in tests if x.cell == number), None)
+    if test is None or test.exercise is None:
+        return test
+    helpers = definitions(test.code)
+    if helpers and test is not tests[-1]:
+        return test._replace(code=helpers, whole_cell=False)
+    return None
 
 
 def _converted(cell: NotebookNode, number: int, test: HiddenCode | None) -> list[NotebookNode]:

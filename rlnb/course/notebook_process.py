@@ -22,6 +22,7 @@ from rlnb.course.attempts import perform
 from rlnb.course.installers import InstallerGuard
 
 _results: dict[str, str] = {}
+_when_wrong: dict[str, dict[str, Any]] = {}  # the notebook's names, as each wrong answer had them
 
 
 class _Shell(InteractiveShell):
@@ -57,6 +58,8 @@ def run(connection: Connection, cells: list[str], scratch: Path, folder: Path) -
             send("report", perform(answer, *message))
         found = exercises.Mark(*message[1])
         _results[name] = found.result
+        if found.result == exercises.WRONG:
+            _when_wrong[name] = dict(shell.user_ns)
         return found
 
     def watch_files(event: str, arguments: tuple[Any, ...]) -> None:
@@ -92,8 +95,14 @@ def run(connection: Connection, cells: list[str], scratch: Path, folder: Path) -
 
 
 def mark_at_the_end(name: str, defined: dict[str, Any], if_unmarked: bool) -> None:
-    """Marks an answer that was written below a blank one or, if asked, one that has no mark."""
-    result = _results.get(name)
-    if name in defined and (result == exercises.UNANSWERED or (if_unmarked and result is None)):
+    """Marks an answer that was written or corrected below its mark or, if asked, has no mark."""
+    result = _results.pop(name, None)  # the cells may run a second time
+    before = _when_wrong.pop(name, {})
+    if result == exercises.WRONG:
+        changed = [key for key, value in before.items() if defined.get(key) is not value]
+        due = callable(defined.get(name)) and any(not key.startswith("_") for key in changed)
+    else:
+        due = result == exercises.UNANSWERED or (if_unmarked and result is None)
+    if due and name in defined:
         exercises.mark(defined[name])
-    _results.pop(name, None)  # the cells may run a second time
+        _results.pop(name, None)

@@ -56,6 +56,14 @@ def single_statements(cells: list[str]) -> list[str]:
     return found
 
 
+def names_in(code: str) -> tuple[set[str], set[str]]:
+    """The global names that this code sets, and those that it uses."""
+    statements = _statements(0, code)
+    sets = {name for x in statements for name in x.sets}
+    uses = {name for x in statements for name in x.uses}
+    return sets, uses
+
+
 def _changeable(statements: list[_Statement]) -> set[str]:
     """The names whose mere use may change something, as `table.append(1)` does."""
     found: set[str] = set()

@@ -6,6 +6,7 @@ from urllib.parse import unquote
 
 from nbformat import NotebookNode
 
+from rlnb.course.leaks import refuse_leaks
 from rlnb.course.regions import SOLUTION, VISIBLE, Region, regions_of
 
 # Extensions keep outputs, earlier versions and comments in metadata. So only these keys stay,
@@ -38,6 +39,7 @@ def students_copy(teacher: NotebookNode) -> NotebookNode:
     cells = []
     for number, cell in enumerate(notebook.cells, 1):
         regions = regions_of(cell, number)
+        refuse_leaks(cell, regions, number)
         drop_unseen_attachments(cell, regions)
         if any(x.kind != VISIBLE for x in regions):
             cell.source = _blanked(regions, _BLANKS.get(cell.cell_type, ""))

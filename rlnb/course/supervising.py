@@ -37,6 +37,7 @@ class Limits(NamedTuple):
 
 @dataclass
 class Outcome:
+    cells: list[str]  # what was run
     marks: list[tuple[int, Mark]] = field(default_factory=list)  # in order, each with its cell
     cut_short: set[str] = field(default_factory=set)  # answers that hung or ended the process
     used_files: bool = False  # it opened a file in its folder
@@ -56,7 +57,7 @@ class _Abandoned(Exception):
 
 def run_cells(cells: list[str], records: dict[str, Record], limits: Limits) -> Outcome:
     """If a cell ends the process, the others run again without it, so later answers still count."""
-    outcome = Outcome()
+    outcome = Outcome(cells)
     cells = list(cells)
     for _ in range(1 + _RESTARTS):
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name:

@@ -27,13 +27,14 @@ def run_from_the_top(
     marks = {}
     for name in records:
         mark = _verdict(name, outcome, cells, range(len(cells)))
-        marks[name] = replace(mark, hint=mark.hint + _earlier_trouble(mark, outcome, cells, limits))
+        trouble = _earlier_trouble(mark, outcome, cells, limits)
+        marks[name] = replace(mark, hint=mark.hint + trouble) if trouble else mark
     return marks, outcome
 
 
 def run_forgivingly(
     cells: list[str], records: dict[str, Record], whole: bool, limits: Limits
-) -> dict[str, Mark]:
+) -> tuple[dict[str, Mark], Outcome]:
     """An error stops only its own statement, and what the answers use is run a second time.
 
     So a failed import does not take the next ones with it, and an import may be in a lower cell.
@@ -49,7 +50,28 @@ def run_forgivingly(
     for name in records:
         first_mark = _verdict(name, outcome, both, range(len(first)))
         marks[name] = first_mark or _verdict(name, outcome, both, range(len(first), len(both)))
-    return marks
+    return marks, outcome
+
+
+def code_up_to(mark: Mark, outcome: Outcome) -> list[str]:
+    """The cells that led to this very mark of a run. The last of them marks the answer."""
+    last = next(cell for cell, x in outcome.marks if x is mark)
+    fatal = {cell for cell, (error, _) in outcome.errors.items() if error == FATAL}
+    before = ["" if cell in fatal else code for cell, code in enumerate(outcome.cells[:last])]
+    if _is_last_chance(outcome.cells[last]):
+        return [*before, f"__import__('rlnb').mark({mark.exercise})"]
+    return [*before, outcome.cells[last]]
+
+
+def corrected_below(mark: Mark, outcome: Outcome) -> bool:
+    """Whether it is right only at the notebook's end, after a last `rlnb.mark` that was wrong."""
+    own = [x for cell, x in outcome.marks if not _is_last_chance(outcome.cells[cell])]
+    results = [x.result for x in own if x.exercise == mark.exercise]
+    return bool(mark) and results[-1:] == [WRONG]
+
+
+def _is_last_chance(cell: str) -> bool:
+    return cell.startswith(_ASK)
 
 
 def _last_chance(name: str, if_unmarked: bool) -> str:
@@ -58,8 +80,13 @@ def _last_chance(name: str, if_unmarked: bool) -> str:
 
 def _verdict(name: str, outcome: Outcome, cells: list[str], span: range) -> Mark:
     """The last mark that those cells showed, or else the error that came in its place."""
-    marks = [mark for cell, mark in outcome.marks if cell in span and mark.exercise == name]
-    shown = marks[-1] if marks else None
+    shown = None
+    for cell, mark in outcome.marks:
+        if cell not in span or mark.exercise != name:
+            continue
+        was_wrong = shown is not None and shown.result == WRONG
+        if mark or not (was_wrong and _is_last_chance(cells[cell])):  # keep the hint that was seen
+            shown = mark
     if shown is not None and shown.result != UNANSWERED:
         return shown
     errors = {cell: error for cell, error in sorted(outcome.errors.items()) if cell in span}
