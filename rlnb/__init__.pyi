@@ -71,7 +71,7 @@ from .populations.making import load_population as load_population
 from .populations.making import population as population
 from .records.loggers import MLflow as MLflow
 from .records.loggers import WandB as WandB
-from .runtime.data import DATA as DATA
+from .backend.data import DATA as DATA
 from .source_code import source as source
 from .studies import rat as rat
 from .studies import textbook as textbook

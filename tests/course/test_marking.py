@@ -98,6 +98,7 @@ SEEN = {
     "epsilon_at": ("wrong", "stops with IndentationError"),
     "largest_value": ("right", ""),
     "convolved_size": ("right", ""),
+    "quick_learner": ("unanswered", "not defined"),
 }
 
 
