@@ -4,28 +4,34 @@ import dataclasses
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Never, Self
+from typing import Any, ClassVar, Never, Self, cast
 
 import numpy as np
 import pandas as pd
+from gymnasium import Space
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
 
 from rlnb.backend import notes
 from rlnb.backend.flow import Figures
-from rlnb.backend.frameworks import Nest, keras
+from rlnb.backend.frameworks import Nest, Tensor, keras
 from rlnb.backend.state import Stateful
 from rlnb.core import sb3_compat
 from rlnb.core.step_views import StepView
 from rlnb.envs.interface import Percept
 from rlnb.maths.random import Random
+from rlnb.memory.replay import ReplayMemory
 from rlnb.memory.rollout import Rollout
 from rlnb.parts.action_values import count_actions
 from rlnb.parts.common_settings import CommonSettings
+from rlnb.parts.context import Context
+from rlnb.parts.model_registry import ModelSource
 from rlnb.parts.part import Appraisal, parts_in
 from rlnb.records.history import History
 from rlnb.records.step import Step
 from rlnb.training import (
+    building,
     evaluation,
     exporting,
     forking,
@@ -35,23 +41,30 @@ from rlnb.training import (
     rewinding,
     saving,
     stepping,
+    task_change,
 )
+from rlnb.training.breakpoints import Condition
 from rlnb.training.loops.scoring import Evaluation
-from rlnb.training.run import Run
+from rlnb.training.loops.worker_threads import AsynchronousLoop
+from rlnb.training.owner import Blueprint, EnvSource
+from rlnb.training.rules import Rule
+from rlnb.training.run import Run, is_built_in, name_in_code
 from rlnb.views.playback import Playback
 
 
 class _Replaceable:
     """Like `property`, but an algorithm may put an attribute of its own in its place."""
 
-    def __init__(self, get: Callable[[Any], Any]) -> None:
-        self._get, self.__doc__ = get, get.__doc__
+    def __init__(self, get: Callable[["Agent"], object]) -> None:
+        self._get = get
+        self.__doc__ = get.__doc__
 
-    def __get__(self, agent: Any, cls: type) -> Any:
+    def __get__(self, agent: "Agent | None", cls: type) -> object:
         return self if agent is None else self._get(agent)
 
 
-_default: Callable[[Callable[[Any], Any]], Any] = _Replaceable
+_default: Callable[[Callable[["Agent"], object]], Any] = _Replaceable
+_FROM_THE_RUN = "_run", "seed", "device", "history"  # the attributes that `start_run` sets
 
 
 class Agent(Stateful, sb3_compat.Habits, ABC):
@@ -72,34 +85,54 @@ class Agent(Stateful, sb3_compat.Habits, ABC):
     group_size = 1  # with those: how many neighbouring environments start each episode alike
     learns_offline = False  # whether it takes no steps, and learns from a `Dataset` alone
     actions_in_parts = False  # if not, an action's parts are combined into one Discrete action
-    loop_class: ClassVar[Any] = None  # in place of the compiled and the hosted loop
+    loop_class: ClassVar[type[AsynchronousLoop] | None] = None  # in place of the usual loops
 
     seed: int
     device: str
     history: History
-    observation_space: Any
-    action_space: Any
     _run: Run
 
     def __init__(
         self,
-        env: Any,
+        env: EnvSource | ReplayMemory,
         *,
         seed: int | None = None,
-        model: keras.Model | Callable[..., keras.Model] | None = None,
-        eval_env: Any = None,
+        model: ModelSource | None = None,
+        eval_env: EnvSource | None = None,
         **settings: Any,
     ) -> None:
-        Run(self, env, seed, model, eval_env, settings, None)  # which sets the attributes above
+        self.start_run(building.plan(type(self), env, seed, model, eval_env, settings))
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
         parent = next(base for base in cls.__mro__[1:] if issubclass(base, Agent))
         if not (isinstance(cls.Settings, type) and issubclass(cls.Settings, CommonSettings)):
-            name = "rlnb." * parent.__module__.startswith("rlnb.") + parent.__name__
+            name = name_in_code(parent)
             raise TypeError(f"Write class Settings({name}.Settings), to keep its settings too.")
-        for name in (k for k, x in vars(cls).items() if isinstance(x, dataclasses.Field)):
-            raise TypeError(f"{name} = setting(...) belongs in the inner class Settings.")
+        for name, value in vars(cls).items():
+            if isinstance(value, dataclasses.Field):
+                raise TypeError(f"{name} = setting(...) belongs in the inner class Settings.")
+
+    # ---- For the engine. These have no docstrings, which keeps them out of the manual ----
+
+    def start_run(self, blueprint: Blueprint) -> None:
+        # The constructor calls this. So does a fork, which passes by a subclass's constructor.
+        self._run = Run(self, blueprint)
+        # Not by assignment, which refuses `device` as the name of a setting.
+        vars(self).update(seed=self._run.seed, device=self._run.device, history=self._run.history)
+        building.build(self._run, blueprint)
+
+    def context_for_parts(self) -> Context:
+        if "_run" not in vars(self):
+            raise RuntimeError("Make the parts in build(), so that forks have them.")
+        return self._run.context
+
+    def own_attributes(self) -> dict[str, object]:
+        # What `build`, or the user, has put on it. The copy is in case another thread adds more.
+        return {name: x for name, x in vars(self).copy().items() if name not in _FROM_THE_RUN}
+
+    def traced_facts(self) -> None:
+        return None  # code that reads another agent is traced again
 
     # ---- What an algorithm defines ----
 
@@ -155,19 +188,29 @@ class Agent(Stateful, sb3_compat.Habits, ABC):
     # ---- What it can use ----
 
     @property
-    def config(self) -> Any:
+    def config(self) -> CommonSettings:
         """The settings. In `act` and `update` each scalar is a tensor of its current value."""
-        return self._run.config
+        return self._run.context.config
 
     @property
-    def steps(self) -> Any:
+    def steps(self) -> int | Tensor:
         """The environment steps trained so far. In `act` and `update` it is a tensor."""
         return self._run.steps
 
     @_default
+    def observation_space(self) -> Space:
+        """The task's space of observations."""
+        return self._run.task.observation_space
+
+    @_default
+    def action_space(self) -> Space:
+        """The task's space of actions."""
+        return self._run.task.actions.space
+
+    @_default
     def n_actions(self) -> int:
         """If the actions are not Discrete, this raises an error that says so."""
-        return count_actions(self._run)
+        return count_actions(self._run.context)
 
     def note(self, **values: Nest) -> None:
         """Put these tensors in the `notes` of `agent.step()`. In `learn` it does nothing."""
@@ -183,7 +226,7 @@ class Agent(Stateful, sb3_compat.Habits, ABC):
         callback: Callable[[Self], bool | None] | None = None,
         display: bool = True,
         offline: bool = False,
-        pause_when: str | Callable[[dict[str, float]], Any] | None = None,
+        pause_when: str | Condition | None = None,
         **others: Never,
     ) -> Self:
         """Train for `steps` more environment steps, or until `episodes` more have ended.
@@ -217,27 +260,27 @@ class Agent(Stateful, sb3_compat.Habits, ABC):
         """Change settings, from the next iteration on. A number replaces any schedule."""
         self._run.set(settings)
 
-    def set_env(self, env: Any, *, eval_env: Any = None) -> None:
+    def set_env(self, env: EnvSource, *, eval_env: EnvSource | None = None) -> None:
         """Go on in another task with the same spaces, such as the next stage of a curriculum.
 
         Any test task stays the one to evaluate on, unless `eval_env` gives another.
         """
-        forking.move(self._run, env, eval_env)
+        task_change.set_env(self._run, env, eval_env)
 
     def fork(self, **settings: Any) -> Self:
         """An independent copy of the whole training state, with these settings changed."""
-        return forking.fork(self._run, settings)
+        return cast(Self, forking.fork(self._run, settings))
 
     def rewind(self, step: int) -> Self:
         """A copy of the agent as it was on reaching this step, or the end of its iteration.
 
         Where the run cannot be replayed exactly, it is the nearest snapshot, with a warning.
         """
-        return rewinding.rewind(self._run, step)
+        return cast(Self, rewinding.rewind(self._run, step))
 
     def best(self) -> Self:
         """A copy of the agent as it was at its best evaluation by `eval_every`, without replay."""
-        return forking.best(self._run)
+        return cast(Self, forking.best(self._run))
 
     # ---- Using what was learned ----
 
@@ -245,11 +288,11 @@ class Agent(Stateful, sb3_compat.Habits, ABC):
         self,
         observation: Nest,
         state: Nest = None,
-        episode_start: Any = None,
+        episode_start: ArrayLike | None = None,
         deterministic: bool = True,
         *,
-        reward: Any = None,
-        action_mask: Any = None,
+        reward: ArrayLike | None = None,
+        action_mask: ArrayLike | None = None,
     ) -> tuple[Any, Nest]:
         """The action for an observation, or a batch of them, and the state to pass in next time.
 
@@ -260,19 +303,34 @@ class Agent(Stateful, sb3_compat.Habits, ABC):
         )
 
     def value(
-        self, observation: Nest, state: Nest = None, *, reward: Any = None, action_mask: Any = None
+        self,
+        observation: Nest,
+        state: Nest = None,
+        *,
+        reward: ArrayLike | None = None,
+        action_mask: ArrayLike | None = None,
     ) -> np.ndarray:
         """V for an observation or a batch, in the task's own units of reward."""
         return evaluation.appraise(self._run, "value", observation, state, reward, action_mask)
 
     def q_values(
-        self, observation: Nest, state: Nest = None, *, reward: Any = None, action_mask: Any = None
+        self,
+        observation: Nest,
+        state: Nest = None,
+        *,
+        reward: ArrayLike | None = None,
+        action_mask: ArrayLike | None = None,
     ) -> np.ndarray:
         """Q for each action, for an observation or a batch. A masked action has −∞."""
         return evaluation.appraise(self._run, "q", observation, state, reward, action_mask)
 
     def action_probabilities(
-        self, observation: Nest, state: Nest = None, *, reward: Any = None, action_mask: Any = None
+        self,
+        observation: Nest,
+        state: Nest = None,
+        *,
+        reward: ArrayLike | None = None,
+        action_mask: ArrayLike | None = None,
     ) -> np.ndarray:
         """π for each action, for an observation or a batch."""
         return evaluation.appraise(
@@ -280,7 +338,7 @@ class Agent(Stateful, sb3_compat.Habits, ABC):
         )
 
     def return_quantiles(
-        self, observation: Nest, state: Nest = None, *, reward: Any = None
+        self, observation: Nest, state: Nest = None, *, reward: ArrayLike | None = None
     ) -> np.ndarray:
         """Equally likely returns, [action, quantile], for an observation or each of a batch."""
         return evaluation.return_quantiles(self._run, observation, state, reward)
@@ -293,8 +351,8 @@ class Agent(Stateful, sb3_compat.Habits, ABC):
         deterministic: bool | None = None,
         epsilon: float | None = None,
         seed: int | None = None,
-        env: Any = None,
-        policy: Callable[..., Any] | None = None,
+        env: EnvSource | None = None,
+        policy: Rule | None = None,
     ) -> Evaluation:
         """Play whole episodes on a separate environment. Training is not affected.
 
@@ -303,11 +361,12 @@ class Agent(Stateful, sb3_compat.Habits, ABC):
         chance of a random action. With no `seed`, every call meets the same starting states.
         `policy(observation)` gives actions in place of the agent, such as by a hand-made rule.
         """
-        how = deterministic, epsilon, seed, env, policy
-        return evaluation.evaluate(self._run, episodes, steps, *how)
+        return evaluation.evaluate(
+            self._run, episodes, steps, deterministic, epsilon, seed, env, policy
+        )
 
     def watch(
-        self, *, deterministic: bool = True, seed: int | None = None, env: Any = None
+        self, *, deterministic: bool = True, seed: int | None = None, env: EnvSource | None = None
     ) -> Playback:
         """One episode, as an animation that plays inline."""
         return evaluation.watch(self._run, deterministic, seed, env)
@@ -322,7 +381,7 @@ class Agent(Stateful, sb3_compat.Habits, ABC):
         y: int = 1,
         *,
         at: Nest = None,
-        ranges: Any = None,
+        ranges: inspecting.Ranges | None = None,
         labels: Sequence[str] | None = None,
         ax: Sequence[Axes] | None = None,
     ) -> Figure:
@@ -386,13 +445,9 @@ class Agent(Stateful, sb3_compat.Habits, ABC):
 
     def __setattr__(self, name: str, value: Any) -> None:
         # A subclass may use such a name for its own ends, but nothing of ours would read it.
-        ours = type(self).__module__.startswith("rlnb.") and "_run" in vars(self)
-        if ours and name in self.Settings.kinds():
+        if is_built_in(type(self)) and "_run" in vars(self) and name in self.Settings.kinds():
             raise AttributeError(f"{name} is a setting: use agent.set({name}={value!r}).")
         super().__setattr__(name, value)
-
-    def traced_facts(self) -> None:
-        return None  # code that reads another agent is traced again
 
     def __repr__(self) -> str:
         run = self._run

@@ -3,7 +3,7 @@
 import contextlib
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import numpy as np
@@ -19,7 +19,8 @@ from rlnb.parts import settings
 from rlnb.parts.settings import setting
 from rlnb.training.loops import scoring
 from rlnb.training.loops.scoring import ENDLESS, Evaluation, Plan
-from rlnb.training.rules import by_rule
+from rlnb.training.owner import EnvSource
+from rlnb.training.rules import Rule, by_rule
 from rlnb.views.playback import Playback, drawn, no_screen
 
 _SEED = Number(0, whole=True, optional=True)
@@ -39,7 +40,12 @@ class Planner(ABC):
     Settings: ClassVar[Any] = _Settings
 
     def __init__(
-        self, env: Any, *, seed: int | None = None, eval_env: Any = None, **settings: Any
+        self,
+        env: EnvSource,
+        *,
+        seed: int | None = None,
+        eval_env: EnvSource | None = None,
+        **settings: Any,
     ) -> None:
         self.config = self.Settings().replace(**settings)
         seed = check_argument("seed", seed, _SEED)
@@ -79,8 +85,8 @@ class Planner(ABC):
         steps: int | None = None,
         epsilon: float | None = None,
         seed: int | None = None,
-        env: Any = None,
-        policy: Callable[..., Any] | None = None,
+        env: EnvSource | None = None,
+        policy: Rule | None = None,
     ) -> Evaluation:
         """Play whole episodes, as an agent's `evaluate` does. It plans on the task it plays."""
         plan = Plan.of(self.config, episodes, steps, True, epsilon, policy is not None)
@@ -132,10 +138,10 @@ class Planner(ABC):
             if not world.ended:
                 yield self.search(world, random)
 
-    def _task_to_play(self, env: Any = None) -> Task:
+    def _task_to_play(self, env: EnvSource | None = None) -> Task:
         return (self._eval_task or self._task) if env is None else self._sibling(env)
 
-    def _sibling(self, env: Any) -> Task:
+    def _sibling(self, env: EnvSource) -> Task:
         task = self._task.sibling(env)
         self._check_task(task)
         return task

@@ -1,11 +1,14 @@
 """What a user of Stable-Baselines3 types out of habit either works, or says what to write."""
 
 import functools
+import os
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import rlnb
 from rlnb.parts import sb3
+from rlnb.training.owner import EnvSource
+from rlnb.training.run import name_in_code
 
 
 def refuse(method: str, keywords: Mapping[str, Any]) -> None:
@@ -17,17 +20,21 @@ def refuse(method: str, keywords: Mapping[str, Any]) -> None:
 class _Load:
     """`PPO.load(path, env=None, **settings)`, which is `rlnb.load` for a file of that class."""
 
-    def __get__(self, agent: Any, cls: type) -> Callable[..., Any]:
+    def __get__(self, agent: object, cls: type) -> Callable[..., Any]:
         return functools.partial(self._load, agent, cls)
 
     @staticmethod
-    def _load(agent: Any, cls: type, path: Any, env: Any = None, **keywords: Any) -> Any:
+    def _load(
+        agent: object,
+        cls: type,
+        path: str | os.PathLike[str],
+        env: EnvSource | None = None,
+        **keywords: Any,
+    ) -> Any:
         if agent is not None:
-            is_built_in = cls.__module__.startswith("rlnb.")
-            name = f"rlnb.{cls.__name__}" if is_built_in else cls.__name__
             raise TypeError(
                 "load makes a new agent, and would leave this one as it is. Write "
-                f"agent = {name}.load(path)."
+                f"agent = {name_in_code(cls)}.load(path)."
             )
         return rlnb.load(path, env=env, cls=None if cls is rlnb.Agent else cls, **keywords)
 

@@ -3,13 +3,13 @@
 import contextlib
 import dataclasses
 import textwrap
-from typing import Any
+from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
-from rlnb.backend.frameworks import Nest
+from rlnb.backend.frameworks import Nest, Tensor
 from rlnb.backend.notes import taken
-from rlnb.maths.distributions import Categorical, MultiCategorical
+from rlnb.maths.distributions import Categorical, Distribution, MultiCategorical
 from rlnb.memory.rollout import Batch, Experience, Rollout
 from rlnb.records.step import MISFITS, EquationStep, ImitationStep, PolicyStep, Step, ValueStep
 from rlnb.views import step as drawing
@@ -18,19 +18,42 @@ from rlnb.views.policy_step import draw_imitation_step, draw_policy_step
 from rlnb.views.value_step import draw_value_step
 
 
+class LearnsValues(Protocol):
+    """What `ValueView` needs of an algorithm."""
+
+    def network(self, observation: Nest, /) -> Tensor: ...
+
+    def td_target(self, batch: Batch) -> Tensor: ...
+
+
+class LearnsAPolicy(Protocol):
+    """What `PolicyView` needs of an algorithm."""
+
+    def policy_and_value(self, steps: Rollout | Experience, /) -> tuple[Distribution, Tensor]: ...
+
+
+class Imitates(LearnsAPolicy, Protocol):
+    """What `ImitationView` needs of an algorithm."""
+
+    def correct_actions(self, rollout: Rollout) -> tuple[Tensor, Tensor]: ...
+
+
+Viewed = TypeVar("Viewed")
+
+
 @dataclasses.dataclass(frozen=True)
-class StepView:
+class StepView(Generic[Viewed]):
     """Shows the rollout, the notes and the figures, which suits any algorithm.
 
     An algorithm that has been changed until its own view no longer fits gets this one.
     """
 
-    def look_at_rollout(self, agent: Any, rollout: Rollout) -> Nest:
+    def look_at_rollout(self, agent: Viewed, rollout: Rollout) -> Nest:
         """What to compare before and after the whole update."""
         with contextlib.suppress(*MISFITS):
             return self._of_rollout(agent, rollout)
 
-    def look_at_batch(self, agent: Any, *arguments: Any) -> Nest:
+    def look_at_batch(self, agent: Viewed, *arguments: Nest) -> Nest:
         """What to compare before and after the first gradient step, given the loss's arguments."""
         with contextlib.suppress(*MISFITS):
             return self._of_batch(agent, *arguments)
@@ -41,10 +64,10 @@ class StepView:
             return self._record(fields, seen, first)
         return StepView._record(self, fields, seen, first)
 
-    def _of_rollout(self, agent: Any, rollout: Rollout) -> Nest:
+    def _of_rollout(self, agent: Viewed, rollout: Rollout) -> Nest:
         return None
 
-    def _of_batch(self, agent: Any, batch: Any) -> Nest:
+    def _of_batch(self, agent: Viewed, batch: Any) -> Nest:
         return None
 
     def _record(self, fields: dict[str, Any], seen: Nest, first: Nest) -> Step:
@@ -52,7 +75,7 @@ class StepView:
 
 
 @dataclasses.dataclass(frozen=True)
-class Equations(StepView):
+class Equations(StepView[object]):
     """Works through `text` with one sample's numbers: headings, with equations indented below.
 
     An equation is `name = formula`, in Python. Each name is a note, a setting, or a field of the
@@ -80,12 +103,12 @@ class Equations(StepView):
 
 
 @dataclasses.dataclass(frozen=True)
-class ValueView(StepView):
+class ValueView(StepView[LearnsValues]):
     """For an agent whose `network` gives Q, and whose `td_target` computes `formula`."""
 
     formula: str
 
-    def _of_batch(self, agent: Any, batch: Batch) -> Nest:
+    def _of_batch(self, agent: LearnsValues, batch: Batch) -> Nest:
         q = agent.network(batch.observation)
         q.shape.assert_has_rank(2)
         return {"batch": batch, "q": q, "target": agent.td_target(batch)}
@@ -103,16 +126,17 @@ class ValueView(StepView):
 
 
 @dataclasses.dataclass(frozen=True)
-class PolicyView(StepView):
+class PolicyView(StepView[LearnsAPolicy]):
     """For an agent with `policy_and_value`, which notes what PPO's `experience` does."""
 
-    def _of_rollout(self, agent: Any, rollout: Rollout) -> Nest:
+    def _of_rollout(self, agent: LearnsAPolicy, rollout: Rollout) -> Nest:
         policy, _ = agent.policy_and_value(rollout)
-        discrete = isinstance(policy, Categorical | MultiCategorical)
-        chances = policy.probabilities() if discrete else None
+        chances = None
+        if isinstance(policy, Categorical | MultiCategorical):
+            chances = policy.probabilities()
         return {"log_prob": policy.log_prob(rollout.action), "probabilities": chances}
 
-    def _of_batch(self, agent: Any, batch: Experience) -> Nest:
+    def _of_batch(self, agent: LearnsAPolicy, batch: Experience) -> Nest:
         log_prob = agent.policy_and_value(batch)[0].log_prob(batch.action)
         fixed = {name: getattr(batch, name) for name in ("advantage", "old_log_prob", "valid")}
         return fixed | {"log_prob": log_prob}
@@ -129,10 +153,10 @@ class PolicyView(StepView):
 
 
 @dataclasses.dataclass(frozen=True)
-class ImitationView(StepView):
+class ImitationView(StepView[Imitates]):
     """For an agent with `policy_and_value` and `correct_actions`."""
 
-    def _of_rollout(self, agent: Any, rollout: Rollout) -> Nest:
+    def _of_rollout(self, agent: Imitates, rollout: Rollout) -> Nest:
         correct, known = agent.correct_actions(rollout)
         return correct, known, agent.policy_and_value(rollout)[0].log_prob(correct)
 

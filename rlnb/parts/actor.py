@@ -15,25 +15,26 @@ from rlnb.maths.random import Random
 from rlnb.models.defaults import Layout
 from rlnb.models.probing import limits_are, output_limits
 from rlnb.parts import settings
+from rlnb.parts.context import Context, HasContext
 from rlnb.parts.network import Network
 from rlnb.parts.part import Part
 from rlnb.parts.settings import setting
-from rlnb.parts.setup import Setup
 
 _OUTPUTS = one_of("unbounded", "half_ranges", "actions")
 _ALMOST_1 = 1 - 1e-6  # where atanh is still finite
 
 
-def _bounded_box(setup: Setup) -> spaces.Box:
-    space, name = setup.task.action_space, setup.task.name
+def _bounded_box(context: Context) -> spaces.Box:
+    space, name = context.task.action_space, context.task.name
     if not isinstance(space, spaces.Box):
         raise ValueError(
-            f"{setup.name} needs continuous actions, a Box of floats, and {name} has "
-            f"{setup.task.actions.space}. For actions that are chosen from a list, use DQN or PPO."
+            f"{context.name} needs continuous actions, a Box of floats, and {name} has "
+            f"{context.task.actions.space}. For actions that are chosen from a list, use DQN or "
+            "PPO."
         )
     if not np.isfinite(bounds(space)).all():
         raise ValueError(
-            f"{setup.name} needs two bounds for every action, and {name} has {space}. Give its "
+            f"{context.name} needs two bounds for every action, and {name} has {space}. Give its "
             "action_space a finite low and high, or use PPO."
         )
     return space
@@ -55,13 +56,13 @@ class Actor(Network):
             check=lambda x: x if x is None else _OUTPUTS(x), kind="fixed")
         # fmt: on
 
-    def __init__(self, agent: Any, *, spread: bool = False) -> None:
-        self._box, self._spread = _bounded_box(Setup.of(agent)), spread
+    def __init__(self, agent: HasContext, *, spread: bool = False) -> None:
+        self._box, self._spread = _bounded_box(Context.of(agent)), spread
         super().__init__(agent, (1 + spread, *self._box.shape))
         self._outputs = "unbounded"
-        if self.model is self._setup.own_model:
+        if self.model is self._context.models.own:
             self._outputs = self.config.actor_outputs or self._find_outputs()
-            self._setup.settle(actor_outputs=self._outputs)
+            self._context.settle(actor_outputs=self._outputs)
 
     def __call__(self, observation: Nest, action: Tensor = None, *, training: bool = False) -> Nest:
         outputs = super().__call__(observation, action, training=training)
@@ -112,7 +113,7 @@ class Critic(Network):
             check=lambda x: x if x is None else sizes(x), kind="fixed")
         # fmt: on
 
-    def __init__(self, agent: Any) -> None:
+    def __init__(self, agent: HasContext) -> None:
         super().__init__(agent, (), with_action=True)
 
     def _layout(self) -> Layout:
@@ -130,9 +131,9 @@ class ActionNoise(Part):
             "explores farther.", high=1)
         # fmt: on
 
-    def __init__(self, agent: Any, **given: Any) -> None:
+    def __init__(self, agent: HasContext, **given: Any) -> None:
         super().__init__(agent, **given)
-        self._shape = _bounded_box(self._setup).shape
+        self._shape = _bounded_box(self._context).shape
 
     def initial_state(self, n: int) -> dict[str, Nest]:
         return {"_noise": tf.zeros([n, *self._shape])}

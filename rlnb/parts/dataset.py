@@ -15,9 +15,9 @@ from rlnb.memory.replay import ReplayMemory
 from rlnb.memory.rollout import Rollout
 from rlnb.memory.storage import Storage
 from rlnb.parts import settings
+from rlnb.parts.context import Context, HasContext
 from rlnb.parts.replay import Replay
 from rlnb.parts.settings import setting
-from rlnb.parts.setup import Setup
 
 _EXAMINED = 1024  # rows of the data
 
@@ -69,23 +69,24 @@ class Dataset(Replay):
             low=1, kind="fixed")
         # fmt: on
 
-    def __init__(self, agent: Any) -> None:
-        setup, steps = Setup.of(agent), None
-        if setup.settings.n_envs != 1:
-            raise ValueError(f"{setup.name} takes no steps, so leave n_envs out.")
-        if setup.settings.data is not None:
-            steps = _fitting_steps(setup.settings.data, setup)
-            room = max(room_for(steps), setup.settings.batch_size)
-            setup.settings = setup.settings.replace(buffer_size=room)
-        elif setup.settings.buffer_size == 1:
-            raise ValueError(f"{setup.name} learns from stored steps alone: give them as data=.")
+    def __init__(self, agent: HasContext) -> None:
+        context = Context.of(agent)
+        steps = None
+        if context.settings.n_envs != 1:
+            raise ValueError(f"{context.name} takes no steps, so leave n_envs out.")
+        if context.settings.data is not None:
+            steps = _fitting_steps(context.settings.data, context)
+            room = max(room_for(steps), context.settings.batch_size)
+            context.settings = context.settings.replace(buffer_size=room)
+        elif context.settings.buffer_size == 1:
+            raise ValueError(f"{context.name} learns from stored steps alone: give them as data=.")
         super().__init__(agent)
         if steps is not None:
             self.ring.add(tree_map(tf.constant, steps))
 
 
-def _fitting_steps(data: _Logged, setup: Setup) -> Rollout:
-    task, steps = setup.task, data.steps
+def _fitting_steps(data: _Logged, context: Context) -> Rollout:
+    task, steps = context.task, data.steps
     masks = steps.action_mask is not None
     if (ours := layout(task.observation_space, task.action_space)) != data.spaces:
         raise ValueError(f"The data is for the spaces {data.spaces}, but {task.name} has {ours}.")

@@ -14,6 +14,7 @@ from rlnb.maths.optimizers import OPTIMIZERS, Optimizer, clip_by_norm
 from rlnb.maths.schedules import KerasSchedule
 from rlnb.maths.shapes import no_outer_broadcast
 from rlnb.models.copying import layers_in
+from rlnb.parts.context import HasContext
 from rlnb.parts.network import Network
 from rlnb.parts.part import Part
 
@@ -34,7 +35,7 @@ class Descent(Part):
 
     used_in_acting = False
 
-    def __init__(self, agent: Any, *trained: Network | tf.Variable) -> None:
+    def __init__(self, agent: HasContext, *trained: Network | tf.Variable) -> None:
         super().__init__(agent)
         self.trained = tf.nest.flatten(trained)
         if not trained or not all(isinstance(x, Network | tf.Variable) for x in self.trained):
@@ -42,9 +43,8 @@ class Descent(Part):
         for network in self._networks():
             network.is_trained = True
         self.prefix = ""  # of its figures, where an agent has several
-        self.deferred: list[tuple[Tensor, Figures]] | None = (
-            None  # if a list, `step` only adds to it
-        )
+        # If this is a list, `step` only adds its gradient to it.
+        self.deferred: list[tuple[Tensor, Figures]] | None = None
         size = sum(math.prod(w.shape) for w in self.weights())
         self.moments = [variable(tf.zeros([size])) for _ in range(2)]
         self.count = variable(0, tf.int64)
@@ -67,7 +67,7 @@ class Descent(Part):
         else:
             figures = self.apply(*self.gradient(loss, *arguments), learning_rate)
         own = "loss", "grad_norm", "learning_rate"
-        return {self.prefix * (name in own) + name: x for name, x in figures.items()}
+        return {self.prefix + name if name in own else name: x for name, x in figures.items()}
 
     def gradient(self, loss: Loss, *arguments: Any) -> tuple[Tensor, Figures]:
         """The first half of `step`: the gradient as one long vector, and the loss's figures."""
@@ -181,7 +181,7 @@ class Descent(Part):
         return variable(np.concatenate([[], *new]))
 
     def traced_facts(self) -> Any:
-        rate = self._setup.settings.learning_rate
+        rate = self._context.settings.learning_rate
         if isinstance(rate, KerasSchedule):  # which is traced into the program
             return super().traced_facts() | {"schedule": rate}
         return super().traced_facts()

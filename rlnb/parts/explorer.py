@@ -14,6 +14,7 @@ from rlnb.maths.schedules import linear
 from rlnb.memory.rollout import Rollout, merge_time
 from rlnb.parts import settings
 from rlnb.parts.action_values import count_actions
+from rlnb.parts.context import HasContext
 from rlnb.parts.part import Part
 from rlnb.parts.settings import setting
 from rlnb.parts.tables import QTable
@@ -53,9 +54,9 @@ class Explorer(Part):
                     "'epsilon_greedy' or 'boltzmann', with no persistence or rollout_policy."
                 )
 
-    def __init__(self, agent: Any, **given: Any) -> None:
+    def __init__(self, agent: HasContext, **given: Any) -> None:
         super().__init__(agent, **given)
-        self._n_actions = count_actions(self._setup)
+        self._n_actions = count_actions(self._context)
 
     def act(
         self,
@@ -97,7 +98,7 @@ class Explorer(Part):
         return {"_last_action": tf.zeros([n], tf.int64)} if self.config.persistence else {}
 
     def _options(self, percept: Percept, q: Tensor, other: Tensor, random: Random) -> Options:
-        now = self.config.epsilon, self.config.temperature, self._setup.steps
+        now = self.config.epsilon, self.config.temperature, self._context.steps
         return Options(q, other, percept.observation, percept.action_mask, *now)
 
     def _rollout_action(self, percept: Percept, state: Nest, random: Random) -> Tensor:
@@ -137,7 +138,7 @@ class TableExplorer(Explorer):
             in_use=_explores_by("ucb"), slider=(0, 5))
         # fmt: on
 
-    def __init__(self, agent: Any, table: QTable, **given: Any) -> None:
+    def __init__(self, agent: HasContext, table: QTable, **given: Any) -> None:
         super().__init__(agent, **given)
         self._table = table
 
@@ -153,7 +154,7 @@ class TableExplorer(Explorer):
 class SarsaExplorer(TableExplorer):
     """Chooses the next action in `update`, for the target to use, and then takes that action."""
 
-    def __init__(self, agent: Any, table: QTable, **given: Any) -> None:
+    def __init__(self, agent: HasContext, table: QTable, **given: Any) -> None:
         super().__init__(agent, table, **given)
         self._chosen = variable(tf.zeros([self.config.n_envs], tf.int64))
 

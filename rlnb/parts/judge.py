@@ -6,6 +6,7 @@ from rlnb.backend.frameworks import Tensor, keras, tf
 from rlnb.memory.rollout import Rollout
 from rlnb.models.custom import check_outputs
 from rlnb.parts import settings
+from rlnb.parts.context import HasContext
 from rlnb.parts.network import Network
 from rlnb.parts.part import Part
 from rlnb.parts.settings import setting
@@ -30,7 +31,7 @@ class Judge(Part):
             "RewardModel, or a Keras model.", check=_reward_model, kind="fixed")
         # fmt: on
 
-    def __init__(self, agent: Any, **given: Any) -> None:
+    def __init__(self, agent: HasContext, **given: Any) -> None:
         super().__init__(agent, **given)
         self.scorer = None
         if (model := self.config.reward_model) is not None:

@@ -9,42 +9,42 @@ from typing import Any
 import numpy as np
 
 from rlnb.backend.frameworks import keras, tf
-from rlnb.backend.state import Stateful, find
+from rlnb.backend.state import find
 from rlnb.models.custom import as_one_array, call_with, random_inputs
 from rlnb.models.encoding import encoded_zeros
 from rlnb.models.freezing import set_trainable_flags, thaw_as_if_rebuilt, trainable_flags
 from rlnb.models.normalization import normalization_layers
+from rlnb.parts.context import Context
 from rlnb.parts.descent import Descent
 from rlnb.parts.network import Network
 from rlnb.parts.part import parts_in
 from rlnb.parts.policy import Policy
-from rlnb.parts.setup import Setup
 
 Header = Mapping[str, Any]  # of a snapshot. Its "models" is what `describe` gives.
 _OUTPUTS_KEPT = 64
 
 
-def follow_freezing(setup: Setup, agent: Stateful) -> None:
+def follow_freezing(context: Context, algorithm: object) -> None:
     """Take up any change that has been made to the `trainable` of a layer or a weight."""
-    if not any(network.freezing_has_changed() for network in setup.networks):
+    if not any(network.freezing_has_changed() for network in context.models.networks):
         return
-    descents = parts_in(agent, Descent)
+    descents = parts_in(algorithm, Descent)
     earlier = [descent.weights() for descent in descents]
-    for network in *setup.networks, *parts_in(agent, Network):
+    for network in *context.models.networks, *parts_in(algorithm, Network):
         network.follow_freezing()
-    with tf.device(setup.device):
+    with tf.device(context.device):
         for descent, weights in zip(descents, earlier, strict=True):
             descent.follow_freezing(weights)
 
 
-def describe(setup: Setup, agent: Stateful, with_outputs: bool) -> dict[str, Any]:
+def describe(context: Context, algorithm: object, with_outputs: bool) -> dict[str, Any]:
     """For a snapshot: what is frozen now and at first, and some outputs of the user's model."""
-    models = [network.model for network in setup.networks]
+    models = [network.model for network in context.models.networks]
     return {
         "trainable": [trainable_flags(model) for model in models],
-        "first_trainable": [setup.first_flags[id(model)] for model in models],
-        "policies": {path: x.interpretation() for path, x in find(agent, Policy).items()},
-        "outputs": _outputs(setup) if with_outputs else None,
+        "first_trainable": [context.models.first_flags[id(model)] for model in models],
+        "policies": {path: x.interpretation() for path, x in find(algorithm, Policy).items()},
+        "outputs": _outputs(context) if with_outputs else None,
     }
 
 
@@ -55,40 +55,42 @@ def as_it_was_trained(model: keras.Model, header: Header) -> keras.Model:
 
 
 def before_restoring(
-    setup: Setup, agent: Stateful, header: Header, arrays: Mapping[str, Any]
+    context: Context, algorithm: object, header: Header, arrays: Mapping[str, Any]
 ) -> None:
     """Freeze a new agent as the snapshot's was, as that decides the names of its variables."""
-    for path, policy in find(agent, Policy).items():
+    for path, policy in find(algorithm, Policy).items():
         policy.interpret_as(header.get("models", {}).get("policies", {}).get(path))
     if "models" in header:
-        for network, flags in zip(setup.networks, header["models"]["trainable"], strict=False):
+        for network, flags in zip(
+            context.models.networks, header["models"]["trainable"], strict=False
+        ):
             if len(flags) == len(trainable_flags(network.model)):  # else `restore` will refuse
                 set_trainable_flags(network.model, flags)
     else:
         # It is from a release that trained a copy made from the model's config.
-        for path, network in find(agent, Network).items():
+        for path, network in find(algorithm, Network).items():
             if f"state/{path}/weights/{len(network.weights)}" in arrays:  # more than here
                 thaw_as_if_rebuilt(network.model)
-    follow_freezing(setup, agent)
+    follow_freezing(context, algorithm)
 
 
-def after_restoring(setup: Setup, agent: Stateful, header: Header) -> None:
+def after_restoring(context: Context, algorithm: object, header: Header) -> None:
     """Where this agent's model was given frozen otherwise than the snapshot's, that stands."""
-    for i, network in enumerate(setup.networks):
-        given, flags = setup.first_flags[id(network.model)], trainable_flags(network.model)
+    for i, network in enumerate(context.models.networks):
+        given, flags = context.models.first_flags[id(network.model)], trainable_flags(network.model)
         stored = header["models"]["first_trainable"][i:] if "models" in header else []
         given_then = stored[0] if stored and len(stored[0]) == len(flags) else flags
         choices = zip(given, given_then, flags, strict=True)
         merged = "".join(flag if new == old else new for new, old, flag in choices)
         set_trainable_flags(network.model, merged)
-    follow_freezing(setup, agent)
+    follow_freezing(context, algorithm)
     if "models" not in header:
-        _forget_adapted_statistics(agent)
+        _forget_adapted_statistics(algorithm)
 
 
-def _forget_adapted_statistics(agent: Stateful) -> None:
+def _forget_adapted_statistics(algorithm: object) -> None:
     """A copy made from a config did not use them, so its weights were trained without them."""
-    for network in parts_in(agent, Network):
+    for network in parts_in(algorithm, Network):
         pairs = zip(network.model.variables, network.variables(), strict=True)
         own = {id(weight): variable for weight, variable in pairs}
         for layer in normalization_layers(network.model):
@@ -97,10 +99,10 @@ def _forget_adapted_statistics(agent: Stateful) -> None:
             variance.assign(tf.ones_like(variance))
 
 
-def check_outputs(setup: Setup, header: Header) -> None:
+def check_outputs(context: Context, header: Header) -> None:
     """Refuse a model that has the shapes of the saved one, but computes something else."""
     saved = header.get("models", {}).get("outputs")
-    if saved is None or (found := _outputs(setup)) is None:
+    if saved is None or (found := _outputs(context)) is None:
         return
     slack = 0.05 * np.abs(saved).max() + 1e-4  # for 16-bit layers, and for another machine
     if len(found) != len(saved) or not np.allclose(found, saved, rtol=0, atol=slack):
@@ -111,12 +113,12 @@ def check_outputs(setup: Setup, header: Header) -> None:
         )
 
 
-def _outputs(setup: Setup) -> list[float] | None:
+def _outputs(context: Context) -> list[float] | None:
     """Of the user's model, for fixed inputs. None if there is none, or they do not repeat."""
-    if (model := setup.own_model) is None:
+    if (model := context.models.own) is None:
         return None
-    inputs = random_inputs(encoded_zeros(setup.window.space, 2))
-    with tf.device(setup.device):
+    inputs = random_inputs(encoded_zeros(context.window.space, 2))
+    with tf.device(context.device):
         calls = [call_with(model, model.variables, inputs, training=False) for _ in range(2)]
     first, second = (as_one_array(call.outputs)[:_OUTPUTS_KEPT] for call in calls)
     return first.tolist() if np.isfinite(first).all() and np.allclose(first, second) else None

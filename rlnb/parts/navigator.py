@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from rlnb.adapters.task import Task
 from rlnb.backend.frameworks import Tensor, keras
 from rlnb.envs.spaces import has_image
 from rlnb.maths.losses import depth_loss
 from rlnb.memory.rollout import Experience, Rollout
 from rlnb.models.navigator import navigator_model
+from rlnb.parts.context import Context, HasContext, TaskSpec
 from rlnb.parts.policy import Policy
 from rlnb.parts.settings import setting
 
@@ -40,8 +40,9 @@ class ActorCritic(Policy):
                     "with recurrent=(64, 256), history_sizes=(1, 1, 1)."
                 )
 
-    def __new__(cls, agent: Any, *_: Any, **given: Any) -> "ActorCritic":
-        name = given.get("architecture", getattr(agent.config, "architecture", None))
+    def __new__(cls, agent: HasContext, *_: Any, **given: Any) -> "ActorCritic":
+        agents_choice = getattr(Context.of(agent).settings, "architecture", None)
+        name = given.get("architecture", agents_choice)
         return super().__new__(Navigator if name == "navigator" else cls)
 
 
@@ -49,10 +50,10 @@ class Navigator(ActorCritic):
     """Its layers are in `models/navigator.py`."""
 
     def _default_model(self, *design: Any) -> keras.Model:
-        depth = self.wanted_info(self._setup.task).get("depth")
+        depth = self.wanted_info(self._context.task).get("depth")
         return navigator_model(*design, depth_shape=None if depth is None else depth.shape)  # type: ignore[misc]
 
-    def wanted_info(self, task: Task) -> dict[str, np.ndarray]:
+    def wanted_info(self, task: TaskSpec) -> dict[str, np.ndarray]:
         if not has_image(task.observation_space):
             raise ValueError(f"A navigator needs pictures, and {task.name} gives none.")
         if shape := task.info_shapes.get("depth"):

@@ -23,8 +23,9 @@ from rlnb.models.custom import (
 from rlnb.models.defaults import Layout, plain_model, with_standardizers
 from rlnb.models.encoding import encode, encoded_zeros
 from rlnb.models.fast_gradients import for_a_loss, speed_up_gradients
-from rlnb.models.freezing import trainable_flags, trainable_mask
+from rlnb.models.freezing import trainable_mask
 from rlnb.models.normalization import standardizer
+from rlnb.parts.context import HasContext
 from rlnb.parts.part import Part
 
 
@@ -47,14 +48,15 @@ class Network(Part):
 
     def __init__(
         self,
-        agent: Any,
+        agent: HasContext,
         outputs: int | tuple[int, ...] | keras.Model | Callable[..., keras.Model],
         *,
         with_action: bool = False,
     ) -> None:
         super().__init__(agent)
-        setup = self._setup
-        space, actions, own = setup.window.space, setup.task.action_space, setup.claim_model()
+        context = self._context
+        space, actions = context.window.space, context.task.action_space
+        own = context.models.claim()
         self._action_space = actions if with_action else None
         example = encoded_zeros(space, 2)
         example = (example, _encoded(actions, zeros(actions, 2))) if with_action else example
@@ -74,23 +76,24 @@ class Network(Part):
 
     def _layout(self) -> Layout:
         """What the default model is built from."""
-        return self._setup.layout
+        return self._context.layout
 
     def _hold(self, model: keras.Model, design: Any = None) -> None:
         """`design` is whatever the model's layers depend on, beside the agent's settings."""
-        setup = self._setup
-        self.model, self.space, self._design = model, setup.window.space, design
+        context = self._context
+        self.model = model
+        self.space = context.window.space
+        self._design = design
         speed_up_gradients(model)
         self._sort([v.value for v in model.variables])
-        setup.networks.append(self)
-        setup.first_flags[id(model)] = trainable_flags(model)
+        context.models.add(self)
         # A call in training leaves these for the `Descent` to add to the loss and its figures.
         self.penalties: list[Tensor] = []  # the layers' regularisers
         self.auxiliary: tuple[list[Tensor], Figures] = [], {}  # the losses of extra heads
 
         def moments_for(part: Space) -> RunningMoments | None:
-            wanted = isinstance(part, spaces.Box) and not setup.layout.picture_axes(part)
-            wanted = wanted and setup.settings.normalize_observations
+            wanted = isinstance(part, spaces.Box) and not context.layout.picture_axes(part)
+            wanted = wanted and context.settings.normalize_observations
             return RunningMoments(part.shape or (1,), weight=1e-30) if wanted else None
 
         self.moments = map_space(moments_for, self.space)
@@ -122,7 +125,7 @@ class Network(Part):
         """The model itself, or its own layers behind the standardising of observations."""
         if not any(tf.nest.flatten(self.moments)):
             return self.model
-        made = self._setup.standalone_models
+        made = self._context.models.standalone
         if id(self.model) not in made:
             first = tf.nest.map_structure(lambda x: x and standardizer(x), self.moments)
             whole = with_standardizers(self.model, self.space, first, self._other_inputs())

@@ -4,14 +4,14 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from rlnb.adapters.task import Task
 from rlnb.backend.frameworks import Nest, Tensor, tf
 from rlnb.backend.state import Stateful, find
 from rlnb.envs.interface import Percept
-from rlnb.maths.schedules import Linear
+from rlnb.maths.schedules import Curve, Linear
 from rlnb.memory.rollout import Rollout
 from rlnb.parts import settings
-from rlnb.parts.setup import Setup
+from rlnb.parts.common_settings import CommonSettings
+from rlnb.parts.context import Clock, Context, HasContext, TaskSpec
 
 
 class Appraisal(NamedTuple):
@@ -31,20 +31,33 @@ class Part(Stateful):
 
     Settings: ClassVar[type[settings.Settings]] = settings.Settings
     used_in_acting = True  # if not, loops that act on copies of the variables leave these out
-    not_state: ClassVar[tuple[str, ...]] = ("_setup", "_given")
+    not_state: ClassVar[tuple[str, ...]] = ("_context", "_given", "_own_settings")
 
     def __init_subclass__(cls) -> None:
         if not cls.Settings.kinds():  # its own empty class, which is harmless to inherit from
             cls.Settings = type("Settings", (settings.Settings,), {})
 
-    def __init__(self, agent: Any, **given: Any) -> None:
-        self._setup, self._given = Setup.of(agent), self.Settings.checked(given)
-        if not self._setup.building:
+    def __init__(self, agent: HasContext, **given: Any) -> None:
+        self._context = Context.of(agent)
+        self._given = self.Settings.checked(given)
+        if not self._context.building:
             raise RuntimeError(f"Make a {type(self).__name__} in build(), so that forks have one.")
+        self._own_settings = _defaults_beside(self._context.settings, type(self)) | self._given
 
     @property
-    def config(self) -> Any:
-        return _Config(self._setup, self._given, type(self))
+    def config(self) -> CommonSettings:
+        """The agent's settings, with the part's own keywords and defaults laid over them."""
+        clock = self._context.live_clock
+        shared = self._context.settings if clock is None else self._context.config
+        if not self._own_settings:
+            return shared
+        config = object.__new__(type(shared))
+        vars(config).update(vars(shared))
+        for name, value in self._own_settings.items():
+            if clock is not None and isinstance(value, Linear):
+                value = _value_now(value, clock)
+            vars(config)[name] = value
+        return config
 
     def initial_state(self, n: int) -> dict[str, Nest]:
         """Its entries in the state that the agent carries from step to step."""
@@ -64,7 +77,7 @@ class Part(Stateful):
     def appraise(self, percept: Percept, state: Nest, so_far: Appraisal) -> Appraisal:
         return so_far
 
-    def wanted_info(self, task: Task) -> dict[str, np.ndarray]:
+    def wanted_info(self, task: TaskSpec) -> dict[str, np.ndarray]:
         """A blank for each entry of the task's `info` that rollouts are to hold."""
         return {}
 
@@ -72,29 +85,32 @@ class Part(Stateful):
         """Runs when the episodes in progress are abandoned."""
 
     def traced_facts(self) -> Any:
-        return {name: value for name, value in vars(self).items() if name != "_setup"}
+        # The context counts once for the whole agent, and the defaults follow from the class.
+        facts = dict(vars(self))
+        facts.pop("_context", None)
+        facts.pop("_own_settings", None)
+        return facts
 
 
 def parts_in(value: object, kind: type[Part] = Part) -> list[Any]:
+    """The parts of this kind that an algorithm holds, at any depth, in the order they were made."""
     return list(find(value, kind).values())
 
 
-class _Config:
-    def __init__(self, setup: Setup, given: dict[str, Any], kind: type) -> None:
-        self._setup, self._given, self._kind = setup, given, kind
+def _defaults_beside(shared: settings.Settings, kind: type[Part]) -> dict[str, Any]:
+    """A part's defaults for the settings that its agent does not have.
 
-    def __getattr__(self, name: str) -> Any:
-        clock = self._setup.live_clock
-        config = self._setup.config if clock else self._setup.settings
-        if name not in self._given and hasattr(config, name):
-            return getattr(config, name)
-        value = self._given[name] if name in self._given else self._default(name)
-        if clock and isinstance(value, Linear):
-            done = tf.minimum(tf.cast(clock.steps, tf.float32) / value.steps, 1.0)
-            return settings.along(getattr(value, "knots", (value.start, value.end)), done)
-        return value
+    A part that is built on another may leave that one's settings out of its own.
+    """
+    defaults: dict[str, Any] = {}
+    for cls in reversed(kind.__mro__):
+        if issubclass(cls, Part):
+            defaults |= {name: getattr(cls.Settings, name) for name in cls.Settings.kinds()}
+    agents = shared.kinds()
+    return {name: value for name, value in defaults.items() if name not in agents}
 
-    def _default(self, name: str) -> Any:
-        """A part that is built on another may leave that one's settings out of its own."""
-        tables = [cls.Settings for cls in self._kind.__mro__ if issubclass(cls, Part)]
-        return getattr(next((x for x in tables if hasattr(x, name)), tables[0]), name)
+
+def _value_now(schedule: Linear, clock: Clock) -> Tensor:
+    done = tf.minimum(tf.cast(clock.steps, tf.float32) / schedule.steps, 1.0)
+    knots = schedule.knots if isinstance(schedule, Curve) else (schedule.start, schedule.end)
+    return settings.along(knots, done)

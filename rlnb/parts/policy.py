@@ -23,6 +23,7 @@ from rlnb.models.encoding import encode, encoded_zeros
 from rlnb.models.probing import ends_in_softmax, limits_are, output_limits, refuse_softmax
 from rlnb.models.recurrent import CELLS
 from rlnb.parts import settings
+from rlnb.parts.context import HasContext
 from rlnb.parts.network import Network
 from rlnb.parts.part import Appraisal, Part
 from rlnb.parts.settings import setting
@@ -67,17 +68,17 @@ class Policy(Network):
 
     def __init__(
         self,
-        agent: Any,
+        agent: HasContext,
         value: Literal["learned", "zero", "none"] = "learned",
         *,
         supervised: bool = False,
         **given: Any,
     ) -> None:
         Part.__init__(self, agent, **given)
-        setup, config = self._setup, self.config
-        self._has_value, self._actions = value == "learned", setup.task.action_space
+        context, config = self._context, self.config
+        self._has_value, self._actions = value == "learned", context.task.action_space
         self._gives_probabilities = False  # whether the model ends in softmax, and gives no logits
-        own = setup.claim_model()
+        own = context.models.claim()
         self._is_own = own is not None
         self._learns_as_it_acts = self._is_own and not supervised
         model = self._make_model(own)
@@ -91,7 +92,7 @@ class Policy(Network):
             self.log_std = tf.Variable(self.first_log_std(), dtype="float32")
             if (scale := config.scale_actions) is None:
                 scale = config.conventions > 1 and not self._means_are_actions(own, space)
-                setup.settle(scale_actions=scale)
+                context.settle(scale_actions=scale)
             self._scales_actions = scale
             setattr(model, _SCALES_ACTIONS, scale)
 
@@ -254,7 +255,7 @@ class Policy(Network):
         return [keras.Input((1,)), [keras.Input(state.shape[1:]) for state in states]]
 
     def _make_model(self, own: keras.Model | None) -> keras.Model:
-        space, recurrent = self._setup.window.space, self.config.recurrent
+        space, recurrent = self._context.window.space, self.config.recurrent
         actions: Any = self._actions
         discrete = isinstance(actions, spaces.Discrete)
         width = mask_width(actions) or math.prod(actions.shape)
@@ -263,7 +264,7 @@ class Policy(Network):
         if own is None or recurrent:
             if own is not None:
                 check_outputs(own, space, {"the features for the LSTM": None})
-            return self._default_model(space, width, self._setup.layout, recurrent, own)
+            return self._default_model(space, width, self._context.layout, recurrent, own)
         own = own if self._has_value else with_value_output(own, space)
         policy = "a logit for each action" if discrete else "a mean for each part of the action"
         if in_parts := isinstance(actions, spaces.MultiDiscrete):
@@ -299,8 +300,8 @@ class Policy(Network):
 
     def _first_means(self, own: keras.Model) -> np.ndarray:
         """The typical ones on the task's observations, if some have been seen, or else on zeros."""
-        run, inputs = self._setup.task.trial.run, encoded_zeros(self.space, 1)
-        if run and not self._setup.window.reach and not self.config.normalize_observations:
+        run, inputs = self._context.task.trial.run, encoded_zeros(self.space, 1)
+        if run and not self._context.window.reach and not self.config.normalize_observations:
             inputs = encode(self.space, observations(run))
         return np.median(tf.nest.flatten(own(inputs))[0], axis=0)
 

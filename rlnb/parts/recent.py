@@ -6,6 +6,7 @@ from rlnb.backend.frameworks import Tensor, tf
 from rlnb.memory.layout import Layout
 from rlnb.memory.ring import Ring
 from rlnb.memory.rollout import Batch, Rollout
+from rlnb.parts.context import HasContext
 from rlnb.parts.part import Part
 
 
@@ -14,11 +15,12 @@ class RecentSteps(Part):
 
     used_in_acting = False
 
-    def __init__(self, agent: Any, n: int) -> None:
+    def __init__(self, agent: HasContext, n: int) -> None:
         super().__init__(agent)
-        setup, n_envs, self._n = self._setup, self.config.n_envs, n
+        self._n = n
+        context, n_envs = self._context, self.config.n_envs
         self._ring = Ring.in_tensors(
-            Layout(setup.window, (n + 1) * n_envs, n_envs, setup.task.has_mask)
+            Layout(context.window, (n + 1) * n_envs, n_envs, context.task.has_mask)
         )
 
     def add(self, rollout: Rollout) -> None:

@@ -17,6 +17,7 @@ from rlnb.memory.ring import Ring
 from rlnb.memory.rollout import Batch, Rollout
 from rlnb.memory.storage import Storage
 from rlnb.parts import settings
+from rlnb.parts.context import HasContext
 from rlnb.parts.part import Part
 from rlnb.parts.settings import setting
 
@@ -106,9 +107,10 @@ class Replay(Part):
             low=-1, kind="scalar", slider=(0, 16))
         # fmt: on
 
-    def __init__(self, agent: Any, **given: Any) -> None:
+    def __init__(self, agent: HasContext, **given: Any) -> None:
         super().__init__(agent, **given)
-        setup, config, task = self._setup, self.config, self._setup.task
+        context, config = self._context, self.config
+        task = context.task
         if given.get("memory") is not None or given.get("replay_path"):
             raise TypeError("memory and replay_path must be the agent's: inherit Replay.Settings.")
         steps = self._steps_each = agent.rollout_length * config.n_envs
@@ -119,32 +121,28 @@ class Replay(Part):
                     "lower the one or raise the other."
                 )
         self.why_python = None  # what, if anything, keeps `update` from XLA
-        if config.memory is not None or config.replay_path:
-            self.why_python = (
-                "its replay is on disk"
-                if config.memory is None
-                else "its memory is a Python object"
-            )
+        if config.memory is not None:
+            self.why_python = "its memory is a Python object"
+        elif config.replay_path:
+            self.why_python = "its replay is on disk"
         if self.why_python and config.loop == "compiled":
             raise ValueError(
                 f"loop='compiled' cannot be used, because {self.why_python}. Leave loop out."
             )
-        setup.why_python = setup.why_python or self.why_python
+        context.why_python = context.why_python or self.why_python
         layout = Layout(
-            setup.window, config.buffer_size, config.n_envs, task.has_mask, config.prioritized
+            context.window, config.buffer_size, config.n_envs, task.has_mask, config.prioritized
         )
-        self.owns_memory, seed = (
-            not isinstance(config.memory, ReplayMemory),
-            setup.seed_for("memory"),
-        )
+        self.owns_memory = not isinstance(config.memory, ReplayMemory)
+        seed = context.seed_for("memory")
         self.ring: Ring | Bridge
         if self.why_python:
             self.memory = self._open(layout, seed)
             self.ring = Bridge(self.memory)
             self.ring.end_episodes()
         else:
-            self.ring = Ring.in_tensors(layout._replace(gaps=task.has_gaps), setup.device)
-            self.memory = ReplayMemory.over(Storage(layout, None, self.ring, setup.lock), seed)
+            self.ring = Ring.in_tensors(layout._replace(gaps=task.has_gaps), context.device)
+            self.memory = ReplayMemory.over(Storage(layout, None, self.ring, context.lock), seed)
 
     def add(self, rollout: Rollout) -> None:
         """Store the rollout that `update` was given."""
@@ -189,7 +187,7 @@ class Replay(Part):
         return super().traced_facts() | apart | ours
 
     def _open(self, layout: Layout, seed: int) -> ReplayMemory:
-        config, task = self.config, self._setup.task
+        config, task = self.config, self._context.task
         if self.owns_memory:
             memory = (config.memory or ReplayMemory)(
                 task.observation_space,

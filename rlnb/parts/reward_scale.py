@@ -7,6 +7,7 @@ from rlnb.envs.interface import Percept
 from rlnb.maths.running import RunningMoments
 from rlnb.memory.rollout import Rollout, merge_time
 from rlnb.parts import settings
+from rlnb.parts.context import HasContext
 from rlnb.parts.part import Appraisal, Part
 from rlnb.parts.settings import setting
 
@@ -24,7 +25,7 @@ class RewardScale(Part):
             kind="fixed")
         # fmt: on
 
-    def __init__(self, agent: Any, **given: Any) -> None:
+    def __init__(self, agent: HasContext, **given: Any) -> None:
         super().__init__(agent, **given)
         self.moments = RunningMoments() if self.config.normalize_rewards else None
 

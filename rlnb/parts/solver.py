@@ -1,7 +1,6 @@
 """Gradient descent with the details on show, as the virtual rat's solver has them."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from rlnb.backend.state import variable
 from rlnb.maths.optimizers import OPTIMIZERS, Optimizer
 from rlnb.models.parameters import Mixed, chosen_for, initialize, parameter_names
 from rlnb.parts import settings
+from rlnb.parts.context import HasContext
 from rlnb.parts.descent import Descent, flatten
 from rlnb.parts.network import Network
 from rlnb.parts.settings import setting
@@ -39,7 +39,7 @@ class Solver(Descent):
             check=Named(one_of(*OPTIMIZERS), "{'bias': 'sgd'}"), kind="fixed")
         # fmt: on
 
-    def __init__(self, agent: Any, network: Network) -> None:
+    def __init__(self, agent: HasContext, network: Network) -> None:
         super().__init__(agent, network)
         self._network = network
         initialize(network.model, self.config.initializers)
@@ -48,7 +48,7 @@ class Solver(Descent):
             self._gradient_sum = variable(tf.zeros_like(flatten(self.weights())))
 
     def apply(self, gradient: Tensor, figures: Figures, learning_rate: Tensor = None) -> Figures:
-        apply, clock = super().apply, self._setup.live_clock or self._setup.clock
+        apply, clock = super().apply, self._context.live_clock or self._context.clock
         if (every := self.config.update_every) == 1:
             return apply(gradient, figures, learning_rate)
         total, due = self._gradient_sum + gradient, clock.iterations % every == 0

@@ -19,6 +19,7 @@ from rlnb.maths.random import Random
 from rlnb.memory.rollout import Batch
 from rlnb.models.table import active_rows, axes_of, look_up, table_model
 from rlnb.parts.action_values import QNetwork, count_actions
+from rlnb.parts.context import HasContext
 from rlnb.parts.descent import Descent, Loss
 from rlnb.parts.part import Part
 
@@ -32,26 +33,30 @@ class QTable(QNetwork):
     """
 
     def __init__(
-        self, agent: Any, initial_value: float = 0.0, tilings: int = 0, tiles: int = 8
+        self, agent: HasContext, initial_value: float = 0.0, tilings: int = 0, tiles: int = 8
     ) -> None:
         Part.__init__(self, agent)
-        setup, n = self._setup, count_actions(self._setup)
-        name, space = setup.name, setup.window.space
-        if setup.own_model is not None:
+        context = self._context
+        n = count_actions(context)
+        name, space = context.name, context.window.space
+        if context.models.own is not None:
             raise ValueError(f"{name} learns a table. To use a model, use DQN.")
-        if any(setup.settings.history_sizes[1:]):
+        if any(context.settings.history_sizes[1:]):
             raise ValueError(
                 f"{name}'s table has axes for a window of observations, but none for past "
                 "actions or rewards. Give history_sizes one number, or use DQN."
             )
-        if (axes := axes_of(space, tiles * bool(tilings))) is None:
+        if (axes := axes_of(space, tiles if tilings else 0)) is None:
             raise ValueError(
                 f"{name} needs Discrete observations, or with tilings=8 a Box with finite bounds, "
                 f"and here they are {space}. Use DQN, or give the space bounds with "
                 "gymnasium.wrappers.TransformObservation."
             )
-        self._axes, self.tilings, self._n_actions = axes, max(tilings, 1), n
-        self._shape = (*[tilings] * (tilings > 1), *(axis.size for axis in axes), n)
+        self._axes = axes
+        self.tilings = max(tilings, 1)
+        self._n_actions = n
+        by_tiling = [tilings] if tilings > 1 else []
+        self._shape = (*by_tiling, *(axis.size for axis in axes), n)
         self.size = math.prod(self._shape)
         if self.size > _MOST_ENTRIES:
             smaller = "fewer tilings or tiles" if tilings else "a task with fewer states"
@@ -146,7 +151,7 @@ class QTable(QNetwork):
     def values(self, values: np.ndarray) -> None:
         if np.shape(values) != self._shape:
             raise ValueError(f"The table has shape {self._shape}, not {np.shape(values)}.")
-        with self._setup.lock:
+        with self._context.lock:
             self.weights[0].assign(np.reshape(np.float32(values), self.weights[0].shape))
 
     @property
@@ -177,9 +182,9 @@ class TableModel(Part):
 
     used_in_acting = False
 
-    def __init__(self, agent: Any, table: QTable) -> None:
+    def __init__(self, agent: HasContext, table: QTable) -> None:
         super().__init__(agent)
-        task, self._table = self._setup.task, table
+        task, self._table = self._context.task, table
         size = table.size // table.tilings + 1  # the last slot takes the writes that nobody needs
         seen, number = zeros(table.space, size), np.zeros(size, np.float32)
         action = np.zeros(size, np.int64)
@@ -209,5 +214,5 @@ class TableModel(Part):
         """A step for each environment, drawn evenly from the pairs (s, a) that have been tried."""
         slot = random.integers([self.config.n_envs], tf.maximum(self._used, 1))
         values = (tf.gather(kept, slot) for kept in self._slots)
-        seen, mask = zeros(self._table.space), 0 if self._setup.task.has_mask else None
+        seen, mask = zeros(self._table.space), 0 if self._context.task.has_mask else None
         return tree_map(lambda _: next(values), Batch(seen, 0, 0, 0, 0, seen, mask, 0, 0))

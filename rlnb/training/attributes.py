@@ -8,11 +8,12 @@ from rlnb.adapters.copying import copy_of_part
 from rlnb.backend.frameworks import keras, tf
 from rlnb.backend.state import OWNERS, Stateful, copy_state, copy_variable, find, owned_variables
 from rlnb.models.copying import layers_in
+from rlnb.training.loops.algorithm import Algorithm
 
 _STATE = Stateful, tf.Variable, *OWNERS
 
 
-def _state_of(agent: Stateful) -> dict[str, object]:
+def _state_of(agent: Algorithm) -> dict[str, object]:
     """By path: the agent, its parts, their models, its variables and the objects that own some."""
     found: dict[str, object] = find(agent, _STATE)
     for path, part in find(agent, Stateful).items():
@@ -25,7 +26,7 @@ def _shapes(owner: object) -> list[tf.TensorShape]:
     return [v.shape for v in owned_variables(owner)] if isinstance(owner, OWNERS) else []
 
 
-def counterparts(agent: Stateful, rebuilt: Stateful) -> dict[int, object]:
+def counterparts(agent: Algorithm, rebuilt: Algorithm) -> dict[int, object]:
     """By the id of each piece of an agent's state: the one that another `build` has made for it."""
     theirs = _state_of(rebuilt)
     return {
@@ -49,7 +50,7 @@ def copied_attributes(attributes: dict[str, Any], stand_ins: Mapping[int, Any]) 
     return _by_name(attributes, stand_ins, copy_other)
 
 
-def as_they_are(agent: Stateful, attributes: dict[str, Any]) -> dict[str, Any]:
+def as_they_are(agent: Algorithm, attributes: dict[str, Any]) -> dict[str, Any]:
     """For a snapshot: copies, around the very same state, whose values it keeps as arrays."""
     return _by_name(attributes, {id(x): x for x in _state_of(agent).values()}, _copy_to_keep)
 

@@ -10,7 +10,7 @@ import numpy as np
 from rlnb.training.run import Run
 
 Figures = dict[str, float]
-Condition = Callable[[Figures], Any]
+Condition = Callable[[Figures], object]  # whatever is true pauses, and a string says why
 _JUMP, _LOOKS_BACK, _ENOUGH = 5, 100, 20  # times the highest loss of so many iterations
 _MARGIN = 1.1  # true values may lie at the bound itself, and estimates scatter round them
 
@@ -74,7 +74,7 @@ CONDITIONS = {"loss_jump": _loss_jump, "q_too_large": _q_too_large, "first_rewar
 class Breakpoint:
     """Says whether to pause at an iteration, and keeps the `reason`."""
 
-    def __init__(self, run: Run, condition: Any) -> None:
+    def __init__(self, run: Run, condition: str | Condition) -> None:
         if not callable(condition) and condition not in [*CONDITIONS]:
             raise ValueError(
                 f"pause_when must be one of {[*CONDITIONS]}, or a function of an iteration's "

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 from optree import tree_map
 
 from rlnb.adapters.contract import mask_in
@@ -32,7 +33,8 @@ from rlnb.training.loops.learner import Learner
 from rlnb.training.loops.policy import fetch, in_numpy, policy_variables
 from rlnb.training.loops.scoring import ENDLESS, Evaluation, Plan, Player, play, warn_of_cut
 from rlnb.training.objective import tracked_info
-from rlnb.training.rules import by_rule
+from rlnb.training.owner import EnvSource
+from rlnb.training.rules import Rule, by_rule
 from rlnb.training.run import Run
 from rlnb.views.playback import Playback, drawn, no_screen
 
@@ -42,7 +44,7 @@ Question = Callable[[Learner, Percept, Nest], Nest]  # of an agent, what its net
 def _choose(
     explore: bool, learner: Learner, percept: Percept, state: Nest, key: Tensor, epsilon: Tensor
 ) -> Nest:
-    random, space = Random(key), learner.setup.task.action_space
+    random, space = Random(key), learner.task.action_space
     with learner.live():
         action, state = learner.act(percept, state, random, explore)
     n = action.shape[0]
@@ -57,23 +59,23 @@ def _choose(
         low, high = np.where(bounded, space.low, -1), np.where(bounded, space.high, 1)
         any_action = random.uniform(action.shape, low.astype("f4"), high.astype("f4"))
     action = where_rows(random.uniform([n]) < epsilon, any_action, action)
-    state = learner.setup.window.acted(state, action)
-    return to_env_action(learner.setup.task.actions, action), state
+    state = learner.context.window.acted(state, action)
+    return to_env_action(learner.task.actions, action), state
 
 
 def _choose_and_appraise(
-    explore: bool, learner: Learner, percept: Percept, state: Nest, *rest: Any
+    explore: bool, learner: Learner, percept: Percept, state: Nest, *rest: Nest
 ) -> Nest:
     opinion = [_ask(question, learner, percept, state)[0] for question in (appraisal, _returns)]
     return *_choose(explore, learner, percept, state, *rest), opinion
 
 
 def appraisal(learner: Learner, percept: Percept, state: Nest) -> Appraisal:
-    return learner.agent.appraise(percept, state)
+    return learner.algorithm.appraise(percept, state)
 
 
 def _returns(learner: Learner, percept: Percept, state: Nest) -> Tensor | None:
-    return learner.agent.appraise_returns(percept, state)
+    return learner.algorithm.appraise_returns(percept, state)
 
 
 def _ask(question: Question, learner: Learner, percept: Percept, state: Nest) -> Nest:
@@ -95,7 +97,7 @@ def _initial_state(run: Run, n: int) -> Nest:
 
 
 def _run_on_rows(
-    run: Run, function: Callable[..., Nest], percept: Percept, state: Nest, *rest: Any
+    run: Run, function: Callable[..., Nest], percept: Percept, state: Nest, *rest: Nest
 ) -> Nest:
     """Run a function of a batch. Batches are padded to a few sizes, as each size is compiled."""
     n, percept = len(percept.episode_start), percept._replace(info=None)
@@ -111,16 +113,16 @@ def _query(
     function: Callable[..., Nest],
     observation: Nest,
     state: Nest,
-    *rest: Any,
-    episode_start: Any = None,
-    reward: Any = None,
-    action_mask: Any = None,
+    *rest: Nest,
+    episode_start: ArrayLike | None = None,
+    reward: ArrayLike | None = None,
+    action_mask: ArrayLike | None = None,
 ) -> tuple[Any, Nest]:
     """Run `function(run, percept, state, *rest)` → (answer, state) on a user's observations."""
     observation, single = as_batch(run.task.observation_space, observation)
     n = len(tf.nest.flatten(observation)[0])
 
-    def column(name: str, value: Any, dtype: type, *shape: int) -> np.ndarray:
+    def column(name: str, value: ArrayLike, dtype: type, *shape: int) -> np.ndarray:
         try:
             return np.broadcast_to(np.asarray(value, dtype), (n, *shape))
         except ValueError:
@@ -161,15 +163,20 @@ def ask(
     question: Question,
     observation: Nest,
     state: Nest = None,
-    reward: Any = None,
-    mask: Any = None,
+    reward: ArrayLike | None = None,
+    mask: ArrayLike | None = None,
 ) -> Any:
     """The answer to a question, for a user's observation or batch."""
     return _query(run, _asker(question), observation, state, reward=reward, action_mask=mask)[0]
 
 
 def appraise(
-    run: Run, what: str, observation: Nest, state: Nest, reward: Any, mask: Any
+    run: Run,
+    what: str,
+    observation: Nest,
+    state: Nest,
+    reward: ArrayLike | None,
+    mask: ArrayLike | None,
 ) -> np.ndarray:
     """One field of the agent's `Appraisal`."""
     found = ask(run, appraisal, observation, state, reward, mask)
@@ -187,7 +194,7 @@ def appraise(
     )
 
 
-def _require_mask(run: Run, observation: Nest, mask: Any) -> None:
+def _require_mask(run: Run, observation: Nest, mask: ArrayLike | None) -> None:
     if mask is not None or not run.task.has_mask:
         return
     batch, _ = as_batch(run.task.observation_space, observation)
@@ -198,8 +205,11 @@ def _require_mask(run: Run, observation: Nest, mask: Any) -> None:
         )
 
 
-def return_quantiles(run: Run, *about: Any) -> np.ndarray:
-    if (answer := ask(run, _returns, *about)) is None:
+def return_quantiles(
+    run: Run, observation: Nest, state: Nest, reward: ArrayLike | None
+) -> np.ndarray:
+    answer = ask(run, _returns, observation, state, reward)
+    if answer is None:
         raise ValueError(f"{run.name} does not learn how its returns are spread. QRDQN does.")
     return answer
 
@@ -208,10 +218,10 @@ def predict(
     run: Run,
     observation: Nest,
     state: Nest,
-    episode_start: Any,
+    episode_start: ArrayLike | None,
     deterministic: bool,
-    reward: Any,
-    action_mask: Any,
+    reward: ArrayLike | None,
+    action_mask: ArrayLike | None,
 ) -> tuple[Any, Nest]:
     _require_mask(run, observation, action_mask)
     rest = run.predict_keys.integers(2**63), np.float32(0)
@@ -228,8 +238,8 @@ def evaluate(
     deterministic: bool | None,
     epsilon: float | None,
     seed: int | None,
-    env: Any,
-    rule: Callable[..., Any] | None = None,
+    env: EnvSource | None,
+    rule: Rule | None = None,
 ) -> Evaluation:
     plan = Plan.of(run.settings, episodes, steps, deterministic, epsilon, rule is not None)
     task = _task_to_play(run, env)
@@ -252,7 +262,7 @@ def evaluate(
         return scoring.evaluate(task, run.task, plan, opened, player, seeds, run.settings.track)
 
 
-def watch(run: Run, deterministic: bool, seed: Any, env: Any) -> Playback:
+def watch(run: Run, deterministic: bool, seed: int | None, env: EnvSource | None) -> Playback:
     with run.up_to_date():
         *_, playback = recording(run, deterministic, seed, env)
     if playback.cut:
@@ -260,7 +270,9 @@ def watch(run: Run, deterministic: bool, seed: Any, env: Any) -> Playback:
     return playback
 
 
-def recording(run: Run, deterministic: bool, seed: Any, env: Any) -> Iterator[Playback]:
+def recording(
+    run: Run, deterministic: bool, seed: int | None, env: EnvSource | None
+) -> Iterator[Playback]:
     """Play an episode, yielding the playback at each step. Hold the agent's lock for each."""
     task, keys = _task_to_play(run, env), _keys(run, seed)
     playback = Playback(task.fps, task.action_names)
@@ -301,7 +313,7 @@ def visited(run: Run) -> Nest:
     return tree_map(lambda *parts: np.concatenate(parts), *rows)
 
 
-def _task_to_play(run: Run, env: Any) -> Task:
+def _task_to_play(run: Run, env: EnvSource | None) -> Task:
     task = (run.eval_task or run.task) if env is None else run.task.sibling(env)
     if isinstance(task.tensor_env, Data):
         raise ValueError(
@@ -320,7 +332,7 @@ def _opened(run: Run, task: Task, n: int, render: bool = False) -> AbstractConte
     return task.playing(n, run.task, render=render, eager=run.settings.eager)
 
 
-def _keys(run: Run, seed: Any) -> np.random.Generator:
+def _keys(run: Run, seed: int | None) -> np.random.Generator:
     seed = check_argument("seed", seed, Number(0, whole=True, optional=True))
     return np.random.default_rng(run.seed_for("evaluation") if seed is None else seed)
 

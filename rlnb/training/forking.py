@@ -1,139 +1,134 @@
-"""New agents from an old one: a copy of it as it is, as it was at its best, or untrained.
-
-Also the same agent in a new task.
-"""
+"""New agents from an old one: a copy of it as it is, as it was at its best, or untrained."""
 
 import copy
 import secrets
+import threading
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from rlnb.backend.compiler.fingerprint import fingerprint
+from rlnb.adapters.task import Task
 from rlnb.backend.frameworks import tf
-from rlnb.backend.interrupts import deferred_interrupt
 from rlnb.memory.disk import spare_path
 from rlnb.memory.storage import Storage
+from rlnb.parts.common_settings import CommonSettings
 from rlnb.records.settings import decode_settings
-from rlnb.training import saving, validation
+from rlnb.training import building, saving
 from rlnb.training.attributes import copied_attributes, counterparts
+from rlnb.training.owner import Owner
 from rlnb.training.run import Run
 from rlnb.training.timeline import Moment
 
 _OF_THE_PLACE = "save_dir", "tensorboard_log", "logger", "device", "data"
+AnOwner = TypeVar("AnOwner", bound=Owner)
 
 
-def fork(run: Run, settings: dict[str, Any]) -> Any:
+def fork(run: Run, changes: Mapping[str, Any]) -> Owner:
+    """A copy of the agent's whole state, with these settings changed."""
     with run.lock:
-        new = untrained(run, run.changed_settings(settings, forking=True))
+        new = untrained(run, run.changed_settings(changes, forking=True))
         saving.restore(new, *saving.snapshot(run, replay=True))
         new.timeline = run.timeline.branch()
         new.note_changes(run.settings)
         return new.agent
 
 
-def best(run: Run) -> Any:
+def best(run: Run) -> Owner:
+    """A copy of the agent as it was at its best evaluation."""
     with run.lock:
         if run.best is None:
             raise ValueError("No evaluation has been made in training: set eval_every.")
-        then = decode_settings(run.best[0]["settings"], run.settings.to_dict())
-        here = {k: x for k, x in run.settings.to_dict().items() if k in _OF_THE_PLACE}
+        header, arrays = run.best
+        now = run.settings.to_dict()
+        then = decode_settings(header["settings"], now)
+        here = {name: value for name, value in now.items() if name in _OF_THE_PLACE}
         new = untrained(run, run.settings.replace(**then | here))
-        saving.restore(new, *run.best)
+        saving.restore(new, header, arrays)
         return new.agent
 
 
-def reset(agent: Any) -> Any:
+def reset(agent: AnOwner) -> AnOwner:
     """Make the agent untrained again, with its present settings. Returns it as it was."""
-    with (run := Run.of(agent)).lock:
+    run = Run.of(agent)
+    with run.lock:
         return replace(agent, untrained(run, run.settings, run.lock).agent)
 
 
-def replace(agent: Any, other: Any) -> Any:
+def replace(agent: AnOwner, other: Owner) -> AnOwner:
     """Have one agent become another, which is not to be used again. Returns the first as it was."""
-    run, new, old = Run.of(agent), Run.of(other), copy.copy(agent)
-    new.settings = new.settings.replace(save_dir=run.settings.save_dir)  # it is the newest run
+    old_run, new_run = Run.of(agent), Run.of(other)
+    old = copy.copy(agent)
+    save_dir = old_run.settings.save_dir  # in which it is the newest run
+    new_run.settings = new_run.settings.replace(save_dir=save_dir)
     vars(agent).update(vars(other))
-    run.learner.agent, new.learner.agent = old, agent
+    old_run.use_agent(old)
+    new_run.use_agent(agent)
     old.close()
     return old
 
 
-def move(run: Run, env: Any, eval_env: Any) -> None:
-    """Give the agent another task. If that cannot be done, it keeps the one it has.
-
-    A task that was held out for evaluation stays, unless `eval_env` takes its place.
-    """
-    with run.lock, deferred_interrupt():
-        if run.learning or run.closed:
-            raise RuntimeError(
-                "set_env needs an agent that is open and not learning at the moment."
-            )
-        old, config = copy.copy(run), run.settings
-        task = old.task.sibling(env, config.max_episode_steps)
-        validation.examine(task, seeded=False, scaled=True)
-        if (task.has_mask, task.has_gaps) != (old.task.has_mask, old.task.has_gaps):
-            raise ValueError(
-                f"{task.name} must give action masks, and reset, as {old.task.name} does."
-            )
-        if task.is_vector and task.n_envs != config.n_envs:
-            raise ValueError(f"The agent runs {config.n_envs} environments, not {task.n_envs}.")
-        try:
-            run.task = task
-            if eval_env is not None:
-                run.eval_task = task.sibling(eval_env)
-            run.check_task(type(run.agent))
-            task.wanted = run.wanted_info()
-            if fingerprint(task.wanted) != fingerprint(old.task.wanted):
-                raise ValueError(f"{task.name} must give the same info as {old.task.name} does.")
-            with task.training.in_use(), tf.device(run.device):
-                run.loop = run.make_loop()
-        except BaseException:
-            vars(run).update(vars(old))
-            raise
-        old.loop.close()
-        run.show_spaces(run.agent)
-        run.learner.programs, run.best = {}, None
-        run.restart_episodes()
-        run.history.record_change(run.steps, "env", old.task.recipe, task.recipe)
-
-
-def in_own_folder(run: Run, config: Any) -> Any:
-    if (folder := config.save_dir) and folder == run.settings.save_dir:
+def in_own_folder(run: Run, config: CommonSettings) -> CommonSettings:
+    """The settings for a fork, with a folder inside the run's own if they would share that."""
+    folder = config.save_dir
+    if folder and folder == run.settings.save_dir:
         return config.replace(save_dir=Path(folder, f"fork-{secrets.token_hex(3)}"))
     return config
 
 
-def untrained(run: Run, config: Any, lock: Any = None, then: Moment | None = None) -> Run:
-    """Of an agent of the same class, task and model, which shares no file with this one.
+def untrained(
+    run: Run,
+    config: CommonSettings,
+    lock: "threading.RLock | None" = None,
+    then: Moment | None = None,
+) -> Run:
+    """The run of a new agent with the same class, task and model, which shares no file with it.
 
-    With `then`, it has the task and the attributes that it had at that moment.
+    With `then`, it has the task and the attributes that the agent had at that moment.
     """
-    settings = in_own_folder(run, config).to_dict()
-    for replay in run.replays.values():
-        if replay.why_python:
-            path = replay.memory.path and spare_path(replay.memory.path)
-            own = None if replay.config.memory is None else replay.memory.empty_copy(path)
-            settings |= {k: x for k, x in [("memory", own), ("replay_path", path)] if k in settings}
+    settings = _with_own_files(run, config)
+    attributes = then.attributes if then else run.agent.own_attributes()
 
     # A subclass's own constructor may take other arguments, so it is not called. What it has
     # put on the agent is copied instead, and comes first, as `build` may read it.
-    agent, attributes = (
-        object.__new__(type(run.agent)),
-        then.attributes if then else run.attributes(),
-    )
-    itself = {id(run.agent): agent}
-    given = {k: x for k, x in attributes.items() if k in run.given}
-    vars(agent).update(copied_attributes(given, itself))
+    cls = type(run.agent)
+    agent = object.__new__(cls)
+    early = {name: x for name, x in attributes.items() if name in run.set_before_build}
+    vars(agent).update(copied_attributes(early, {id(run.agent): agent}))
+
+    task, eval_task = _copied_tasks(run, config, then)
+    model = run.context.models.untrained_copy(run.context.window.space)
+    agent.start_run(building.plan(cls, task, run.seed, model, eval_task, settings, lock))
+    new = Run.of(agent)
+
+    with tf.device(new.device):
+        later = {name: x for name, x in attributes.items() if name not in early}
+        vars(agent).update(copied_attributes(later, counterparts(run.agent, agent)))
+    for replay in new.replays.values():
+        replay.owns_memory = True
+        Storage.of(replay.memory).spare = True
+    return new
+
+
+def _with_own_files(run: Run, config: CommonSettings) -> dict[str, Any]:
+    """A fork's settings by name, with a folder, a replay file and a memory of its own."""
+    settings = in_own_folder(run, config).to_dict()
+    for replay in run.replays.values():
+        if not replay.why_python:
+            continue
+        path = replay.memory.path and spare_path(replay.memory.path)
+        memory = None if replay.config.memory is None else replay.memory.empty_copy(path)
+        own = {"memory": memory, "replay_path": path}
+        settings |= {name: value for name, value in own.items() if name in settings}
+    return settings
+
+
+def _copied_tasks(
+    run: Run, config: CommonSettings, then: Moment | None
+) -> tuple[Task, Task | None]:
+    """A fork's task and test task: copies of the run's, as they are or as they were `then`."""
     task, eval_task = run.task, run.eval_task
     if then:
         task = then.task.recalled()
-        eval_task = then.eval_task and then.eval_task.recalled()
+        eval_task = then.eval_task.recalled() if then.eval_task else None
     task = task.for_a_fork(config.max_episode_steps)
-    eval_task = eval_task and eval_task.for_a_forks_evaluation()
-    new = Run(agent, task, run.seed, run.untrained_model(), eval_task, settings, lock)
-    with tf.device(new.device):
-        others = {k: x for k, x in attributes.items() if k not in run.given}
-        vars(agent).update(copied_attributes(others, counterparts(run.agent, agent)))
-    for replay in new.replays.values():
-        replay.owns_memory = Storage.of(replay.memory).spare = True
-    return new
+    return task, eval_task.for_a_forks_evaluation() if eval_task else None

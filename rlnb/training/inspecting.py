@@ -33,12 +33,13 @@ _MOST_INPUTS = 2**25  # the numbers that a network is given at once
 _MOST_ROWS = 4**8  # the cells that an agent is asked about at once
 _KEPT_SOLUTIONS = 8  # as a live plot asks again and again
 
+Ranges = Sequence[Sequence[float]]  # ((low, high), (low, high))
 Grid = tuple[np.ndarray, np.ndarray]  # a value and an action for each cell
 _solutions: dict[Hashable, Grid] = {}
 
 
 def _value_and_action(learner: Learner, percept: Percept, state: Nest) -> Nest:
-    value = learner.agent.appraise(percept, state).value
+    value = learner.algorithm.appraise(percept, state).value
     action, _ = learner.choose(percept, state, Random(0), False)
     return np.nan * percept.reward if value is None else value, action
 
@@ -96,7 +97,7 @@ def _learned(run: Run, n_cells: int) -> Grid:
 
 
 def maps(run: Run, panels: Sequence[str]) -> dict[str, Callable[[Axes], Any]]:
-    """Functions that draw those, if they are among the panels."""
+    """By name, functions that draw a gridworld's maps of values, if one is among the panels."""
     if (world := gridworld_of(run)) is None or not set(panels) & set(GRID_PANELS):
         return {}
     grids, limits = grid_values(run)
@@ -108,7 +109,7 @@ def maps(run: Run, panels: Sequence[str]) -> dict[str, Callable[[Axes], Any]]:
 
 
 def own_numbers(run: Run) -> list[str]:
-    """The one that the agent is judged by, and the others that the user tracks."""
+    """The name of the number that the agent is judged by, and of those that the user tracks."""
     config = run.settings
     names = config.maximize, config.minimize, *dict(config.track)
     return [name for name in dict.fromkeys(names) if name not in (None, "reward")]
@@ -126,7 +127,8 @@ def default_panels(run: Run) -> tuple[str, ...]:
 
 def curve_names(run: Run) -> list[str]:
     """All that a live chart can show."""
-    history, evaluated = run.history, ["evaluation"] * bool(run.settings.eval_every)
+    history = run.history
+    evaluated = ["evaluation"] if run.settings.eval_every else []
     names = [*live_panels(run), "reward", "length", *evaluated, *history.tracked_names()]
     return [*dict.fromkeys([*names, *run.agent.panels, *history.figure_names()])]
 
@@ -137,7 +139,7 @@ def live_panels(run: Run) -> tuple[str, ...]:
     return tuple(dict.fromkeys([first, *own, *rest]))[: 4 if own else 3]
 
 
-def plot(run: Run, panels: Sequence[str], ax: Any) -> Figure:
+def plot(run: Run, panels: Sequence[str], ax: Axes | Sequence[Axes] | None) -> Figure:
     known = ["reward", "length", "evaluation", *run.agent.panels, *run.history.figure_names()]
     measures = [
         *own_numbers(run),
@@ -156,7 +158,15 @@ def plot(run: Run, panels: Sequence[str], ax: Any) -> Figure:
     return plot_history(run.history, panels, run.title, ax, maps(run, panels), xlabel)
 
 
-def plot_values(run: Run, x: Any, y: Any, at: Nest, ranges: Any, labels: Any, ax: Any) -> Figure:
+def plot_values(
+    run: Run,
+    x: int,
+    y: int,
+    at: Nest,
+    ranges: Ranges | None,
+    labels: Sequence[str] | None,
+    ax: Sequence[Axes] | None,
+) -> Figure:
     if drawers := maps(run, GRID_PANELS):
         axes = axes_for(len(drawers), run.title, ax)
         return [draw(panel) for draw, panel in zip(drawers.values(), axes, strict=True)][-1]

@@ -4,19 +4,21 @@ import contextlib
 import math
 import warnings
 from collections.abc import Callable, Generator, Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from rlnb.backend.checks import Number, check_argument
+from rlnb.backend.frameworks import Nest
 from rlnb.backend.interrupts import deferred_interrupt, remembered_interrupt
+from rlnb.parts.common_settings import CommonSettings
 from rlnb.records.log import Feed
 from rlnb.records.loggers import TensorBoard
 from rlnb.records.runs import Objective
 from rlnb.training import autosave
-from rlnb.training.breakpoints import Breakpoint
+from rlnb.training.breakpoints import Breakpoint, Condition
 from rlnb.training.endless import EndlessWatch
-from rlnb.training.loops.base import Goal
+from rlnb.training.loops.base import Goal, Loop
 from rlnb.training.loops.offline import OfflineLoop
 from rlnb.training.objective import is_best, judged, judged_since, note_judging, warn_of_untracked
 from rlnb.training.run import Run
@@ -28,20 +30,22 @@ _NEVER = 2**62
 COMPILING = "Compiling for {}, which takes several seconds for a new kind of agent…"
 _AMOUNT = Number(0, whole=True, optional=True)
 
+Callback: TypeAlias = Callable[[Any], bool | None]  # of the agent, whichever class it has
+OnStep: TypeAlias = Callable[[int, Nest], None]  # of an iteration's first step, and its values
+
 
 def learn(
     run: Run,
-    steps: Any,
-    episodes: Any,
-    callback: Any,
+    steps: int | None,
+    episodes: int | None,
+    callback: Callback | None,
     display: bool,
     offline: bool = False,
-    pause_when: Any = None,
+    pause_when: str | Condition | None = None,
 ) -> None:
-    steps, episodes = (
-        check_argument("steps", steps, _AMOUNT),
-        check_argument("episodes", episodes, _AMOUNT),
-    )
+    """Check the arguments of `Agent.learn`, and run `iterate` to its end."""
+    steps = check_argument("steps", steps, _AMOUNT)
+    episodes = check_argument("episodes", episodes, _AMOUNT)
     if callback is not None and not callable(callback):
         raise TypeError(f"callback must be a function of the agent; got {callback!r}.")
     offline = offline or run.agent.learns_offline
@@ -51,18 +55,21 @@ def learn(
         steps = run.settings.budget
 
     def monitor() -> Monitor:
-        total, unit = (steps, "steps") if steps else (episodes or 0, "episodes")
         if not display:
             return Monitor()
+        total, unit = (steps, "steps") if steps else (episodes or 0, "episodes")
         waiting = "" if run.learner.programs or run.settings.eager else COMPILING.format(run.device)
         return choose_monitor(total, unit, lambda: _recent_reward(run), run.agent.plot, waiting)
 
-    first_step, watching = run.steps, pause_when is not None and Breakpoint(run, pause_when)
+    first_step = run.steps
+    watching = None if pause_when is None else Breakpoint(run, pause_when)
     if steps and not run.learning:
         run.stretch_curves(first_step + steps)
-    loop = OfflineLoop(run.learner) if offline else None
-    if loop:
+    loop = None
+    if offline:
+        loop = OfflineLoop(run.learner)
         loop.check_memory(run.learner)
+
     calls = iterate(run, steps, episodes, callback, monitor, loop=loop, pause=lambda: watching)
     watch = EndlessWatch(run)
     with remembered_interrupt() as check, ending(calls):
@@ -70,6 +77,7 @@ def learn(
             check()
             if steps is None:
                 watch.look()
+
     if run.paused_by and display:
         print(run.paused_by)
     if run.steps > first_step and not offline:
@@ -95,11 +103,11 @@ def iterate(
     run: Run,
     steps: int | None,
     episodes: int | None,
-    callback: Any,
+    callback: Callback | None,
     make_monitor: Callable[[], Monitor],
-    on_step: Callable[[int, Any], None] | None = None,
-    loop: Any = None,
-    pause: Callable[[], Any] = lambda: None,
+    on_step: OnStep | None = None,
+    loop: Loop | None = None,
+    pause: Callable[[], Breakpoint | None] = lambda: None,
 ) -> Generator[None, int | None, None]:
     """Train, and yield before each call of the loop. Send a number to limit that call's steps.
 
@@ -137,13 +145,13 @@ def iterate(
 
 
 def _warn_of_missing_replay(run: Run) -> None:
-    """Once, and not before training: an agent that is loaded only to be used needs no replay."""
+    """Warn once, and only in training: an agent that is loaded to be used needs no replay."""
     message, run.files.missing_replay = run.files.missing_replay, ""
     if message and not run.agent.learns_offline:  # which refuses to train without its data
         warnings.warn(message, stacklevel=5)
 
 
-def _loggers(config: Any) -> list[Any]:
+def _loggers(config: CommonSettings) -> list[Any]:
     board = config.tensorboard_log and TensorBoard(config.tensorboard_log)
     return [logger for logger in (board, config.logger) if logger]
 
@@ -157,6 +165,7 @@ def _finish(run: Run) -> None:
 
 @contextlib.contextmanager
 def only_trainer(run: Run) -> Iterator[None]:
+    """Mark the agent as learning for the block. Raises if it is closed, or learning already."""
     with run.lock:
         if run.closed:
             raise RuntimeError("This agent is closed. To train it further, use agent.fork().")
@@ -173,14 +182,20 @@ def only_trainer(run: Run) -> Iterator[None]:
 
 
 def _advance(
-    run: Run, loop: Any, goal: Goal, on_step: Callable[[int, Any], None] | None, pause: Any
+    run: Run, loop: Loop, goal: Goal, on_step: OnStep | None, pause: Breakpoint | None
 ) -> None:
     """One call of the loop. The state and the history move on together or not at all."""
     with run.up_to_date():
         if run.closed:
             return
         run.before_advancing()
-        (loop.prepare_step if on_step else loop.prepare)(learner := run.learner)
+        learner = run.learner
+        if loop.needs_restart(learner, one_iteration=on_step is not None):
+            run.restart_episodes()
+        if on_step:
+            loop.prepare_step(learner)
+        else:
+            loop.prepare(learner)
         with deferred_interrupt() as stop, on_the_record(run, loop), restarting_on_error(run):
             if on_step:
                 calls = loop.step(learner, stop)
@@ -198,7 +213,7 @@ def _advance(
 
 @contextlib.contextmanager
 def restarting_on_error(run: Run) -> Iterator[None]:
-    """The environments may be in the middle of a step, or hold a NaN."""
+    """After an error, start new episodes: the old may be in mid-step, or hold a NaN."""
     try:
         yield
     except BaseException:
@@ -210,17 +225,19 @@ def restarting_on_error(run: Run) -> Iterator[None]:
 class _Duties:
     """What happens at fixed step counts: each runs once the steps pass a multiple of its period."""
 
-    def __init__(self, run: Run, callback: Any, monitor: Monitor) -> None:
-        self._run, self._callback, self._monitor = run, callback, monitor
+    def __init__(self, run: Run, callback: Callback | None, monitor: Monitor) -> None:
+        self._run = run
+        self._monitor = monitor
         self._go_on = True
         # By the setting that gives the period. Saving is last, to hold what the others did.
         self._actions: dict[str, Callable[[], None]] = {
             "eval_every": self._evaluate,
             "weights_every": self._keep_weights,
             "print_every": self._print,
-            **({} if callback is None else {"callback_every": self._call_back}),
-            "save_every": lambda: autosave.save_periodic(run),
         }
+        if callback is not None:
+            self._actions["callback_every"] = lambda: self._call_back(callback)
+        self._actions["save_every"] = lambda: autosave.save_periodic(run)
         run.duties_done_at["callback_every"] = run.steps
 
     def next_step(self) -> int:
@@ -237,11 +254,12 @@ class _Duties:
             done_at[name] = steps
         return self._go_on
 
-    def _call_back(self) -> None:
+    def _call_back(self, callback: Callback) -> None:
         hand_over(self._run)
-        result = self._callback(self._run.agent)
+        result = callback(self._run.agent)
         self._run.learner.lease.expire()
-        self._go_on &= result is not False and result is not np.False_
+        if result is False or result is np.False_:
+            self._go_on = False
 
     def _evaluate(self) -> None:
         run, config = self._run, self._run.settings
@@ -252,7 +270,7 @@ class _Duties:
         row = judged(run.history, config, measures | row)
         objective = Objective.of(config.maximize, config.minimize)
         value = row[objective.name]
-        since = judged_since(run.best and run.best[0], result.task, run.steps)
+        since = judged_since(run.best[0] if run.best else None, result.task, run.steps)
         best = is_best(run.history, objective, value, since)
         # Even the worst score is the best if there is none that it can be compared with.
         afresh = is_best(run.history, objective, -objective.sign * math.inf, since)
@@ -260,8 +278,8 @@ class _Duties:
             run.history.record_evaluation(**row)
             run.duties_done_at["eval_every"] = run.steps
             if best:
-                keep_as_best(run)
-                note_judging(run.best[0], result.task, since)
+                header, _ = keep_as_best(run)
+                note_judging(header, result.task, since)
         if best and config.save_dir:
             autosave.save_best(run, afresh)
         if config.stop_at is not None:

@@ -26,10 +26,13 @@ from rlnb.training.run import Run
 
 
 def collect(run: Run) -> Rollout:
+    """Act for one iteration, and count its steps, but do not learn from them."""
     learner = run.learner
     with only_trainer(run), run.up_to_date(), _in_use(run), restarting_on_error(run):
         first_step = learner.steps
         snapshots.take_if_due(run, run.loop)
+        if run.loop.needs_restart(learner, one_iteration=True):
+            run.restart_episodes()
         rollout = run.loop.collect(learner, lambda: False)
         assert rollout is not None
         check_finite(rollout, first_step)
@@ -43,6 +46,7 @@ def collect(run: Run) -> Rollout:
 
 
 def learn_from(run: Run, rollout: Rollout) -> dict[str, float]:
+    """One update on the user's rollout. Returns its figures."""
     learner, clock = run.learner, run.clock
     rollout = _like(blank_rollout(learner, run.settings.n_envs), rollout, dict(run.settings.track))
     with only_trainer(run), run.up_to_date():

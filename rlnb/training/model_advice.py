@@ -3,17 +3,17 @@
 import warnings
 
 from rlnb.models.probing import multiplies_raw_observations
-from rlnb.parts.setup import Setup
+from rlnb.parts.context import Context
 
 
-def warn_of_scale(setup: Setup) -> None:
+def warn_of_scale(context: Context, stacklevel: int) -> None:
     """Advise standardising only if the observations need it, and the model leaves them raw."""
-    task, model = setup.task, setup.own_model
+    task, model = context.task, context.models.own
     if model is None or not task.trial.scale:
         return
-    if multiplies_raw_observations(model, setup.window.space):
+    if multiplies_raw_observations(model, context.window.space):
         warnings.warn(
             f"{task.name}: {task.trial.scale} Set normalize_observations=True, or False to go on "
             "without this warning.",
-            stacklevel=4,
+            stacklevel=stacklevel,
         )

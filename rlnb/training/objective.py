@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from rlnb.adapters.task import Task
+from rlnb.parts.common_settings import CommonSettings
 from rlnb.records.history import History
 from rlnb.records.runs import Objective
 from rlnb.records.task_identity import TaskIdentity
@@ -14,7 +15,7 @@ from rlnb.records.task_identity import TaskIdentity
 _START_AFRESH = "env", "maximize", "minimize", "track", "eval_deterministic", "eval_epsilon"
 
 
-def tracked_info(task: Task, config: Any) -> dict[str, np.ndarray]:
+def tracked_info(task: Task, config: CommonSettings) -> dict[str, np.ndarray]:
     """A blank for each entry of `info` that the `track` setting names."""
     for name, _ in config.track if task.tensor_env else ():
         if task.info_shapes.get(name) != ():
@@ -25,7 +26,7 @@ def tracked_info(task: Task, config: Any) -> dict[str, np.ndarray]:
     return {name: np.array(np.nan, np.float32) for name, _ in config.track}
 
 
-def warn_of_untracked(history: History, task: Task, config: Any) -> None:
+def warn_of_untracked(history: History, task: Task, config: CommonSettings) -> None:
     for name, _ in config.track if history.count_episodes() else ():
         if name not in history.info_seen:
             warnings.warn(
@@ -35,7 +36,9 @@ def warn_of_untracked(history: History, task: Task, config: Any) -> None:
             )
 
 
-def judged(history: History, config: Any, evaluation: dict[str, float]) -> dict[str, float]:
+def judged(
+    history: History, config: CommonSettings, evaluation: dict[str, float]
+) -> dict[str, float]:
     """The evaluation's row, with the algorithm's latest figure if that is what counts."""
     if (name := Objective.of(config.maximize, config.minimize).name) in evaluation:
         return evaluation

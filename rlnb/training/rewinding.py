@@ -2,7 +2,6 @@
 
 import contextlib
 import warnings
-from typing import Any
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from rlnb.backend.checks import Number, check_argument
 from rlnb.backend.state import variables_of
 from rlnb.training import forking, learning, saving
 from rlnb.training.loops.offline import OfflineLoop
+from rlnb.training.owner import Owner
 from rlnb.training.run import Run
 from rlnb.training.timeline import Moment
 from rlnb.views.progress import Monitor
@@ -18,14 +18,15 @@ from rlnb.views.progress import Monitor
 _SILENT = dict.fromkeys(["save_dir", "save_every", "print_every", "tensorboard_log", "logger"])
 
 
-def rewind(run: Run, step: Any) -> Any:
+def rewind(run: Run, step: int) -> Owner:
+    """The agent of that step. Or else the nearest that there is, with a warning."""
     agent, caveat = rewound(run, step)
     if caveat:
         warnings.warn(caveat, stacklevel=3)
     return agent
 
 
-def rewound(run: Run, step: Any) -> tuple[Any, str]:
+def rewound(run: Run, step: int) -> tuple[Owner, str]:
     """The agent of that step. Or else the nearest that there is, and a sentence that says so."""
     with run.lock:
         step = check_argument("step", step, Number(0, run.steps, whole=True))
@@ -48,19 +49,23 @@ def rewound(run: Run, step: Any) -> tuple[Any, str]:
                 return new.agent, ""
             new.close()
             why = "its code, its task or its weights have been changed, or the task does not repeat"
-            why += ", or the GPU has rounded differently" * run.device.startswith("GPU")
+            if run.device.startswith("GPU"):
+                why += ", or the GPU has rounded differently"
 
         nearest = min(moments, key=lambda x: abs(x.step - step), default=None)
         if nearest is None or run.steps - step < abs(nearest.step - step):
-            agent, empty = run.agent.fork(), False
+            agent = run.agent.fork()
+            lost_replay = False
         else:
-            agent = _replayed(run, nearest, nearest.step).agent
-            empty = any(not len(x.memory) for x in Run.of(agent).replays.values()) and agent.steps
-    if agent.steps == step and not empty:
+            new = _replayed(run, nearest, nearest.step)
+            agent = new.agent
+            lost_replay = new.steps > 0 and any(not len(x.memory) for x in new.replays.values())
+    if agent.steps == step and not lost_replay:
         return agent, ""
+    lacking = ", with an empty replay memory" if lost_replay else ""
     return agent, (
         f"This run cannot be replayed exactly to step {step:,}, because {why}. This is the nearest "
-        f"snapshot, of step {agent.steps:,}{', with an empty replay memory' * bool(empty)}."
+        f"snapshot, of step {agent.steps:,}{lacking}."
     )
 
 
@@ -77,6 +82,7 @@ def _repeats(run: Run, moment: Moment, replayed: Run) -> bool:
 
 
 def _replayed(run: Run, moment: Moment, step: int) -> Run:
+    """A new run that starts from the snapshot, and trains to the step as this run did."""
     now = forking.in_own_folder(run, run.settings).to_dict()
     here = {k: now[k] for k in ("device", "data", "rewind_megabytes") if k in now} | _SILENT
     new = forking.untrained(run, moment.settings.replace(**here), then=moment)

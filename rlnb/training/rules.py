@@ -2,9 +2,10 @@
 
 import contextlib
 import inspect
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import ArrayLike
 from optree import tree_map
 
 from rlnb.adapters.contract import MASK
@@ -12,8 +13,10 @@ from rlnb.adapters.task import Task
 from rlnb.envs.interface import Percept
 from rlnb.training.loops.scoring import Player
 
+Rule = Callable[..., ArrayLike]
 
-def by_rule(rule: Any, task: Task, epsilon: float) -> Player:
+
+def by_rule(rule: Rule, task: Task, epsilon: float) -> Player:
     """The user's function of one observation, and of `action_mask` if it names that."""
     if not callable(rule) or epsilon:
         raise TypeError("policy must be a function of an observation, and epsilon must be 0.")

@@ -20,17 +20,16 @@ from rlnb.records.history import History
 from rlnb.records.settings import encode_setting
 from rlnb.training.loops.base import Episodes
 from rlnb.training.resuming import replay_digest
-from rlnb.training.run import Run
+from rlnb.training.run import Run, is_built_in
+from rlnb.training.timeline import Arrays, Snapshot
 
-Arrays = dict[str, Any]
-Snapshot = tuple[dict[str, Any], Arrays]
 _ROWS_AT_ONCE = 4096  # so that copying a file takes little memory
 
 
 def snapshot(run: Run, replay: bool, best: bool = True, rows: bool = True) -> Snapshot:
     """The header and the arrays. The variables are not copied, so hold the agent's lock."""
     run.mind_gap()
-    model_state.follow_freezing(run, run.agent)
+    model_state.follow_freezing(run.context, run.agent)
     history, history_arrays = run.history.export(rows)
     best_header, best_arrays = run.best if best and run.best else (None, {})
     settings = run.settings.to_dict() | {"logger": None}  # which is no part of the agent
@@ -38,12 +37,12 @@ def snapshot(run: Run, replay: bool, best: bool = True, rows: bool = True) -> Sn
         settings["data"] = None
     header = {
         "algorithm": run.agent.presets,
-        "class": None if type(run.agent).__module__.startswith("rlnb.") else run.name,
+        "class": None if is_built_in(type(run.agent)) else run.name,
         "env": described(run.task),
         "eval_env": run.eval_task and described(run.eval_task),
         "spaces": layout(run.task.observation_space, run.task.actions.space),
         "custom_model": run.own_model is not None,
-        "models": model_state.describe(run, run.agent, with_outputs=rows),
+        "models": model_state.describe(run.context, run.agent, with_outputs=rows),
         "seed": run.seed,
         "settings": {k: encode_setting(v) for k, v in settings.items()},
         "loop": run.loop.name,
@@ -70,10 +69,12 @@ def described(task: Task) -> dict[str, Any]:
     return data
 
 
-def keep_as_best(run: Run) -> None:
+def keep_as_best(run: Run) -> Snapshot:
+    """Keep a copy of the agent's state, without its replay, for `agent.best()`."""
     with run.lock:
         header, arrays = snapshot(run, replay=False, best=False)
         run.best = header, {path: np.asarray(x).copy() for path, x in arrays.items()}
+        return run.best
 
 
 def save(run: Run, path: str | os.PathLike[str], replay: bool | None) -> None:
@@ -95,11 +96,13 @@ def restore(
 
     If the snapshot was taken without the history's `rows`, they come from this later history.
     """
-    model_state.before_restoring(run, run.agent, header, arrays)
+    model_state.before_restoring(run.context, run.agent, header, arrays)
     # Only tensor environments keep their episodes in the snapshot. Offline there are none.
     carries_on = header["loop"] == run.loop.name in ("compiled", "offline")
     replay = not header["replay_left_out"] and not any(len(x.memory) for x in run.replays.values())
-    skipped = ["loop/"] * (not carries_on) + [f"{path}/" for path in run.replays if not replay]
+    skipped = [] if replay else [f"{path}/" for path in run.replays]
+    if not carries_on:
+        skipped.append("loop/")
     stored, wanted = (
         {path: value for path, value in found.items() if not path.startswith(tuple(skipped))}
         for found in (_under("state/", arrays), _state(run, replay))
@@ -119,7 +122,7 @@ def restore(
         # A replay file counts as empty until `newest` is written.
         for path in sorted(wanted, key=lambda path: path.endswith("/newest")):
             _copy(stored[path], wanted[path])
-    model_state.after_restoring(run, run.agent, header)
+    model_state.after_restoring(run.context, run.agent, header)
     run.history.restore(header["history"], _under("history/", arrays), rows)
     run.task.training.adopt(_under("wrappers/", arrays))
     if header.get("best"):

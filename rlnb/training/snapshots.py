@@ -17,9 +17,8 @@ from rlnb.training.loops.policy import fetch
 from rlnb.training.run import Run
 from rlnb.training.timeline import Blocks, Moment, Timeline
 
-_SMALL = (
-    20_000  # numbers in a variable that is worth reading each time that the user has had the agent
-)
+# The numbers in a variable that is worth reading each time that the user has had the agent.
+_SMALL = 20_000
 
 
 @contextlib.contextmanager
@@ -62,7 +61,8 @@ def take_if_due(run: Run, loop: Loop) -> None:
     if not timeline.is_due():
         return
     sizes = {k: math.prod(v.shape) * v.dtype.size for k, v in variables_of(run.agent).items()}
-    replays, most_bytes = tuple(f"{k}/" for k in run.replays), run.settings.rewind_megabytes * 1e6
+    replays = tuple(f"{path}/" for path in run.replays)
+    most_bytes = run.settings.rewind_megabytes * 1e6
     if sum(size for path, size in sizes.items() if not path.startswith(replays)) >= most_bytes:
         return
     fits = sum(sizes.values()) < most_bytes / 2
@@ -93,7 +93,7 @@ def take_if_due(run: Run, loop: Loop) -> None:
         settings=run.settings,
         task=run.task.as_it_is(most_bytes / 4, last.task if last else None),
         eval_task=eval_task,
-        attributes=same.attributes if same else as_they_are(run.agent, run.attributes()),
+        attributes=same.attributes if same else as_they_are(run.agent, run.agent.own_attributes()),
         duties_done_at=dict(run.duties_done_at),
         best=run.best,
         offline=loop is not run.loop,

@@ -8,13 +8,18 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from rlnb.adapters.task import Kept
+from rlnb.parts.common_settings import CommonSettings
 from rlnb.training.loops.base import Episodes
+from rlnb.training.owner import Owner
 
 _SECONDS = 0.5  # of training between two snapshots, at the least
 _SHARE, _AT_ONCE = 0.02, 0.5  # of the time may go to snapshots, and this many seconds in a burst
 _MOST = 100
 _BLOCK = 2**16  # bytes
 _ZEROS = bytes(_BLOCK)
+
+Arrays = dict[str, Any]  # by path: variables, NumPy arrays, or the columns of a file
+Snapshot = tuple[dict[str, Any], Arrays]  # a header of plain data, and the arrays
 
 
 class Blocks(NamedTuple):
@@ -26,7 +31,8 @@ class Blocks(NamedTuple):
 
     @classmethod
     def of(cls, array: np.ndarray, earlier: "Blocks | None") -> Self:
-        data, old = array.reshape(-1).view(np.uint8), dict(enumerate(earlier[0] if earlier else ()))
+        data = array.reshape(-1).view(np.uint8)
+        old = dict(enumerate(earlier.pieces if earlier else ()))
         pieces = [data[i : i + _BLOCK].tobytes() for i in range(0, len(data), _BLOCK)]
         pieces = [next(y for y in (old.get(i), _ZEROS, x) if y == x) for i, x in enumerate(pieces)]
         return cls(pieces, array.dtype, array.shape)
@@ -43,12 +49,12 @@ class Moment:
     header: dict[str, Any]
     arrays: dict[str, Blocks]
     episodes: Episodes | None
-    settings: Any
+    settings: CommonSettings
     task: Kept
     eval_task: Kept | None
     attributes: dict[str, Any]
     duties_done_at: dict[str, int]
-    best: Any
+    best: Snapshot | None
     offline: bool
     changes: int  # how many the timeline had
     obstacle: str  # why training cannot be replayed from here, if it cannot
@@ -58,21 +64,23 @@ class Moment:
 
 class Change(NamedTuple):
     step: int
-    settings: Any
+    settings: CommonSettings
     noted: bool  # in the history
 
 
 class Timeline:
     """When a snapshot is taken depends on the clock, but no result does."""
 
-    def __init__(self, origin: Callable[[int], Any] | None = None) -> None:
+    def __init__(self, origin: Callable[[int], Owner] | None = None) -> None:
         self.origin = origin  # trains the agent anew to a step that lies before all snapshots
         self.moments: list[Moment] = []
         self.changes: list[Change] = []
         self.unbroken = False  # whether a replay of the last snapshot would lead to the present
-        self.left_as: Any = None  # a checksum of the agent as the user was handed it
+        self.left_as: list[int] | None = None  # a checksum of the agent as the user was handed it
         self._interval = _SECONDS
-        self._trained, self._credit, self._credited = 0.0, _AT_ONCE, time.perf_counter()
+        self._trained = 0.0  # seconds, since the last snapshot
+        self._credit = _AT_ONCE  # the seconds that snapshots may still take
+        self._credited = time.perf_counter()
 
     def is_due(self) -> bool:
         now = time.perf_counter()
@@ -82,7 +90,9 @@ class Timeline:
 
     def add(self, moment: Moment, most_bytes: float, seconds: float) -> None:
         self.moments = [x for x in self.moments if x.step < moment.step] + [moment]
-        self.unbroken, self._trained, self._credit = True, 0.0, self._credit - seconds
+        self.unbroken = True
+        self._trained = 0.0
+        self._credit -= seconds
         self._interval = max(_SECONDS, seconds / _SHARE)
         while len(self.moments) > _MOST or self.nbytes > most_bytes:
             self._thin_out()

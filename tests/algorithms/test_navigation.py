@@ -30,7 +30,7 @@ def test_each_input_of_the_navigator_reaches_the_layers_that_it_should():
     assert agent.config.recurrent == (64, 256)
 
     def outputs(*path):
-        inputs = part = encoded_zeros(agent._run.window.space, 1)
+        inputs = part = encoded_zeros(agent._run.context.window.space, 1)
         if path:
             part = inputs["observations"] if len(path) == 2 else inputs
             part[path[-1]] += 100

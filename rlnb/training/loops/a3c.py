@@ -13,7 +13,7 @@ from rlnb.backend.state import clone, variables_of
 from rlnb.memory.rollout import Rollout
 from rlnb.parts.network import Network
 from rlnb.parts.part import parts_in
-from rlnb.records.history import Progress
+from rlnb.records.progress import Progress
 from rlnb.training.loops.base import check_finite, check_inside
 from rlnb.training.loops.collectors import HostedCollector, TensorCollector, blank_rollout
 from rlnb.training.loops.gradients import apply_gradient, compute_gradient
@@ -24,13 +24,13 @@ from rlnb.training.loops.worker_threads import AsynchronousLoop, Crew
 
 def _copied_variables(learner: Learner) -> dict[str, tf.Variable]:
     """What a worker has its own copy of. Any other variable of the agent is shared."""
-    owned = set(map(id, variables_of([learner.clock, *parts_in(learner.agent)]).values()))
+    owned = set(map(id, variables_of([learner.clock, *parts_in(learner.algorithm)]).values()))
     return {path: v for path, v in learner.acting_variables().items() if id(v) in owned}
 
 
 def _statistics(learner: Learner) -> list[tf.Variable]:
-    """BatchNormalization's, and the like."""
-    return [v for x in parts_in(learner.agent, Network) if x.used_in_acting for v in x.others]
+    """The acting networks' variables that no gradient trains, such as BatchNormalization's."""
+    return [v for x in parts_in(learner.algorithm, Network) if x.used_in_acting for v in x.others]
 
 
 def _synchronize(local: Learner, values: Values) -> None:
@@ -66,20 +66,26 @@ class Worker:
     """An environment, a local network, and the gradient last computed with them."""
 
     def __init__(self, learner: Learner, index: int, values: Values) -> None:
-        task, n_envs = learner.setup.task, learner.setup.settings.n_envs
+        task, n_envs = learner.task, learner.settings.n_envs
         self._seed = seed = learner.environment_seed() + index * n_envs
-        self.index, self.values, self.version = index, values, 0
+        self.index = index
+        self.values = values  # the global weights, as it last copied them
+        self.version = 0  # how many updates those had had
         self.work: Nest = None  # computed, and not yet applied
         self.running = False  # whether its thread is using its environments
-        gpus = automatic_gpus(learner.setup.settings.device)
+        gpus = automatic_gpus(learner.settings.device)
         device = gpus[index % len(gpus)] if gpus else learner.device
         copied = set(map(id, _copied_variables(learner).values()))
         # The optimiser is shared, and only the global agent uses it.
         unused = {id(v) for descent in learner.descents for v in descent.own_variables()}
+
+        def local_variable(variable: tf.Variable) -> tf.Variable | None:
+            if id(variable) in copied:
+                return clone(variable)
+            return None if id(variable) in unused else variable
+
         with tf.device(device):
-            self.local = local = learner.with_variables(
-                lambda v: clone(v) if id(v) in copied else None if id(v) in unused else v
-            )
+            self.local = local = learner.with_variables(local_variable)
             local.device = device
             self.collector: Any
             if task.tensor_env is not None:
@@ -123,11 +129,14 @@ class A3CLoop(AsynchronousLoop):
         self._apply: Any = None
         self._values: Values = {}
 
+    def _needs_new_workers(self, learner: Learner) -> bool:
+        return learner.program(_apply) is not self._apply
+
     def prepare(self, learner: Learner) -> None:
-        if (apply := learner.program(_apply)) is not self._apply:
-            learner.setup.restart_episodes()
+        if self._needs_new_workers(learner):
+            apply = learner.program(_apply)
             values = fetch(learner.acting_variables())
-            for index in range(allowed("n_workers", learner.setup.settings.n_workers)):
+            for index in range(allowed("n_workers", learner.settings.n_workers)):
                 self._workers.append(Worker(learner, index, values))
                 apply.prepare(self._workers[-1].prepare(), np.False_)
             self._apply = apply
@@ -155,7 +164,7 @@ class A3CLoop(AsynchronousLoop):
             with crew.when(self._wants_steps):  # apply the gradient, however old it is by now
                 rollout = worker.work[0]
                 check_finite(rollout, self._steps)
-                check_inside(worker.local.setup.task.observation_space, rollout, self._steps)
+                check_inside(worker.local.task.observation_space, rollout, self._steps)
                 figures, diverged, self._values = self._apply(worker.work, np.True_)
                 figures = self._count_update(figures, diverged, worker.version)
                 self._report(worker.index, rollout, figures | {"worker": worker.index})

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rlnb.backend.cores import allowed, cap
-from rlnb.records.history import KEPT, MOVED, TAKEN_BACK
+from rlnb.records.progress import KEPT, MOVED, TAKEN_BACK
 
 
 class Counts(NamedTuple):

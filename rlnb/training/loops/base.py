@@ -1,4 +1,4 @@
-"""What every loop offers the agent, and what it reports back."""
+"""What every loop offers the run, and what it reports back."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,7 +13,7 @@ from rlnb.backend.frameworks import tf
 from rlnb.backend.state import variables_of
 from rlnb.envs.spaces import Stray, counted_parts, outside
 from rlnb.memory.rollout import Rollout
-from rlnb.records.history import Progress
+from rlnb.records.progress import Progress
 from rlnb.training.loops.learner import Learner
 
 CALL_SECONDS = 0.1  # how long a loop runs before it hands control back to Python
@@ -27,7 +27,7 @@ class Goal(NamedTuple):
 
 
 class Episodes(NamedTuple):
-    """A copy of those in progress, where Python holds them."""
+    """A copy of the episodes in progress, for a loop that holds them in Python."""
 
     copy: Any = None
     nbytes: int = 0
@@ -38,6 +38,8 @@ Pause = Callable[[int, list[float], dict[str, float]], bool]
 
 
 class Loop(ABC):
+    """Moves data between a `Learner` and a batch of environments, and reports its `Progress`."""
+
     name: str
     takes_vectors = True  # whether it can run a vector environment
 
@@ -49,6 +51,13 @@ class Loop(ABC):
     @property
     def mid_rollout(self) -> bool:
         """Between calls: whether it holds steps that are not yet learned from."""
+        return False
+
+    def needs_restart(self, learner: Learner, one_iteration: bool) -> bool:
+        """Whether the episodes in progress must be abandoned before the loop is prepared.
+
+        `one_iteration` is for `step` and `collect`, and otherwise it is for `advance`.
+        """
         return False
 
     @abstractmethod
@@ -75,7 +84,7 @@ class Loop(ABC):
         return None
 
     def resume(self, learner: Learner, episodes: Episodes) -> None:  # noqa: B027
-        """Go on from those."""
+        """Go on from the copy that `episodes` made."""
 
     @abstractmethod
     def prepare_step(self, learner: Learner) -> None:
@@ -112,9 +121,11 @@ class RepeatableLoop(Loop):
     def advance_until(
         self, learner: Learner, goal: Goal, stop: Callable[[], bool], pause: Pause
     ) -> Iterator[Progress]:
-        undo, calls = undoing(variables_of((learner, self))), self.advance(learner, goal, stop)
-        step = first_pause(progress := next(calls), pause)
-        if step is None or learner.setup.why_python:  # what Python has done cannot be undone
+        undo = undoing(variables_of((learner, self)))
+        calls = self.advance(learner, goal, stop)
+        progress = next(calls)
+        step = first_pause(progress, pause)
+        if step is None or learner.context.why_python:  # what Python has done cannot be undone
             yield progress
             yield from calls
             return
@@ -155,7 +166,7 @@ def summary(rollout: Rollout) -> tuple[Any, Any, Any, dict[str, Any]]:
 
 
 def progress_of(first_step: int, summaries: Sequence[Any], rows: Sequence[Figures]) -> Progress:
-    """From the summaries and the figures of some iterations."""
+    """The report of some iterations, from the `summary` and the figures of each."""
     reward, ended, valid, numbers = zip(*summaries, strict=True)
     stacked = {name: np.array([x[name] for x in numbers]) for name in numbers[0]}
     arrays = np.array(reward), np.array(ended), np.array(valid)

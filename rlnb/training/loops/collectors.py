@@ -71,22 +71,22 @@ class TensorCollector(Stateful):
         return self._fresh(learner, Random(seed))
 
     def _fresh(self, learner: Learner, random: Random, after: Nest = None) -> Nest:
-        running = self.batch.start(random, after, learner.agent.group_size)
+        running = self.batch.start(random, after, learner.algorithm.group_size)
         return running, learner.blank_state(self.batch.n)
 
     def restart(self, learner: Learner, seed: int) -> None:
         self.episodes.write(self.fresh(learner, seed))
 
     def collect(self, learner: Learner, random: Random) -> Rollout:
-        batch, agent = self.batch, learner.agent
-        length, whole = agent.rollout_length, agent.whole_episodes
+        batch, algorithm = self.batch, learner.algorithm
+        length, whole = algorithm.rollout_length, algorithm.whole_episodes
 
         def step(carry: Nest, t: Tensor) -> tuple[Nest, Rollout]:
             (running, state), playing = carry
             percept, chance = batch.percept(running), random.at(t)
             action, next_state = learner.act(percept, state, chance, explore=True)
             running, outcome = batch.step(
-                running, to_env_action(learner.setup.task.actions, action), chance
+                running, to_env_action(learner.task.actions, action), chance
             )
             if whole:
                 outcome, playing = first_episode_only(outcome, playing, t == length - 1)
@@ -107,8 +107,10 @@ class HostedCollector:
     """
 
     def __init__(self, learner: Learner, envs: Envs, seed: int, stop_at_end: bool = False) -> None:
-        self.envs, self._length = envs, learner.agent.rollout_length
-        self._whole, self._group_size = learner.agent.whole_episodes, learner.agent.group_size
+        self.envs = envs
+        self._length = learner.algorithm.rollout_length
+        self._whole = learner.algorithm.whole_episodes
+        self._group_size = learner.algorithm.group_size
         self._stop_at_end = stop_at_end or self._whole
         self._initial_state = tree_map(np.asarray, learner.blank_state(envs.n))
         if isinstance(envs, TensorEnvs):
@@ -133,9 +135,10 @@ class HostedCollector:
 
     def collect(self, policy: Policy, stop: Callable[[], bool]) -> Rollout | None:
         """The next rollout, or None if `stop()` came first."""
-        rows, waiting, self.waiting = self._rows, self.waiting, None
-        if waiting:
+        if self.waiting:
+            waiting, self.waiting = self.waiting, None
             return waiting
+        rows = self._rows
         while len(rows) < self._length and (not self._stop_at_end or self._playing.any()):
             if stop():
                 return None
@@ -156,7 +159,7 @@ class HostedCollector:
 
 
 def _stacked(rows: Sequence[Nest]) -> Nest:
-    """A `tree_map` would look through every row, which takes as long as a small task's step."""
+    """Stack nests of arrays. `tree_map` would look through each, which is as slow as a step."""
     if isinstance(first := rows[0], np.ndarray):
         return np.array(rows)
     if isinstance(first, Percept | Outcome):
@@ -167,8 +170,8 @@ def _stacked(rows: Sequence[Nest]) -> Nest:
 def blank_rollout(learner: Learner, n_envs: int) -> Rollout:
     """A rollout of nothing but padding, with the shapes of a real one."""
     percept, state = blank_percept(learner, n_envs)
-    no, action = percept.episode_start, zeros(learner.setup.task.action_space, n_envs)
-    info = tree_map(lambda x: np.stack([x] * n_envs), learner.setup.task.wanted)
+    no, action = percept.episode_start, zeros(learner.task.action_space, n_envs)
+    info = tree_map(lambda x: np.stack([x] * n_envs), learner.task.wanted)
     outcome = Outcome(percept.reward, no, no, percept.observation, percept.action_mask, no, info)
     row = one_step(percept._replace(info=info), state, action, outcome, state)
-    return tree_map(lambda x: np.zeros((learner.agent.rollout_length, *x.shape), x.dtype), row)
+    return tree_map(lambda x: np.zeros((learner.algorithm.rollout_length, *x.shape), x.dtype), row)

@@ -14,7 +14,7 @@ from rlnb.backend.frameworks import Nest, Tensor, tf
 from rlnb.backend.state import Stateful
 from rlnb.envs.spaces import Stray, counted_parts, outside, zeros
 from rlnb.memory.rollout import Rollout
-from rlnb.records.history import Progress
+from rlnb.records.progress import Progress
 from rlnb.training.loops.base import (
     CALL_SECONDS,
     Goal,
@@ -36,7 +36,7 @@ def _all_finite(nest: Nest) -> Tensor:
 
 
 def _counted(learner: Learner) -> list[Space]:
-    space = learner.setup.task.observation_space
+    space = learner.task.observation_space
     return [part for part, _ in counted_parts(space, zeros(space))]
 
 
@@ -56,7 +56,7 @@ def _strays(space: Space, rollout: Rollout) -> Tensor:
 def soundness(learner: Learner, rollout: Rollout) -> tuple[Tensor, Tensor]:
     """Whether the observations are finite, the rewards are, and nothing strays; and what does."""
     observations = rollout.observation, rollout.next_observation
-    strays = _strays(learner.setup.task.observation_space, rollout)
+    strays = _strays(learner.task.observation_space, rollout)
     inside = tf.reduce_all(strays[:, 0] == 0)
     return tf.stack([_all_finite(observations), _all_finite(rollout.reward), inside]), strays
 
@@ -83,7 +83,7 @@ def train(learner: Learner, collector: TensorCollector, goal: Goal, pace: Tensor
         return healthy & short_of_goal & (count < pace[0]) & (updates < pace[1])
 
     zero = tf.constant(0, tf.int64)
-    most = min(_MAX_STEPS_PER_CALL // (learner.agent.rollout_length * n_envs), _MAX_ITERATIONS)
+    most = min(_MAX_STEPS_PER_CALL // (learner.algorithm.rollout_length * n_envs), _MAX_ITERATIONS)
     most = 1 if tf.executing_eagerly() else most
     none = tf.zeros([len(_counted(learner)), 2], tf.int64)
     return scan(
@@ -114,13 +114,18 @@ class CompiledLoop(RepeatableLoop, Stateful):
     def advance(self, learner: Learner, goal: Goal, stop: Callable[[], bool]) -> Iterator[Progress]:
         first_step, started = learner.steps, time.perf_counter()
         program = learner.program(train, self.collector)
-        work, episodes, parts, count = np.zeros(2, np.int64), 0, [], _MAX_ITERATIONS
+        work = np.zeros(2, np.int64)  # the iterations and the gradient steps so far
+        episodes = 0
+        parts = []
+        count = _MAX_ITERATIONS
         while count == _MAX_ITERATIONS:  # it stopped only because its buffers were full
             left = Goal(*np.array([goal.steps, goal.episodes - episodes], np.int64))
             (count, updates, ended, finite, strays), results = program(left, self._pace - work)
-            count -= not finite.all()
+            if not finite.all():  # nothing was learned from the last iteration
+                count -= 1
             parts.append(tree_map(operator.itemgetter(slice(count)), results))
-            work, episodes = np.add(work, [count, updates]), episodes + ended
+            work = np.add(work, [count, updates])
+            episodes += ended
         results = tree_map(lambda *x: np.concatenate(x), *parts)
 
         # How many iterations make one call never changes what they compute. Gradient steps are
@@ -155,7 +160,7 @@ class CompiledLoop(RepeatableLoop, Stateful):
         return program(np.True_)
 
     def renew(self, learner: Learner) -> None:
-        self.collector.batch.time_limit = learner.setup.task.time_limit
+        self.collector.batch.time_limit = learner.task.time_limit
 
     def restart(self, learner: Learner, seed: int) -> None:
         self.collector.restart(learner, seed)

@@ -55,7 +55,7 @@ class GA3CLoop(AsynchronousLoop):
 
     def __init__(self, learner: Learner) -> None:
         super().__init__(learner)
-        self._n_envs = learner.setup.settings.n_envs
+        self._n_envs = learner.settings.n_envs
         self._stops_at_ends = self._n_envs == 1  # several never end together, and so just go on
         self._apply: Any = None
         self._adjuster: Adjuster | None = None
@@ -68,8 +68,11 @@ class GA3CLoop(AsynchronousLoop):
         assert self._adjuster is not None
         return self._adjuster.counts
 
+    def _needs_new_workers(self, learner: Learner) -> bool:
+        return self._crew is None or learner.program(_apply) is not self._apply
+
     def prepare(self, learner: Learner) -> None:
-        config = self._config = learner.setup.settings
+        config = self._config = learner.settings
         wanted = Counts(config.n_workers, config.n_predictors, config.n_trainers)
         if self._adjuster is None or self._adjuster.start != wanted:
             self._adjuster = Adjuster(wanted, learner.environment_seed())
@@ -81,7 +84,6 @@ class GA3CLoop(AsynchronousLoop):
             HostedPolicy(learner, self._n_envs)
             self._apply = apply
         if self._crew is None:
-            learner.setup.restart_episodes()
             self._crew, self._started = Crew(), Counts(0, 0, 0)
             self._requests = queue.Queue[Any](config.queue_size)
             self._rollouts = queue.Queue[Any](config.queue_size)
@@ -105,7 +107,7 @@ class GA3CLoop(AsynchronousLoop):
             return crew.receive(answers)
 
         with crew.when(lambda: True):
-            envs, process = learner.setup.task.open_apart(self._n_envs, eager=self._config.eager)
+            envs, process = learner.task.open_apart(self._n_envs, eager=self._config.eager)
             self._processes += [process] if process else []
         seed = learner.environment_seed() + index * self._n_envs
         collector = HostedCollector(learner, envs, seed, self._stops_at_ends)
@@ -174,7 +176,9 @@ class GA3CLoop(AsynchronousLoop):
     def _smallest_batch(self) -> int:
         """In rollouts, with room for some that an episode's end has cut short."""
         full = math.ceil(self._config.min_batch_size / (self._config.n_steps * self._n_envs))
-        return full + math.ceil((full - 1) / 4) * self._stops_at_ends
+        if not self._stops_at_ends:
+            return full
+        return full + math.ceil((full - 1) / 4)
 
     def _open(self, learner: Learner) -> None:
         self._values = fetch(policy_variables(learner))

@@ -9,7 +9,8 @@ from rlnb.training.loops.learner import Learner
 
 def compute_gradient(learner: Learner, rollout: Rollout) -> tuple[Tensor, Figures]:
     """Run the agent's own `update`, with a descent that keeps the gradient and takes no step."""
-    learner, kept = learner.with_variables(lambda v: v), []  # type: ignore[var-annotated]
+    learner = learner.with_variables(lambda v: v)  # a copy, so that no other thread's is deferred
+    kept: list[tuple[Tensor, Figures]] = []
     for descent in learner.descents:
         descent.deferred = kept
     with learner.live():

@@ -12,7 +12,7 @@ from rlnb.backend.frameworks import Nest, Tensor
 from rlnb.envs.errors import BrokenContract
 from rlnb.envs.interface import Envs
 from rlnb.memory.rollout import Rollout
-from rlnb.records.history import Progress
+from rlnb.records.progress import Progress
 from rlnb.training.loops.base import (
     CALL_SECONDS,
     Episodes,
@@ -71,12 +71,16 @@ class HostedLoop(Loop):
     def advance_until(
         self, learner: Learner, goal: Goal, stop: Callable[[], bool], pause: Pause | None
     ) -> Iterator[Progress]:
-        update, values = update_program(learner), fetch(self._policy.variables)
-        undo = pause and not learner.setup.why_python and undoing(update.variables)
-        learned: list[Rollout] = []
+        update = update_program(learner)
+        values = fetch(self._policy.variables)
+        undo = None
+        if pause and not learner.context.why_python:  # what Python has done cannot be undone
+            undo = undoing(update.variables)
+        learned: list[Rollout] = []  # since then, to be learned again after an undo
         deadline = time.perf_counter() + CALL_SECONDS
         first_step = steps = learner.steps
-        episodes, summaries, rows = 0, [], []
+        episodes = 0
+        summaries, rows = [], []
         try:
             while steps < goal.steps and episodes < goal.episodes:
                 self._policy.bind(values)
@@ -88,15 +92,18 @@ class HostedLoop(Loop):
                 check_finite(rollout, steps)
                 _, ended, valid, _ = steps_taken = summary(rollout)
                 figures, diverged, values = update(rollout, np.True_)
-                rewards = rollout.reward[valid].tolist() if pause else []
-                paused = pause and pause(int(steps + valid.sum()), rewards, dict(figures))
+                paused = False
+                if pause:
+                    rewards = rollout.reward[valid].tolist()
+                    paused = pause(int(steps + valid.sum()), rewards, dict(figures))
                 if undo and paused:  # the steps cannot be taken back, so they wait for the update
                     undo()
                     for earlier in learned:
                         update(earlier, np.True_)
                     self._collector.waiting = rollout
                     break
-                learned += [rollout] if undo else []
+                if undo:
+                    learned.append(rollout)
                 summaries.append(steps_taken)
                 rows.append(figures)
                 steps += int(np.count_nonzero(valid))
@@ -120,7 +127,7 @@ class HostedLoop(Loop):
         if (rollout := self.collect(learner, stop)) is None:
             return
         check_finite(rollout, first_step := learner.steps)
-        if learner.setup.why_python:  # what Python has done cannot be undone: no rehearsal
+        if learner.context.why_python:  # what Python has done cannot be undone: no rehearsal
             seen = _noted_program(learner)(rollout, np.True_)
             figures = seen["figures"]
         else:
@@ -135,20 +142,20 @@ class HostedLoop(Loop):
         return self._collector.collect(self._policy, stop)
 
     def episodes(self, learner: Learner, most_bytes: float) -> Episodes | None:
-        paused = learner.setup.task.paused(self._collector.envs, most_bytes)
+        paused = learner.task.paused(self._collector.envs, most_bytes)
         return paused and Episodes(self._collector.copy_with(paused[0]), paused[1])
 
     def resume(self, learner: Learner, episodes: Episodes) -> None:
-        envs = learner.setup.task.resumed(self._collector.envs, episodes.copy.envs)
+        envs = learner.task.resumed(self._collector.envs, episodes.copy.envs)
         self._collector = episodes.copy.copy_with(envs)
 
     def restart(self, learner: Learner, seed: int) -> None:
         self._collector.restart(seed)
 
     def renew(self, learner: Learner) -> None:
-        task, old = learner.setup.task, self._collector.envs
+        task, old = learner.task, self._collector.envs
         if not task.is_vector:  # which has no copies
-            self._collector.envs = task.open(old.n, eager=learner.setup.settings.eager, anew=True)
+            self._collector.envs = task.open(old.n, eager=learner.settings.eager, anew=True)
             old.close()
 
     def close(self) -> None:

@@ -1,12 +1,13 @@
-"""An agent as the loops drive it: its tensor methods, with the clock and the parts' duties."""
+"""An algorithm as the loops drive it: its tensor methods, with the clock and the parts' duties."""
 
 import contextlib
-from collections.abc import Callable, Hashable, Iterator
-from typing import Any, Self
+from collections.abc import Callable, Collection, Hashable, Iterator
+from typing import Any, Protocol, Self
 
 from gymnasium.spaces import Box
 
-from rlnb.backend.compiler.fingerprint import UNKNOWN, IfRead
+from rlnb.adapters.task import Task
+from rlnb.backend.compiler.fingerprint import UNKNOWN, Fingerprint, IfRead, fingerprint
 from rlnb.backend.compiler.own_code import own_code
 from rlnb.backend.compiler.program import Program
 from rlnb.backend.compiler.reuse import Lease
@@ -16,53 +17,112 @@ from rlnb.backend.state import Stateful, find, map_variables, variables_of
 from rlnb.envs.interface import Percept
 from rlnb.maths.random import Random
 from rlnb.memory.rollout import Rollout, merge_time
+from rlnb.parts.common_settings import CommonSettings
+from rlnb.parts.context import Context
 from rlnb.parts.descent import Descent, as_figures
 from rlnb.parts.part import Part, parts_in
 from rlnb.parts.replay import noting_fields
-from rlnb.parts.setup import Setup
+from rlnb.training.loops.algorithm import Algorithm
 
 # Ways for traced code to reach the run, which moves on without any fingerprint changing.
-_OF_THE_RUN = "_run", "_setup", "history", "paused_by", "running_reward", "title", "panels"
+_OF_THE_RUN = (
+    *("_run", "_context", "context_for_parts"),
+    *("history", "paused_by", "running_reward", "title", "panels"),
+)
 OUTSIDE_THE_AGENT = IfRead.fromkeys(_OF_THE_RUN, UNKNOWN)
+_HELD_BY_PARTS = "data", "reward_model"  # settings whose objects a part has copied into variables
+
+
+class Keyed(Protocol):
+    """Something beside the algorithm that a program works on, such as a batch of environments."""
+
+    def key(self) -> Hashable:
+        """All that tracing would bake in of it."""
 
 
 class Learner(Stateful):
-    """One iteration is `rollout_length` calls of `act`, then one of `learn_from`."""
+    """All that a loop is given: an algorithm, its clock, its task and its compiled programs.
+
+    One iteration is `rollout_length` calls of `act`, then one of `learn_from`. A program works on
+    a copy of the learner, whose variables are the program's arguments.
+    """
 
     not_state = ("programs",)
 
-    def __init__(self, agent: Any, setup: Setup) -> None:
-        self.agent, self.clock, self.setup = agent, setup.clock, setup
-        self.device = setup.device
+    def __init__(self, algorithm: Algorithm, context: Context, task: Task) -> None:
+        self.algorithm = algorithm
+        self.clock = context.clock
+        self.context = context
+        self.task = task
+        self.device = context.device
         self.programs: dict[Hashable, Program] = {}
         self.lease = Lease()  # for those that are provisional; copies of the learner share it
         self._own_code: dict[str, str] = {}
+        self._first_signature = self.signature  # a worker's copy is described by the original
+
+    @property
+    def settings(self) -> CommonSettings:
+        """As plain values and schedules, even inside `live`."""
+        return self.context.settings
 
     @property
     def steps(self) -> int:
-        return self.setup.steps
+        return self.context.steps
 
     @property
     def descents(self) -> list[Descent]:
-        return parts_in(self.agent, Descent)
+        return parts_in(self.algorithm, Descent)
 
-    def program(self, function: Callable[..., Nest], *more: Any, updates: bool = False) -> Program:
-        """`function(self, *more, *arguments)`, compiled. Each of `more` adds its own `key()`."""
-        name, setup = (function, *map(id, more)), self.setup
+    def program(
+        self, function: Callable[..., Nest], *more: Keyed, updates: bool = False
+    ) -> Program:
+        """`function(self, *more, *arguments)`, compiled. With `updates`, it calls `update`."""
+        name = (function, *map(id, more))
         if name not in self.programs:
             self.programs[name] = Program(
                 function,
                 self,
                 *more,
-                key=lambda: (setup.signature(), *(x.key() for x in more)),
+                key=lambda: (self._first_signature(), *(x.key() for x in more)),
                 device=self.device,
-                eager=setup.settings.eager,
-                xla=not (updates and setup.why_python),
+                eager=self.settings.eager,
+                xla=not (updates and self.context.why_python),
                 lease=self.lease,
             )
         if updates:
             self.programs[name].renew()
         return self.programs[name]
+
+    def signature(self, variables: Collection[tf.Variable] = ()) -> Fingerprint:
+        """All that tracing the algorithm would bake in. Give its `variables`, if at hand."""
+        algorithm, task = self.algorithm, self.task
+        shapes = (
+            *(task.observation_space, task.action_space, task.has_mask, task.has_gaps),
+            *(task.actions.space, task.wanted, algorithm.rollout_length, algorithm.group_size),
+        )
+        facts = (
+            type(algorithm),
+            algorithm.own_attributes(),
+            self._baked_settings(),
+            self.context.models.own_hash,
+            shapes,
+            OUTSIDE_THE_AGENT,
+        )
+        # The variables are arguments of the program; whatever lies beside them is not.
+        return fingerprint(facts, passed=variables or variables_of(algorithm).values())
+
+    def _baked_settings(self) -> tuple[object, ...]:
+        """What a program fixes of the settings. It reads the scalars' values from the clock."""
+        config = self.settings
+        baked = config.to_dict("switch", "shape", "fixed")
+        for held in baked.keys() & _HELD_BY_PARTS:
+            baked[held] = None
+        if self.context.why_python:  # the program reaches any such memory by its number
+            baked |= {"memory": None, "replay_path": None}
+        scalar_names = list(config.to_dict("scalar"))
+        knots = {name: curve.knots for name, curve in config.curves().items()}
+        only_if_read = IfRead(config.to_dict("host"), seed=self.context.seed)
+        return baked, scalar_names, knots, only_if_read
 
     def start_afresh(self) -> None:
         """Call this before training, if the user has had control. They may have edited anything."""
@@ -79,7 +139,7 @@ class Learner(Stateful):
         return copy
 
     def acting_variables(self) -> dict[str, tf.Variable]:
-        """By their paths in a program: all but those of parts that play no role in acting."""
+        """The variables that acting may read, by their paths in a program."""
         parts = {f"{path}/": part for path, part in find((self,), Part).items()}
 
         def is_used(path: str) -> bool:
@@ -89,11 +149,12 @@ class Learner(Stateful):
         return {path: v for path, v in variables_of((self,)).items() if is_used(path)}
 
     def environment_seed(self) -> int:
-        return self.setup.seed_for("environments", self.steps)
+        return self.context.seed_for("environments", self.steps)
 
     def blank_state(self, n: int) -> dict[str, Nest]:
-        state = self.setup.window.blank(n)
-        for owner in *parts_in(self.agent), self.agent:
+        """The state that `act` carries from step to step, at the start of `n` episodes."""
+        state = self.context.window.blank(n)
+        for owner in *parts_in(self.algorithm), self.algorithm:
             state |= owner.initial_state(n)
         return state
 
@@ -106,13 +167,13 @@ class Learner(Stateful):
     @contextlib.contextmanager
     def live(self) -> Iterator[None]:
         """Make `config` and `steps` give tensors, so that no program bakes their values in."""
-        config = self.setup.settings.as_tensors(self.clock.scalars, self.clock.steps)
-        with self.setup.giving(config, self.clock):
+        config = self.settings.as_tensors(self.clock.scalars, self.clock.steps)
+        with self.context.giving(config, self.clock):
             yield
 
     def perceive(self, percept: Percept, state: Nest) -> tuple[Percept, Nest]:
         """Add a percept to the window, and make that the observation."""
-        if not (window := self.setup.window).reach:
+        if not (window := self.context.window).reach:
             return percept, state
         reward = self._clipped(percept.reward)
         past = window.push(state, percept.observation, reward, percept.episode_start)
@@ -121,22 +182,23 @@ class Learner(Stateful):
     def act(
         self, percept: Percept, state: Nest, random: Random, explore: bool
     ) -> tuple[Tensor, Nest]:
-        """The agent's `act`, on what its networks see of an environment's own percept."""
+        """The algorithm's `act`, on what its networks see of an environment's own percept."""
         percept, state = self.perceive(percept, state)
         action, changes = self.choose(percept, state, random, explore)
         next_state = state | changes
-        for part in parts_in(self.agent):
+        for part in parts_in(self.algorithm):
             next_state |= part.remember(percept, state)
-        return action, self.setup.window.acted(next_state, action)
+        return action, self.context.window.acted(next_state, action)
 
     def choose(
         self, percept: Percept, state: Nest, random: Random, explore: bool
     ) -> tuple[Tensor, Nest]:
-        """What the agent's `act` returns, checked."""
-        result = self.agent.act(percept, dict(state), random, explore)
+        """What the algorithm's `act` returns, checked."""
+        result = self.algorithm.act(percept, dict(state), random, explore)
         action, changes = result if isinstance(result, tuple) else (result, {})
-        space = self.setup.task.action_space
-        shape, whole = (*percept.reward.shape, *(space.shape or ())), not isinstance(space, Box)
+        space = self.task.action_space
+        shape = (*percept.reward.shape, *(space.shape or ()))
+        whole = not isinstance(space, Box)
         if not tf.is_tensor(action) or action.shape != shape or action.dtype.is_integer != whole:
             raise ValueError(
                 f"act() must return an action for each environment, as a tensor of "
@@ -149,7 +211,7 @@ class Learner(Stateful):
     def seen(self, rollout: Rollout) -> Rollout:
         """The rollout with its rewards clipped, and its observations as the networks see them."""
         rollout = rollout._replace(reward=self._clipped(rollout.reward))
-        if not (window := self.setup.window).reach:
+        if not (window := self.context.window).reach:
             return rollout
         steps, leading = merge_time(rollout), rollout.reward.shape
         goes_on = tf.zeros_like(steps.episode_start)
@@ -162,11 +224,11 @@ class Learner(Stateful):
         return rollout._replace(observation=seen, next_observation=next_seen, raw=raw)
 
     def update(self, rollout: Rollout, random: Random) -> Figures:
-        """This and `track` take the rollout as `seen` gives it."""
-        for part in parts_in(self.agent):
+        """The algorithm's `update`, on a rollout from `seen` that its parts have prepared."""
+        for part in parts_in(self.algorithm):
             rollout = part.prepare(rollout)
         with noting_fields() as read:
-            figures = self.agent.update(rollout, random)
+            figures = self.algorithm.update(rollout, random)
         if "next_observation" in read and "steps" not in read:
             raise ValueError(
                 "td_steps is above 1, so batch.next_observation lies several steps ahead, but the "
@@ -175,12 +237,14 @@ class Learner(Stateful):
         return as_figures({} if figures is None else figures)
 
     def track(self, rollout: Rollout) -> None:
-        for part in parts_in(self.agent):
+        """Let the parts add a rollout from `seen` to their running statistics."""
+        for part in parts_in(self.algorithm):
             part.track(rollout)
 
     def learn_from(self, rollout: Rollout, steps: Tensor = None) -> Figures:
         """The second half of an iteration. "updates" counts the gradient steps that it took."""
-        random, before = self.clock.random(0), [d.count.read_value() for d in self.descents]
+        random = self.clock.random(0)
+        before = [descent.count.read_value() for descent in self.descents]
         self.clock.tick(tf.math.count_nonzero(rollout.valid) if steps is None else steps)
         seen = self.seen(rollout)
         figures = self.update(seen, random)
@@ -189,8 +253,9 @@ class Learner(Stateful):
         return figures | {"updates": tf.cast(tf.reduce_max(taken or 1), tf.float32)}
 
     def diverged(self) -> Tensor:
+        """Whether a descent has refused a step that was not finite."""
         return tf.reduce_any([False, *(d.diverged.read_value() for d in self.descents)])
 
     def _clipped(self, reward: Tensor) -> Tensor:
-        limit = self.setup.config.clip_rewards
+        limit = self.context.config.clip_rewards
         return tf.clip_by_value(reward, -limit, limit)

@@ -17,11 +17,11 @@ _MOST_STEPS = 1024  # of each agent in one call
 
 def own_variables(learner: Learner, collector: TensorCollector) -> dict[str, tf.Variable]:
     """Those in which the agents differ. They share the rest: the steps, settings and map."""
-    return variables_of([learner.agent, learner.clock.key, collector.episodes])
+    return variables_of([learner.algorithm, learner.clock.key, collector.episodes])
 
 
 def most_iterations(learner: Learner) -> int:
-    return max(1, _MOST_STEPS // (learner.agent.rollout_length * learner.setup.settings.n_envs))
+    return max(1, _MOST_STEPS // (learner.algorithm.rollout_length * learner.settings.n_envs))
 
 
 def train_rows(learner: Learner, collector: TensorCollector, rows: Rows, count: Tensor) -> Nest:

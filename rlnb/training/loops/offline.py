@@ -12,7 +12,7 @@ from rlnb.memory.rollout import Rollout
 from rlnb.parts.network import Network
 from rlnb.parts.part import parts_in
 from rlnb.parts.replay import Replay
-from rlnb.records.history import Progress
+from rlnb.records.progress import Progress
 from rlnb.training.loops.base import CALL_SECONDS, Goal, RepeatableLoop, check_converging
 from rlnb.training.loops.collectors import blank_rollout
 from rlnb.training.loops.learner import Learner
@@ -22,13 +22,13 @@ _MOST_ITERATIONS = 1024  # in one call
 
 
 def _steps_each(learner: Learner) -> int:
-    return learner.agent.rollout_length * learner.setup.settings.n_envs
+    return learner.algorithm.rollout_length * learner.settings.n_envs
 
 
 def _observe(learner: Learner) -> None:
-    if learner.setup.settings.normalize_observations:
-        batch = parts_in(learner.agent, Replay)[0].sample(learner.clock.random(1))
-        for network in parts_in(learner.agent, Network):
+    if learner.settings.normalize_observations:
+        batch = parts_in(learner.algorithm, Replay)[0].sample(learner.clock.random(1))
+        for network in parts_in(learner.algorithm, Network):
             network.observe(batch.observation, tf.ones_like(batch.weight))
 
 
@@ -57,18 +57,18 @@ class OfflineLoop(RepeatableLoop):
     name = "offline"
 
     def __init__(self, learner: Learner) -> None:
-        blank = blank_rollout(learner, learner.setup.settings.n_envs)
+        blank = blank_rollout(learner, learner.settings.n_envs)
         self._empty, self._pace = tree_map(lambda x: x[:0], blank), 1
 
     def check_memory(self, learner: Learner) -> None:
-        held = sum(len(replay.memory) for replay in parts_in(learner.agent, Replay))
+        held = sum(len(replay.memory) for replay in parts_in(learner.algorithm, Replay))
         if not held:
             mend = "Give it memory= or replay_path=, or let it learn for a while first."
             raise ValueError(
                 "Learning offline needs a replay memory with steps in it, and this agent has none. "
-                + ("Give it data= again." if learner.agent.learns_offline else mend)
+                + ("Give it data= again." if learner.algorithm.learns_offline else mend)
             )
-        if held < (needed := learner.setup.settings.at(learner.steps).get("learning_starts", 0)):
+        if held < (needed := learner.settings.at(learner.steps).get("learning_starts", 0)):
             raise ValueError(
                 f"The memory holds {held:,} steps, and learning_starts is {needed:,}: lower that."
             )
@@ -78,8 +78,11 @@ class OfflineLoop(RepeatableLoop):
         learner.program(_train, updates=True).prepare(self._empty, np.int64(0))
 
     def advance(self, learner: Learner, goal: Goal, stop: object) -> Iterator[Progress]:
-        first_step, each, started = learner.steps, _steps_each(learner), time.perf_counter()
-        wanted = min(self._pace, -((first_step - goal.steps) // each))
+        first_step = learner.steps
+        each = _steps_each(learner)
+        started = time.perf_counter()
+        iterations_left = -((first_step - goal.steps) // each)  # rounded up
+        wanted = min(self._pace, iterations_left)
         count, figures = learner.program(_train, updates=True)(self._empty, np.int64(wanted))
         self._pace = max(1, int(count * CALL_SECONDS / (time.perf_counter() - started)))
         yield Progress.of_updates(first_step, {k: x[:count] for k, x in figures.items()}, each)
@@ -97,7 +100,7 @@ class OfflineLoop(RepeatableLoop):
             yield progress._replace(seen=seen)
 
     def collect(self, learner: Learner, stop: object) -> Rollout:
-        raise RuntimeError(f"{learner.setup.name} takes no steps, so there are none to collect.")
+        raise RuntimeError(f"{learner.context.name} takes no steps, so there are none to collect.")
 
     def restart(self, learner: Learner, seed: int) -> None:
         """There are no episodes."""

@@ -45,13 +45,13 @@ def act_for_host(learner: Learner, percept: Percept, state: Nest, bits: Tensor) 
     """The action, the environment's form of it, and the next state."""
     with learner.live():
         action, state = learner.act(percept, state, Prefilled(bits), explore=True)
-    return action, to_env_action(learner.setup.task.actions, action), state
+    return action, to_env_action(learner.task.actions, action), state
 
 
 def policy_variables(learner: Learner) -> dict[str, tf.Variable]:
     """The variables that a `HostedPolicy` wants copies of, by their paths in a program."""
     variables = learner.acting_variables()
-    networks = [x for x in parts_in(learner.agent, Network) if x.used_in_acting]
+    networks = [x for x in parts_in(learner.algorithm, Network) if x.used_in_acting]
     if sum(math.prod(w.shape) for x in networks for w in x.weights) > _SMALL_NETWORK:
         return {}
     return {path: v for path, v in variables.items() if math.prod(v.shape) <= _SMALL_NETWORK}
@@ -70,10 +70,10 @@ def fetch(variables: Mapping[str, tf.Variable]) -> Values:
 def blank_percept(learner: Learner, n_envs: int) -> tuple[Percept, Nest]:
     """A percept and a state with the shapes of real ones."""
     mask = None
-    if learner.setup.task.has_mask:
-        mask = np.zeros((n_envs, mask_width(learner.setup.task.action_space)), bool)
+    if learner.task.has_mask:
+        mask = np.zeros((n_envs, mask_width(learner.task.action_space)), bool)
     no, reward = np.zeros(n_envs, bool), np.zeros(n_envs, np.float32)
-    percept = Percept(zeros(learner.setup.task.observation_space, n_envs), no, reward, mask)
+    percept = Percept(zeros(learner.task.observation_space, n_envs), no, reward, mask)
     return percept, tree_map(np.asarray, learner.blank_state(n_envs))
 
 

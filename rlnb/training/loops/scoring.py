@@ -16,6 +16,7 @@ from rlnb.adapters.task import Task
 from rlnb.backend.checks import COUNT, FRACTION, OPTIONAL_COUNT, check_argument
 from rlnb.backend.frameworks import Nest
 from rlnb.envs.interface import Envs, Outcome, Percept
+from rlnb.parts.settings import Settings
 from rlnb.records.tally import Tally, Track
 from rlnb.records.task_identity import TaskIdentity
 
@@ -37,7 +38,7 @@ class Plan(NamedTuple):
     @classmethod
     def of(
         cls,
-        config: Any,
+        config: Settings,
         episodes: int | None,
         steps: int | None,
         deterministic: bool | None,

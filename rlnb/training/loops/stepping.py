@@ -19,11 +19,13 @@ from rlnb.training.loops.learner import Learner
 
 
 def noted(learner: Learner, rollout: Rollout, steps: Tensor = None) -> dict[str, Nest]:
-    agent, seen = learner.agent, learner.seen(rollout)
-    before = agent.step_view.look_at_rollout(agent, seen)
-    with taking_notes(functools.partial(agent.step_view.look_at_batch, agent)) as notes:
+    """Learn from the rollout, and return it with the notes, the figures and what changed."""
+    algorithm = learner.algorithm
+    seen = learner.seen(rollout)
+    before = algorithm.step_view.look_at_rollout(algorithm, seen)
+    with taking_notes(functools.partial(algorithm.step_view.look_at_batch, algorithm)) as notes:
         figures = learner.learn_from(rollout, steps)
-    after = agent.step_view.look_at_rollout(agent, seen)
+    after = algorithm.step_view.look_at_rollout(algorithm, seen)
     record = {"rollout": rollout, "before": before, "after": after}
     return record | {"notes": notes, "figures": figures}
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from rlnb.backend.flow import Figures
 from rlnb.memory.rollout import Rollout
-from rlnb.records.history import Progress
+from rlnb.records.progress import Progress
 from rlnb.training.loops.base import (
     CALL_SECONDS,
     Goal,
@@ -115,9 +115,9 @@ class AsynchronousLoop(Loop):
     _stops_at_ends = False  # whether a rollout ends with its episode
 
     def __init__(self, learner: Learner) -> None:
-        if (loop := learner.setup.settings.loop) not in ("auto", "asynchronous"):
+        if (loop := learner.settings.loop) not in ("auto", "asynchronous"):
             raise ValueError(
-                f"{learner.setup.name} runs only on the asynchronous loop. For loop={loop!r} use "
+                f"{learner.context.name} runs only on the asynchronous loop. For loop={loop!r} use "
                 "A2C, which makes the same update."
             )
         self._crew: Crew | None = None
@@ -159,6 +159,12 @@ class AsynchronousLoop(Loop):
             self._diverged = False
             check_converging(learner)
 
+    def needs_restart(self, learner: Learner, one_iteration: bool) -> bool:
+        """New workers play new episodes, and so does the lone worker of `step` and `collect`."""
+        if one_iteration:
+            return self._alone is None
+        return self._needs_new_workers(learner)
+
     def prepare_step(self, learner: Learner) -> None:
         self._one_worker(learner).prepare_step(learner)
 
@@ -167,25 +173,22 @@ class AsynchronousLoop(Loop):
 
     def _one_worker(self, learner: Learner) -> HostedLoop:
         if self._alone is None:
-            learner.setup.restart_episodes()
-            envs = learner.setup.task.open_copies(
-                learner.setup.settings.n_envs, eager=learner.setup.settings.eager
-            )
+            envs = learner.task.open_copies(learner.settings.n_envs, eager=learner.settings.eager)
             self._alone = HostedLoop(learner, envs, learner.environment_seed(), self._stops_at_ends)
         return self._alone
 
     def step(self, learner: Learner, stop: Callable[[], bool]) -> Iterator[Progress]:
         """One worker's rollout and update, while the others stand still."""
-        if not getattr(learner.setup.settings, "training", True):
+        if not getattr(learner.settings, "training", True):
             raise ValueError("With training=False there is no update to step through.")
         assert self._alone is not None
         for progress in self._alone.step(learner, stop):
             figures = progress.figures | {"policy_lag": np.zeros(1)}
-            yield progress._replace(figures=figures, envs_per_worker=learner.setup.settings.n_envs)
+            yield progress._replace(figures=figures, envs_per_worker=learner.settings.n_envs)
 
     def renew(self, learner: Learner) -> None:
         self.close()
-        learner.setup.task.training.forget_all()
+        learner.task.training.forget_all()
 
     def restart(self, learner: Learner, seed: int) -> None:
         self.close()
@@ -228,6 +231,10 @@ class AsynchronousLoop(Loop):
     # ---- What each loop adds ----
 
     @abstractmethod
+    def _needs_new_workers(self, learner: Learner) -> bool:
+        """Whether `prepare` is about to start workers from scratch."""
+
+    @abstractmethod
     def _open(self, learner: Learner) -> None:
         """Take up whatever has changed in the agent while the gate was shut."""
 
@@ -246,13 +253,11 @@ class AsynchronousLoop(Loop):
 
     def _progress(self, learner: Learner, first_step: int, reports: list[_Report]) -> Progress:
         # Each report is an iteration in which only one worker's environments have valid steps.
-        width, workers = (
-            learner.setup.settings.n_envs,
-            1 + max((r.worker for r in reports), default=0),
-        )
-        shape = len(reports), learner.agent.rollout_length, workers * width
+        width = learner.settings.n_envs
+        workers = 1 + max((report.worker for report in reports), default=0)
+        shape = len(reports), learner.algorithm.rollout_length, workers * width
         arrays = np.zeros(shape, np.float32), np.zeros(shape, bool), np.zeros(shape, bool)
-        numbers = {name: np.zeros(shape, np.float32) for name, _ in learner.setup.settings.track}
+        numbers = {name: np.zeros(shape, np.float32) for name, _ in learner.settings.track}
         for i, (worker, steps, _) in enumerate(reports):
             parts = (*steps[:3], *map(steps[3].get, numbers)) if steps else ()
             for array, part in zip((*arrays, *numbers.values()), parts, strict=False):

@@ -1,0 +1,69 @@
+"""The Keras models of one agent: the one that the user gave, and the one of each network."""
+
+from collections.abc import Callable
+from typing import Protocol, TypeAlias
+
+import numpy as np
+from gymnasium import Space
+
+from rlnb.backend.frameworks import keras
+from rlnb.models.custom import computation_hash, private_copy
+from rlnb.models.encoding import encoded_zeros
+from rlnb.models.freezing import set_trainable_flags, trainable_flags
+
+# What `model=` takes: a model, or a function of the observation space and the action space.
+ModelSource: TypeAlias = keras.Model | Callable[..., keras.Model]
+
+
+class HoldsModel(Protocol):
+    """A `Network`, as the registry sees it."""
+
+    model: keras.Model
+
+    def freezing_has_changed(self) -> bool: ...
+
+    def follow_freezing(self) -> None: ...
+
+
+class ModelRegistry:
+    """Hands the user's model to the first network, and remembers how each model started."""
+
+    def __init__(self) -> None:
+        self.networks: list[HoldsModel] = []  # one for each model, so without target networks
+        self.first_flags: dict[int, str] = {}  # by a model's id: its `trainable_flags` at first
+        self.standalone: dict[int, keras.Model] = {}  # by its id: its `Network.standalone_model`
+        self.own: keras.Model | None = None  # a copy of the user's `model=`
+        self.own_hash: bytes | None = None  # of what that computes
+        self._unclaimed: keras.Model | None = None
+        self._first_weights: list[np.ndarray] = []
+        self._own_flags = ""
+
+    def add(self, network: HoldsModel) -> None:
+        self.networks.append(network)
+        self.first_flags[id(network.model)] = trainable_flags(network.model)
+
+    def take_in(self, model: ModelSource, seen_space: Space, action_space: Space) -> None:
+        """Keep a copy of the user's model. `seen_space` is what the networks see."""
+        example = encoded_zeros(seen_space, 2)
+        if callable(model) and not isinstance(model, keras.Layer):
+            model = model(seen_space, action_space)
+        own = private_copy(model, example)
+        self.own = self._unclaimed = own
+        self._first_weights = own.get_weights()
+        self._own_flags = trainable_flags(own)
+        self.own_hash = computation_hash(own, example)
+
+    def claim(self) -> keras.Model | None:
+        """The user's model for the first network that asks, and None for any other."""
+        model = self._unclaimed
+        self._unclaimed = None
+        return model
+
+    def untrained_copy(self, seen_space: Space) -> keras.Model | None:
+        """The user's model with the weights that it came with, and frozen as it was then."""
+        if self.own is None:
+            return None
+        model = private_copy(self.own, encoded_zeros(seen_space, 2))
+        model.set_weights(self._first_weights)
+        set_trainable_flags(model, self._own_flags)
+        return model

@@ -1,0 +1,181 @@
+"""How an agent is put together: `plan` checks its arguments, and `build` makes all its state."""
+
+import secrets
+import threading
+from collections.abc import Mapping
+from typing import Any
+
+from rlnb.adapters.task import Task
+from rlnb.backend.checks import Number, check_argument
+from rlnb.backend.devices import choose_device
+from rlnb.backend.frameworks import tf
+from rlnb.backend.global_rng import seeded
+from rlnb.backend.state import find
+from rlnb.envs.actions import mask_width
+from rlnb.envs.no_task import Data
+from rlnb.memory.replay import ReplayMemory
+from rlnb.memory.storage import Storage
+from rlnb.models.custom import in_precision
+from rlnb.parts.common_settings import CommonSettings
+from rlnb.parts.context import Context, derive_seed
+from rlnb.parts.dataset import logged_observations
+from rlnb.parts.descent import Descent
+from rlnb.parts.model_registry import ModelSource
+from rlnb.training import model_advice, validation
+from rlnb.training.loop_choice import check_task, make_loop
+from rlnb.training.owner import Blueprint, EnvSource, Owner
+from rlnb.training.preset_checks import without_unusable
+from rlnb.training.presets import complete
+from rlnb.training.run import Run
+
+_SEED = Number(0, whole=True, optional=True)
+_USERS_LINE = 6  # for a warning: up from `build`'s steps to where the agent is being made
+
+
+def plan(
+    cls: type[Owner],
+    env: EnvSource | ReplayMemory | Task,
+    seed: int | None,
+    model: ModelSource | None,
+    eval_env: EnvSource | Task | None,
+    settings: Mapping[str, Any],
+    lock: "threading.RLock | None" = None,
+) -> Blueprint:
+    """Make the task and complete the settings. A fork gives tasks that are made already."""
+    if isinstance(env, ReplayMemory):
+        env, settings = _without_a_task(cls, env, eval_env, settings)
+    given = cls.Settings.checked(settings)
+    given_seed = check_argument("seed", seed, _SEED)
+    seed = secrets.randbelow(2**31) if given_seed is None else int(given_seed)
+
+    task = env if isinstance(env, Task) else _make_task(cls, env, seed, given)
+    task.training.take_over()  # until `build` hands it back, no change in it is the user's
+    eval_task = None if eval_env is None else task.sibling(eval_env)
+    check_task(cls, task)
+
+    config = _complete_settings(cls, task, given, has_own_model=model is not None)
+    device = choose_device(config.device)
+    return Blueprint(
+        task=task,
+        eval_task=eval_task,
+        context=Context(cls.__name__, task, config, seed, device, lock or threading.RLock()),
+        model=model,
+        given=given,
+        seed_was_given=given_seed is not None,
+        is_fork=isinstance(env, Task),
+    )
+
+
+def build(run: Run, blueprint: Blueprint) -> None:
+    """Give a new run its parts and its loop. The agent must hold the run, for `self.config`."""
+    _check_sizes(run, blueprint)
+    if not blueprint.is_fork:
+        _examine_task(run, blueprint)
+    with tf.device(run.device), seeded(run.seed_for("model")):
+        with in_precision(run.settings.precision):
+            _make_parts(run, blueprint.model)
+        run.settings = without_unusable(run.learner, given=blueprint.given)
+        run.use_loop(make_loop(type(run.agent), run.learner))
+        if not blueprint.is_fork:
+            _examine_model(run, blueprint)
+    run.task.training.hand_over()
+
+
+# ---- The steps of `plan` ----
+
+
+def _without_a_task(
+    cls: type[Owner],
+    data: ReplayMemory,
+    eval_env: EnvSource | Task | None,
+    settings: Mapping[str, Any],
+) -> tuple[Data, dict[str, Any]]:
+    """For an agent that was given data in place of an environment: a task, and its settings."""
+    if not cls.learns_offline:
+        raise TypeError(
+            f"{cls.__name__} needs an environment. To learn from data alone, use CQL or "
+            "BehaviorCloning. To start from these steps, give them as memory=."
+        )
+    mask_size = mask_width(data.action_space) if Storage.of(data).layout.masks else 0
+    settings = {**settings, "data": data}
+    if eval_env is None:
+        settings.setdefault("eval_every", None)  # there is nothing to play in
+    return Data(data.observation_space, data.action_space, mask_size), settings
+
+
+def _make_task(cls: type[Owner], env: EnvSource, seed: int, given: dict[str, Any]) -> Task:
+    time_limit = given.get("max_episode_steps")
+    any_mask = given.get("conventions") != 1
+    return Task(env, time_limit, derive_seed(seed, "task"), any_mask, cls.actions_in_parts)
+
+
+def _complete_settings(
+    cls: type[Owner], task: Task, given: dict[str, Any], has_own_model: bool
+) -> CommonSettings:
+    """The settings that were given, then the task's preset, then the defaults."""
+    config = complete(cls, task, given, has_own_model)
+    if has_own_model and "normalize_observations" not in given:  # whatever a preset says
+        return config.replace(normalize_observations=False)
+    return config
+
+
+# ---- The steps of `build` ----
+
+
+def _check_sizes(run: Run, blueprint: Blueprint) -> None:
+    """Refuse settings that cannot fit in memory or do not go together, before allocating."""
+    with run.setting_uses.noting("shape"):
+        rollout_length = run.agent.rollout_length
+    has_own_model = blueprint.model is not None
+    validation.check_room(run.settings, run.task.observation_space, rollout_length, has_own_model)
+    run.settings.check()
+
+
+def _examine_task(run: Run, blueprint: Blueprint) -> None:
+    """Try out a user's task. Normalise its observations if the default model would need that."""
+    config = run.settings
+    is_chosen = _scaling_is_chosen(run, blueprint)
+    we_may_scale = blueprint.model is None and config.conventions > 1
+    # A user's model gets advice of its own, from `_examine_model`.
+    is_scaled = is_chosen or we_may_scale or blueprint.model is not None
+    logged = logged_observations(config)
+    validation.examine(run.task, blueprint.seed_was_given, is_scaled, logged, _USERS_LINE)
+    if run.task.trial.scale and we_may_scale and not is_chosen:
+        run.settings = config.replace(normalize_observations=True)
+
+
+def _make_parts(run: Run, model: ModelSource | None) -> None:
+    """Run the algorithm's own `build`."""
+    agent, context = run.agent, run.context
+    if model is not None:
+        context.models.take_in(model, context.window.space, run.task.action_space)
+    run.set_before_build = set(agent.own_attributes())
+    context.building = True
+    with run.setting_uses.noting("fixed"):
+        agent.build()
+    context.building = False
+    if context.models.claim() is not None:
+        raise ValueError(f"{run.name} has no network, so it cannot take model=.")
+    _name_descents(agent)
+    run.task.wanted = run.wanted_info()
+
+
+def _name_descents(agent: Owner) -> None:
+    """Where there are several, the one called `critic_descent` reports `critic_loss`."""
+    descents: dict[str, Descent] = find(agent, Descent)
+    if len(descents) < 2:
+        return
+    for path, descent in descents.items():
+        words = path.replace("/", "_").split("_")
+        descent.prefix = "".join(f"{word}_" for word in words if not word.startswith("descent"))
+
+
+def _examine_model(run: Run, blueprint: Blueprint) -> None:
+    """Warn if the user's model takes in observations that are far from 1 in size."""
+    if not _scaling_is_chosen(run, blueprint):
+        model_advice.warn_of_scale(run.context, _USERS_LINE)
+
+
+def _scaling_is_chosen(run: Run, blueprint: Blueprint) -> bool:
+    """Whether the user or a preset has decided on `normalize_observations`."""
+    return "normalize_observations" in blueprint.given or run.settings.normalize_observations
