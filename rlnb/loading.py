@@ -76,7 +76,7 @@ def load(
         if (found := layout(agent.observation_space, agent.action_space)) != spaces:
             raise ValueError(f"The saved agent is for the spaces {spaces}, but env has {found}.")
         restore(run := Run.of(agent), header, arrays)
-        model_state.check_outputs(run, header)
+        model_state.check_outputs(run.context, header)
     except BaseException:
         agent.close()
         raise

@@ -17,6 +17,7 @@ from rlnb.backend import cache
 from rlnb.backend.cores import usable_cores
 from rlnb.backend.devices import choose_device, devices, driver_report, has_xla, why_no_gpu
 from rlnb.backend.frameworks import tf
+from rlnb.core import Agent
 
 _PACKAGES = "rlnb", "keras", "numpy", "gymnasium", "jupyterlab", "ipywidgets", "anywidget"
 # Not every TF_ variable is TensorFlow's: Terraform keeps secrets in some.
@@ -48,7 +49,7 @@ def doctor(seconds: float = 3) -> bool:
     return well
 
 
-def steps_a_second(agent: Any, seconds: float) -> float:
+def steps_a_second(agent: Agent, seconds: float) -> float:
     """Compiling is left out."""
     first, started = agent.learn(1, display=False).steps, time.perf_counter()
     agent.learn(10**12, callback=lambda _: time.perf_counter() < started + seconds, display=False)

@@ -1,6 +1,6 @@
 """A task for a tiny language model: write a prompt's digits in order."""
 
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -8,9 +8,15 @@ from gymnasium import spaces
 from PIL import Image, ImageDraw, ImageFont
 
 from rlnb.backend.checks import COUNT, FRACTION, Number, check_argument
-from rlnb.backend.frameworks import Tensor, tf
+from rlnb.backend.frameworks import Nest, Tensor, tf
 from rlnb.envs.tensor_env import TensorEnv
 from rlnb.maths.random import Random
+
+
+class Predicts(Protocol):
+    """An agent, as a task sees it."""
+
+    def predict(self, observation: Nest, *, deterministic: bool) -> tuple[Nest, Nest]: ...
 
 
 class Sorting(TensorEnv):
@@ -65,7 +71,7 @@ class Sorting(TensorEnv):
         return np.asarray(image)
 
     def answers(
-        self, agent: Any, n: int = 8, *, deterministic: bool = False, seed: int = 0
+        self, agent: Predicts, n: int = 8, *, deterministic: bool = False, seed: int = 0
     ) -> pd.DataFrame:
         """What the agent writes for `n` prompts, which are the same for the same `seed`."""
         texts = self.reset(n := check_argument("n", n, COUNT), Random(seed)).numpy()

@@ -90,7 +90,7 @@ class Dashboard(Steering):
         self, agent: Subject, speed: float | None, threaded: bool, cell: Any, panels: Any = None
     ) -> None:
         super().__init__(threaded)
-        self.agent: Any = agent
+        self.agent: Subject = agent
         self.past: Any = None  # the copy that `rewind` made
         self.error: BaseException | None = None
         self.cell, self.resumes_when_seen, self._status_due = cell, False, 0.0
@@ -360,7 +360,7 @@ class Dashboard(Steering):
         self._show()
         return record
 
-    def _add(self, agent: Any, settings: dict[str, Any], copied: bool) -> Any:
+    def _add(self, agent: Subject, settings: dict[str, Any], copied: bool) -> Any:
         inherited = len(subjects.example(agent).history.change_rows)
         kinds = subjects.run_of(agent).kinds()
         if copied or any(kinds.get(name) == "shape" for name in settings):

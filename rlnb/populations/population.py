@@ -175,7 +175,7 @@ class Population(Sequence[Agent]):
         """The same, and in place of a warning a sentence, if any member is only near that step."""
         step, caveat = check_argument("step", step, Number(0, self.steps, whole=True)), ""
         self.take_up_changes()
-        past = {id(batch): batch.rewind(step) for batch in batches_of(self.members)}
+        past: dict[int, object] = {id(x): x.rewind(step) for x in batches_of(self.members)}
         for member in self.members:
             if past.get(id(member.holder)) is None:
                 run = Run.of(member.agent())

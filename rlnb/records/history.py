@@ -6,19 +6,19 @@ import json
 import os
 import threading
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from rlnb.backend.read_only import read_only
 from rlnb.records.files import as_cell, atomic_write
+from rlnb.records.progress import Progress
 from rlnb.records.table import Table
 from rlnb.records.tally import Tally, Track, numbered
 
 Columns = dict[str, np.ndarray]
 CSV_FORMAT, CSV_VERSION = "rlnb history", 1
-MOVED, KEPT, TAKEN_BACK = 1, 2, -1  # in the `adjustment` column of the throughput
 RECENT = 20  # episodes in a rolling mean of the reward
 _COLUMNS = {  # those that a table has even when it is empty
     "episodes": ["step", "reward", "length"],
@@ -34,26 +34,6 @@ _WHOLE = {  # the columns of whole numbers. In another table, such a name may be
     "workers": ["step", "worker"],
     "throughput": ["step", "n_workers", "n_predictors", "n_trainers"],
 }
-
-
-class Progress(NamedTuple):
-    """The record of some iterations. The arrays of steps are [iteration, time, environment]."""
-
-    first_step: int  # agent.steps before them
-    reward: np.ndarray
-    ended: np.ndarray
-    valid: np.ndarray
-    numbers: Columns  # from `info`, by name
-    figures: Columns  # a value for each iteration
-    envs_per_worker: int | None = None  # in asynchronous loops
-    throughput: dict[str, float] | None = None  # a new row for their table, if one is due
-    seen: Any = None  # from `step`: the iteration's intermediate values
-    untaken: int = 0  # the steps that each counts for, though no environment took them
-
-    @classmethod
-    def of_updates(cls, first_step: int, figures: Columns, steps_each: int = 0) -> Self:
-        none = np.zeros((len(figures["updates"]), 1, 1), bool)
-        return cls(first_step, none, none, none, {}, figures, untaken=steps_each)
 
 
 class History:

@@ -18,8 +18,8 @@ from rlnb.training.loops.policy import blank_percept
 
 def without_unusable(learner: Learner, given: Container[str]) -> Any:
     """The settings of a newly built agent. Those that were `given` stay as they are."""
-    settings = learner.setup.settings
-    if type(learner.agent).__module__.startswith("rlnb."):
+    settings = learner.settings
+    if type(learner.algorithm).__module__.startswith("rlnb."):
         return settings
     defaults = type(settings)().to_dict()
     for name, is_usable in ("td_steps", _can_sum_rewards), ("v_trace", _can_use_v_trace):
@@ -37,7 +37,7 @@ def without_unusable(learner: Learner, given: Container[str]) -> Any:
 
 
 def _can_sum_rewards(learner: Learner) -> bool:
-    settings = learner.setup.settings
+    settings = learner.settings
     if settings.eager:  # it would really learn. Its first update refuses a target that is wrong.
         return True
     return learner.program(_reads_steps).verdict(blank_rollout(learner, settings.n_envs))
@@ -46,7 +46,7 @@ def _can_sum_rewards(learner: Learner) -> bool:
 def _reads_steps(learner: Learner, rollout: Rollout) -> bool:
     """Whether the update allows for `batch.steps`. A user's own may take that to be 1."""
     with learner.live(), noting_fields() as read:
-        learner.agent.update(learner.seen(rollout), learner.clock.random(0))
+        learner.algorithm.update(learner.seen(rollout), learner.clock.random(0))
     return "steps" in read or "drawn" not in read
 
 

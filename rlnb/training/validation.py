@@ -18,7 +18,9 @@ LARGEST = 2**18  # units in a layer, or environments
 _COPIES_OF_WEIGHTS = 6  # with the gradient, the optimiser's moments and a target network
 
 
-def examine(task: Task, seeded: bool, scaled: bool, logged: Nest = None) -> None:
+def examine(
+    task: Task, seeded: bool, scaled: bool, logged: Nest = None, stacklevel: int = 4
+) -> None:
     """Try out a user's task. `scaled` says that the scale of its observations is taken care of.
 
     `logged` is a batch of observations from the agent's data, which are examined in the same way.
@@ -32,7 +34,7 @@ def examine(task: Task, seeded: bool, scaled: bool, logged: Nest = None) -> None
     mend = " Set normalize_observations=True, or False to go on without this warning."
     faults = trial.pictures, trial.seeding * seeded
     for fault in filter(None, (*faults, "" if scaled else trial.scale and trial.scale + mend)):
-        warnings.warn(f"{task.name}: {fault}", stacklevel=4)
+        warnings.warn(f"{task.name}: {fault}", stacklevel=stacklevel)
 
 
 def check_room(config: Any, space: spaces.Space, rollout_length: int, own_model: bool) -> None:

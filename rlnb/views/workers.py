@@ -8,7 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from rlnb.records.history import KEPT, MOVED, RECENT, TAKEN_BACK, History
+from rlnb.records.history import RECENT, History
+from rlnb.records.progress import KEPT, MOVED, TAKEN_BACK
 from rlnb.views.curves import thinned, title_of
 from rlnb.views.figure import axes_for, finish, style
 

@@ -11,8 +11,10 @@ from rlnb.adapters.tensor_batch import TensorBatch
 from rlnb.backend.checks import COUNT, Number, check_argument
 from rlnb.backend.flow import scan
 from rlnb.backend.frameworks import Nest, Tensor, tf
+from rlnb.core import Agent
 from rlnb.envs.pro_anti import GO, INTERVAL, RULES, SIDES, ProAnti
 from rlnb.envs.spaces import layout
+from rlnb.maths.distributions import Categorical
 from rlnb.maths.random import Random
 from rlnb.parts.policy import Policy
 from rlnb.studies.rat.trials import Trials
@@ -58,19 +60,21 @@ def measure(
 
 
 def record(
-    agent: Any, trials: int = 1000, scale: float = 1.0, replace: Any = None, seed: int | None = None
+    agent: Agent,
+    trials: int = 1000,
+    scale: float = 1.0,
+    replace: Any = None,
+    seed: int | None = None,
 ) -> Record:
     trials = check_argument("trials", trials, COUNT)
     scale = check_argument("scale", scale, Number(-math.inf))
     seed = check_argument("seed", seed, Number(0, 2**62, whole=True, optional=True))
     spaces = ProAnti.observation_space, ProAnti.action_space
-    fits = isinstance(getattr(agent, "network", None), Policy) and agent.config.recurrent
-    if not fits or layout(agent.observation_space, agent.action_space) != layout(*spaces):
+    network = _recurrent_policy(agent)
+    if network is None or layout(agent.observation_space, agent.action_space) != layout(*spaces):
         raise TypeError(f"This needs a recurrent agent for rlnb.ProAnti; got {agent!r}.")
 
-    put = np.zeros(
-        sum(x.shape[1] for x in agent.network.initial_state(1)[agent.config.cell]), np.float32
-    )
+    put = np.zeros(sum(x.shape[1] for x in network.initial_state(1)[agent.config.cell]), np.float32)
     if replace is not None:
         if scale != 1:
             raise ValueError("Give scale or replace, not both.")
@@ -95,15 +99,23 @@ def record(
     return Record(rule[..., GO], side[..., GO], hit[..., GO].astype(float), hidden)
 
 
+def _recurrent_policy(agent: object) -> Policy | None:
+    network = getattr(agent, "network", None)
+    return network if isinstance(network, Policy) and network.config.recurrent else None
+
+
 def _play(learner: Learner, sizes: Tensor, key: Tensor, scale: Tensor, put: Tensor) -> Nest:
     """Play as many sessions and trials as `sizes` has rows and columns."""
-    (sessions, trials), cell, random = sizes.shape, learner.agent.config.cell, Random(key)
+    (sessions, trials), cell, random = sizes.shape, learner.settings.cell, Random(key)
+    network = _recurrent_policy(learner.algorithm)
+    assert network is not None
     batch = TensorBatch(ProAnti(trials=trials), sessions, None)
 
     def step(carry: Nest, t: Tensor) -> Nest:
         running, state = carry
         percept, state = learner.perceive(batch.percept(running), state)
-        policy, _, state = learner.agent.network.step(percept, state)
+        policy, _, state = network.step(percept, state)
+        assert isinstance(policy, Categorical)
         hidden = tf.concat(state[cell], axis=1)
         hidden = tf.where(t % 5 == INTERVAL, scale * hidden + put, hidden)
         state[cell] = tf.split(hidden, [x.shape[1] for x in state[cell]], axis=1)
@@ -112,7 +124,7 @@ def _play(learner: Learner, sizes: Tensor, key: Tensor, scale: Tensor, put: Tens
         left, right, _ = tf.unstack(policy.logits, axis=1)
         hit = tf.sigmoid(tf.where(rule == side, left - right, right - left))
         running, _ = batch.advance(running, action := policy.mode(), random.at(t))
-        return (running, learner.setup.window.acted(state, action)), (rule, side, hit, hidden)
+        return (running, learner.context.window.acted(state, action)), (rule, side, hit, hidden)
 
     with learner.live():
         return scan(step, (batch.start(random), learner.blank_state(sessions)), 5 * trials)[1]

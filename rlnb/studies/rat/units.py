@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from rlnb.core import Agent
 from rlnb.envs.pro_anti import PHASES, RULES, SIDES
 from rlnb.studies.rat.sessions import record
 from rlnb.views import switching
@@ -37,7 +38,7 @@ class Activity:
         return f"<Activity of {self.units.shape[2]} units in {len(self.units):,} trials>"
 
 
-def activity(agent: Any, trials: int = 1000, *, seed: int | None = None) -> Activity:
+def activity(agent: Agent, trials: int = 1000, *, seed: int | None = None) -> Activity:
     """The hidden state after each step of each test trial."""
     seen = record(agent, trials, seed=seed)
     units = seen.hidden[:, 1:].reshape(-1, *seen.hidden.shape[2:])

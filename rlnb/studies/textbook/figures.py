@@ -58,15 +58,15 @@ def _by_episode(curves: dict[str, Any]) -> pd.DataFrame:
     return table.set_axis(pd.RangeIndex(1, len(table) + 1, name="episode"))
 
 
-def _length(agent: Any, length: Tensor) -> Tensor:
+def _length(agent: rlnb.QLearning, length: Tensor) -> Tensor:
     return length
 
 
-def _went_left(agent: Any, length: Tensor) -> Tensor:
+def _went_left(agent: rlnb.QLearning, length: Tensor) -> Tensor:
     return length > 1
 
 
-def _rms_error(agent: Any, length: Tensor) -> Tensor:
+def _rms_error(agent: rlnb.QLearning, length: Tensor) -> Tensor:
     values = agent.network.weights[0][:, :, 0]
     return tf.sqrt(tf.reduce_mean((values - RandomWalk.VALUES) ** 2, axis=1))
 
