@@ -6,6 +6,8 @@ Repeat:
     take one gradient step, which makes actions with A > 0 likelier and moves V toward the returns
 """
 
+from typing import Any
+
 import rlnb
 from rlnb import core, maths
 from rlnb.core import Experience, Figures, Nest, Percept, Random, Rollout, Tensor, setting
@@ -33,9 +35,20 @@ class A2C(rlnb.Agent):
             0.01,
             "The reward for keeping the policy random, which keeps it exploring.",
             slider=(0, 0.2),
+            explores=True,
         )
         vf_coef = setting(0.5, "The weight of the value loss.", slider=(0, 2))
         normalize_advantage = setting(False, "Standardise the advantages in each batch.")
+
+        @classmethod
+        def adapt_preset(
+            cls, preset: dict[str, Any], given: dict[str, Any], python_task: bool
+        ) -> dict[str, Any]:
+            """With fewer environments, longer rollouts keep the steps in each update."""
+            changes = super().adapt_preset(preset, given, python_task)
+            n_envs = given.get("n_envs", preset["n_envs"])
+            changes["n_steps"] = preset["n_steps"] * max(1, preset["n_envs"] // n_envs)
+            return changes
 
     def build(self) -> None:
         self.network = core.ActorCritic(self)

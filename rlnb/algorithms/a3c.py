@@ -26,6 +26,11 @@ class A3C(rlnb.A2C):
         n_envs = setting(1, "The environments of each worker.", low=1, kind="fixed")
         n_workers = setting(4, "Threads, each with a local network.", low=1, kind="shape")
 
+        @classmethod
+        def probe_settings(cls) -> dict[str, Any]:
+            """For `rlnb.check`, whose learning rates are chosen for Adam."""
+            return super().probe_settings() | {"optimizer": "adam"}
+
     def plot_workers(self, *, ax: Any = None) -> Any:
         """Each worker's rewards, lengths, values, losses and entropy, and the weights' norm."""
         return core.plot_workers(self.history, self.title, ax)

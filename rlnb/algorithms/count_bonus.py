@@ -32,7 +32,14 @@ class CountBonus(rlnb.QLearning):
 
     class Settings(rlnb.QLearning.Settings):
         epsilon = 0.0
-        bonus_coef = setting(0.1, "What a bonus of 1 is worth, in units of reward.", slider=(0, 2))
+        bonus_coef = setting(
+            0.1, "What a bonus of 1 is worth, in units of reward.", slider=(0, 2), explores=True
+        )
+
+        @classmethod
+        def probe_names(cls, usual: tuple[str, ...]) -> tuple[str, ...]:
+            """`rlnb.check` also tests that the bonus leads to a distant reward."""
+            return (*usual, "exploration")
 
     def build(self) -> None:
         super().build()

@@ -10,6 +10,8 @@ Repeat:
     move the target network a little toward the network
 """
 
+from typing import Any
+
 import rlnb
 from rlnb import core, maths
 from rlnb.core import Batch, Figures, Nest, Percept, Random, Rollout, Tensor, setting, tf
@@ -36,7 +38,10 @@ class CQL(rlnb.Agent):
         eval_every = 2000
         log_every = 100
         cql_coef = setting(
-            1.0, "The weight of the penalty. With 0 it is DQN, offline.", slider=(0, 10)
+            1.0,
+            "The weight of the penalty. With 0 it is DQN, offline.",
+            slider=(0, 10),
+            steadies="a higher cql_coef",
         )
         tau = setting(
             0.02,
@@ -44,6 +49,16 @@ class CQL(rlnb.Agent):
             high=1,
             slider=(0.001, 1, "log"),
         )
+
+        @classmethod
+        def probe_settings(cls) -> dict[str, Any]:
+            """For `rlnb.check`: the penalty would shift the exact values."""
+            return super().probe_settings() | {"cql_coef": 0.0}
+
+        @classmethod
+        def probe_names(cls, usual: tuple[str, ...]) -> tuple[str, ...]:
+            """`rlnb.check` tests the penalty last, by itself."""
+            return (*usual, "support")
 
     def build(self) -> None:
         self.network = core.QNetwork(self)

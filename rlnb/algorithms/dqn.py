@@ -25,6 +25,7 @@ class DQN(rlnb.Agent):
             low=1,
             kind="scalar",
             slider=(1, 100_000, "log"),
+            steadies="a longer target_update_interval",
         )
         tau = setting(
             1.0,
@@ -38,7 +39,9 @@ class DQN(rlnb.Agent):
             choices=("huber", "squared"),
         )
         double = setting(
-            False, "Let the network choose the next action and the target network value it."
+            False,
+            "Let the network choose the next action and the target network value it.",
+            steadies="double=True",
         )
         dueling = setting(
             False,

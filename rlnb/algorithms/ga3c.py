@@ -40,7 +40,23 @@ class GA3C(rlnb.A2C):
             kind="host",
         )
         training = setting(True, "False only plays, and leaves the weights alone.", kind="host")
-        v_trace = setting(False, "Correct the advantages for policy lag.", kind="shape")
+        v_trace = setting(
+            False, "Correct the advantages for policy lag.", kind="shape", needs="log_prob"
+        )
+
+        @classmethod
+        def adapt_preset(
+            cls, preset: dict[str, Any], given: dict[str, Any], python_task: bool
+        ) -> dict[str, Any]:
+            """Unlike A2C's, its rollouts keep their length: min_batch_size fills an update."""
+            changes = super().adapt_preset(preset, given, python_task)
+            del changes["n_steps"]
+            return changes
+
+        @classmethod
+        def probe_settings(cls) -> dict[str, Any]:
+            """For `rlnb.check`, which runs it without workers: one long rollout at a time."""
+            return super().probe_settings() | {"n_steps": 32, "n_envs": 1}
 
     def initial_state(self, n: int) -> dict[str, Nest]:
         return {"_log_prob": tf.zeros([n])} if self.config.v_trace else {}

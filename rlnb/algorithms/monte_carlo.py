@@ -11,6 +11,8 @@ same episodes, *importance sampling* weights each G by how much likelier π was 
     Q(s, a) ← Q(s, a) + W / (the sum of all its W so far) × (G − Q(s, a))
 """
 
+from typing import Any
+
 import rlnb
 from rlnb import core, maths
 from rlnb.core import Batch, Figures, Nest, Random, Rollout, Tensor, setting, tf
@@ -50,6 +52,11 @@ class MonteCarlo(rlnb.QLearning):
         def check(self) -> None:
             super().check()
             self.require_known_chances()
+
+        @classmethod
+        def probe_settings(cls) -> dict[str, Any]:
+            """For `rlnb.check`, whose answers are the greedy policy's values."""
+            return super().probe_settings() | {"off_policy": True, "rate_decay": 0.0}
 
     def build(self) -> None:
         super().build()

@@ -7,6 +7,7 @@ Repeat:
 """
 
 import math
+from typing import Any
 
 import rlnb
 from rlnb import core, maths
@@ -38,6 +39,7 @@ class PPO(rlnb.Agent):
             0.0,
             "The reward for keeping the policy random, which keeps it exploring.",
             slider=(0, 0.2),
+            explores=True,
         )
         vf_coef = setting(0.5, "The weight of the value loss.", slider=(0, 2))
         normalize_advantage = setting(True, "Standardise the advantages in each batch.")
@@ -70,6 +72,18 @@ class PPO(rlnb.Agent):
                     f"batch_size ({self.batch_size}) is larger than a rollout, n_steps × n_envs "
                     f"({self.n_steps * self.n_envs}): lower the one or raise the other."
                 )
+
+        @classmethod
+        def adapt_preset(
+            cls, preset: dict[str, Any], given: dict[str, Any], python_task: bool
+        ) -> dict[str, Any]:
+            """With fewer environments, rollouts are longer. A minibatch must fit in one."""
+            changes = super().adapt_preset(preset, given, python_task)
+            n_envs = given.get("n_envs", preset["n_envs"])
+            changes["n_steps"] = preset["n_steps"] * max(1, preset["n_envs"] // n_envs)
+            rollout = given.get("n_steps", changes["n_steps"]) * n_envs
+            changes["batch_size"] = min(preset["batch_size"], rollout)
+            return changes
 
     def build(self) -> None:
         self.network = core.ActorCritic(self)

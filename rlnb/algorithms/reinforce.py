@@ -35,6 +35,7 @@ class REINFORCE(rlnb.Agent):
             0.0,
             "The reward for keeping the policy random, which keeps it exploring.",
             slider=(0, 0.2),
+            explores=True,
         )
         vf_coef = setting(0.5, "The weight of the value loss.", slider=(0, 2))
         normalize_advantage = setting(False, "Standardise the advantages in each batch.")

@@ -7,6 +7,8 @@ People find it easier to say which of two answers is better than to give either 
     take one gradient step on −log of that chance
 """
 
+from typing import Any
+
 import rlnb
 from rlnb import core, maths
 from rlnb.core import Figures, Nest, Percept, Random, Rollout, Tensor, tf
@@ -37,6 +39,16 @@ class RewardModel(rlnb.Agent):
             super().check()
             if self.normalize_observations:
                 raise ValueError("A reward model is used alone: set normalize_observations=False.")
+
+        @classmethod
+        def probe_settings(cls) -> dict[str, Any]:
+            """For `rlnb.check`: comparing an answer with its prompt takes a hidden layer."""
+            return super().probe_settings() | {"hidden": (32,)}
+
+        @classmethod
+        def probe_names(cls, usual: tuple[str, ...]) -> tuple[str, ...]:
+            """It learns no values, so `rlnb.check` looks only at its scores."""
+            return ("preference",)
 
     def build(self) -> None:
         self.network = core.Policy(self, value="none")

@@ -7,6 +7,8 @@ copy of the first policy, the *reference*, and charge for straying from it. It i
 Summed over an episode, that log ratio is on average the KL divergence from the reference.
 """
 
+from typing import Any
+
 import rlnb
 from rlnb import core
 from rlnb.core import Figures, Nest, Random, Rollout, setting, tf
@@ -37,6 +39,16 @@ class RLHF(rlnb.PPO):
             super().check()
             if self.normalize_rewards:
                 raise ValueError("kl_coef is in units of reward: set normalize_rewards=False.")
+
+        @classmethod
+        def probe_settings(cls) -> dict[str, Any]:
+            """For `rlnb.check`: the KL penalty would shift the exact values."""
+            return super().probe_settings() | {"kl_coef": 0.0}
+
+        @classmethod
+        def probe_names(cls, usual: tuple[str, ...]) -> tuple[str, ...]:
+            """`rlnb.check` tests the KL penalty last, by itself."""
+            return (*usual, "reference")
 
     def build(self) -> None:
         super().build()

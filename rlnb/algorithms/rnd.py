@@ -36,7 +36,14 @@ class RND(rlnb.DQN):
 
     class Settings(rlnb.DQN.Settings):
         epsilon = 0.01
-        bonus_coef = setting(1.0, "What a bonus of 1 is worth, in units of reward.", slider=(0, 2))
+        bonus_coef = setting(
+            1.0, "What a bonus of 1 is worth, in units of reward.", slider=(0, 2), explores=True
+        )
+
+        @classmethod
+        def probe_names(cls, usual: tuple[str, ...]) -> tuple[str, ...]:
+            """`rlnb.check` also tests that the bonus leads to a distant reward."""
+            return (*usual, "exploration")
 
     def build(self) -> None:
         super().build()

@@ -10,6 +10,7 @@ It seeks reward + α × the policy's entropy, where α is called the temperature
 """
 
 import math
+from typing import Any
 
 import rlnb
 from rlnb import core, maths
@@ -53,7 +54,10 @@ class SAC(rlnb.Agent):
             slider=(0.001, 1, "log"),
         )
         target_update_interval = setting(
-            1, "Gradient steps between moves of the target networks.", low=1
+            1,
+            "Gradient steps between moves of the target networks.",
+            low=1,
+            steadies="a longer target_update_interval",
         )
         temperature = setting(
             0.3,
@@ -68,6 +72,17 @@ class SAC(rlnb.Agent):
             high=0.68,
             in_use=lambda config: config.learn_temperature,
         )
+
+        @classmethod
+        def probe_settings(cls) -> dict[str, Any]:
+            """For `rlnb.check`: a critic needs a hidden layer, and entropy shifts the values."""
+            no_entropy = {"temperature": 0.0, "learn_temperature": False}
+            return super().probe_settings() | {"hidden": (32,), "tau": 0.05} | no_entropy
+
+        @classmethod
+        def probe_names(cls, usual: tuple[str, ...]) -> tuple[str, ...]:
+            """`rlnb.check` tests the reward for entropy last, by itself."""
+            return (*usual, "entropy")
 
     def build(self) -> None:
         self.actor = core.Actor(self, spread=True)

@@ -12,6 +12,7 @@ coarse tables, and each of those entries takes an equal share of the step.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -51,6 +52,16 @@ class QLearning(rlnb.Agent):
         tiles = setting(
             8, "How many tiles of each grid span each number's range.", low=1, kind="fixed"
         )
+
+        @classmethod
+        def adapt_preset(
+            cls, preset: dict[str, Any], given: dict[str, Any], python_task: bool
+        ) -> dict[str, Any]:
+            """Where Python steps the task, an update takes far longer than a step: share it."""
+            changes = super().adapt_preset(preset, given, python_task)
+            if python_task:
+                changes["n_envs"] = 16
+            return changes
 
     def build(self) -> None:
         config = self.config

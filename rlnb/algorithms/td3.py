@@ -13,6 +13,8 @@ That is DDPG. Its actor exploits the critic's errors, and TD3 adds three ideas a
     3. noise on a', so that a narrow peak of Q counts less  (target_policy_noise)
 """
 
+from typing import Any
+
 import rlnb
 from rlnb import core, maths
 from rlnb.core import Batch, Figures, Nest, Percept, Random, Rollout, Tensor, setting, tf
@@ -53,7 +55,9 @@ class TD3(rlnb.Agent):
             slider=(0.001, 1, "log"),
         )
         action_noise = setting(0.2, "The spread of the exploring noise, in half-ranges.", high=2)
-        twin_critics = setting(True, "Learn two critics, and take the lower one's value.")
+        twin_critics = setting(
+            True, "Learn two critics, and take the lower one's value.", steadies="twin_critics=True"
+        )
         policy_delay = setting(
             2,
             "Steps of the critics for each of the actor and the targets.",
@@ -65,6 +69,11 @@ class TD3(rlnb.Agent):
             0.2, "The spread of the noise on a target's next action, in half-ranges.", high=2
         )
         target_noise_clip = setting(0.5, "That noise is clipped to ± this.", high=2)
+
+        @classmethod
+        def probe_settings(cls) -> dict[str, Any]:
+            """For `rlnb.check`: a critic that takes the action needs a hidden layer."""
+            return super().probe_settings() | {"hidden": (32,), "tau": 0.05}
 
     def build(self) -> None:
         self.actor = core.Actor(self)

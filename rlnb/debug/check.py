@@ -11,13 +11,14 @@ import numpy as np
 from optree import tree_map
 
 import rlnb
-from rlnb.core import Agent, Percept, Random, tf
+from rlnb.core import ActionNoise, Agent, Percept, Random, tf
 from rlnb.debug.check_env import check_env
 from rlnb.debug.report import Report, Result
 from rlnb.envs import probes
 from rlnb.maths.schedules import linear
 from rlnb.training import evaluation
 from rlnb.training.loops.collectors import blank_rollout
+from rlnb.training.presets import algorithms_of
 from rlnb.training.run import Run
 
 IDEAS = {
@@ -46,32 +47,24 @@ IDEAS = {
 GAMMA, _UPDATES, _TOLERANCE = 0.8, 1500, 0.1
 _MINUS, _PLUS = (probes.Probes.number(cue, 0) for cue in (-1, 1))  # the two first observations
 
-# Each is given to an algorithm that has a setting of that name.
-_SETTINGS: dict[str, Any] = {"gamma": GAMMA, "n_envs": 8, "log_every": 10**6, "epsilon": 0.5}
-_SETTINGS |= {"train_freq": 1, "learning_starts": 0, "target_update_interval": 80}
-_SETTINGS |= {"n_steps": 8, "batch_size": 64, "n_epochs": 1}
-_SETTINGS |= {"normalize_rewards": False, "ent_coef": 0.0, "eval_every": None}
-_OWN: dict[str | None, dict[str, Any]] = {
-    "A3C": {"optimizer": "adam"},
-    "GA3C": {"n_steps": 32, "n_envs": 1},
-    # A critic that takes the action needs a hidden layer.
-    **{name: {"hidden": (32,)} for name in (None, "RewardModel")},
-    **{name: {"hidden": (32,), "tau": 0.05} for name in ("TD3", "DDPG")},
-    # What would shift the exact values is off at first, and gets a probe of its own.
-    "SAC": {"hidden": (32,), "tau": 0.05, "temperature": 0.0, "learn_temperature": False},
-    "CQL": {"cql_coef": 0.0},
-    "RLHF": {"kl_coef": 0.0},
-    "MonteCarlo": {"off_policy": True, "rate_decay": 0.0},
+# The keywords with which an agent is made for a probe, where its class takes them. They go by name
+# so that a student's own `epsilon` or `n_steps` gets them too. `Settings.probe_settings` adds more.
+_CONDITIONS = {
+    "gamma": GAMMA,
+    "n_envs": 8,
+    "log_every": 10**6,
+    "eval_every": None,
+    "epsilon": 0.5,
+    "train_freq": 1,
+    "learning_starts": 0,
+    "target_update_interval": 80,
+    "n_steps": 8,
+    "batch_size": 64,
+    "n_epochs": 1,
+    "normalize_rewards": False,
+    "ent_coef": 0.0,
 }
-_USUAL = "one step", "termination", "discount", "truncation", "choice"
-_PROBES = {
-    "SAC": (*_USUAL, "entropy"),
-    "CQL": (*_USUAL, "support"),
-    "RLHF": (*_USUAL, "reference"),
-    "CountBonus": (*_USUAL, "exploration"),
-    "RND": (*_USUAL, "exploration"),
-    "RewardModel": ("preference",),
-}
+_USUAL_PROBES = "one step", "termination", "discount", "truncation", "choice"
 
 
 class Wrong(Exception):
@@ -92,11 +85,10 @@ def check(cls: Any, **settings: Any) -> Report:
             f"check takes an agent's class, such as rlnb.DQN, or an environment; got {cls!r}."
         )
     cls.Settings.checked(settings)
-    bench, results, idea = _Bench(cls, settings), [], None
-    names = [*_PROBES.get(cls.presets or "", _USUAL)]
-    for name in names + ["memory"] * (
-        hasattr(cls, "policy_and_value") and hasattr(cls.Settings, "recurrent")
-    ):
+    bench = _Bench(cls, settings)
+    results = []
+    idea = None
+    for name in _probes_for(cls):
         try:
             evidence = None if idea else getattr(bench, name.replace(" ", "_"))()
             results.append(Result(name, None if idea else True, evidence or "not run"))
@@ -111,6 +103,30 @@ def check(cls: Any, **settings: Any) -> Report:
             results.append(Result(name, False, "\n".join(said)))
     explanation = IDEAS[idea] if idea else "Every probe gave its exact answer."
     return Report(cls.__name__, idea, explanation, tuple(results))
+
+
+def _probes_for(cls: type[Agent]) -> list[str]:
+    """The names of the probes to run, in order."""
+    names: tuple[str, ...] = _USUAL_PROBES
+    for algorithm in algorithms_of(cls):
+        names = algorithm.Settings.probe_names(names)
+    if hasattr(cls, "policy_and_value") and hasattr(cls.Settings, "recurrent"):
+        names = (*names, "memory")
+    return list(dict.fromkeys(names))
+
+
+def _settings_for(cls: type[Agent], given: dict[str, Any]) -> dict[str, Any]:
+    """The settings to make an agent with for a probe."""
+    # An unknown algorithm may have a critic that takes the action, and that needs a hidden layer.
+    values = _CONDITIONS | {"hidden": () if cls.presets else (32,)}
+    for algorithm in algorithms_of(cls):
+        values |= algorithm.Settings.probe_settings()
+    if cls.whole_episodes:
+        del values["n_steps"]  # which would cut them short
+    values = {name: x for name, x in values.items() if name in cls.Settings.kinds()} | given
+    if cls.learns_offline:
+        del values["n_envs"]
+    return values
 
 
 @functools.cache
@@ -128,16 +144,10 @@ class _Bench:
 
     def __init__(self, cls: type[Agent], settings: dict[str, Any]) -> None:
         self._cls: Any = _without_workers(cls) if cls.loop_class else cls
-        usual = {"hidden": ()} | _SETTINGS | _OWN.get(cls.presets, {})
-        names = (
-            cls.Settings.kinds().keys() - {"n_steps"}
-            if cls.whole_episodes
-            else cls.Settings.kinds()
-        )
-        self._settings = {k: x for k, x in usual.items() if k in names} | settings
-        if cls.learns_offline:
-            del self._settings["n_envs"]
-        self._continuous = hasattr(cls.Settings, "noise_correlation") if cls.presets else None
+        self._settings = _settings_for(cls, settings)
+        self._continuous: bool | None = None  # whether it needs Box actions; None until it is tried
+        if cls.presets:
+            self._continuous = issubclass(cls.Settings, ActionNoise.Settings)
 
     def _agent(self, kind: type[probes.Probe], wrong: float, own: dict[str, Any]) -> Any:
         """Untrained, on Discrete actions unless it can act only on continuous ones."""
@@ -185,7 +195,9 @@ class _Bench:
         # Only the difference counts here: bootstrapping past the end would shift both alike.
         if abs(win - lose - 2) > 2 * _TOLERANCE:
             raise Wrong("reward", evidence)
-        return evidence + " Only their gap counts here." * bool(abs(win - 1) > _TOLERANCE)
+        if abs(win - 1) > _TOLERANCE:
+            evidence += " Only their gap counts here."
+        return evidence
 
     def termination(self) -> str:
         (trap, _), words, right = _values(self._learn(probes.Termination), {_MINUS: 0, _PLUS: 1})

@@ -19,13 +19,6 @@ from rlnb.views.markup import BAD, GOOD, text
 
 _ENOUGH_ROWS = 8  # of history.updates, to judge a trend by
 _MOST_LAG = 30  # updates
-_AGAINST_DIVERGENCE = {  # by the setting that an agent must have
-    "cql_coef": "a higher cql_coef",
-    "target_update_interval": "a longer target_update_interval",
-    "twin_critics": "twin_critics=True",
-    "learning_rate": "a lower learning_rate",
-    "double": "double=True",
-}
 
 
 class Finding(NamedTuple):
@@ -137,7 +130,7 @@ def _diverging_q(agent: Agent, updates: pd.DataFrame, episodes: pd.DataFrame) ->
     most, start = reward * horizon, abs(settings.get("initial_value", 1.0))
     if not abs(q := _lately(updates["mean_q"].tail(15))) > 2 * max(most, start):
         return None
-    ways = [way for name, way in _AGAINST_DIVERGENCE.items() if name in settings]
+    ways = reversed(agent.config.declared_with("steadies").values())  # the algorithm's own first
     return Finding(
         "diverging Q",
         f"Mean Q has reached {q:.3g}. No step paid more than ±{reward:.3g}, so with γ = {gamma:g} "
@@ -185,14 +178,14 @@ def _no_reward(agent: Agent, updates: pd.DataFrame, episodes: pd.DataFrame) -> F
     # A constant cost still teaches something, if some episodes end sooner than others.
     if low != high or high > 0 or episodes["reward"].nunique() > 1:
         return None
-    names = "bonus_coef", "epsilon", "persistence", "noise_correlation", "ent_coef"
-    ways = " or ".join(name for name in names if hasattr(agent.config, name))
+    advice = "longer episodes, starts nearer the goal, or a reward for getting closer."
+    if names := agent.config.declared_with("explores"):
+        advice = f"a higher {' or '.join(names)}, {advice}"
     return Finding(
         "no reward seen",
         f"All {agent.steps:,} steps paid {high + 0:g}, and no episode did better than another. "
         "Nothing tells a good action from a bad one.",
-        f"a higher {ways}, " * bool(ways)
-        + "longer episodes, starts nearer the goal, or a reward for getting closer.",
+        advice,
     )
 
 
@@ -224,14 +217,14 @@ def _useless_critic(agent: Agent, updates: pd.DataFrame, episodes: pd.DataFrame)
 def _policy_lag(agent: Agent, updates: pd.DataFrame, episodes: pd.DataFrame) -> Finding | None:
     if "policy_lag" not in updates or not (lag := _lately(updates["policy_lag"])) > _MOST_LAG:
         return None
-    more = ", a smaller queue_size, or a larger min_batch_size" * hasattr(
-        agent.config, "queue_size"
-    )
+    advice = "fewer n_workers."
+    if hasattr(agent.config, "queue_size"):
+        advice = "fewer n_workers, a smaller queue_size, or a larger min_batch_size."
     return Finding(
         "high policy lag",
         f"On average the weights had {lag:.0f} updates between choosing an action and learning "
         "from it. The gradient is then that of a policy that no longer exists.",
-        f"fewer n_workers{more}.",
+        advice,
     )
 
 

@@ -29,12 +29,16 @@ class Layout(NamedTuple):
     hidden: Sequence[int]
     activation: str
     center_pictures: bool
-    conventions: int
     pad_pictures: bool = True
     subtract_background: bool = False
+    picture_format: str = "auto"
+    picture_scale: str = "bounds"
 
     def picture_axes(self, part: Space) -> tuple[int, int] | None:
-        return picture_axes(part) if self.conventions > 1 else (0, 1) if is_image(part) else None
+        """The axes of height and width, or None if this part of a space is not a picture."""
+        if self.picture_format == "auto":
+            return picture_axes(part)
+        return (0, 1) if is_image(part) else None
 
 
 def inputs_for(space: Space) -> Nest:
@@ -57,7 +61,7 @@ def features(space: Space, inputs: Nest, layout: Layout) -> Tensor:
 def _scaled(x: Tensor, part: Any, layout: Layout) -> Tensor:
     """From the space's bounds to 0 and 1, unless they are of about that size already."""
     low, high = bounds(part)[0].min(), bounds(part)[1].max()
-    if layout.conventions == 1:
+    if layout.picture_scale == "bytes":
         low, high = (0, 255) if part.dtype == np.uint8 else (0, 1)
     if layout.subtract_background:  # what is left is faint, so it is scaled as when centred
         scale = 255 / 50 / (high - low if 0 < high - low < np.inf else 255 / 50)
@@ -79,19 +83,19 @@ def _channels_last(x: Tensor, axes: tuple[int, int]) -> Tensor:
 
 def _convolved(x: Tensor, layout: Layout, part: Space) -> Tensor:
     usual = NATURE if min(x.shape[1:3]) >= 36 else SMALL_IMAGE
-    whole = layout.pad_pictures and layout.conventions > 1
-    for filters, size, stride, *pool in (
-        usual if layout.convolutions is None else layout.convolutions
-    ):
+    convolutions = usual if layout.convolutions is None else layout.convolutions
+    for filters, size, stride, *pool in convolutions:
         if min(x.shape[1:3]) < size + stride * (max(pool, default=1) - 1):
             raise ValueError(
                 f"The convolutions shrink a picture of {part.shape} to nothing: use fewer or "
                 "smaller ones, or larger pictures."
             )
-        if whole and any(extra := [(size - side) % stride for side in x.shape[1:3]]):
+        extra = [(size - side) % stride for side in x.shape[1:3]]
+        if layout.pad_pictures and any(extra):
             x = layers.ZeroPadding2D([(0, n) for n in extra])(x)
         x = layers.Conv2D(filters, size, stride, activation="relu")(x)
-        x = layers.MaxPooling2D(pool[0], padding="same" if whole else "valid")(x) if pool else x
+        if pool:
+            x = layers.MaxPooling2D(pool[0], padding="same" if layout.pad_pictures else "valid")(x)
     return x
 
 

@@ -11,7 +11,6 @@ from rlnb.backend.checks import (
     convolutions,
     history_sizes,
     one_of,
-    optional_path,
     sizes,
     text,
 )
@@ -47,20 +46,21 @@ def _uses_rewards(config: Any) -> bool:
 
 class CommonSettings(Settings):
     # fmt: off
-    learning_rate = setting(1e-3, "The size of each gradient step.", slider=(1e-6, 1, "log"))
+    learning_rate = setting(1e-3, "The size of each gradient step.",
+        slider=(1e-6, 1, "log"), steadies="a lower learning_rate")
     gamma = setting(0.99, "What a reward one step later is worth now.",
         high=1, in_use=_uses_rewards)
     max_grad_norm = setting(10.0, "Longer gradients are shortened to this length.",
-        check=Number(above=True, optional=True), slider=(0.01, 1000, "log"))
+        check=Number(above=True, optional=True), slider=(0.01, 1000, "log"), advanced=True)
     clip_rewards = setting(None,
         "Learn from rewards clipped to ± this. Reported rewards are never clipped.",
         check=Number(above=True, optional=True), kind="scalar", in_use=_uses_rewards,
-        slider=(0.1, 100, "log"))
+        slider=(0.1, 100, "log"), advanced=True)
     optimizer = setting("adam",
         "'adam', 'rmsprop', 'sgd', 'adadelta', or an object such as rlnb.Adam(beta_1=0.8).",
         check=_OPTIMIZER)
     hidden = setting((64, 64), "The sizes of the default model's dense layers.",
-        check=sizes, kind="fixed")
+        check=sizes, kind="fixed", role="layers")
     convolutions = setting(None,
         "(filters, kernel size, stride) of its layers for pictures, and optionally a size of "
         "max pooling. None is the Nature network's.",
@@ -68,6 +68,14 @@ class CommonSettings(Settings):
     pad_pictures = setting(True,
         "It pads a picture whose last rows or columns the strides would otherwise leave out.",
         kind="fixed")
+    picture_format = setting("auto",
+        "Which axes are a picture's height and width. 'auto' finds them from its shape. "
+        "'channels_last' takes the first two, and flattens a Box for which those are too short.",
+        choices=("auto", "channels_last"), kind="fixed")
+    picture_scale = setting("bounds",
+        "'bounds' scales a picture from its space's bounds. 'bytes' takes uint8 to run from 0 to "
+        "255, and other types from 0 to 1.",
+        choices=("bounds", "bytes"), kind="fixed")
     center_pictures = setting(False,
         "It takes a picture's bytes as (x − 150) / 50, not x / 255. That suits pale scenes.",
         kind="fixed")
@@ -80,6 +88,18 @@ class CommonSettings(Settings):
         "Standardise Box observations, pictures apart, by their running mean and variance. Left "
         "out, it is turned on for the default model if they are far from 1 in size.",
         kind="fixed")
+    adapt_to_task = setting(True,
+        "Fit the settings that you leave out to a task of your own: take the any_task preset, and "
+        "turn normalize_observations on where it is needed.",
+        kind="fixed")
+    detect_softmax = setting(True,
+        "Look whether your own model ends in softmax: a policy's is taken as probabilities, and "
+        "any other is refused. False takes the outputs as logits or values, whatever they are.",
+        kind="fixed")
+    mask_source = setting("any",
+        "Where a task's action mask counts: in 'any' place that rlnb knows, or only in 'info', as "
+        "info['action_mask'].",
+        choices=("any", "info"), kind="fixed")
     history_sizes = setting((1, 0, 0),
         "How many of the last observations, actions and rewards the network sees.",
         check=history_sizes, kind="fixed")
@@ -92,19 +112,21 @@ class CommonSettings(Settings):
         low=1, kind="host")
     callback_every = setting(1000, "Steps between calls of the callback.", low=1, kind="host")
     eval_every = setting(None, "Steps between evaluations, which go to history.evaluations.",
-        check=OPTIONAL_COUNT, kind="host")
+        check=OPTIONAL_COUNT, kind="host", role="inspection")
     eval_episodes = setting(10, "The episodes in each of those evaluations.", low=1, kind="host")
-    eval_epsilon = setting(0.0, "The chance of a random action in them.", high=1, kind="host")
+    eval_epsilon = setting(0.0, "The chance of a random action in them.",
+        high=1, kind="host", role="evaluation")
     eval_deterministic = setting(True, "Whether they are greedy. If not, they sample actions.",
-        kind="host")
+        kind="host", role="evaluation")
     track = setting((),
         "Numbers in the task's info to record for each episode, each with 'sum', 'mean', 'last', "
-        "'max' or 'min': {'cost': 'sum'}.", check=_TRACK, kind="shape")
+        "'max' or 'min': {'cost': 'sum'}.", check=_TRACK, kind="shape", role="objective")
     maximize = setting(None,
         "The number whose highest value makes an evaluation or a run the best: a tracked one, a "
-        "measure or a figure. Left out, it is the reward.", check=_optional_text, kind="host")
+        "measure or a figure. Left out, it is the reward.",
+        check=_optional_text, kind="host", role="objective")
     minimize = setting(None, "The same, for a number whose lowest value is best.",
-        check=_optional_text, kind="host")
+        check=_optional_text, kind="host", role="objective")
     stop_at = setting(None, "Stop when that number reaches this in such an evaluation.",
         check=Number(-math.inf, optional=True), kind="host")
     stop_accuracy = setting(None,
@@ -112,34 +134,33 @@ class CommonSettings(Settings):
         check=Number(0, 1, optional=True), kind="host")
     weights_every = setting(None,
         "Steps between copies of the weights, which go to history.weights.",
-        check=OPTIONAL_COUNT, kind="host")
+        check=OPTIONAL_COUNT, kind="host", role="inspection")
     save_every = setting(None, "Steps between numbered checkpoints in save_dir.",
-        check=OPTIONAL_COUNT, kind="host")
+        check=OPTIONAL_COUNT, kind="host", role="output")
     save_dir = setting(None,
         "The folder for those checkpoints, the history as CSV, and the best evaluated agent. An "
         "earlier run's move to a folder inside it.",
-        check=optional_path, kind="host")
+        kind="host", role="output", path="folder", shared=False)
     rewind_megabytes = setting(256, "The memory that rewind's snapshots may take. 0 takes none.",
-        kind="host")
-    print_every = setting(None, "Steps between log lines.", check=OPTIONAL_COUNT, kind="host")
+        kind="host", role="resource")
+    print_every = setting(None, "Steps between log lines.",
+        check=OPTIONAL_COUNT, kind="host", role="output")
     tensorboard_log = setting(None, "A folder for TensorBoard, with one inside for each run.",
-        check=optional_path, kind="host")
+        kind="host", role="output", path="folder")
     logger = setting(None,
         "Where else to send the history: rlnb.MLflow(), rlnb.WandB() or your own.",
-        check=_logger, kind="host", in_use=lambda config: config.logger is not None)
+        check=_logger, kind="host", role="output", in_use=lambda config: config.logger is not None)
     loop = setting("auto", "'compiled' or 'hosted' forces that loop.",
         choices=("auto", "compiled", "hosted", "asynchronous"), kind="fixed")
     device = setting("auto", "'cpu', 'gpu', 'gpu:1' and so on. 'auto' takes a GPU if there is one.",
-        kind="shape")
+        kind="shape", role="resource")
     precision = setting("float32",
         "'mixed_float16' or 'mixed_bfloat16' runs the layers on 16-bit numbers, for a GPU. Left "
         "out, it is Keras's global policy.",
         choices=("float32", "mixed_float16", "mixed_bfloat16"), kind="fixed")
     eager = setting(False,
-        "Run without compiling, slowly, so that print and breakpoints work in overrides.")
-    conventions = setting(2,
-        "How pictures, masks and a model's outputs are read. 1 is for checkpoints of version 1.",
-        check=Number(1, 2, whole=True), kind="fixed")
+        "Run without compiling, slowly, so that print and breakpoints work in overrides.",
+        role="inspection")
     # fmt: on
 
     def check(self) -> None:
@@ -149,6 +170,7 @@ class CommonSettings(Settings):
         for name in "stop_accuracy", "stop_at":
             if getattr(self, name) is not None and not self.eval_every:
                 raise ValueError(f"{name} is judged by evaluations: set eval_every too.")
-        for name in dict(self.track).keys() & {*_TAKEN, getattr(self, "teacher_key", None)}:
-            raise ValueError(f"track cannot name {name!r}, which rlnb uses: rename it in info.")
+        for name, _ in self.track:
+            if name in _TAKEN or name == getattr(self, "teacher_key", None):
+                raise ValueError(f"track cannot name {name!r}, which rlnb uses: rename it in info.")
         Objective.of(self.maximize, self.minimize)

@@ -6,11 +6,12 @@ import difflib
 import html
 import math
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Literal, Self, get_args
 
 import numpy as np
 
-from rlnb.backend.checks import Check, Number, check_argument, flag, one_of, text
+from rlnb.backend.checks import Check, Number, check_argument, flag, one_of, optional_path, text
 from rlnb.backend.frameworks import Tensor, keras, tf
 from rlnb.maths.schedules import Curve, KerasSchedule, Linear
 from rlnb.parts import sb3
@@ -22,6 +23,20 @@ from rlnb.parts import sb3
 #   shape   a fork, as it fixes a shape of the program
 #   fixed   a new agent, as it fixes a shape of the stored state
 Kind = Literal["scalar", "host", "switch", "shape", "fixed"]
+
+# What a setting is about. The rest of rlnb asks for this, and does not list settings by name.
+#   learning    how the agent learns or acts
+#   layers      the same, as the sizes of some layers
+#   source      an object to learn from, which a part holds; no program bakes it in
+#   objective   which number makes an evaluation the best
+#   evaluation  how an evaluation chooses its actions
+#   inspection  has Python look at the agent as it trains
+#   output      what is written or printed as it trains; None turns that off
+#   resource    where it runs and keeps its things, which is no part of what it learns
+Role = Literal[
+    "learning", "layers", "source", "objective", "evaluation", "inspection", "output", "resource"
+]
+Values = dict[str, Any]  # settings by name
 _NO_LIMIT = 1e30
 
 
@@ -36,6 +51,13 @@ def setting(
     kind: Kind | None = None,
     in_use: Callable[[Any], bool] | None = None,
     slider: tuple[float, float] | tuple[float, float, str] | None = None,
+    advanced: bool = False,
+    role: Role = "learning",
+    path: Literal["folder", "file"] | None = None,
+    shared: bool = True,
+    explores: bool = False,
+    steadies: str = "",
+    needs: Literal["batch.steps", "log_prob"] | None = None,
 ) -> Any:
     """Declares a setting in an algorithm's `Settings` class.
 
@@ -49,19 +71,63 @@ def setting(
         kind: In place of the guess.
         in_use: Of the config. The dashboard hides the setting while that gives False.
         slider: The range worth exploring on the dashboard: (low, high) or (low, high, "log").
+        advanced: Its control comes after the others on the dashboard.
+        role: What it is about: see `Role`.
+        path: It names a folder or a file to write to. Each run of a sweep gets one of its own.
+        shared: Whether a fork may write to the same path. If not, it too gets one of its own.
+        explores: A higher value explores more. `diagnose` suggests that if no reward is seen.
+        steadies: What `diagnose` suggests if Q diverges, such as "a lower learning_rate".
+        needs: What an algorithm must do for a preset's value to work: read `batch.steps`, or keep
+            its actions' `log_prob`. One that does not gets the default.
     """
     example = min(default.start, default.end) if isinstance(default, Linear) else default
-    if check is None and type(example) in (int, float):
-        low = (0 if example >= 0 else -math.inf) if low is None else low
-        check = Number(low, high, whole=isinstance(example, int))
-    check = check or (one_of(*choices) if choices else {bool: flag, str: text}.get(type(default)))
+    if check is None:
+        check = optional_path if path else _usual_check(example, low, high, choices)
     if kind not in (None, *get_args(Kind)) or (kind == "scalar" and not isinstance(check, Number)):
         raise ValueError(f"kind must be one of {get_args(Kind)}, and only a number is a scalar.")
-    guess = "scalar" if isinstance(example, float) and isinstance(check, Number) else "switch"
-    facts = {"kind": kind or guess, "guessed": kind is None, "doc": doc, "in_use": in_use}
-    facts["check"] = check or _anything
-    facts["slider"] = None if slider is None else _checked_slider(slider, check)
+    check_argument("role", role, one_of(*get_args(Role)))
+    if role == "output":
+        try:
+            check(None)
+        except ValueError:
+            raise ValueError(
+                "An output is turned off by None, so its check must take that."
+            ) from None
+    if path not in (None, "folder", "file") or (path is None and not shared):
+        raise ValueError("path must be 'folder' or 'file', and shared=False needs one of them.")
+    if needs not in (None, "batch.steps", "log_prob"):
+        raise ValueError(f"needs must be 'batch.steps' or 'log_prob'; got {needs!r}.")
+
+    is_float = isinstance(example, float) and isinstance(check, Number)
+    facts = {
+        "doc": doc,
+        "check": check,
+        "kind": kind or ("scalar" if is_float else "switch"),
+        "guessed": kind is None,
+        "in_use": in_use,
+        "slider": None if slider is None else _checked_slider(slider, check),
+        "advanced": advanced,
+        "role": role,
+        "path": path,
+        "shared": shared,
+        "explores": explores,
+        "steadies": steadies,
+        "needs": needs,
+    }
     return dataclasses.field(default=default, metadata=facts)
+
+
+def _usual_check(example: Any, low: float | None, high: float, choices: Sequence[str]) -> Check:
+    """The check that takes values like this example."""
+    if type(example) in (int, float):
+        if low is None:
+            low = 0 if example >= 0 else -math.inf
+        return Number(low, high, whole=isinstance(example, int))
+    if choices:
+        return one_of(*choices)
+    if type(example) is bool:
+        return flag
+    return text if type(example) is str else _anything
 
 
 def _checked_slider(slider: object, check: Check | None) -> tuple[float | str, ...]:
@@ -94,7 +160,8 @@ class Settings:
         for base in reversed(cls.__mro__):
             for name, value in vars(base).get("__declared__", {}).items():
                 if isinstance(value, dataclasses.Field):
-                    facts[name], value = value.metadata, value.default
+                    facts[name] = value.metadata
+                    value = value.default
                 elif name not in facts:
                     hint = f"To add it, write {name} = rlnb.setting({value!r}, 'What it does.')."
                     raise TypeError(f"{_unknown(name, list(facts))} {hint}")
@@ -115,15 +182,72 @@ class Settings:
         """Refuse values that are each in range but do not go together."""
 
     @classmethod
+    def adapt_preset(cls, preset: Values, given: Values, python_task: bool) -> Values:
+        """The values of a preset to change, so that it suits the settings that the user has given.
+
+        `preset` has every setting. `python_task` says that Python steps the task. An override
+        adds to the result of `super()`. Whatever it returns, a given setting stays as it is.
+        """
+        return {}
+
+    @classmethod
+    def probe_settings(cls) -> Values:
+        """The settings that the algorithm needs to learn the exact answers of `rlnb.check`."""
+        return {}
+
+    @classmethod
+    def probe_names(cls, usual: tuple[str, ...]) -> tuple[str, ...]:
+        """The probes that `rlnb.check` runs, given those that it runs for any algorithm."""
+        return usual
+
+    @classmethod
+    def declared_with(cls, keyword: str) -> Values:
+        """By the name of each setting that has one, the value of this keyword of `setting`."""
+        values = {name: field.metadata[keyword] for name, field in cls.__dataclass_fields__.items()}
+        return {name: value for name, value in values.items() if value}
+
+    def with_role(self, *roles: Role) -> Values:
+        """The settings that have one of these roles."""
+        declared = self.declared_with("role")
+        return {name: getattr(self, name) for name, role in declared.items() if role in roles}
+
+    @classmethod
+    def own_paths(cls, values: Mapping[str, Any], label: str) -> dict[str, Path]:
+        """For each path among the values, one for a single run, with this label in its name."""
+        paths = {}
+        for name, what in cls.declared_with("path").items():
+            if not values.get(name):
+                continue
+            path = Path(values[name])
+            if what == "file" and path.suffix:
+                paths[name] = path.with_stem(f"{path.stem}-{label}")
+            else:
+                paths[name] = path / label
+        return paths
+
+    def apart_from(self, original: "Settings", label: str) -> Self:
+        """For a fork: a copy with a path of its own for each that it may not share."""
+        shared = self.declared_with("shared")
+        clashing = {
+            name: value
+            for name, value in self.to_dict().items()
+            if name not in shared and value == getattr(original, name)
+        }
+        paths = self.own_paths(clashing, label)
+        return self.replace(**paths) if paths else self
+
+    @classmethod
     def kinds(cls) -> dict[str, Kind]:
         return {name: field.metadata["kind"] for name, field in cls.__dataclass_fields__.items()}
 
     @classmethod
     def checked(cls, values: Mapping[str, Any]) -> dict[str, Any]:
         """The values in their standard forms, or an error that names the wrong one."""
-        values = sb3.translated(values, fields := cls.__dataclass_fields__)
-        for name in (name for name in values if name not in fields):
-            raise TypeError(_unknown(name, list(fields)))
+        fields = cls.__dataclass_fields__
+        values = sb3.translated(values, fields)
+        for name in values:
+            if name not in fields:
+                raise TypeError(_unknown(name, list(fields)))
         return {name: _checked(name, x, fields[name].metadata) for name, x in values.items()}
 
     def replace(self, **values: Any) -> Self:
@@ -162,7 +286,8 @@ class Settings:
         """A copy in which each scalar is a tensor, with its value at this step."""
         start, end, steps = tf.unstack(table)
         done = tf.minimum(tf.cast(step, tf.float64) / steps, 1.0)
-        values, live = start + (end - start) * done, copy.copy(self)
+        values = start + (end - start) * done
+        live = copy.copy(self)
         scalars = [f for f in dataclasses.fields(self) if f.metadata["kind"] == "scalar"]
         for i, (field, value) in enumerate(zip(scalars, tf.unstack(values), strict=True)):
             curve = getattr(self, field.name)
@@ -204,7 +329,8 @@ class Settings:
 
 def along(knots: Sequence[float], done: Tensor) -> Tensor:
     """The value the share `done` of the way along evenly spaced knots."""
-    values, place = tf.constant(knots, done.dtype), done * (len(knots) - 1)
+    values = tf.constant(knots, done.dtype)
+    place = done * (len(knots) - 1)
     before = tf.minimum(tf.floor(place), len(knots) - 2)
     low, high = (tf.gather(values, tf.cast(before, tf.int32) + k) for k in (0, 1))
     return low + (high - low) * (place - before)

@@ -1,7 +1,7 @@
 """Takes back a preset's value that a user's own methods cannot work with.
 
-A subclass gets its parent's preset. But two settings need the algorithm's help, and whether it
-gives that is found by tracing it.
+A subclass gets its parent's preset. But a setting that is declared with `needs=` works only with
+the algorithm's help, and whether it gives that is found by tracing it.
 """
 
 from collections.abc import Container
@@ -14,6 +14,7 @@ from rlnb.parts.replay import noting_fields
 from rlnb.training.loops.collectors import blank_rollout
 from rlnb.training.loops.learner import Learner
 from rlnb.training.loops.policy import blank_percept
+from rlnb.training.presets import algorithms_of
 
 
 def without_unusable(learner: Learner, given: Container[str]) -> Any:
@@ -22,11 +23,14 @@ def without_unusable(learner: Learner, given: Container[str]) -> Any:
     if type(learner.agent).__module__.startswith("rlnb."):
         return settings
     defaults = type(settings)().to_dict()
-    for name, is_usable in ("td_steps", _can_sum_rewards), ("v_trace", _can_use_v_trace):
+    needs: dict[str, str] = {}
+    for algorithm in algorithms_of(type(learner.agent)):
+        needs |= algorithm.Settings.declared_with("needs")
+    for name, need in needs.items():
         if name in given or name not in defaults or getattr(settings, name) == defaults[name]:
             continue
         try:
-            usable = is_usable(learner)
+            usable = _IS_MET[need](learner)
         except Exception:  # `learn` will meet the mistake, unless the user has mended it by then
             continue
         finally:
@@ -36,7 +40,7 @@ def without_unusable(learner: Learner, given: Container[str]) -> Any:
     return settings
 
 
-def _can_sum_rewards(learner: Learner) -> bool:
+def _allows_for_steps(learner: Learner) -> bool:
     settings = learner.setup.settings
     if settings.eager:  # it would really learn. Its first update refuses a target that is wrong.
         return True
@@ -50,7 +54,7 @@ def _reads_steps(learner: Learner, rollout: Rollout) -> bool:
     return "steps" in read or "drawn" not in read
 
 
-def _can_use_v_trace(learner: Learner) -> bool:
+def _keeps_log_prob(learner: Learner) -> bool:
     return learner.program(_notes_log_prob).verdict(*blank_percept(learner, 1))
 
 
@@ -59,3 +63,6 @@ def _notes_log_prob(learner: Learner, percept: Percept, state: Nest) -> bool:
     with learner.live():
         _, after = learner.act(percept, state, learner.clock.random(1), explore=True)
     return "_log_prob" in state and after["_log_prob"] is not state["_log_prob"]
+
+
+_IS_MET = {"batch.steps": _allows_for_steps, "log_prob": _keeps_log_prob}

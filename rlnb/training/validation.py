@@ -29,9 +29,13 @@ def examine(task: Task, seeded: bool, scaled: bool, logged: Nest = None) -> None
     trial = task.trial if only_data else task.examine()
     if logged is not None:
         trial.look_at(task.observation_space, logged)
-    mend = " Set normalize_observations=True, or False to go on without this warning."
-    faults = trial.pictures, trial.seeding * seeded
-    for fault in filter(None, (*faults, "" if scaled else trial.scale and trial.scale + mend)):
+    faults = [trial.pictures]
+    if seeded:
+        faults.append(trial.seeding)
+    if trial.scale and not scaled:
+        mend = "Set normalize_observations=True, or False to go on without this warning."
+        faults.append(f"{trial.scale} {mend}")
+    for fault in filter(None, faults):
         warnings.warn(f"{task.name}: {fault}", stacklevel=4)
 
 
@@ -55,16 +59,18 @@ def check_room(config: Any, space: spaces.Space, rollout_length: int, own_model:
     rows = max(rollout_length * config.n_envs, getattr(config, "batch_size", 0))
     need = 4 * (_COPIES_OF_WEIGHTS * weights + rows * (numbers + 3 * sum(widths[1:])))
 
-    sizes = {"hidden": hidden, "recurrent": recurrent, "convolutions": filters}
-    sizes |= {"history_sizes": config.history_sizes, "n_envs": [config.n_envs]}
-    sizes |= {name: getattr(config, name, None) or () for name in ("value_hidden", "critic_hidden")}
-    beyond = [name for name, values in sizes.items() if max(values, default=0) > LARGEST]
-    if beyond or need > (there_is := psutil.virtual_memory().total):
-        limit = (
-            f"{beyond[0]} may be at most {LARGEST:,}"
-            if beyond
-            else f"there are {there_is / 1e9:,.0f}"
-        )
+    sizes = config.with_role("layers") | {
+        "hidden": hidden,
+        "convolutions": filters,
+        "history_sizes": config.history_sizes,
+        "n_envs": [config.n_envs],
+    }
+    beyond = [name for name, values in sizes.items() if max(values or [0]) > LARGEST]
+    there_is = psutil.virtual_memory().total
+    if beyond or need > there_is:
+        limit = f"there are {there_is / 1e9:,.0f}"
+        if beyond:
+            limit = f"{beyond[0]} may be at most {LARGEST:,}"
         mend = "Lower hidden, n_envs, or the steps in a rollout or a batch."
         if states > LARGEST and not beyond:
             mend = (

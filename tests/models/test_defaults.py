@@ -16,7 +16,7 @@ from rlnb.models.defaults import Layout, features, inputs_for
 
 def encoder(space, convolutions=None):
     inputs = inputs_for(space)
-    return keras.Model(inputs, features(space, inputs, Layout(convolutions, (), "relu", False, 2)))
+    return keras.Model(inputs, features(space, inputs, Layout(convolutions, (), "relu", False)))
 
 
 @given(

@@ -124,4 +124,6 @@ def test_a_task_without_a_preset_gets_defaults_from_its_spaces_and_the_budget():
             return batch.reward
 
     assert OneStep(near).config.td_steps == 1
-    assert rlnb.PPO(far, conventions=1).config.learning_rate == rlnb.PPO.Settings.learning_rate
+    plain = rlnb.PPO(far, adapt_to_task=False).config
+    assert plain.learning_rate == rlnb.PPO.Settings.learning_rate
+    assert not plain.normalize_observations
