@@ -1,7 +1,10 @@
 """`load`: rebuilds an agent from a checkpoint, without importing or running anything it names."""
 
 import functools
+import importlib
+import inspect
 import os
+import pkgutil
 import re
 from pathlib import Path
 from typing import Any
@@ -9,6 +12,7 @@ from typing import Any
 import gymnasium as gym
 
 import rlnb
+from rlnb import algorithms
 from rlnb.adapters.atari import is_atari
 from rlnb.adapters.making import plain_id
 from rlnb.backend.devices import choose_device
@@ -18,17 +22,24 @@ from rlnb.envs.no_task import Data
 from rlnb.envs.spaces import layout
 from rlnb.parts import model_state
 from rlnb.records import checkpoint
-from rlnb.records.settings import decode_settings, with_earlier_meanings
-from rlnb.training import resuming
+from rlnb.records.settings import decode_settings
+from rlnb.training import migrations, resuming
 from rlnb.training.run import Run
 from rlnb.training.saving import restore
 
-_NAMES = (
-    "DQN REINFORCE A2C PPO A3C GA3C QLearning SARSA Imitation SAC TD3 DDPG QRDQN RND "
-    "MonteCarlo ExpectedSARSA DoubleQLearning NStepSARSA SARSALambda DynaQ CountBonus "
-    "BehaviorCloning CQL RewardModel RLHF DPO GRPO"
-)
-ALGORITHMS: dict[str, Any] = {name: getattr(rlnb, name) for name in _NAMES.split()}
+
+def _built_in_algorithms() -> dict[str, Any]:
+    """The agents in `algorithms/`, by name and in alphabetical order."""
+    found = {}
+    for file in pkgutil.iter_modules(algorithms.__path__):
+        module = importlib.import_module(f"{algorithms.__name__}.{file.name}")
+        for name, cls in inspect.getmembers(module, inspect.isclass):
+            if issubclass(cls, Agent) and cls.__module__ == module.__name__:
+                found[name] = cls
+    return {name: found[name] for name in sorted(found, key=str.lower)}
+
+
+ALGORITHMS = _built_in_algorithms()
 _RAW_FRAMES = re.compile(r"uint8\[\d+, 160")  # an Atari screen, in a checkpoint's spaces
 
 
@@ -48,12 +59,14 @@ def load(
     """
     header, arrays = checkpoint.read(path)
     try:
+        header, arrays = migrations.upgraded(header, arrays)
         _check_class(header, cls)
         env, eval_env = _tasks(header, env, eval_env)
         _require_code(header, cls, env, eval_env, model)
         cls = cls or ALGORITHMS[header["algorithm"]]
-        saved = decode_settings(with_earlier_meanings(header), settings)
+        saved = decode_settings(header["settings"], settings)
         seed, spaces = header["seed"], header["spaces"]
+        model = migrations.model_as_trained(model, header)
     except (KeyError, AttributeError) as error:
         raise ValueError(f"{path} is damaged: its header lacks {error}.") from error
     # A setting that is newer than the file takes its default, not what a preset now says.
@@ -69,13 +82,15 @@ def load(
         if not isinstance(saved.get("memory"), rlnb.ReplayMemory):
             here["replay_path"] = resuming.replay_file(header, Path(path).expanduser())
 
-    model = model_state.as_it_was_trained(model, header)
     extras = {k: v for k, v in {"model": model, "eval_env": eval_env}.items() if v is not None}
     agent = cls(env, seed=seed, **extras, **here | settings)
     try:
-        if (found := layout(agent.observation_space, agent.action_space)) != spaces:
+        found = layout(agent.observation_space, agent.action_space)
+        if found != spaces:
             raise ValueError(f"The saved agent is for the spaces {spaces}, but env has {found}.")
-        restore(run := Run.of(agent), header, arrays)
+        run = Run.of(agent)
+        header, arrays = migrations.completed(run, header, arrays)
+        restore(run, header, arrays)
         model_state.check_outputs(run, header)
     except BaseException:
         agent.close()
@@ -98,7 +113,7 @@ def _tasks(header: dict[str, Any], env: Any, eval_env: Any) -> tuple[Any, Any]:
     """Those that were given, or else those that the file can make."""
     if env is None:
         env = _task(header["env"])
-    if eval_env is None and header.get("eval_env"):
+    if eval_env is None and header["eval_env"]:
         eval_env = _task(header["eval_env"])
     if isinstance(env, str) and _RAW_FRAMES.match(header["spaces"]) and is_atari(plain_id(env)):
         env = functools.partial(gym.make, env)  # it was trained without the preprocessing
@@ -125,7 +140,7 @@ def _require_code(header: dict[str, Any], cls: Any, env: Any, eval_env: Any, mod
         needed.append("model= (your Keras model, or the function that builds it)")
     if env is None:
         needed.append(f"env= (the environment {header['env']['name']})")
-    if header.get("eval_env") and eval_env is None:
+    if header["eval_env"] and eval_env is None:
         needed.append(f"eval_env= (the test environment {header['eval_env']['name']})")
     if needed:
         raise ValueError(f"A checkpoint holds no code, so load() needs {' and '.join(needed)}.")

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,7 +13,7 @@ from rlnb.records import population_file
 from rlnb.records.files import atomic_write
 from rlnb.records.large_checkpoints import HEADER, LARGE, mapped_array
 
-FORMAT, VERSION = "rlnb checkpoint", 2
+FORMAT, VERSION = "rlnb checkpoint", 3
 
 
 def write(path: str | os.PathLike[str], header: dict[str, Any], arrays: Mapping[str, Any]) -> None:
@@ -30,6 +29,7 @@ def write(path: str | os.PathLike[str], header: dict[str, Any], arrays: Mapping[
 
 
 def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """The header and the arrays as they were written, by this release or an earlier one."""
     with Path(path).expanduser().open("rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
@@ -41,9 +41,6 @@ def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, np.nda
                 if header["version"] <= VERSION:
                     names = [name for name in archive.namelist() if name.endswith(".npy")]
                     arrays = {name[:-4]: _read_array(archive, name) for name in names}
-                    if header["version"] == 1:
-                        arrays = {_renamed(k, header["algorithm"]): x for k, x in arrays.items()}
-                        header = _from_version_1(header)
                     return header, arrays
         except MemoryError:
             raise
@@ -55,25 +52,6 @@ def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, np.nda
         f"{path} has format version {header['version']}, from a newer rlnb. This one reads up to "
         f"version {VERSION}: upgrade rlnb to open it."
     )
-
-
-def _from_version_1(header: dict[str, Any]) -> dict[str, Any]:
-    """Such an agent keeps the network and the scaling that it was trained with."""
-    header["settings"]["conventions"] = 1
-    if "log_std_init" in header["settings"]:
-        header["settings"]["scale_actions"] = False
-    return header | {"best": header.get("best") and _from_version_1(header["best"])}
-
-
-def _renamed(path: str, algorithm: str) -> str:
-    """Where an array of version 1 belongs, now that each part holds its own state."""
-    if algorithm == "DQN":
-        moves = {"memory": "replay/ring"}
-    elif algorithm in ("QLearning", "SARSA"):
-        moves = {"visits": "network/visits"}
-    else:
-        moves = {"return_moments": "reward_scale/moments", "gradient_sum": "descent/gradient_sum"}
-    return re.sub(r"^((?:best/)?state/)(\w+)", lambda m: m[1] + moves.get(m[2], m[2]), path)
 
 
 def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:

@@ -28,15 +28,6 @@ def decode_settings(values: Mapping[str, Any], supplied: Mapping[str, Any]) -> d
     return {name: _decode_setting(name, value, supplied) for name, value in values.items()}
 
 
-def with_earlier_meanings(header: dict[str, Any]) -> dict[str, Any]:
-    """A checkpoint's settings, and those that it needs to go on acting as it did when saved."""
-    settings = header["settings"]
-    has_own_actor = header["custom_model"] and "noise_correlation" in settings
-    if has_own_actor and "actor_outputs" not in settings:  # tanh was applied to any model
-        return settings | {"actor_outputs": "unbounded"}
-    return settings
-
-
 def _decode_setting(name: str, value: Any, supplied: Mapping[str, Any]) -> Any:
     if not isinstance(value, dict):
         return value

@@ -8,14 +8,16 @@ import numpy as np
 import pytest
 from gymnasium.wrappers import NormalizeObservation
 from helpers import Counting, all_variables, train
-from own_tasks import SAVED_BY_VERSION_1
+from own_tasks import SAVED_BY_VERSION_1, two_heads
 
 import rlnb
 from rlnb.loading import ALGORITHMS
 from rlnb.memory import disk
 from rlnb.records import checkpoint, population_file, runs
+from rlnb.training import migrations
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
+CONVENTIONS_1 = FIXTURES / "checkpoint_v2/conventions_1"
 
 
 def test_every_agent_has_one_in_the_current_version():
@@ -27,7 +29,8 @@ def test_every_agent_has_one_in_the_current_version():
     "path", sorted(FIXTURES.glob("*/*.rlnb")), ids=lambda path: f"{path.parent.name}-{path.stem}"
 )
 def test_it_opens_whole(path):
-    agent, (_, arrays) = rlnb.load(path), checkpoint.read(path)
+    agent = rlnb.load(path)
+    _, arrays = migrations.upgraded(*checkpoint.read(path))
     variables = all_variables(agent)
     for name in (name for name in arrays if name.startswith("state/")):
         np.testing.assert_array_equal(
@@ -95,6 +98,72 @@ def test_version_1_keeps_its_network_and_scaling(name, tmp_path):
         found = agent.action_probabilities(seen)
         np.testing.assert_allclose(found, expected["probabilities"], atol=1e-5)
     assert agent.evaluate(3).mean == pytest.approx(expected["reward"])
+
+    # The second release opened that file and saved it again, with `conventions=1`.
+    resaved = rlnb.load(CONVENTIONS_1 / f"{name}.rlnb", env=env, model=model, eager=True)
+    assert resaved.config == agent.config
+    np.testing.assert_array_equal(resaved.value(seen), agent.value(seen))
+
+
+def test_conventions_1_holds_for_a_policy_whose_settings_are_not_the_agents(tmp_path):
+    """Its means are in the task's units, and are not scaled to the bounds of 16 and 28."""
+    expected = json.loads((CONVENTIONS_1 / "expected.json").read_text())["cloning"]
+    rlnb.load(CONVENTIONS_1 / "cloning.rlnb").fork().save(tmp_path / "again")
+    agent = rlnb.load(tmp_path / "again", eager=True)
+    assert agent.predict(expected["observation"])[0] == pytest.approx(expected["action"], rel=1e-4)
+
+
+def test_an_earlier_checkpoint_is_saved_again_as_todays_with_its_best(tmp_path):
+    old = rlnb.load(FIXTURES / "checkpoint_v1/QLearning.rlnb")
+    old.save(tmp_path / "again")
+    header, _ = checkpoint.read(tmp_path / "again")
+    assert header["version"] == checkpoint.VERSION
+    assert header["best"]["models"] == header["models"]
+    assert header["best"]["settings"]["mask_source"] == "info"
+    assert "conventions" not in json.dumps(header)
+    again = rlnb.load(tmp_path / "again")
+    np.testing.assert_array_equal(again.best().table, old.best().table)
+
+
+def test_version_3_keeps_the_test_task_the_frozen_layers_and_its_replay_file(tmp_path):
+    folder = shutil.copytree(FIXTURES / "checkpoint_v3/own_tasks", tmp_path / "own_tasks")
+    expected = json.loads((folder / "expected.json").read_text())["own_model"]
+    model = two_heads("softmax")
+    model.layers[-1].trainable = False
+    agent = rlnb.load(folder / "own_model.rlnb", model=model, eager=True)
+    assert agent.value(expected["observation"]) == pytest.approx(expected["value"], rel=1e-4)
+    assert len(agent.model.non_trainable_weights) == 2
+
+    with rlnb.load(folder / "replay_file.rlnb") as agent:
+        assert len(agent.memory) == 60
+        assert agent._run.files.missing_replay == ""  # as the file's digest is the saved one
+
+    agent = rlnb.load(FIXTURES / "checkpoint_v3/QLearning.rlnb")
+    assert (
+        agent._run.eval_task.tensor_env.arguments()
+        == rlnb.Gridworld("S..G\n....\n....").arguments()
+    )
+
+
+@pytest.mark.parametrize(
+    ("stored", "is_first_release"),
+    [
+        ({"version": 1}, True),
+        ({"version": 2}, True),  # begun by the first release, and added to by the second
+        ({"version": 2, "conventions": 2, "fixed": {"conventions": 1}}, True),
+        ({"version": 2, "conventions": 2}, False),
+        ({"version": 3}, False),
+    ],
+)
+def test_an_earlier_sweep_implies_the_settings_of_its_runs(stored, is_first_release):
+    known = rlnb.PPO.Settings.kinds()
+    header = migrations.upgraded_sweep({"fixed": {}} | stored, known)
+    assert "conventions" not in json.dumps(header)
+    config = rlnb.PPO.Settings(**header.get("implied", {}))
+    assert config.adapt_to_task != is_first_release
+    assert (config.log_std_units == "actions") == is_first_release
+    rewritten = header | {"version": runs.VERSION}
+    assert migrations.upgraded_sweep(rewritten, known) == rewritten
 
 
 def test_a_wrappers_statistics_are_restored():

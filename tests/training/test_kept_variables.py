@@ -101,8 +101,7 @@ def test_a_checkpoint_from_before_they_were_saved_still_loads(tmp_path):
     checkpoint.write(tmp_path / "damaged.rlnb", header, arrays)
     with pytest.raises(ValueError, match="absent in the file"):
         rlnb.load(tmp_path / "damaged.rlnb", cls=Keeper)
-    del header["all_variables"]
-    checkpoint.write(tmp_path / "old.rlnb", header, arrays)
+    checkpoint.write(tmp_path / "old.rlnb", header | {"version": 2}, arrays)
     assert counted(rlnb.load(tmp_path / "old.rlnb", cls=Keeper)) == {0, 7}
 
 
