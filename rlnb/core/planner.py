@@ -34,7 +34,9 @@ class Planner(ABC):
             None, "Cut episodes at this length, in place of the task's limit.", check=OPTIONAL_COUNT
         )
         eval_episodes = setting(10, "The episodes in an evaluation.", low=1, kind="host")
-        eval_epsilon = setting(0.0, "The chance of a random action in them.", high=1, kind="host")
+        eval_epsilon = setting(
+            0.0, "The chance of a random action in them.", high=1, kind="host", role="evaluation"
+        )
 
     Settings: ClassVar[Any] = _Settings
 

@@ -9,7 +9,6 @@ import tempfile
 import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
-from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -31,12 +30,12 @@ from rlnb.experiments.running import do_job, opened
 from rlnb.memory.replay import ReplayMemory
 from rlnb.records.runs import Objective, RunFolder, RunRecord, Tasks, plain_value
 from rlnb.records.task_identity import TaskIdentity
+from rlnb.training.migrations import upgraded_sweep
 from rlnb.training.presets import global_precision, tuned_for
 
 Job = tuple[dict[str, Any], int]  # the settings that vary, and a seed
 _DIGEST_METHOD = 3  # raise it whenever `lasting_digest` changes
 _ROWS_AT_ONCE = 4096  # so that a digest of data in a file takes little memory
-_PLACES = "save_dir", "tensorboard_log", "replay_path"  # each run needs its own
 
 
 class Experiment:
@@ -118,8 +117,9 @@ class Experiment:
     def open(self, choices: dict[str, list[Any]], **more: Any) -> None:
         """Take up what the folder holds, unless that came from something else."""
         stored = self.folder.header() if self.folder else None
-        if stored and (conventions := stored.get("conventions", 1)) != Agent.Settings.conventions:
-            self._settings.setdefault("conventions", conventions)  # as for the runs that are there
+        if stored:
+            stored = upgraded_sweep(stored, self._cls.Settings.kinds())
+            self._settings = stored.get("implied", {}) | self._settings
         self._choices = choices
         self.header = json.loads(json.dumps(self.header | more))
         if self.folder is None:
@@ -160,7 +160,6 @@ class Experiment:
             "python": "{}.{}".format(*sys.version_info),
             "presets": self._presets(),
             "digest_method": _DIGEST_METHOD,
-            "conventions": Agent.Settings.conventions,
             "digests": {name: _digest(value) for name, value in objects.items()},
             "contents": {
                 name: _digest_of_contents(value)
@@ -267,11 +266,8 @@ class Experiment:
 
     def _pickled(self, job: Job) -> bytes:
         settings = self._settings | job[0]
-        for name in _PLACES:
-            if settings.get(name):
-                path, own = Path(settings[name]), f"{lasting_digest(self.blank(job).key)}-{job[1]}"
-                is_file = name == "replay_path" and path.suffix
-                settings[name] = path.with_stem(f"{path.stem}-{own}") if is_file else path / own
+        label = f"{lasting_digest(self.blank(job).key)}-{job[1]}"
+        settings |= self._cls.Settings.own_paths(settings, label)
         if self._eval_task is not None:
             settings["eval_env"] = _for_a_worker(settings["eval_env"], self._eval_task)
         env = _for_a_worker(self._env, self._task)

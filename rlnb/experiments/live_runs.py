@@ -9,9 +9,6 @@ from rlnb.core import Agent, Planner
 from rlnb.records.runs import RunRecord, Tasks, condensed, label_of, plain_value
 from rlnb.training.run import Run
 
-_NO_DIFFERENCE = "replay_path", "device", "track"  # settings that leave a run what it is
-_WAYS_TO_EVALUATE = "eval_deterministic", "eval_epsilon"
-
 
 def tasks_of(agent: Agent) -> Tasks:
     run = Run.of(agent)
@@ -89,11 +86,12 @@ def _own_settings(
     peers = [other.config.to_dict() for other in others if type(other) is type(agent)]
     counted = agent.config.to_dict("scalar", "switch", "shape", "fixed")
     if score == "evaluation":
-        counted |= {k: x for k, x in agent.config.to_dict().items() if k in _WAYS_TO_EVALUATE}
+        counted |= agent.config.with_role("evaluation")
+    no_difference = agent.config.with_role("resource", "objective", "output")
     return {
         name: plain_value(value)
         for name, value in counted.items()
-        if name not in _NO_DIFFERENCE
+        if name not in no_difference
         and any(plain_value(peer[name]) != plain_value(value) for peer in peers)
     }
 

@@ -135,6 +135,5 @@ def controls_for(
     fields = [
         f for f in dataclasses.fields(config) if kinds[f.name] in ("scalar", "host", "switch")
     ]
-    last = "max_grad_norm", "clip_rewards", "learning_starts"
-    fields.sort(key=lambda field: field.name in last)
+    fields.sort(key=lambda field: field.metadata["advanced"])
     return {f.name: Control(f, getattr(config, f.name), on_change) for f in fields}

@@ -7,7 +7,6 @@ from rlnb.lab.subjects import Subject
 from rlnb.views.live import Series, setting_in_words
 
 _KEPT, _DIFFERENCES = 3, 3
-_OF_THE_PLACE = "save_dir", "replay_path", "memory", "data"
 
 
 class Roster:
@@ -81,7 +80,9 @@ class Roster:
     def _description(self, subject: Subject) -> str:
         """Its name, and the settings in which it now differs from the first."""
         ours, first = subject.config.to_dict(), self.agents[0].config.to_dict()
-        names = [k for k in ours if k not in _OF_THE_PLACE and ours[k] != first[k]]
+        shared = subject.config.declared_with("shared")  # the others differ in every fork
+        telling = shared.keys() - subject.config.with_role("source").keys()
+        names = [k for k in ours if k in telling and ours[k] != first[k]]
         words = [setting_in_words(name, ours[name]) for name in names[:_DIFFERENCES]]
         if subjects.run_of(subject).task.recipe != subjects.run_of(self.agents[0]).task.recipe:
             words.append("another task")

@@ -15,17 +15,6 @@ from rlnb.populations.population import Population
 from rlnb.training.presets import complete
 from rlnb.training.run import Run
 
-_NOT_REPEATED = [
-    "save_dir",
-    "save_every",
-    "tensorboard_log",
-    "logger",
-    "replay_path",
-    "device",
-    "rewind_megabytes",
-]
-_FITTED_TO_N_ENVS = "train_freq", "n_steps", "batch_size"  # by a preset
-
 
 class _Change(NamedTuple):
     """The values are code. For the setting "env" they are empty if the task is the user's own."""
@@ -81,8 +70,9 @@ def _class_name(cls: type) -> str:
 
 def _beginning(agent: Agent) -> tuple[dict[str, str], list[_Change]]:
     """The code of an agent's first settings, and the changes since."""
+    not_repeated = agent.config.with_role("output", "resource")
     with Run.of(agent).lock:
-        rows = [row for row in agent.history.change_rows if row["setting"] not in _NOT_REPEATED]
+        rows = [row for row in agent.history.change_rows if row["setting"] not in not_repeated]
         first = _codes(agent.config.to_dict())
     changes = []
     for row in rows:
@@ -102,9 +92,11 @@ def _worth_writing(agent: Agent, first: dict[str, str]) -> dict[str, str]:
     default = _codes(type(agent.config)().to_dict())
 
     def matters(name: str, code: str) -> bool:
-        if name in _NOT_REPEATED:
+        if name in agent.config.with_role("output", "resource"):
             return False
-        if name in _FITTED_TO_N_ENVS or code != preset[name]:
+        # A preset adapts the algorithm's own shapes, such as n_steps, to the other settings.
+        is_own_shape = kinds[name] == "shape" and name not in Agent.Settings.kinds()
+        if is_own_shape or code != preset[name]:
             return True
         return code != default[name] and kinds[name] != "host"
 

@@ -32,7 +32,7 @@ class QNetwork(Network):
         setup, n = self._setup, count_actions(self._setup)
         space, own = setup.window.space, setup.claim_model()
         if own is not None:
-            if setup.settings.conventions > 1 and any(ends_in_softmax(own, space)):
+            if setup.settings.detect_softmax and any(ends_in_softmax(own, space)):
                 raise refuse_softmax("the Q-values")
             streams: Any = {"an advantage for each action": n, "the value": 1}
             check_outputs(own, space, streams if dueling else {"a Q-value for each action": n})

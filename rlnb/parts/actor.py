@@ -109,7 +109,7 @@ class Critic(Network):
         # fmt: off
         critic_hidden = setting(None,
             "The sizes of each critic's dense layers. Left out, they are `hidden`.",
-            check=lambda x: x if x is None else sizes(x), kind="fixed")
+            check=lambda x: x if x is None else sizes(x), kind="fixed", role="layers")
         # fmt: on
 
     def __init__(self, agent: Any) -> None:
@@ -127,7 +127,7 @@ class ActionNoise(Part):
         # fmt: off
         noise_correlation = setting(0.0,
             "How much of its last value the exploring noise keeps. Near 1 it drifts, which "
-            "explores farther.", high=1)
+            "explores farther.", high=1, explores=True)
         # fmt: on
 
     def __init__(self, agent: Any, **given: Any) -> None:

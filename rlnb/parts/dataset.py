@@ -15,8 +15,8 @@ from rlnb.memory.replay import ReplayMemory
 from rlnb.memory.rollout import Rollout
 from rlnb.memory.storage import Storage
 from rlnb.parts import settings
-from rlnb.parts.replay import Replay
-from rlnb.parts.settings import setting
+from rlnb.parts.replay import Replay, batch_that_fits
+from rlnb.parts.settings import Values, setting
 from rlnb.parts.setup import Setup
 
 _EXAMINED = 1024  # rows of the data
@@ -63,11 +63,18 @@ class Dataset(Replay):
     class Settings(settings.Settings):
         # fmt: off
         data = setting(None, "The steps to learn from: a ReplayMemory, or its file.",
-            check=_data, kind="fixed")
+            check=_data, kind="fixed", role="source")
         batch_size = setting(128, "Transitions in each update.", low=1, kind="shape")
         buffer_size = setting(1, "The room for the data, which follows from its size.",
             low=1, kind="fixed")
         # fmt: on
+
+        @classmethod
+        def adapt_preset(cls, preset: Values, given: Values, python_task: bool) -> Values:
+            """A batch is no larger than a small memory."""
+            changes = super().adapt_preset(preset, given, python_task)
+            changes["batch_size"] = batch_that_fits(preset, given)
+            return changes
 
     def __init__(self, agent: Any) -> None:
         setup, steps = Setup.of(agent), None

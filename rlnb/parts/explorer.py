@@ -30,7 +30,7 @@ class Explorer(Part):
         # fmt: off
         epsilon = setting(linear(1.0, 0.05, 10_000),
             "The chance of a random action while training.",
-            high=1, in_use=_explores_by("epsilon_greedy"))
+            high=1, in_use=_explores_by("epsilon_greedy"), explores=True)
         temperature = setting(1.0,
             "For exploration='boltzmann': the higher, the more random the actions.",
             check=Number(above=True), in_use=_explores_by("boltzmann"), slider=(0.001, 100, "log"))
@@ -41,7 +41,7 @@ class Explorer(Part):
             "or a function of (percept, random).", check=function_or("random"))
         persistence = setting(0.0,
             "The chance that a random action just repeats the last one, which explores farther.",
-            high=1, kind="fixed")
+            high=1, kind="fixed", explores=True)
         # fmt: on
 
         def require_known_chances(self) -> None:

@@ -27,7 +27,7 @@ class Judge(Part):
         # fmt: off
         reward_model = setting(None,
             "Scores an episode's last observation, in place of all the task's rewards: a trained "
-            "RewardModel, or a Keras model.", check=_reward_model, kind="fixed")
+            "RewardModel, or a Keras model.", check=_reward_model, kind="fixed", role="source")
         # fmt: on
 
     def __init__(self, agent: Any, **given: Any) -> None:

@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from rlnb.backend.frameworks import keras, tf
+from rlnb.backend.frameworks import tf
 from rlnb.backend.state import Stateful, find
 from rlnb.models.custom import as_one_array, call_with, random_inputs
 from rlnb.models.encoding import encoded_zeros
-from rlnb.models.freezing import set_trainable_flags, thaw_as_if_rebuilt, trainable_flags
-from rlnb.models.normalization import normalization_layers
+from rlnb.models.freezing import set_trainable_flags, trainable_flags
 from rlnb.parts.descent import Descent
 from rlnb.parts.network import Network
 from rlnb.parts.part import parts_in
@@ -48,27 +47,13 @@ def describe(setup: Setup, agent: Stateful, with_outputs: bool) -> dict[str, Any
     }
 
 
-def as_it_was_trained(model: keras.Model, header: Header) -> keras.Model:
-    """The copy that a release without "models" made of a Sequential was never of its subclass."""
-    is_subclass = isinstance(model, keras.Sequential) and type(model) is not keras.Sequential
-    return keras.Sequential(model.layers) if is_subclass and "models" not in header else model
-
-
-def before_restoring(
-    setup: Setup, agent: Stateful, header: Header, arrays: Mapping[str, Any]
-) -> None:
+def before_restoring(setup: Setup, agent: Stateful, header: Header) -> None:
     """Freeze a new agent as the snapshot's was, as that decides the names of its variables."""
     for path, policy in find(agent, Policy).items():
-        policy.interpret_as(header.get("models", {}).get("policies", {}).get(path))
-    if "models" in header:
-        for network, flags in zip(setup.networks, header["models"]["trainable"], strict=False):
-            if len(flags) == len(trainable_flags(network.model)):  # else `restore` will refuse
-                set_trainable_flags(network.model, flags)
-    else:
-        # It is from a release that trained a copy made from the model's config.
-        for path, network in find(agent, Network).items():
-            if f"state/{path}/weights/{len(network.weights)}" in arrays:  # more than here
-                thaw_as_if_rebuilt(network.model)
+        policy.interpret_as(header["models"]["policies"].get(path))
+    for network, flags in zip(setup.networks, header["models"]["trainable"], strict=False):
+        if len(flags) == len(trainable_flags(network.model)):  # else `restore` will refuse
+            set_trainable_flags(network.model, flags)
     follow_freezing(setup, agent)
 
 
@@ -76,30 +61,17 @@ def after_restoring(setup: Setup, agent: Stateful, header: Header) -> None:
     """Where this agent's model was given frozen otherwise than the snapshot's, that stands."""
     for i, network in enumerate(setup.networks):
         given, flags = setup.first_flags[id(network.model)], trainable_flags(network.model)
-        stored = header["models"]["first_trainable"][i:] if "models" in header else []
+        stored = header["models"]["first_trainable"][i:]
         given_then = stored[0] if stored and len(stored[0]) == len(flags) else flags
         choices = zip(given, given_then, flags, strict=True)
         merged = "".join(flag if new == old else new for new, old, flag in choices)
         set_trainable_flags(network.model, merged)
     follow_freezing(setup, agent)
-    if "models" not in header:
-        _forget_adapted_statistics(agent)
-
-
-def _forget_adapted_statistics(agent: Stateful) -> None:
-    """A copy made from a config did not use them, so its weights were trained without them."""
-    for network in parts_in(agent, Network):
-        pairs = zip(network.model.variables, network.variables(), strict=True)
-        own = {id(weight): variable for weight, variable in pairs}
-        for layer in normalization_layers(network.model):
-            mean, variance = own[id(layer.adapt_mean)], own[id(layer.adapt_variance)]
-            mean.assign(tf.zeros_like(mean))
-            variance.assign(tf.ones_like(variance))
 
 
 def check_outputs(setup: Setup, header: Header) -> None:
     """Refuse a model that has the shapes of the saved one, but computes something else."""
-    saved = header.get("models", {}).get("outputs")
+    saved = header["models"]["outputs"]
     if saved is None or (found := _outputs(setup)) is None:
         return
     slack = 0.05 * np.abs(saved).max() + 1e-4  # for 16-bit layers, and for another machine

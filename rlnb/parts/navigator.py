@@ -11,7 +11,7 @@ from rlnb.maths.losses import depth_loss
 from rlnb.memory.rollout import Experience, Rollout
 from rlnb.models.navigator import navigator_model
 from rlnb.parts.policy import Policy
-from rlnb.parts.settings import setting
+from rlnb.parts.settings import Values, setting
 
 
 class ActorCritic(Policy):
@@ -26,6 +26,16 @@ class ActorCritic(Policy):
         depth_coef = setting(0.0, "The weight of a navigator's depth loss.",
             in_use=lambda config: config.architecture == "navigator", slider=(0, 5))
         # fmt: on
+
+        @classmethod
+        def adapt_preset(cls, preset: Values, given: Values, python_task: bool) -> Values:
+            """A preset for one architecture gets what the other one needs."""
+            changes = super().adapt_preset(preset, given, python_task)
+            if given.get("architecture") == "navigator" and preset["architecture"] != "navigator":
+                changes |= {"recurrent": (64, 256), "history_sizes": (1, 1, 1)}
+            elif given.get("architecture") == "chain":
+                changes["depth_coef"] = 0.0
+            return changes
 
         def check(self: Any) -> None:
             super().check()

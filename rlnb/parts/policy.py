@@ -43,14 +43,14 @@ class Policy(Network):
         # fmt: off
         recurrent = setting((),
             "The sizes of stacked recurrent layers after the others; one number for one.",
-            check=sizes, kind="fixed")
+            check=sizes, kind="fixed", role="layers")
         cell = setting("lstm",
             "Their kind: 'lstm', or 'elman' for plain tanh units with Xavier's first weights.",
             choices=("lstm", "elman"), kind="fixed")
         value_hidden = setting(None,
             "The sizes of dense layers that only the value has. Left out, it has a copy of "
             "`hidden`, or shares those if there are pictures or recurrent layers.",
-            check=lambda x: x if x is None else sizes(x), kind="fixed")
+            check=lambda x: x if x is None else sizes(x), kind="fixed", role="layers")
         log_std_init = setting(0.0,
             "For Box actions, the log of the policy's first standard deviation.",
             low=-10, high=10, kind="fixed")
@@ -90,7 +90,7 @@ class Policy(Network):
         if isinstance(space := self._actions, spaces.Box):
             self.log_std = tf.Variable(self.first_log_std(), dtype="float32")
             if (scale := config.scale_actions) is None:
-                scale = config.conventions > 1 and not self._means_are_actions(own, space)
+                scale = not self._means_are_actions(own, space)
                 setup.settle(scale_actions=scale)
             self._scales_actions = scale
             setattr(model, _SCALES_ACTIONS, scale)
@@ -98,7 +98,7 @@ class Policy(Network):
     def first_log_std(self) -> np.ndarray:
         """For Box actions: log σ before any training, in the task's units."""
         config = self.config
-        in_half_ranges = config.log_std_units == "half_ranges" and config.conventions > 1
+        in_half_ranges = config.log_std_units == "half_ranges"
         reach = action_scale(self._actions)[1]
         return config.log_std_init + np.log(reach if in_half_ranges else np.ones_like(reach))
 
@@ -108,7 +108,7 @@ class Policy(Network):
 
     def interpret_as(self, saved: dict[str, bool] | None) -> None:
         """Read them as a snapshot's agent did. None is for one that is too old to say."""
-        if not self._is_own:
+        if saved is None and not self._is_own:
             return
         saved = saved or self._earlier_interpretation()
         self._gives_probabilities = saved["probabilities"]
@@ -269,7 +269,7 @@ class Policy(Network):
         if in_parts := isinstance(actions, spaces.MultiDiscrete):
             policy = "a logit for each value of each part of the action"
         check_outputs(own, space, {policy: width, "the value": 1})
-        if self.config.conventions > 1:
+        if self.config.detect_softmax:
             self._gives_probabilities, flat = ends_in_softmax(own, space)
             if flat or (self._gives_probabilities and not discrete):
                 outputs = "the logits of several parts" if in_parts else "the action's means"

@@ -1,12 +1,12 @@
 """An algorithm's replay memory: in variables if it can be, or else behind a bridge to Python."""
 
 import contextlib
+import sys
 from collections.abc import Iterator
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
-from rlnb.backend.checks import optional_path
 from rlnb.backend.frameworks import Tensor, tf
 from rlnb.maths.random import Random
 from rlnb.memory.bridge import Bridge
@@ -18,7 +18,7 @@ from rlnb.memory.rollout import Batch, Rollout
 from rlnb.memory.storage import Storage
 from rlnb.parts import settings
 from rlnb.parts.part import Part
-from rlnb.parts.settings import setting
+from rlnb.parts.settings import Values, setting
 
 _fields_read: ContextVar[set[str] | None] = ContextVar("fields_read", default=None)
 
@@ -67,6 +67,12 @@ def _memory(value: Any) -> Any:
     return value
 
 
+def batch_that_fits(preset: Values, given: Values) -> int:
+    """The preset's batch_size, lowered toward a given buffer_size, but not below 64."""
+    room = given.get("buffer_size", sys.maxsize)
+    return min(preset["batch_size"], max(64, room))
+
+
 class Replay(Part):
     """The tensor methods are for `update`. `memory` is the same steps, for NumPy."""
 
@@ -77,7 +83,8 @@ class Replay(Part):
         # fmt: off
         batch_size = setting(64, "Transitions in each update.", low=1, kind="shape")
         buffer_size = setting(100_000, "Transitions that the memory holds.", low=1, kind="fixed")
-        td_steps = setting(1, "Real rewards in a target before it bootstraps.", low=1)
+        td_steps = setting(1, "Real rewards in a target before it bootstraps.",
+            low=1, needs="batch.steps")
         prioritized = setting(False, "Replay transitions with large TD errors more often.",
             kind="fixed")
         priority_alpha = setting(0.6,
@@ -88,11 +95,18 @@ class Replay(Part):
             high=1, in_use=lambda config: config.prioritized)
         replay_path = setting(None,
             "An HDF5 file to keep the memory in. One that exists is reopened.",
-            check=optional_path, kind="fixed")
+            kind="fixed", role="resource", path="file", shared=False)
         memory = setting(None,
             "A ReplayMemory, or your subclass of it, to use in place of the built-in memory.",
-            check=_memory, kind="fixed")
+            check=_memory, kind="fixed", role="source")
         # fmt: on
+
+        @classmethod
+        def adapt_preset(cls, preset: Values, given: Values, python_task: bool) -> Values:
+            """A batch is no larger than a small memory."""
+            changes = super().adapt_preset(preset, given, python_task)
+            changes["batch_size"] = batch_that_fits(preset, given)
+            return changes
 
     class PacedSettings(Settings):
         """Those, and the ones that `updates_due` reads."""
@@ -100,11 +114,19 @@ class Replay(Part):
         # fmt: off
         learning_starts = setting(1000,
             "Steps of random actions that fill the memory before the first update.", kind="scalar",
-            slider=(0, 20_000))
+            slider=(0, 20_000), advanced=True)
         train_freq = setting(4, "Steps of each environment in each iteration.", low=1, kind="shape")
         gradient_steps = setting(1, "Updates in each iteration. −1 makes one for each step taken.",
             low=-1, kind="scalar", slider=(0, 16))
         # fmt: on
+
+        @classmethod
+        def adapt_preset(cls, preset: Values, given: Values, python_task: bool) -> Values:
+            """With another number of environments, keep the updates for each step."""
+            changes = super().adapt_preset(preset, given, python_task)
+            n_envs = given.get("n_envs", preset["n_envs"])
+            changes["train_freq"] = max(1, preset["train_freq"] * preset["n_envs"] // n_envs)
+            return changes
 
     def __init__(self, agent: Any, **given: Any) -> None:
         super().__init__(agent, **given)

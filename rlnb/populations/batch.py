@@ -31,15 +31,6 @@ from rlnb.training.run import Run
 from rlnb.training.timeline import Timeline
 
 _FEWEST, _LARGEST = 16, 50_000  # members that are worth a program, and numbers in one of them
-_NEED_PYTHON = [
-    "eval_every",
-    "weights_every",
-    "print_every",
-    "save_dir",
-    "tensorboard_log",
-    "logger",
-    "eager",
-]
 _UNRECORDED = 4_000_000  # steps. Each call of `History.record` takes as long as thousands of them.
 
 
@@ -103,7 +94,7 @@ class Batch:
     @staticmethod
     def allows(config: Any, changes: dict[str, Any]) -> bool:
         new = config.replace(**config.checked(changes))
-        plain = not any(getattr(new, name) for name in _NEED_PYTHON) and not new.curves()
+        plain = not any(new.with_role("inspection", "output").values()) and not new.curves()
         return plain and (new.optimizer, new.device) == (config.optimizer, config.device)
 
     @property

@@ -65,7 +65,7 @@ class _Policy:
         self._observation = _names("observation", zeros(self._space))
         self._state = _names("state", run.learner.playing_state(1))
         self._mask = MASK if run.task.has_mask else None
-        if self._mask and run.settings.conventions > 1:
+        if self._mask and run.settings.mask_source == "any":
             self._mask = mask_in(self._observation, {}) or MASK
 
     def example(self, n: int) -> dict[str, np.ndarray]:

@@ -5,7 +5,6 @@ Also the same agent in a new task.
 
 import copy
 import secrets
-from pathlib import Path
 from typing import Any
 
 from rlnb.backend.compiler.fingerprint import fingerprint
@@ -18,8 +17,6 @@ from rlnb.training import saving, validation
 from rlnb.training.attributes import copied_attributes, counterparts
 from rlnb.training.run import Run
 from rlnb.training.timeline import Moment
-
-_OF_THE_PLACE = "save_dir", "tensorboard_log", "logger", "device", "data"
 
 
 def fork(run: Run, settings: dict[str, Any]) -> Any:
@@ -36,7 +33,7 @@ def best(run: Run) -> Any:
         if run.best is None:
             raise ValueError("No evaluation has been made in training: set eval_every.")
         then = decode_settings(run.best[0]["settings"], run.settings.to_dict())
-        here = {k: x for k, x in run.settings.to_dict().items() if k in _OF_THE_PLACE}
+        here = run.settings.with_role("output", "resource", "source")
         new = untrained(run, run.settings.replace(**then | here))
         saving.restore(new, *run.best)
         return new.agent
@@ -98,9 +95,7 @@ def move(run: Run, env: Any, eval_env: Any) -> None:
 
 
 def in_own_folder(run: Run, config: Any) -> Any:
-    if (folder := config.save_dir) and folder == run.settings.save_dir:
-        return config.replace(save_dir=Path(folder, f"fork-{secrets.token_hex(3)}"))
-    return config
+    return config.apart_from(run.settings, f"fork-{secrets.token_hex(3)}")
 
 
 def untrained(run: Run, config: Any, lock: Any = None, then: Moment | None = None) -> Run:

@@ -253,9 +253,9 @@ class _Duties:
         objective = Objective.of(config.maximize, config.minimize)
         value = row[objective.name]
         since = judged_since(run.best and run.best[0], result.task, run.steps)
-        best = is_best(run.history, objective, value, since)
+        best = is_best(run.history, config, objective, value, since)
         # Even the worst score is the best if there is none that it can be compared with.
-        afresh = is_best(run.history, objective, -objective.sign * math.inf, since)
+        afresh = is_best(run.history, config, objective, -objective.sign * math.inf, since)
         with deferred_interrupt():
             run.history.record_evaluation(**row)
             run.duties_done_at["eval_every"] = run.steps

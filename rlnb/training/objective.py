@@ -11,8 +11,6 @@ from rlnb.records.history import History
 from rlnb.records.runs import Objective
 from rlnb.records.task_identity import TaskIdentity
 
-_START_AFRESH = "env", "maximize", "minimize", "track", "eval_deterministic", "eval_epsilon"
-
 
 def tracked_info(task: Task, config: Any) -> dict[str, np.ndarray]:
     """A blank for each entry of `info` that the `track` setting names."""
@@ -64,10 +62,11 @@ def note_judging(best: dict[str, Any], task: TaskIdentity | None, since: int) ->
         best["judged"] = {"task": task.to_data(), "since": since}
 
 
-def is_best(history: History, objective: Objective, value: float, since: int) -> bool:
+def is_best(history: History, config: Any, objective: Objective, value: float, since: int) -> bool:
     """Among the evaluations since the task, what counts, or the way of evaluating last changed."""
     changes = history.changes
-    last_change = max(changes["step"][changes["setting"].isin(_START_AFRESH)], default=-1)
+    start_afresh = ["env", *config.with_role("objective", "evaluation")]
+    last_change = max(changes["step"][changes["setting"].isin(start_afresh)], default=-1)
     earlier = history.evaluations
     earlier = earlier[(earlier["step"] > last_change) & (earlier["step"] >= since)]
     values = objective.sign * np.asarray(earlier.get(objective.name, []), float)

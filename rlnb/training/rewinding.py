@@ -14,9 +14,6 @@ from rlnb.training.run import Run
 from rlnb.training.timeline import Moment
 from rlnb.views.progress import Monitor
 
-# What has been written and printed once is not written and printed again.
-_SILENT = dict.fromkeys(["save_dir", "save_every", "print_every", "tensorboard_log", "logger"])
-
 
 def rewind(run: Run, step: Any) -> Any:
     agent, caveat = rewound(run, step)
@@ -77,9 +74,11 @@ def _repeats(run: Run, moment: Moment, replayed: Run) -> bool:
 
 
 def _replayed(run: Run, moment: Moment, step: int) -> Run:
-    now = forking.in_own_folder(run, run.settings).to_dict()
-    here = {k: now[k] for k in ("device", "data", "rewind_megabytes") if k in now} | _SILENT
+    outputs = forking.in_own_folder(run, run.settings).with_role("output")
+    silent = dict.fromkeys(outputs)  # what was written and printed once is not so again
+    here = run.settings.with_role("resource", "source") | silent
     new = forking.untrained(run, moment.settings.replace(**here), then=moment)
+    here = new.settings.with_role("resource", "source") | silent  # with its own replay file
     arrays = {path: blocks.array() for path, blocks in moment.arrays.items()}
     saving.restore(new, moment.header, arrays, moment.episodes, run.history)
     new.best, new.duties_done_at = moment.best, dict(moment.duties_done_at)
@@ -96,5 +95,5 @@ def _replayed(run: Run, moment: Moment, step: int) -> Run:
             train_to(change.step)
             new.adopt(change.settings.replace(**here), change.noted)
     train_to(step)
-    new.adopt(new.settings.replace(**{name: now[name] for name in _SILENT}), noted=False)
+    new.adopt(new.settings.replace(**outputs), noted=False)
     return new

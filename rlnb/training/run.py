@@ -48,7 +48,6 @@ from rlnb.training.preset_checks import without_unusable
 from rlnb.training.presets import complete
 from rlnb.training.timeline import Change, Timeline
 
-HELD_BY_PARTS = "data", "reward_model"  # settings whose objects a part has copied into variables
 _SHOWN = "_run", "seed", "device", "history", "observation_space", "action_space"
 
 
@@ -67,7 +66,7 @@ class Run(Setup):
         settings = cls.Settings.checked(settings)
         seed = check_argument("seed", seed, Number(0, whole=True, optional=True))
         self.seed = secrets.randbelow(2**31) if seed is None else seed
-        limit, any_mask = settings.get("max_episode_steps"), settings.get("conventions") != 1
+        limit, any_mask = settings.get("max_episode_steps"), settings.get("mask_source") != "info"
         is_fork = isinstance(env, Task)
         if not is_fork:
             env = Task(env, limit, self.seed_for("task"), any_mask, cls.actions_in_parts)
@@ -100,7 +99,7 @@ class Run(Setup):
         config.check()
         if not is_fork:  # a fork's task and class have been examined
             chosen = "normalize_observations" in settings or config.normalize_observations
-            ours = model is None and config.conventions > 1
+            ours = model is None and config.adapt_to_task
             scaled = chosen or ours or model is not None  # a user's model gets its own advice
             validation.examine(task, seed is not None, scaled, logged_observations(config))
             if task.trial.scale and ours and not chosen:
@@ -327,7 +326,7 @@ class Run(Setup):
     def signature(self, variables: Any = None) -> Fingerprint:
         attributes, config, task = self.attributes(), self.settings, self.task
         baked = config.to_dict("switch", "shape", "fixed")
-        for held in baked.keys() & HELD_BY_PARTS:
+        for held in config.with_role("source"):
             baked[held] = None
         if self.why_python:  # the program reaches any such memory by its number
             baked |= {"memory": None, "replay_path": None}

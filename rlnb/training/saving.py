@@ -8,7 +8,7 @@ from optree import tree_leaves
 
 from rlnb.adapters.task import Task
 from rlnb.backend.frameworks import tf
-from rlnb.backend.state import find, paths_of, variables_of
+from rlnb.backend.state import paths_of, variables_of
 from rlnb.envs.gridworld import Gridworld
 from rlnb.envs.no_task import Data
 from rlnb.envs.registry import is_replaced
@@ -50,7 +50,6 @@ def snapshot(run: Run, replay: bool, best: bool = True, rows: bool = True) -> Sn
         "replay_left_out": not replay and bool(run.replays),
         "history": history,
         "best": best_header,
-        "all_variables": True,
     }
     groups = {"state": _state(run, replay), "history": history_arrays, "best": best_arrays}
     groups["wrappers"] = run.task.training.statistics()
@@ -95,7 +94,7 @@ def restore(
 
     If the snapshot was taken without the history's `rows`, they come from this later history.
     """
-    model_state.before_restoring(run, run.agent, header, arrays)
+    model_state.before_restoring(run, run.agent, header)
     # Only tensor environments keep their episodes in the snapshot. Offline there are none.
     carries_on = header["loop"] == run.loop.name in ("compiled", "offline")
     replay = not header["replay_left_out"] and not any(len(x.memory) for x in run.replays.values())
@@ -104,10 +103,6 @@ def restore(
         {path: value for path, value in found.items() if not path.startswith(tuple(skipped))}
         for found in (_under("state/", arrays), _state(run, replay))
     )
-    if not header.get("all_variables"):  # an earlier release did not look in other objects
-        plain = find(run.agent, tf.Variable, everywhere=False)
-        for path in variables_of(run.agent).keys() - plain.keys() - stored.keys():
-            wanted.pop(path, None)
     for path in sorted(stored.keys() | wanted.keys(), key=lambda p: not p.startswith("network/")):
         old, new = (tuple(x[path].shape) if path in x else "absent" for x in (stored, wanted))
         if old != new:

@@ -334,6 +334,6 @@ def test_a_sweep_of_the_first_release_goes_on_as_it_began(tmp_path, monkeypatch)
     with ThreadPoolExecutor(1) as pool:
         options = {"seeds": [9], "steps": 400, "path": folder, "executor": pool, "gamma": 0.9}
         rlnb.sweep(rlnb.QLearning, "rlnb/Gridworld-v0", grid, display=False, **options)
-    assert [config.conventions for config in used] == [1]
+    assert [(config.mask_source, config.pad_pictures) for config in used] == [("info", False)]
     assert len(rlnb.load_sweep(folder).results) == len(before) + 1
     assert RunFolder(folder).header()["version"] == 3  # so that the first release refuses it
