@@ -34,7 +34,7 @@ RESULTS = (
     "populations.population.Population",
     "experiments.comparison.Comparison",
     "records.history.History",
-    "loops.evaluation.Evaluation",
+    "training.loops.scoring.Evaluation",
     "views.playback.Playback",
     "lab.dashboard.Dashboard",
 )

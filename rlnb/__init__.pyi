@@ -28,6 +28,7 @@ from .algorithms.tabular import SARSA as SARSA
 from .algorithms.tabular import QLearning as QLearning
 from .algorithms.td3 import DDPG as DDPG
 from .algorithms.td3 import TD3 as TD3
+from .backend.data import DATA as DATA
 from .core import Agent as Agent
 from .core import Descent as Descent
 from .core import Network as Network
@@ -71,7 +72,6 @@ from .populations.making import load_population as load_population
 from .populations.making import population as population
 from .records.loggers import MLflow as MLflow
 from .records.loggers import WandB as WandB
-from .backend.data import DATA as DATA
 from .source_code import source as source
 from .studies import rat as rat
 from .studies import textbook as textbook

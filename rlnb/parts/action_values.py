@@ -34,7 +34,7 @@ class QNetwork(Network):
         context, n = self._context, count_actions(self._context)
         space, own = context.window.space, context.models.claim()
         if own is not None:
-            if context.settings.conventions > 1 and any(ends_in_softmax(own, space)):
+            if context.settings.detect_softmax and any(ends_in_softmax(own, space)):
                 raise refuse_softmax("the Q-values")
             streams: Any = {"an advantage for each action": n, "the value": 1}
             check_outputs(own, space, streams if dueling else {"a Q-value for each action": n})

@@ -105,7 +105,7 @@ def _without_a_task(
 
 def _make_task(cls: type[Owner], env: EnvSource, seed: int, given: dict[str, Any]) -> Task:
     time_limit = given.get("max_episode_steps")
-    any_mask = given.get("conventions") != 1
+    any_mask = given.get("mask_source") != "info"
     return Task(env, time_limit, derive_seed(seed, "task"), any_mask, cls.actions_in_parts)
 
 
@@ -135,7 +135,7 @@ def _examine_task(run: Run, blueprint: Blueprint) -> None:
     """Try out a user's task. Normalise its observations if the default model would need that."""
     config = run.settings
     is_chosen = _scaling_is_chosen(run, blueprint)
-    we_may_scale = blueprint.model is None and config.conventions > 1
+    we_may_scale = blueprint.model is None and config.adapt_to_task
     # A user's model gets advice of its own, from `_examine_model`.
     is_scaled = is_chosen or we_may_scale or blueprint.model is not None
     logged = logged_observations(config)

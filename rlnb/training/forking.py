@@ -4,7 +4,6 @@ import copy
 import secrets
 import threading
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, TypeVar
 
 from rlnb.adapters.task import Task
@@ -19,7 +18,6 @@ from rlnb.training.owner import Owner
 from rlnb.training.run import Run
 from rlnb.training.timeline import Moment
 
-_OF_THE_PLACE = "save_dir", "tensorboard_log", "logger", "device", "data"
 AnOwner = TypeVar("AnOwner", bound=Owner)
 
 
@@ -39,9 +37,8 @@ def best(run: Run) -> Owner:
         if run.best is None:
             raise ValueError("No evaluation has been made in training: set eval_every.")
         header, arrays = run.best
-        now = run.settings.to_dict()
-        then = decode_settings(header["settings"], now)
-        here = {name: value for name, value in now.items() if name in _OF_THE_PLACE}
+        then = decode_settings(header["settings"], run.settings.to_dict())
+        here = run.settings.with_role("output", "resource", "source")
         new = untrained(run, run.settings.replace(**then | here))
         saving.restore(new, header, arrays)
         return new.agent
@@ -69,10 +66,7 @@ def replace(agent: AnOwner, other: Owner) -> AnOwner:
 
 def in_own_folder(run: Run, config: CommonSettings) -> CommonSettings:
     """The settings for a fork, with a folder inside the run's own if they would share that."""
-    folder = config.save_dir
-    if folder and folder == run.settings.save_dir:
-        return config.replace(save_dir=Path(folder, f"fork-{secrets.token_hex(3)}"))
-    return config
+    return config.apart_from(run.settings, f"fork-{secrets.token_hex(3)}")
 
 
 def untrained(

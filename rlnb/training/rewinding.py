@@ -14,9 +14,6 @@ from rlnb.training.run import Run
 from rlnb.training.timeline import Moment
 from rlnb.views.progress import Monitor
 
-# What has been written and printed once is not written and printed again.
-_SILENT = dict.fromkeys(["save_dir", "save_every", "print_every", "tensorboard_log", "logger"])
-
 
 def rewind(run: Run, step: int) -> Owner:
     """The agent of that step. Or else the nearest that there is, with a warning."""
@@ -83,9 +80,11 @@ def _repeats(run: Run, moment: Moment, replayed: Run) -> bool:
 
 def _replayed(run: Run, moment: Moment, step: int) -> Run:
     """A new run that starts from the snapshot, and trains to the step as this run did."""
-    now = forking.in_own_folder(run, run.settings).to_dict()
-    here = {k: now[k] for k in ("device", "data", "rewind_megabytes") if k in now} | _SILENT
+    outputs = forking.in_own_folder(run, run.settings).with_role("output")
+    silent = dict.fromkeys(outputs)  # what was written and printed once is not so again
+    here = run.settings.with_role("resource", "source") | silent
     new = forking.untrained(run, moment.settings.replace(**here), then=moment)
+    here = new.settings.with_role("resource", "source") | silent  # with its own replay file
     arrays = {path: blocks.array() for path, blocks in moment.arrays.items()}
     saving.restore(new, moment.header, arrays, moment.episodes, run.history)
     new.best, new.duties_done_at = moment.best, dict(moment.duties_done_at)
@@ -102,5 +101,5 @@ def _replayed(run: Run, moment: Moment, step: int) -> Run:
             train_to(change.step)
             new.adopt(change.settings.replace(**here), change.noted)
     train_to(step)
-    new.adopt(new.settings.replace(**{name: now[name] for name in _SILENT}), noted=False)
+    new.adopt(new.settings.replace(**outputs), noted=False)
     return new

@@ -30,7 +30,6 @@ _OF_THE_RUN = (
     *("history", "paused_by", "running_reward", "title", "panels"),
 )
 OUTSIDE_THE_AGENT = IfRead.fromkeys(_OF_THE_RUN, UNKNOWN)
-_HELD_BY_PARTS = "data", "reward_model"  # settings whose objects a part has copied into variables
 
 
 class Keyed(Protocol):
@@ -115,7 +114,7 @@ class Learner(Stateful):
         """What a program fixes of the settings. It reads the scalars' values from the clock."""
         config = self.settings
         baked = config.to_dict("switch", "shape", "fixed")
-        for held in baked.keys() & _HELD_BY_PARTS:
+        for held in self.settings.with_role("source"):  # a part has copied it into variables
             baked[held] = None
         if self.context.why_python:  # the program reaches any such memory by its number
             baked |= {"memory": None, "replay_path": None}
