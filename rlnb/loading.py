@@ -22,8 +22,10 @@ from rlnb.envs.no_task import Data
 from rlnb.envs.spaces import layout
 from rlnb.parts import model_state
 from rlnb.records import checkpoint
+from rlnb.records.save_dir import newest_checkpoint
 from rlnb.records.settings import decode_settings
 from rlnb.training import migrations, resuming
+from rlnb.training.attributes import restore_plain_attributes
 from rlnb.training.run import Run
 from rlnb.training.saving import restore
 
@@ -54,9 +56,13 @@ def load(
 ) -> Any:
     """The agent in a file written by `agent.save`, ready to go on learning.
 
+    Given a `save_dir`, it takes the newest checkpoint there.
     A file holds no code. If the agent had your own environment, test environment, class or model,
     pass it again: the error says which. `settings` replace the saved ones, as in `fork`.
     """
+    path = Path(path).expanduser()
+    if path.is_dir():
+        path = newest_checkpoint(path)
     header, arrays = checkpoint.read(path)
     try:
         header, arrays = migrations.upgraded(header, arrays)
@@ -80,7 +86,7 @@ def load(
     if saved.get("replay_path") and "replay_path" not in settings:
         here["replay_path"] = None
         if not isinstance(saved.get("memory"), rlnb.ReplayMemory):
-            here["replay_path"] = resuming.replay_file(header, Path(path).expanduser())
+            here["replay_path"] = resuming.replay_file(header, path)
 
     extras = {k: v for k, v in {"model": model, "eval_env": eval_env}.items() if v is not None}
     agent = cls(env, seed=seed, **extras, **here | settings)
@@ -91,12 +97,13 @@ def load(
         run = Run.of(agent)
         header, arrays = migrations.completed(run, header, arrays)
         restore(run, header, arrays)
+        restore_plain_attributes(agent, header.get("attributes", {}), unless_in=settings)
         model_state.check_outputs(run.context, header)
     except BaseException:
         agent.close()
         raise
     run.note_changes(agent.config.replace(**saved))
-    resuming.take_up(run, header, Path(path).expanduser())
+    resuming.take_up(run, header, path)
     return agent
 
 

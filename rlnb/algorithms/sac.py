@@ -77,7 +77,8 @@ class SAC(rlnb.Agent):
         def probe_settings(cls) -> dict[str, Any]:
             """For `rlnb.check`: a critic needs a hidden layer, and entropy shifts the values."""
             no_entropy = {"temperature": 0.0, "learn_temperature": False}
-            return super().probe_settings() | {"hidden": (32,), "tau": 0.05} | no_entropy
+            critics = {"hidden": (32,), "tau": 0.05, "target_update_interval": 1}
+            return super().probe_settings() | critics | no_entropy
 
         @classmethod
         def probe_names(cls, usual: tuple[str, ...]) -> tuple[str, ...]:

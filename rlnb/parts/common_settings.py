@@ -111,7 +111,9 @@ class CommonSettings(Settings):
     log_every = setting(500, "Each row of history.updates is the mean over this many steps.",
         low=1, kind="host")
     callback_every = setting(1000, "Steps between calls of the callback.", low=1, kind="host")
-    eval_every = setting(None, "Steps between evaluations, which go to history.evaluations.",
+    eval_every = setting(None,
+        "Steps between evaluations, which go to history.evaluations. With eval_env, it is a tenth "
+        "of the budget unless you set it.",
         check=OPTIONAL_COUNT, kind="host", role="inspection")
     eval_episodes = setting(10, "The episodes in each of those evaluations.", low=1, kind="host")
     eval_epsilon = setting(0.0, "The chance of a random action in them.",
@@ -138,8 +140,8 @@ class CommonSettings(Settings):
     save_every = setting(None, "Steps between numbered checkpoints in save_dir.",
         check=OPTIONAL_COUNT, kind="host", role="output")
     save_dir = setting(None,
-        "The folder for those checkpoints, the history as CSV, and the best evaluated agent. An "
-        "earlier run's move to a folder inside it.",
+        "The folder for those checkpoints, one more when learn ends, the history as CSV, and the "
+        "best evaluated agent. An earlier run's move to a folder inside it.",
         kind="host", role="output", path="folder", shared=False)
     rewind_megabytes = setting(256, "The memory that rewind's snapshots may take. 0 takes none.",
         kind="host", role="resource")

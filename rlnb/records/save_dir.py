@@ -46,6 +46,7 @@ class RunFiles:
         self._id = _ID_PREFIX + secrets.token_hex(8)
         self._origin: _Origin | None = None
         self.with_replay: set[str] = set()  # the names of its checkpoints that hold the replay
+        self.saved_at: int | None = None  # the step of its newest numbered checkpoint
         self.missing_replay = ""  # of a loaded agent: what to say if it is trained without one
 
     def loaded_from(self, checkpoint: Path, step: int) -> None:
@@ -112,6 +113,17 @@ class RunFiles:
 
 def periodic_name(step: int) -> str:
     return f"step_{step:09d}.rlnb"
+
+
+def newest_checkpoint(folder: Path) -> Path:
+    """The numbered one with the highest step."""
+    steps = [int(name[1]) for x in folder.iterdir() if (name := _PERIODIC.fullmatch(x.name))]
+    if not steps:
+        raise FileNotFoundError(
+            f"{folder} is a folder with no checkpoint named like {periodic_name(1000)}. Give the "
+            "path of a file."
+        )
+    return folder / periodic_name(max(steps))
 
 
 def files_of_a_run(folder: Path) -> list[Path]:

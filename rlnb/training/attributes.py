@@ -1,8 +1,10 @@
-"""Copies of what an agent keeps in its attributes, for forks and snapshots."""
+"""Copies of what an agent keeps in its attributes, for forks, snapshots and checkpoints."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
+
+import numpy as np
 
 from rlnb.adapters.copying import copy_of_part
 from rlnb.backend.frameworks import keras, tf
@@ -53,6 +55,31 @@ def copied_attributes(attributes: dict[str, Any], stand_ins: Mapping[int, Any]) 
 def as_they_are(agent: Algorithm, attributes: dict[str, Any]) -> dict[str, Any]:
     """For a snapshot: copies, around the very same state, whose values it keeps as arrays."""
     return _by_name(attributes, {id(x): x for x in _state_of(agent).values()}, _copy_to_keep)
+
+
+def plain_attributes(agent: Algorithm) -> dict[str, bool | int | float | str]:
+    """For a checkpoint: the numbers, flags and text that it keeps, such as a bonus."""
+    found = {}
+    for name, value in agent.own_attributes().items():
+        if isinstance(value, np.bool_ | np.integer | np.floating):
+            value = value.item()
+        if isinstance(value, bool | int | float | str) and type(value).__module__ == "builtins":
+            found[name] = value
+    return found
+
+
+def restore_plain_attributes(
+    agent: Algorithm, saved: Mapping[str, object], unless_in: Collection[str]
+) -> None:
+    """They replace only plain values: a file cannot put anything in the place of a method."""
+    own, replaceable = agent.own_attributes(), plain_attributes(agent)
+    for name, value in saved.items():
+        if name in unless_in or (name in replaceable and replaceable[name] == value):
+            continue
+        is_unset = name in own and own[name] is None
+        has_a_default = isinstance(getattr(type(agent), name, None), int | float | str)
+        if name in replaceable or is_unset or has_a_default or not hasattr(agent, name):
+            vars(agent)[name] = value
 
 
 def _by_name(

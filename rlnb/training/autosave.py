@@ -34,6 +34,13 @@ def save_periodic(run: Run) -> None:
             _write_inherited_best(run, folder / BEST)
         run.history.to_csv(folder)
         run.agent.plot().savefig(folder / CURVES)
+    files.saved_at = run.steps
+
+
+def save_at_the_end(run: Run) -> None:
+    """Where `learn` stops, so that the folder holds all of the run."""
+    if run.settings.save_dir and run.files.saved_at != run.steps and not run.closed:
+        save_periodic(run)
 
 
 def _write_inherited_best(run: Run, path: Path) -> None:

@@ -29,6 +29,7 @@ from rlnb.training.presets import complete
 from rlnb.training.run import Run
 
 _SEED = Number(0, whole=True, optional=True)
+_EVALUATIONS = 10  # in the budget, on a test task, unless `eval_every` says otherwise
 _USERS_LINE = 6  # for a warning: up from `build`'s steps to where the agent is being made
 
 
@@ -54,6 +55,8 @@ def plan(
     check_task(cls, task)
 
     config = _complete_settings(cls, task, given, has_own_model=model is not None)
+    if eval_task is not None and config.eval_every is None and "eval_every" not in given:
+        config = config.replace(eval_every=max(1, config.budget // _EVALUATIONS))
     device = choose_device(config.device)
     return Blueprint(
         task=task,

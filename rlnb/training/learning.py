@@ -142,6 +142,8 @@ def iterate(
                 goal = min(last_step, duties.next_step(), run.steps + (most or _NEVER))
                 _advance(run, loop or run.loop, Goal(goal, left), on_step, pause())
                 monitor.update(done())
+            if run.steps > first_step and on_step is None:
+                autosave.save_at_the_end(run)
 
 
 def _warn_of_missing_replay(run: Run) -> None:

@@ -18,6 +18,7 @@ from rlnb.parts import model_state
 from rlnb.records import checkpoint
 from rlnb.records.history import History
 from rlnb.records.settings import encode_setting
+from rlnb.training.attributes import plain_attributes
 from rlnb.training.loops.base import Episodes
 from rlnb.training.resuming import replay_digest
 from rlnb.training.run import Run, is_built_in
@@ -43,6 +44,7 @@ def snapshot(run: Run, replay: bool, best: bool = True, rows: bool = True) -> Sn
         "spaces": layout(run.task.observation_space, run.task.actions.space),
         "custom_model": run.own_model is not None,
         "models": model_state.describe(run.context, run.agent, with_outputs=rows),
+        "attributes": {} if is_built_in(type(run.agent)) else plain_attributes(run.agent),
         "seed": run.seed,
         "settings": {k: encode_setting(v) for k, v in settings.items()},
         "loop": run.loop.name,

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import assert_identical, small_dqn, train
+from helpers import Counting, assert_identical, small_dqn, train
 
 import rlnb
 from rlnb.records import checkpoint
@@ -212,3 +212,30 @@ def test_an_agent_loaded_beside_its_original_has_its_replay(tmp_path):
         with train(rlnb.load(tmp_path / "agent"), 20) as loaded:
             assert (len(loaded.memory), len(agent.memory)) == (120, 100)
     assert len([*tmp_path.glob("*.h5")]) == 2
+
+
+def test_a_test_task_and_a_folder_take_effect_by_themselves(tmp_path):
+    def cell():
+        agent = small_dqn(Counting(3), eval_env=Counting(4), save_dir=tmp_path, budget=200)
+        return train(agent)
+
+    for agent in cell(), cell():
+        assert agent.history.evaluations.reward.tolist() == [10] * 10
+    assert (tmp_path / "earlier-1/step_000000200.rlnb").exists()
+    assert len((tmp_path / "episodes.csv").read_text().splitlines()) == 1 + 200 // 3
+    loaded = rlnb.load(tmp_path, env=Counting(3), eval_env=Counting(4))
+    assert_identical(loaded, agent)
+    assert loaded.evaluate(1).mean == 10
+    with pytest.raises(FileNotFoundError, match="no checkpoint named like"):
+        rlnb.load(tmp_path.parent)
+
+
+def test_the_numbers_that_a_subclass_keeps_are_loaded(tmp_path):
+    class Generous(rlnb.QLearning):
+        def __init__(self, env, bonus=0.0, **settings):
+            self.bonus = bonus
+            super().__init__(env, **settings)
+
+    Generous("rlnb/Bandit-v0", bonus=5.0).save(path := tmp_path / "agent.rlnb")
+    assert rlnb.load(path, cls=Generous).bonus == 5
+    assert rlnb.load(path, cls=Generous, bonus=2.0).bonus == 2
