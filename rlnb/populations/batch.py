@@ -30,7 +30,8 @@ from rlnb.training.loops.policy import fetch
 from rlnb.training.run import Run
 from rlnb.training.timeline import Timeline
 
-_FEWEST, _LARGEST = 16, 50_000  # members that are worth a program, and numbers in one of them
+_FEWEST = 16  # members that are worth a program of their own
+_LARGEST = 50_000  # numbers in one member's variables
 _NEED_PYTHON = [
     "eval_every",
     "weights_every",
@@ -56,18 +57,28 @@ class _Change(NamedTuple):
 
 
 class Batch:
+    """A row of variables and a history for each seed, and two ordinary agents.
+
+    The `witness` trains beside the first row. The `stand_in` holds the settings and the clock, and
+    takes a row's variables while someone looks at that member.
+    """
+
     def __init__(self, make: Callable[..., Agent], seeds: Sequence[int], pair: Sequence[Agent]):
-        """`pair` are new agents of two of the seeds, the first among them."""
-        self._make, self.seeds, (self.witness, self.stand_in) = make, seeds, pair
+        """`make` makes the agent of a seed, and `pair` are new agents of the first two seeds."""
+        self._make = make
+        self.seeds = seeds
+        self.witness, self.stand_in = pair
         self._changes: Sequence[_Change] = ()
         self._first_task = self._task_now()
         self._task_key = Run.of(self.stand_in).task.key()
-        self.kept: list[Any] = [History(in_ram=True) for _ in seeds]  # None once taken out
+        self.kept: list[Any] = [History() for _ in seeds]  # None once taken out
         self._unrecorded: list[list[Any]] = []  # by call and part: the results of the iterations
         self._recorded_to = 0
         self._width = 256 if len(seeds) > 128 else 32  # the rows of one call
-        run, size = Run.of(self.stand_in), -(-len(seeds) // self._width) * self._width
-        variables, collector = _variables(self.stand_in), run.loop.collector  # type: ignore[attr-defined]
+        size = math.ceil(len(seeds) / self._width) * self._width  # a whole number of calls
+        run = Run.of(self.stand_in)
+        variables = _variables(self.stand_in)
+        collector = run.loop.collector  # type: ignore[attr-defined]
         self._rows = {k: np.repeat(x[None], size, 0) for k, x in fetch(variables).items()}
         paths = {id(variable): path for path, variable in variables.items()}
         fresh = functools.partial(collector.fresh, run.learner)
@@ -85,7 +96,10 @@ class Batch:
 
     @staticmethod
     def suits(pair: Sequence[Agent], count: int) -> bool:
-        """Whether they are small, keep in step, and start alike but for their episodes."""
+        """Whether `count` agents like this pair can be batched.
+
+        They must be small, keep in step, and start alike but for their episodes.
+        """
         first, second = map(Run.of, pair)
         if first.loop.name != "compiled" or first.replays or pair[0].whole_episodes:
             return False
@@ -102,6 +116,7 @@ class Batch:
 
     @staticmethod
     def allows(config: Any, changes: dict[str, Any]) -> bool:
+        """Whether a batch with these settings can stay one after these changes."""
         new = config.replace(**config.checked(changes))
         plain = not any(getattr(new, name) for name in _NEED_PYTHON) and not new.curves()
         return plain and (new.optimizer, new.device) == (config.optimizer, config.device)
@@ -117,7 +132,8 @@ class Batch:
         """
         run = Run.of(self.stand_in)
         stride = self.witness.rollout_length * run.settings.n_envs
-        count = min(-((self.steps - until) // stride), lockstep.most_iterations(run.learner))
+        iterations_left = (until - self.steps + stride - 1) // stride  # rounded up
+        count = min(iterations_left, lockstep.most_iterations(run.learner))
         starts = range(0, len(self.seeds), self._width)
         parts = [{k: x[i : i + self._width] for k, x in self._rows.items()} for i in starts]
         with run.up_to_date():
@@ -142,7 +158,8 @@ class Batch:
             if not all(np.array_equal(x, rows[path][0]) for path, x in seen.items()):
                 return None
             done = tree_map(lambda x: x[:count].copy(), [results for _, _, results in ends])
-            self._rows, self._unrecorded = rows, [*self._unrecorded, done]
+            self._rows = rows
+            self._unrecorded = [*self._unrecorded, done]  # a new list, as a fork shares the old
             run.clock.steps.assign_add(count * stride)
             run.clock.iterations.assign_add(count)
         if (self.steps - self._recorded_to) * len(self.seeds) > _UNRECORDED:
@@ -157,7 +174,8 @@ class Batch:
     def _record(self) -> None:
         if not self._unrecorded:
             return
-        with (run := Run.of(self.stand_in)).lock, deferred_interrupt():
+        run = Run.of(self.stand_in)
+        with run.lock, deferred_interrupt():
             for part, calls in enumerate(zip(*self._unrecorded, strict=True)):
                 flat, shape = tree_flatten(tree_map(lambda *x: np.concatenate(x), *calls))
                 by_row = [np.ascontiguousarray(x.swapaxes(0, 1)) for x in flat]
@@ -165,12 +183,15 @@ class Batch:
                     if history:
                         progress = Progress(self._recorded_to, *shape.unflatten(own))
                         history.record(progress, run.settings.log_every, run.settings.track)
-            self._unrecorded, self._recorded_to = [], self.steps
+            self._unrecorded = []
+            self._recorded_to = self.steps
 
     @contextlib.contextmanager
     def as_agent(self, row: int) -> Iterator[Agent]:
         """The member, to look at for the length of the block."""
-        with (run := Run.of(agent := self.stand_in)).lock:
+        agent = self.stand_in
+        run = Run.of(agent)
+        with run.lock:
             self._record()
             for path, variable in _variables(agent).items():
                 variable.assign(self._rows[path][row])
@@ -185,7 +206,8 @@ class Batch:
         """The member as an ordinary agent. The batch no longer keeps its history."""
         with self.as_agent(row) as stand_in:
             agent = stand_in.fork()
-        ours, theirs = Run.of(self.stand_in), Run.of(agent)
+        ours = Run.of(self.stand_in)
+        theirs = Run.of(agent)
         share_attributes(ours.task, theirs.task)
         if ours.eval_task and theirs.eval_task:
             share_attributes(ours.eval_task, theirs.eval_task)
@@ -202,8 +224,10 @@ class Batch:
         self.note(known, settings)
 
     def fork(self, **settings: Any) -> "Batch":
-        histories, new = self.histories, copy.copy(self)
-        new.witness, new.stand_in = self.witness.fork(**settings), self.stand_in.fork(**settings)
+        histories = self.histories
+        new = copy.copy(self)
+        new.witness = self.witness.fork(**settings)
+        new.stand_in = self.stand_in.fork(**settings)
         new.kept = [history and history.copy() for history in histories]
         new.note(len(self.witness.history.change_rows), settings)
         return new
@@ -227,11 +251,11 @@ class Batch:
         return self._anew(functools.partial(self._make, **changed, env=self._task_now()))
 
     def _task_now(self) -> Any:
-        """An id, or a copy of the user's tensor environment."""
+        """The task as it is now: its id, or a copy of the user's tensor environment."""
         return copy_of_part(Run.of(self.stand_in).task.source, {})
 
     def _note_task(self) -> None:
-        """If the user has changed it, keep a copy to rewind with."""
+        """If the user has changed the task, keep a copy of it to rewind with."""
         key = Run.of(self.stand_in).task.key()
         if key != self._task_key:
             self._task_key = key

@@ -13,12 +13,15 @@ import pandas as pd
 
 from rlnb.backend.read_only import read_only
 from rlnb.records.files import as_cell, atomic_write
-from rlnb.records.table import Table
+from rlnb.records.table import Columns, Table
 from rlnb.records.tally import Tally, Track, numbered
 
-Columns = dict[str, np.ndarray]
-CSV_FORMAT, CSV_VERSION = "rlnb history", 1
-MOVED, KEPT, TAKEN_BACK = 1, 2, -1  # in the `adjustment` column of the throughput
+CSV_FORMAT = "rlnb history"
+CSV_VERSION = 1
+# The codes in the `adjustment` column of the throughput.
+MOVED = 1
+KEPT = 2
+TAKEN_BACK = -1
 RECENT = 20  # episodes in a rolling mean of the reward
 _COLUMNS = {  # those that a table has even when it is empty
     "episodes": ["step", "reward", "length"],
@@ -57,17 +60,21 @@ class Progress(NamedTuple):
 
 
 class History:
-    """Each frame is a read-only copy. `step` is the number of environment steps trained by then."""
+    """What happened in a run, as data frames. Each is a read-only copy.
 
-    def __init__(self, in_ram: bool = False) -> None:
+    In every frame, `step` is the number of environment steps trained by then.
+    """
+
+    def __init__(self) -> None:
         self.lock = threading.RLock()  # another thread may read while training writes
-        self.tables = {name: Table(columns, in_ram) for name, columns in _COLUMNS.items()}
+        self.tables = {name: Table(columns) for name, columns in _COLUMNS.items()}
         self.change_rows: list[dict[str, Any]] = []
         self._weights: dict[int, list[np.ndarray]] = {}
         self._window = Table(["step"])  # the iterations not yet averaged into a row of updates
         self.reward_range: list[float] = []  # the lowest and highest of any one step
         self._running = np.zeros((2, 0))  # reward and length so far, for each environment
-        self._tally, self.info_seen = Tally(), set[str]()  # the tracked names that a step has given
+        self._tally = Tally()
+        self.info_seen: set[str] = set()  # the tracked names that a step has given
 
     @property
     def episodes(self) -> pd.DataFrame:
@@ -86,7 +93,7 @@ class History:
 
     @property
     def workers(self) -> pd.DataFrame:
-        """For A3C: the same as `updates`, for each worker."""
+        """For A3C: each worker's loss and its companions, averaged over each `log_every` steps."""
         return self._frame("workers")
 
     @property
@@ -141,19 +148,24 @@ class History:
         return read_only(frame.astype({k: "int64" for k in _WHOLE[name] if k in frame}))
 
     def outline(self, name: str, points: int, **window: int) -> Columns:
-        """`Table.outline`, for drawing."""
+        """About `points` evenly spaced rows of a table, to draw. `Table.outline` takes `window`."""
         with self.lock:
             return self._with_open_rows(name, self.tables[name].outline(points, **window))
 
     def _with_open_rows(self, name: str, columns: Columns) -> Columns:
-        """The columns, followed by the rows that are still being averaged."""
-        window = self._window.arrays()
-        if rows := _means(window, np.zeros(len(self._window))).get(name):
-            old, new = (np.full(len(part["step"]), np.nan) for part in (columns, rows))
-            return {k: np.r_[columns.get(k, old), rows.get(k, new)] for k in columns | rows}
-        return columns
+        """A table's columns, followed by the rows that are still being averaged for it."""
+        open_rows = _means(self._window.arrays(), np.zeros(len(self._window))).get(name)
+        if not open_rows:
+            return columns
+        unknown_before = np.full(len(columns["step"]), np.nan)
+        unknown_after = np.full(len(open_rows["step"]), np.nan)
+        return {
+            column: np.r_[columns.get(column, unknown_before), open_rows.get(column, unknown_after)]
+            for column in columns | open_rows
+        }
 
     def figure_names(self) -> list[str]:
+        """The names of the numbers that the updates have reported."""
         return list(_reported(self.outline("updates", 1)))[1:]
 
     def tracked_names(self) -> list[str]:
@@ -165,17 +177,21 @@ class History:
         return len(self.tables["episodes"])
 
     def recent_reward(self, by_step: float = np.inf) -> float:
-        """The mean of the last `RECENT` episodes that had ended by that step."""
-        table, count, rewards = self.tables["episodes"], 0, np.empty(0)
+        """The mean reward of the last `RECENT` episodes that had ended by `by_step`, or NaN."""
+        table = self.tables["episodes"]
+        rewards = np.empty(0)
+        count = 0  # of the newest rows to search, so that a long table is seldom read whole
         with self.lock:
             while len(rewards) < RECENT and count < len(table):
-                rows = table.arrays(first=-(count := 8 * count or RECENT))
+                count = max(RECENT, 8 * count)
+                rows = table.arrays(first=-count)
                 rewards = rows["reward"][rows["step"] <= by_step][-RECENT:]
         return rewards.mean() if len(rewards) else np.nan
 
     # ---- Written by the agent ----
 
     def record(self, progress: Progress, log_every: int, track: Track = ()) -> None:
+        """Add the episodes that some iterations ended, and the figures that they reported."""
         # The step count after each row of the rollouts: [iteration, time].
         counts = progress.valid.sum(2) + progress.untaken
         steps = progress.first_step + counts.cumsum().reshape(counts.shape)
@@ -198,27 +214,31 @@ class History:
 
     def _record_episodes(self, progress: Progress, steps: np.ndarray, track: Track) -> None:
         n = progress.reward.shape[-1]
-        reward, ended, valid = (
-            x.reshape(-1, n) for x in (progress.reward, progress.ended, progress.valid)
-        )
+        reward = progress.reward.reshape(-1, n)
+        ended = progress.ended.reshape(-1, n)
+        valid = progress.valid.reshape(-1, n)
         missing = max(0, n - self._running.shape[1])  # asynchronous workers join one by one
         self._running = np.pad(self._running, [(0, 0), (0, missing)])
         running = self._running[:, :n]
         # `bincount` adds in order, so a total never depends on how steps were split between calls.
         number, current = numbered(ended)
-        totals = np.array([
-            np.bincount(
-                np.r_[np.arange(n), number[valid]], np.r_[so_far, new], minlength=current.max() + 1
-            )
-            for so_far, new in zip(running, (reward[valid], np.ones(valid.sum())), strict=True)
-        ])  # fmt: skip
+        episode = np.r_[np.arange(n), number[valid]]
+        size = current.max() + 1
+        totals = np.array(
+            [
+                np.bincount(episode, np.r_[running[0], reward[valid]], minlength=size),
+                np.bincount(episode, np.r_[running[1], np.ones(valid.sum())], minlength=size),
+            ]
+        )
         rewards, lengths = totals[:, number[ended]]
         times, envs = ended.nonzero()
         rows = {"step": steps[times], "reward": rewards, "length": lengths}
         if progress.envs_per_worker:
             rows["worker"] = envs // progress.envs_per_worker
-        rows |= self._tally.add(track, numbers := progress.numbers, ended, valid, running[1] > 0)
-        self.info_seen |= {k for k, _ in track if not np.isnan(numbers[k][progress.valid]).all()}
+        rows |= self._tally.add(track, progress.numbers, ended, valid, begun=running[1] > 0)
+        for name, _ in track:
+            if not np.isnan(progress.numbers[name][progress.valid]).all():
+                self.info_seen.add(name)
         self.tables["episodes"].extend(rows)
         running[:] = totals[:, current]
 
@@ -226,12 +246,15 @@ class History:
         figures = dict(progress.figures)
         learned = figures.pop("updates") > 0
         learned &= np.isfinite(figures.get("loss", 0))  # a refused step is no update
+        # A period is `log_every` steps. Those that have ended are averaged, and the rest must wait.
         closes = np.diff(np.r_[progress.first_step, steps] // log_every) > 0
         period = np.r_[np.zeros(len(self._window)), (closes.cumsum() - closes)[learned]]
         if learned.any():
-            self._window.extend({k: v[learned] for k, v in ({"step": steps} | figures).items()})
-        if (closed := period < closes.sum()).any():
-            window, self._window = self._window.arrays(), Table(["step"])
+            self._window.extend(_taken({"step": steps} | figures, learned))
+        closed = period < closes.sum()
+        if closed.any():
+            window = self._window.arrays()
+            self._window = Table(["step"])
             for name, rows in _means(_taken(window, closed), period[closed]).items():
                 self.tables[name].extend(rows)
             if not closed.all():
@@ -245,7 +268,7 @@ class History:
         with self.lock:
             self._weights[step] = weights
 
-    def record_change(self, step: int, setting: str, old: Any, new: Any) -> None:
+    def record_change(self, step: int, setting: str, old: object, new: object) -> None:
         # Schedules and optimisers are kept as text, so that the table holds only plain data.
         row = {"step": step, "setting": setting, "old": old, "new": new}
         reprs = [k for k in ("old", "new") if not isinstance(row[k], float | int | str | None)]
@@ -255,34 +278,47 @@ class History:
             self.change_rows.append(row)
 
     def abandon_episodes(self) -> None:
-        self._running, self._tally = np.zeros((2, 0)), Tally()
+        """Forget the episodes that are under way, as the environments start new ones."""
+        self._running = np.zeros((2, 0))
+        self._tally = Tally()
 
     # ---- Checkpoints ----
 
     def export(self, rows: bool = True) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """Plain data and arrays that `restore` turns back into an equal history.
 
-        Without `rows`, it has only the number of those that are final.
+        With `rows=False` the tables' lengths stand in for their rows, and the weights are left out.
         """
         with self.lock:
             tables = self.tables | {"window": self._window}
-            whole = tables if rows else {"window": self._window}
-            arrays = {name: np.array([*x.arrays().values()]) for name, x in whole.items()}
-            columns = {name: list(table.names) for name, table in tables.items()}
-            data: dict[str, Any] = {"columns": columns, "changes": list(self.change_rows)}
-            data |= {} if rows else {"lengths": {k: len(x) for k, x in self.tables.items()}}
+            data: dict[str, Any] = {
+                "columns": {name: list(table.names) for name, table in tables.items()},
+                "changes": list(self.change_rows),
+            }
+            if not rows:
+                data["lengths"] = {name: len(table) for name, table in self.tables.items()}
             data["reward_range"] = self.reward_range
             data["weights_at"] = list(self._weights)
-            data["tally"], data["info_seen"] = list(self._tally.running), sorted(self.info_seen)
-            arrays |= {f"tally/{i}": x.copy() for i, x in enumerate(self._tally.running.values())}
-            for i, copies in enumerate(zip(*self._weights.values(), strict=True) if rows else ()):
-                arrays[f"weights/{i}"] = np.array(copies)
-            return data, arrays | {"running": self._running.copy()}
+            data["tally"] = list(self._tally.running)
+            data["info_seen"] = sorted(self.info_seen)
+
+            whole = tables if rows else {"window": self._window}
+            arrays = {name: np.array([*table.arrays().values()]) for name, table in whole.items()}
+            for i, running in enumerate(self._tally.running.values()):
+                arrays[f"tally/{i}"] = running.copy()
+            if rows:
+                for i, copies in enumerate(zip(*self._weights.values(), strict=True)):
+                    arrays[f"weights/{i}"] = np.array(copies)
+            arrays["running"] = self._running.copy()
+            return data, arrays
 
     def restore(
         self, data: dict[str, Any], arrays: dict[str, np.ndarray], rows: "History | None" = None
     ) -> None:
-        """`rows` is a later state of the same history, for what was exported without them."""
+        """Fill an empty history from what `export` gave.
+
+        If that was without rows, they are taken from `rows`, a later state of the same history.
+        """
         tables = self.tables | {"window": self._window}
         for name, columns in data["columns"].items():
             if rows and name in rows.tables:
@@ -290,24 +326,24 @@ class History:
                 tables[name].extend({column: later[column] for column in columns})
             else:
                 tables[name].extend(dict(zip(columns, arrays[name], strict=True)))
-        self.change_rows, self._running = list(data["changes"]), arrays["running"].copy()
+        self.change_rows = list(data["changes"])
+        self._running = arrays["running"].copy()
         self.reward_range = data.get("reward_range", [])
         self.info_seen = set(data.get("info_seen", ()))
         for i, (name, way) in enumerate(data.get("tally", ())):
             self._tally.running[name, way] = arrays[f"tally/{i}"].copy()
-        kept = [
-            arrays[f"weights/{i}"] for i in range(sum(k.startswith("weights/") for k in arrays))
-        ]
+        n_weights = sum(name.startswith("weights/") for name in arrays)
+        kept = [arrays[f"weights/{i}"] for i in range(n_weights)]
         for row, step in enumerate(data.get("weights_at", ())):
             self._weights[step] = rows._weights[step] if rows else [x[row] for x in kept]  # noqa: SLF001
 
     def copy(self) -> "History":
-        new = History(self.tables["episodes"].in_ram)
+        new = History()
         new.restore(*self.export())
         return new
 
     def agrees_with(self, later: "History") -> bool:
-        """Whether that has the same episodes and updates, as far as this goes."""
+        """Whether `later` begins with the episodes and the updates of this history."""
         for name in "episodes", "updates":
             ours = self.tables[name].arrays()
             theirs = later.tables[name].arrays(end=len(self.tables[name]))
@@ -326,9 +362,11 @@ def _as_csv(frame: pd.DataFrame) -> str:
 
 
 def _reported(columns: Columns) -> Columns:
-    """Without `loss`, which an empty table has, if the algorithm turns out to report none."""
-    unused = len(loss := columns.get("loss", ())) and np.isnan(loss).all()
-    return {name: x for name, x in columns.items() if not (unused and name == "loss")}
+    """The columns, but for `loss` if no row has one. Every table of updates starts with it."""
+    loss = columns.get("loss", ())
+    if len(loss) and np.isnan(loss).all():
+        return {name: values for name, values in columns.items() if name != "loss"}
+    return columns
 
 
 def _taken(columns: Columns, rows: np.ndarray) -> Columns:

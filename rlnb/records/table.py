@@ -1,83 +1,67 @@
-"""A table of numbers that grows by appending: in RAM at first, then in a temporary file."""
+"""A table of numbers that grows by appending rows."""
 
-import contextlib
-import io
-import tempfile
-import weakref
+import math
 from collections.abc import Iterable, Mapping
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-_MOST_BYTES = 2**20  # in RAM
+Columns = dict[str, np.ndarray]
 
 
 class Table:
-    """Its first column is "step". Its bytes are those in the file, followed by the `_newest`."""
+    """Named columns of 64-bit floats, of which the first is "step"."""
 
-    def __init__(self, columns: Iterable[str], in_ram: bool = False) -> None:
-        self.in_ram = in_ram  # a process may have only so many files open
-        self.names, self._length = list(columns), 0
-        self._newest, self._in_file = bytearray(), 0
+    def __init__(self, columns: Iterable[str]) -> None:
+        self.names = list(columns)
+        self._length = 0
+        self._buffer = np.empty((0, len(self.names)))  # the rows, followed by room for more
 
     def __len__(self) -> int:
         return self._length
 
     def extend(self, rows: Mapping[str, ArrayLike]) -> None:
-        """Append rows, given by column. A value that is not given is NaN."""
-        names = list(dict.fromkeys([*self.names, *rows]))
-        new = np.empty((np.size(rows["step"]), len(names)))
-        for i, name in enumerate(names):
-            new[:, i] = rows.get(name, np.nan)
-        if len(self) and (wider := len(names) - len(self.names)):
-            old = np.pad(self._read(0, len(self)), [(0, 0), (0, wider)], constant_values=np.nan)
-            self._newest, self._in_file = bytearray(old.tobytes()), 0
-        self._newest += new.tobytes()
-        self.names, self._length = names, len(self) + len(new)
-        with contextlib.suppress(OSError):  # while the disk is full, the rows stay in RAM
-            while not self.in_ram and len(self._newest) > (0 if self._in_file else _MOST_BYTES):
-                self._file.seek(self._in_file)
-                written = self._file.write(self._newest)
-                self._newest, self._in_file = self._newest[written:], self._in_file + written
+        """Append rows, given by column. A new name adds a column, and a missing value is NaN."""
+        if new_names := [name for name in rows if name not in self.names]:
+            self._add_columns(new_names)
+        end = self._length + np.size(rows["step"])
+        if end > len(self._buffer):
+            self._make_room(max(end, 2 * self._length))  # doubling keeps the copies rare
+        for i, name in enumerate(self.names):
+            self._buffer[self._length : end, i] = rows.get(name, np.nan)
+        self._length = end
 
-    def arrays(self, first: int = 0, end: int | None = None) -> dict[str, np.ndarray]:
+    def arrays(self, first: int = 0, end: int | None = None) -> Columns:
         """A copy of the columns, in the rows `[first:end]`."""
-        rows = range(len(self))[first:end]
-        return dict(zip(self.names, self._read(rows.start, rows.stop).T.copy(), strict=True))
+        return dict(zip(self.names, self._rows[first:end].T.copy(), strict=True))
 
-    def outline(self, points: int, least: int = 1, most: int = 50) -> dict[str, np.ndarray]:
+    def outline(self, points: int, least: int = 1, most: int = 50) -> Columns:
         """At most `points` rows, evenly spaced, in a time that does not grow with the table.
 
-        Each holds its own step, and the means of the rows since the one before: `least` to `most`.
+        Each has its own step. Its other numbers are means over the rows since the one before it,
+        but over no fewer than `least` rows and no more than `most`.
         """
-        stride = max(1, -(-len(self) // points))
-        ends, window = np.arange(len(self), 0, -stride)[::-1], max(least, min(stride, most))
-        places = ends[:, None] + np.arange(-window, 0)
-        if self._in_file:
-            parts = np.zeros((*places.shape, len(self.names)))
-            for part, end in zip(parts, ends.tolist(), strict=True):
-                part[-end:] = self._read(max(0, end - window), end)
-        else:
-            parts = self._read(0, len(self))[np.maximum(places, 0)]
-        known = (places >= 0)[..., None] & ~np.isnan(parts)  # some rows may lack a number
+        stride = max(1, math.ceil(len(self) / points))
+        window = max(least, min(stride, most))
+        ends = np.arange(len(self), 0, -stride)[::-1]
+        places = ends[:, None] + np.arange(-window, 0)  # negative before the first row
+        windows = self._rows[np.maximum(places, 0)]  # [point, row, column]
+        known = (places >= 0)[..., None] & ~np.isnan(windows)
         with np.errstate(invalid="ignore"):
-            rows = np.where(known, parts, 0).sum(1) / known.sum(1)
-        rows[:, 0] = parts[:, -1, 0]
-        return dict(zip(self.names, rows.T, strict=True))
+            means = np.where(known, windows, 0).sum(1) / known.sum(1)
+        means[:, 0] = windows[:, -1, 0]
+        return dict(zip(self.names, means.T, strict=True))
 
-    @cached_property
-    def _file(self) -> io.FileIO:
-        # With no buffer, a write says how much has reached the disk.
-        file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-        weakref.finalize(self, file.close).atexit = False
-        return file
+    @property
+    def _rows(self) -> np.ndarray:
+        return self._buffer[: self._length]
 
-    def _read(self, first: int, end: int) -> np.ndarray:
-        width, data = len(self.names), bytearray()
-        start, stop = first * width * 8, end * width * 8
-        while (left := min(stop, self._in_file) - start - len(data)) > 0:  # a read may stop short
-            self._file.seek(start + len(data))
-            data += self._file.read(left)
-        data += self._newest[max(0, start - self._in_file) : max(0, stop - self._in_file)]
-        return np.frombuffer(data).reshape(-1, width)
+    def _add_columns(self, names: list[str]) -> None:
+        unknown = np.full((self._length, len(names)), np.nan)
+        self._buffer = np.hstack([self._rows, unknown])
+        self.names = [*self.names, *names]
+
+    def _make_room(self, rows: int) -> None:
+        larger = np.empty((rows, len(self.names)))
+        larger[: self._length] = self._rows
+        self._buffer = larger
