@@ -29,17 +29,20 @@ from rlnb.envs.tensor_env import TensorEnv
 from rlnb.experiments.comparison import require_number
 from rlnb.experiments.running import do_job, opened
 from rlnb.memory.replay import ReplayMemory
+from rlnb.populations.grid import Choices, Combination, plain_values, refuse_overlap
 from rlnb.records.runs import Objective, RunFolder, RunRecord, Tasks, plain_value
 from rlnb.records.task_identity import TaskIdentity
 from rlnb.training.presets import global_precision, tuned_for
 
-Job = tuple[dict[str, Any], int]  # the settings that vary, and a seed
+Job = tuple[Combination, int]  # the settings that vary, and a seed
 _DIGEST_METHOD = 3  # raise it whenever `lasting_digest` changes
 _ROWS_AT_ONCE = 4096  # so that a digest of data in a file takes little memory
 _PLACES = "save_dir", "tensorboard_log", "replay_path"  # each run needs its own
 
 
 class Experiment:
+    """The class, task and fixed settings of a sweep or a tuning, and the runs done so far."""
+
     def __init__(
         self,
         cls: type[Agent],
@@ -53,8 +56,7 @@ class Experiment:
             raise TypeError(f"This takes an agent's class, such as rlnb.PPO; got {cls!r}.")
         if "seed" in (*varied, *settings):
             raise ValueError("Seeds are given as seeds=, either a count or a list.")
-        for name in set(varied) & set(settings):
-            raise ValueError(f"{name} is both varied and fixed: leave one out.")
+        refuse_overlap(varied, settings)
         if "eval_env" in varied:
             raise ValueError(
                 "eval_env cannot vary, as scores from different tasks are not ranked together. "
@@ -101,10 +103,14 @@ class Experiment:
             "objective": list(self.objective),
             "fixed": {name: plain_value(x) for name, x in fixed.items()},
         }
-        self._choices: dict[str, list[Any]] = {}
+        self._choices: Choices = {}
+
+    def standard_form(self, name: str, value: Any) -> Any:
+        """A setting's value as an agent would hold it. Stored runs are named after this form."""
+        return self.checked({name: value})[name]
 
     def checked(self, settings: dict[str, Any]) -> dict[str, Any]:
-        """In their standard forms. A subclass with its own constructor may take others too."""
+        """The settings in their standard forms. Keywords of a user's own constructor pass."""
         known = self._cls.Settings
         own = self._cls.__init__ is not Agent.__init__
         others = {
@@ -149,7 +155,7 @@ class Experiment:
         self.header["tasks"] = {"training": training.to_data(), "evaluation": evaluation.to_data()}
 
     def _whole_header(self) -> dict[str, Any]:
-        """With all that is needed to tell later whether the same is being asked for."""
+        """The header, with the digests that tell whether a later call asks for the same runs."""
         choices = {f"{k}={plain_value(x)}": x for k, xs in self._choices.items() for x in xs}
         objects = {
             name: value
@@ -187,10 +193,12 @@ class Experiment:
             )
 
     def blank(self, job: Job) -> RunRecord:
-        return RunRecord({name: plain_value(value) for name, value in job[0].items()}, job[1])
+        """The record of a job before it has any result. Its `key` names the stored run."""
+        combination, seed = job
+        return RunRecord(plain_values(combination), seed)
 
     def is_done(self, job: Job) -> bool:
-        """A run that diverged is a result. One that failed or was lost is tried again."""
+        """Whether a job has its result. Diverging is a result, but failing or being lost is not."""
         run = self.runs.get(self.blank(job).key)
         return run is not None and run.status in ("done", "diverged")
 
@@ -222,7 +230,7 @@ class Experiment:
         )
 
     def do(self, jobs: Sequence[Job], executor: Executor) -> Iterator[RunRecord]:
-        """Do those that are missing, and yield each as soon as it is stored."""
+        """Do the jobs that have no result yet, and yield each run as soon as it is stored."""
         waiting: dict[Future, RunRecord] = {}
         try:
             for job in jobs:
@@ -252,7 +260,7 @@ class Experiment:
                 future.cancel()
 
     def _store(self, run: RunRecord, folder: RunFolder) -> None:
-        """A full disk must not cost the results: they are tried again with the next."""
+        """Write a run to the folder. If the disk is full, it is tried again with the next run."""
         self._unstored.append(run)
         try:
             while self._unstored:
@@ -294,7 +302,7 @@ class Experiment:
 
 
 def _for_a_worker(env: Any, task: Task) -> Any:
-    """A worker may not know an id that was registered in a cell."""
+    """The task as it is sent to a worker, which may not know an id registered in a cell."""
     if isinstance(env, str) and task.tensor_env is None and not task.is_atari:
         return _Registered(gym.spec(env))
     return env
@@ -326,7 +334,7 @@ def _digest(value: Any) -> str:
 
 
 def _digest_of_contents(value: ReplayMemory | Agent) -> str:
-    """Of data to learn from, or of an agent's weights, such as a reward model's."""
+    """A digest of data to learn from, or of an agent's weights, such as a reward model's."""
     if isinstance(value, Agent):
         return digest_of(value)
     starts = range(0, len(value), _ROWS_AT_ONCE)
@@ -334,26 +342,31 @@ def _digest_of_contents(value: ReplayMemory | Agent) -> str:
 
 
 def _digests_compare(stored: dict[str, Any], new: dict[str, Any]) -> bool:
-    """Byte code differs between versions of Python, and what a digest covers between methods."""
+    """Whether two headers' digests can be compared: they depend on the Python and the method."""
     return all(stored.get(key, 1) == new[key] for key in ("python", "digest_method"))
 
 
 def _conflicts(stored: dict[str, Any], new: dict[str, Any]) -> list[str]:
+    """The first few ways in which a new header differs from the stored one, in words."""
+
     def flat(header: dict[str, Any]) -> dict[str, Any]:
         named = {name: header.get(name) for name in ("agent", "env", "steps", "tuning")}
         presets = {f"the preset's {k}": x for k, x in header["presets"].items()}
         return named | {"what varies": sorted(header["varied"])} | header["fixed"] | presets
 
-    there, here = flat(stored), flat(new)
+    there = flat(stored)
+    here = flat(new)
     found = [
         f"{name} was {there.get(name, 'left out')}, and is now {here.get(name, 'left out')}"
         for name in there | here
         if there.get(name, ...) != here.get(name, ...)
     ]
     if "tasks" in stored:
-        before, now = Tasks.of_sweep(stored), Tasks.of_sweep(new)
+        before = Tasks.of_sweep(stored)
+        now = Tasks.of_sweep(new)
         for old, task in (before.training, now.training), (before.final, now.final):
-            if old and task and (differences := old.differences(task)):
+            differences = old.differences(task) if old and task else []
+            if differences:
                 found.append(f"they are of another task, in that {differences[0]}")
                 break
     contents = stored.get("contents", {})

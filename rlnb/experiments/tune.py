@@ -2,26 +2,32 @@
 
 import os
 from collections.abc import Mapping
+from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
 from rlnb.backend.checks import COUNT, Number, check_argument
 from rlnb.backend.extras import missing_extra
 from rlnb.core.agent import Agent
 from rlnb.experiments.comparison import Comparison
 from rlnb.experiments.experiment import Experiment, Job
-from rlnb.experiments.sweep import checked_choices, warn_of_errors
+from rlnb.experiments.sweep import warn_of_errors
+from rlnb.populations.grid import Choices, checked_choices, plain_values
 from rlnb.records.runs import RunRecord, Tasks, label_of, plain_value
 from rlnb.views import comparing, markup
+from rlnb.views.figure import OwnAxes
 from rlnb.views.progress import Monitor, choose_monitor
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Tuning:
+    """What `tune` found: the best settings, and how they did on fresh seeds."""
+
     best: dict[str, Any]  # the winning settings
     tuning_score: float  # on the seeds that chose them, so too good
     fresh_score: float  # on other seeds: the one to report
@@ -32,7 +38,7 @@ class Tuning:
     study: Any  # Optuna's
     caution: str  # empty, unless the winner may depend on the number of cores
 
-    def plot(self, *, ax: Any = None) -> Any:
+    def plot(self, *, ax: OwnAxes = None) -> Figure:
         """Each trial's score, in order."""
         return comparing.plot_trials(self.trials, self.check.objective.name, "Tuning", ax)
 
@@ -79,8 +85,10 @@ def tune(
         fresh_seeds: On which the winner and the preset are then trained.
         at_once: How many trials are proposed together, and so can run side by side.
     """
-    counts = {"trials": trials, "seeds": seeds, "fresh_seeds": fresh_seeds, "at_once": at_once}
-    trials, seeds, fresh_seeds, at_once = (check_argument(k, x, COUNT) for k, x in counts.items())
+    trials = check_argument("trials", trials, COUNT)
+    seeds = check_argument("seeds", seeds, COUNT)
+    fresh_seeds = check_argument("fresh_seeds", fresh_seeds, COUNT)
+    at_once = check_argument("at_once", at_once, COUNT)
     search_seed = check_argument("search_seed", search_seed, Number(0, 2**31, whole=True))
     if not isinstance(space, Mapping) or not space:
         raise TypeError(f"space must be a dict such as {{'gamma': (0.9, 0.999)}}; got {space!r}.")
@@ -90,7 +98,7 @@ def tune(
     tuning = {"space": described, "seeds": seeds, "at_once": at_once, "search_seed": search_seed}
     experiment.open(search.choices, tuning=tuning)
 
-    def draw() -> Any:
+    def draw() -> Figure:
         title = f"{len(search.rows)} of {trials} trials"
         return comparing.plot_trials(search.frame(), experiment.objective.name, title, None)
 
@@ -98,8 +106,8 @@ def tune(
     with experiment.running(executor, one_thread=True) as pool:
         monitor = choose_monitor(trials, "trials", str, draw) if display else Monitor()
         try:
-            while (left := trials - len(search.rows)) > 0:
-                search.round(min(at_once, left), pool)
+            while len(search.rows) < trials:
+                search.round(min(at_once, trials - len(search.rows)), pool)
                 monitor.update(len(search.rows))
         finally:
             monitor.close(len(search.rows))
@@ -117,28 +125,44 @@ def tune(
     tasks = Tasks.of_sweep(experiment.header)
     groups = {k: [replace(run, tasks=tasks) for run in runs] for k, runs in groups.items()}
     check = Comparison(groups, "evaluation", "On fresh seeds", experiment.objective)
-    scores = search.study.best_value, float(check.summary["mean"]["tuned"])
     chosen_on = [experiment.runs[experiment.blank((best, seed)).key] for seed in range(seeds)]
     rewards = Comparison(groups | {"tuning": chosen_on}, "evaluation", "").summary["mean"]
-    found = *scores, float(rewards["tuning"]), float(rewards["tuned"])
-    return Tuning(best, *found, check, search.frame(), search.study, _caution(agent, executor))
+    return Tuning(
+        best=best,
+        tuning_score=search.study.best_value,
+        fresh_score=float(check.summary["mean"]["tuned"]),
+        tuning_reward=float(rewards["tuning"]),
+        fresh_reward=float(rewards["tuned"]),
+        check=check,
+        trials=search.frame(),
+        study=search.study,
+        caution=_caution(agent, executor),
+    )
 
 
-def _caution(agent: type[Agent], executor: Any) -> str:
-    why = "the number of threads in your executor's workers can change the rounding"
-    why = why if agent.loop_class is None else f"{agent.__name__}'s workers race each other"
-    sure = agent.loop_class is None and executor is None
-    return "" if sure else f"Another number of cores may give another winner, because {why}."
+def _caution(agent: type[Agent], executor: object) -> str:
+    """A sentence, if the winner may depend on the number of cores."""
+    if agent.loop_class is not None:
+        why = f"{agent.__name__}'s workers race each other"
+    elif executor is not None:
+        why = "the number of threads in your executor's workers can change the rounding"
+    else:
+        return ""
+    return f"Another number of cores may give another winner, because {why}."
 
 
-def _done(experiment: Experiment, jobs: list[Job], pool: Any) -> list[RunRecord]:
+def _done(experiment: Experiment, jobs: list[Job], pool: Executor) -> list[RunRecord]:
+    """The record of each job, after doing those that have no result yet."""
     for _ in range(2):  # a run whose worker died gets one more chance
         list(experiment.do(jobs, pool))
     return [experiment.runs[experiment.blank(job).key] for job in jobs]
 
 
 class _Search:
-    """Proposals depend only on earlier results. So to resume is to repeat, from the stored runs."""
+    """Optuna's study, and a row for each trial so far.
+
+    Proposals depend only on earlier results, so a search resumes by repeating on the stored runs.
+    """
 
     def __init__(
         self, experiment: Experiment, space: Mapping[str, Any], seeds: int, seed: int
@@ -147,8 +171,10 @@ class _Search:
             import optuna
         except ImportError:
             raise missing_extra("tune", "tune") from None
-        self._optuna, self._experiment, self._seeds = optuna, experiment, seeds
-        self.choices: dict[str, list[Any]] = {}
+        self._optuna = optuna
+        self._experiment = experiment
+        self._seeds = seeds
+        self.choices: Choices = {}
         self.distributions = {name: self._distribution(name, x) for name, x in space.items()}
         self.rows: list[dict[str, Any]] = []
         verbosity = optuna.logging.get_verbosity()
@@ -160,7 +186,7 @@ class _Search:
         )
         optuna.logging.set_verbosity(verbosity)
 
-    def round(self, count: int, pool: Any) -> None:
+    def round(self, count: int, pool: Executor) -> None:
         """Propose some trials, and take them through the seeds together."""
         trials = [self.study.ask(self.distributions) for _ in range(count)]
         scores: dict[Any, list[float]] = {trial: [] for trial in trials}
@@ -168,21 +194,27 @@ class _Search:
         for seed in range(self._seeds):
             jobs = [(self.settings(trial.params), seed) for trial in trials]
             for trial, run in zip(trials, _done(self._experiment, jobs, pool), strict=True):
-                scores[trial].append(-sign * np.inf if (x := run.value(name)) is None else x)
-                if x is not None:
+                value = run.value(name)
+                if value is None:
+                    scores[trial].append(-sign * np.inf)  # the worst that there can be
+                else:
+                    scores[trial].append(value)
                     trial.report(np.mean(scores[trial]), seed + 1)
             trials = [t for t in trials if np.isfinite(scores[t]).all()]
             trials = [t for t in trials if seed == self._seeds - 1 or not t.should_prune()]
         for trial, found in scores.items():
             mean = float(np.mean(found))
-            state = (
-                "complete" if trial in trials else "pruned" if np.isfinite(mean) else "unfinished"
-            )
+            if trial in trials:
+                state = "complete"
+            elif np.isfinite(mean):
+                state = "pruned"
+            else:
+                state = "unfinished"
             if state == "pruned":
                 self.study.tell(trial, state=self._optuna.trial.TrialState.PRUNED)
             else:
                 self.study.tell(trial, mean)
-            values = {k: plain_value(x) for k, x in self.settings(trial.params).items()}
+            values = plain_values(self.settings(trial.params))
             score = mean if np.isfinite(mean) else np.nan
             self.rows.append(values | {name: score, "seeds": len(found), "state": state})
 
@@ -199,15 +231,17 @@ class _Search:
     def _distribution(self, name: str, given: Any) -> Any:
         kinds = self._optuna.distributions
         if not isinstance(given, tuple):
-            self.choices[name] = checked_choices(self._experiment, name, given)
+            self.choices |= checked_choices({name: given}, self._experiment.standard_form)
             return kinds.CategoricalDistribution([str(plain_value(x)) for x in self.choices[name]])
-        ends, log = given[:2], given[2:] == ("log",)
-        numbers = len(given) == 2 + log and all(isinstance(x, Real) for x in ends)
-        if not numbers or not (0 if log else -np.inf) < ends[0] < ends[1]:
+        ends = given[:2]
+        log = given[2:] == ("log",)
+        well_formed = (log or len(given) == 2) and all(isinstance(x, Real) for x in ends)
+        floor = 0 if log else -np.inf
+        if not well_formed or not floor < ends[0] < ends[1]:
             raise ValueError(
                 f"The range of {name} must be (low, high), or (low, high, 'log') with low above 0. "
                 f"Give choices as a list. Got {given!r}."
             )
-        low, _ = (self._experiment.checked({name: x})[name] for x in ends)
+        low, _ = (self._experiment.standard_form(name, end) for end in ends)
         whole = not isinstance(low, float) and all(isinstance(x, int) for x in ends)
         return (kinds.IntDistribution if whole else kinds.FloatDistribution)(*ends, log=log)

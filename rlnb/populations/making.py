@@ -1,11 +1,9 @@
 """`population`: an agent for each seed and each combination of settings."""
 
-import contextlib
 import functools
-import itertools
 import math
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -19,13 +17,23 @@ from rlnb.loading import load
 from rlnb.memory.replay import ReplayMemory
 from rlnb.populations.batch import Batch
 from rlnb.populations.following import Following, object_behind
+from rlnb.populations.grid import (
+    Grid,
+    as_grid,
+    checked_choices,
+    combinations,
+    count_combinations,
+    plain_values,
+    refuse_overlap,
+)
 from rlnb.populations.members import Member
 from rlnb.populations.population import Population
 from rlnb.records import population_file
-from rlnb.records.runs import label_of, plain_value
+from rlnb.records.runs import label_of
 
 MOST_MEMBERS = 100_000
-_MEGABYTES, _AT_LEAST = 1024, 16  # for the snapshots of all members, and of each
+_SNAPSHOT_MEGABYTES = 1024  # shared between the members
+_LEAST_SNAPSHOT_MEGABYTES = 16  # for each
 
 
 def population(
@@ -33,7 +41,7 @@ def population(
     env: Any,
     seeds: int | Iterable[int] = 8,
     *,
-    grid: Mapping[str, Iterable[Any]] | None = None,
+    grid: Grid | None = None,
     **settings: Any,
 ) -> Population:
     """Agents that train together. Each is the same, bit for bit, as one trained alone.
@@ -45,37 +53,37 @@ def population(
     """
     if not (isinstance(agent, type) and issubclass(agent, Agent)):
         raise TypeError(f"population takes a class, such as rlnb.PPO; got {agent!r}.")
-    if "seed" in settings:
+    grid = as_grid(grid)
+    if "seed" in settings or "seed" in grid:
         raise TypeError("A population takes seeds, such as seeds=range(16), and no seed.")
     if settings.get("replay_path") or isinstance(settings.get("memory"), ReplayMemory):
         raise ValueError(
             "The members cannot share one replay memory: leave out its path or object."
         )
-    several = {k: x for k, x in settings.items() if _is_several(agent, k, x)}
-    choices = {name: _choices(agent, name, x) for name, x in {**(grid or {}), **several}.items()}
-    for name in (grid or {}).keys() & settings.keys():
-        raise TypeError(f"{name} is given twice: in the grid, and by itself.")
-    seeds = seed_list(seeds, MOST_MEMBERS // max(1, math.prod(map(len, choices.values()))))
-    combinations = [
-        dict(zip(choices, x, strict=True)) for x in itertools.product(*choices.values())
-    ]
-    share = max(_AT_LEAST, _MEGABYTES // (len(seeds) * len(combinations)))
+    refuse_overlap(grid, settings)
+    several = {name: x for name, x in settings.items() if _is_several(agent, name, x)}
+    choices = checked_choices({**grid, **several}, functools.partial(_as_written, agent))
+    n_groups = count_combinations(choices)
+    seeds = seed_list(seeds, MOST_MEMBERS // n_groups)
+    n_members = len(seeds) * n_groups
+    share = max(_LEAST_SNAPSHOT_MEGABYTES, _SNAPSHOT_MEGABYTES // n_members)
     settings = {"rewind_megabytes": min(share, agent.Settings.rewind_megabytes)} | settings
 
     settings = _with_objects(settings | {"env": env})
     following = Following()
     members: list[Member] = []
-    for number, own in enumerate(combinations):
-        label = label_of({name: plain_value(x) for name, x in own.items()})
-        folder = f"group-{number}-" if len(combinations) > 1 else ""
-        make = functools.partial(_make, agent, following, folder, **settings | own)
+    for number, combination in enumerate(combinations(choices)):
+        label = label_of(plain_values(combination))
+        folder = f"group-{number}-" if n_groups > 1 else ""
+        make = functools.partial(_make, agent, following, folder, **settings | combination)
         pair = [make(seed) for seed in seeds[:2]]
         if len(pair) == 2 and Batch.suits(pair, len(seeds)):
             batch = Batch(make, seeds, pair)
             members += [Member(label, seed, batch, row) for row, seed in enumerate(seeds)]
         else:
-            _check_room(pair[0], len(seeds) * len(combinations))
-            members += [Member(label, x.seed, x) for x in (*pair, *map(make, seeds[2:]))]
+            _check_room(pair[0], n_members)
+            agents = pair + [make(seed) for seed in seeds[2:]]
+            members += [Member(label, each.seed, each) for each in agents]
     return Population(members, following)
 
 
@@ -92,11 +100,17 @@ def load_population(path: str | os.PathLike[str], **keywords: Any) -> Population
 
 
 def _with_objects(keywords: dict[str, Any]) -> dict[str, Any]:
-    """Members must not share the one environment that a function may always return."""
+    """The keywords, with the environment in place of a function that always returns that one.
+
+    It can then be copied for each member, where the function would have had them all share it.
+    """
     return {k: object_behind(x) if k in ("env", "eval_env") else x for k, x in keywords.items()}
 
 
-def _make(cls: Any, following: Following, prefix: str, seed: int, /, **settings: Any) -> Agent:
+def _make(
+    cls: type[Agent], following: Following, prefix: str, seed: int, /, **settings: Any
+) -> Agent:
+    """One member, with its own copies of the environments and its own folder in `save_dir`."""
     keywords = {name: following.copy(value) for name, value in settings.items()}
     if folder := keywords.get("save_dir"):
         keywords["save_dir"] = Path(folder, f"{prefix}seed-{seed}")
@@ -105,28 +119,27 @@ def _make(cls: Any, following: Following, prefix: str, seed: int, /, **settings:
 
 def _check_room(agent: Agent, count: int) -> None:
     size = sum(math.prod(v.shape) * v.dtype.size for v in variables_of(agent).values())
-    if count * size > (there_is := psutil.virtual_memory().total):
+    there_is = psutil.virtual_memory().total
+    if count * size > there_is:
         raise MemoryError(
             f"{count:,} such agents would need {count * size / 1e9:,.1f} GB of memory, and there "
             f"are {there_is / 1e9:,.0f}. Take fewer seeds, or a smaller buffer_size or hidden."
         )
 
 
-def _is_several(cls: Any, name: str, value: Any) -> bool:
+def _is_several(cls: type[Agent], name: str, value: object) -> bool:
+    """Whether a keyword holds values to try: it is a list that its setting does not take whole."""
     if not isinstance(value, list | range | np.ndarray) or name not in cls.Settings.kinds():
         return False
-    with contextlib.suppress(TypeError, ValueError):
+    try:
         cls.Settings.checked({name: value})
-        return False
-    return True
+    except (TypeError, ValueError):
+        return True
+    return False
 
 
-def _choices(cls: Any, name: str, values: Any) -> list[Any]:
-    if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
-        raise TypeError(f"The values to try for {name} must be a list; got {values!r}.")
-    values = list(values)
-    for value in values if name in cls.Settings.kinds() else ():
+def _as_written(cls: type[Agent], name: str, value: object) -> object:
+    """Check a value of the grid, and return it unchanged, as labels show what the user wrote."""
+    if name in cls.Settings.kinds():  # any other keyword is checked as the members are made
         cls.Settings.checked({name: value})
-    if not values or len(set(labels := [*map(plain_value, values)])) < len(labels):
-        raise ValueError(f"{name} needs one or more values that differ in name; got {values}.")
-    return values
+    return value

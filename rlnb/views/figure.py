@@ -1,10 +1,11 @@
 """A Matplotlib figure that shows itself in a notebook, without pyplot."""
 
 import io
+import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from matplotlib import rc_context
@@ -13,9 +14,15 @@ from matplotlib.figure import Figure
 
 from rlnb.records.files import atomic_write
 
+# The `ax` argument of a plot: the user's axes, one for each panel, or None for a new figure.
+OwnAxes: TypeAlias = Axes | Sequence[Axes] | np.ndarray | None
+
 
 class Plot(Figure):
-    """Displays inline; `save(path)` writes it. pyplot never holds it, so nothing piles up."""
+    """A figure that displays inline, and that `save(path)` writes.
+
+    pyplot never holds it, so figures do not pile up.
+    """
 
     def save(self, path: str | os.PathLike[str]) -> None:
         self.savefig(path)
@@ -33,15 +40,19 @@ class Plot(Figure):
             super().savefig(file, format=kind, **options)
 
     def _repr_png_(self) -> bytes:
-        buffer = io.BytesIO()
-        self.savefig(buffer, format="png")
-        return buffer.getvalue()
+        return png_of(self)
+
+
+def png_of(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png")
+    return buffer.getvalue()
 
 
 def _new_axes(count: int) -> tuple[Plot, list[Axes]]:
     """A figure with `count` panels, in rows of two (or one row of three)."""
     columns = count if count <= 3 else 2
-    rows = -(-count // columns)
+    rows = math.ceil(count / columns)
     width, height = (6.0, 3.4) if count == 1 else (9.6, 2.6 * rows + 0.3)
     figure = Plot(figsize=(width, height), dpi=90)
     # Fixed margins: an automatic layout doubles the time to draw, and jumps as numbers grow.
@@ -58,7 +69,7 @@ def _new_axes(count: int) -> tuple[Plot, list[Axes]]:
     return figure, [figure.add_subplot(grid[i]) for i in range(count)]
 
 
-def axes_for(count: int, title: str, ax: Axes | Sequence[Axes] | None) -> list[Axes]:
+def axes_for(count: int, title: str, ax: OwnAxes) -> list[Axes]:
     """The user's axes, or else those of a new figure with this title."""
     if ax is None:
         figure, axes = _new_axes(count)
@@ -86,6 +97,7 @@ def finish(axes: list[Axes]) -> Figure:
 
 
 def style(ax: Axes, title: str, xlabel: str = "environment steps") -> None:
+    """Give a panel its title, and the look that all of rlnb's plots share."""
     ax.set_title(title, loc="left", y=1, fontsize=10, parse_math=False)  # finding a y takes time
     ax.set_xlabel(xlabel, fontsize=9, color="0.35")
     ax.tick_params(labelsize=8)
@@ -100,5 +112,7 @@ def plain(label: str) -> str:
 
 
 def in_legend(label: str) -> str:
-    """Matplotlib also leaves out of a legend any label that starts with an underscore."""
-    return " " * label.startswith("_") + plain(label)
+    """A user's text for a legend, from which Matplotlib drops what starts with an underscore."""
+    if label.startswith("_"):
+        label = " " + label
+    return plain(label)
