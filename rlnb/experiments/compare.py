@@ -119,7 +119,8 @@ def _played(items: list[Item], score: str, env: Any) -> dict[int, tuple[str, lis
     labels = live_runs.labels_of([(things[i], run) for i, run in runs.items()])
     played = {i: (label, [runs[i]]) for i, label in zip(runs, labels, strict=True)}
     for i in things.keys() - runs.keys():
-        if callable(thing := things[i]):
+        thing = things[i]
+        if callable(thing):
             name = getattr(thing, "__name__", "evaluation")
             played[i] = name, live_runs.rule_runs(thing, agents or planners, env)
         else:
@@ -137,7 +138,7 @@ def _file_run(path: Path, objective: Objective) -> RunRecord:
 
 
 def _task_name_in(path: Path) -> str | None:
-    """A checkpoint names its task, and so may a monitor. A history does not."""
+    """The name of the task in a checkpoint or a monitor file. A CSV history has none."""
     if path.suffix == ".rlnb":
         return checkpoint.read(path)[0]["env"]["name"]
     for monitor in [path] if path.is_file() else sorted(path.glob("*monitor.csv")):
@@ -147,7 +148,8 @@ def _task_name_in(path: Path) -> str | None:
     return None
 
 
-def _objective(items: list[Item], maximize: Any, minimize: Any) -> Objective:
+def _objective(items: list[Item], maximize: str | None, minimize: str | None) -> Objective:
+    """The number to judge by: the one asked for, or else the one that the items agree on."""
     if maximize or minimize:
         return Objective.of(maximize, minimize)
     own = {x.objective for _, x in items if isinstance(x, Comparison)}
@@ -158,35 +160,41 @@ def _objective(items: list[Item], maximize: Any, minimize: Any) -> Objective:
     return own.pop() if own else Objective()
 
 
-def _is_agent(thing: Any) -> bool:
-    """There can be none unless TensorFlow is loaded, which files alone need not wait for."""
+def _is_agent(thing: object) -> bool:
+    """Whether it is an agent, found without loading TensorFlow, which files alone do not need."""
     return "rlnb.core" in sys.modules and isinstance(thing, rlnb.Agent)
 
 
-def _is_planner(thing: Any) -> bool:
+def _is_planner(thing: object) -> bool:
     return "rlnb.core" in sys.modules and isinstance(thing, rlnb.core.Planner)
 
 
-def _plays(thing: Any) -> bool:
+def _plays(thing: object) -> bool:
     return _is_agent(thing) or _is_planner(thing)
 
 
 def _items(thing: Any, name: str | None, list_name: str | None) -> list[Item]:
-    """Each agent, sweep or file, with the label that the user has given it."""
+    """Each agent, sweep, file or rule in a thing, with the label that the user has given it.
+
+    A file that has no label is called `list_name`, after the list that it is in.
+    """
     if isinstance(thing, Mapping):
         return [item for key, x in thing.items() for item in _items(x, str(key), None)]
-    untrained = hasattr(type(thing), "reward_per_step") or (
-        callable(thing) and not isinstance(thing, type)
-    )
-    if isinstance(thing, Comparison) or _plays(thing) or untrained:
+    is_rule = callable(thing) and not isinstance(thing, type)
+    if isinstance(thing, Comparison) or _plays(thing) or is_rule:
         return [(name, thing)]
     if isinstance(thing, str | os.PathLike):
-        if ((path := Path(thing).expanduser()) / HEADER).exists():
+        path = Path(thing).expanduser()
+        if (path / HEADER).exists():
             return [(name, load_sweep(path))]
         return [(name or list_name or os.fspath(thing), path)]
     try:
         parts = list(thing)
     except TypeError:
+        from rlnb.training.loops.scoring import Evaluation  # which loads TensorFlow
+
+        if isinstance(thing, Evaluation):
+            return [(name, thing)]
         raise TypeError(f"compare takes agents, sweeps, paths and rules; got {thing!r}.") from None
     if not parts:
         which = f"the list for {name!r}" if name else "the list"

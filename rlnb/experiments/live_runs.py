@@ -23,7 +23,7 @@ def tasks_of(agent: Agent) -> Tasks:
 
 
 def agent_run(agent: Agent, agents: Sequence[Agent], score: str, env: Any) -> RunRecord:
-    """Its settings are those in which the `agents` of its class differ."""
+    """An agent's record, with those settings in which the `agents` of its class differ."""
     history = agent.history
     summed_up = condensed(history.episodes, history.updates, history.evaluations)
     settings = _own_settings(agent, agents, score)
@@ -34,7 +34,7 @@ def agent_run(agent: Agent, agents: Sequence[Agent], score: str, env: Any) -> Ru
 
 
 def evaluated(run: RunRecord, agent: Agent, env: Any = None) -> RunRecord:
-    """With the agent's final evaluation, on its own test task unless `env` is given."""
+    """The record with the agent's final evaluation, on its own test task unless `env` is given."""
     tasks = run.tasks
     run = run.evaluated(agent.evaluate() if env is None else agent.evaluate(env=env))
     if run.tasks.final is None or tasks.evaluation is None or env is not None:
@@ -47,7 +47,7 @@ def evaluated(run: RunRecord, agent: Agent, env: Any = None) -> RunRecord:
 
 
 def _since_its_last_move(run: RunRecord, agent: Agent) -> RunRecord:
-    """Episodes from before a `set_env` are no score on the present task."""
+    """The record, scored only on the episodes since the last `set_env`: those of this task."""
     changes = agent.history.changes
     moves = changes["step"][changes["setting"] == "env"]
     episodes = agent.history.episodes
@@ -70,7 +70,7 @@ def planner_run(planner: Planner, planners: Sequence[Planner], env: Any) -> RunR
 def rule_runs(
     rule: Callable[..., Any], beside: Sequence[Agent | Planner], env: Any
 ) -> list[RunRecord]:
-    """For each seed, it plays the episodes that are played `beside` it."""
+    """A rule's record for each seed, from the same episodes that the agents `beside` it play."""
     if not beside:
         raise ValueError(
             "A rule needs agents beside it, to play their task. Otherwise, give "
@@ -99,7 +99,7 @@ def _own_settings(
 
 
 def labels_of(scored: Sequence[tuple[Agent | Planner, RunRecord]]) -> list[str]:
-    """Those that differ only in seed get the same label."""
+    """A label for each agent or planner. Those that differ only in seed get the same one."""
     task_names = {run.tasks.training.name for _, run in scored if run.tasks.training}
     kinds: dict[str, list[tuple[Agent | Planner, RunRecord]]] = {}  # an example of each, by name
     places = []
@@ -123,10 +123,11 @@ def labels_of(scored: Sequence[tuple[Agent | Planner, RunRecord]]) -> list[str]:
 def _are_alike(
     agent: Agent | Planner, run: RunRecord, other: Agent | Planner, other_run: RunRecord
 ) -> bool:
-    """Agents of one name may have a redefined class, another model, or another task to train on."""
+    """Whether two agents whose classes have one name also share the class, model and task."""
     if type(agent) is not type(other):
         return False
-    ours, theirs = run.tasks.training, other_run.tasks.training
+    ours = run.tasks.training
+    theirs = other_run.tasks.training
     if ours is None or theirs is None:  # planners
         return True
     return Run.of(agent).model_hash == Run.of(other).model_hash and not ours.differences(theirs)

@@ -18,7 +18,7 @@ from rlnb.backend.worker import Worker, end_workers
 from rlnb.experiments.live_runs import evaluated, tasks_of
 from rlnb.records.runs import RunRecord, condensed
 
-_stand_in: list[Worker] = []
+_stand_in: list[Worker] = []  # in a forked process: the one worker that does its jobs for it
 
 
 def do_job(blank: RunRecord, job: bytes) -> RunRecord:
@@ -26,7 +26,9 @@ def do_job(blank: RunRecord, job: bytes) -> RunRecord:
     if os.getpid() != LOADED_IN:  # a fork, in which TensorFlow would hang
         _stand_in[:] = [w for w in _stand_in if w.process.poll() is None] or [Worker("worker")]
         return _stand_in[0].call(do_job, blank, job)
-    started, agent, found = time.perf_counter(), None, dict[str, Any]()
+    started = time.perf_counter()
+    agent = None
+    found: dict[str, Any] = {}
     try:
         cls, env, settings, steps = pickle.loads(job)
         with cls(env, seed=blank.seed, **settings) as agent:
@@ -51,7 +53,8 @@ class LocalProcesses(Executor):
         self._threads = ThreadPoolExecutor(usable_cores(), "rlnb sweep")
         self._idle: queue.SimpleQueue[Worker] = queue.SimpleQueue()
         self._workers: list[Worker] = []
-        self._starting, self._closed = threading.Lock(), False
+        self._starting = threading.Lock()
+        self._closed = False
 
     def submit(self, function: Any, /, *arguments: Any, **_: Any) -> Future:
         return self._threads.submit(self._call, function, *arguments)
@@ -65,7 +68,8 @@ class LocalProcesses(Executor):
                 if self._closed:
                     raise CancelledError
                 variables = share_of_gpus(len(self._workers)) if self._share_gpus else {}
-                self._workers.append(worker := Worker("worker", variables, self._one_thread))
+                worker = Worker("worker", variables, self._one_thread)
+                self._workers.append(worker)
         try:
             return worker.call(*call)
         finally:
@@ -81,7 +85,7 @@ class LocalProcesses(Executor):
 
 @contextlib.contextmanager
 def opened(executor: Any, one_thread: bool = False, share_gpus: bool = False) -> Iterator[Executor]:
-    """The user's executor, which stays open, or else our own."""
+    """The user's executor, which stays open, or with None local processes that last the block."""
     if executor is None:
         with LocalProcesses(one_thread, share_gpus) as own:
             yield own

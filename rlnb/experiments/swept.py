@@ -17,22 +17,24 @@ class Sweep(Comparison):
     """A comparison with a group of runs for each combination of the settings that vary."""
 
     def __init__(self, header: dict[str, Any], runs: list[RunRecord]) -> None:
-        self._varied, self.records = header["varied"], runs
+        self._varied = header["varied"]
+        self.records = runs
         groups: dict[str, list[RunRecord]] = {}
         tasks = Tasks.of_sweep(header)
         for run in runs:
             label = label_of(run.settings) or header["agent"]
             groups.setdefault(label, []).append(dataclasses.replace(run, tasks=tasks))
-        title, objective = f"{header['agent']} on {header['env']}", header.get("objective", ())
-        super().__init__(groups, "evaluation", title, Objective(*objective))
+        title = f"{header['agent']} on {header['env']}"
+        super().__init__(groups, "evaluation", title, Objective(*header.get("objective", ())))
 
     @property
     def results(self) -> pd.DataFrame:
         """A row for each run: its settings, `seed`, and the `reward` of its final evaluation."""
-        fields, name = ("steps", "seconds", "status", "error"), self.objective.name
+        fields = "steps", "seconds", "status", "error"
+        score = self.objective.name
         rows = [
             {
-                name: run.value(name),
+                score: run.value(score),
                 **run.measures,
                 **run.settings,
                 "seed": run.seed,
@@ -42,7 +44,7 @@ class Sweep(Comparison):
             for run in self.records
         ]
         measures = (name for run in self.records for name in run.measures)
-        columns = list(dict.fromkeys([*self._varied, "seed", "reward", name, *measures, *fields]))
+        columns = list(dict.fromkeys([*self._varied, "seed", "reward", score, *measures, *fields]))
         return read_only(pd.DataFrame(rows, columns=columns).astype({"reward": float}))
 
     def browse(self) -> Browser:
@@ -58,7 +60,8 @@ class Sweep(Comparison):
 def load_sweep(path: str | os.PathLike[str]) -> Sweep:
     """All the runs in a folder that `sweep` or `tune` has written. It trains nothing."""
     folder = RunFolder(path)
-    if (header := folder.header()) is None:
+    header = folder.header()
+    if header is None:
         raise FileNotFoundError(f"There is no sweep in {folder.path}.")
 
     def order(run: RunRecord) -> list[Any]:

@@ -33,7 +33,7 @@ class _Original:
         return task is not None and id(task.given) in self._copies
 
     def pass_on(self, runs: Sequence[Run]) -> None:
-        """To each member it is as if the user had changed that member's own object."""
+        """Make the user's changes to each member's copy, as if the user had changed that too."""
         tasks = []
         for run in runs:
             run.hand_over_task()
@@ -55,7 +55,7 @@ class Following:
         self._originals: dict[int, _Original] = {}
 
     def copy(self, value: Any) -> Any:
-        """For one member. What is no Gymnasium object is shared, as it has no state."""
+        """One member's copy of a Gymnasium object. Anything else has no state, and is shared."""
         if not isinstance(value, gym.Env | VectorEnv):
             return value
         if id(value) not in self._originals:
@@ -63,7 +63,10 @@ class Following:
         return self._originals[id(value)].lead(true_copy(value))
 
     def take_up_changes(self, members: Iterable[Run]) -> None:
-        """Each member then passes them on to its further copies, as an agent does alone."""
+        """Give the members any changes that the user has made to the originals.
+
+        Each member then passes them on to its further copies, as an agent does alone.
+        """
         for original in self._originals.values():
             original.changes.were_the_users()
         changed = [x for x in self._originals.values() if x.changes.has_pending]
@@ -96,11 +99,12 @@ def share_attributes(task: Task, fork: Task) -> None:
 
 
 def object_behind(env: Any) -> Any:
-    """For a function that always returns one object, as `lambda: env` does: that object."""
+    """The object that a function such as `lambda: env` always returns, or else `env` as given."""
     if not callable(env) or isinstance(env, gym.Env | VectorEnv | TensorEnv):
         return env
     with seeded(0):
-        first, second = env(), env()
+        first = env()
+        second = env()
     if not isinstance(first, gym.Env | VectorEnv):
         return env
     if first.unwrapped is second.unwrapped:

@@ -15,6 +15,8 @@ from rlnb.training.run import Run
 
 @dataclasses.dataclass(eq=False)
 class Member:
+    """One seed of one group. Its `holder` is its own agent, or the batch that has its `row`."""
+
     label: str
     seed: int
     holder: Any  # an agent or a batch
@@ -23,6 +25,7 @@ class Member:
     earlier_tasks: tuple[tuple[int, TaskIdentity], ...] = ()  # each with the step at which it ended
 
     def agent(self) -> Agent:
+        """The member as an ordinary agent, for which it leaves its batch."""
         if isinstance(self.holder, Batch):
             self.holder = self.holder.take_out(self.row)
         return self.holder
@@ -35,11 +38,11 @@ class Member:
 
     @property
     def example(self) -> Agent:
-        """An agent with its class, task and settings."""
+        """An agent with this member's class, task and settings, only to look at."""
         return self.holder.witness if isinstance(self.holder, Batch) else self.holder
 
     def task_at(self, step: int) -> TaskIdentity:
-        """The one that it was training on when it reached this step."""
+        """The task that this member was training on when it reached this step."""
         for last_step, task in self.earlier_tasks:
             if step <= last_step:
                 return task

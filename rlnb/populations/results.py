@@ -9,7 +9,7 @@ from rlnb.views.markup import without_maths
 
 
 class Evaluations(list[Evaluation]):
-    """One for each member. It shows itself as its `summary`."""
+    """An evaluation for each member of a population. It shows itself as its `summary`."""
 
     def __init__(self, results: list[Evaluation], labels: list[str]) -> None:
         super().__init__(results)
@@ -17,7 +17,7 @@ class Evaluations(list[Evaluation]):
 
     @property
     def rewards(self) -> np.ndarray:
-        """Each member's mean."""
+        """Each member's mean reward."""
         return np.array([result.mean for result in self])
 
     @property

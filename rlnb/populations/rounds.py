@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor, wait
-from typing import Any
+from typing import Protocol
 
 from rlnb.backend.cores import usable_cores
 from rlnb.populations.batch import Batch
@@ -22,10 +22,21 @@ Calls = Generator[None, int | None, None]
 _FOR_EVER = 2**60
 
 
+class Trainee(Protocol):
+    """What the rounds need of a population."""
+
+    learning: bool
+
+    def take_up_changes(self) -> None: ...
+
+
 def iterate(
-    population: Any, members: list[Member], steps: int | None, monitor: Monitor, seconds: float
+    population: Trainee, members: list[Member], steps: int | None, monitor: Monitor, seconds: float
 ) -> Calls:
-    """Yields before each round, of about so many seconds. Send a number to limit its steps."""
+    """Train the members for `steps` more, or with None for ever, in rounds of about `seconds`.
+
+    It yields before each round. Send it a number to limit that round's steps.
+    """
     if population.learning:
         raise RuntimeError("This population is already learning. Pause it, or train a fork().")
     runs = [Run.of(x) for x in dict.fromkeys(member.example for member in members)]
@@ -45,14 +56,21 @@ def iterate(
         while (behind := rounds.furthest_behind()) is not None:
             most = yield
             population.take_up_changes()
-            stride, started = max(1, int(min(pace, most or _FOR_EVER))), time.perf_counter()
+            stride = max(1, int(min(pace, most or _FOR_EVER)))
+            started = time.perf_counter()
             rounds.train_to(behind + stride, pool)
             pace = min(stride * seconds / (time.perf_counter() - started), 8 * pace)
 
 
 class _Rounds:
-    def __init__(self, members: list[Member], steps: int | None, monitor: Monitor, ends: Any):
-        self._members, self._monitor, self._ends = members, monitor, ends
+    """How far each member is to go, and its call of `learn`, which `ends` closes."""
+
+    def __init__(
+        self, members: list[Member], steps: int | None, monitor: Monitor, ends: contextlib.ExitStack
+    ) -> None:
+        self._members = members
+        self._monitor = monitor
+        self._ends = ends
         self._calls: dict[Member, Calls] = {}
         self.stopping = threading.Event()
         now = self._steps(members)
@@ -63,6 +81,7 @@ class _Rounds:
                 Run.of(member.holder).stretch_curves(self._last[member])
 
     def furthest_behind(self) -> int | None:
+        """The lowest step count of the members that have further to go, or None if none has."""
         now = self._steps([x for x in self._members if x in self._last and not x.error])
         return min((steps for x, steps in now.items() if steps < self._last[x]), default=None)
 
@@ -84,16 +103,19 @@ class _Rounds:
 
     def _open(self, member: Member) -> bool:
         if member not in self._calls:
-            run, monitor = Run.of(member.holder), _Printing(self._monitor)
+            run = Run.of(member.holder)
+            monitor = _Printing(self._monitor)
             left = max(0, self._last[member] - run.steps)
-            calls = self._calls[member] = learning.iterate(run, left, None, None, lambda: monitor)
+            calls = learning.iterate(run, left, None, None, lambda: monitor)
+            self._calls[member] = calls
             self._ends.enter_context(learning.ending(calls))
             self._resume(member, None)
         return member in self._last
 
     def _train(self, member: Member, step: int) -> None:
         while member in self._last and not (self.stopping.is_set() or member.error):
-            if (left := step - member.holder.steps) <= 0:
+            left = step - member.holder.steps
+            if left <= 0:
                 return
             self._resume(member, left)
 

@@ -28,10 +28,12 @@ def draw_equation_step(step: EquationStep) -> str:
         why = why if step.steps < starts else "It took no gradient step."
         return titled(step, [*parts, heading("No update"), remark(why)])
 
-    batch, numbers = step.notes.get("batch"), step.settings | step.notes
+    batch = step.notes.get("batch")
+    numbers = step.settings | step.notes
     rows: Any = slice(None)
     if batch is not None:
-        numbers, rows = batch._asdict() | numbers, np.argsort(batch.weight == 0, kind="stable")
+        numbers = batch._asdict() | numbers
+        rows = np.argsort(batch.weight == 0, kind="stable")  # those that count come first
         parts += [
             heading(f"{len(parts) + 1}. Learn from {np.count_nonzero(batch.weight):,} step(s)")
             + steps_table(step, batch, rows)
@@ -42,15 +44,17 @@ def draw_equation_step(step: EquationStep) -> str:
         if all(name in numbers for name in names):
             columns = {name: numbers[name][rows] for name in names if np.ndim(numbers[name])}
             first = numbers | {name: x[0] for name, x in columns.items()}
-            body = (table(columns, most=3) + remark("For the first row:")) * bool(columns)
+            body = table(columns, most=3) + remark("For the first row:") if columns else ""
             body += equation(*(row for line in lines for row in _worked(line, first)))
         parts.append(heading(f"{len(parts) + 1}. {sentence}") + body)
     return titled(step, [*parts, *ending(step, len(parts) + 1)])
 
 
 def _worked(line: str, numbers: dict[str, Any]) -> list[str]:
+    """One equation three times: in symbols, with its numbers in place, and as their result."""
     name, formula = line.split(" = ", 1)
-    noted, indent = numbers[name], " " * len(name)
+    noted = numbers[name]
+    indent = " " * len(name)
     inputs = {key: np.asarray(numbers[key], float) for key in _NAME.findall(formula)}
     with np.errstate(all="ignore"):
         result = eval(formula, {"__builtins__": {}, **FUNCTIONS}, inputs)  # the class's own text
@@ -65,5 +69,5 @@ def _worked(line: str, numbers: dict[str, Any]) -> list[str]:
 def _written(value: Any, brackets: bool = False) -> str:
     if np.ndim(value):
         listed = ", ".join(map(_written, value[:_MOST_LISTED]))
-        return f"[{listed}{', …' * (len(value) > _MOST_LISTED)}]"
+        return f"[{listed}, …]" if len(value) > _MOST_LISTED else f"[{listed}]"
     return f"({value:.6g})" if brackets and value < 0 else f"{value + 0:.6g}"

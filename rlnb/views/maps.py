@@ -12,11 +12,12 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from rlnb.envs.gridworld import MOVES, Gridworld
-from rlnb.views.figure import axes_for, in_legend, plain, style
+from rlnb.views.figure import OwnAxes, axes_for, in_legend, plain, style
 
 _MOST_NUMBERS = 64  # a larger grid shows its values by colour alone
 MOST_DETAILED_CELLS = 2500  # a larger grid has no room for a mark in each cell
-_ARROWS_ALONG_A_SIDE, _MOST_LETTERS = 20, 20  # of such a grid
+_ARROWS_ALONG_A_SIDE = 20  # of such a grid
+_MOST_LETTERS = 20  # on such a grid
 
 
 def plot_grid(
@@ -30,7 +31,8 @@ def plot_grid(
 ) -> Figure:
     """A gridworld's map, with a value and an action for each cell if they are given."""
     (ax,) = axes_for(1, "", ax)
-    cells, live = world.cells, world.find(".S")
+    cells = world.cells
+    live = world.find(".S")
     for name, given in ("values", values), ("policy", policy):
         if given is not None and np.size(given) != cells.size:
             raise ValueError(f"{name} must have {cells.size} entries, one for each cell.")
@@ -41,15 +43,17 @@ def plot_grid(
     size = 7 if is_large else min(10, 0.33 * side * 72 / ax.figure.dpi)
     centred: Any = {"ha": "center", "va": "center", "fontsize": size}
     if numbered:
+        below_arrow = 0 if policy is None else 0.24
         for row, column, label in zip(rows, columns, cell_labels(world, values)[live], strict=True):
-            ax.text(column, row + 0.24 * (policy is not None), label, **centred)
+            ax.text(column, row + below_arrow, label, **centred)
     ax.imshow(cell_colours(world, values, limits).reshape(*cells.shape, 3))
     if policy is not None:
         gap = math.ceil(max(cells.shape) / _ARROWS_ALONG_A_SIDE) if is_large else 1  # in cells
         drawn = (rows % gap == 0) & (columns % gap == 0)
         length = gap * (0.36 if numbered else 0.6)
         down, right = length * MOVES[np.ravel(policy)[live[drawn]].astype(int)].T
-        x, y = columns[drawn], rows[drawn] - (0.14 if numbered else 0)
+        x = columns[drawn]
+        y = rows[drawn] - (0.14 if numbered else 0)
         arrows: Any = {"angles": "xy", "scale_units": "xy", "units": "xy", "pivot": "middle"}
         ax.quiver(x, y, right, down, scale=1, width=0.05 * gap, clip_on=False, **arrows)
     lettered = world.find("GXCS" if values is None and policy is None else "GXC")
@@ -65,7 +69,8 @@ def cell_colours(world: Gridworld, values: Any, limits: tuple[float, float] | No
     """Red, green and blue for each cell. Where an agent can stand, it shows the value."""
     colours = world.colours() / 255
     if values is not None:
-        values = np.ravel(values)[live := world.find(".S")]
+        live = world.find(".S")
+        values = np.ravel(values)[live]
         low, high = limits or (values.min(), values.max())
         shade = Normalize(low, high, clip=True)(values)
         colours[live] = colormaps["Blues"](0.03 + 0.6 * shade)[:, :3]
@@ -73,13 +78,13 @@ def cell_colours(world: Gridworld, values: Any, limits: tuple[float, float] | No
 
 
 def cell_labels(world: Gridworld, values: Any) -> np.ndarray:
-    """The values as text, with as many decimals as fit."""
-    values, labels = (
-        np.ravel(values)[live := world.find(".S")],
-        np.full(world.cells.size, "", object),
-    )
+    """Each cell's value as text, with as many decimals as fit, or "" where no agent can stand."""
+    live = world.find(".S")
+    values = np.ravel(values)[live]
     largest = np.abs(values[np.isfinite(values)]).max(initial=1)
-    decimals = max(0, 2 - int(np.log10(largest)) - (world.cells.shape[1] > 8))
+    most_decimals = 1 if world.cells.shape[1] > 8 else 2
+    decimals = max(0, most_decimals - int(np.log10(largest)))
+    labels = np.full(world.cells.size, "", object)
     labels[live] = [f"{value:.{decimals}f}".replace("-", "−") for value in values]
     return labels
 
@@ -92,9 +97,12 @@ def plot_plane(
     action_names: Sequence[str] | None,
     labels: Sequence[str],
     title: str,
-    ax: Sequence[Axes] | None,
+    ax: OwnAxes,
 ) -> Figure:
-    """`values` and `actions` are [y, x]. Actions are Discrete if they have names."""
+    """The value and the greedy action over two dimensions of an observation.
+
+    `values` and `actions` are [y, x]. Actions are Discrete if they have names.
+    """
     left, right = axes_for(2, title, ax)
     figure: Any = left.get_figure(root=True)
     figure.colorbar(left.pcolormesh(xs, ys, values), ax=left).ax.tick_params(labelsize=8)

@@ -7,15 +7,17 @@ from typing import Any
 
 import numpy as np
 
-GOOD, BAD, DIM = "#2e8b57", "#d1495b", "#888"
+GOOD = "#2e8b57"
+BAD = "#d1495b"
+DIM = "#888"
 
 
-def text(value: Any, style: str = "", tag: str = "div") -> str:
+def text(value: object, style: str = "", tag: str = "div") -> str:
     return f'<{tag} style="{style}">{without_maths(html.escape(str(value)))}</{tag}>'
 
 
 def without_maths(markup: str) -> str:
-    """A dollar sign in an element of its own does not start a formula."""
+    """HTML whose dollar signs start no formula, as each is in an element of its own."""
     return markup.replace("$", "<span>$</span>")
 
 
@@ -33,7 +35,7 @@ def equation(*lines: str) -> str:
 
 
 def number(value: Any) -> str:
-    """A number, or the first few of an array."""
+    """A number as text. Of an array it gives the first few, or of a large one the shape."""
     if isinstance(value, str):
         return value
     if isinstance(value, int | np.integer):
@@ -42,7 +44,9 @@ def number(value: Any) -> str:
     if flat.size > 64:
         return " × ".join(map(str, np.shape(value)))
     shown = ", ".join(f"{x + 0:.6g}" if flat.size == 1 else f"{x + 0:.3g}" for x in flat[:6])
-    return shown.replace("-", "−") + ", …" * (flat.size > 6)
+    if flat.size > 6:
+        shown += ", …"
+    return shown.replace("-", "−")
 
 
 def table(columns: Mapping[str, Iterable[Any]], most: int = 6) -> str:

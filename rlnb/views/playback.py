@@ -9,7 +9,7 @@ import os
 import secrets
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -17,9 +17,11 @@ from PIL import Image
 
 from rlnb.backend.read_only import read_only
 from rlnb.records.files import atomic_write
-from rlnb.views.figure import axes_for, finish, in_legend, style
+from rlnb.views.figure import OwnAxes, axes_for, finish, in_legend, style
 
-_MAX_FRAMES, _WIDTH, _WIDE = 300, 360, 512
+_MAX_FRAMES = 300
+_WIDTH = 360  # pixels along a frame's longer side
+_WIDE = 512  # the same, for a frame that is twice as wide as it is high
 _MOST_SCORES = 40  # that get a bar, or a name in a legend
 _FASTEST_FRAME = 0.04  # seconds; browsers slow down GIFs that ask for much less
 
@@ -36,6 +38,17 @@ def no_screen() -> Iterator[None]:
             os.environ.pop(name, None)
 
 
+class _Decision(NamedTuple):
+    """What an agent did and thought at one step. What it cannot tell is None."""
+
+    action: Any
+    value: float | np.floating
+    scores: np.ndarray | None
+    state: np.ndarray | None
+    scored: list[int]  # which of the scores belong to the action
+    quantiles: np.ndarray | None
+
+
 class Playback:
     """One episode. `frames` has a picture for every `stride` steps; `save` writes a GIF.
 
@@ -45,22 +58,24 @@ class Playback:
 
     def __init__(self, fps: float, action_names: Sequence[str] | None) -> None:
         self.frames: list[np.ndarray] = []
-        self.stride, self.cut = max(1, int(_FASTEST_FRAME * fps)), False
+        self.stride = max(1, int(_FASTEST_FRAME * fps))
+        self.cut = False  # whether the episode was stopped because it did not end
         self._seconds_per_frame = min(self.stride / fps, 0.5)
-        self._scores_are, self._action_names = "Q", action_names
+        self._scores_are = "Q"
+        self._action_names = action_names
         self._rewards: list[float] = []
-        self._steps: list[tuple[Any, ...]] = []
+        self._decisions: list[_Decision] = []
 
     reward = property(lambda self: float(sum(self._rewards)))
     length = property(lambda self: len(self._rewards))
     rewards = property(lambda self: read_only(np.array(self._rewards)))
-    actions = property(lambda self: self._column(0))
-    values = property(lambda self: self._column(1))
-    scores = property(lambda self: self._column(2))
-    states = property(lambda self: self._column(3))
-    quantiles = property(lambda self: self._column(5))
+    actions = property(lambda self: self._column("action"))
+    values = property(lambda self: self._column("value"))
+    scores = property(lambda self: self._column("scores"))
+    states = property(lambda self: self._column("state"))
+    quantiles = property(lambda self: self._column("quantiles"))
 
-    def plot(self, *, ax: Any = None) -> Figure:
+    def plot(self, *, ax: OwnAxes = None) -> Figure:
         """The value, each action's score and the recurrent state, through the episode."""
         panels = 1 + (self.scores is not None) + (self.states is not None)
         axes = axes_for(panels, repr(self), ax)
@@ -68,13 +83,14 @@ class Playback:
         if np.isfinite(self.values).any():  # Imitation learns none
             axes[0].plot(self.values)
         if self.quantiles is not None:
-            taken = self.quantiles[np.arange(len(self.values)), self._column(4)[:, 0]]
+            taken = self.quantiles[np.arange(len(self.values)), self._column("scored")[:, 0]]
             band = np.arange(len(taken)), taken.min(1), taken.max(1)
             axes[0].fill_between(*band, alpha=0.2, label="lowest to highest quantile")
         if self.scores is not None:
             style(axes[1], f"{self._scores_are} for each action", "step")
+            named = self._has_bars
             for name, scores in zip(self._names(), self.scores.T, strict=True):
-                axes[1].plot(scores, linewidth=1, label=in_legend(name) * self._has_bars)
+                axes[1].plot(scores, linewidth=1, label=in_legend(name) if named else "")
         if self.states is not None:
             style(axes[-1], "Recurrent state: a row for each unit", "step")
             limits: Any = {"vmin": -1, "vmax": 1, "interpolation": "nearest"}
@@ -82,8 +98,9 @@ class Playback:
             axes[-1].grid(False)
         return finish(axes)
 
-    def _column(self, i: int) -> Any:
-        column = [row[i] for row in self._steps]
+    def _column(self, field: str) -> Any:
+        """One field of the decisions as an array with a row for each step, or else None."""
+        column = [getattr(decision, field) for decision in self._decisions]
         return None if column[0] is None else read_only(np.array(column))
 
     @property
@@ -96,13 +113,15 @@ class Playback:
     def add_step(
         self, action: Any, scored: list[int], appraisal: Any, quantiles: Any, states: list[Any]
     ) -> None:
-        """`scored` says which of the scores belong to the action."""
+        """Note what the agent did and thought. `scored` says which scores are the action's."""
         value, q, chances = appraisal
         self._scores_are = "Q" if chances is None else "π"
-        scores = np.where(q > -1e29, q, -np.inf) if chances is None and q is not None else chances
+        scores = chances
+        if chances is None and q is not None:
+            scores = np.where(q > -1e29, q, -np.inf)  # a forbidden action's is hugely negative
         value = np.float32("nan") if value is None else value
         state = np.concatenate(states) if states else None
-        self._steps.append((action, value, scores, state, scored, quantiles))
+        self._decisions.append(_Decision(action, value, scores, state, scored, quantiles))
 
     def add_reward(self, reward: float) -> None:
         self._rewards.append(reward)
@@ -110,16 +129,16 @@ class Playback:
     def capture(self, render: Callable[[], np.ndarray]) -> None:
         """Take this step's picture if one is due. A long episode is thinned, so plays faster."""
         if len(self.frames) == _MAX_FRAMES:
-            self.frames, self.stride = self.frames[::2], self.stride * 2
+            self.frames = self.frames[::2]
+            self.stride *= 2
         if self.length % self.stride == 0:
             self.frames.append(fitted(render()))
 
     def _images(self) -> list[Image.Image]:
         # One palette for all frames, so that a GIF stores only what changes between them.
         sample = np.concatenate(self.frames[:: max(1, len(self.frames) // 8)])[::2, ::2]
-        palette = Image.fromarray(sample).quantize(
-            128, Image.Quantize.MAXCOVERAGE
-        )  # keeps small things
+        # Of the ways to choose the colours, this one keeps those of small things.
+        palette = Image.fromarray(sample).quantize(128, Image.Quantize.MAXCOVERAGE)
         return [
             Image.fromarray(frame).quantize(palette=palette, dither=Image.Dither.NONE)
             for frame in self.frames
@@ -130,7 +149,8 @@ class Playback:
         return self._animated(self._images())
 
     def _animated(self, images: list[Image.Image]) -> bytes:
-        (first, *rest), buffer = images, io.BytesIO()
+        first, *rest = images
+        buffer = io.BytesIO()
         duration = 1000 * self._seconds_per_frame
         first.save(buffer, "GIF", save_all=True, append_images=rest, duration=duration, loop=0)
         return buffer.getvalue()
@@ -146,7 +166,8 @@ class Playback:
         return f"An episode of {self.length:,} steps with reward {self.reward:.5g}{cut}"
 
     def _repr_html_(self) -> str:
-        images, shown = self._images(), slice(0, len(self.frames) * self.stride, self.stride)
+        images = self._images()
+        shown = slice(0, len(self.frames) * self.stride, self.stride)  # the steps that have one
 
         def listed(values: np.ndarray | None) -> Any:
             return None if values is None else np.round(values[shown].astype(float), 3).tolist()
@@ -159,14 +180,16 @@ class Playback:
             "names": self._names() if self._has_bars else None,
             "scores": listed(self.scores) if self._has_bars else None,
             "quantiles": listed(self.quantiles) if self._has_bars else None,
-            "scored": listed(self._column(4)),
+            "scored": listed(self._column("scored")),
             "totals": listed(self.rewards.cumsum() - self.rewards),
             "states": listed(None if self.states is None else self.states[:, :64]),
-            **{name: listed(getattr(self, name)) for name in ("actions", "values")},
+            "actions": listed(self.actions),
+            "values": listed(self.values),
         }
         # The GIF is what a notebook shows if it does not run scripts.
         gif = _encoded(self._animated(images))
-        caption, name = html.escape(repr(self)), f"rlnb-{secrets.token_hex(6)}"
+        caption = html.escape(repr(self))
+        name = f"rlnb-{secrets.token_hex(6)}"
         script = Path(__file__).with_name("scrubber.js").read_text(encoding="utf-8")
         argument = json.dumps(data, separators=(",", ":")).replace("<", r"\u003c")
         return (
@@ -180,6 +203,7 @@ class Playback:
 
 
 def drawn(frame: np.ndarray | None, task: str) -> np.ndarray:
+    """The frame that a task has rendered, or an error if it gave none."""
     if frame is None:
         raise ValueError(
             f"{task} draws no pictures. To be watched, it needs a render() that returns an RGB "
@@ -199,8 +223,10 @@ def fitted(frame: np.ndarray) -> np.ndarray:
 
 
 def png(image: Image.Image | np.ndarray) -> bytes:
+    if isinstance(image, np.ndarray):
+        image = Image.fromarray(image)
     buffer = io.BytesIO()
-    (Image.fromarray(image) if isinstance(image, np.ndarray) else image).save(buffer, "PNG")
+    image.save(buffer, "PNG")
     return buffer.getvalue()
 
 

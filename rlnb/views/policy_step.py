@@ -20,15 +20,21 @@ from rlnb.views.step import (
 
 @or_plainly
 def draw_policy_step(step: PolicyStep) -> str:
-    valid, rollout = step.rollout.valid[:, 0] > 0, step.rollout
+    rollout = step.rollout
+    valid = rollout.valid[:, 0] > 0
 
     def first_env(x: np.ndarray) -> np.ndarray:
         return x[:, 0][valid]
 
     estimates = {"r": step.rewards, "V(s)": step.values, "V(s′)": step.next_values}
     estimates |= {"return": step.returns, "advantage A": step.advantages}
-    scaled = not np.array_equal(step.rewards, rollout.reward)
-    before, after = first_env(np.exp(step.log_prob_before)), first_env(np.exp(step.log_prob_after))
+    units = ""
+    if not np.array_equal(step.rewards, rollout.reward):
+        units = remark(
+            "Rewards and values are in the clipped or normalised units that it learns in."
+        )
+    before = first_env(np.exp(step.log_prob_before))
+    after = first_env(np.exp(step.log_prob_after))
     moved: dict[str, Any] = {"a": action_names(step, first_env(rollout.action))}
     moved |= {"advantage A": first_env(step.advantages), "π(a|s) before": before, "after": after}
     moved["ratio ρ"] = np.exp(first_env(step.log_prob_after - step.log_prob_before))
@@ -38,8 +44,7 @@ def draw_policy_step(step: PolicyStep) -> str:
         [
             transitions(step),
             heading("2. Estimate each action's advantage"),
-            remark("Rewards and values are in the clipped or normalised units that it learns in.")
-            * scaled,
+            units,
             table({name: first_env(x) for name, x in estimates.items()}),
             remark("For the first row:") + equation(*_advantage_lines(step)) if valid[0] else "",
             heading("3. The loss, and its gradient for each layer"),
@@ -57,15 +62,17 @@ def draw_policy_step(step: PolicyStep) -> str:
 @or_plainly
 def draw_imitation_step(step: ImitationStep) -> str:
     known = step.known[:, 0] > 0
-    before, after = step.log_prob_before[known, 0], step.log_prob_after[known, 0]
-    taken, correct = (
-        action_names(step, x[known, 0]) for x in (step.rollout.action, step.correct_actions)
-    )
+    before = step.log_prob_before[known, 0]
+    after = step.log_prob_after[known, 0]
+    taken = action_names(step, step.rollout.action[known, 0])
+    correct = action_names(step, step.correct_actions[known, 0])
     total = -(step.known * step.log_prob_before).sum() / step.known.shape[1]
     lines = [
         f"cross-entropy = −Σ log π(correct|s), for an episode = {number(total)}",
         f"loss = cross-entropy + ½ l2_coef ‖weights‖² = {number(step.loss)}",
     ]
+    if step.overridden:
+        lines = [f"loss = your loss() = {number(step.loss)}"]
     return titled(
         step,
         [
@@ -73,9 +80,7 @@ def draw_imitation_step(step: ImitationStep) -> str:
             heading("2. Compare with the correct actions"),
             table({"a": taken, "correct": correct, "−log π(correct|s)": -before}),
             heading("3. The loss, and its gradient for each layer"),
-            equation(
-                *[f"loss = your loss() = {number(step.loss)}"] * bool(step.overridden) or lines
-            ),
+            equation(*lines),
             gradient(step),
             heading("4. Take a step down the gradient: how the correct actions' chances moved"),
             table({"correct": correct, "π before": np.exp(before), "after": np.exp(after)}),
@@ -84,13 +89,17 @@ def draw_imitation_step(step: ImitationStep) -> str:
 
 
 def _advantage_lines(step: PolicyStep) -> list[str]:
-    rollout, gamma = step.rollout, number(step.settings["gamma"])
-    reward, value, advantage = step.rewards[0, 0], step.values[0, 0], step.advantages[0, 0]
+    """How the first step's advantage and return were worked out."""
+    gamma = number(step.settings["gamma"])
+    reward = step.rewards[0, 0]
+    value = step.values[0, 0]
+    advantage = step.advantages[0, 0]
     returned = step.returns[0, 0]
     result = worked("return", "A + V(s)", f"{number(advantage)} + {term(value)}", returned)
     if "advantages" in step.overridden:
         return [f"A = your advantages() = {number(advantage)}", result]
-    ended, cut = rollout.terminated[0, 0], rollout.truncated[0, 0] or len(step.rewards) == 1
+    ended = step.rollout.terminated[0, 0]
+    cut = step.rollout.truncated[0, 0] or len(step.rewards) == 1
     following = 0.0 if ended else step.next_values[0, 0]
     if "gae_lambda" not in step.settings:
         later = following if ended or cut else step.returns[1, 0]
@@ -100,8 +109,11 @@ def _advantage_lines(step: PolicyStep) -> list[str]:
             worked("A", "return − V(s)", f"{number(returned)} − {term(value)}", advantage),
         ]
     error = reward + step.settings["gamma"] * following - value
-    later, decay = 0 if ended or cut else step.advantages[1, 0], step.settings["gae_lambda"]
-    formula = "r + γ V(s′) − V(s)" + ", with no V(s′), as the episode ended there" * bool(ended)
+    later = 0 if ended or cut else step.advantages[1, 0]
+    decay = step.settings["gae_lambda"]
+    formula = "r + γ V(s′) − V(s)"
+    if ended:
+        formula += ", with no V(s′), as the episode ended there"
     carried = f"{number(error)} + {gamma} × {number(decay)} × {term(later)}"
     return [
         worked(
@@ -116,10 +128,13 @@ def _sample_lines(step: PolicyStep) -> list[str]:
     """The policy loss of one step of the first batch."""
     if step.sample is None or {"loss", "policy_loss"} & {*step.overridden}:
         return []
-    advantages, lines = step.sample["advantage"].astype(float), []
-    advantage, log_prob = advantages[0], step.sample["log_prob"][0]
+    advantages = step.sample["advantage"].astype(float)
+    advantage = advantages[0]
+    log_prob = step.sample["log_prob"][0]
+    lines = []
     if step.settings["normalize_advantage"] and len(advantages) > 1:
-        mean, spread = advantages.mean(), advantages.std() + 1e-8
+        mean = advantages.mean()
+        spread = advantages.std() + 1e-8
         filled = f"({number(advantage)} − {term(mean)}) / {number(spread)}"
         advantage = (advantage - mean) / spread
         lines.append(worked("A", "(A − the batch's mean) / its deviation", filled, advantage))
@@ -130,8 +145,12 @@ def _sample_lines(step: PolicyStep) -> list[str]:
 
 
 def _clipped(step: PolicyStep, log_prob: float, old_log_prob: float, advantage: float) -> list[str]:
-    ratio, reach = np.exp(log_prob - old_log_prob), step.settings["clip_range"]
-    rho, a, ends = number(ratio), term(advantage), f"{number(1 - reach)}, {number(1 + reach)}"
+    """PPO's ratio and clipped loss for one step."""
+    ratio = np.exp(log_prob - old_log_prob)
+    reach = step.settings["clip_range"]
+    rho = number(ratio)
+    a = term(advantage)
+    ends = f"{number(1 - reach)}, {number(1 + reach)}"
     loss = -min(ratio * advantage, np.clip(ratio, 1 - reach, 1 + reach) * advantage)
     chances = f"{number(np.exp(np.float64(log_prob)))} / {number(np.exp(np.float64(old_log_prob)))}"
     formula = "−min(ρ A, clip(ρ, 1 − clip_range, 1 + clip_range) A)"
@@ -142,7 +161,7 @@ def _clipped(step: PolicyStep, log_prob: float, old_log_prob: float, advantage: 
 
 
 def _afterwards(step: PolicyStep) -> str:
-    """In the first gradient step every ratio is 1, so the clipping shows only later."""
+    """PPO's clipping after the update, as in the first gradient step every ratio is still 1."""
     if "clip_range" not in step.settings or not _sample_lines(step):
         return ""
     change = np.where(step.rollout.valid > 0, step.log_prob_after - step.log_prob_before, 0)
@@ -153,7 +172,8 @@ def _afterwards(step: PolicyStep) -> str:
 
 
 def _policy_loss_lines(step: PolicyStep) -> list[str]:
-    terms, settings = step.loss_terms, step.settings
+    terms = step.loss_terms
+    settings = step.settings
     if "loss" in step.overridden:
         listed = [f"{name} = {number(value)}" for name, value in terms.items()]
         return [*listed, f"loss = your loss() = {number(step.loss)}"]
@@ -161,9 +181,11 @@ def _policy_loss_lines(step: PolicyStep) -> list[str]:
     if "clip_range" in settings:
         policy = f"−min(ρ A, clip(ρ, 1 ± {number(settings['clip_range'])}) A), with ρ = π / π_old"
     policy = "your policy_loss()" if "policy_loss" in step.overridden else policy
-    policy += ", on standardised A" * settings["normalize_advantage"]
+    if settings["normalize_advantage"]:
+        policy += ", on standardised A"
     lines = [f"policy loss = {number(terms['policy_loss'])}, the mean of {policy}"]
-    names, numbers = "policy loss", number(terms["policy_loss"])
+    names = "policy loss"
+    numbers = number(terms["policy_loss"])
     if "value_loss" in terms:
         lines.append(f"value loss  = {number(terms['value_loss'])}, the mean of (return − V(s))²")
         names += " + vf_coef × value loss"
@@ -177,5 +199,6 @@ def _policy_loss_lines(step: PolicyStep) -> list[str]:
         names += " + ½ l2_coef ‖weights‖²"
         numbers += f" + {term((step.loss or 0) - rest)}"
     if "min_batch_size" in settings:  # GA3C sums over the steps
-        names, numbers = f"steps × ({names})", f"{step.rollout.valid.sum():.0f} × ({numbers})"
+        names = f"steps × ({names})"
+        numbers = f"{step.rollout.valid.sum():.0f} × ({numbers})"
     return [*lines, worked("loss", names, numbers, step.loss)]

@@ -6,11 +6,14 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from matplotlib.figure import Figure
 from tqdm import tqdm
+
+from rlnb.views.figure import png_of
 
 
 class Monitor:
-    """Shows nothing."""
+    """Is told how much of some work is done. This base class shows nothing but printed lines."""
 
     def update(self, done: int) -> None:
         pass
@@ -23,12 +26,20 @@ class Monitor:
 
 
 class ProgressBar(Monitor):
+    """A bar in a terminal, followed by what `status` says."""
+
     def __init__(self, total: int, unit: str, status: Callable[[], str], waiting: str) -> None:
         # A log file gets a line now and then, not ten a second.
         interval = 0.1 if sys.stderr.isatty() else 5
-        look: Any = {"unit": f" {unit}", "unit_scale": total >= 10_000, "postfix": waiting or None}
-        self._bar = tqdm(total=total, mininterval=interval, **look)
-        self._total, self._status = total, status
+        self._bar = tqdm(
+            total=total,
+            mininterval=interval,
+            unit=f" {unit}",
+            unit_scale=total >= 10_000,
+            postfix=waiting or None,
+        )
+        self._total = total
+        self._status = status
 
     def update(self, done: int) -> None:
         self._bar.set_postfix_str(self._status(), refresh=False)
@@ -45,10 +56,11 @@ class ProgressBar(Monitor):
 class LiveCurves(Monitor):
     """Redraws one picture in place. It needs no widget, so the last one stays in the saved file."""
 
-    def __init__(self, draw: Callable[[], Any], waiting: str) -> None:
+    def __init__(self, draw: Callable[[], Figure], waiting: str) -> None:
         from IPython.display import display
 
-        self._draw, self._due = draw, 0.0
+        self._draw = draw
+        self._due = 0.0
         self._handle: Any = display({"text/plain": waiting}, raw=True, display_id=True)
         if not waiting:
             self.update(0)
@@ -58,8 +70,9 @@ class LiveCurves(Monitor):
             self.close(done)
 
     def close(self, done: int) -> None:
-        started, figure = time.perf_counter(), self._draw()
-        bundle = {"image/png": figure._repr_png_(), "text/plain": figure.get_suptitle()}
+        started = time.perf_counter()
+        figure = self._draw()
+        bundle = {"image/png": png_of(figure), "text/plain": figure.get_suptitle()}
         self._handle.update(bundle, raw=True)
         now = time.perf_counter()
         self._due = now + max(0.3, 4 * (now - started))  # drawing takes a fifth of the time at most
@@ -70,9 +83,9 @@ def ipython_shell() -> Any:
 
 
 def choose_monitor(
-    total: int, unit: str, status: Callable[[], str], draw: Callable[[], Any], waiting: str = ""
+    total: int, unit: str, status: Callable[[], str], draw: Callable[[], Figure], waiting: str = ""
 ) -> Monitor:
-    """`waiting` is shown until the first update."""
+    """Live curves in a notebook, or else a bar. `waiting` is shown until the first update."""
     if not hasattr(ipython_shell(), "kernel"):
         return ProgressBar(total, unit, status, waiting)
     # From another thread, output would land in whichever cell happens to be running.

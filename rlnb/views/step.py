@@ -12,12 +12,14 @@ from rlnb.views.markup import bars, heading, number, remark, table, text
 
 
 def draw_step(step: Step) -> str:
+    """The plain view of an iteration, which suits any algorithm: its steps, notes and figures."""
     parts = [transitions(step)] if step.rollout.valid.size else []
     paths, values, _ = tree_flatten_with_path(step.notes)
     columns: dict[str, Any] = {"name": ["/".join(map(str, path)) for path in paths]}
     columns["shape"] = [" × ".join(map(str, np.shape(x))) for x in values]
     columns["values"] = [np.ravel(x)[:7] for x in values]
-    parts += [heading(f"{(n := len(parts) + 1)}. What the update noted")]
+    n = len(parts) + 1
+    parts += [heading(f"{n}. What the update noted")]
     parts += [table(columns, most=50) if paths else remark("Nothing: self.note() adds to it.")]
     if not step.updates:
         return titled(step, [*parts, heading("No update"), remark("It took no gradient step.")])
@@ -25,7 +27,7 @@ def draw_step(step: Step) -> str:
 
 
 def ending(step: Step, n: int) -> list[str]:
-    """The last sections, numbered from `n`."""
+    """The sections on the figures and the gradient that end a view, numbered from `n`."""
     parts = [
         heading(f"{n}. What it reported"),
         table({"figure": step.figures, "value": step.figures.values()}, most=50),
@@ -36,6 +38,8 @@ def ending(step: Step, n: int) -> list[str]:
 
 
 def or_plainly(draw: Callable[[Any], str]) -> Callable[[Any], str]:
+    """Decorates a view, so that a step whose notes do not fit it gets the plain view."""
+
     def drawn(step: Step) -> str:
         with contextlib.suppress(*MISFITS):
             return draw(step)
@@ -46,7 +50,8 @@ def or_plainly(draw: Callable[[Any], str]) -> Callable[[Any], str]:
 
 def transitions(step: Step) -> str:
     rollout = step.rollout
-    valid, (_, n_envs) = rollout.valid[:, 0] > 0, rollout.valid.shape
+    valid = rollout.valid[:, 0] > 0
+    n_envs = rollout.valid.shape[1]
     columns = {
         "s": cells(rollout.observation, 0),
         "a": action_names(step, rollout.action[:, 0]),
@@ -73,20 +78,26 @@ def steps_table(step: Step, batch: Any, rows: np.ndarray) -> str:
 
 def gradient(step: Step) -> str:
     assert step.gradient_norms is not None
-    length, limit = np.linalg.norm(step.gradient_norms), step.settings["max_grad_norm"]
+    length = np.linalg.norm(step.gradient_norms)
+    limit = step.settings["max_grad_norm"]
     clipped = f", which is clipped to {number(limit)}" if limit and length > limit else ""
-    rate, every = number(step.settings["learning_rate"]), step.settings.get("update_every", 1)
-    when = "of which this is the last" if step.updates else "so this one has to wait"
-    return bars(dict(step.gradient_norms)) + remark(
-        f"Its length is {number(length)}{clipped}. The learning rate is {rate}."
-        + f" A step is taken on the mean of {every} such gradients, {when}." * (every > 1)
-    )
+    rate = number(step.settings["learning_rate"])
+    words = f"Its length is {number(length)}{clipped}. The learning rate is {rate}."
+    every = step.settings.get("update_every", 1)
+    if every > 1:
+        when = "of which this is the last" if step.updates else "so this one has to wait"
+        words += f" A step is taken on the mean of {every} such gradients, {when}."
+    return bars(dict(step.gradient_norms)) + remark(words)
 
 
 def more_updates(step: Step) -> str:
-    whole = ", and the chances are those after the last" * isinstance(step, PolicyStep)
-    sentence = f"This iteration took {step.updates} gradient steps. The loss is the first's{whole}."
-    return remark(sentence) if step.updates > 1 else ""
+    """A remark on which gradient step is shown, if the iteration took several."""
+    if step.updates <= 1:
+        return ""
+    words = f"This iteration took {step.updates} gradient steps. The loss is the first's"
+    if isinstance(step, PolicyStep):
+        words += ", and the chances are those after the last"
+    return remark(f"{words}.")
 
 
 def cells(observation: Any, env: int | None = None) -> list[str]:
@@ -105,7 +116,8 @@ def endings(steps: Any) -> list[Any]:
     return np.where(steps.terminated, "terminated", truncated).tolist()
 
 
-def term(value: Any) -> str:
+def term(value: float) -> str:
+    """A number as a term of a sum or a product: in brackets if it is negative."""
     return f"({number(value)})" if value < 0 else number(value)
 
 

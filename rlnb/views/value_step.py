@@ -23,7 +23,8 @@ _MOST_LISTED = 20
 @or_plainly
 def draw_value_step(step: ValueStep) -> str:
     parts = [transitions(step)]
-    if (batch := step.batch) is None:
+    batch = step.batch
+    if batch is None:
         starts = step.settings.get("learning_starts", 0)
         why = f"the memory is filled first, until learning_starts={starts:,.0f} steps"
         if not step.settings.get("gradient_steps", 1):
@@ -38,10 +39,12 @@ def draw_value_step(step: ValueStep) -> str:
         "a": action_names(step, batch.action),
         "r": batch.reward,
     }
-    columns |= {"steps": batch.steps} if batch.steps.max() > 1 else {}
+    if batch.steps.max() > 1:
+        columns["steps"] = batch.steps
     columns |= {"s′": cells(batch.next_observation), "end": endings(batch)}
     errors = {"Q(s, a)": step.q, "target": step.target, "δ": step.td_error}
-    errors |= {"weight": batch.weight} if (batch.weight != 1).any() else {}
+    if (batch.weight != 1).any():
+        errors["weight"] = batch.weight
     parts += [
         heading(f"2. Draw {len(rows)} from the memory, and find their targets")
         if replayed
@@ -55,21 +58,29 @@ def draw_value_step(step: ValueStep) -> str:
         gradient(step),
         heading("4. Take a step down the gradient"),
     ]
-    before, after = step.q_before[rows, batch.action], step.q_after[rows, batch.action]
+    before = step.q_before[rows, batch.action]
+    after = step.q_after[rows, batch.action]
     moved = {"Q before": before, "Q after": after, "change": after - before, "target": step.target}
     return titled(step, [*parts, _table_rule(step), table(moved, most=3), more_updates(step)])
 
 
 def _target_lines(step: ValueStep) -> list[str]:
-    assert step.batch is not None
-    batch, gamma, target = step.batch, number(step.settings["gamma"]), step.target[0]
-    n, lines = int(batch.steps[0]), []
+    """How the first row's target and TD error were worked out."""
+    batch = step.batch
+    assert batch is not None
+    gamma = number(step.settings["gamma"])
+    target = step.target[0]
+    n = int(batch.steps[0])
+    lines = []
     if n > 1:
         lines.append(f"This row spans {n} steps: r sums their rewards, and s′ is where they led.")
         rewards = () if step.first_rewards is None else step.first_rewards
         if np.isclose(np.polyval(rewards[::-1], step.settings["gamma"]), batch.reward[0], 1e-4):
-            formula = " + ".join(f"{_power('γ', k)} r{k + 1}".strip() for k in range(n))
-            terms = [f"{_power(gamma, k)} × " * bool(k) + term(x) for k, x in enumerate(rewards)]
+            formula = " + ".join(f"{_power('γ', k)} r{k + 1}" if k else "r1" for k in range(n))
+            terms = [
+                f"{_power(gamma, k)} × {term(reward)}" if k else term(reward)
+                for k, reward in enumerate(rewards)
+            ]
             lines.append(worked("r", formula, " + ".join(terms), batch.reward[0]))
     if "td_target" in step.overridden or "next_value" not in step.notes:
         lines.append(f"target = your td_target() = {number(target)}")
@@ -85,12 +96,13 @@ def _target_lines(step: ValueStep) -> list[str]:
 
 
 def _power(base: str, n: int) -> str:
-    return f"{base}^{n}" if n > 1 else base * n
+    return base if n == 1 else f"{base}^{n}"
 
 
 def _next_values(step: ValueStep) -> list[str]:
     """Q in s′ for each allowed action, of which the target takes one."""
-    batch, notes = step.batch, step.notes
+    batch = step.batch
+    notes = step.notes
     assert batch is not None
     if batch.next_action is not None:
         (name,) = action_names(step, batch.next_action[:1])
@@ -103,9 +115,10 @@ def _next_values(step: ValueStep) -> list[str]:
     def listed(q: np.ndarray) -> str:
         best = allowed[np.sort(np.argsort(-q[0, allowed])[:_MOST_LISTED])]
         pairs = zip(action_names(step, best), q[0, best], strict=True)
-        return ", ".join(f"{name}: {number(x)}" for name, x in pairs) + ", …" * (
-            len(allowed) > len(best)
-        )
+        words = [f"{name}: {number(x)}" for name, x in pairs]
+        if len(allowed) > len(best):
+            words.append("…")
+        return ", ".join(words)
 
     valuer = "Q_target" if "Q_target" in step.formula else "Q"
     choosing = [f"Q(s′, ·) is {listed(notes['chooser'])}"] if "argmax" in step.formula else []
@@ -116,16 +129,25 @@ def _loss_lines(step: ValueStep) -> list[str]:
     assert step.batch is not None
     if "loss" in step.overridden:
         return [f"loss = your loss() = {number(step.loss)}"]
-    error, losses = step.td_error[0], step.notes["losses"]
-    each, formula, filled = "½ δ²", "½ δ²", f"0.5 × {term(error)}^2"
+    error = step.td_error[0]
+    losses = step.notes["losses"]
+    each = "½ δ²"  # the loss of any row
+    formula = "½ δ²"  # and of the first
+    filled = f"0.5 × {term(error)}^2"
     if step.settings.get("td_loss") == "huber":
-        each, formula = "Huber(δ)", "½ δ², as |δ| ≤ 1"
+        each = "Huber(δ)"
+        formula = "½ δ², as |δ| ≤ 1"
         if abs(error) > 1:
-            formula, filled = "|δ| − ½, as |δ| > 1", f"{number(abs(error))} − 0.5"
-    each = f"weight × {each}" if (step.batch.weight != 1).any() else each
+            formula = "|δ| − ½, as |δ| > 1"
+            filled = f"{number(abs(error))} − 0.5"
+    if (step.batch.weight != 1).any():
+        each = f"weight × {each}"
     terms = step.batch.weight * losses
-    total = number(terms[0]) + f" + {number(terms[1:].sum())}" * (len(terms) > 1)
-    rest = ", the first row's and all the others'" * (len(terms) > 1)
+    total = number(terms[0])
+    rest = ""
+    if len(terms) > 1:
+        total += f" + {number(terms[1:].sum())}"
+        rest = ", the first row's and all the others'"
     if "td_loss" in step.settings:
         whole = worked("loss", f"mean of {each}{rest}", f"({total}) / {len(terms)}", step.loss)
     else:
@@ -134,17 +156,21 @@ def _loss_lines(step: ValueStep) -> list[str]:
 
 
 def _table_rule(step: ValueStep) -> str:
-    """On a table, a plain step down that gradient is the textbook's rule."""
-    settings, batch = step.settings, step.notes.get("batch")
+    """The textbook's rule Q ← Q + α δ, which a plain gradient step is on a table. Or else ""."""
+    settings = step.settings
+    batch = step.notes.get("batch")
     if "rate_decay" not in settings or settings["optimizer"] != "sgd" or batch is None:
         return ""
-    rate, share, lines = settings["learning_rate"], batch.weight[0], []
+    rate = settings["learning_rate"]
+    share = batch.weight[0]
+    lines = []
     new = step.q[0] + rate * share * step.td_error[0]
     if share != 1:
         why = "learning_rate × this step's share, from rate_decay or other environments"
         lines.append(worked("α", why, f"{number(rate)} × {number(share)}", rate * share))
     filled = f"{number(step.q[0])} + {number(rate * share)} × {term(step.td_error[0])}"
     lines.append(worked("Q(s, a)", "Q(s, a) + α δ", filled, new).replace(" = ", " ← ", 1))
-    if not np.isclose(new, found := step.q_after[0, batch.action[0]], 1e-4, 1e-6):
+    found = step.q_after[0, batch.action[0]]
+    if not np.isclose(new, found, 1e-4, 1e-6):
         lines.append(f"Other rows, clipping or your own code moved it too, to {number(found)}.")
     return remark("For the first row, where α is the learning rate:") + equation(*lines)
