@@ -16,6 +16,8 @@ from rlnb.maths.intervals import Estimate, bootstrap, chance_of_improvement, int
 from rlnb.records.runs import Objective, RunRecord, label_of
 from rlnb.records.task_identity import DifferentTasks, TaskIdentity, first_difference
 from rlnb.views import comparing, markup
+from rlnb.views.curve_data import Curve
+from rlnb.views.figure import OwnAxes, png_of
 
 ENOUGH_SEEDS = 5
 _POINTS = 60
@@ -23,7 +25,9 @@ SCORES = {"evaluation": "final evaluation", "training": "last tenth of training"
 
 
 def require_number(runs: Sequence[RunRecord], name: str) -> None:
-    known = {"reward": 0, "length": 0} | {k: 0 for run in runs for k in (*run.measures, *run.late)}
+    """Raise unless the runs can be judged by the number of that name."""
+    own = [number for run in runs for number in (*run.measures, *run.late)]
+    known = dict.fromkeys(["reward", "length", *own])
     if name not in known and not all(run.error for run in runs):
         raise ValueError(
             f"The runs have no number {name!r}; they have {[*known]}. To use one from the task's "
@@ -32,7 +36,10 @@ def require_number(runs: Sequence[RunRecord], name: str) -> None:
 
 
 class Comparison:
-    """A run that diverged counts as the worst score of any. One that failed is left out."""
+    """Groups of runs, with their scores, intervals and curves.
+
+    A run that diverged counts as the worst score of any. One that failed is left out.
+    """
 
     def __init__(
         self,
@@ -41,11 +48,14 @@ class Comparison:
         title: str,
         objective: Objective | None = None,
     ) -> None:
-        self.groups, self.title, self.score = groups, title, score
-        self.objective = name, sign = objective or Objective()
+        self.groups = groups
+        self.title = title
+        self.score = score
+        self.objective = objective or Objective()
+        name, sign = self.objective
         self._runs = [run for runs in groups.values() for run in runs]
-        found = [x for run in self._runs if (x := run.value(name, score)) is not None]
-        worst = min(found, key=lambda x: sign * x, default=None)
+        found = [run.value(name, score) for run in self._runs]
+        worst = min((x for x in found if x is not None), key=lambda x: sign * x, default=None)
         self._scores: dict[str, np.ndarray] = {}
         for label, runs in groups.items():
             scores = [worst if r.status == "diverged" else r.value(name, score) for r in runs]
@@ -75,7 +85,7 @@ class Comparison:
         found = bootstrap(chance_of_improvement, *scores, resamples=2000)
         return Estimate(*map(float, found))
 
-    def plot(self, *panels: str, ax: Any = None) -> Figure:
+    def plot(self, *panels: str, ax: OwnAxes = None) -> Figure:
         """The mean learning curves with their bands, and the scores. Name panels to choose them.
 
         A panel is "scores", a number from training such as "reward" or "loss", "evaluation", or
@@ -108,7 +118,7 @@ class Comparison:
         )
 
     def main_curve(self) -> str:
-        """That of the number by which the runs are judged, or else the reward's."""
+        """The name of the curve of the number by which the runs are judged, or else "reward"."""
         names = self.objective.name, f"evaluation/{self.objective.name}"
         names_held = [k for k in names if any(run.curve_of(k)[0] for run in self._runs)]
         # Best is one on which every group can be shown, rules too.
@@ -131,43 +141,46 @@ class Comparison:
         tasks = [_task_of_curve(run, name) for run in self._runs if run.curve_of(name)[0]]
         return not first_difference(("", task) for task in (rule.tasks.final, *tasks))
 
-    def plot_sensitivity(self, setting: str | None = None, *, ax: Any = None) -> Figure:
+    def plot_sensitivity(self, setting: str | None = None, *, ax: OwnAxes = None) -> Figure:
         """The score against one setting, with a line for each combination of the others."""
         (setting,) = self._named(setting)
         lines: dict[str, dict[Any, np.ndarray]] = {}
         for label, settings in self.settings_by_group(setting).items():
-            # What is left of the group's label, or else of its settings.
-            rest = re.sub(
-                rf"(, |^){re.escape(label_of({setting: settings[setting]}))}(?=, |$)", "", label
-            )
-            others = label_of({name: x for name, x in settings.items() if name != setting})
-            rest = others if rest == label else rest.removeprefix(", ")
-            line = lines.setdefault(rest, {})
-            line[settings[setting]] = np.r_[line.get(settings[setting], []), self._scores[label]]
-        tables = {k: {x: _statistics(s)[1:] for x, s in line.items()} for k, line in lines.items()}
+            line = lines.setdefault(_label_without(setting, label, settings), {})
+            value = settings[setting]
+            line[value] = np.r_[line.get(value, []), self._scores[label]]
+        tables = {
+            label: {value: _statistics(scores)[1:] for value, scores in line.items()}
+            for label, line in lines.items()
+        }
         return comparing.plot_sensitivity(
             tables, self.values(setting), setting, self.objective.name, self._heading(), ax
         )
 
-    def plot_heatmap(self, x: str | None = None, y: str | None = None, *, ax: Any = None) -> Figure:
+    def plot_heatmap(
+        self, x: str | None = None, y: str | None = None, *, ax: OwnAxes = None
+    ) -> Figure:
         """The interquartile mean over two settings. Runs that differ in others are pooled."""
         x, y = self._named(x, y)
-        xs, ys, groups = self.values(x), self.values(y), self.settings_by_group(x, y)
+        xs = self.values(x)
+        ys = self.values(y)
+        groups = self.settings_by_group(x, y)
 
-        def cell(row: Any, column: Any) -> Any:
+        def cell(row: object, column: object) -> float:
             parts = [self._scores[k] for k, s in groups.items() if (s[y], s[x]) == (row, column)]
-            return interquartile_mean(pooled) if len(pooled := np.hstack([[], *parts])) else np.nan
+            pooled = np.hstack([[], *parts])
+            return float(interquartile_mean(pooled)) if len(pooled) else np.nan
 
         cells = np.array([[cell(row, column) for column in xs] for row in ys])
         return comparing.plot_heatmap(cells, {x: xs, y: ys}, self.objective, self._heading(), ax)
 
     def values(self, setting: str) -> list[Any]:
-        """Those that a setting takes here; numbers in order."""
+        """The values that a setting takes in the groups. Numbers are in rising order."""
         found = list(dict.fromkeys(s[setting] for s in self.settings_by_group(setting).values()))
         return sorted(found) if all(isinstance(x, Real) for x in found) else found
 
     def settings_by_group(self, *names: str) -> dict[str, dict[str, Any]]:
-        """Of each group that has these among them."""
+        """By label, the varied settings of each group in which all these `names` vary."""
         first = {label: runs[0].settings for label, runs in self.groups.items()}
         return {label: s for label, s in first.items() if set(names) <= set(s)}
 
@@ -182,31 +195,29 @@ class Comparison:
             raise ValueError(f"This plot needs {len(names)} of the settings that vary: {known}.")
         return chosen
 
-    def bands(self, name: str = "reward") -> dict[str, np.ndarray]:
-        """For each group, rows of steps, mean, low and high, as far as its shortest whole run.
+    def bands(self, name: str = "reward") -> dict[str, Curve]:
+        """For each group, its mean curve with the interval, as far as its shortest whole run.
 
-        A policy that was only evaluated has one column, at a step of NaN, if it was evaluated on
+        A policy that was only evaluated has one point, at a step of NaN, if it was evaluated on
         the task that the curves are of.
         """
         bands = {}
         for label, runs in self.groups.items():
-            if curves := [x for run in runs if (x := run.curve_of(name))[0] and not run.error]:
-                first, last = min(x[0] for x, _ in curves), min(x[-1] for x, _ in curves)
-                steps = np.linspace(first, last, _POINTS)
-                if name.startswith("evaluation/"):  # at the steps where they were made
-                    steps = np.array([x for x in curves[0][0] if x <= last] or [last])
-                samples = np.array([np.interp(steps, *curve) for curve in curves]).T
-                bands[label] = np.array([steps, *bootstrap(np.mean, samples, resamples=500)])
+            curves = [Curve.of(*run.curve_of(name)) for run in runs if not run.error]
+            curves = [curve for curve in curves if len(curve)]
+            if curves:
+                bands[label] = _mean_of(curves, at_own_steps=name.startswith("evaluation/"))
             elif all(map(_is_untrained, runs)) and self._is_on_the_curves_task(runs[0], name):
                 values = [run.value(name.removeprefix("evaluation/")) for run in runs]
                 if None not in values:
-                    bands[label] = np.array([np.nan, *bootstrap(np.mean, np.array(values))])[
-                        :, None
-                    ]
+                    mean, low, high = bootstrap(np.mean, np.array(values))
+                    bands[label] = Curve.of([np.nan], [mean], [low], [high])
         return bands
 
     def plot_so_far(self, done: int, total: int) -> Figure:
-        name, title = self.main_curve(), f"{self.title}: {done} of {total} runs"
+        """The main curve of each group, for a sweep that has done `done` of its `total` runs."""
+        name = self.main_curve()
+        title = f"{self.title}: {done} of {total} runs"
         return comparing.plot_curves(self.bands(name), name, title)
 
     def _heading(self) -> str:
@@ -236,8 +247,10 @@ class Comparison:
 
     def _caution(self) -> str:
         few = [label for label, x in self._scores.items() if len(x) < ENOUGH_SEEDS]
-        which = f"{len(few)} groups have" if len(few) > 1 else f"{few[0]} has" if few else ""
-        return which and (
+        if not few:
+            return ""
+        which = f"{len(few)} groups have" if len(few) > 1 else f"{few[0]} has"
+        return (
             f"Too few seeds: {which} fewer than {ENOUGH_SEEDS} runs. Intervals from so few are too "
             "narrow, and a difference may be chance."
         )
@@ -270,11 +283,35 @@ class Comparison:
         return markup.picture(self._repr_png_()) + html + caution
 
     def _repr_png_(self) -> bytes:
-        return self.plot()._repr_png_()  # type: ignore[attr-defined]
+        return png_of(self.plot())
+
+
+def _mean_of(curves: Sequence[Curve], at_own_steps: bool) -> Curve:
+    """The mean of some runs' curves with its interval, as far as the shortest goes.
+
+    It is taken at evenly spaced steps, or with `at_own_steps` at those of the first curve.
+    """
+    first = min(curve.steps[0] for curve in curves)
+    last = min(curve.steps[-1] for curve in curves)
+    if at_own_steps:
+        steps = np.array([step for step in curves[0].steps if step <= last] or [last])
+    else:
+        steps = np.linspace(first, last, _POINTS)
+    samples = np.array([np.interp(steps, curve.steps, curve.values) for curve in curves])
+    return Curve.of(steps, *bootstrap(np.mean, samples.T, resamples=500))
+
+
+def _label_without(setting: str, label: str, settings: dict[str, Any]) -> str:
+    """A group's label without one setting. If the label does not show it: the other settings."""
+    shown = re.escape(label_of({setting: settings[setting]}))
+    rest = re.sub(rf"(, |^){shown}(?=, |$)", "", label)
+    if rest != label:
+        return rest.removeprefix(", ")
+    return label_of({name: value for name, value in settings.items() if name != setting})
 
 
 def _is_untrained(run: RunRecord) -> bool:
-    """Whether it was only evaluated, as a rule is."""
+    """Whether a run is only an evaluation, as that of a rule is."""
     return not (run.steps or run.error or run.curves or run.curve[0])
 
 
@@ -283,4 +320,7 @@ def _task_of_curve(run: RunRecord, name: str) -> TaskIdentity | None:
 
 
 def _statistics(scores: np.ndarray) -> tuple[float, ...]:
-    return (scores.mean(), *bootstrap(interquartile_mean, scores)) if len(scores) else (np.nan,) * 4
+    """The mean, the interquartile mean, and the two ends of the latter's interval."""
+    if not len(scores):
+        return np.nan, np.nan, np.nan, np.nan
+    return scores.mean(), *bootstrap(interquartile_mean, scores)

@@ -22,7 +22,8 @@ from rlnb.parts.settings import Settings
 from rlnb.views.markup import BAD, DIM, text
 
 OnChange = Callable[["Control", Any], None]
-_SMALL, _ANY_LENGTH = "font-size:85%;line-height:1.3", "overflow-wrap:anywhere"
+_SMALL = "font-size:85%;line-height:1.3"
+_ANY_LENGTH = "overflow-wrap:anywhere"
 _showing: set[int] = set()  # the threads that are in `showing`
 
 
@@ -36,7 +37,7 @@ def showing() -> Iterator[None]:
         _showing.discard(threading.get_ident())
 
 
-def when_changed(widget: Any, act: Callable[[Any], None]) -> None:
+def when_changed(widget: widgets.Widget, act: Callable[[Any], None]) -> None:
     """Call `act` with each value that the user gives the widget."""
 
     def changed(change: dict[str, Any]) -> None:
@@ -53,9 +54,13 @@ class Control(widgets.VBox):
 
     def __init__(self, field: dataclasses.Field, value: Any, on_change: OnChange) -> None:
         super().__init__(layout={"overflow": "hidden"})
-        self.name, self.kind, self.refusal = field.name, field.metadata["kind"], ""
-        self._check, self._doc = field.metadata["check"], field.metadata["doc"]
-        self._on_change, self._in_use = on_change, field.metadata["in_use"]
+        self.name = field.name
+        self.kind = field.metadata["kind"]
+        self.refusal = ""  # why the last value was not taken
+        self._check = field.metadata["check"]
+        self._doc = field.metadata["doc"]
+        self._in_use = field.metadata["in_use"]
+        self._on_change = on_change
 
         self._picker: Any = None
         beside = {"flex": "1 1 0", "margin": "2px 2px 2px 8px", "overflow": "hidden"}
@@ -80,7 +85,8 @@ class Control(widgets.VBox):
         name = widgets.Label(self.name, layout={"flex": "0 0 12.5em"})
         row = [name, self._readout, self._box]
         if self._picker is not None:
-            self._picker.layout.flex, self._picker.layout.width = "1 1 0", "auto"
+            self._picker.layout.flex = "1 1 0"
+            self._picker.layout.width = "auto"
             row.insert(1, self._picker)
         self._sentence = widgets.HTML(layout={"margin": "-2px 0 4px 2px"})
         self.children = widgets.HBox(row), self._sentence
@@ -102,7 +108,7 @@ class Control(widgets.VBox):
             note += " None switches it off."
         if self.kind == "switch":
             note += " Changing it compiles again."
-        refusal = self.refusal and text(self.refusal, f"color:{BAD};{_SMALL}")
+        refusal = text(self.refusal, f"color:{BAD};{_SMALL}") if self.refusal else ""
         self._sentence.value = refusal + text(self._doc + note, f"color:{DIM};{_SMALL}")
         self._readout.value = text(f"≈ {value:.3g}" if scheduled else value, _ANY_LENGTH)
         self.layout.display = None if self._in_use is None or self._in_use(config) else "none"
@@ -115,7 +121,7 @@ class Control(widgets.VBox):
                     self._picker.options = *self._picker.options, _option(value)  # the user's own
                 self._picker.value = value
 
-    def _menu(self) -> Any:
+    def _menu(self) -> widgets.Dropdown:
         return widgets.Dropdown(options=tuple(map(_option, self._check.choices)))
 
     def _entered(self, typed: str) -> None:

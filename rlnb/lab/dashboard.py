@@ -1,11 +1,12 @@
-"""The dashboard: steers an agent or a population while it trains."""
+"""The dashboard's verbs, which steer an agent or a population while it trains.
 
-import atexit
+Its widgets are in `panel.py` and `screen.py`, who trains when in `steering.py` and `trainer.py`,
+its forks in `roster.py`, and what all open dashboards share in `registry.py`.
+"""
+
 import functools
-import itertools
 import math
 import os
-import re
 import sys
 import time
 from pathlib import Path
@@ -13,18 +14,17 @@ from typing import Any
 
 from rlnb.backend.checks import Number, check_argument
 from rlnb.core.agent import Agent
-from rlnb.lab import subjects
-from rlnb.lab.cells import after_each_cell, running_cell
+from rlnb.lab import file_names, registry, subjects
+from rlnb.lab.cells import CellRun, running_cell
 from rlnb.lab.controls import Control, controls_for, when_changed
-from rlnb.lab.page import on_idle_interrupt
 from rlnb.lab.panel import Panel
 from rlnb.lab.roster import Roster
 from rlnb.lab.screen import Screen
 from rlnb.lab.script import script
 from rlnb.lab.status import error_html, status
-from rlnb.lab.steering import Steering
+from rlnb.lab.steering import Job, Steering
 from rlnb.lab.subjects import Subject
-from rlnb.lab.trainer import Ended, Trainer
+from rlnb.lab.trainer import Ended, PauseCondition, Trainer
 from rlnb.populations.population import Population
 from rlnb.records.step import Step
 from rlnb.training.inspecting import gridworld_of
@@ -34,7 +34,6 @@ _STATUS_SECONDS = 0.5
 _SPEED = Number(above=True, optional=True)
 _UNSEEN = "Paused, as the page lost sight of this dashboard. Press Start to go on."
 _REPLACED = "This is a new agent. The grey curves are those in this dashboard's `earlier` list."
-_open: list["Dashboard"] = []
 
 
 def dashboard(
@@ -53,81 +52,56 @@ def dashboard(
         raise TypeError(
             f"dashboard takes an agent, such as rlnb.DQN('CartPole-v1'); got {agent!r}."
         )
-    speed, (cell, execution) = check_argument("speed", speed, _SPEED), running_cell()
-    threaded = "google.colab" not in sys.modules if threaded is None else threaded
-    board = Dashboard(agent, speed, threaded, (cell, execution), panels)
-    for other in list(_open):  # a cell that is run again replaces its dashboard
-        rerun = cell is not None and other.cell[0] == cell and other.cell[1] != execution
-        if rerun or agent in other.agents:
-            board.take_over(other, rerun)
-    _open.append(board)
-    on_idle_interrupt(_pause_all)
-    after_each_cell(_catch_up)
+    speed = check_argument("speed", speed, _SPEED)
+    if threaded is None:
+        threaded = "google.colab" not in sys.modules
+    board = Dashboard(agent, speed, threaded, running_cell(), panels)
+    for other in list(registry.boards):
+        if isinstance(other, Dashboard):
+            rerun = board.cell.repeats(other.cell)  # which replaces that cell's dashboard
+            if rerun or agent in other.agents:
+                board.take_over(other, rerun)
+    registry.add(board)
     return board
 
 
-def _pause_all() -> None:
-    for board in _open:
-        board.ask_to_pause()
-
-
-def _catch_up(*_: Any) -> None:
-    for board in _open:
-        board.catch_up()
-
-
-@atexit.register
-def _stop_training() -> None:
-    """Python would abort if a thread were inside TensorFlow as it shuts down."""
-    for board in _open:
-        board.shut_down()
-
-
 class Dashboard(Steering):
-    """Each button is also a method. `agent` is the selected one of `agents`."""
+    """Controls and live curves for some `agents`, of which `agent` is the selected one.
+
+    Each button is also a method.
+    """
 
     def __init__(
-        self, agent: Subject, speed: float | None, threaded: bool, cell: Any, panels: Any = None
+        self,
+        agent: Subject,
+        speed: float | None,
+        threaded: bool,
+        cell: CellRun,
+        panels: list[str] | None = None,
     ) -> None:
         super().__init__(threaded)
-        self.agent: Any = agent
-        self.past: Any = None  # the copy that `rewind` made
+        self.agent = agent
+        self.past: Subject | None = None  # the copy that `rewind` made
         self.error: BaseException | None = None
-        self.cell, self.resumes_when_seen, self._status_due = cell, False, 0.0
-        self.roster, self._trainer = Roster(agent), Trainer(speed)
+        self.cell = cell  # that made this dashboard
+        self.resumes_when_seen = False
+        self.roster = Roster(agent)
+        self._status_due = 0.0
+        self._trainer = Trainer(speed)
         self._screen = Screen(agent, panels, self._chart_used, self._map_used)
         self.controls = controls_for(agent.config, subjects.run_of(agent).kinds(), self._moved)
-        self._panel = panel = Panel(
-            agent, self._screen, self.controls, speed, threaded, self._on_seen
-        )
-        self.widget = panel.root
-        jobs = {
-            name: getattr(self, name)
-            for name in ["step", "reset", "undo", "fork", "drop", "save", "branch"]
-        }
-        jobs |= {
-            "start": self.start,
-            "code": self._show_code,
-            "step_there": self.step_there,
-            "now": self._leave_past,
-        }
-        for name, job in jobs.items():
-            panel.buttons[name].on_click(lambda _, job=job: self._queue(job))
-        panel.buttons["pause"].on_click(lambda _: self.ask_to_pause())
-        panel.speed.observe(lambda c: setattr(self._trainer, "speed", c["new"] or None), "value")
-        when_changed(panel.chooser, lambda name: self._queue(lambda: self._choose(name)))
-        when_changed(panel.breakpoint, lambda x: self._queue(lambda: self.pause_when(x or None)))
-        panel.ticker.observe(self._tick, "value")
-        panel.ticker.observe(lambda c: self._played(c["new"]), panel.playing)
+        self._panel = Panel(agent, self._screen, self.controls, speed, threaded, self._on_seen)
+        self.widget = self._panel.root
+        self._connect_widgets()
         self._show()
 
     @property
-    def agents(self) -> list[Any]:
+    def agents(self) -> list[Subject]:
         return self.roster.agents
 
     @property
-    def earlier(self) -> list[Any]:
-        """The last few that were reset, dropped or replaced."""
+    def earlier(self) -> list[Subject]:
+        """The last few agents that were reset, dropped or replaced."""
         return self.roster.earlier
 
     # ---- Training ----
@@ -142,7 +116,7 @@ class Dashboard(Steering):
         if self._threaded:
             self._wake()
         else:
-            setattr(self._panel.ticker, self._panel.playing, True)
+            self._panel.set_ticking(True)
 
     def pause(self) -> None:
         """Stop training, and wait until the agents are still."""
@@ -164,7 +138,7 @@ class Dashboard(Steering):
             while self._tidy():
                 pass
 
-    def pause_when(self, condition: Any) -> None:
+    def pause_when(self, condition: PauseCondition) -> None:
         """Set a breakpoint, as `learn` takes it, for all the agents. It is used once."""
         with self._my_turn():
             self._trainer.pause_when(condition, self.agents)
@@ -179,7 +153,8 @@ class Dashboard(Steering):
     def paint(self, row: int, column: int, letter: str) -> None:
         """Give one cell of the selected agent's gridworld another letter, such as "#"."""
         with self._my_turn():
-            if (world := gridworld_of(subjects.run_of(self.agent))) is None:
+            world = gridworld_of(subjects.run_of(self.agent))
+            if world is None:
                 raise ValueError("Only a gridworld has cells to paint.")
             self._trainer.stop()
             self._screen.drop_clip()
@@ -189,43 +164,45 @@ class Dashboard(Steering):
 
     # ---- The past ----
 
-    def rewind(self, step: int, agent: Subject | None = None) -> Any:
+    def rewind(self, step: int, agent: Subject | None = None) -> Subject:
         """Pause, and play the policy of that step. The copy of that moment is kept as `past`."""
         with self._my_turn():
             agent = self.agent if agent is None else agent
-            if len({(isinstance(x, Agent), *x.config.kinds()) for x in (agent, self.agent)}) > 1:
+            if not subjects.have_same_controls(agent, self.agent):
                 raise ValueError("That run is of another kind: give it a dashboard of its own.")
             self._halt()
             self._panel.say(markup.remark("Rewinding…"))
-            self.past, caveat = subjects.rewound(agent, step)
-            self._panel.say(caveat and markup.remark(caveat))
+            past, caveat = subjects.rewound(agent, step)
+            self.past = past
+            self._panel.say(markup.remark(caveat) if caveat else "")
             self._past_of = self.roster.name(agent)
             self._show(new_policy=True)
-            return self.past
+            return past
 
     def step_there(self) -> Step:
         """Do the next iteration of `past`, and show its numbers."""
         with self._my_turn():
             return self._step(self._need_past())
 
-    def branch(self, **settings: Any) -> Any:
+    def branch(self, **settings: Any) -> Subject:
         """Put `past` on the dashboard as a fork, with these settings changed, and select it."""
         with self._my_turn():
             return self._add(self._need_past(), settings, copied=False)
 
     # ---- Forks ----
 
-    def fork(self, **settings: Any) -> Any:
+    def fork(self, **settings: Any) -> Subject:
         """Copy the selected agent, and select the copy. Both go on training."""
         with self._my_turn():
             return self._add(self.agent, settings, copied=True)
 
     def select(self, agent: Subject) -> None:
-        """Make the controls and the buttons those of this one of `agents`."""
+        """Have the controls and the buttons act on this one of `agents`."""
         if agent not in self.agents:
             raise ValueError("select takes one of this dashboard's agents.")
         with self._my_turn():
-            self.agent, self.past = agent, None
+            self.agent = agent
+            self.past = None
             for control in self.controls.values():
                 control.refusal = ""
             self._panel.clear("step", "error", "remark")
@@ -256,19 +233,10 @@ class Dashboard(Steering):
     def save(self, path: str | os.PathLike[str] | None = None) -> Path:
         """Save the selected agent: by default in this folder, under a name that is not taken."""
         with self._my_turn():
-            agent, run, name = self.agent, subjects.run_of(self.agent), self.roster.name(self.agent)
-            many = isinstance(agent, Population)
-            words = [
-                run.name,
-                run.task.name,
-                *["population"] * many,
-                *name.split(),
-                str(agent.steps),
-            ]
-            stem = re.sub(r"[^\w-]", "_", "-".join(x for x in words if x != "original"))
-            names = (Path(f"{stem}{f'-{i}' if i > 1 else ''}.rlnb") for i in itertools.count(1))
-            agent.save(path := Path(path or next(name for name in names if not name.exists())))
-            opening = f"rlnb.load{'_population' * many}({str(path)!r})"
+            name = self.roster.name(self.agent)
+            path = Path(path) if path else file_names.unused_path(self.agent, name)
+            self.agent.save(path)
+            opening = file_names.code_to_open(self.agent, path)
             self._panel.say(markup.remark(f"Saved {name}. To open it: {opening}"))
             return path
 
@@ -281,27 +249,32 @@ class Dashboard(Steering):
         """Stop training and remove the widgets. The agents stay as they are."""
         self._running = False
         with self._my_turn():  # a value that was just entered still counts
-            self._closed, self._running = True, False
+            self._closed = True
+            self._running = False
         self._turns.join()
         with self._my_turn():
             self._trainer.stop()
             self._screen.drop_clip()
             self._panel.close()
-        _open[:] = [other for other in _open if other is not self]
+        registry.remove(self)
 
     def shut_down(self) -> None:
+        """End the training for good without touching the widgets, as Python exits."""
         self._closed = True
         self._turns.join()
         self._trainer.stop()
 
     def take_over(self, old: "Dashboard", rerun: bool) -> None:
         """Replace another dashboard, and lose none of the training that it holds."""
-        was_training, task = old.running or old.resumes_when_seen, subjects.run_of(self.agent).task
+        was_training = old.running or old.resumes_when_seen
         old.close()
         if self.agent in old.agents:
-            self.roster, self.resumes_when_seen = old.roster, was_training
-            self.agent = old.agent if rerun else self.agent
+            self.roster = old.roster
+            self.resumes_when_seen = was_training
+            if rerun:
+                self.agent = old.agent
         else:  # the cell made a new agent
+            task = subjects.run_of(self.agent).task
             trained = [agent for agent in old.agents if agent.steps] or old.earlier
             self.earlier.extend(x for x in trained if subjects.run_of(x).task.name == task.name)
             if self.earlier:
@@ -309,6 +282,7 @@ class Dashboard(Steering):
         self._show()
 
     def ask_to_pause(self) -> None:
+        """Stop training soon, without waiting for the agents to be still."""
         self._running = False
         self._queue(self._halt)
 
@@ -322,12 +296,12 @@ class Dashboard(Steering):
     def _begin(self) -> None:
         if self._closed:
             raise RuntimeError("This dashboard is closed: make another with rlnb.dashboard(agent).")
-        for other in _open:  # one trainer at a time
-            if other is not self and other.running:
-                other.ask_to_pause()
+        registry.pause_others(self)
         with self._turns.mine():
             if not self._running:
-                self._running, self.resumes_when_seen, self.error = True, False, None
+                self._running = True
+                self.resumes_when_seen = False
+                self.error = None
                 self._panel.clear("step", "error", "remark")
                 self._leave_past()
 
@@ -346,10 +320,11 @@ class Dashboard(Steering):
         return more
 
     def _halt(self) -> None:
-        self._running = self.resumes_when_seen = False
+        self._running = False
+        self.resumes_when_seen = False
         self._stale = self._stale or self._trainer.is_under_way
         self._trainer.stop()
-        setattr(self._panel.ticker, self._panel.playing, False)
+        self._panel.set_ticking(False)
         self._show()
 
     def _step(self, agent: Subject) -> Step:
@@ -360,7 +335,8 @@ class Dashboard(Steering):
         self._show()
         return record
 
-    def _add(self, agent: Any, settings: dict[str, Any], copied: bool) -> Any:
+    def _add(self, agent: Subject, settings: dict[str, Any], copied: bool) -> Subject:
+        """Put an agent, or if `copied` a copy of it, beside the others with these settings."""
         inherited = len(subjects.example(agent).history.change_rows)
         kinds = subjects.run_of(agent).kinds()
         if copied or any(kinds.get(name) == "shape" for name in settings):
@@ -377,10 +353,38 @@ class Dashboard(Steering):
         return self.past
 
     def _leave_past(self) -> None:
-        past, self.past = self.past, None
-        self._show(new_policy=past is not None)
+        was_in_the_past = self.past is not None
+        self.past = None
+        self._show(new_policy=was_in_the_past)
 
-    # ---- What the page tells of ----
+    # ---- What the user does on the page ----
+
+    def _connect_widgets(self) -> None:
+        """The agents may be busy when a widget is used, so most widgets only queue a job."""
+        panel = self._panel
+        jobs: dict[str, Job] = {
+            "start": self.start,
+            "step": self.step,
+            "reset": self.reset,
+            "undo": self.undo,
+            "fork": self.fork,
+            "drop": self.drop,
+            "save": self.save,
+            "code": self._show_code,
+            "step_there": self.step_there,
+            "branch": self.branch,
+            "now": self._leave_past,
+        }
+        for name, job in jobs.items():
+            panel.on_click(name, functools.partial(self._queue, job))
+        panel.on_click("pause", self.ask_to_pause)
+        when_changed(panel.speed, self._limit_speed)
+        when_changed(panel.chooser, lambda name: self._queue(lambda: self._choose(name)))
+        when_changed(panel.breakpoint, lambda x: self._queue(lambda: self.pause_when(x or None)))
+        panel.on_ticker(self._tick, self._played)
+
+    def _limit_speed(self, speed: float) -> None:
+        self._trainer.speed = speed or None  # 0 is the menu's "full speed"
 
     def _played(self, playing: bool) -> None:
         if playing:
@@ -401,10 +405,10 @@ class Dashboard(Steering):
         if self.resumes_when_seen:
             self.start()
 
-    def _moved(self, control: Control, value: Any) -> None:
+    def _moved(self, control: Control, value: object) -> None:
         self._do_at_once_if_idle(functools.partial(self._change, control, value))
 
-    def _change(self, control: Control, value: Any) -> None:
+    def _change(self, control: Control, value: object) -> None:
         try:
             settings = {control.name: control.meaning(value)}
             if self.past:  # the past cannot be changed, but it can be branched from
@@ -412,7 +416,8 @@ class Dashboard(Steering):
             else:
                 self.agent.set(**settings)
         except (ValueError, TypeError) as error:
-            self.error, control.refusal = error, f"Not set. {error}"
+            self.error = error
+            control.refusal = f"Not set. {error}"
         else:
             control.refusal = ""
             self._panel.clear("error")
@@ -422,12 +427,13 @@ class Dashboard(Steering):
     def _choose(self, name: str) -> None:
         self.select(next((a for a in self.agents if self.roster.name(a) == name), self.agent))
 
-    def _chart_used(self, panels: Any = None, key: str = "", step: int = 0) -> None:
+    def _chart_used(self, panels: list[str] | None = None, key: str = "", step: int = 0) -> None:
         if panels:
             self._queue(functools.partial(self._screen.choose, panels))
             self._queue(self._show)
-        for agent in (x for x in (*self.agents, *self.earlier) if str(id(x)) == key):
-            self._queue(functools.partial(self.rewind, min(step, agent.steps), agent))
+        for agent in *self.agents, *self.earlier:
+            if subjects.key_of(agent) == key:
+                self._queue(functools.partial(self.rewind, min(step, agent.steps), agent))
 
     def _map_used(self, row: int, column: int, letter: str) -> None:
         self._queue(functools.partial(self.paint, row, column, letter))
@@ -444,30 +450,38 @@ class Dashboard(Steering):
         self._panel.say(error_html(error, trace=halted), "error")
         self._show_status()
 
-    def _state(self) -> Any:
+    def _state(self) -> list[tuple[object, ...]]:
+        """What a cell can change of the agents, to tell whether the page is out of date."""
         return [(x.steps, x.config, subjects.run_of(x).task) for x in self.agents]
 
     def _show(self, new_policy: bool = False) -> None:
         if new_policy:
             self._screen.drop_clip()
             self._stale = True
-        self._shown, self._screen.cursor = self._state(), self.past.steps if self.past else None
+        self._shown = self._state()
         self._panel.show_choices(self.roster, self.agent)
-        self._panel.show_past(self.past and f"{self._past_of} at step {self.past.steps:,}")
+        if self.past is None:
+            self._screen.cursor = None
+            self._panel.show_past(None)
+        else:
+            self._screen.cursor = self.past.steps
+            self._panel.show_past(f"{self._past_of} at step {self.past.steps:,}")
         self._screen.draw_curves(self.roster)
         self._show_status()
 
     def _show_status(self) -> None:
-        agent, trainer, panel = self.agent, self._trainer, self._panel
         started = time.perf_counter()
-        activity = trainer.activity(agent) if self._running else "paused"
-        panel.show_state(status(agent, self.roster, activity, trainer.log.lines), self._running)
+        activity = self._trainer.activity(self.agent) if self._running else "paused"
+        sentences = status(self.agent, self.roster, activity, self._trainer.log.lines)
+        self._panel.show_state(sentences, self._running)
         self._status_due = started + max(_STATUS_SECONDS, 10 * (time.perf_counter() - started))
-        if panel.is_saying("code"):
-            panel.message.show(markup.equation(script(agent)))
+        if self._panel.is_saying("code"):
+            self._panel.message.show(markup.equation(script(self.agent)))
         if not self._jobs:  # or a slider would jump back from under the hand
-            panel.show_breakpoint(trainer.condition)
-            config, steps = (shown := self.past or agent).config, shown.steps
+            self._panel.show_breakpoint(self._trainer.condition)
+            shown = self.past or self.agent
+            config = shown.config
+            steps = shown.steps
             for control in self.controls.values():
                 control.show(config, steps)
 

@@ -16,8 +16,7 @@ from matplotlib.colors import to_hex
 from plotly.offline import get_plotlyjs
 
 from rlnb.envs.gridworld import Gridworld
-from rlnb.views.curves import title_of
-from rlnb.views.live import Series
+from rlnb.views.curve_data import Series, short_title_of
 from rlnb.views.maps import MOST_DETAILED_CELLS, cell_colours, cell_labels
 from rlnb.views.playback import png
 
@@ -47,7 +46,10 @@ class Channel(ipywidgets.Widget):
 
 
 class _Instrument(anywidget.AnyWidget):
-    """No trait of its own may change once it is made, as the page might never hear of that."""
+    """A widget that a script draws in the browser, from what its `channel` carries.
+
+    No trait of its own may change once it is made, as the page might never hear of that.
+    """
 
     channel_id = traitlets.Unicode().tag(sync=True)
 
@@ -68,7 +70,10 @@ class _Instrument(anywidget.AnyWidget):
 
 
 class Chart(_Instrument):
-    """Curves to hover over, zoom and click. It tells of `panels`, or of a `key` and a `step`."""
+    """Curves to hover over, zoom and click.
+
+    The listener gets `panels` when the user chooses curves, or a `key` and a `step` for a click.
+    """
 
     def __init__(self, listener: Callable[..., object]) -> None:
         super().__init__("chart", "rlnb-curves", listener, _plotly())
@@ -80,24 +85,32 @@ class Chart(_Instrument):
         choices: Sequence[str],
         cursor: int | None,
     ) -> None:
-        # Plotly reads its texts as HTML.
+        """Each series comes with the key by which a click names it. `cursor` is a step to mark."""
         runs = [
             {
                 "key": key,
-                "name": html.escape(each.name, quote=False),
+                "name": _for_plotly(each.name),
                 "colour": to_hex(each.colour),
-                "curves": [curve.tolist() for curve in each.curves(panels)],
-                "marks": [(step, html.escape(words, quote=False)) for step, words in each.marks()],
+                "curves": [each.curve(name).rows().tolist() for name in panels],
+                "marks": [(mark.step, _for_plotly(mark.words)) for mark in each.marks],
             }
             for key, each in series
         ]
-        titles = [html.escape(title_of(name).split(":")[0], quote=False) for name in panels]
+        titles = [_for_plotly(short_title_of(name)) for name in panels]
         about = {"panels": panels, "titles": titles, "choices": choices, "cursor": cursor}
         self._show(about | {"runs": runs})
 
 
+def _for_plotly(words: str) -> str:
+    """Text that stays text, though Plotly reads it as HTML."""
+    return html.escape(words, quote=False)
+
+
 class Map(_Instrument):
-    """A gridworld's learned and exact values. It tells of a `row`, a `column` and a `letter`."""
+    """A gridworld's learned and exact values, with cells that the user can paint.
+
+    The listener gets the `row`, the `column` and the new `letter` of a cell that is clicked.
+    """
 
     def __init__(self, listener: Callable[..., object]) -> None:
         super().__init__("map", "rlnb-map", listener)
@@ -108,7 +121,7 @@ class Map(_Instrument):
         grids: dict[str, tuple[np.ndarray, np.ndarray]],
         limits: tuple[float, float],
     ) -> None:
-        """`grids` has values and a policy for each title."""
+        """Draw a map for each title in `grids`, from its values and its policy."""
         height, width = world.cells.shape
         is_large = world.cells.size > MOST_DETAILED_CELLS
         drawn: dict[str, object] = {}
@@ -143,7 +156,8 @@ class Message(_Instrument):
         self._alerts = 0
 
     def show(self, value: str, alert: bool = False) -> None:
-        """With `alert`, the page scrolls it into view."""
+        """Show some HTML, or with "" nothing. With `alert`, the page scrolls it into view."""
         self.value = value
-        self._alerts += alert
+        if alert:
+            self._alerts += 1
         self._show({"html": value, "alerts": self._alerts})

@@ -18,7 +18,9 @@ _STILL = (
 class SeenBox(widgets.VBox):
     """Calls `on_seen(True)` when a page shows it, and `on_seen(False)` when none does any more."""
 
-    def __init__(self, children: Sequence[Any], on_seen: Callable[[bool], None], **more: Any):
+    def __init__(
+        self, children: Sequence[widgets.Widget], on_seen: Callable[[bool], None], **more: Any
+    ) -> None:
         self._on_seen: Callable[[bool], None] | None = None
         super().__init__(children, _view_count=0, **more)  # a number here has the browser count
         self._on_seen = on_seen
@@ -45,7 +47,7 @@ class Still:
     the picture is an output of its own, and a style sheet shows just one of the two.
     """
 
-    def __init__(self, widget: Any, png: bytes, words: str) -> None:
+    def __init__(self, widget: widgets.Widget, png: bytes, words: str) -> None:
         from IPython.display import display
 
         self._name = f"rlnb-{widget.model_id}"
@@ -59,7 +61,8 @@ class Still:
             self._handle.update(self._bundle(png), raw=True)
 
     def _bundle(self, png: bytes) -> dict[str, Any]:
-        live, still = f".{self._name}", f".{self._name}-still"
+        live = f".{self._name}"
+        still = f".{self._name}-still"
         dead = f".jp-OutputArea-child:has(+ * {still}):not(:has({live}))"
         style = f"<style>body:has({live}) {still}, {dead} {{display:none !important}}</style>"
         body = f'<div class="{still[1:]}">{remark(_STILL)}{picture(png)}</div>'

@@ -1,7 +1,6 @@
 """The dashboard's widgets, and where they go. What they do is in `dashboard.py`."""
 
 from collections.abc import Callable
-from typing import Any
 
 import ipywidgets as widgets
 
@@ -12,6 +11,7 @@ from rlnb.lab.page import SeenBox
 from rlnb.lab.roster import Roster
 from rlnb.lab.screen import Screen
 from rlnb.lab.subjects import Subject, run_of
+from rlnb.lab.trainer import PauseCondition
 from rlnb.populations.population import Population
 from rlnb.training.inspecting import curve_names
 from rlnb.views.markup import text
@@ -42,6 +42,8 @@ _BREAKPOINTS = {
 
 
 class Panel:
+    """The buttons, menus and messages of a dashboard, laid out in `root` round its pictures."""
+
     def __init__(
         self,
         subject: Subject,
@@ -122,7 +124,19 @@ class Panel:
             layout={"max_width": "1000px"},
         ).add_class("rlnb-dashboard")
 
+    def on_click(self, button: str, act: Callable[[], None]) -> None:
+        self.buttons[button].on_click(lambda _: act())
+
+    def on_ticker(self, tick: Callable[[], None], played: Callable[[bool], None]) -> None:
+        """Call `tick` at each tick of the browser's clock, and `played` as it starts or stops."""
+        self.ticker.observe(lambda _: tick(), "value")
+        self.ticker.observe(lambda change: played(change["new"]), self.playing)
+
+    def set_ticking(self, ticking: bool) -> None:
+        setattr(self.ticker, self.playing, ticking)
+
     def say(self, html: str, kind: str = "remark") -> None:
+        """Show a message in place of the last. `clear` and `is_saying` know it by its `kind`."""
         self.message.show(html, alert=bool(html))
         self._kind = kind
 
@@ -135,7 +149,8 @@ class Panel:
 
     def show_state(self, status: str, running: bool) -> None:
         self.status.value = status
-        self.buttons["start"].disabled, self.buttons["pause"].disabled = running, not running
+        self.buttons["start"].disabled = running
+        self.buttons["pause"].disabled = not running
 
     def show_choices(self, roster: Roster, selected: Subject) -> None:
         with showing():
@@ -145,10 +160,11 @@ class Panel:
             widget.layout.display = None if len(roster.agents) > 1 else "none"
         self.buttons["undo"].layout.display = None if roster.can_undo else "none"
 
-    def show_breakpoint(self, condition: Any) -> None:
+    def show_breakpoint(self, condition: PauseCondition) -> None:
         own = [("pause on your condition", condition)] if callable(condition) else []
+        options = (*self._offered, *own)
         with showing():
-            if (options := (*self._offered, *own)) != self.breakpoint.options:
+            if options != self.breakpoint.options:
                 self.breakpoint.options = options
             self.breakpoint.value = condition or ""
 

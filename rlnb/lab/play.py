@@ -23,12 +23,14 @@ def play(env: Any, *, seed: int | None = None) -> "Game":
 
 
 class Game:
-    """`act(action)` and `restart()` do what the buttons do."""
+    """A task that a person plays. `act(action)` and `restart()` do what the buttons do."""
 
     def __init__(self, task: Task, seed: int | None) -> None:
-        if not isinstance(space := task.action_space, spaces.Discrete):
+        space = task.action_space
+        if not isinstance(space, spaces.Discrete):
             raise ValueError(f"Buttons need Discrete actions, and {task.name} has {space}.")
-        self._name, self._actions = task.name, task.actions
+        self._name = task.name
+        self._actions = task.actions
         self._seeds = np.random.default_rng(seed)
         self._names = task.action_names or tuple(f"action {a}" for a in range(space.n))
         with no_screen():
@@ -50,7 +52,9 @@ class Game:
         self.restart()
 
     def restart(self) -> None:
-        self.reward, self.length, self.over = 0.0, 0, False
+        self.reward = 0.0
+        self.length = 0
+        self.over = False
         self._show(self._envs.reset(int(self._seeds.integers(2**31))).action_mask)
 
     def act(self, action: int | str) -> None:
@@ -62,7 +66,8 @@ class Game:
         if self._buttons[action].disabled:
             raise ValueError("The episode is over." if self.over else "That action is masked.")
         outcome, percept = self._envs.step(self._actions.values(np.full(self._envs.n, action)))
-        self.reward, self.length = self.reward + float(outcome.reward[0]), self.length + 1
+        self.reward += float(outcome.reward[0])
+        self.length += 1
         self.over = bool(outcome.terminated[0] or outcome.truncated[0])
         self._show(percept.action_mask)
 
@@ -84,8 +89,10 @@ class Game:
         self._status.value = markup.text(repr(self))
 
     def __repr__(self) -> str:
-        own = in_words(self._envs.measures(0)) if self.over else ""
-        return f"{'Over after ' * self.over}{self.length} steps, reward {self.reward:.4g}{own}"
+        so_far = f"{self.length} steps, reward {self.reward:.4g}"
+        if self.over:
+            return f"Over after {so_far}{in_words(self._envs.measures(0))}"
+        return so_far
 
     def _ipython_display_(self) -> None:
         Still(self.widget, self._picture.value, repr(self))

@@ -1,30 +1,38 @@
 """Who is on a dashboard, what each is called, and how to bring back one that has left."""
 
-from typing import Any
+from collections.abc import Sequence
 
 from rlnb.lab import subjects
 from rlnb.lab.subjects import Subject
-from rlnb.views.live import Series, setting_in_words
+from rlnb.views.curve_data import Series
+from rlnb.views.history_curves import group_curves, latest_marks, setting_in_words
 
-_KEPT, _DIFFERENCES = 3, 3
+_KEPT = 3  # of those that have left
+_DIFFERENCES = 3  # that a legend lists
+_GREY = "0.75"
 _OF_THE_PLACE = "save_dir", "replay_path", "memory", "data"
 
 
 class Roster:
+    """`agents` are those that train, and `earlier` the last few that were reset or dropped."""
+
     def __init__(self, first: Subject) -> None:
-        self.agents: list[Any] = [first]
-        self.earlier: list[Any] = []
-        self._numbers, self._inherited = {first: 0}, {first: 0}
+        self.agents: list[Subject] = [first]
+        self.earlier: list[Subject] = []
+        self._numbers = {first: 0}
+        self._inherited = {first: 0}  # how many of its changes of settings are its parent's
         self._undo: list[tuple[Subject, Subject]] = []  # each, and what it was
 
     def name(self, subject: Subject) -> str:
         if subject not in self.agents:
             return "earlier"
-        return f"fork {number}" if (number := self._numbers[subject]) else "original"
+        number = self._numbers[subject]
+        return f"fork {number}" if number else "original"
 
     def add(self, fork: Subject, inherited: int) -> None:
-        """`inherited` is how many of its changes of settings were made before it was forked."""
-        self._numbers[fork], self._inherited[fork] = 1 + max(self._numbers.values()), inherited
+        """Add a fork, of whose changes of settings the first `inherited` were its parent's."""
+        self._numbers[fork] = 1 + max(self._numbers.values())
+        self._inherited[fork] = inherited
         self.agents.append(fork)
 
     def reset(self, subject: Subject) -> None:
@@ -49,8 +57,10 @@ class Roster:
         since = None if subject is old else subjects.become(subject, old)
         self._undo.pop()
         self.earlier.remove(old)
-        self.earlier += [since] if since and since.steps else []
-        self.agents += [subject] * (subject not in self.agents)
+        if since is not None and since.steps:
+            self.earlier.append(since)
+        if subject not in self.agents:
+            self.agents.append(subject)
         return subject
 
     def _retire(self, subject: Subject, old: Subject) -> None:
@@ -61,21 +71,34 @@ class Roster:
             for gone in [x for x in table if x not in kept]:
                 del table[gone]
 
-    def series(self) -> list[tuple[Subject, Series]]:
-        """The grey ones come first, to lie behind the others."""
-        found = [
-            (old, Series("earlier" * (not i), "0.75", histories, old.steps, 2**62))
-            for i, old in enumerate(self.earlier)
-            for histories in subjects.groups(old).values()
-        ]
+    def series(self, panels: Sequence[str]) -> list[tuple[Subject, Series]]:
+        """What to draw in these panels: a series for each agent, or each group of a population.
+
+        The earlier ones are grey, and come first so as to lie behind the others.
+        """
+        found = []
+        for i, old in enumerate(self.earlier):
+            name = "earlier" if i == 0 else ""  # one line of the legend stands for them all
+            for histories in subjects.groups(old).values():
+                curves = group_curves(histories, panels)
+                found.append((old, Series(name, _GREY, curves, steps=old.steps)))
         for subject in self.agents:
-            groups = subjects.groups(subject)
-            inherited = 0 if subject is self.agents[0] else self._inherited[subject]
-            for i, (label, histories) in enumerate(groups.items()):
-                name = ", ".join(filter(None, [self._description(subject), label]))
-                colour = f"C{self._numbers[subject] * len(groups) + i}"
-                marked = 2**62 if i else inherited
-                found.append((subject, Series(name, colour, histories, subject.steps, marked)))
+            found += [(subject, each) for each in self._series_of(subject, panels)]
+        return found
+
+    def _series_of(self, subject: Subject, panels: Sequence[str]) -> list[Series]:
+        groups = subjects.groups(subject)
+        steps = subject.steps
+        # A change is marked once: on the parent and not its fork, and on the first group only.
+        inherited = 0 if subject is self.agents[0] else self._inherited[subject]
+        found = []
+        for i, (label, histories) in enumerate(groups.items()):
+            name = self._description(subject)
+            if label:
+                name += f", {label}"
+            colour = f"C{self._numbers[subject] * len(groups) + i}"
+            marks = latest_marks(histories[0], steps, skip=inherited) if i == 0 else []
+            found.append(Series(name, colour, group_curves(histories, panels), marks, steps))
         return found
 
     def _description(self, subject: Subject) -> str:
@@ -85,5 +108,8 @@ class Roster:
         words = [setting_in_words(name, ours[name]) for name in names[:_DIFFERENCES]]
         if subjects.run_of(subject).task.recipe != subjects.run_of(self.agents[0]).task.recipe:
             words.append("another task")
-        listed = ", ".join(words + ["…"] * (len(names) > _DIFFERENCES))
-        return self.name(subject) + f" ({listed})" * bool(words)
+        if len(names) > _DIFFERENCES:
+            words.append("…")
+        if not words:
+            return self.name(subject)
+        return f"{self.name(subject)} ({', '.join(words)})"

@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterator
 
 
 class Turns:
-    """`work` does a moment's work, and is called for as long as `has_work`.
+    """A background thread that calls `work` while `has_work`, and gives way to other threads.
 
     The thread exists only while there is work, so an idle dashboard costs nothing.
     """
 
     def __init__(self, work: Callable[[], None], has_work: Callable[[], bool]) -> None:
-        self._work, self._has_work = work, has_work
+        self._work = work
+        self._has_work = has_work
         self._turn = threading.RLock()
         self._guard = threading.Lock()  # for the two below
         self._waiting = 0
@@ -38,7 +39,8 @@ class Turns:
                 self.thread.start()
 
     def join(self) -> None:
-        if (thread := self.thread) and thread is not threading.current_thread():
+        thread = self.thread  # which sets this to None as it ends
+        if thread is not None and thread is not threading.current_thread():
             thread.join()
 
     def _run(self) -> None:

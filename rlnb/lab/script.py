@@ -28,7 +28,10 @@ _FITTED_TO_N_ENVS = "train_freq", "n_steps", "batch_size"  # by a preset
 
 
 class _Change(NamedTuple):
-    """The values are code. For the setting "env" they are empty if the task is the user's own."""
+    """A change of a setting, with its old and new values as code.
+
+    For the setting "env", a value is empty if that task is the user's own.
+    """
 
     step: int
     setting: str
@@ -37,6 +40,7 @@ class _Change(NamedTuple):
 
 
 def script(subject: Subject) -> str:
+    """A program that repeats the run of an agent or a population, and plots it."""
     agent = example(subject)
     run = Run.of(agent)
     first, changes = _beginning(agent)
@@ -95,7 +99,10 @@ def _beginning(agent: Agent) -> tuple[dict[str, str], list[_Change]]:
 
 
 def _worth_writing(agent: Agent, first: dict[str, str]) -> dict[str, str]:
-    """Every setting that can change a result is written out, because presets may improve."""
+    """Those of the `first` settings that can change a result, even where a preset gives them.
+
+    They are written out because presets may improve.
+    """
     run = Run.of(agent)
     kinds = run.kinds()
     preset = _codes(complete(type(agent), run.task, {}).to_dict())
@@ -176,7 +183,8 @@ def _recorded_code(agent: Agent, row: dict[str, Any], column: str) -> str:
 
     A string is such a repr if its row says so, or if its setting does not take that as text.
     """
-    name, value = row["setting"], row[column]
+    name = row["setting"]
+    value = row[column]
     if name == "env":
         return _env(value)
     check = agent.config.__dataclass_fields__[name].metadata["check"]

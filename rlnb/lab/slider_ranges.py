@@ -15,8 +15,9 @@ _FEWEST_NOTCHES = 200  # on a linear scale
 def notches(
     check: Number, declared: SliderRange | None, value: float | Linear | None
 ) -> list[float | None]:
-    """In rising order, and all allowed by `check`. One that can be switched off ends with None.
+    """A slider's stops, in rising order and all allowed by `check`.
 
+    Those of a setting that can be switched off end with None.
     Without a `declared` range, it spans the setting's bounds, or reaches well beyond its `value`.
     """
     low, high, *log = declared or _range_for(check, value)
@@ -44,13 +45,14 @@ def _on_a_log_scale(low: float, high: float) -> list[float]:
 
 
 def _evenly(low: float, high: float, whole: bool) -> list[float]:
-    """A power of ten apart."""
+    """Round numbers that span a range, a power of ten apart."""
     if low == high:
         return [low]
     power = math.floor(math.log10((high - low) / _FEWEST_NOTCHES))
     if whole:
         power = max(power, 0)
-    first, last = round(low / 10**power), round(high / 10**power)
+    first = round(low / 10**power)
+    last = round(high / 10**power)
     return [float(f"{i}e{power}") for i in range(first, last + 1)]
 
 

@@ -15,26 +15,36 @@ from rlnb.views import markup
 
 
 def status(subject: Subject, roster: Roster, activity: str, log: Iterable[str]) -> str:
-    histories = [history for group in subjects.groups(subject).values() for history in group]
-    rewards = [x for history in histories if not math.isnan(x := history.recent_reward())]
-    parts = [subject.title]
-    if rewards:
-        parts.append(f"{'median ' * (len(histories) > 1)}reward {np.median(rewards):.4g}")
-    lines = [
-        " · ".join([*parts, f"{subject.loop} loop on {subjects.example(subject).device}", activity])
-    ]
+    """The lines above the curves, as HTML. `log` has those that training has printed."""
+    lines = [_headline(subject, activity)]
     if isinstance(subject, Population):
-        lines += [_verdict(fork, roster) for fork in roster.agents[1:]]
-        lines += [f"Member {i} has stopped. {error}" for i, error in [*subject.errors.items()][:1]]
+        first, *forks = (x for x in roster.agents if isinstance(x, Population))
+        lines += [_verdict(fork, first, roster) for fork in forks]
+        if errors := subject.errors:
+            index = min(errors)
+            lines.append(f"Member {index} has stopped. {errors[index]}")
     shown = "".join(
         markup.text(x, "font-variant-numeric:tabular-nums;line-height:1.6") for x in lines
     )
-    printed = "\n".join(log)
-    return shown + (printed and markup.text(printed, "font-size:80%;line-height:1.3", "pre"))
+    if printed := "\n".join(log):
+        shown += markup.text(printed, "font-size:80%;line-height:1.3", "pre")
+    return shown
 
 
-def _verdict(fork: Population, roster: Roster) -> str:
-    first = roster.agents[0]
+def _headline(subject: Subject, activity: str) -> str:
+    histories = [history for group in subjects.groups(subject).values() for history in group]
+    recent = [history.recent_reward() for history in histories]
+    rewards = [reward for reward in recent if not math.isnan(reward)]
+    parts = [subject.title]
+    if rewards:
+        name = "median reward" if len(histories) > 1 else "reward"
+        parts.append(f"{name} {np.median(rewards):.4g}")
+    parts += [f"{subject.loop} loop on {subjects.example(subject).device}", activity]
+    return " · ".join(parts)
+
+
+def _verdict(fork: Population, first: Population, roster: Roster) -> str:
+    """A sentence on whether a fork does better than the first population."""
     names = f"{roster.name(fork).capitalize()} against {roster.name(first)}"
     try:
         gain = fork.gain_over(first) if fork.seeds == first.seeds else None
@@ -42,7 +52,12 @@ def _verdict(fork: Population, roster: Roster) -> str:
         return f"{names}: they are on different tasks, so their rewards tell nothing."
     if gain is None or math.isnan(gain.low):
         return f"{names}: it takes episodes from two or more shared seeds to tell."
-    verdict = "better" if gain.low > 0 else "worse" if gain.high < 0 else "no clear difference"
+    if gain.low > 0:
+        verdict = "better"
+    elif gain.high < 0:
+        verdict = "worse"
+    else:
+        verdict = "no clear difference"
     return (
         f"{names}: {verdict}. Reward {gain.value:+.3g}, with a 95% interval from {gain.low:+.3g} "
         f"to {gain.high:+.3g}, at step {min(fork.steps, first.steps):,}."
@@ -50,7 +65,10 @@ def _verdict(fork: Population, roster: Roster) -> str:
 
 
 def error_html(error: Exception, trace: bool) -> str:
+    """An error's message, and with `trace` its traceback, folded away."""
     summary = "".join(traceback.format_exception_only(error))
     shown = markup.text(summary, f"color:{markup.BAD};white-space:pre-wrap;line-height:1.4")
-    details = markup.text("".join(traceback.format_exception(error)), "line-height:1.3", "pre")
-    return shown + f"<details><summary>Traceback</summary>{details}</details>" * trace
+    if trace:
+        details = markup.text("".join(traceback.format_exception(error)), "line-height:1.3", "pre")
+        shown += f"<details><summary>Traceback</summary>{details}</details>"
+    return shown

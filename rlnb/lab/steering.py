@@ -10,23 +10,28 @@ import time
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator
-from typing import Any
 
 from rlnb.lab.scheduler import Turns
 
+Job = Callable[[], object]
 _TICK_SECONDS = 0.1
 
 
 class Steering(ABC):
+    """A queue of jobs, done between moments of training. A subclass says how to train and show."""
+
     def __init__(self, threaded: bool) -> None:
         self._threaded = threaded
-        self._running = self._closed = self._stale = self._in_job = False
-        self._jobs: deque[Callable[[], Any]] = deque()
+        self._running = False
+        self._closed = False
+        self._stale = False  # whether the slower pictures are out of date
+        self._in_job = False
+        self._jobs: deque[Job] = deque()
         self._turns = Turns(self._work_a_moment, self._has_work)
 
     @abstractmethod
-    def _train(self) -> Any:
-        """For a moment."""
+    def _train(self) -> bool:
+        """Train for a moment. True if there is more to train."""
 
     @abstractmethod
     def _tidy(self) -> bool:
@@ -41,11 +46,11 @@ class Steering(ABC):
     @abstractmethod
     def _show_status(self) -> None: ...
 
-    def _queue(self, job: Callable[[], Any]) -> None:
+    def _queue(self, job: Job) -> None:
         self._jobs.append(job)
         self._wake()
 
-    def _do_at_once_if_idle(self, job: Callable[[], Any]) -> None:
+    def _do_at_once_if_idle(self, job: Job) -> None:
         self._jobs.append(job)
         if self._turns.thread is None:
             with self._my_turn():  # which does the jobs
@@ -72,7 +77,8 @@ class Steering(ABC):
     def _has_work(self) -> bool:
         return not self._closed and bool(self._running or self._jobs or self._stale)
 
-    def _tick(self, _: Any) -> None:
+    def _tick(self) -> None:
+        """Without a thread, the browser's clock calls this to train for a while."""
         deadline = time.perf_counter() + _TICK_SECONDS
         with self._turns.mine():
             while self._running and time.perf_counter() < deadline:

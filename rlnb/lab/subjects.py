@@ -17,7 +17,7 @@ _ROUND_SECONDS = 0.4
 
 
 def example(subject: Subject) -> Agent:
-    """The one whose policy, values and updates are shown."""
+    """The agent whose policy, values and updates are shown: of a population, the first."""
     return subject.example if isinstance(subject, Population) else subject
 
 
@@ -25,32 +25,47 @@ def run_of(subject: Subject) -> Run:
     return Run.of(example(subject))
 
 
+def have_same_controls(one: Subject, other: Subject) -> bool:
+    """Whether both are agents or both populations, and their settings have the same names."""
+    same_type = isinstance(one, Population) == isinstance(other, Population)
+    return same_type and list(one.config.kinds()) == list(other.config.kinds())
+
+
+def key_of(subject: Subject) -> str:
+    """The name by which the browser says whose curve was clicked."""
+    return str(id(subject))
+
+
 def groups(subject: Subject) -> dict[str, list[History]]:
+    """The histories by label. An agent is one group with no label."""
     return subject.groups() if isinstance(subject, Population) else {"": [subject.history]}
 
 
 def calls(subject: Subject, log: Monitor, pause: Callable[[], Any]) -> Generator[None, Any, None]:
-    """Trains for a moment each time that it is sent a limit on the steps."""
+    """A generator that trains for a moment each time that it is sent a limit on the steps."""
     if isinstance(subject, Population):
         return rounds.iterate(subject, subject.members, None, log, _ROUND_SECONDS)
     return learning.iterate(Run.of(subject), None, None, None, lambda: log, pause=pause)
 
 
 def step(subject: Subject, log: Monitor) -> Step:
-    return (
-        subject.step() if isinstance(subject, Population) else stepping.step(Run.of(subject), log)
-    )
+    if isinstance(subject, Population):
+        return subject.step()
+    return stepping.step(Run.of(subject), log)
 
 
-def rewound(subject: Subject, step: int) -> tuple[Any, str]:
+def rewound(subject: Subject, step: int) -> tuple[Subject, str]:
+    """A copy as it was at that step, and a caveat if the copy is only near that."""
     if isinstance(subject, Population):
         return subject.rewound(step)
     return rewinding.rewound(Run.of(subject), step)
 
 
-def become(subject: Subject, other: Any = None) -> Any:
-    """Make it a copy of the other, or else untrained. Returns it as it was."""
+def become(subject: Subject, other: Subject | None = None) -> Subject:
+    """Make `subject` a copy of `other`, or with None untrained. Returns its old self."""
     if isinstance(subject, Population):
-        old, subject.members = Population(subject.members), (other or subject.untrained()).members
+        old = Population(subject.members)
+        new = other if isinstance(other, Population) else subject.untrained()
+        subject.members = new.members
         return old
     return forking.replace(subject, other.fork()) if other else forking.reset(subject)

@@ -6,14 +6,14 @@ import threading
 import time
 from collections import deque
 from collections.abc import Generator
-from typing import Any
 
 from rlnb.lab import subjects
 from rlnb.lab.subjects import Subject
 from rlnb.populations.population import Population
-from rlnb.training.breakpoints import Breakpoint
+from rlnb.training.breakpoints import Breakpoint, Condition
 from rlnb.views.progress import Monitor
 
+PauseCondition = str | Condition | None  # a built-in breakpoint's name, the user's own, or none
 _PACED_SECONDS = 0.05  # of training in one call, under a speed limit
 
 
@@ -28,24 +28,29 @@ class Log(Monitor):
 
 
 class Ended(Exception):
-    """The training of this subject has come to a stop by itself, for the reason given."""
+    """An agent's or a population's training has stopped by itself, as at a breakpoint."""
 
     def __init__(self, subject: Subject, reason: str) -> None:
-        self.subject, self.reason = subject, reason
+        self.subject = subject
+        self.reason = reason
 
 
 class Trainer:
-    """Only one thread at a time may use it. `speed` limits each agent's steps a second."""
+    """Trains some agents in turn, each at no more than `speed` steps a second.
+
+    Only one thread at a time may use it.
+    """
 
     def __init__(self, speed: float | None) -> None:
-        self.speed, self.log = speed, Log()
-        self.condition: Any = None
+        self.speed = speed
+        self.log = Log()
+        self.condition: PauseCondition = None
         self._calls: dict[Subject, Generator[None, int | None, None]] = {}
         self._breakpoints: dict[Subject, Breakpoint] = {}
         self._due = 0.0
         self._marks: dict[Subject, deque[tuple[float, int]]] = {}  # times, and the steps by then
 
-    def pause_when(self, condition: Any, agents: list[Subject]) -> None:
+    def pause_when(self, condition: PauseCondition, agents: list[Subject]) -> None:
         if condition is not None and isinstance(agents[0], Population):
             raise ValueError("A breakpoint is for one agent: make a dashboard of population[0].")
         watched = [] if condition is None else agents
@@ -55,9 +60,11 @@ class Trainer:
     def advance(self, agents: list[Subject], until: float = math.inf) -> bool:
         """Train the agent furthest behind for a moment. False if all have got to `until`."""
         agent = min(agents, key=lambda agent: agent.steps)
-        if (before := agent.steps) >= until:
+        before = agent.steps
+        if before >= until:
             return False
-        if (wait := self._due - time.perf_counter()) > 0 and self.speed:
+        wait = self._due - time.perf_counter()
+        if self.speed and wait > 0:
             time.sleep(min(wait, _PACED_SECONDS))
             return True
         started = time.perf_counter()
@@ -90,7 +97,8 @@ class Trainer:
         return self._breakpoints.get(agent)
 
     def _why_it_ended(self, agent: Subject) -> BaseException:
-        if (run := subjects.run_of(agent)).closed:
+        run = subjects.run_of(agent)
+        if run.closed:
             return RuntimeError("The agent has been closed.")
         if isinstance(agent, Population) and len(agent.errors) == len(agent):
             return agent.errors[0]
@@ -104,18 +112,20 @@ class Trainer:
 
     def stop(self) -> None:
         """End the agents' `learn`, so that they can be trained in other ways."""
-        calls, self._calls, self._due, self._marks = self._calls, {}, 0.0, {}
+        calls = self._calls
+        self._calls = {}
+        self._due = 0.0
+        self._marks = {}
         with contextlib.ExitStack() as stack:
             for call in calls.values():
                 stack.callback(call.close)
 
     def activity(self, agent: Subject) -> str:
-        """What this one is doing, while the trainer is at work."""
-        if (
-            len(marks := self._marks.get(agent, deque())) > 1
-            and marks[-1][0] > time.perf_counter() - 5
-        ):
-            (start, first), (end, last) = marks[0], marks[-1]
-            return f"{(last - first) / (end - start):,.0f} steps/s"
+        """An agent's speed in words, or what it is waiting for, while the trainer is at work."""
+        marks = self._marks.get(agent, deque())
+        if len(marks) > 1 and marks[-1][0] > time.perf_counter() - 5:
+            start, first_step = marks[0]
+            end, last_step = marks[-1]
+            return f"{(last_step - first_step) / (end - start):,.0f} steps/s"
         catching_up = any(len(x) > 1 and x[-1][1] < agent.steps for x in self._marks.values())
         return "waiting for the others" if catching_up else "compiling…"

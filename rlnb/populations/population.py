@@ -26,12 +26,18 @@ from rlnb.records.task_identity import require_one_task
 from rlnb.training import forking, inspecting, rewinding
 from rlnb.training.learning import COMPILING, ending
 from rlnb.training.run import Run
-from rlnb.views.live import Series, plot_series
+from rlnb.views.curve_data import Series
+from rlnb.views.curves import plot_series
+from rlnb.views.figure import OwnAxes
+from rlnb.views.history_curves import group_curves, latest_marks
 from rlnb.views.progress import Monitor, choose_monitor
 
 
 class Population(Sequence[Agent]):
-    """Made by `rlnb.population`. Its members are ordered by settings, and then by seed."""
+    """Agents that are trained and steered as one. `rlnb.population` makes it.
+
+    Its members are ordered by settings, and then by seed.
+    """
 
     def __init__(self, members: list[Member], following: Following | None = None) -> None:
         self.members = members
@@ -86,7 +92,7 @@ class Population(Sequence[Agent]):
 
     @property
     def steps(self) -> int:
-        """Those of the member that is furthest behind, without any that have diverged."""
+        """The steps of the member that is furthest behind, of those that have not diverged."""
         going = [x for x in self.members if not x.error] or self.members
         return min(holder.steps for holder in {id(x.holder): x.holder for x in going}.values())
 
@@ -107,7 +113,7 @@ class Population(Sequence[Agent]):
 
     @property
     def loop(self) -> str:
-        """ "batched" while one program trains many members at once, or else the members' own."""
+        """The name of the members' loop, or "batched" while one program trains many at once."""
         return "batched" if batches_of(self.members) else self.example.loop
 
     # ---- Training ----
@@ -115,7 +121,9 @@ class Population(Sequence[Agent]):
     def learn(self, steps: int | None = None, *, display: bool = True) -> Self:
         """Train each member for `steps` more, by default `config.budget`, on all the cores."""
         steps = check_argument("steps", steps, Number(0, whole=True, optional=True))
-        steps, first = self.config.budget if steps is None else steps, self.steps
+        if steps is None:
+            steps = self.config.budget
+        first = self.steps
         monitor = Monitor()
         if display:
             run = Run.of(self.example)
@@ -125,8 +133,11 @@ class Population(Sequence[Agent]):
             self._train(self.members, steps, monitor, lambda: monitor.update(self.steps - first))
         finally:
             monitor.close(self.steps - first)
-        for index, error in list(self.errors.items())[:1]:
-            message = f"{len(self.errors)} of {len(self)} members stopped. Member {index}: {error}"
+        if errors := self.errors:
+            index = min(errors)
+            message = (
+                f"{len(errors)} of {len(self)} members stopped. Member {index}: {errors[index]}"
+            )
             warnings.warn(message, stacklevel=2)
         return self
 
@@ -136,7 +147,9 @@ class Population(Sequence[Agent]):
         self._train(self.members[1:], 1, Monitor(), lambda: None)
         return record
 
-    def _train(self, members: Any, steps: int, monitor: Monitor, show: Callable[[], None]) -> None:
+    def _train(
+        self, members: list[Member], steps: int, monitor: Monitor, show: Callable[[], None]
+    ) -> None:
         rounds = iterate(self, members, steps, monitor, seconds=1.5)
         with remembered_interrupt() as check, ending(rounds):
             for number, _ in enumerate(rounds):
@@ -152,7 +165,8 @@ class Population(Sequence[Agent]):
 
     def set_env(self, env: Any, *, eval_env: Any = None) -> None:
         """Go on in another task. Each member has its own copy of it, and of `eval_env`."""
-        env, eval_env = object_behind(env), object_behind(eval_env)
+        env = object_behind(env)
+        eval_env = object_behind(eval_env)
         for member, agent in zip(self.members, self, strict=True):
             left = agent.steps, member.task_at(agent.steps)
             agent.set_env(self._following.copy(env), eval_env=self._following.copy(eval_env))
@@ -172,8 +186,9 @@ class Population(Sequence[Agent]):
         return past
 
     def rewound(self, step: int) -> tuple["Population", str]:
-        """The same, and in place of a warning a sentence, if any member is only near that step."""
-        step, caveat = check_argument("step", step, Number(0, self.steps, whole=True)), ""
+        """Each member as it was at that step, and a caveat if any is only near that."""
+        step = check_argument("step", step, Number(0, self.steps, whole=True))
+        caveat = ""
         self.take_up_changes()
         past = {id(batch): batch.rewind(step) for batch in batches_of(self.members)}
         for member in self.members:
@@ -208,7 +223,10 @@ class Population(Sequence[Agent]):
         return list({id(member.holder): member.holder for member in self.members}.values())
 
     def _with(self, holders: dict[int, Any]) -> "Population":
-        """Members in the same places. As a fork does, they follow no object of the user's."""
+        """A population like this one, with each holder replaced by `holders[id(holder)]`.
+
+        Like a fork, it does not follow changes to the user's environment object.
+        """
         members = []
         for member in self.members:
             holder = holders[id(member.holder)]
@@ -248,9 +266,8 @@ class Population(Sequence[Agent]):
                 [("this population", one.task_at(step)), ("the other", another.task_at(step))],
                 "Evaluate both on one task instead, with evaluate(env=).",
             )
-        ours, theirs = (
-            np.array([h.recent_reward(step) for h in x.histories]) for x in (self, other)
-        )
+        ours = np.array([history.recent_reward(step) for history in self.histories])
+        theirs = np.array([history.recent_reward(step) for history in other.histories])
         # Members of one seed are not independent, so each seed counts once.
         gains = pd.Series(ours - theirs).groupby(self.seeds).mean()
         return Estimate(*mean_intervals(gains.to_frame()).iloc[0, :3].tolist())
@@ -262,15 +279,21 @@ class Population(Sequence[Agent]):
             groups.setdefault(member.label, []).append(member.history)
         return groups
 
-    def plot(self, *panels: str, ax: Any = None) -> Figure:
+    def plot(self, *panels: str, ax: OwnAxes = None) -> Figure:
         """The median of each group of members, in a band that holds the middle half of them."""
         run = Run.of(self.example)
         known = inspecting.curve_names(run)
-        for name in (name for name in panels if name not in known):
-            raise ValueError(f"There is no curve {name!r}; there are {known}.")
-        groups = enumerate(self.groups().items())
-        series = [Series(label, f"C{i}", histories, self.steps) for i, (label, histories) in groups]
-        panels = panels or inspecting.live_panels(run)[: 1 if isinstance(ax, Axes) else None]
+        for name in panels:
+            if name not in known:
+                raise ValueError(f"There is no curve {name!r}; there are {known}.")
+        if not panels:
+            usual = inspecting.live_panels(run)
+            panels = usual[:1] if isinstance(ax, Axes) else usual
+        steps = self.steps
+        series = []
+        for i, (label, histories) in enumerate(self.groups().items()):
+            curves = group_curves(histories, panels)
+            series.append(Series(label, f"C{i}", curves, latest_marks(histories[0], steps), steps))
         return plot_series(series, panels, self.title, ax)
 
     # ---- Keeping and releasing ----

@@ -1,130 +1,146 @@
-"""Learning curves, drawn from the frames of a history."""
+"""Draws learning curves with Matplotlib: one run in detail, or several side by side."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
+from matplotlib.typing import ColorType
 
 from rlnb.records.history import RECENT, History
-from rlnb.views.figure import axes_for, finish, style
+from rlnb.views.curve_data import MOST_POINTS, Curve, Mark, Series, short_title_of, title_of
+from rlnb.views.figure import OwnAxes, axes_for, finish, in_legend, style
+from rlnb.views.history_curves import HistoryCurves, marks_by_step
 
-TITLES = {
-    "reward": "Reward per training episode",
-    "length": "Steps per training episode",
-    "evaluation": "Reward per evaluation episode",
-    "evaluation/length": "Steps per evaluation episode",
-    "loss": "Loss",
-    "mean_q": "Mean Q of the actions taken",
-    "entropy": "Entropy: how random the policy is",
-    "grad_norm": "Length of the gradient, before clipping",
-    "mean_reward": "Mean reward per step",
-    "approx_kl": "KL divergence from the old policy",
-    "kl": "KL divergence from the reference",
-    "learned_reward": "Learned reward per episode",
-    "agreement": "Share of pairs that it ranks rightly",
-    "bonus": "Exploration bonus of the actions taken",
-    "td_loss": "Loss of the TD errors",
-    "epsilon": "ε, the chance of a random action",
-}
-_MAX_POINTS = 1000  # keeps the time to draw the same however long the run
+_MOST_MARKS = 20  # in the plot of one run
+_ROWS_OF_WORDS = 8  # over which the marks of several runs are spread, so as not to overlap
+
+
+def draw_curve(
+    ax: Axes, curve: Curve, colour: ColorType | None, *, band_alpha: float = 0.15, **look: Any
+) -> Line2D:
+    """Draw a curve, and its band if it has one. With no colour, it takes the panel's next.
+
+    `look` is passed on to Matplotlib's `plot`.
+    """
+    (line,) = ax.plot(curve.steps, curve.values, color=colour, **look)
+    if curve.band is not None:
+        low, high = curve.band
+        shade = line.get_color()
+        ax.fill_between(curve.steps, low, high, color=shade, alpha=band_alpha, linewidth=0)
+    return line
+
+
+def label_steps(ax: Axes) -> None:
+    """Write the ticks of the axis of steps as 10k or 2M."""
+    ax.xaxis.set_major_formatter(EngFormatter(sep=""))
+
+
+def plot_series(
+    series: Sequence[Series], panels: Sequence[str], title: str, ax: OwnAxes = None
+) -> Figure:
+    """A panel for each name in `panels`, with each series' curve of that name, and its marks."""
+    axes = axes_for(len(panels), title, ax)
+    last_step = max([10, *(each.last_step for each in series)])
+    for name, panel in zip(panels, axes, strict=True):
+        style(panel, short_title_of(name), "steps")  # which offline are updates
+        label_steps(panel)
+        panel.set_xlim(0, 1.02 * last_step)
+
+    n_marks = 0
+    for each in series:
+        for name, panel in zip(panels, axes, strict=True):
+            in_the_legend = panel is axes[0] and len(series) > 1 and each.name != ""
+            label = in_legend(each.name) if in_the_legend else None
+            curve = each.curve(name)
+            draw_curve(panel, curve, each.colour, band_alpha=0.2, linewidth=1.4, label=label)
+        for mark in each.marks:
+            height = 0.03 + 0.08 * (n_marks % _ROWS_OF_WORDS)
+            _draw_mark(axes, mark, each.colour)
+            _write_mark(axes[0], mark, each.colour, height)
+            n_marks += 1
+    return finish(axes)
 
 
 def plot_history(
     history: History,
     panels: Sequence[str],
     title: str = "",
-    ax: Axes | Sequence[Axes] | None = None,
-    maps: Mapping[str, Callable[[Axes], None]] | None = None,
+    ax: OwnAxes = None,
+    maps: Mapping[str, Callable[[Axes], object]] | None = None,
     xlabel: str = "environment steps",
 ) -> Figure:
-    """One panel for each name: "reward", "length", "evaluation", or a column of any table.
+    """One run, with a panel for each name: "evaluation", or a column of the history's tables.
 
     A number of the episodes is drawn with its evaluations, and "evaluation/name" is those alone.
-    `maps` draw the panels that are no curves.
+    `maps` has a function to draw each panel that is no curve.
     """
     axes = axes_for(len(panels), title, ax)
-    episodes = history.outline("episodes", _MAX_POINTS, least=RECENT)
-    updates = history.outline("updates", _MAX_POINTS)
-    evaluations, changes = history.evaluations, history.changes
-    last_step = max([1, *episodes["step"][-1:], *updates["step"][-1:]])
+    curves = HistoryCurves(history, MOST_POINTS)
+    marks = marks_by_step(history)[-_MOST_MARKS:]
+    backing = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 0}
 
     for name, panel in zip(panels, axes, strict=True):
         if maps and name in maps:
             maps[name](panel)
             continue
-        style(panel, title_of(name, per_episode=name in episodes), xlabel)
-        if name in episodes:
-            _draw_episodes(panel, history, episodes, name)
-        elif name in updates:
-            _draw_updates(panel, updates, name)
-        column = "reward" if name == "evaluation" else name.removeprefix("evaluation/")
-        if column in evaluations and name != "length" and (name in episodes or name not in updates):
-            _draw_evaluations(panel, evaluations, column)
-        _mark_changes(panel, changes, label=panel is axes[0])
-        panel.set_xlim(0, last_step * 1.02)
-        panel.xaxis.set_major_formatter(EngFormatter(sep=""))
+        style(panel, title_of(name, per_episode=curves.is_of_episodes(name)), xlabel)
+        if curves.is_of_episodes(name):
+            _draw_episodes(panel, curves.single_episodes(name), curves.curve(name))
+            if name != "length":
+                _draw_evaluations(panel, curves.evaluated(name))
+        elif curves.is_of_updates(name):
+            _draw_updates(panel, curves.curve(name), name)
+        else:
+            _draw_evaluations(panel, curves.evaluated(name))
+        for mark in marks:
+            _draw_mark([panel], mark, "C3")
+            if panel is axes[0]:
+                _write_mark(panel, mark, "C3", 0.03, rotation=90, clip_on=True, bbox=backing)
+        panel.set_xlim(0, 1.02 * max(1, curves.last_step))
+        label_steps(panel)
     return finish(axes)
 
 
-def title_of(name: str, per_episode: bool = False) -> str:
-    words = name.removeprefix("evaluation/").replace("_", " ")
-    words += " per evaluation episode" * name.startswith("evaluation/")
-    return TITLES.get(name, words[:1].upper() + words[1:] + " per training episode" * per_episode)
+def _draw_episodes(ax: Axes, episodes: Curve, means: Curve) -> None:
+    if len(means):
+        draw_curve(ax, episodes, "C0", linestyle="None", marker=".", alpha=0.25, markersize=3)
+        draw_curve(ax, means, "C0", label=f"mean of last {RECENT}")
 
 
-def thinned(x: pd.Series, y: pd.Series) -> tuple[np.ndarray, np.ndarray]:
-    """At most `_MAX_POINTS` points, each the mean of its neighbours."""
-    starts = np.arange(0, len(x), max(1, -(-len(x) // _MAX_POINTS)))
-    counts = np.diff(starts, append=len(x))
-    return np.add.reduceat(x.to_numpy(), starts) / counts, np.add.reduceat(
-        y.to_numpy(), starts
-    ) / counts
-
-
-def _draw_updates(ax: Axes, updates: dict[str, np.ndarray], column: str) -> None:
-    ax.plot(updates["step"], updates[column], color="C0", linewidth=1.2)
-    values = pd.Series(updates[column])
-    if column == "epsilon":
+def _draw_updates(ax: Axes, curve: Curve, name: str) -> None:
+    draw_curve(ax, curve, "C0", linewidth=1.2)
+    values = curve.values[~np.isnan(curve.values)]
+    # A user's own figure may have this name and be no chance, so the values are checked too.
+    if name == "epsilon" and np.all((values >= 0) & (values <= 1)):
         ax.set_ylim(-0.03, 1.03)
-    elif values.min() > 0 and values.max() > 100 * values.median():
+    elif len(values) and values.min() > 0 and values.max() > 100 * np.median(values):
         ax.set_yscale("log")  # or one spike would flatten all the rest
 
 
-def _draw_episodes(ax: Axes, history: History, means: dict[str, np.ndarray], column: str) -> None:
-    if len(means["step"]):
-        some = history.outline("episodes", _MAX_POINTS, most=1)
-        ax.plot(some["step"], some[column], ".", color="C0", alpha=0.25, markersize=3)
-        ax.plot(means["step"], means[column], color="C0", label=f"mean of last {RECENT}")
+def _draw_evaluations(ax: Axes, curve: Curve) -> None:
+    if len(curve):
+        label = "evaluation" if curve.band is None else "evaluation, ± 1 s.d."
+        draw_curve(ax, curve, "C1", marker="o", markersize=3, label=label)
 
 
-def _draw_evaluations(ax: Axes, evaluations: pd.DataFrame, column: str) -> None:
-    if len(evaluations) and column != "reward":
-        look: Any = {"color": "C1", "markersize": 3, "label": "evaluation"}
-        ax.plot(evaluations["step"], evaluations[column], "o-", **look)
-    elif len(evaluations):
-        steps, mean, std = evaluations["step"], evaluations["reward"], evaluations["std"]
-        ax.plot(steps, mean, "o-", color="C1", markersize=3, label="evaluation, ± 1 s.d.")
-        ax.fill_between(steps, mean - std, mean + std, color="C1", alpha=0.15, linewidth=0)
+def _draw_mark(axes: Sequence[Axes], mark: Mark, colour: str) -> None:
+    for ax in axes:
+        ax.axvline(mark.step, color=colour, linestyle=":", linewidth=1)
 
 
-def _mark_changes(ax: Axes, changes: pd.DataFrame, label: bool) -> None:
-    for step in changes["step"].unique()[-20:]:
-        group = changes[changes["step"] == step]
-        ax.axvline(step, color="C3", linestyle=":", linewidth=1)
-        if label:
-            ax.annotate(
-                "\n".join(f"{row.setting}={row.new}" for row in group.itertuples()),
-                (step, 0.03),
-                xycoords=("data", "axes fraction"),
-                ha="right",
-                rotation=90,
-                fontsize=7,
-                color="C3",
-                parse_math=False,
-                clip_on=True,
-                bbox={"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 0},
-            )
+def _write_mark(ax: Axes, mark: Mark, colour: str, height: float, **look: Any) -> None:
+    """Write a mark's words to the left of its step. `height` is a share of the panel's."""
+    ax.annotate(
+        mark.words,
+        (mark.step, height),
+        xycoords=("data", "axes fraction"),
+        ha="right",
+        fontsize=7,
+        color=colour,
+        parse_math=False,
+        **look,
+    )

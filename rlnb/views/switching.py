@@ -9,16 +9,20 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from rlnb.views.figure import axes_for, finish, plain, style
+from rlnb.views.curve_data import Curve
+from rlnb.views.curves import draw_curve
+from rlnb.views.figure import OwnAxes, axes_for, finish, plain, style
 
 COLOURS = {"pro": "#1b9e77", "anti": "#d95f02"}
 _COST = "Switch cost, percentage points"
 
 
 def plot_switches(
-    around: pd.DataFrame, subjects: pd.DataFrame, summary: pd.DataFrame, title: str, ax: Any
+    around: pd.DataFrame, subjects: pd.DataFrame, summary: pd.DataFrame, title: str, ax: OwnAxes
 ) -> Figure:
-    left, right = axes = axes_for(2, title, ax)
+    """The accuracy on the trials `around` a switch, beside each subject's cost and their mean."""
+    axes = axes_for(2, title, ax)
+    left, right = axes
     style(left, "Accuracy around a switch, %", "trials since the switch")
     left.axvline(-0.5, color="0.5", linewidth=0.8)
     style(right, _COST, "")
@@ -34,8 +38,10 @@ def plot_switches(
     return finish(axes)
 
 
-def plot_costs(summaries: Mapping[Any, pd.DataFrame], xlabel: str, ax: Any) -> Figure:
-    (panel,) = axes = axes_for(1, "", ax)
+def plot_costs(summaries: Mapping[Any, pd.DataFrame], xlabel: str, ax: OwnAxes) -> Figure:
+    """The cost of a switch to each rule, against the keys of `summaries`."""
+    axes = axes_for(1, "", ax)
+    (panel,) = axes
     style(panel, _COST, plain(xlabel))
     panel.axhline(0, color="black", linewidth=0.6)
     numeric = all(isinstance(key, Real) for key in summaries)
@@ -50,15 +56,17 @@ def plot_costs(summaries: Mapping[Any, pd.DataFrame], xlabel: str, ax: Any) -> F
     return finish(axes)
 
 
-def plot_training(summaries: Mapping[Any, pd.DataFrame], title: str, ax: Any) -> Figure:
-    axes, table = axes_for(2, title, ax), pd.concat(summaries)
+def plot_training(summaries: Mapping[Any, pd.DataFrame], title: str, ax: OwnAxes) -> Figure:
+    """Accuracy and switch cost through training. The keys of `summaries` count episodes."""
+    axes = axes_for(2, title, ax)
+    table = pd.concat(summaries)
     titles = {"block": "Accuracy within blocks, %", "cost": _COST}
     for panel, (kind, name) in zip(axes, titles.items(), strict=True):
         style(panel, name, "training episodes")
         for rule, colour in COLOURS.items():
             rows = table.xs(f"{rule}_{kind}", level=1)
-            panel.plot(rows.index, rows["mean"], color=colour, label=rule.title())
-            panel.fill_between(rows.index, rows["low"], rows["high"], color=colour, alpha=0.2, lw=0)
+            curve = Curve.of(rows.index, rows["mean"], rows["low"], rows["high"])
+            draw_curve(panel, curve, colour, band_alpha=0.2, label=rule.title())
     return finish(axes)
 
 
@@ -67,9 +75,12 @@ def plot_activity(
     paths: Mapping[tuple[str, str, bool], np.ndarray],
     variance: np.ndarray,
     phases: Sequence[str],
-    ax: Any,
+    ax: OwnAxes,
 ) -> Figure:
-    """`units` are [step, unit] by rule, and `paths` [step, component] by rule, side and switch."""
+    """The hidden units through a trial, and their first principal components.
+
+    `units` are [step, unit] by rule, and `paths` [step, component] by rule, side and switch.
+    """
     axes = axes_for(4, "Mean hidden activity through a trial", ax)
     for panel, (rule, means) in zip(axes, units.items(), strict=False):
         style(panel, f"{rule.title()} trials: a row for each unit, blue −1 to red +1", "")
@@ -79,7 +90,7 @@ def plot_activity(
         style(panel, f"Component {k + 1}, with {variance[k]:.0%} of the variance", "")
         for (rule, side, switch), path in paths.items():
             look = {"left": "<", "right": ">"}[side] + ("--" if switch else "-")
-            label = rule.title() + ", after a switch" * switch
+            label = f"{rule.title()}, after a switch" if switch else rule.title()
             label = label if (k, side) == (0, "left") else ""
             panel.plot(path[:, k], look, color=COLOURS[rule], lw=1, ms=4, label=label)
     axes[3].set_xlabel("◀ and ▶ point to the target's side")

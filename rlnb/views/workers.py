@@ -1,35 +1,38 @@
 """What the asynchronous agents' workers and queues did."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, MaxNLocator
+from matplotlib.ticker import MaxNLocator
 
 from rlnb.records.history import KEPT, MOVED, RECENT, TAKEN_BACK, History
-from rlnb.views.curves import thinned, title_of
-from rlnb.views.figure import axes_for, finish, style
+from rlnb.views.curve_data import Curve, title_of
+from rlnb.views.curves import draw_curve, label_steps
+from rlnb.views.figure import OwnAxes, axes_for, finish, style
 
 _FROM_EPISODES = "reward", "length"
 _FROM_UPDATES = "mean_reward", "mean_value", "value_loss", "policy_loss", "entropy", "weight_norm"
 
 
-def plot_workers(history: History, title: str, ax: Sequence[Axes] | None = None) -> Figure:
+def plot_workers(history: History, title: str, ax: OwnAxes = None) -> Figure:
     """Eight panels, with a line for each worker: a rolling mean of five rows."""
     names = _FROM_EPISODES + _FROM_UPDATES
-    episodes, updates = history.episodes, history.workers
+    episodes = history.episodes
+    updates = history.workers
     axes = axes_for(len(names), title, ax)
     for name, panel in zip(names, axes, strict=True):
         style(panel, title_of(name))
-        panel.xaxis.set_major_formatter(EngFormatter(sep=""))
+        label_steps(panel)
         frame = episodes if name in _FROM_EPISODES else updates
-        for worker in sorted(frame["worker"].unique()) if name in frame and len(frame) else ():
+        if name not in frame or frame.empty:
+            continue
+        for worker in sorted(frame["worker"].unique()):
             rows = frame[frame["worker"] == worker]
             smooth = rows[name].rolling(5, min_periods=1).mean()
             label = f"worker {worker}" if panel is axes[0] and worker < 8 else None
-            panel.plot(*thinned(rows["step"], smooth), color=f"C{worker}", linewidth=1, label=label)
+            curve = Curve.of(rows["step"], smooth).thinned()
+            draw_curve(panel, curve, f"C{worker}", linewidth=1, label=label)
     return finish(axes)
 
 
@@ -49,16 +52,18 @@ _MARKS = {
 }
 
 
-def plot_throughput(history: History, title: str, ax: Sequence[Axes] | None = None) -> Figure:
+def plot_throughput(history: History, title: str, ax: OwnAxes = None) -> Figure:
     """Four panels against time, or six if the loop has queues."""
     frame = history.throughput
     panels = list(_THROUGHPUT.items())[: 6 if "training_queue" in frame else 4]
-    axes, seconds = axes_for(len(panels), title, ax), frame["seconds"]
+    axes = axes_for(len(panels), title, ax)
     for (name, columns), panel in zip(panels, axes, strict=True):
         style(panel, name, "seconds of training")
-        for column, label in columns.items() if len(frame) else ():
-            steps = "steps-pre" if name == "Threads" else "default"
-            panel.plot(*thinned(seconds, frame[column]), drawstyle=steps, label=label or None)
+        if not frame.empty:
+            drawstyle = "steps-pre" if name == "Threads" else "default"
+            for column, label in columns.items():
+                curve = Curve.of(frame["seconds"], frame[column]).thinned()
+                draw_curve(panel, curve, None, drawstyle=drawstyle, label=label or None)
         if "score" not in columns:
             panel.set_ylim(bottom=0)
         if name == "Threads":

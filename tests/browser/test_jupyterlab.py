@@ -34,9 +34,9 @@ for c in (each.config for each in board.agents):
     "sleep": "import time; print('sleeping'); time.sleep(100)",
     "trainers": """
 import threading, ipywidgets, ipykernel
-from rlnb.lab.dashboard import _open
+from rlnb.lab.registry import boards
 trainers = sum(t.name == "rlnb dashboard" for t in threading.enumerate())
-print(len(_open), trainers, ipywidgets.__version__, ipykernel.__version__, end=";")""",
+print(len(boards), trainers, ipywidgets.__version__, ipykernel.__version__, end=";")""",
     "run": "board.run(10**9)",
     "small": """
 import rlnb

@@ -148,7 +148,7 @@ def offline_learning(data, copies, careful, contest):
 def language_models(score, writer, checked, direct, contest):
     assert 0.6 < score(writer) < 0.75 < 0.8 < min(score(checked), score(direct))
     apart(contest, "β = 1", "β = 0")
-    held, free = (band[1, -1] for band in contest.bands("learned_reward").values())
+    held, free = (curve.values[-1] for curve in contest.bands("learned_reward").values())
     assert free > held
 
 

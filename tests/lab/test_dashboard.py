@@ -26,15 +26,14 @@ from hypothesis import strategies as st
 import rlnb
 from rlnb.backend.compiler import reuse
 from rlnb.backend.frameworks import keras
-from rlnb.lab import cells
-from rlnb.lab import dashboard as module
+from rlnb.lab import cells, registry
 from rlnb.loading import ALGORITHMS
 
 
 @pytest.fixture(autouse=True)
 def _closed_afterwards():
     yield
-    for board in list(module._open):
+    for board in list(registry.boards):
         board.close()
 
 
@@ -169,7 +168,7 @@ def test_making_it_again_leaves_one_trainer_and_no_widgets():
     def counts():
         gc.collect()
         live = sum(isinstance(x, ipywidgets.Widget) for x in gc.get_objects())
-        return len(module._open), live, threading.active_count()
+        return len(registry.boards), live, threading.active_count()
 
     agent, seen = train(small_dqn(), 4), []
     for _ in range(4):
@@ -464,7 +463,7 @@ def test_nothing_shown_goes_stale():
     board.run(40)
     assert "agent.learn(40," in board._panel.message.value
     train(agent, 60).set(gamma=0.25)
-    module._catch_up()  # as at the end of a cell
+    registry.catch_up_all()  # as at the end of a cell
     assert "100 steps" in board._panel.status.value
     assert "gamma=0.25" in board._panel.message.value
     assert board.controls["gamma"].value == 0.25
