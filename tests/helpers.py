@@ -213,6 +213,18 @@ def small_case(name):
     return next((x for names, x in cases.items() if name in names.split()), (grid, {}))
 
 
+def as_shown(*texts):
+    """What a reader sees of Matplotlib's texts. None of them may be set as mathematics."""
+    shown = []
+    for text in texts:
+        words = text.get_text()
+        if text.get_parse_math():
+            assert "$" not in words.replace(r"\$", ""), words
+            words = words.replace(r"\$", "$")
+        shown.append(words.strip())
+    return shown
+
+
 def assign(network, *values):
     for weight, value in zip(network.weights, values, strict=True):
         weight.assign(np.broadcast_to(np.float32(value), weight.shape))

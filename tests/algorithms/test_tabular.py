@@ -66,7 +66,8 @@ def test_tuples_of_discrete_observations_and_masks():
     agent = train(rlnb.QLearning(Anything(space, spaces.Discrete(2, start=7)), seed=0), 200)
     assert agent.table.shape == (3, 2, 2)
     np.testing.assert_array_equal(agent.q_values((1, 5)), agent.table[2, 0])
-    assert len(agent.plot_values().axes) == 3
+    values, _actions, _colour_bar = agent.plot_values().axes
+    np.testing.assert_allclose(values.collections[0].get_array(), agent.table.max(-1).T)
 
     env = gym.make(TAXI)
     tried = train(rlnb.SARSA(env, seed=0, epsilon=0.5), 300).visits > 0

@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from helpers import train
+from helpers import as_shown, train
 
 import rlnb
 from rlnb.experiments.sweep import Sweep
@@ -65,8 +65,16 @@ def test_sensitivity_and_heat_map_show_each_combination():
     assert (ax.get_xscale(), ax.lines[1].get_label()) == ("log", "y=<b>")
     heat = result.plot_heatmap()
     assert heat.axes[0].images[0].get_array().tolist() == [[5, 14, 104], [4, 13, 103]]
-    figures = heat, result.plot_sensitivity("y"), result.plot_so_far(1, 2)
-    assert all(figure._repr_png_() for figure in figures)
+    assert as_shown(*heat.axes[0].texts) == ["5", "14", "104", "4", "13", "103"]
+    assert as_shown(*heat.axes[0].get_xticklabels()) == ["1", "10", "100"]
+    assert as_shown(*heat.axes[0].get_yticklabels()) == ["$x^$", "<b>"]
+    by_y, so_far = result.plot_sensitivity("y"), result.plot_so_far(1, 2)
+    assert all(figure._repr_png_() for figure in (heat, by_y, so_far))
+    drawn = {line.get_label(): list(line.get_ydata()) for line in by_y.axes[0].lines}
+    assert drawn == {"x=1": [5, 4], "x=10": [14, 13], "x=100": [104, 103]}
+    assert as_shown(*by_y.axes[0].get_xticklabels()) == ["$x^$", "<b>"]
+    assert sorted(line.get_ydata()[-1] for line in so_far.axes[0].lines) == [4, 5, 13, 14, 103, 104]
+    assert so_far.get_suptitle().endswith("1 of 2 runs")
     assert "<b>" not in result._repr_html_()
     assert "Too few" not in repr(result)
     with pytest.raises(ValueError, match=r"settings that vary: \['x', 'y'\]"):
@@ -151,6 +159,10 @@ def test_a_label_stays_text(label):
     result = made_up({(1, label): [1], (2, label): [2]}, names=("x", label))
     figures = result.plot_sensitivity(label), result.plot_heatmap(), result.plot_so_far(1, 2)
     assert all(figure._repr_png_() for figure in figures)
+    (sensitivity,), (heat,) = figures[0].axes, figures[1].axes
+    assert as_shown(sensitivity.xaxis.label, *sensitivity.get_xticklabels()) == [label, label]
+    assert as_shown(heat.yaxis.label, *heat.get_yticklabels()) == [label, label]
+    assert as_shown(*figures[2].legends[0].texts) == [f"x={x}, {label}={label}" for x in (1, 2)]
     legend = result.plot_sensitivity("x").axes[0].get_legend()
     assert [x.get_text().replace(r"\$", "$").strip() for x in legend.texts] == [f"{label}={label}"]
     for page in result._repr_html_(), result.browse().widget.children[1].children[0].value:

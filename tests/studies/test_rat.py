@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import assert_identical, train
+from helpers import as_shown, assert_identical, train
 
 import rlnb
 from rlnb import rat
@@ -103,7 +103,23 @@ def test_labels_stay_text_and_one_rule_is_enough_to_draw(tmp_path):
     figure = rat.plot_costs({"$x^$": trials, "<b>": lonely}, "$y^$")
     assert figure._repr_png_()
     assert lonely.plot()._repr_png_()
-    assert figure.axes[0].lines[1].get_ydata()[0] == 50
+    (costs,) = figure.axes
+    assert costs.lines[1].get_ydata()[0] == 50
+    assert as_shown(costs.xaxis.label, *costs.get_xticklabels()) == ["$y^$", "$x^$", "<b>"]
+    assert np.isnan([points_of(bars)[1] for bars in costs.containers]).all()  # it never switches
+
+
+def points_of(error_bars):
+    return np.array(error_bars.lines[0].get_ydata(), float)
+
+
+def test_the_plot_of_trials_shows_the_accuracy_around_a_switch_and_the_costs(tmp_path):
+    around, costs = read(tmp_path, CSV).plot(2).axes
+    drawn = {bars.get_label(): points_of(bars) for bars in around.containers}
+    np.testing.assert_array_equal(drawn["to Anti"], [100, 100, 25, 100, np.nan])
+    np.testing.assert_array_equal(drawn["to Pro"], [100, 50, 50, 100, np.nan])
+    assert list(around.containers[0].lines[0].get_xdata()) == [-2, -1, 0, 1, 2]
+    assert [points_of(bars)[0] for bars in costs.containers] == [50, 50]
 
 
 @pytest.fixture(scope="module")
@@ -119,7 +135,13 @@ def test_networks_stop_at_the_criterion_and_pay_for_switches(study):
     earlier = train(rlnb.Imitation("rlnb/ProAnti-v0", seed=3), agent.steps - 50 * 150)
     lowest = [rat.measure(a).frame.groupby("rule").hit.mean().min() for a in (earlier, agent)]
     assert lowest[0] <= 0.85 < lowest[1]
-    assert study.plot()._repr_png_()
+    figure, means = study.plot(), study.progress.groupby("episodes").mean()
+    assert figure._repr_png_()
+    for panel, kind in zip(figure.axes, ["block", "cost"], strict=True):
+        assert [line.get_label() for line in panel.lines] == ["Pro", "Anti"]
+        for line in panel.lines:
+            expected = means[f"{line.get_label().lower()}_{kind}"].reset_index()
+            np.testing.assert_allclose(line.get_xydata(), expected, atol=1e-4)
 
 
 def test_accuracy_is_the_chance_of_the_correct_side_out_of_left_and_right(study):
@@ -156,7 +178,16 @@ def test_activity_and_its_principal_components(study):
     eigenvalues = np.linalg.eigvalsh(np.cov(activity.units.reshape(-1, 20).T))[::-1]
     np.testing.assert_allclose(spread, np.diag(eigenvalues), atol=1e-4)
     np.testing.assert_allclose(activity.variance, eigenvalues / eigenvalues.sum(), atol=1e-5)
-    assert activity.plot()._repr_png_()
+    figure = activity.plot()
+    assert figure._repr_png_()
+    for panel, rule in zip(figure.axes[:2], ["pro", "anti"], strict=True):
+        assert panel.get_title("left").startswith(rule.title())
+        means = activity.units[activity.rule == rule].mean(0)
+        np.testing.assert_allclose(panel.images[0].get_array(), means.T)
+    pro_left = (activity.rule == "pro") & (activity.side == "left") & ~activity.switch
+    path = activity.components[pro_left].mean(0)
+    for k, panel in enumerate(figure.axes[2:]):
+        np.testing.assert_allclose(panel.lines[0].get_ydata(), path[:, k])
 
 
 def test_a_name_in_another_case_is_the_same_subject_and_a_missing_one_is_refused(tmp_path):

@@ -26,7 +26,8 @@ def test_maximization_bias(tmp_path):
     plain, double = curves.table["Q-learning"], curves.table["Double Q-learning"]
     assert plain[1] == pytest.approx(0.5, abs=0.02)
     assert (plain.max(), plain[300], double[300]) == pytest.approx((0.95, 0.13, 0.07), abs=0.025)
-    assert len(curves.plot().axes[0].lines) == 2
+    drawn = {line.get_label(): list(line.get_ydata()) for line in curves.plot().axes[0].lines}
+    assert drawn == {"Q-learning": list(plain), "Double Q-learning": list(double)}
 
 
 @pytest.mark.long

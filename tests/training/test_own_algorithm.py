@@ -68,7 +68,8 @@ def test_an_algorithm_with_no_parts_gets_every_tool(loop, tmp_path):
     assert (step.figures, step.notes["actions"].ravel().tolist()) == ({"total": 92}, [0, 1, 0, 1])
     assert "actions" in step._repr_html_()
     assert agent.panels == ("reward", "total")
-    assert len(agent.plot().axes) == 2
+    _, totals = agent.plot().axes
+    assert list(totals.lines[0].get_ydata()) == list(agent.history.updates.total)
     assert agent.evaluate(2).mean == 5
 
     agent.save(tmp_path / "a.rlnb")

@@ -223,6 +223,8 @@ def test_a_tracked_name_stays_text(tmp_path):
         figures = agent.plot(), rlnb.compare(agent).plot()
     assert all(figure._repr_png_() for figure in figures)  # as maths, it could not be drawn
     assert figures[1].axes[0].get_ylabel() == "=$x^$"
+    (panel,) = (ax for ax in figures[0].axes if ax.get_title("left").startswith("=$x^$"))
+    assert list(panel.lines[0].get_ydata()) == list(agent.history.episodes["=$x^$"])
 
 
 def test_only_a_tracked_number_may_be_nan_in_a_rollout():

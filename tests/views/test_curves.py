@@ -3,7 +3,7 @@ import tracemalloc
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
-from helpers import small_dqn, train
+from helpers import as_shown, small_dqn, train
 from matplotlib.figure import Figure
 
 import rlnb
@@ -26,9 +26,13 @@ def test_the_panels_show_the_history(tmp_path):
 
 def test_plotting_on_given_axes_and_before_training():
     agent, figure = small_dqn(), Figure()
-    assert agent.plot()._repr_png_()
+    untrained = agent.plot()
+    assert untrained._repr_png_()
+    assert as_shown(*untrained.axes[0].texts) == ["nothing yet"]
+    assert not any(len(line.get_xdata()) for ax in untrained.axes for line in ax.lines)
     assert train(agent, 100).plot("grad_norm", ax=figure.subplots()) is figure
-    assert figure.axes[0].lines
+    (line,) = figure.axes[0].lines
+    np.testing.assert_array_equal(line.get_xydata(), agent.history.updates[["step", "grad_norm"]])
     with pytest.raises(ValueError, match="no curve 'los'"):
         agent.plot("los")
 
@@ -42,7 +46,11 @@ def test_a_long_run_is_drawn_with_few_points():
 def test_users_text_stays_text():
     agent = train(small_dqn(cls=type("$x^$", (rlnb.DQN,), {})), 100)
     agent.set(save_dir="<b>$x^$")
-    assert agent.plot()._repr_png_()  # as mathematics, it would not parse
+    figure = agent.plot()
+    assert figure._repr_png_()  # as mathematics, it would not parse
+    assert as_shown(*figure.texts)[0].startswith("$x^$")
+    (change,) = figure.axes[0].texts
+    assert (as_shown(change), change.xy[0]) == (["save_dir=<b>$x^$"], 100)
     assert "&lt;b&gt;$x^$" in agent.config._repr_html_()
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import TensorCounting, small_dqn, train
+from helpers import TensorCounting, as_shown, small_dqn, train
 
 import rlnb
 
@@ -16,6 +16,13 @@ def test_values_and_actions_over_two_dimensions():
     corners = agent.value([[1, 0.5, 0, -1], [1, 0.5, 0, 1], [1, 0.5, 0.2, -1]])
     np.testing.assert_allclose([values[0, 0], values[0, -1], values[-1, 0]], corners, atol=1e-5)
     assert figure._repr_png_()
+    for panel in figure.axes[:2]:
+        assert as_shown(panel.xaxis.label, panel.yaxis.label) == ["$x^$", "y"]
+    legend, colours = figure.axes[1].get_legend(), figure.axes[1].collections[0].get_array()
+    keys = dict(zip(as_shown(*legend.texts), legend.get_patches(), strict=True))
+    for corner, observation in ((0, 0), [1, 0.5, 0, -1]), ((-1, -1), [1, 0.5, 0.2, 1]):
+        name = ["push left", "push right"][agent.predict(observation)[0]]
+        np.testing.assert_allclose(colours[corner], keys[name].get_facecolor())
     with pytest.raises(ValueError, match="y must be a whole number from 0 to 3"):
         agent.plot_values(0, 4)
     with pytest.raises(ValueError, match="two or more numbers"):
@@ -42,4 +49,10 @@ def test_a_playback_holds_what_the_agent_thought_at_each_step():
         assert playback.actions[t] == action
         np.testing.assert_allclose(playback.states[t], state["lstm"][0][0, :3], atol=1e-6)
     assert playback._repr_html_().count("</script>") == 1
-    assert playback.plot()._repr_png_()
+    figure = playback.plot()
+    assert figure._repr_png_()
+    values, scores, states = figure.axes
+    np.testing.assert_array_equal(values.lines[0].get_ydata(), playback.values)
+    np.testing.assert_array_equal([x.get_ydata() for x in scores.lines], playback.scores.T)
+    assert as_shown(*scores.get_legend().texts) == ["</script>", "$x^$"]
+    np.testing.assert_array_equal(states.images[0].get_array(), playback.states.T)

@@ -133,7 +133,13 @@ def test_a3c_has_figures_for_each_worker_and_spreads_them_over_devices(monkeypat
     assert set(workers.worker) == {0, 1}
     assert workers.mean_reward.mean() == pytest.approx(2, abs=0.1)
     assert workers.weight_norm.iloc[-1] == pytest.approx(np.linalg.norm(weights(agent)), rel=0.05)
-    assert [len(ax.lines) for ax in agent.plot_workers().axes] == [2] * 8
+    panels = agent.plot_workers().axes
+    assert [len(ax.lines) for ax in panels] == [2] * 8
+    assert [set(line.get_ydata()) for line in panels[0].lines] == [{6}, {6}]  # the reward
+    for worker, line in enumerate(panels[-1].lines):
+        rows = workers[workers.worker == worker]
+        last = rows.step.iloc[-1], rows.weight_norm[-5:].mean()
+        assert tuple(line.get_xydata()[-1]) == pytest.approx(last)
 
 
 @BOTH
@@ -310,7 +316,14 @@ def test_ga3c_adjusts_its_threads_and_plots_it(monkeypatch):
     seconds = np.diff(frame.seconds, prepend=0)
     assert (frame.predictions_per_second * seconds).sum() == pytest.approx(frame.step.iloc[-1])
     assert frame.score.iloc[-1] == 6
-    assert len(agent.plot_throughput().axes) == 6
+    predictions, trainings, *_, threads = panels = agent.plot_throughput().axes
+    assert len(panels) == 6
+    drawn = predictions.lines[0].get_xydata()
+    np.testing.assert_allclose(drawn, frame[["seconds", "predictions_per_second"]])
+    (moves,) = (line for line in trainings.lines if line.get_label() == "move tried")
+    np.testing.assert_array_equal(moves.get_xdata(), frame.seconds[::2])
+    for line, name in zip(threads.lines, ["workers", "predictors", "trainers"], strict=True):
+        assert (line.get_label(), list(line.get_ydata())) == (name, list(frame[f"n_{name}"]))
     assert set(agent.history.episodes.length) == {3}
 
 
