@@ -73,6 +73,11 @@ def test_through_forks_rewinds_and_changes_by_hand():
     assert fork.rewind(352).config.gamma == 0.3
 
 
+def test_a_rewound_agent_forgets_the_changes_that_came_later():
+    past = steered(small_dqn(), 400).rewind(48)
+    assert_identical(train(past, 352).rewind(340), train(small_dqn(), 340))
+
+
 def test_a_change_by_a_callback_and_a_loop_of_ones_own():
     def run(steps):
         def meddle(agent):
@@ -110,6 +115,14 @@ def test_evaluations_come_back_and_nothing_is_written_again(tmp_path, capsys):
     assert list(past.history.weights) == [40, 80, 120]
     assert past.best().steps == past.history.evaluations.set_index("step").reward.idxmax()
     assert past.config.save_dir.startswith(str(tmp_path / "fork-"))
+
+
+@often
+def test_a_snapshot_brings_back_the_best_agent_so_far():
+    agent = train(small_dqn(eval_every=40, eval_episodes=2), 100)
+    best = agent.best()
+    past = train(agent, 100).rewind(108)  # from a snapshot that follows both evaluations
+    assert_identical(past.best(), best)
 
 
 @often
@@ -185,6 +198,16 @@ def test_the_snapshots_keep_to_their_memory_and_every_step_stays_in_reach():
     assert 3 <= len(steps) < 20
     for step in 4, steps[1] - 4, 1996:
         assert_identical(agent.rewind(step), train(small_dqn(buffer_size=5000), step))
+
+
+@often
+def test_a_change_by_hand_outlasts_the_thinning_of_snapshots():
+    agent = train(small_dqn(buffer_size=5000, rewind_megabytes=1, callback_every=40), 4)
+    agent.model.set_weights([np.full_like(w, 0.5) for w in agent.model.get_weights()])
+    edited = train(agent, 8).fork()
+    train(agent, 2000, callback=lambda _: None)
+    assert len(agent._run.timeline.moments) < 20
+    assert_identical(agent.rewind(12), edited)
 
 
 def test_what_is_refused(tmp_path):

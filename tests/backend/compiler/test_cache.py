@@ -167,6 +167,30 @@ def test_the_key_changes_with_the_versions_the_processor_and_the_flags(change, m
     assert lasting_key(fingerprint(()), "CPU:0") != before
 
 
+def test_machine_code_serves_only_the_same_graph_shapes_and_machine(folder, monkeypatch):
+    def is_compiled_anew(library=b"a graph", size=2):
+        runs = []
+        machine_code.ensure(library, [tf.Variable([0.0] * size)], "CPU:0", lambda: runs.append(1))
+        return bool(runs)
+
+    monkeypatch.setattr(machine_code, "_compiled", set())
+    assert is_compiled_anew()
+    assert not is_compiled_anew()
+    assert is_compiled_anew(library=b"another graph")
+    assert is_compiled_anew(size=3)
+    monkeypatch.setattr(machine_code, "_processor", lambda: "another")
+    assert is_compiled_anew()
+
+
+def test_an_edit_to_rlnbs_own_files_counts_as_another_release(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "__file__", str(tmp_path / "backend/cache.py"))
+    releases = []
+    for source in "scale = 1", "scale = 1", "scale = 2":
+        (tmp_path / "losses.py").write_text(source)
+        releases.append(cache.releases.__wrapped__())
+    assert releases[0] == releases[1] != releases[2]
+
+
 def test_the_releases_are_those_installed():
     assert {rlnb.__version__, keras.__version__, np.__version__} < {*cache.releases()}
 
@@ -282,6 +306,20 @@ def test_it_is_private_and_never_beside_the_notebook(folder, tmp_path, monkeypat
     for value, place in ("", ".cache/rlnb/programs"), ("here", "here/programs"), ("OFF", None):
         monkeypatch.setenv("RLNB_CACHE", value)
         assert cache.folder() == (place and tmp_path / place)
+
+
+@pytest.mark.posix
+def test_a_folder_of_another_users_is_not_read(folder, monkeypatch):
+    cache.write("key", 1)
+    assert cache.read("key") == 1
+    monkeypatch.setattr(os, "getuid", lambda: folder.stat().st_uid + 1)
+    assert cache.read("key") is None
+
+
+def test_an_entry_is_read_only_under_its_own_key(folder):
+    cache.write("key", 1)
+    (folder / "other.program").write_bytes((folder / "key.program").read_bytes())
+    assert (cache.read("key"), cache.read("other")) == (1, None)
 
 
 def test_the_entries_used_longest_ago_make_room(folder, monkeypatch):
