@@ -2,30 +2,39 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PEERS := .venv-peers/bin
+PYTEST_OPTIONS = -n auto --dist worksteal -rsfE $(TEST_OPTIONS)
 # The installs skip compiling to bytecode, so the first import must be free to cache it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: lab test test-full test-oldest test-python lint notebooks docs site bench bench-waiting bench-replay bench-pong bench-dashboard bench-gridworlds bench-lab bench-marking bench-gpu bench-hlo bench-rat bench-sweep bench-defaults scores navigation
+.PHONY: lab test test-e2e test-thorough test-full test-oldest test-python lint notebooks docs site bench bench-waiting bench-replay bench-pong bench-dashboard bench-gridworlds bench-lab bench-marking bench-gpu bench-hlo bench-rat bench-sweep bench-defaults scores navigation
 
 lab: .venv/installed
 	$(BIN)/rlnb lab
 
-test:
-	$(MAKE) --jobs 2 lint .venv-nbgrader/installed
-	$(BIN)/pytest -n auto --dist worksteal -rsfE $(TEST_OPTIONS)
+# Each test belongs to one of these three targets, unless it is marked `long`.
+test: lint
+	$(BIN)/pytest $(PYTEST_OPTIONS) -m "not e2e and not thorough"
+
+test-e2e: .venv-nbgrader/installed
+	$(BIN)/pytest $(PYTEST_OPTIONS) -m "e2e and not thorough"
+
+test-thorough: .venv-nbgrader/installed
+	$(BIN)/pytest $(PYTEST_OPTIONS) -m thorough
 
 # If it is stopped, it goes on from there, so long as no file has changed.
 test-full:
 	$(MAKE) test TEST_OPTIONS=--resume
+	$(MAKE) test-e2e TEST_OPTIONS=--resume
+	$(MAKE) test-thorough TEST_OPTIONS=--resume
 	$(BIN)/pytest -n auto --dist worksteal -rfE --resume --full -m long
 	$(MAKE) test-oldest TEST_OPTIONS=--resume
 
-# The same tests on the oldest versions that pyproject.toml allows, or with PYTHON=python3.13.
+# All but the long tests, on the oldest versions that pyproject.toml allows, or with PYTHON=python3.13.
 test-oldest: CONSTRAINTS = $$(sed -nE 's/^ +"([a-z0-9]+)(\[.*\])?>=([0-9.]+).*$$/\1==\3/p' pyproject.toml)
 test-oldest test-python: .venv/installed-dev .venv-oldest/installed
 	$(PYTHON) -m venv .venv-$@-$(notdir $(PYTHON))
 	.venv-$@-$(notdir $(PYTHON))/bin/pip install --quiet --no-compile --editable ".[dev]" $(CONSTRAINTS)
-	.venv-$@-$(notdir $(PYTHON))/bin/pytest -n auto --dist worksteal -rsfE $(TEST_OPTIONS)
+	.venv-$@-$(notdir $(PYTHON))/bin/pytest $(PYTEST_OPTIONS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

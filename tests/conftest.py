@@ -81,6 +81,21 @@ def pytest_runtest_setup(item):
         pytest.skip("not on Windows")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_pycollect_makeitem():
+    """Marks as `thorough` each case of a test that its `quick_cases` does not name."""
+    cases = yield
+    marker = cases[0].get_closest_marker("quick_cases") if isinstance(cases, list) else None
+    if marker:
+        by_id = {case.callspec.id: case for case in cases}
+        if unknown := set(marker.args) - set(by_id):
+            name = cases[0].originalname
+            raise ValueError(f"{name} has no cases {sorted(unknown)}. It has {list(by_id)}.")
+        for case_id in set(by_id) - set(marker.args):
+            by_id[case_id].add_marker(pytest.mark.thorough)
+    return cases
+
+
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("full"):
         config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("long")])

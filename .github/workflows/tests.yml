@@ -11,7 +11,7 @@ permissions:
 jobs:
   linux:
     runs-on: ubuntu-latest
-    timeout-minutes: 90
+    timeout-minutes: 45
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -19,7 +19,7 @@ jobs:
           python-version: "3.11"
       - run: .ci/run
 
-  # Without make, as the manual says to install there.
+  # The same tests without make, as the manual says to install there.
   others:
     strategy:
       fail-fast: false
@@ -37,4 +37,4 @@ jobs:
       - run: python -m pip install --editable ".[dev]"
       - run: playwright install chromium
       - run: rlnb doctor
-      - run: pytest -n auto --dist worksteal -rsfE
+      - run: pytest -n auto --dist worksteal -rsfE -m "not thorough"

@@ -394,7 +394,7 @@ def autograded():
         return {row["student_id"]: float(row["score"]) for row in csv.DictReader(file)}
 
 
-@pytest.mark.skipif(not NBGRADER.exists(), reason="`make test` installs nbgrader")
+@pytest.mark.skipif(not NBGRADER.exists(), reason="`make test-e2e` installs nbgrader")
 def test_nbgrader_marks_our_exercises():
     released = release(FUNCTION, TESTED, *secret_cells())
     assert not re.search(r"gamma \*|2 \* x|lambda|SECRET", released.read_text())
@@ -413,7 +413,7 @@ def test_nbgrader_marks_our_exercises():
 
 
 @pytest.mark.long
-@pytest.mark.skipif(not NBGRADER.exists(), reason="`make test` installs nbgrader")
+@pytest.mark.skipif(not NBGRADER.exists(), reason="`make test-e2e` installs nbgrader")
 def test_a_training_exercise_outlasts_nbgraders_limit_for_a_cell():
     released = release("import rlnb", SCORE)
     slow = "import time; time.sleep(12); return rlnb.DynaQ(env, seed=seed)"  # for each of 3 seeds
