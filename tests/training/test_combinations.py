@@ -1,14 +1,15 @@
-"""Settings work together, or are refused for a reason that names one of them."""
+"""Every agent with every feature. All must work together, but for the few in `REFUSED`."""
+
+import random
 
 import numpy as np
 import pytest
 from gymnasium import spaces
-from helpers import Anything, train
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from helpers import Anything, small_case, train
 from own_tasks import Game
 
 import rlnb
+from rlnb.loading import ALGORITHMS
 
 TASKS = {
     "tensors": "CartPole-v1",
@@ -73,36 +74,90 @@ PLACES = {
     **{getattr(rlnb, name): ["masked"] for name in TABULAR.split()},
     **{cls: ["masked", "nested"] for cls in (rlnb.QRDQN, rlnb.RND, rlnb.RLHF)},
     **{cls: ["masked", "continuous"] for cls in (rlnb.RewardModel, rlnb.DPO, rlnb.GRPO)},
-    **{cls: ["continuous", "Pendulum-v1"] for cls in (rlnb.SAC, rlnb.TD3)},
+    **{cls: ["continuous", "Pendulum-v1"] for cls in (rlnb.SAC, rlnb.TD3, rlnb.DDPG)},
+    **{cls: ["logged"] for cls in (rlnb.BehaviorCloning, rlnb.CQL)},
     rlnb.Imitation: ["rlnb/ProAnti-v0"],
     rlnb.GA3C: ["tensors"],
     rlnb.A3C: ["tensors"],
     **dict.fromkeys([rlnb.REINFORCE, rlnb.A2C, rlnb.PPO], [*TASKS]),  # noqa: RUF024
 }
+TABLES = [cls for cls in PLACES if issubclass(cls, rlnb.QLearning)]
+# The agents, the setting and value that they refuse, and words that give the reason.
+REFUSED = [
+    (TABLES, "history_sizes", (2, 1, 0), "none for past actions"),
+    (TABLES, "history_sizes", (1, 0, 2), "none for past actions"),
+    ([rlnb.ExpectedSARSA, rlnb.MonteCarlo], "persistence", 0.5, "the chance of each action"),
+    ([rlnb.RewardModel], "normalize_observations", True, "is used alone"),
+    ([rlnb.A3C, rlnb.GA3C], "loop", "hosted", "only on the asynchronous loop"),
+    ([rlnb.BehaviorCloning, rlnb.CQL], "n_envs", 2, "takes no steps"),
+]
+CASES_PER_AGENT = 6
 
 
-@pytest.mark.parametrize("cls", PLACES, ids=lambda cls: cls.__name__)
-@settings(max_examples=6)
-@given(data=st.data())
-def test_settings_combine(cls, data):
-    known, task = cls.Settings.kinds(), data.draw(st.sampled_from(PLACES[cls]))
-    names = st.sampled_from([name for name in OPTIONS if name in known])
-    names = data.draw(st.lists(names, min_size=2, max_size=6, unique=True))
-    chosen = {name: data.draw(st.sampled_from(OPTIONS[name]), label=name) for name in names}
-    quick = {name: value for name, value in QUICK.items() if name in known}
-    quick["n_envs"] += cls.group_size != 1
-    try:
-        agent = cls(TASKS.get(task, task), seed=0, **quick | chosen | {"eval_episodes": 1})
-    except ValueError as refusal:
-        blamed = [name for name in chosen if name in str(refusal)]
-        if not blamed:
-            raise
-        return
-    with train(agent, 16), agent.fork() as fork:
+def make(cls, task, chosen):
+    settings = {name: value for name, value in QUICK.items() if name in cls.Settings.kinds()}
+    if cls.group_size != 1:
+        settings["n_envs"] = 2
+    env = TASKS.get(task, task)
+    if task == "logged":
+        env, logged = small_case(cls.__name__)
+        settings["data"] = logged["data"]
+        del settings["buffer_size"]
+    return cls(env, seed=0, eval_episodes=1, **settings | chosen)
+
+
+def features_of(cls):
+    """Each setting and value in `OPTIONS` that this agent must accept."""
+    refused = [(name, value) for agents, name, value, _ in REFUSED if cls in agents]
+    offered = [(name, value) for name, values in OPTIONS.items() for value in values]
+    return [x for x in offered if x[0] in cls.Settings.kinds() and x not in refused]
+
+
+def cases_of(cls):
+    """Its features are dealt out among the cases, and each case draws three more at random.
+
+    One case, also drawn at random, is quick.
+    """
+    rng, features = random.Random(cls.__name__), features_of(cls)
+    quick = rng.randrange(CASES_PER_AGENT)
+    for i in range(CASES_PER_AGENT):
+        task = PLACES[cls][i % len(PLACES[cls])]
+        chosen = dict(rng.sample(features, 3) + features[i::CASES_PER_AGENT])
+        marks = [] if i == quick else [pytest.mark.thorough]
+        yield pytest.param(
+            cls, task, chosen, marks=marks, id="-".join([cls.__name__, task, *chosen])
+        )
+
+
+CASES = [case for cls in PLACES for case in cases_of(cls)]
+
+
+def test_the_cases_leave_out_no_agent_and_no_feature():
+    assert set(PLACES) == set(ALGORITHMS.values())
+    tried = {cls: [] for cls in PLACES}
+    for case in CASES:
+        cls, _, chosen = case.values
+        tried[cls] += chosen.items()
+    for cls in PLACES:
+        assert [x for x in features_of(cls) if x not in tried[cls]] == []
+    assert {name for features in tried.values() for name, _ in features} == set(OPTIONS)
+
+
+@pytest.mark.parametrize(("cls", "task", "chosen"), CASES)
+def test_settings_combine(cls, task, chosen):
+    with train(make(cls, task, chosen), 16) as agent, agent.fork() as fork:
         loss = agent.history.updates["critic_loss" if hasattr(agent, "critics") else "loss"]
         assert np.isfinite(loss.dropna()).all()
         assert loss.notna().any()
         assert fork.evaluate(1).mean == agent.evaluate(1).mean
+
+
+@pytest.mark.parametrize(("agents", "name", "value", "reason"), REFUSED)
+def test_what_cannot_work_is_refused_with_the_setting_and_the_reason(agents, name, value, reason):
+    for cls in agents:
+        with pytest.raises(ValueError, match=reason) as refusal:
+            make(cls, PLACES[cls][0], {name: value})
+        assert name in str(refusal.value)
 
 
 def test_imitation_learns_from_a_history():
