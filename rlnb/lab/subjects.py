@@ -58,7 +58,9 @@ def rewound(subject: Subject, step: int) -> tuple[Subject, str]:
     """A copy as it was at that step, and a caveat if the copy is only near that."""
     if isinstance(subject, Population):
         return subject.rewound(step)
-    return rewinding.rewound(Run.of(subject), step)
+    past, caveat = rewinding.rewound(Run.of(subject), step)
+    assert isinstance(past, Agent)
+    return past, caveat
 
 
 def become(subject: Subject, other: Subject | None = None) -> Subject:
@@ -68,4 +70,6 @@ def become(subject: Subject, other: Subject | None = None) -> Subject:
         new = other if isinstance(other, Population) else subject.untrained()
         subject.members = new.members
         return old
-    return forking.replace(subject, other.fork()) if other else forking.reset(subject)
+    if isinstance(other, Agent):
+        return forking.replace(subject, other.fork())
+    return forking.reset(subject)

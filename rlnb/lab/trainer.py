@@ -53,8 +53,10 @@ class Trainer:
     def pause_when(self, condition: PauseCondition, agents: list[Subject]) -> None:
         if condition is not None and isinstance(agents[0], Population):
             raise ValueError("A breakpoint is for one agent: make a dashboard of population[0].")
-        watched = [] if condition is None else agents
-        self._breakpoints = {x: Breakpoint(subjects.run_of(x), condition) for x in watched}
+        if condition is None:
+            self._breakpoints = {}
+        else:
+            self._breakpoints = {x: Breakpoint(subjects.run_of(x), condition) for x in agents}
         self.condition = condition
 
     def advance(self, agents: list[Subject], until: float = math.inf) -> bool:

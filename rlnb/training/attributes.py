@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Collection, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,21 @@ from rlnb.models.copying import layers_in
 from rlnb.training.loops.algorithm import Algorithm
 
 _STATE = Stateful, tf.Variable, *OWNERS
+
+
+class Attributes(NamedTuple):
+    """An agent's own attributes, and by path the pieces of state that they refer to.
+
+    A fork inherits its parent's snapshots, so those pieces may be another agent's.
+    """
+
+    agent: Algorithm
+    values: dict[str, Any]
+    state: dict[str, object]
+
+
+def attributes_of(agent: Algorithm) -> Attributes:
+    return Attributes(agent, agent.own_attributes(), _state_of(agent))
 
 
 def _state_of(agent: Algorithm) -> dict[str, object]:
@@ -28,12 +43,12 @@ def _shapes(owner: object) -> list[tf.TensorShape]:
     return [v.shape for v in owned_variables(owner)] if isinstance(owner, OWNERS) else []
 
 
-def counterparts(agent: Algorithm, rebuilt: Algorithm) -> dict[int, object]:
+def counterparts(attributes: Attributes, rebuilt: Algorithm) -> dict[int, object]:
     """By the id of each piece of an agent's state: the one that another `build` has made for it."""
     theirs = _state_of(rebuilt)
     return {
         id(ours): theirs[path]
-        for path, ours in _state_of(agent).items()
+        for path, ours in attributes.state.items()
         if type(theirs.get(path)) is type(ours) and _shapes(theirs[path]) == _shapes(ours)
     }
 
@@ -52,9 +67,11 @@ def copied_attributes(attributes: dict[str, Any], stand_ins: Mapping[int, Any]) 
     return _by_name(attributes, stand_ins, copy_other)
 
 
-def as_they_are(agent: Algorithm, attributes: dict[str, Any]) -> dict[str, Any]:
+def as_they_are(agent: Algorithm) -> Attributes:
     """For a snapshot: copies, around the very same state, whose values it keeps as arrays."""
-    return _by_name(attributes, {id(x): x for x in _state_of(agent).values()}, _copy_to_keep)
+    now = attributes_of(agent)
+    stand_ins = {id(piece): piece for piece in now.state.values()}
+    return now._replace(values=_by_name(now.values, stand_ins, _copy_to_keep))
 
 
 def plain_attributes(agent: Algorithm) -> dict[str, bool | int | float | str]:

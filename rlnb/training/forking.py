@@ -13,7 +13,7 @@ from rlnb.memory.storage import Storage
 from rlnb.parts.common_settings import CommonSettings
 from rlnb.records.settings import decode_settings
 from rlnb.training import building, saving
-from rlnb.training.attributes import copied_attributes, counterparts
+from rlnb.training.attributes import attributes_of, copied_attributes, counterparts
 from rlnb.training.owner import Owner
 from rlnb.training.run import Run
 from rlnb.training.timeline import Moment
@@ -80,14 +80,14 @@ def untrained(
     With `then`, it has the task and the attributes that the agent had at that moment.
     """
     settings = _with_own_files(run, config)
-    attributes = then.attributes if then else run.agent.own_attributes()
+    attributes = then.attributes if then else attributes_of(run.agent)
 
     # A subclass's own constructor may take other arguments, so it is not called. What it has
     # put on the agent is copied instead, and comes first, as `build` may read it.
     cls = type(run.agent)
     agent = object.__new__(cls)
-    early = {name: x for name, x in attributes.items() if name in run.set_before_build}
-    vars(agent).update(copied_attributes(early, {id(run.agent): agent}))
+    early = {name: x for name, x in attributes.values.items() if name in run.set_before_build}
+    vars(agent).update(copied_attributes(early, {id(attributes.agent): agent}))
 
     task, eval_task = _copied_tasks(run, config, then)
     model = run.context.models.untrained_copy(run.context.window.space)
@@ -95,8 +95,8 @@ def untrained(
     new = Run.of(agent)
 
     with tf.device(new.device):
-        later = {name: x for name, x in attributes.items() if name not in early}
-        vars(agent).update(copied_attributes(later, counterparts(run.agent, agent)))
+        later = {name: x for name, x in attributes.values.items() if name not in early}
+        vars(agent).update(copied_attributes(later, counterparts(attributes, agent)))
     for replay in new.replays.values():
         replay.owns_memory = True
         Storage.of(replay.memory).spare = True

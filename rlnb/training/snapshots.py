@@ -93,7 +93,7 @@ def take_if_due(run: Run, loop: Loop) -> None:
         settings=run.settings,
         task=run.task.as_it_is(most_bytes / 4, last.task if last else None),
         eval_task=eval_task,
-        attributes=same.attributes if same else as_they_are(run.agent, run.agent.own_attributes()),
+        attributes=same.attributes if same else as_they_are(run.agent),
         duties_done_at=dict(run.duties_done_at),
         best=run.best,
         offline=loop is not run.loop,

@@ -9,6 +9,7 @@ import numpy as np
 
 from rlnb.adapters.task import Kept
 from rlnb.parts.common_settings import CommonSettings
+from rlnb.training.attributes import Attributes
 from rlnb.training.loops.base import Episodes
 from rlnb.training.owner import Owner
 
@@ -52,7 +53,7 @@ class Moment:
     settings: CommonSettings
     task: Kept
     eval_task: Kept | None
-    attributes: dict[str, Any]
+    attributes: Attributes
     duties_done_at: dict[str, int]
     best: Snapshot | None
     offline: bool
