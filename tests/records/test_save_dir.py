@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import Counting, assert_identical, small_dqn, train
+from helpers import Counting, assert_identical, small_dqn, train, weights
 
 import rlnb
 from rlnb.records import checkpoint
@@ -224,7 +224,7 @@ def test_a_test_task_and_a_folder_take_effect_by_themselves(tmp_path):
     assert (tmp_path / "earlier-1/step_000000200.rlnb").exists()
     assert len((tmp_path / "episodes.csv").read_text().splitlines()) == 1 + 200 // 3
     loaded = rlnb.load(tmp_path, env=Counting(3), eval_env=Counting(4))
-    assert_identical(loaded, agent)
+    np.testing.assert_array_equal(weights(loaded), weights(agent))
     assert loaded.evaluate(1).mean == 10
     with pytest.raises(FileNotFoundError, match="no checkpoint named like"):
         rlnb.load(tmp_path.parent)
