@@ -44,6 +44,11 @@ class TaskSpec(Protocol):
     def only_tensors(self) -> bool: ...
 
 
+# What the random numbers of an iteration are for.
+UPDATING = 0
+ACTING = 1
+
+
 class Clock(Stateful):
     """How far training has come, and with it the schedules and the random numbers."""
 
@@ -54,7 +59,7 @@ class Clock(Stateful):
         self.scalars = variable(settings.scalar_table(), tf.float64)
 
     def random(self, purpose: Tensor) -> Random:
-        """This iteration's stream for one purpose: 0 is the update, and 1 + i is actor i."""
+        """This iteration's stream for one purpose: `UPDATING`, or `ACTING + i` for worker i."""
         return Random(self.key).at(self.iterations).at(purpose)
 
     def tick(self, steps: Tensor, real: Tensor = True) -> None:

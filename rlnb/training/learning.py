@@ -133,7 +133,7 @@ def iterate(
             afterwards.enter_context(log)
             afterwards.callback(_finish, run)
             log.write(_loggers(run.settings))
-            while duties.run() and not run.closed:
+            while duties.do_due() and not run.closed:
                 log.write(_loggers(run.settings))
                 left = last_episode - run.history.count_episodes()
                 if run.steps >= last_step or left <= 0 or run.paused_by:
@@ -246,7 +246,7 @@ class _Duties:
         periods = filter(None, (getattr(self._run.settings, name) for name in self._actions))
         return min(((self._run.steps // every + 1) * every for every in periods), default=_NEVER)
 
-    def run(self) -> bool:
+    def do_due(self) -> bool:
         """Do what is due, and say whether to go on. A duty that is interrupted stays due."""
         steps, done_at = self._run.steps, self._run.duties_done_at
         for name, action in self._actions.items():

@@ -10,6 +10,7 @@ from typing import Any
 from rlnb.backend.frameworks import Nest
 from rlnb.envs.interface import Percept
 from rlnb.memory.rollout import Rollout
+from rlnb.parts.context import ACTING, UPDATING
 from rlnb.parts.replay import noting_fields
 from rlnb.training.loops.collectors import blank_rollout
 from rlnb.training.loops.learner import Learner
@@ -50,7 +51,7 @@ def _allows_for_steps(learner: Learner) -> bool:
 def _reads_steps(learner: Learner, rollout: Rollout) -> bool:
     """Whether the update allows for `batch.steps`. A user's own may take that to be 1."""
     with learner.live(), noting_fields() as read:
-        learner.algorithm.update(learner.seen(rollout), learner.clock.random(0))
+        learner.algorithm.update(learner.seen(rollout), learner.clock.random(UPDATING))
     return "steps" in read or "drawn" not in read
 
 
@@ -61,7 +62,7 @@ def _keeps_log_prob(learner: Learner) -> bool:
 def _notes_log_prob(learner: Learner, percept: Percept, state: Nest) -> bool:
     """Whether `act` keeps the chance of the action that it took."""
     with learner.live():
-        _, after = learner.act(percept, state, learner.clock.random(1), explore=True)
+        _, after = learner.act(percept, state, learner.clock.random(ACTING), explore=True)
     return "_log_prob" in state and after["_log_prob"] is not state["_log_prob"]
 
 

@@ -11,6 +11,7 @@ from rlnb.backend.flow import Figures
 from rlnb.backend.frameworks import Nest, Tensor, tf
 from rlnb.backend.state import clone, variables_of
 from rlnb.memory.rollout import Rollout
+from rlnb.parts.context import ACTING
 from rlnb.parts.network import Network
 from rlnb.parts.part import parts_in
 from rlnb.records.progress import Progress
@@ -49,7 +50,7 @@ def _act_and_gradient(
 ) -> Nest:
     _synchronize(local, values)
     with local.live():
-        rollout = collector.collect(local, local.clock.random(1 + index))
+        rollout = collector.collect(local, local.clock.random(ACTING + index))
     return rollout, *_gradient(local, values, rollout)
 
 

@@ -14,6 +14,7 @@ from rlnb.backend.frameworks import Nest, Tensor, tf
 from rlnb.backend.state import Stateful
 from rlnb.envs.spaces import Stray, counted_parts, outside, zeros
 from rlnb.memory.rollout import Rollout
+from rlnb.parts.context import ACTING
 from rlnb.records.progress import Progress
 from rlnb.training.loops.base import (
     CALL_SECONDS,
@@ -27,7 +28,9 @@ from rlnb.training.loops.collectors import TensorCollector
 from rlnb.training.loops.learner import Learner
 from rlnb.training.loops.stepping import noted_iteration, rehearse
 
-_MAX_STEPS_PER_CALL, _MAX_ITERATIONS = 32_768, 512  # size the buffers that carry results out
+# These size the buffers that carry results out, so one call of the program does no more than either.
+_MAX_STEPS_PER_CALL = 32_768
+_MAX_ITERATIONS = 512
 
 
 def _all_finite(nest: Nest) -> Tensor:
@@ -63,24 +66,25 @@ def soundness(learner: Learner, rollout: Rollout) -> tuple[Tensor, Tensor]:
 
 def train(learner: Learner, collector: TensorCollector, goal: Goal, pace: Tensor) -> Nest:
     """Iterate until the goal, a fault, or `pace`: so many iterations or gradient steps."""
+    most_iterations, most_updates = tf.unstack(pace)
     clock, n_envs = learner.clock, collector.batch.n
 
     def iteration(carry: Nest, t: Tensor) -> Nest:
         count, updates, episodes, *_ = carry
         with learner.live():
-            rollout = collector.collect(learner, clock.random(1))
-            finite, strays = soundness(learner, rollout)
-            figures = when(tf.reduce_all(finite), lambda: learner.learn_from(rollout))
+            rollout = collector.collect(learner, clock.random(ACTING))
+            sound, strays = soundness(learner, rollout)
+            figures = when(tf.reduce_all(sound), lambda: learner.learn_from(rollout))
         _, ended, _, _ = steps = summary(rollout)
         episodes += tf.math.count_nonzero(ended)
         updates += tf.cast(figures.get("updates", 0), tf.int64)
-        return (count + 1, updates, episodes, finite, strays), (*steps, figures)
+        return (count + 1, updates, episodes, sound, strays), (*steps, figures)
 
     def keep_going(carry: Nest, _: Tensor) -> Tensor:
-        count, updates, episodes, finite, _ = carry
-        healthy = tf.reduce_all(finite) & ~learner.diverged()
+        count, updates, episodes, sound, _ = carry
+        healthy = tf.reduce_all(sound) & ~learner.diverged()
         short_of_goal = (clock.steps < goal.steps) & (episodes < goal.episodes)
-        return healthy & short_of_goal & (count < pace[0]) & (updates < pace[1])
+        return healthy & short_of_goal & (count < most_iterations) & (updates < most_updates)
 
     zero = tf.constant(0, tf.int64)
     most = min(_MAX_STEPS_PER_CALL // (learner.algorithm.rollout_length * n_envs), _MAX_ITERATIONS)
@@ -93,7 +97,7 @@ def train(learner: Learner, collector: TensorCollector, goal: Goal, pace: Tensor
 
 def _collect(learner: Learner, collector: TensorCollector, real: Tensor) -> Rollout:
     with learner.live():
-        return when(real, lambda: collector.collect(learner, learner.clock.random(1)))
+        return when(real, lambda: collector.collect(learner, learner.clock.random(ACTING)))
 
 
 class CompiledLoop(RepeatableLoop, Stateful):
@@ -118,10 +122,11 @@ class CompiledLoop(RepeatableLoop, Stateful):
         episodes = 0
         parts = []
         count = _MAX_ITERATIONS
-        while count == _MAX_ITERATIONS:  # it stopped only because its buffers were full
+        # Tiny iterations fill the buffers long before the time is up, so call it again then.
+        while count == _MAX_ITERATIONS:
             left = Goal(*np.array([goal.steps, goal.episodes - episodes], np.int64))
-            (count, updates, ended, finite, strays), results = program(left, self._pace - work)
-            if not finite.all():  # nothing was learned from the last iteration
+            (count, updates, ended, sound, strays), results = program(left, self._pace - work)
+            if not sound.all():  # nothing was learned from the last iteration
                 count -= 1
             parts.append(tree_map(operator.itemgetter(slice(count)), results))
             work = np.add(work, [count, updates])
@@ -137,8 +142,8 @@ class CompiledLoop(RepeatableLoop, Stateful):
         for part, (wrong, value) in zip(_counted(learner), strays, strict=True):
             if wrong:
                 raise Stray(value, part, f"just after step {learner.steps:,}")
-        if not finite.all():
-            source = "reward" if finite[0] else "observation"
+        if not sound.all():
+            source = "reward" if sound[0] else "observation"
             raise not_finite(source, f"just after step {learner.steps:,}")
         check_converging(learner)
 

@@ -3,6 +3,7 @@
 from rlnb.backend.flow import Figures, when
 from rlnb.backend.frameworks import Nest, Tensor, tf
 from rlnb.memory.rollout import Rollout
+from rlnb.parts.context import UPDATING
 from rlnb.parts.descent import flatten
 from rlnb.training.loops.learner import Learner
 
@@ -14,7 +15,7 @@ def compute_gradient(learner: Learner, rollout: Rollout) -> tuple[Tensor, Figure
     for descent in learner.descents:
         descent.deferred = kept
     with learner.live():
-        figures = learner.update(learner.seen(rollout), learner.clock.random(0))
+        figures = learner.update(learner.seen(rollout), learner.clock.random(UPDATING))
     in_a_loop = not tf.executing_eagerly() and any(
         g.graph is not tf.constant(0).graph for g, _ in kept
     )

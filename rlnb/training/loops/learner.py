@@ -18,13 +18,14 @@ from rlnb.envs.interface import Percept
 from rlnb.maths.random import Random
 from rlnb.memory.rollout import Rollout, merge_time
 from rlnb.parts.common_settings import CommonSettings
-from rlnb.parts.context import Context
+from rlnb.parts.context import UPDATING, Context
 from rlnb.parts.descent import Descent, as_figures
 from rlnb.parts.part import Part, parts_in
 from rlnb.parts.replay import noting_fields
 from rlnb.training.loops.algorithm import Algorithm
 
-# Ways for traced code to reach the run, which moves on without any fingerprint changing.
+# Ways for traced code to reach the run, which moves on without any fingerprint changing. A test
+# sees that each public member of `Agent` is either here or known to be harmless.
 _OF_THE_RUN = (
     *("_run", "_context", "context_for_parts"),
     *("history", "paused_by", "running_reward", "title", "panels"),
@@ -242,7 +243,7 @@ class Learner(Stateful):
 
     def learn_from(self, rollout: Rollout, steps: Tensor = None) -> Figures:
         """The second half of an iteration. "updates" counts the gradient steps that it took."""
-        random = self.clock.random(0)
+        random = self.clock.random(UPDATING)
         before = [descent.count.read_value() for descent in self.descents]
         self.clock.tick(tf.math.count_nonzero(rollout.valid) if steps is None else steps)
         seen = self.seen(rollout)

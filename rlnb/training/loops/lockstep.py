@@ -6,6 +6,7 @@ from rlnb.backend.compiler.vectorizing import vectorized
 from rlnb.backend.flow import scan
 from rlnb.backend.frameworks import Nest, Tensor, tf
 from rlnb.backend.state import variables_of
+from rlnb.parts.context import ACTING
 from rlnb.training.loops.base import summary
 from rlnb.training.loops.collectors import TensorCollector
 from rlnb.training.loops.compiled import soundness
@@ -34,7 +35,7 @@ def train_rows(learner: Learner, collector: TensorCollector, rows: Rows, count: 
 
     def iteration() -> Nest:
         with learner.live():
-            rollout = collector.collect(learner, learner.clock.random(1))
+            rollout = collector.collect(learner, learner.clock.random(ACTING))
             figures = learner.learn_from(rollout)
         sound = tf.reduce_all(soundness(learner, rollout)[0]) & ~learner.diverged()
         return sound, (*summary(rollout), figures)

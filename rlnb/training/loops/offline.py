@@ -9,6 +9,7 @@ from optree import tree_map
 from rlnb.backend.flow import scan, when
 from rlnb.backend.frameworks import Nest, Tensor, tf
 from rlnb.memory.rollout import Rollout
+from rlnb.parts.context import ACTING
 from rlnb.parts.network import Network
 from rlnb.parts.part import parts_in
 from rlnb.parts.replay import Replay
@@ -27,7 +28,7 @@ def _steps_each(learner: Learner) -> int:
 
 def _observe(learner: Learner) -> None:
     if learner.settings.normalize_observations:
-        batch = parts_in(learner.algorithm, Replay)[0].sample(learner.clock.random(1))
+        batch = parts_in(learner.algorithm, Replay)[0].sample(learner.clock.random(ACTING))
         for network in parts_in(learner.algorithm, Network):
             network.observe(batch.observation, tf.ones_like(batch.weight))
 

@@ -13,6 +13,7 @@ from rlnb.backend.flow import when
 from rlnb.backend.frameworks import Nest, Tensor
 from rlnb.backend.notes import taking_notes
 from rlnb.memory.rollout import Rollout
+from rlnb.parts.context import ACTING
 from rlnb.training.loops.base import undoing
 from rlnb.training.loops.collectors import TensorCollector
 from rlnb.training.loops.learner import Learner
@@ -38,7 +39,7 @@ def noted_update(learner: Learner, rollout: Rollout, real: Tensor) -> Nest:
 def noted_iteration(learner: Learner, collector: TensorCollector, real: Tensor) -> Nest:
     with learner.live():
         return when(
-            real, lambda: noted(learner, collector.collect(learner, learner.clock.random(1)))
+            real, lambda: noted(learner, collector.collect(learner, learner.clock.random(ACTING)))
         )
 
 

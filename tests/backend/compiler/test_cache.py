@@ -366,3 +366,17 @@ def test_warming_serves_a_lesson_and_is_done_once(folder, monkeypatch):
     monkeypatch.setattr(warming, "Worker", None)
     warming.warm("02_*")
     assert {path: path.stat().st_ino for path in folder.iterdir()} == entries
+
+
+def test_every_member_of_an_agent_is_accounted_for_in_traced_code():
+    """A new one that reads the run belongs in `OUTSIDE_THE_AGENT`, or its value would go stale."""
+    in_the_fingerprint = """Settings presets whole_episodes group_size learns_offline
+        actions_in_parts loop_class build act update appraise appraise_returns initial_state
+        on_restart rollout_length step_view config steps observation_space action_space n_actions
+        note model own_attributes traced_facts not_state lends_variables loop"""
+    no_use_in_a_trace = """learn step collect learn_from set set_env fork rewind best predict value
+        q_values action_probabilities return_quantiles evaluate watch plot plot_values save export
+        close load start_run"""
+    public = {name for name in dir(rlnb.Agent) if not name.startswith("_")}
+    harmless = {*in_the_fingerprint.split(), *no_use_in_a_trace.split()}
+    assert public - harmless - set(OUTSIDE_THE_AGENT) == set()
