@@ -28,7 +28,7 @@ from rlnb.training.loops.collectors import TensorCollector
 from rlnb.training.loops.learner import Learner
 from rlnb.training.loops.stepping import noted_iteration, rehearse
 
-# These size the buffers that carry results out, so one call of the program does no more than either.
+# These size the buffers that carry results out, and so limit one call of the program.
 _MAX_STEPS_PER_CALL = 32_768
 _MAX_ITERATIONS = 512
 
