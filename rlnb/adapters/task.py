@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Hashable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -21,7 +21,6 @@ from rlnb.adapters.copying import (
     copies_itself,
     copy_in_play,
     copy_of_part,
-    size_of,
     true_copy,
 )
 from rlnb.adapters.drawing import drawing, set_render_mode
@@ -269,27 +268,6 @@ class Task:
             fork.start_tracking()
         return fork
 
-    def as_it_is(self, most_bytes: float, earlier: "Kept | None" = None) -> "Kept":
-        """To make forks from later, whatever the user does to the task meanwhile."""
-        self.training.look()
-        version = self.training.version
-        if earlier and earlier.task is self and earlier.version == version:
-            return earlier
-        if isinstance(self.source, TensorEnv):
-            size = size_of(self.source)
-            if size > most_bytes:
-                return Kept(self, version, None, 0)
-            return Kept(self, version, self.for_a_fork(self.limit), size)
-        lead = self.training.lead
-        copied = None
-        if lead is not None and not self.trial.untrue_copy:
-            copied = copy_in_play(lead, most_bytes)
-        if copied is None:
-            return Kept(self, version, None, 0)
-        then = copy.copy(self)
-        then.become(copied[0])
-        return Kept(self, version, then, copied[1])
-
     def for_a_forks_evaluation(self) -> "Task":
         """The same, for a task that is only played. One that cannot be copied is shared."""
         try:
@@ -490,28 +468,6 @@ class Task:
         except Exception:  # training will meet any error of the environment's own, and say more
             return None
         return Movement(differences(started, stepped), in_resets)
-
-
-class Kept(NamedTuple):
-    """A task as it was at some moment."""
-
-    task: Task  # which the user may since have changed
-    version: int
-    then: Task | None  # a copy that nobody changes, if there could be one
-    nbytes: int
-
-    def recalled(self) -> Task:
-        """The task to make forks from, so that they have what it held at that moment."""
-        self.task.training.look()
-        if self.task.training.version == self.version:
-            return self.task
-        if self.then is None:
-            raise ValueError(
-                f"{self.task.name} has been changed since that step, and no copy of it as it was "
-                "could be kept. If it is only large, raise rewind_megabytes. Otherwise change "
-                "tasks with set_env, which leaves the earlier one as it is."
-            )
-        return self.then
 
 
 def _copy_of_tensor_env(env: TensorEnv) -> TensorEnv:

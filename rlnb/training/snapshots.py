@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from rlnb.adapters.kept_task import keep
 from rlnb.backend.frameworks import tf
 from rlnb.backend.state import variables_of
 from rlnb.training import saving
@@ -84,14 +85,14 @@ def take_if_due(run: Run, loop: Loop) -> None:
     same = last if timeline.unbroken and not run.settings.eager else None
     eval_task = None
     if run.eval_task:
-        eval_task = run.eval_task.as_it_is(most_bytes / 4, last.eval_task if last else None)
+        eval_task = keep(run.eval_task, most_bytes / 4, last.eval_task if last else None)
     moment = Moment(
         step=run.steps,
         header=header,
         arrays={k: Blocks.of(np.asarray(x), earlier.get(k)) for k, x in arrays.items()},
         episodes=episodes,
         settings=run.settings,
-        task=run.task.as_it_is(most_bytes / 4, last.task if last else None),
+        task=keep(run.task, most_bytes / 4, last.task if last else None),
         eval_task=eval_task,
         attributes=same.attributes if same else as_they_are(run.agent),
         duties_done_at=dict(run.duties_done_at),

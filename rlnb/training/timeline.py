@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from rlnb.adapters.task import Kept
+from rlnb.adapters.kept_task import Kept
 from rlnb.parts.common_settings import CommonSettings
 from rlnb.training.attributes import Attributes
 from rlnb.training.loops.base import Episodes
