@@ -15,6 +15,7 @@ def _lab_changes_only_a_copy_of_the_path(monkeypatch):
     monkeypatch.setenv("PATH", os.environ["PATH"])
 
 
+@pytest.mark.thorough
 def test_train_shows_a_bar_and_nothing_else(tmp_path):
     words = f"train dqn CartPole-v1 gamma=0.5 --steps 2000 --seed 3 --out {tmp_path} hidden=8,8"
     clean = {k: v for k, v in os.environ.items() if k != "TF_CPP_MIN_LOG_LEVEL"}
@@ -36,6 +37,7 @@ def test_train_shows_a_bar_and_nothing_else(tmp_path):
     assert main(words.split()) == 1
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("level", "shown"), [("3", False), ("0", True)])
 def test_start_up_messages_follow_the_log_level_that_a_worker_inherits(level, shown):
     # Which messages TensorFlow prints depends on the processor, so one is planted.
@@ -96,6 +98,7 @@ def test_lab_passes_options_on_with_their_values(words, folder, options, tmp_pat
     assert [arguments[1:] for arguments in started] == [options.split()]
 
 
+@pytest.mark.e2e
 @pytest.mark.posix
 def test_restore_runs_in_the_terminal_of_the_lab(tmp_path, monkeypatch):
     from jupyterlab.labapp import LabApp
@@ -144,6 +147,7 @@ def test_restore_renews_one_lesson_and_loses_nothing(tmp_path, monkeypatch, caps
     assert "02_exploration" in capsys.readouterr().err
 
 
+@pytest.mark.thorough
 def test_doctor_times_each_device_and_reports_one_that_fails(monkeypatch, capsys):
     def small(device, seed):
         return rlnb.A2C("CartPole-v1", device=device, seed=seed, hidden=8)

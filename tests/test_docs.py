@@ -14,6 +14,7 @@ PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLES = {p.name: re.findall(r"```python\n(.*?)```", p.read_text(), re.DOTALL) for p in PAGES}
 
 
+@pytest.mark.e2e
 @pytest.mark.parametrize("page", [name for name, blocks in EXAMPLES.items() if blocks])
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -47,6 +48,7 @@ def test_a_public_name_exists_and_is_shown_in_use(name):
     assert any(re.search(rf"\brlnb\.{name}\b", page.read_text()) for page in PAGES)
 
 
+@pytest.mark.e2e
 def test_the_site_builds_with_its_links_and_every_public_name(tmp_path):
     command = [
         "-m",

@@ -53,6 +53,8 @@ def install(route, folder, without=None):
     return folder / "env/bin"
 
 
+@pytest.mark.e2e
+@pytest.mark.quick_cases("wheel")
 @pytest.mark.parametrize("route", ["wheel", "git"])
 @pytest.mark.posix
 def test_it_works_when_installed(route, tmp_path):
@@ -86,6 +88,7 @@ def test_it_works_when_installed(route, tmp_path):
     assert set(LESSONS) <= files_served(rlnb, course, tmp_path)
 
 
+@pytest.mark.thorough
 @pytest.mark.posix
 def test_a_missing_extra_prints_a_line_that_installs_it(tmp_path):
     python = install("wheel", tmp_path, without="tensorboard") / "python"

@@ -45,6 +45,7 @@ def test_members_are_as_they_would_be_alone_and_compile_nothing_more():
     assert list(rlnb.compare(population).scores) == ["DQN, gamma=0.5", "DQN, gamma=0.9"]
 
 
+@pytest.mark.thorough
 def test_members_share_no_python_environment():
     env = gym.wrappers.NormalizeObservation(gym.make("CartPole-v1"))
     population = train(dqns(env), 100)
@@ -52,6 +53,7 @@ def test_members_share_no_python_environment():
     assert_identical(population[2], train(small_dqn(env, seed=2), 100))
 
 
+@pytest.mark.quick_cases("QLearning-rlnb/Gridworld-v0")
 @pytest.mark.parametrize(
     ("cls", "env"), [(rlnb.QLearning, GRID), (rlnb.QLearning, "rlnb/Bandit-v0"), (rlnb.DynaQ, GRID)]
 )
@@ -73,6 +75,7 @@ def test_a_batch_is_the_same_as_its_members_alone(cls, env):
     assert population.loop == "batched"
 
 
+@pytest.mark.thorough
 def test_rewinding_a_batch_and_a_member_of_one():
     population, then = train(tables(), 200), train(table(15), 200)
     for each in population, then:
@@ -103,6 +106,7 @@ class Unusual(rlnb.QLearning):
         return super().td_target(batch) + tf.math.cumulative_logsumexp(batch.reward)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("cls", "change"), [(Rounding, {}), (Unusual, {}), (rlnb.QLearning, {"eval_every": 50})]
 )
@@ -128,6 +132,7 @@ def test_a_member_that_diverges_stops_and_the_others_go_on():
         train(tables(env=env), 100)
 
 
+@pytest.mark.thorough
 def test_set_is_all_or_nothing_and_a_place_takes_another_agent():
     population = train(dqns(eval_every=[None, 1000]), 40)
     with pytest.raises(ValueError, match="set eval_every too"):
@@ -164,6 +169,7 @@ def test_the_gain_by_hand():
         high.gain_over(train(low, 100))
 
 
+@pytest.mark.thorough
 def test_an_interrupt_leaves_every_member_whole():
     class Interrupting(rlnb.DQN):
         def evaluate(self, *arguments, **keywords):

@@ -33,6 +33,7 @@ def test_a_change_reaches_every_copy_of_every_member(as_function):
     assert_identical(crowd[1], train(alone, 8))
 
 
+@pytest.mark.thorough
 def test_a_change_between_two_rounds_reaches_the_members():
     crowd = crowd_on(env := Pay(1), n_envs=4)
     with contextlib.closing(rounds.iterate(crowd, crowd.members, None, Monitor(), 1)) as calls:
@@ -43,6 +44,7 @@ def test_a_change_between_two_rounds_reaches_the_members():
     assert latest_rewards(crowd) == {2}
 
 
+@pytest.mark.thorough
 def test_a_change_that_takes_new_copies_reaches_the_members():
     crowd = crowd_on(env := Pay(1), n_envs=4)
     env.pay = lambda action: 5.0 * env.amount
@@ -51,12 +53,14 @@ def test_a_change_that_takes_new_copies_reaches_the_members():
     assert latest_rewards(train(crowd, 8)) == {10}
 
 
+@pytest.mark.thorough
 def test_a_change_reaches_the_copies_of_a_vector_environment():
     crowd = crowd_on(envs := SyncVectorEnv([Pay]))
     envs.set_attr("amount", 2)
     assert latest_rewards(train(crowd, 16)) == {2}
 
 
+@pytest.mark.thorough
 def test_playing_the_users_object_leaves_the_members_as_they_are():
     env = gym.wrappers.NormalizeReward(Pay(1))
     crowd = crowd_on(env)
@@ -65,6 +69,7 @@ def test_playing_the_users_object_leaves_the_members_as_they_are():
     assert crowd[0]._run.task.given.return_rms.count == learned
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("cls", [Pay, TensorPay])
 def test_a_fork_that_takes_a_members_place_follows_too(cls):
     crowd = crowd_on(env := cls(1.0))
@@ -86,6 +91,7 @@ def test_a_member_on_another_task_is_left_on_it_and_is_not_ranked():
     assert crowd.evaluate(env=Pay(7)).rewards.tolist() == [7, 7]
 
 
+@pytest.mark.thorough
 def test_a_batch_and_those_taken_out_of_it_follow_and_rewind():
     crowd = crowd_on(env := TensorPay(1.0), 16)
     assert crowd[3].steps == 8
@@ -103,6 +109,7 @@ def test_a_batch_and_those_taken_out_of_it_follow_and_rewind():
     assert (past.loop, latest_rewards(past), {*past.evaluate().rewards}) == ("batched", {3}, {3})
 
 
+@pytest.mark.thorough
 def test_a_test_task_stays_held_out(tmp_path):
     crowd = crowd_on(Pay(1), eval_env=(test := Pay(50)))
     crowd[0] = crowd[1].fork()

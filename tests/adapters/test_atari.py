@@ -17,6 +17,7 @@ SETTINGS = {
 }
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", SETTINGS)
 def test_a_game_trains_on_stacked_bytes_and_reports_its_score(name, tmp_path):
     with getattr(rlnb, name)("ALE/MsPacman-v5", **TINY, **SETTINGS[name]) as agent:
@@ -35,6 +36,7 @@ def test_a_game_trains_on_stacked_bytes_and_reports_its_score(name, tmp_path):
         assert rlnb.load(tmp_path / "agent").watch().frames[0].shape == (360, 274, 3)
 
 
+@pytest.mark.quick_cases("Pong-v4")
 @pytest.mark.parametrize("name", ["ale_py:ALE/Pong-v5", "Pong-v4", "ALE/Pong"])
 def test_every_id_of_a_game_gets_the_preprocessing(name):
     task = Task(name)
@@ -42,6 +44,7 @@ def test_every_id_of_a_game_gets_the_preprocessing(name):
     assert task.is_atari
 
 
+@pytest.mark.thorough
 def test_an_agent_that_was_trained_on_raw_frames_still_gets_them(tmp_path):
     settings = TINY | SETTINGS["PPO"]
     rlnb.PPO(lambda: gym.make("ale_py:Pong-v4"), **settings).save(tmp_path / "agent")

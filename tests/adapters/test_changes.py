@@ -102,6 +102,7 @@ def test_a_callbacks_changes_keep_the_episodes_going():
     assert agent.history.episodes.reward.tolist() == [30] * 4 + [60] * 4
 
 
+@pytest.mark.thorough
 def test_a_parameter_that_drifts_by_itself_is_set_in_every_copy():
     class Drifting(Pay):
         def step(self, action):
@@ -115,6 +116,7 @@ def test_a_parameter_that_drifts_by_itself_is_set_in_every_copy():
     assert set(agent.history.episodes.reward.tail(8).round()) == {9}
 
 
+@pytest.mark.thorough
 def test_a_callback_that_plays_the_environment_starts_new_episodes():
     env = Counting(5)
 
@@ -127,6 +129,7 @@ def test_a_callback_that_plays_the_environment_starts_new_episodes():
     assert set(agent.history.episodes.length) == {5}
 
 
+@pytest.mark.thorough
 def test_each_copy_keeps_its_own_choice_among_shared_levels():
     class Levels(Counting):
         def __init__(self):
@@ -155,6 +158,7 @@ def test_what_a_wrappers_function_reads():
     assert latest_pay(agent) == {2}
 
 
+@pytest.mark.thorough
 def test_a_change_from_another_thread_in_the_middle_of_a_call():
     class Slow(Pay):
         """It changes itself seldom, and that must not be taken for the user's doing."""
@@ -186,6 +190,7 @@ def test_a_change_from_another_thread_in_the_middle_of_a_call():
     assert agent.history.episodes.reward.max() == 12
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", ["A3C", "GA3C"])
 def test_a_callbacks_change_reaches_the_workers(name):
     env = Pay()
@@ -195,6 +200,7 @@ def test_a_callbacks_change_reaches_the_workers(name):
     assert set(agent.history.episodes.reward.tail(8)) == {6}
 
 
+@pytest.mark.thorough
 def test_set_attr_of_a_vector_in_other_processes_reaches_its_copies():
     envs = gym.vector.AsyncVectorEnv([lambda: gym.make("CartPole-v1")] * 2, context="spawn")
     envs.set_attr("gravity", [1.0, 2.0])
@@ -202,6 +208,7 @@ def test_set_attr_of_a_vector_in_other_processes_reaches_its_copies():
     envs.close()
 
 
+@pytest.mark.thorough
 def test_a_tensor_environments_time_limit_and_inner_objects():
     class Inner(TensorCounting):
         def step(self, state, action, random):
@@ -237,6 +244,7 @@ def test_a_function_that_now_builds_another_task_is_refused(monkeypatch):
     assert agent.evaluate(1).mean == 6
 
 
+@pytest.mark.thorough
 def test_a_function_may_vary_and_its_environments_may_share_their_options():
     shared, numbers = Config(), itertools.count()
 
@@ -265,6 +273,7 @@ def test_an_id_that_is_registered_again_stays_the_first_task():
     del gym.registry["Pay-v0"]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", ["CartPole", "gymnasium.envs:CartPole-v1"])
 def test_other_spellings_of_an_id(name):
     assert repr(small_dqn(name)) == repr(small_dqn("CartPole-v1"))
@@ -273,6 +282,7 @@ def test_other_spellings_of_an_id(name):
 # ---- Rewinding ----
 
 
+@pytest.mark.quick_cases("1")
 @pytest.mark.parametrize("n_envs", [1, 2])
 def test_a_rewind_has_the_task_as_it_was_then(n_envs):
     def run(steps):
@@ -293,6 +303,7 @@ def test_a_rewind_has_the_task_as_it_was_then(n_envs):
     assert latest_pay(agent) == {3}
 
 
+@pytest.mark.thorough
 def test_a_rewind_to_before_a_change_of_a_task_that_could_not_be_kept_is_refused():
     env = Pay()
     env.large = np.zeros(10**6)
@@ -338,12 +349,14 @@ def test_a_test_task_stays_held_out(tmp_path):
     assert agent.evaluate(1).mean == 600
 
 
+@pytest.mark.thorough
 @pytest.mark.filterwarnings("ignore:.*out of date")
 def test_a_test_task_with_an_id_comes_back_by_itself(tmp_path):
     small_dqn(eval_env="CartPole-v1", env="CartPole-v0").save(tmp_path / "agent")
     assert rlnb.load(tmp_path / "agent")._run.eval_task.id == "CartPole-v1"
 
 
+@pytest.mark.thorough
 def test_a_test_task_that_wraps_the_training_one_does_not_step_it():
     env = Pay()
     agent = train(small_dqn(env, eval_env=TransformReward(env, lambda r: 10 * r)), 40)
@@ -352,6 +365,7 @@ def test_a_test_task_that_wraps_the_training_one_does_not_step_it():
     assert env.total == steps
 
 
+@pytest.mark.thorough
 def test_a_number_set_in_a_training_wrapper_does_not_reach_the_test_task():
     class Shifted(gym.ObservationWrapper):
         shift = 0

@@ -107,6 +107,7 @@ def test_an_observation_outside_its_space_is_an_error(env, step):
         train(small_dqn(env), 200)
 
 
+@pytest.mark.quick_cases("method-False", "info-False")
 @pytest.mark.parametrize("vector", [False, True])
 @pytest.mark.parametrize("told", ["method", "info", "observation"])
 def test_no_forbidden_action_is_taken(told, vector):
@@ -116,6 +117,7 @@ def test_no_forbidden_action_is_taken(told, vector):
     assert agent.evaluate(3).lengths.tolist() == [6] * 3
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("cls", [rlnb.PPO, rlnb.A3C, rlnb.QLearning])
 def test_each_kind_of_agent_keeps_to_a_mask_from_a_method(cls):
     settings = {rlnb.PPO: {"n_steps": 16, "batch_size": 16}, rlnb.A3C: {"n_workers": 1}}

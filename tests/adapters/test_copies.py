@@ -54,12 +54,14 @@ def test_every_copy_is_the_same_task(make):
     assert set(train(agent, 40).history.episodes.reward) == {10}
 
 
+@pytest.mark.thorough
 def test_workers_get_the_same_task():
     env = TransformReward(inner := changed_afterwards(), lambda _: inner.count)
     with train(rlnb.A3C(env, seed=0, n_workers=1, n_envs=1, hidden=4), 40) as agent:
         assert set(agent.history.episodes.reward) == {10}
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("copy", [true_copy, lambda env: pickle.loads(dumps(env))])
 def test_lunar_landers_gravity_is_copied(copy):
     def fall(env):
@@ -126,6 +128,7 @@ class Shown(gym.ObservationWrapper):
         return observation
 
 
+@pytest.mark.quick_cases("object", "loaded")
 @pytest.mark.parametrize("given", ["object", "function", "vector", "loaded", "forked"])
 def test_evaluation_sees_observations_scaled_as_in_training(given, tmp_path):
     def make():

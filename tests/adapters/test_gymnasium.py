@@ -32,6 +32,7 @@ def test_no_transition_spans_two_episodes(mode, truncate):
     assert sorted(agent.evaluate(4).rewards) == [6, 6, 15, 15]
 
 
+@pytest.mark.thorough
 def test_a_native_vector_environment():
     agent = train(small_dqn(gym.make_vec("CartPole-v1", 2), n_envs=2), 400)
     episodes = agent.history.episodes
@@ -55,6 +56,7 @@ SPACES = {
 }
 
 
+@pytest.mark.quick_cases("discrete", "nested")
 @pytest.mark.parametrize("space", SPACES.values(), ids=SPACES)
 def test_observation_spaces(space, tmp_path):
     env = Anything(space, spaces.Discrete(3, start=-1))
@@ -138,6 +140,7 @@ def test_an_observation_of_the_wrong_shape_is_named():
         small_dqn(env)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("as_function", [False, True])
 def test_a_vector_of_processes_survives_evaluation(as_function):
     options = {"vectorization_mode": "async", "vector_kwargs": {"context": "spawn"}}

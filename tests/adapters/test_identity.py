@@ -151,6 +151,7 @@ def test_text_is_stored_only_as_a_digest():
     assert "hunter2" not in json.dumps(identify(Task(Pay(password="hunter2"))).to_data())
 
 
+@pytest.mark.thorough
 def test_it_is_the_same_in_another_process():
     code = """
 import json, rlnb

@@ -110,6 +110,7 @@ def test_training_sees_what_a_recurrent_policy_saw_while_acting():
     )
 
 
+@pytest.mark.quick_cases("compiled")
 @pytest.mark.parametrize("loop", LOOPS)
 def test_recurrent_ppo_starts_each_update_at_a_ratio_of_one(loop):
     agent = train(small(rlnb.PPO, loop=loop, recurrent=8, learning_rate=0), 400)
@@ -140,6 +141,7 @@ def test_an_epoch_holds_every_step_once_and_in_order(length):
     assert (np.diff(action, axis=0)[valid[1:]] == 2).all()
 
 
+@pytest.mark.quick_cases("PPO-settings0")
 @pytest.mark.parametrize(
     ("cls", "settings"),
     [
@@ -156,12 +158,14 @@ def test_a_run_survives_saving_and_forking_bit_for_bit(cls, settings, tmp_path):
     assert_identical(split, train(small(cls, **settings), split.steps))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("cls", [rlnb.PPO, rlnb.REINFORCE])
 def test_eager_matches_compiled(cls):
     eager, fast = (train(small(cls, eager=eager, optimizer="sgd"), 48) for eager in (True, False))
     np.testing.assert_allclose(weights(eager), weights(fast), atol=1e-5)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("loop", LOOPS)
 def test_reinforce_learns_from_whole_episodes(loop):
     class Checking(rlnb.REINFORCE):
@@ -178,6 +182,7 @@ def test_reinforce_learns_from_whole_episodes(loop):
         assert not agent.history.updates.first_seen.any()
 
 
+@pytest.mark.quick_cases("AutoresetMode.NEXT_STEP")
 @pytest.mark.parametrize("mode", AutoresetMode)
 def test_values_are_exact_in_each_autoreset_mode(mode):
     envs = SyncVectorEnv([lambda: Counting(3)] * 2, autoreset_mode=mode)
@@ -185,6 +190,7 @@ def test_values_are_exact_in_each_autoreset_mode(mode):
     np.testing.assert_allclose(agent.value([[0], [1], [2]]), [2.75, 3.5, 3], atol=0.05)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "space", [spaces.Discrete(3, start=-1), spaces.Box(-0.1, 0.3, (2, 2), np.float64)], ids=str
 )
@@ -197,12 +203,14 @@ def test_actions_stay_in_their_space(space):
     assert agent.predict(6)[1] is None
 
 
+@pytest.mark.thorough
 def test_masked_actions_are_never_taken():
     agent = train(small(rlnb.PPO, TAXI), 800)
     assert agent.history.episodes.reward.min() >= -200  # an illegal action would cost 10
     assert agent.action_probabilities(0, action_mask=[0, 0, 1, 0, 0, 0])[2] == 1
 
 
+@pytest.mark.thorough
 def test_normalised_rewards_are_reported_and_valued_in_their_own_units():
     agent = small(
         rlnb.A2C, TensorCounting(3, scale=1000), gamma=0.5, learning_rate=rlnb.linear(0.03, 0, 3000)
@@ -214,6 +222,7 @@ def test_normalised_rewards_are_reported_and_valued_in_their_own_units():
     )
 
 
+@pytest.mark.thorough
 def test_own_models_with_and_without_an_lstm():
     def encoder(*_):
         return keras.Sequential([keras.layers.Dense(5), keras.layers.BatchNormalization()])
@@ -224,6 +233,7 @@ def test_own_models_with_and_without_an_lstm():
         small(rlnb.A2C, model=encoder)
 
 
+@pytest.mark.thorough
 def test_overriding_advantages():
     class Column(rlnb.A2C):
         def advantages(self, rollout, value, next_value):
@@ -258,6 +268,7 @@ def test_a_preset_keeps_its_rollout_when_given_one_environment():
     assert rlnb.PPO("CartPole-v1", n_envs=1, n_steps=10).config.batch_size == 10
 
 
+@pytest.mark.thorough
 def test_reinforce_without_a_baseline_takes_a_policy_alone():
     agent = small(rlnb.REINFORCE, baseline=False, model=keras.Sequential([keras.layers.Dense(2)]))
     before = weights(agent)

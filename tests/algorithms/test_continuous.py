@@ -76,6 +76,7 @@ def test_td3s_ideas_switch_off_one_by_one():
     assert (agent.critic_descent.count.numpy(), agent.actor_descent.count.numpy()) == (7, 2)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("cls", [rlnb.SAC, rlnb.TD3])
 def test_on_a_python_task_it_finds_the_best_action_in_the_tasks_units(cls):
     env, rate = Thermostat(), rlnb.linear(1e-2, 1e-3, 1500)
@@ -88,6 +89,7 @@ def test_on_a_python_task_it_finds_the_best_action_in_the_tasks_units(cls):
         assert agent.history.updates.entropy.iloc[-1] == pytest.approx(-1, abs=0.25)
 
 
+@pytest.mark.thorough
 def test_correlated_noise_keeps_its_spread():
     agent = rlnb.TD3("Pendulum-v1", seed=0, n_envs=2000, noise_correlation=0.9, eager=True)
     agent.set(learning_starts=10_000)  # until when an action is the noise alone

@@ -136,6 +136,7 @@ def test_dueling_by_hand():
     assert agent.q_values([1]).tolist() == [10 + 1 - 3, 10 + 5 - 3]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("loop", LOOPS)
 def test_all_the_extensions_together_learn_exact_values(loop):
     extensions = {"double": True, "dueling": True, "td_steps": 2, "prioritized": True}
@@ -156,12 +157,14 @@ def test_priorities_are_the_td_errors():
     np.testing.assert_allclose(agent.memory.to_frame().priority, errors, atol=1e-3)
 
 
+@pytest.mark.thorough
 def test_boltzmann_exploration():
     agent = hand_made(exploration="boltzmann", temperature=2, learning_rate=0, learning_starts=0)
     actions, _ = agent.predict(np.full((4000, 1), 2), deterministic=False)  # Q is 2 and 4
     assert actions.mean() == pytest.approx(1 / (1 + np.exp(-1)), abs=0.02)
 
 
+@pytest.mark.thorough
 def test_a_rollout_policy_fills_the_memory_and_is_what_epsilon_explores_with():
     def always_0(percept, random):
         return tf.zeros_like(percept.reward, tf.int32)
@@ -177,6 +180,7 @@ def test_a_rollout_policy_fills_the_memory_and_is_what_epsilon_explores_with():
         train(agent, 4)
 
 
+@pytest.mark.thorough
 def test_the_users_policy_cannot_take_a_masked_action():
     def pick_up(options, random):
         return 0 * options.rollout_action + 4
@@ -185,6 +189,7 @@ def test_the_users_policy_cannot_take_a_masked_action():
     assert batch.action_mask[np.arange(100), batch.action].all()
 
 
+@pytest.mark.thorough
 def test_evaluations_checkpoints_plots_and_the_best_agent(tmp_path):
     periods = {"eval_every": 200, "save_every": 1000, "eval_episodes": 2}
     agent = small_dqn(save_dir=tmp_path, learning_rate=0.05, **periods)

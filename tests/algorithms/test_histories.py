@@ -25,6 +25,7 @@ def checksum(seen):
     return tf.cast(total, tf.int64) % 7 % 2
 
 
+@pytest.mark.quick_cases("compiled")
 @pytest.mark.parametrize("loop", ENVS)
 def test_replay_rebuilds_what_was_acted_on(loop):
     def by_checksum(options, random):
@@ -41,6 +42,7 @@ def test_replay_rebuilds_what_was_acted_on(loop):
     np.testing.assert_array_equal(batch.next_observation["rewards"][:, 0], np.minimum(count + 1, 3))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("loop", LOOPS)
 def test_an_actor_critic_learns_from_what_it_acted_on(loop):
     gaps = []
@@ -76,6 +78,7 @@ def test_predict_carries_the_history():
     assert fresh["input_window"]["observations"].ravel().tolist() == [0, 0, 0]
 
 
+@pytest.mark.thorough
 def test_a_history_solves_recall():
     rate = rlnb.linear(0.01, 0, 4000)
     agent = small_dqn("rlnb/ProbeRecall-v0", history_sizes=4, learning_rate=rate, train_freq=1)

@@ -85,6 +85,7 @@ def test_grpos_advantages_and_loss_by_hand():
     assert loss.numpy() == pytest.approx((0.8 - 1.2 + 2 * kl) / 4, abs=1e-4)
 
 
+@pytest.mark.thorough
 def test_rlhf_pays_the_judges_score_less_the_penalty_and_reports_the_true_reward():
     judge = keras.Sequential([keras.Input((12,)), keras.layers.Dense(1)])
     judge.set_weights([np.zeros((12, 1)), np.array([7.0])])
@@ -97,6 +98,7 @@ def test_rlhf_pays_the_judges_score_less_the_penalty_and_reports_the_true_reward
     assert set(agent.history.episodes.reward) == {0, 1}
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("loop", LOOPS)
 def test_a_groups_episodes_start_alike_and_those_of_other_groups_do_not(loop):
     agent = rlnb.GRPO(
@@ -107,6 +109,7 @@ def test_a_groups_episodes_start_alike_and_those_of_other_groups_do_not(loop):
     assert len(np.unique(starts[:, 0], axis=0)) == 6
 
 
+@pytest.mark.thorough
 def test_groups_of_a_users_own_task_start_alike():
     agent = rlnb.DPO(lambda: Anything(spaces.Box(0, 1, (1,))), n_envs=4, **PLAIN)
     a, b, c, d = agent.collect().observation[0].ravel()

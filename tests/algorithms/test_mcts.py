@@ -25,6 +25,7 @@ def test_it_finds_the_shortest_way_in_a_tensor_task_and_shows_it():
     assert len(planner.watch().frames) >= 3
 
 
+@pytest.mark.thorough
 def test_it_balances_the_pole_with_no_training():
     planner = rlnb.MCTS("CartPole-v1", seed=0, simulations=20, depth=30, max_episode_steps=80)
     assert planner.evaluate(1).mean == 80
@@ -51,6 +52,7 @@ class Coin(gym.Env):
         return 0, float(action == self.np_random.integers(2)), True, False, {}
 
 
+@pytest.mark.thorough
 def test_a_copy_cannot_foresee_the_real_tasks_luck():
     assert rlnb.MCTS(Coin, seed=0, simulations=4).evaluate(100).mean == pytest.approx(0.5, abs=0.15)
 

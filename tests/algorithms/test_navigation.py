@@ -48,6 +48,7 @@ def test_each_input_of_the_navigator_reaches_the_layers_that_it_should():
     assert reached("actions") == reached("observations", "velocity") == [False, False, True, True]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", ["A2C", "PPO", "A3C", "GA3C"])
 def test_every_actor_critic_learns_depth_only_when_asked(name):
     own = {"A3C": {"n_workers": 1}, "GA3C": {"n_workers": 1, "min_batch_size": 8}}.get(name, {})
@@ -87,6 +88,7 @@ def test_settings_that_do_not_fit_are_refused(env, settings, message):
         rlnb.A2C(env, **settings)
 
 
+@pytest.mark.thorough
 def test_an_agent_learns_a_small_kitchen_and_is_measured_and_watched():
     plan = "CAC\n...\n...\n..."
     env = rlnb.Kitchen(plan, size=12)
@@ -106,6 +108,7 @@ def test_an_agent_learns_a_small_kitchen_and_is_measured_and_watched():
     np.testing.assert_allclose(playback.scores.sum(1), np.ones(playback.length), rtol=1e-5)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("mode", [*AutoresetMode, "single", "process"])
 def test_info_and_measures_stay_with_their_own_steps(mode):
     makers = [lambda: Telling(2), lambda: Telling(3)]
@@ -123,6 +126,7 @@ def test_info_and_measures_stay_with_their_own_steps(mode):
         process.process.kill()
 
 
+@pytest.mark.thorough
 def test_the_kitchen_through_gymnasium_gives_depth_and_measures():
     env = gym.make("rlnb/Kitchen-v0", size=8, plans="test")
     picture, info = env.reset(seed=0)

@@ -156,6 +156,7 @@ def test_data_that_is_missing_or_of_another_task_is_refused():
         rlnb.DQN(data())
 
 
+@pytest.mark.thorough
 def test_cql_balances_the_pole_from_data_on_which_dqns_values_run_away():
     env, random, steps = gym.make("CartPole-v1"), np.random.default_rng(0), []
     seen, _ = env.reset(seed=0)
@@ -176,6 +177,7 @@ def test_cql_balances_the_pole_from_data_on_which_dqns_values_run_away():
     assert "diverging Q" in rlnb.diagnose(plain).faults
 
 
+@pytest.mark.thorough
 def test_a_sweeps_workers_share_a_file_and_other_data_does_not_resume_it(tmp_path):
     steps = rlnb.Sorting(2, 3).demonstrations(20)
     rlnb.ReplayMemory.from_arrays(**steps, path=tmp_path / "steps.h5").close()

@@ -64,6 +64,7 @@ def test_a_file_is_short_and_uses_only_public_names(name):
     assert ALGORITHMS[name].__mro__.index(rlnb.Agent) <= 2
 
 
+@pytest.mark.quick_cases("DQN", "QLearning", "SAC")
 @each
 def test_it_trains_as_the_built_in_does_and_has_the_same_tools(name, tmp_path):
     with make(name) as own, make(name, ALGORITHMS[name]) as built_in:
@@ -113,6 +114,7 @@ def test_it_trains_as_the_built_in_does_and_has_the_same_tools(name, tmp_path):
     assert result.results["status"].tolist() == ["done"] * 2
 
 
+@pytest.mark.quick_cases("QLearning")
 @each
 def test_it_passes_check(name):
     assert (report := rlnb.check(pasted(name))).passed, report
@@ -120,6 +122,7 @@ def test_it_passes_check(name):
     assert report.results.passed.isna().sum() == 4 * without_values
 
 
+@pytest.mark.thorough
 def test_an_edited_line_and_an_edited_default_count():
     forgetful = pasted("QLearning", "self.config.gamma * (1", "0 * (1")
     assert rlnb.check(forgetful).idea == "discount"
@@ -128,6 +131,7 @@ def test_an_edited_line_and_an_edited_default_count():
     assert edited.config.to_dict() == usual.config.to_dict() | {"learning_rate": 0.25}
 
 
+@pytest.mark.thorough
 def test_a_pasted_class_reaches_a_worker_process():
     env, settings = small_case("SARSA")
     results = rlnb.sweep(pasted("SARSA"), env, None, [1], 200, display=False, **settings).results
@@ -140,6 +144,7 @@ def test_source_takes_only_a_built_in():
         rlnb.source(pasted("PPO"))
 
 
+@pytest.mark.thorough
 def test_source_shows_as_code_and_goes_to_a_new_cell():
     code = """
 from IPython import InteractiveShell

@@ -53,6 +53,14 @@ def trained(name, loop, probe, steps, first_rate=0.03, **settings):
     return train(getattr(rlnb, name)(f"rlnb/Probe{probe}-v0", seed=0, loop=loop, **settings), steps)
 
 
+@pytest.mark.quick_cases(
+    "DQN-compiled-Truncation",
+    "DQN-hosted-Truncation",
+    "A2C-compiled-Truncation",
+    "PPO-hosted-Truncation",
+    "REINFORCE-compiled-Discounting",
+    "A3C-auto-ActionChoice",
+)
 @pytest.mark.parametrize("probe", VALUES)
 @pytest.mark.parametrize(("name", "loop"), RUNS)
 def test_values(name, loop, probe):
@@ -65,6 +73,7 @@ def test_values(name, loop, probe):
         assert agent.predict(observations)[0].tolist() == [1, 0]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("n_envs", [1, 2], ids=["padded", "across episodes"])
 def test_v_trace_bootstraps_at_a_truncation(n_envs):
     observations, values, steps = VALUES["Truncation"]
@@ -73,6 +82,7 @@ def test_v_trace_bootstraps_at_a_truncation(n_envs):
         np.testing.assert_allclose(agent.value(observations), values, atol=0.5)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("name", "loop"), RUNS)
 def test_recall_takes_memory(name, loop):
     if name == "DQN":  # it has none, and must know that it can only guess
@@ -89,6 +99,7 @@ def test_recall_takes_memory(name, loop):
         assert action == (cue > 0)
 
 
+@pytest.mark.thorough
 def test_reinforce_without_a_baseline():
     agent = trained("REINFORCE", "compiled", "ActionChoice", 2500, baseline=False)
     np.testing.assert_allclose(

@@ -25,6 +25,7 @@ def test_replay_on_disk_is_hosted_and_says_why(tmp_path):
     pd.testing.assert_frame_equal(rlnb.ReplayMemory.open(tmp_path / "replay.h5").to_frame(), frame)
 
 
+@pytest.mark.thorough
 def test_a_file_does_not_change_what_is_learned(tmp_path):
     in_ram = small_dqn(memory=rlnb.ReplayMemory, prioritized=True, history_sizes=2)
     both = train(in_ram, 200), train(on_disk(tmp_path / "replay.h5"), 200)
@@ -41,6 +42,7 @@ def test_a_fork_has_its_own_file(tmp_path):
     assert len(agent.fork().memory) == 100
 
 
+@pytest.mark.thorough
 def test_checkpoints_of_an_agent_on_disk(tmp_path):
     agent = train(on_disk(tmp_path / "replay.h5"), 100)
     agent.save(tmp_path / "without")
@@ -85,6 +87,7 @@ def test_the_users_memory_is_the_one_sampled(eager, tmp_path):
         train(agent, 8)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("own", [False, True])
 def test_demonstrations_can_be_added(own):
     memory = rlnb.ReplayMemory(Counting.observation_space, Counting.action_space, 500)

@@ -49,6 +49,7 @@ def test_the_loss_is_that_of_an_elman_network_worked_in_numpy():
     assert "−log π(correct|s)" in step._repr_html_()
 
 
+@pytest.mark.thorough
 def test_it_stops_at_an_accuracy_and_keeps_its_best_and_earlier_weights(tmp_path):
     settings = {"eval_every": 15_000, "stop_accuracy": 0.95, "weights_every": 15_000}
     agent = train(rlnb.Imitation(TASK, seed=0, **settings), 10**6)
@@ -69,12 +70,14 @@ def test_it_stops_at_an_accuracy_and_keeps_its_best_and_earlier_weights(tmp_path
     assert_identical(train(agent, 1500), train(loaded, 1500))
 
 
+@pytest.mark.thorough
 def test_the_schedule_runs_on_in_training():
     agent = rlnb.Imitation(TASK, seed=3)
     cues = np.concatenate([agent.step().rollout.observation[1::5, 0, 1] for _ in range(12)])
     assert abs(np.diff(np.flatnonzero(np.diff(cues))) - 30).max() <= 4
 
 
+@pytest.mark.thorough
 def test_a_gymnasium_teacher_under_another_key():
     settings = {"teacher_key": "gt", "n_steps": 20, "n_envs": 2, "max_episode_steps": 20}
     agent = rlnb.Imitation(Taught, seed=0, hidden=(), learning_rate=0.1, **settings)
@@ -91,6 +94,7 @@ def test_a_gymnasium_teacher_under_another_key():
         train(rlnb.Imitation(Counting, hidden=(), **settings), 10)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("cls", [rlnb.Imitation, rlnb.REINFORCE])
 def test_accumulated_gradients_make_one_step_on_their_mean(cls):
     settings = {"optimizer": "sgd", "max_grad_norm": None, "recurrent": (), "n_envs": 1}
@@ -109,6 +113,7 @@ def test_accumulated_gradients_make_one_step_on_their_mean(cls):
     assert abs(moved).max() > 0.01
 
 
+@pytest.mark.thorough
 def test_each_parameter_has_its_own_initialiser_and_optimiser(tmp_path):
     agent = rlnb.Imitation(
         rlnb.ProAnti(trials=2),
@@ -129,6 +134,7 @@ def test_each_parameter_has_its_own_initialiser_and_optimiser(tmp_path):
     assert rlnb.load(tmp_path / "a.rlnb", env=rlnb.ProAnti(trials=2)).config == agent.config
 
 
+@pytest.mark.thorough
 def test_a_curriculum_carries_the_agent_on():
     agent = train(rlnb.Imitation(rlnb.ProAnti("target", trials=1), seed=0), episodes=40)
     before, moments = weights(agent), agent.descent.moments[0].numpy()
@@ -184,6 +190,7 @@ class Shown(gym.Env):
         return 0, 0.0, True, False, self.info
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("space", "correct"),
     [(gym.spaces.Box(-1, 1, (2,)), [0.5, -0.25]), (gym.spaces.Discrete(3, start=-1), 1)],

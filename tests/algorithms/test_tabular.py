@@ -27,6 +27,7 @@ def test_each_step_is_the_textbooks_update(cls):
     assert agent.visits.sum() == 60
 
 
+@pytest.mark.quick_cases("compiled")
 @pytest.mark.parametrize("loop", LOOPS)
 def test_they_learn_the_exact_values_of_the_best_and_of_their_own_policy(loop):
     settings = {"seed": 0, "gamma": 0.9, "epsilon": 1.0, "n_envs": 64, "loop": loop}

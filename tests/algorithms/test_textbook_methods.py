@@ -53,6 +53,7 @@ def test_double_q_moves_one_table_toward_the_others_value():
     assert 10 < sum(moved) < 30
 
 
+@pytest.mark.quick_cases("1")
 @pytest.mark.parametrize("n_envs", [1, 4])
 def test_each_of_double_qs_tables_averages_over_its_own_steps(n_envs):
     settings = {"seed": 0, "learning_rate": 1, "rate_decay": 1, "epsilon": 1.0, "n_envs": n_envs}
@@ -121,6 +122,7 @@ def test_monte_carlo_takes_the_mean_of_the_returns(first_visit):
         assert agent.table[entry] == pytest.approx(np.mean(found), abs=1e-5)
 
 
+@pytest.mark.thorough
 def test_importance_sampling_learns_the_best_policys_values_from_random_play():
     settings = {"seed": 0, "gamma": GAMMA, "epsilon": 1.0, "n_envs": 8, "max_episode_steps": 30}
     agent, live = (
@@ -130,6 +132,7 @@ def test_importance_sampling_learns_the_best_policys_values_from_random_play():
     np.testing.assert_allclose(agent.table[live], WORLD.value_iteration(GAMMA).q[live], atol=0.05)
 
 
+@pytest.mark.thorough
 def test_dyna_finds_the_exact_values_from_few_steps():
     settings = SETTINGS | {"epsilon": 1.0, "eager": False, "learning_rate": ALPHA}
     agent, live = train(rlnb.DynaQ(WORLD, planning_steps=50, **settings), 300), WORLD.find(".S")

@@ -40,6 +40,7 @@ class Gamble(rlnb.TensorEnv):
         return np.zeros((8, 8, 3), np.uint8)
 
 
+@pytest.mark.thorough
 def test_it_learns_the_exact_quantiles_and_watch_shows_them():
     settings = {"n_quantiles": 4, "td_loss": "absolute", "hidden": (), "dueling": False}
     rate = rlnb.linear(0.03, 0, 12_000)
@@ -64,6 +65,7 @@ def test_deep_seas_rules():
     assert right.lengths.tolist() == [4]
 
 
+@pytest.mark.thorough
 def test_counts_solve_a_sea_in_which_random_actions_find_nothing():
     curious = train(rlnb.CountBonus("rlnb/DeepSea-v0", seed=0))
     plain = train(rlnb.QLearning("rlnb/DeepSea-v0", seed=0, n_envs=100), 10 * curious.steps)

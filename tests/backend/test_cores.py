@@ -18,6 +18,7 @@ print(psutil.Process().num_threads() - before)
 """
 
 
+@pytest.mark.thorough
 def test_tensorflow_gets_no_more_threads():
     def started(most):
         return int(run_python(COUNT_THREADS, env=os.environ | {"RLNB_CORES": most}).stdout)
@@ -25,6 +26,7 @@ def test_tensorflow_gets_no_more_threads():
     assert started("1") <= started("5") - 8  # in each of two pools
 
 
+@pytest.mark.thorough
 @pytest.mark.skipif(sys.platform != "linux", reason="only there can a thread be kept to some cores")
 @pytest.mark.skipif(usable_cores() < 2, reason="there is nothing to cap")
 def test_xla_compiles_on_no_more_threads_and_none_is_left_tied_to_a_core():
@@ -58,6 +60,7 @@ def test_a_sweeps_workers_share_the_cap(monkeypatch):
         assert pool.submit(os.getenv, "TF_NUM_INTRAOP_THREADS").result() == "1"
 
 
+@pytest.mark.thorough
 def test_a3c_gets_no_more_workers(monkeypatch):
     monkeypatch.setenv("RLNB_CORES", "2")
     agent = rlnb.A3C("CartPole-v1", seed=0, hidden=8, n_workers=5, n_steps=5)
@@ -66,6 +69,7 @@ def test_a3c_gets_no_more_workers(monkeypatch):
     assert set(agent.history.episodes.worker) <= {0, 1}
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("most", [1, 3])
 def test_ga3c_never_adjusts_past_it(most, monkeypatch):
     monkeypatch.setenv("RLNB_CORES", str(most))

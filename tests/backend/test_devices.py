@@ -29,6 +29,7 @@ from rlnb.memory import layout, ring
 HOST_CALLBACKS = {"PyFunc", "PyFuncStateless", "EagerPyFunc", "PrintV2", "Assert"}
 
 
+@pytest.mark.quick_cases("compiled")
 @pytest.mark.parametrize("loop", LOOPS)
 def test_all_state_is_on_the_chosen_device_and_fit_for_a_gpu(loop, tmp_path):
     agent = train(small_dqn(loop=loop, device="cpu:1"), 100)
@@ -74,6 +75,7 @@ def test_a_gpu_without_xla_is_taken_only_when_asked_for(three_gpus, monkeypatch)
     assert [devices.choose_device(name) for name in ("auto", "gpu")] == ["CPU:0", "GPU:0"]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("loop", LOOPS)
 def test_a_device_without_xla_trains_as_plain_graphs(loop, monkeypatch):
     usual = train(small_dqn(loop=loop, device="cpu:1"), 100)
@@ -163,6 +165,7 @@ def test_each_cause_of_an_unused_card_has_its_mend(unused_card, monkeypatch, tmp
     assert not devices.why_no_gpu()
 
 
+@pytest.mark.thorough
 def test_the_drivers_own_words_are_passed_on(monkeypatch):
     monkeypatch.setattr(devices.shutil, "which", lambda name: name)
     failed = subprocess.CompletedProcess([], 9, "NVIDIA-SMI has failed\n", "")
@@ -195,6 +198,7 @@ def test_a_replay_on_a_gpu_is_measured_against_the_gpu(monkeypatch):
         ring.Ring.in_tensors(shapes, "GPU:0")
 
 
+@pytest.mark.thorough
 def test_a_users_variables_may_live_on_another_device():
     with tf.device("CPU:0"):
         target, calls = tf.Variable(3.0), tf.Variable(0.0)
@@ -212,6 +216,7 @@ def test_a_users_variables_may_live_on_another_device():
     assert calls.numpy() == agent.descent.count.numpy()
 
 
+@pytest.mark.thorough
 def test_a_tasks_variable_on_the_agents_device_serves_in_evaluation():
     class Paid(TensorCounting):
         def step(self, state, action, random):

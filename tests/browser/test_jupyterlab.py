@@ -247,6 +247,7 @@ def reload_in_mid_training(lab):
     expect(lab.status).to_contain_text("paused")
 
 
+@pytest.mark.e2e
 def test_a_student_steers_an_agent(lab):
     lab.run("agent")
     lab.run("dashboard")
@@ -322,6 +323,7 @@ def test_a_student_steers_an_agent(lab):
     expect(browser).to_contain_text("2 did not finish")
 
 
+@pytest.mark.e2e
 def test_the_instruments_on_a_busy_machine(lab, tmp_path):
     page, board = lab.page, lab.board
     page.context.new_cdp_session(page).send("Emulation.setCPUThrottlingRate", {"rate": 6})
@@ -356,6 +358,7 @@ def test_the_instruments_on_a_busy_machine(lab, tmp_path):
     large.screenshot(path=tmp_path / "large.png")
 
 
+@pytest.mark.e2e
 def test_the_instruments_on_a_small_screen(lab):
     page, board, curves = lab.page, lab.board, lab.board.locator(".rlnb-curves")
     lab.run("small")

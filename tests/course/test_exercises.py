@@ -128,6 +128,7 @@ def slips(function):
             yield ast.unparse(changed)
 
 
+@pytest.mark.thorough
 def test_a_slip_in_a_solution_is_noticed_unless_it_means_the_same():
     passed = []
     for name in FUNCTIONS:
@@ -181,6 +182,7 @@ def test_the_failing_case_says_what_happened(body, result, words, capsys):
     assert capsys.readouterr().out == ""
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("discount", "words"),
     [
@@ -201,6 +203,7 @@ def test_an_agents_class_is_tried_on_cases_too(discount, words):
     assert words in mark.hint.splitlines()[0]
 
 
+@pytest.mark.thorough
 def test_a_class_with_the_right_numbers_must_also_learn():
     class MendedA2C(rlnb.A2C):
         def advantages(self, rollout, value, next_value):
@@ -214,6 +217,7 @@ def test_a_class_with_the_right_numbers_must_also_learn():
     assert "no loss" in mark.hint
 
 
+@pytest.mark.thorough
 def test_a_piece_for_an_agent_must_compile():
     mark = rlnb.mark(written("cautious_value", "return np.minimum(next_q1, next_q2)"))
     assert (mark.result, mark.hint[:22]) == ("wrong", "The numbers are right,")
@@ -227,6 +231,7 @@ def test_a_cell_can_wait_for_its_pieces(capsys):
     assert capsys.readouterr().out == "Run this cell again when these are right: spl.\n"
 
 
+@pytest.mark.thorough
 def test_tuning_is_needed_to_reach_a_score():
     def quick_learner(env, seed):
         return rlnb.QLearning(env, seed=seed)

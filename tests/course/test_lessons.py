@@ -80,6 +80,7 @@ def test_a_lesson_has_every_part_and_is_stored_as_run(path):
     assert not [o for o in outputs(notebook) if "widget-view" in str(o.get("data", {}).keys())]
 
 
+@pytest.mark.e2e
 @each_lesson
 @pytest.mark.parametrize("budget", ["short", pytest.param("full", marks=pytest.mark.long)])
 def test_a_lesson_runs_quietly_on_another_seed(path, budget, tmp_path, monkeypatch):

@@ -16,6 +16,7 @@ from rlnb.course.slicing import needed_code
 LESSONS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))[1:-1]
 
 
+@pytest.mark.e2e
 def test_a_class_is_marked_without_a_browser(tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
@@ -47,6 +48,7 @@ def test_a_class_is_marked_without_a_browser(tmp_path, capsys, monkeypatch):
     assert "essay.ipynb: it is not a notebook" in printed.err
 
 
+@pytest.mark.thorough
 def test_an_endless_answer_is_interrupted(tmp_path):
     cell = new_code_cell("import rlnb\ndef spl(*_):\n    while True: pass\nrlnb.mark(spl)")
     nbformat.write(new_notebook(cells=[cell]), tmp_path / "endless.ipynb")
@@ -101,6 +103,7 @@ SEEN = {
 }
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("whole", [False, True])
 def test_a_mark_is_the_last_that_the_student_saw(whole, tmp_path):
     cells = [new_code_cell(x) if isinstance(x, str) else x for x in UNTIDY]
@@ -110,6 +113,7 @@ def test_a_mark_is_the_last_that_the_student_saw(whole, tmp_path):
     assert [x for x in marks if SEEN[x.exercise][1] not in x.hint] == []
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("defined", "owed"),
     [

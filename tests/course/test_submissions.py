@@ -47,6 +47,7 @@ def marked(*options, teacher=TEACHER):
         return {row["student"]: (int(row["total"]), row["notes"]) for row in csv.DictReader(file)}
 
 
+@pytest.mark.e2e
 def test_an_answer_has_the_files_that_came_with_it():
     write("given.py", "TWO = 2")
     write("class/given/a.ipynb", "import rlnb\nfrom given import TWO", ANSWER)
@@ -75,6 +76,7 @@ def test_an_answer_has_the_files_that_came_with_it():
     assert rows == dict.fromkeys(names.split(), (1, ""))
 
 
+@pytest.mark.thorough
 def test_a_lesson_has_the_files_that_it_names():
     write("ada/means.py", "from steps.size import step")
     write("ada/steps/size.py", "def step(n): return 1 / n")
@@ -83,6 +85,7 @@ def test_a_lesson_has_the_files_that_it_names():
     assert mark_notebook(Path("ada/a.ipynb"))[0].result == "right"
 
 
+@pytest.mark.e2e
 def test_a_zero_from_outside_the_answer_is_mended_or_noted():
     ready = "import rlnb\nTWO = 2"
     write("class/colab.ipynb", f"from google.colab import drive\n{ready}", ANSWER)
@@ -113,6 +116,7 @@ def test_a_zero_from_outside_the_answer_is_mended_or_noted():
     assert "It should give" in Path("marks/feedback/both.txt").read_text()
 
 
+@pytest.mark.thorough
 def test_a_students_two_notebooks_may_each_hold_a_part():
     halved = "\ndef halved(x): return x / 2"
     write("class/ada/one.ipynb", "import rlnb\nTWO = 2", ANSWER)

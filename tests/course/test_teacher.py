@@ -159,6 +159,7 @@ def test_small_numbers_and_whole_ones_are_compared_closely():
         assert (bool(rlnb.mark(double)), bool(rlnb.mark(wrong))) == (True, False)
 
 
+@pytest.mark.thorough
 def test_honest_mishaps_are_forgiven_or_explained():
     Path("factor.txt").write_text("2")
     reading = "import rlnb\nTWO = int(open('factor.txt').read())"
@@ -190,6 +191,7 @@ SEARCHING = """import gc; gc.unfreeze()
     return next((o for o in lists if o == list(2 * x)), [0, 0])"""
 
 
+@pytest.mark.thorough
 def test_a_bad_submission_costs_only_its_own_marks(capsys):
     write("teacher.ipynb", FUNCTION, SECOND)
     assert main(["handout", "teacher.ipynb", "week.ipynb"]) == 0
@@ -242,6 +244,7 @@ def test_a_bad_submission_costs_only_its_own_marks(capsys):
         assert said in capsys.readouterr().err
 
 
+@pytest.mark.thorough
 def test_an_exercise_may_ask_for_a_result():
     write("teacher.ipynb", "import rlnb", CLASS, SCORE)
     assert main(["handout", "teacher.ipynb", "week.ipynb"]) == 0
@@ -256,6 +259,7 @@ def test_an_exercise_may_ask_for_a_result():
     assert "has not learned yet" in feedback("eve")
 
 
+@pytest.mark.thorough
 def test_a_lesson_serves_as_the_teachers_copy():
     write("class/ada.ipynb", "import rlnb\ndef updated_mean(q, r, n): return q + (r - q) / n")
     assert main(["mark", str(ROOT / "notebooks/02_exploration.ipynb"), "class"]) == 0
@@ -344,6 +348,7 @@ def test_nbgraders_answers_and_mark_schemes_are_removed():
     assert "SECRET" not in feedback("bob")
 
 
+@pytest.mark.thorough
 def test_the_teachers_notebook_may_write_the_module_that_it_imports():
     writing = "import pathlib\npathlib.Path('factors.py').write_text('TWO = 2')"
     importing = "import rlnb\nfrom factors import TWO"
@@ -354,6 +359,7 @@ def test_the_teachers_notebook_may_write_the_module_that_it_imports():
     assert points()["ada"]["total"] == "0.5"
 
 
+@pytest.mark.thorough
 def test_a_mark_in_the_background_stops_an_answer_that_runs_out_of_time(monkeypatch):
     monkeypatch.setenv("NBGRADER_EXECUTION", "autograde")
     rlnb.exercise(double, cases=lambda random: random.random())
@@ -394,6 +400,7 @@ def autograded():
         return {row["student_id"]: float(row["score"]) for row in csv.DictReader(file)}
 
 
+@pytest.mark.e2e
 @pytest.mark.skipif(not NBGRADER.exists(), reason="`make test-e2e` installs nbgrader")
 def test_nbgrader_marks_our_exercises():
     released = release(FUNCTION, TESTED, *secret_cells())

@@ -7,6 +7,7 @@ import rlnb
 from rlnb.backend.frameworks import tf
 
 
+@pytest.mark.thorough
 def test_imitation_is_checked_on_its_choices_alone():
     class Contrary(rlnb.Imitation):
         def loss(self, batch):
@@ -104,6 +105,7 @@ BUGS = [
 ]
 
 
+@pytest.mark.quick_cases("sign-QLearning")
 @pytest.mark.parametrize(("idea", "cls"), BUGS, ids=[f"{i}-{c.presets}" for i, c in BUGS])
 def test_a_planted_bug_is_named(idea, cls):
     report = rlnb.check(cls)

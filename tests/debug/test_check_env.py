@@ -81,6 +81,7 @@ def test_episodes_must_end():
     assert rlnb.check(Endless, max_episode_steps=20)
 
 
+@pytest.mark.thorough
 def test_diagnose_blames_the_task_after_a_poor_run():
     env = TransformReward(seeing(lambda x: x + 1e6), lambda r: r * 1e5)
     agent = train(small_dqn(env, normalize_observations=False), 100)

@@ -35,6 +35,7 @@ FAULTS = {
 }
 
 
+@pytest.mark.quick_cases("no reward seen")
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_fault_is_found_with_its_evidence(fault):
     run, evidence = FAULTS[fault]
@@ -56,6 +57,7 @@ HEALTHY = {
 }
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", HEALTHY)
 def test_a_healthy_run_gets_no_warning(name):
     diagnosis = rlnb.diagnose(HEALTHY[name]())

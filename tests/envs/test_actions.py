@@ -62,6 +62,7 @@ def test_combinations_are_numbered_with_the_last_part_fastest(name):
     np.testing.assert_array_equal(to_env_action(actions, tf.constant(numbers)), values)
 
 
+@pytest.mark.quick_cases("MultiDiscrete-DQN")
 @pytest.mark.parametrize("cls", QUICK)
 @pytest.mark.parametrize("name", SPACES)
 def test_it_learns_the_best_action_and_keeps_it(cls, name, tmp_path):
@@ -72,6 +73,7 @@ def test_it_learns_the_best_action_and_keeps_it(cls, name, tmp_path):
     assert (action.tolist(), action.dtype, agent.action_space) == (best, space.dtype, space)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("cls", [rlnb.A2C, rlnb.REINFORCE, rlnb.Imitation, rlnb.A3C, rlnb.GA3C])
 def test_the_other_policy_gradient_agents(cls):
     settings = {"learning_rate": 0.03, "hidden": ()} | ({"n_workers": 2} if cls.loop_class else {})
@@ -93,6 +95,7 @@ def int_(_):
     return 0
 
 
+@pytest.mark.quick_cases("tuple-PPO")
 @pytest.mark.parametrize("cls", QUICK)
 @pytest.mark.parametrize("form", ["tuple", "flat", "joint", "vector"])
 def test_no_forbidden_action_is_taken(cls, form):
@@ -123,6 +126,7 @@ class TensorDials(rlnb.TensorEnv):
         return {"action_mask": state * np.concatenate(BY_PART)}
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("cls", QUICK)
 def test_the_compiled_loop_with_a_window_of_actions(cls):
     agent = train(cls(TensorDials(), seed=0, history_sizes=(1, 2, 0), **QUICK[cls]), 2000)
@@ -130,6 +134,7 @@ def test_the_compiled_loop_with_a_window_of_actions(cls):
     assert agent.evaluate().mean == 1
 
 
+@pytest.mark.thorough
 def test_a_wide_range_is_learned_as_a_number_and_rounded():
     class Order(Dials):
         def step(self, action):
@@ -142,6 +147,7 @@ def test_a_wide_range_is_learned_as_a_number_and_rounded():
     assert int(action[0]) == pytest.approx(700, abs=40)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("cls", QUICK)
 def test_step_and_watch_show_the_environments_own_values(cls):
     only = [False, False, True], [True, False], [False, False, True, False]

@@ -35,6 +35,7 @@ def test_tigers_exact_solution():
     assert rlnb.Tiger(accuracy=0.999).solve().lead == 1
 
 
+@pytest.mark.thorough
 def test_the_optimal_policy_earns_its_value_in_the_task():
     def optimal(state):
         return tf.cast(

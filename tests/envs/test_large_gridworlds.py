@@ -64,6 +64,7 @@ def test_the_plots_and_the_dashboard_of_a_large_map():
     board.close()
 
 
+@pytest.mark.thorough
 def test_a_network_is_asked_about_a_few_cells_at_a_time(monkeypatch):
     agent, sizes, ask = small_dqn(field(5)), [], evaluation.ask
     expected = agent.value(np.arange(25))

@@ -5,6 +5,7 @@ from gymnasium.utils.env_checker import check_env
 from rlnb.envs.registry import OWN, tensor_env_for
 
 
+@pytest.mark.quick_cases("rlnb/Gridworld-v0", "rlnb/Tiger-v0", "rlnb/ProAnti-v0")
 @pytest.mark.filterwarnings("ignore:.*Box observation space")
 @pytest.mark.parametrize("env_id", OWN)
 def test_own_tasks_pass_gymnasiums_checker(env_id):

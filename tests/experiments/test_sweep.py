@@ -154,6 +154,7 @@ def test_bad_arguments_are_refused_before_any_training(options, message):
         sweep(**options)
 
 
+@pytest.mark.thorough
 def test_the_browser_follows_its_sliders():
     grid = GRID | {"epsilon": [0.1, rlnb.linear(1, 0, 100)]}
     result = sweep(grid=grid)
@@ -165,6 +166,7 @@ def test_the_browser_follows_its_sliders():
     assert len(seen) == 4
 
 
+@pytest.mark.thorough
 @pytest.mark.posix
 def test_a_forked_pool_does_not_hang_and_knows_an_id_from_a_cell():
     alone(0.1, 0)  # TensorFlow has run
@@ -177,6 +179,7 @@ def test_a_forked_pool_does_not_hang_and_knows_an_id_from_a_cell():
     assert results.status.tolist() == ["done"] * 2
 
 
+@pytest.mark.thorough
 def test_a_dask_worker_is_killed_in_mid_sweep(tmp_path):
     local = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": "127.0.0.1:0"}
     with distributed.LocalCluster(n_workers=0, **local) as cluster, cluster.get_client() as client:
@@ -215,6 +218,7 @@ def tune(**options):
     return rlnb.tune(rlnb.QLearning, TASK, options.pop("space", SPACE), **options)
 
 
+@pytest.mark.thorough
 def test_tuning_prunes_resumes_and_checks_its_winner_on_fresh_seeds(tmp_path):
     (first := Counted(1)).interrupt_at = 15
     with pytest.raises(KeyboardInterrupt):
@@ -241,6 +245,7 @@ def test_tuning_prunes_resumes_and_checks_its_winner_on_fresh_seeds(tmp_path):
         tune(path=tmp_path, seeds=2)
 
 
+@pytest.mark.thorough
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="it needs to hide a core")
 def test_tuning_gives_the_same_numbers_on_one_core_as_on_all():
     def figures():
@@ -283,6 +288,7 @@ rlnb.sweep(rlnb.QLearning, lambda: Stuck(gym.make("FrozenLake-v1")), seeds=1, di
 """
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("how", [signal.SIGINT, 9], ids=["interrupted", "killed"])
 @pytest.mark.posix
 def test_no_worker_outlives_a_sweep(how):

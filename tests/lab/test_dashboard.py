@@ -111,6 +111,7 @@ def test_a_fork_goes_on_from_the_same_point_and_only_it_is_changed():
     assert board.agents == [same, changed]
 
 
+@pytest.mark.thorough
 def test_step_reset_and_save(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(2)])
@@ -183,6 +184,7 @@ def test_making_it_again_leaves_one_trainer_and_no_widgets():
     assert not board.running
 
 
+@pytest.mark.quick_cases("DQN", "PPO", "QLearning")
 @pytest.mark.parametrize("name", ALGORITHMS)
 def test_every_changeable_setting_has_a_control_that_works(name):
     task, settings = (rlnb.Maze(size=8), {}) if name == "A2C" else small_case(name)
@@ -344,6 +346,7 @@ def test_running_the_cell_again_loses_no_agent(monkeypatch):
     assert run_cell(small_dqn(TensorCounting())).earlier == []
 
 
+@pytest.mark.thorough
 def test_an_asynchronous_agent_on_a_gridworld():
     board = rlnb.dashboard(agent := rlnb.A3C("rlnb/Gridworld-v0", seed=0, n_workers=2, hidden=4))
     board.start()
@@ -368,6 +371,7 @@ def tell(board, widget, **content):
         return board._panel.message.value
 
 
+@pytest.mark.thorough
 def test_a_click_goes_back_to_watch_step_and_branch():
     board = rlnb.dashboard(agent := small_dqn(), threaded=False)
     board.run(400)
@@ -387,6 +391,7 @@ def test_a_click_goes_back_to_watch_step_and_branch():
     assert "First go back" in click(board, "branch")
 
 
+@pytest.mark.thorough
 def test_a_breakpoint_pauses_once_and_selects_the_agent_that_met_it():
     board = rlnb.dashboard(rlnb.QLearning("rlnb/FourRooms-v0", seed=0), threaded=False)
     board._panel.breakpoint.value = "first_reward"
@@ -470,6 +475,7 @@ def test_nothing_shown_goes_stale():
     assert board.controls["gamma"].value == 0.25
 
 
+@pytest.mark.thorough
 def test_painting_a_map_compiles_nothing_and_the_values_flow_round_it(tmp_path):
     world = rlnb.Gridworld("S..G\n....", step_reward=-1, goal_reward=0)
     agent = rlnb.QLearning(world, seed=0, gamma=0.5, epsilon=1.0, learning_rate=1.0)
@@ -490,6 +496,7 @@ def test_painting_a_map_compiles_nothing_and_the_values_flow_round_it(tmp_path):
         assert_identical(copy, agent)
 
 
+@pytest.mark.thorough
 def test_a_population_is_steered_as_one():
     population = rlnb.population(rlnb.QLearning, "rlnb/Cliff-v0", 16, learning_rate=[0.3, 0.5])
     board = rlnb.dashboard(population, threaded=False)

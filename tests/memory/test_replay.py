@@ -169,6 +169,7 @@ def test_a_file_is_whole_after_every_single_write(tmp_path, monkeypatch):
             assert assert_whole(count(again, last + 1, last + 8)) == last + 7
 
 
+@pytest.mark.thorough
 @pytest.mark.posix
 def test_a_killed_process_leaves_the_file_whole_and_free(tmp_path):
     code = """

@@ -88,6 +88,7 @@ class Signal(Anything):
         return np.float32([1e6, 150, 0]), float(action == (self.sign > 0)), True, False, {}
 
 
+@pytest.mark.quick_cases("PPO")
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("cls", [rlnb.DQN, rlnb.PPO])
 def test_large_observations_are_learned_by_default(cls):
@@ -108,6 +109,7 @@ def test_the_background_is_the_mean_of_the_pictures_trained_on():
         assert np.ravel(layer(pictures)).tolist() == [-10, 0, 10, 0]
 
 
+@pytest.mark.thorough
 def test_an_agent_learns_the_background_and_its_model_carries_it():
     env = Anything(spaces.Box(0, 255, (8, 8), np.uint8))
     settings = {"subtract_background": True, "learning_starts": 40, "hidden": 8, "batch_size": 4}

@@ -49,6 +49,7 @@ def test_a_layer_thawed_in_mid_run_trains_and_stays_thawed(tmp_path):
     assert moved(agent.rewind(28), 8) == HEAD
 
 
+@pytest.mark.thorough
 def test_freezing_in_a_callback_and_in_the_model_given_to_load(tmp_path):
     small = {"seed": 0, "n_envs": 1, "n_steps": 4, "hidden": 2, "eager": True}
     agent = train(rlnb.REINFORCE("CartPole-v1", update_every=2, callback_every=1, **small), 8)
@@ -73,6 +74,7 @@ def test_constraints_are_applied_after_each_step():
     assert norms(0.1) == pytest.approx([0.1] * 2, rel=0.05)  # it does not take the first's program
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("cls", "settings", "steps"), [(rlnb.A2C, {}, 1), (rlnb.GA3C, {"v_trace": False}, 5)]
 )
@@ -143,6 +145,7 @@ def test_ppo_learns_with_the_policy_that_acted():
     np.testing.assert_allclose(agent.model.get_layer("bn").moving_mean, wanted, atol=1e-6)
 
 
+@pytest.mark.thorough
 def test_padding_is_no_part_of_a_batchs_statistics():
     agent = rlnb.REINFORCE("CartPole-v1", model=with_two_modes, seed=0, n_envs=1, eager=True)
     rollout = agent.collect()
@@ -151,6 +154,7 @@ def test_padding_is_no_part_of_a_batchs_statistics():
     np.testing.assert_allclose(agent.model.get_layer("bn").moving_mean, 3.5, rtol=1e-5)
 
 
+@pytest.mark.thorough
 def test_a3c_keeps_the_statistics_until_their_layer_is_frozen():
     with rlnb.A3C("CartPole-v1", model=with_two_modes, seed=0, n_workers=1) as agent:
         assert {"bn/moving_mean", "bn/gamma"} < moved(agent, 40)

@@ -32,6 +32,7 @@ def functional():
     return keras.Model(x, layers.Dense(2)(keras.ops.tanh(hidden)))
 
 
+@pytest.mark.quick_cases("functional")
 @pytest.mark.parametrize(
     "make", [functional, lambda: Subclassed(8), lambda: keras.Sequential([layers.Dense(2)])]
 )
@@ -61,6 +62,7 @@ def test_a_function_runs_under_the_seed_and_leaves_global_streams_alone():
     assert first.tolist() == again.tolist() != other.tolist()
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("loop", LOOPS)
 def test_dropout_and_batch_normalization(loop, tmp_path):
     agent = train(small_dqn(model=stochastic, loop=loop), 200)
@@ -74,6 +76,7 @@ def test_dropout_and_batch_normalization(loop, tmp_path):
         )
 
 
+@pytest.mark.thorough
 def test_regularisers_count_and_frozen_layers_stay():
     frozen, last = (
         layers.Dense(8, trainable=False),

@@ -16,6 +16,7 @@ def products(agent):
     return {tf.as_dtype(x.attr["T"].type).name for x in found if x.op == "MatMul"}
 
 
+@pytest.mark.thorough
 def test_the_global_policy_is_taken_up_and_stays_with_the_agent(tmp_path):
     settings = {"seed": 0, "hidden": 16, "learning_starts": 50, "learning_rate": 1e-2}
     with in_precision("mixed_float16"):
@@ -34,6 +35,7 @@ def test_the_global_policy_is_taken_up_and_stays_with_the_agent(tmp_path):
         assert rlnb.load(tmp_path / "plain").config.precision == "float32"
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("precision", ["mixed_float16", "mixed_bfloat16"])
 def test_pictures_and_lstms_learn(precision):
     env = rlnb.TwoArmMaze(size=8)
@@ -43,6 +45,7 @@ def test_pictures_and_lstms_learn(precision):
     assert agent.history.updates.depth_loss.iloc[-1] < np.log(8) - 0.3, updates
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", ["SAC", "A3C", "QLearning", "GRPO"])
 def test_other_kinds_of_agent_train(name):
     env, settings = small_case(name)

@@ -40,6 +40,7 @@ def history_of(table):
     return history
 
 
+@pytest.mark.thorough
 @settings(max_examples=100)
 @given(episode_tables())
 @example(

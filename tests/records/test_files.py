@@ -119,6 +119,7 @@ def test_training_goes_on_unharmed_after_a_save_that_failed(tmp_path):
     assert (tmp_path / "step_000000200.rlnb").exists()
 
 
+@pytest.mark.thorough
 def test_a_file_that_is_open_in_excel_stays_and_the_new_data_goes_beside_it(tmp_path, monkeypatch):
     agent, move, held = train(small_dqn(TensorCounting(3)), 30), Path.replace, {"episodes.csv"}
     agent.history.to_csv(tmp_path)

@@ -54,6 +54,7 @@ def test_each_run_of_each_sweep_is_a_run_inside_the_folder(tmp_path):
     assert len({file.parent for file in log.rglob("*tfevents*")}) == 4
 
 
+@pytest.mark.thorough
 def test_each_a3c_worker_has_its_own_curves(tmp_path):
     train(rlnb.A3C("CartPole-v1", n_workers=2, tensorboard_log=tmp_path), 2000)
     run = tmp_path / "A3C_1"
@@ -96,6 +97,7 @@ def test_a_logger_of_your_own_gets_each_row_once_and_is_not_saved(tmp_path):
     assert rlnb.load(tmp_path / "agent").config.logger is None
 
 
+@pytest.mark.thorough
 def test_mlflow_has_one_run_for_each_agent(tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
     monkeypatch.chdir(tmp_path)
@@ -180,6 +182,7 @@ def test_a_logger_sees_what_ended_training_and_cannot_swallow_it():
     assert seen == [ZeroDivisionError, None, KeyboardInterrupt]
 
 
+@pytest.mark.thorough
 def test_weights_and_biases_has_one_run_for_each_agent(tmp_path):
     done = run_python(
         """

@@ -172,6 +172,7 @@ def observations_in(path):
         return memory[:].observation.tolist()
 
 
+@pytest.mark.thorough
 def test_the_newest_checkpoint_holds_a_replay_that_is_on_disk(tmp_path, monkeypatch):
     monkeypatch.setattr(checkpoint, "LARGE", 1000)
     path = tmp_path / "replay.h5"
@@ -191,6 +192,7 @@ def test_the_newest_checkpoint_holds_a_replay_that_is_on_disk(tmp_path, monkeypa
     assert checkpoint.read(tmp_path / "step_000000100.rlnb")[0]["replay_left_out"]
 
 
+@pytest.mark.thorough
 def test_a_replay_file_is_copied_before_another_run_writes_over_it(tmp_path):
     path = tmp_path / "replay.h5"
     with train(small_dqn(replay_path=path), 100) as agent:
@@ -206,6 +208,7 @@ def test_a_replay_file_is_copied_before_another_run_writes_over_it(tmp_path):
         assert loaded.memory[:].observation.tolist() == first
 
 
+@pytest.mark.thorough
 def test_an_agent_loaded_beside_its_original_has_its_replay(tmp_path):
     with train(small_dqn(replay_path=tmp_path / "replay.h5"), 100) as agent:
         agent.save(tmp_path / "agent")

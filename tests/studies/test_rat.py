@@ -127,6 +127,7 @@ def study():
     return rat.train(12)
 
 
+@pytest.mark.thorough
 def test_networks_stop_at_the_criterion_and_pay_for_switches(study):
     assert len(study.reached) >= 11
     assert (rat.measure(study.reached).summary().loc[["pro_cost", "anti_cost"], "low"] > 0).all()
@@ -144,6 +145,7 @@ def test_networks_stop_at_the_criterion_and_pay_for_switches(study):
             np.testing.assert_allclose(line.get_xydata(), expected, atol=1e-4)
 
 
+@pytest.mark.thorough
 def test_accuracy_is_the_chance_of_the_correct_side_out_of_left_and_right(study):
     agent, state = study.agents[0], None
     for i, trial in enumerate(rat.measure(agent, 6).frame.itertuples()):
@@ -155,6 +157,7 @@ def test_accuracy_is_the_chance_of_the_correct_side_out_of_left_and_right(study)
         assert trial.hit == pytest.approx(chances[anti ^ right] / chances[:2].sum(), abs=1e-5)
 
 
+@pytest.mark.thorough
 def test_what_is_done_in_the_interval_decides_the_cost(study):
     agent = study.agents[0]
     for how in {"scale": 0}, {"replace": "anti"}, {"replace": np.ones(20)}:
@@ -170,6 +173,7 @@ def test_what_is_done_in_the_interval_decides_the_cost(study):
         rat.measure(rlnb.Imitation("rlnb/ProAnti-v0", recurrent=()))
 
 
+@pytest.mark.thorough
 def test_activity_and_its_principal_components(study):
     activity = rat.activity(study.agents[0])
     assert activity.units.shape == (990, 5, 20)

@@ -21,6 +21,7 @@ def figure(name, folder):
     return pickle.loads((folder / "figure").read_bytes())
 
 
+@pytest.mark.thorough
 def test_maximization_bias(tmp_path):
     curves = figure("maximization_bias", tmp_path)
     plain, double = curves.table["Q-learning"], curves.table["Double Q-learning"]
@@ -61,6 +62,7 @@ def test_mountain_car(tmp_path):
     assert late.tolist() == pytest.approx([140, 130, 120], abs=12)
 
 
+@pytest.mark.thorough
 def test_a_few_runs_show_what_the_long_figures_do():
     book = rlnb.textbook
     for walk in book.n_step_walk(4, ns=[4]), book.lambda_walk(4, lambdas=[0.8]):

@@ -6,6 +6,7 @@ from helpers import LOOPS, TensorCounting, assert_identical, small_case, small_d
 import rlnb
 
 
+@pytest.mark.quick_cases("compiled")
 @pytest.mark.parametrize("loop", LOOPS)
 def test_it_stops_before_the_first_such_update_and_changes_nothing(loop, capsys):
     plain = train(small_dqn(loop=loop, log_every=4), 400)
@@ -30,6 +31,7 @@ def test_the_first_reward():
     assert agent.step().rollout.reward.tolist() == [[1]]
 
 
+@pytest.mark.thorough
 def test_a_jump_of_the_loss():
     agent = small_dqn(TensorCounting(), td_loss="squared", log_every=4, callback_every=200)
     train(agent, 10**4, pause_when="loss_jump", callback=lambda x: x.set(learning_rate=30))
@@ -37,6 +39,7 @@ def test_a_jump_of_the_loss():
     assert agent.step().loss > 5 * agent.history.updates.loss[:-1].max()
 
 
+@pytest.mark.thorough
 def test_q_beyond_what_the_rewards_allow():
     class Greedy(rlnb.QLearning):
         def td_target(self, batch):
@@ -51,6 +54,7 @@ def test_q_beyond_what_the_rewards_allow():
     assert agent.history.updates.mean_q.abs().max() <= 1.1 * bound < abs(agent.step().q[0])
 
 
+@pytest.mark.thorough
 def test_offline_and_where_an_update_cannot_be_taken_back(tmp_path):
     env, settings = small_case("CQL")
     cql = train(rlnb.CQL(env, seed=1, **settings), 1000, pause_when=lambda x: x["step"] > 100)

@@ -160,6 +160,7 @@ def test_what_cannot_work_is_refused_with_the_setting_and_the_reason(agents, nam
         assert name in str(refusal.value)
 
 
+@pytest.mark.thorough
 def test_imitation_learns_from_a_history():
     agent = train(rlnb.Imitation("rlnb/ProAnti-v0", seed=0, history_sizes=2), 2000)
     loss = agent.history.updates.loss

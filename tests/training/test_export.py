@@ -151,6 +151,7 @@ def played(agent, random):
         yield given, action
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("cases", [[*CASES][:13], [*CASES][13:]], ids=["first", "second"])
 def test_it_picks_the_actions_of_predict(cases, tmp_path):
     inputs, expected, random = {}, {}, np.random.default_rng(0)

@@ -24,11 +24,13 @@ def test_tau_moves_the_target_part_of_the_way():
     np.testing.assert_allclose(after, 0.75 * before + 0.25 * weights(agent), atol=1e-6)
 
 
+@pytest.mark.thorough
 def test_gradient_steps_of_minus_one_is_one_for_each_step():
     agent = train(small_dqn(gradient_steps=-1, n_envs=2, train_freq=(3, "step")), 60)
     assert agent.step().updates == 6
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("eager", [False, True])
 def test_target_kl_ends_an_update_early(eager):
     agent = rlnb.PPO("CartPole-v1", learning_rate=0.01, eager=eager, **PPO)

@@ -151,12 +151,14 @@ def test_waiting_for_an_episode_warns_once_and_goes_on(loop, monkeypatch):
     assert agent.history.episodes.length[0] == 900
 
 
+@pytest.mark.thorough
 def test_a_slow_task_is_not_waited_for_in_silence(monkeypatch):
     monkeypatch.setattr(endless, "_SECONDS", 0)
     with pytest.warns(UserWarning, match="No episode has ended for 0 seconds"):
         train(small_dqn(Counting(-1)), episodes=3, callback=lambda _: False)
 
 
+@pytest.mark.thorough
 def test_a_call_that_is_sure_to_end_or_keeps_ending_episodes_gets_no_warning(monkeypatch):
     monkeypatch.setattr(endless, "ENDLESS", 20)
     often = {"callback": lambda _: True}
@@ -185,6 +187,7 @@ def test_an_interrupt_does_not_wait_for_a_long_rollout():
     assert train(agent, 100).steps == env.total == 100
 
 
+@pytest.mark.thorough
 @pytest.mark.posix
 def test_an_interrupt_does_not_wait_for_the_compiler():
     release, main = threading.Event(), threading.main_thread().ident
@@ -262,6 +265,7 @@ def test_an_agent_can_be_used_while_another_thread_trains_it(tmp_path):
         train(agent, 10)
 
 
+@pytest.mark.thorough
 def test_one_call_may_fill_the_compiled_loops_buffers_several_times():
     def hasty(env):
         agent = small_dqn(env)

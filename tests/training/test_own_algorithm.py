@@ -59,6 +59,7 @@ class TwoTargets(rlnb.Agent):
         return self.y_descent.step(self.loss, learning_rate=0.25)
 
 
+@pytest.mark.quick_cases("compiled")
 @pytest.mark.parametrize("loop", LOOPS)
 def test_an_algorithm_with_no_parts_gets_every_tool(loop, tmp_path):
     agent = train(Counter(ENDLESS, first=100, loop=loop, log_every=4), 8)
@@ -159,6 +160,7 @@ def test_mistakes_that_would_be_silent_are_not():
         print(agent.n_actions)
 
 
+@pytest.mark.thorough
 def test_any_parts_settings_can_be_inherited_and_variables_have_the_usual_types():
     bases = core.Network.Settings, core.QTable.Settings, core.Descent.Settings, rlnb.Agent.Settings
     assert type("Settings", bases, {}).kinds() == rlnb.Agent.Settings.kinds()
@@ -166,6 +168,7 @@ def test_any_parts_settings_can_be_inherited_and_variables_have_the_usual_types(
     assert kinds == [tf.float32, tf.float32, tf.int64, tf.bool]
 
 
+@pytest.mark.thorough
 def test_diagnose_reads_any_algorithms_figures():
     class Reports(Counter):
         def act(self, percept, state, random, explore):
@@ -179,6 +182,7 @@ def test_diagnose_reads_any_algorithms_figures():
     assert "collapsed entropy" not in rlnb.diagnose(agent).faults
 
 
+@pytest.mark.thorough
 def test_a_view_that_no_longer_fits_gives_way_to_the_plain_one():
     class OtherBatch(rlnb.QLearning):
         def update(self, rollout, random):
@@ -188,6 +192,7 @@ def test_a_view_that_no_longer_fits_gives_way_to_the_plain_one():
     assert (type(step).__name__, step.updates) == ("Step", 1)
 
 
+@pytest.mark.quick_cases("compiled")
 @pytest.mark.parametrize("loop", LOOPS)
 def test_the_two_halves_make_what_learn_does(loop):
     by_hand = small_dqn(loop=loop)
@@ -216,6 +221,7 @@ def test_rollouts_that_are_skipped_or_repeated_make_no_false_transition():
         agent.learn_from(first._replace(reward=first.reward * np.nan))
 
 
+@pytest.mark.quick_cases("False")
 @pytest.mark.parametrize("in_python", [False, True])
 def test_offline_it_learns_the_exact_values_from_its_memory_alone(in_python):
     settings = {"learning_starts": 0, "td_loss": "squared", "gamma": 0.5, "hidden": ()}
@@ -235,6 +241,7 @@ def test_offline_it_learns_the_exact_values_from_its_memory_alone(in_python):
         assert_identical(agent, copy)
 
 
+@pytest.mark.thorough
 def test_adding_one_step_and_sampling_at_once_copies_no_column():
     agent = small_dqn(n_envs=1, train_freq=1, buffer_size=77_777)
     rollout, ring = tree_map(tf.constant, agent.collect()), agent.replay.ring
@@ -249,6 +256,7 @@ def test_adding_one_step_and_sampling_at_once_copies_no_column():
     assert not re.findall(r"\[\d{5,}[\],].* copy\(", code)
 
 
+@pytest.mark.thorough
 def test_offline_a_rate_of_zero_holds_and_divergence_keeps_the_weights():
     agent = train(small_dqn(history_sizes=(2, 1, 1), normalize_observations=True), 200)
     before = weights(agent)
@@ -260,6 +268,7 @@ def test_offline_a_rate_of_zero_holds_and_divergence_keeps_the_weights():
     assert np.isfinite(weights(agent)).all()
 
 
+@pytest.mark.thorough
 def test_an_interrupt_offline_leaves_the_agent_whole(monkeypatch):
     agent, other = (train(train(small_dqn(), 200), 40, offline=True) for _ in range(2))
     original = Program.__call__

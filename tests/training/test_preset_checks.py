@@ -30,6 +30,7 @@ def test_a_subclass_that_only_calls_super_gets_the_same_settings():
         assert agent.config.v_trace
 
 
+@pytest.mark.thorough
 def test_a_one_step_target_gets_one_step_on_a_built_in_task_too():
     assert rlnb.DQN("CartPole-v1").config.td_steps > 1
     assert OneStep("CartPole-v1").config.td_steps == 1

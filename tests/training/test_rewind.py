@@ -36,6 +36,7 @@ def steered(agent, until):
     return agent
 
 
+@pytest.mark.quick_cases("compiled-0", "hosted-1000000000.0")
 @both
 @pytest.mark.parametrize("loop", LOOPS)
 def test_it_is_the_agent_of_that_step_and_goes_on_to_the_same_end(loop):
@@ -49,6 +50,7 @@ def test_it_is_the_agent_of_that_step_and_goes_on_to_the_same_end(loop):
     assert_identical(agent, steered(small_dqn(loop=loop), 400))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", ["PPO", "REINFORCE", "SAC", "SARSA", "CQL"])
 @often
 def test_other_algorithms(name):
@@ -95,6 +97,7 @@ def test_a_change_by_a_callback_and_a_loop_of_ones_own():
     assert agent.rewind(101).steps == 101
 
 
+@pytest.mark.thorough
 def test_a_function_of_the_progress_and_learning_offline():
     def run(steps):
         agent = small_dqn(learning_rate=lambda left: 0.01 * left, callback_every=20)
@@ -125,6 +128,7 @@ def test_a_snapshot_brings_back_the_best_agent_so_far():
     assert_identical(past.best(), best)
 
 
+@pytest.mark.thorough
 @often
 def test_a_wrappers_statistics_and_a_change_in_mid_rollout():
     def make():
@@ -151,6 +155,7 @@ class Connected(Counting):
         Connected.closed += 1
 
 
+@pytest.mark.thorough
 @often
 @pytest.mark.parametrize(
     ("make", "words"),

@@ -66,6 +66,7 @@ def test_memory_stays_flat_over_100_000_changing_steps():
     assert result.returncode == 0, result.stderr
 
 
+@pytest.mark.thorough
 def test_own_models_share_a_program_only_if_they_compute_the_same(traces):
     train(small_dqn(model=own_model), 40)
     traces.clear()
@@ -75,6 +76,7 @@ def test_own_models_share_a_program_only_if_they_compute_the_same(traces):
     assert traces
 
 
+@pytest.mark.thorough
 def test_a_shared_program_keeps_no_agent_alive():
     agent = train(small_dqn(buffer_size=501), 40)  # a shape of its own, so this agent compiles
     references = weakref.ref(agent), weakref.ref(agent.replay.ring.observation.handle)
@@ -90,6 +92,7 @@ def helper():
     return TARGET
 
 
+@pytest.mark.thorough
 def test_overrides_and_what_they_read_never_go_stale(traces, monkeypatch):
     class Fixed(rlnb.DQN):
         extra = 0.0
@@ -149,6 +152,7 @@ class Printing(rlnb.DQN):
         return super().td_target(batch)
 
 
+@pytest.mark.quick_cases("compiled")
 @pytest.mark.parametrize("loop", LOOPS)
 def test_eager_allows_print_and_matches_compiled(loop, capsys):
     eager = train(small_dqn(cls=Printing, eager=True, loop=loop), 80)
@@ -183,6 +187,7 @@ def test_shapes_that_would_broadcast_are_refused(where):
         train(small_dqn(cls=cls), 40)
 
 
+@pytest.mark.thorough
 def test_a_global_changed_during_compilation_is_not_lost():
     target, read, changed = [1.0], threading.Event(), threading.Event()
 
@@ -203,6 +208,7 @@ def test_a_global_changed_during_compilation_is_not_lost():
     assert agent.history.updates.mean_q.iloc[-1] == pytest.approx(3, abs=0.1)
 
 
+@pytest.mark.quick_cases("dict")
 @pytest.mark.parametrize(
     ("make", "read"),
     [

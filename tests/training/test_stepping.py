@@ -20,6 +20,7 @@ AGENTS = {
 }
 
 
+@pytest.mark.quick_cases("DQN compiled", "SARSA")
 @pytest.mark.parametrize("name", AGENTS)
 def test_it_leaves_what_learn_would(name):
     stepped = AGENTS[name]()
@@ -29,6 +30,7 @@ def test_it_leaves_what_learn_would(name):
     assert all("1. Act" in record._repr_html_() for record in records)
 
 
+@pytest.mark.quick_cases("compiled")
 @pytest.mark.parametrize("loop", LOOPS)
 def test_dqns_numbers_are_those_of_its_update(loop):
     agent = small_dqn(loop=loop, log_every=4, td_loss="squared", gamma=0.5, max_grad_norm=None)
@@ -70,6 +72,7 @@ def test_an_actor_critics_numbers_are_those_of_its_update():
     assert step.loss == pytest.approx(total)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("settings", [{"eager": True}, {"memory": rlnb.ReplayMemory}], ids=str)
 def test_an_override_shows_as_the_users_with_its_own_notes(settings):
     class Mine(rlnb.DQN):
@@ -88,6 +91,7 @@ def test_an_override_shows_as_the_users_with_its_own_notes(settings):
     assert "your td_target() = 7" in step._repr_html_()
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", ["A3C", "GA3C"])
 def test_asynchronous_agents_step_with_one_worker(name):
     agent = getattr(rlnb, name)("rlnb/ProbeTruncation-v0", seed=0, n_workers=1, hidden=4, n_steps=3)
@@ -100,6 +104,7 @@ def test_asynchronous_agents_step_with_one_worker(name):
     assert set(agent.history.episodes.length) == {5}
 
 
+@pytest.mark.thorough
 def test_a_distribution_of_ones_own_keeps_the_policy_view():
     class Own(rlnb.A2C):
         def policy_and_value(self, steps, training=False):
@@ -123,6 +128,7 @@ def on_paper(step):
     return text, results
 
 
+@pytest.mark.quick_cases("False")
 @pytest.mark.parametrize("double", [False, True])
 def test_dqns_update_can_be_redone_on_paper(double):
     agent = train(small_dqn(TensorCounting(50), td_steps=3, gamma=0.9, double=double), 100)
@@ -153,6 +159,7 @@ def test_a_tables_update_can_be_redone_on_paper(cls, decay):
         assert results["Q(s, a)"] == pytest.approx([entry], abs=1e-5)
 
 
+@pytest.mark.quick_cases("PPO")
 @pytest.mark.parametrize("name", ["PPO", "REINFORCE"])
 def test_a_policys_update_can_be_redone_on_paper(name):
     made = AGENTS[name]()

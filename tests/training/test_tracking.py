@@ -43,6 +43,7 @@ def vector(mode):
     return gym.vector.SyncVectorEnv([Shop] * 3, autoreset_mode=mode)
 
 
+@pytest.mark.quick_cases("QLearning-Shop-settings0")
 @pytest.mark.parametrize(
     ("cls", "env", "settings"),
     [
@@ -69,6 +70,7 @@ class Counted(TensorCounting):
         return {"count": state}
 
 
+@pytest.mark.thorough
 def test_the_compiled_loop_carries_an_episode_through_a_checkpoint(tmp_path):
     agent = train(small_dqn(Counted(7), track={"count": "sum"}), 32)
     agent.save(tmp_path / "agent")
@@ -92,12 +94,14 @@ def test_the_number_chooses_the_best_and_stops_training():
     assert train(again, 150).steps == evaluations.query("cost == 6")["step"].min() < 150
 
 
+@pytest.mark.thorough
 def test_so_can_a_figure():
     settings = {"eval_every": 30, "log_every": 30, "epsilon": rlnb.linear(1, 0, 300), **SHOP}
     agent = train(rlnb.QLearning(Shop, minimize="epsilon", stop_at=0.5, **settings), 300)
     assert agent.steps == agent.best().steps == 180  # the mean over steps 150 to 180 is 0.45
 
 
+@pytest.mark.thorough
 def test_they_are_on_the_curves_and_the_dashboard():
     agent = train(rlnb.QLearning(Shop, seed=0, eval_every=30, maximize="late", **SHOP), 90)
     titles = [ax.get_title("left") for ax in agent.plot().axes]
@@ -169,6 +173,7 @@ def test_figures_have_the_chosen_panels_and_a_legend(swept, tmp_path):
         swept.plot("costs")
 
 
+@pytest.mark.thorough
 def test_a_rule_and_files_are_compared_by_it_too(tmp_path):
     def thrifty(day):
         return day == 0
@@ -186,6 +191,7 @@ def test_a_rule_and_files_are_compared_by_it_too(tmp_path):
     assert files.summary["mean"].tolist() == [late] * 3
 
 
+@pytest.mark.thorough
 def test_tuning_looks_for_the_lowest():
     options = {"executor": ThreadPoolExecutor(1), "display": False, "minimize": "cost", **SHOP}
     space = {"learning_rate": [0.0, 0.5]}

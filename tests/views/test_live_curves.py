@@ -1,6 +1,7 @@
 """What `learn` shows, in a real kernel."""
 
 import nbformat
+import pytest
 from nbclient import NotebookClient
 
 LIVE = """
@@ -39,6 +40,7 @@ import keras
 """
 
 
+@pytest.mark.e2e
 def test_live_curves_in_a_kernel(tmp_path):
     cells = [nbformat.v4.new_code_cell(source) for source in LIVE.split("---")]
     notebook = nbformat.v4.new_notebook(cells=cells)
@@ -57,6 +59,7 @@ def test_live_curves_in_a_kernel(tmp_path):
     assert notebook.cells[2].outputs == []  # a background thread writes into no cell
 
 
+@pytest.mark.thorough
 def test_tensorflow_is_loaded_behind_the_import():
     cells = [nbformat.v4.new_code_cell(source) for source in LOADING.split("---")]
     notebook = NotebookClient(nbformat.v4.new_notebook(cells=cells), timeout=600).execute()

@@ -63,6 +63,7 @@ def run(order=1, prelude="", **variables):
     return *json.loads(result.stdout), result.stderr
 
 
+@pytest.mark.thorough
 def test_a_new_process_makes_nothing_again_and_learns_the_same(folder):
     weights, made, _ = run()
     assert made == ["trace", "write"]
@@ -226,6 +227,7 @@ def test_the_key_tells_partial_functions_apart():
     assert keys[0] == keys[1] != keys[2]
 
 
+@pytest.mark.quick_cases("DQN", "PPO", "QLearning")
 @pytest.mark.parametrize("name", ALGORITHMS)
 def test_an_algorithm_pasted_into_a_cell_has_one_key_and_no_doubt_in_its_maths(name):
     def signature():
@@ -342,6 +344,7 @@ def test_a_full_or_unwritable_disk_costs_only_the_entry(folder, monkeypatch):
     assert cache.read("key") is None
 
 
+@pytest.mark.thorough
 @pytest.mark.posix
 def test_thirty_writers_leave_whole_entries(folder):
     code = """
@@ -358,6 +361,7 @@ with multiprocessing.get_context("fork").Pool(30) as pool:
     assert {len(cache.read(path.stem)) for path in folder.iterdir()} == {10**5}
 
 
+@pytest.mark.thorough
 def test_warming_serves_a_lesson_and_is_done_once(folder, monkeypatch):
     warming.warm("02_*")
     entries = {path: path.stat().st_ino for path in folder.iterdir()}

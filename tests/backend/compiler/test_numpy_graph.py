@@ -27,6 +27,7 @@ AGENTS = {
 }
 
 
+@pytest.mark.quick_cases("masked", "gaussian")
 @pytest.mark.parametrize("name", AGENTS)
 def test_acting_in_numpy_equals_acting_in_xla(name):
     agent = train(AGENTS[name](), 100)
@@ -44,6 +45,7 @@ def test_acting_in_numpy_equals_acting_in_xla(name):
         )
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("translatable", [True, False])
 def test_an_override_of_act_applies_either_way(translatable):
     class AlwaysOne(rlnb.DQN):

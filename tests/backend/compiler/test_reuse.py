@@ -130,6 +130,7 @@ class Reads(rlnb.Agent):
         return {"number": self.number(), "action": rollout.action}
 
 
+@pytest.mark.quick_cases("compiled")
 @pytest.mark.parametrize("loop", ["compiled", "hosted"])
 def test_unsafe_code_is_traced_when_the_user_has_had_control(loop, tmp_path, traces, monkeypatch):
     def last():
@@ -162,6 +163,7 @@ def test_predict_follows_unsafe_code_without_tracing_each_time(tmp_path, traces)
     assert len(traces) == 1
 
 
+@pytest.mark.thorough
 def test_a_task_that_reads_a_file_is_evaluated_and_trained_on_as_it_is(tmp_path):
     class Pays(TensorCounting):
         def step(self, state, action, random):
@@ -207,6 +209,7 @@ def test_safe_code_is_traced_once_whatever_its_untraced_methods_do(traces):
     assert not traces
 
 
+@pytest.mark.thorough
 def test_code_that_reads_the_history_gets_the_present_one():
     class Looks(rlnb.Agent):
         def act(self, percept, state, random, explore):
@@ -237,6 +240,7 @@ def test_what_needs_the_agents_lock_is_an_error_and_no_hang(use, advice):
         train(small_dqn(cls=Peeks), 4)
 
 
+@pytest.mark.thorough
 def test_an_asynchronous_agent_is_traced_again_and_keeps_its_workers(tmp_path):
     class Reports(rlnb.A3C):
         def loss(self, batch):

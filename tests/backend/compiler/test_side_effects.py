@@ -77,6 +77,7 @@ def test_a_draw_is_named_in_exploration_a_task_and_a_model():
         small_dqn(model=model).predict(np.zeros(4))
 
 
+@pytest.mark.thorough
 def test_another_threads_draws_are_not_blamed_and_hide_none():
     def waits(x):
         time.sleep(0.005)  # in which the other thread is sure to draw

@@ -73,6 +73,7 @@ def test_done_pays_if_the_target_is_near_and_in_view(plan, wins):
     assert terminated.all()
 
 
+@pytest.mark.thorough
 def test_whenever_done_would_pay_the_apple_is_in_the_picture():
     env = rlnb.Kitchen(["train", "test", *rlnb.Kitchen.generate(8, 0)], size=32, shuffle=True)
     state = env.reset(8000, Random(0))
@@ -96,6 +97,7 @@ def test_spl_by_hand():
         assert measures == {"success_rate": success, "spl": spl}
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("targets", ["apple", ("apple", "mug")])
 def test_shortest_paths_equal_a_search_through_the_task_itself(targets):
     env = rlnb.Kitchen(HALL, targets=targets)
@@ -132,6 +134,7 @@ def test_two_targets_are_each_found_once():
     assert env.measures(first(state))["success_rate"] == 1
 
 
+@pytest.mark.thorough
 def test_starts_and_shuffles_cover_what_they_should():
     env = rlnb.Kitchen([HALL.replace("#T", "#?"), "galley"], shuffle=True)
     state = tree_map(np.array, env.reset(4000, Random(0)))
@@ -188,6 +191,7 @@ def test_a_plan_from_a_spreadsheet_is_the_same_kitchen(tmp_path):
         np.testing.assert_array_equal(getattr(saved, name), getattr(clean, name))
 
 
+@pytest.mark.thorough
 def test_the_picture_says_whether_done_would_win():
     env = rlnb.Kitchen(HALL)
     for pose, words in {

@@ -66,6 +66,7 @@ def test_the_goal_pays_and_sends_the_agent_elsewhere_in_the_same_maze():
     np.testing.assert_array_equal(state["cells"], start["cells"])
 
 
+@pytest.mark.thorough
 def test_no_walk_enters_a_wall():
     env, random = rlnb.Maze(10), np.random.default_rng(0)
     state = env.reset(300, Random(0))
@@ -88,6 +89,7 @@ def test_layouts_are_seeded_connected_and_fixed_or_random():
     assert [kinds("cells", shuffle=True), kinds("cells")] == [100, 1]
 
 
+@pytest.mark.thorough
 def test_the_two_arms_look_alike_until_the_agent_is_in_one():
     env = rlnb.TwoArmMaze(size=64)
     state = env.reset(200, Random(0))
@@ -97,6 +99,7 @@ def test_the_two_arms_look_alike_until_the_agent_is_in_one():
     np.testing.assert_array_equal(env.view(state)[0], env.view(other)[0])
 
 
+@pytest.mark.thorough
 def test_trips_are_timed_and_an_unfinished_one_counts():
     env = rlnb.TwoArmMaze()
     state = env.reset(1, Random(0))

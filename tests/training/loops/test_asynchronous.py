@@ -74,6 +74,7 @@ def _nothing_is_left_behind():
     assert not workers_alive()
 
 
+@pytest.mark.quick_cases("tensors")
 @pytest.mark.parametrize(
     "env", ["CartPole-v1", lambda: gym.make("CartPole-v1")], ids=["tensors", "gymnasium"]
 )
@@ -98,6 +99,7 @@ def test_one_worker_a3c_makes_the_updates_of_a2c(env):
     assert one.history.episodes.reward.equals(synchronous.history.episodes.reward)
 
 
+@pytest.mark.quick_cases("GA3C")
 @BOTH
 def test_a_cells_environment_trains_and_goes_on(cls, tmp_path):
     agent = train(
@@ -159,6 +161,7 @@ def test_a_workers_failure_reaches_the_caller(cls, fault, error, message):
     assert np.isfinite(weights(train(agent, 10))).all()
 
 
+@pytest.mark.thorough
 @BOTH
 def test_a_diverging_loss_keeps_finite_weights(cls):
     agent = small(cls, TensorCounting(3), learning_rate=1e30)
@@ -192,6 +195,7 @@ def test_an_interrupt_stops_even_stuck_workers(cls):
     assert train(agent, 10).steps >= steps + 10
 
 
+@pytest.mark.thorough
 def test_a3c_closes_the_environment_of_a_stuck_worker_when_it_wakes():
     still_open, only_one, wake = set(), threading.Lock(), threading.Event()
 
@@ -248,6 +252,7 @@ def test_ga3c_counts_only_real_steps_and_can_just_play():
     )
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("env", [Walk, TensorCounting(7)], ids=["processes", "tensors"])
 def test_ga3c_workers_may_hold_several_environments(env):
     settings = {"n_envs": 3, "min_batch_size": 20, "max_episode_steps": 4, "log_every": 1}
@@ -258,6 +263,7 @@ def test_ga3c_workers_may_hold_several_environments(env):
     assert set(history.updates.batch_steps) == {30}  # two whole rollouts, across episodes' ends
 
 
+@pytest.mark.thorough
 def test_the_environments_of_one_process_differ_and_take_their_own_actions():
     envs, process = Task("CartPole-v1").open_apart(3)
     try:
@@ -271,6 +277,7 @@ def test_the_environments_of_one_process_differ_and_take_their_own_actions():
         np.testing.assert_array_equal(outcome.next_observation[i], env.step(action)[0])
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("recurrent", [(), 8])
 def test_v_trace_weighs_a_step_by_how_far_the_policy_has_moved_since(recurrent):
     class Stale(rlnb.GA3C):
@@ -290,6 +297,7 @@ def test_v_trace_weighs_a_step_by_how_far_the_policy_has_moved_since(recurrent):
     np.testing.assert_allclose(seen["stale"], seen["plain"] / 4, rtol=1e-4)
 
 
+@pytest.mark.thorough
 def test_the_preset_leaves_v_trace_off_for_a_subclass_that_acts_in_its_own_way():
     class Greedy(rlnb.GA3C):
         def act(self, percept, state, random, explore):
