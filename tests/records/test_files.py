@@ -109,7 +109,8 @@ def test_a_history_keeps_every_row_while_the_disk_is_full():
 
 
 def test_training_goes_on_unharmed_after_a_save_that_failed(tmp_path):
-    agent = train(small_dqn(save_dir=tmp_path, save_every=200), 100)
+    agent = train(small_dqn(), 100)
+    agent.set(save_dir=tmp_path, save_every=200)
     with pytest.raises(OSError, match="step_000000200"), full_disk():
         train(agent, 200)
     assert os.listdir(tmp_path) == []
