@@ -3,6 +3,7 @@
 import argparse
 import ast
 import csv
+import difflib
 import io
 import sys
 from collections.abc import Sequence
@@ -45,9 +46,9 @@ def train(options: argparse.Namespace, words: list[str]) -> None:
 
     algorithms = {name.upper(): cls for name, cls in ALGORITHMS.items()}
     if options.algorithm.upper() not in algorithms:
-        raise ValueError(
-            f"There is no algorithm {options.algorithm!r}: use {', '.join(ALGORITHMS)}."
-        )
+        close = difflib.get_close_matches(options.algorithm.upper(), algorithms)
+        names = [algorithms[name].__name__ for name in close] or ALGORITHMS
+        raise ValueError(f"There is no algorithm {options.algorithm!r}: use {', '.join(names)}.")
     with algorithms[options.algorithm.upper()](options.env, seed=options.seed, **settings) as agent:
         if out is not None:
             out.mkdir(parents=True, exist_ok=True)  # find out now, not after training

@@ -63,7 +63,7 @@ def test_values():
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        ("DNQ CartPole-v1", "use DQN"),
+        ("DNQ CartPole-v1", "use DynaQ, DQN."),
         ("DQN Cartpole-v1", "Did you mean CartPole-v1"),
         ("DQN CartPole-v1 gama=1", "Did you mean gamma"),
         ("DQN CartPole-v1 --step-count 5", "name=value"),

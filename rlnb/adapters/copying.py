@@ -8,11 +8,13 @@ that reads the original goes on doing so. Nothing here loads TensorFlow.
 import contextlib
 import copy
 import gc
+import inspect
 import io
 import math
 import os
 import pickle
-import secrets
+import random
+import socket
 import sys
 import types
 import weakref
@@ -22,6 +24,7 @@ from typing import Any
 import cloudpickle
 import gymnasium as gym
 import numpy as np
+import psutil
 from gymnasium.utils import EzPickle
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv, VectorWrapper
 
@@ -29,7 +32,6 @@ from rlnb.backend.code import globals_read, is_library, module_of
 
 _REMADE_BY_RENDER = "screen", "window", "window_surface", "surf", "clock"  # of pygame's objects
 _FOREIGN = "logging", "keras", "tensorflow", "rlnb.core", "rlnb.training", "rlnb.parts"
-_LOADED_AS = secrets.token_hex(8)  # tells this process from one with its number on another machine
 _copies = weakref.WeakValueDictionary[int, object]()  # those that `true_copy` has made, by id
 
 
@@ -68,6 +70,16 @@ def true_copy(env: Any) -> Any:
         raise CannotCopy(str(error)) from error
     _copies[id(duplicate)] = duplicate
     return duplicate
+
+
+def give_own_generators(env: gym.Env | VectorEnv) -> None:
+    """Spaces and generators are often shared by all environments of a class, and drawn from."""
+    kinds = gym.Space, np.random.Generator, np.random.RandomState, random.Random
+    for layer in layers(env):
+        names = {"observation_space", "action_space", *vars(layer)}
+        held = {name: inspect.getattr_static(layer, name, None) for name in sorted(names)}
+        shared = {name: x for name, x in held.items() if isinstance(x, kinds)}
+        vars(layer).update(copy_of_part(shared, {}))
 
 
 def is_copy(env: object) -> bool:
@@ -259,8 +271,8 @@ class _Pickler(cloudpickle.Pickler):
         return recipe
 
 
-def _this_process() -> tuple[str, int]:
-    return _LOADED_AS, os.getpid()
+def _this_process() -> tuple[str, int, float]:
+    return socket.gethostname(), os.getpid(), psutil.Process().create_time()
 
 
 def _fill_class(cls: type, state: tuple[object, Callable[[type, object], object], object]) -> None:

@@ -21,6 +21,7 @@ from rlnb.adapters.copying import (
     copies_itself,
     copy_in_play,
     copy_of_part,
+    give_own_generators,
     true_copy,
 )
 from rlnb.adapters.drawing import drawing, set_render_mode
@@ -405,13 +406,16 @@ class Task:
             if self.id is not None:
                 drawn = {"render_mode": "rgb_array"} if render else {}
                 registered = self.id if self.is_atari else self._registration or self.id
-                return make_by_id(registered, max_episode_steps=self.limit, **drawn)
+                env = make_by_id(registered, max_episode_steps=self.limit, **drawn)
+                give_own_generators(env)
+                return env
             self.require_true_copies()
             if self._factory:
                 training = self.training
                 env = self._factory.build(training.lead, training.edited, self._plays_as_before)
             else:
                 env = true_copy(self.given) if self.given is self.source else self.source()
+        give_own_generators(env)
         set_render_mode(env, render)
         return env
 

@@ -134,6 +134,18 @@ def test_with_state_kept_on_the_class_there_is_one_copy_at_a_time():
             more_copies()
 
 
+def test_copies_that_draw_from_their_classs_space_do_not_disturb_each_other():
+    class Sampling(Counting):
+        observation_space = gym.spaces.Box(0, 1, (1,))
+
+        def step(self, action):
+            return self.observation_space.sample(), *super().step(action)[1:]
+
+    for env in Sampling, Sampling():
+        agent = small_dqn(env, n_envs=2)
+        assert (agent._run.task.trial.sharing, agent._run.task.trial.seeding) == ("", "")
+
+
 class Shown(gym.ObservationWrapper):
     """Keeps what the last agent to play it was shown."""
 

@@ -199,4 +199,5 @@ class Shown(gym.Env):
 def test_imitation_stays_in_its_space(space, correct):
     settings = {"hidden": (), "n_steps": 1, "learning_rate": rlnb.linear(0.05, 0, 300), "n_envs": 1}
     agent = train(rlnb.Imitation(lambda: Shown(space, correct), seed=0, **settings), 300)
-    np.testing.assert_allclose(agent.predict(0)[0], correct, atol=0.05)
+    mask = Shown(space, correct).info.get("action_mask")
+    np.testing.assert_allclose(agent.predict(0, action_mask=mask)[0], correct, atol=0.05)

@@ -6,6 +6,7 @@ process. Whatever is neither the user's own nor on the `safe_list` is noted as a
 fingerprint may stay the same when such a thing changes.
 """
 
+import abc
 import collections
 import dataclasses
 import enum
@@ -97,6 +98,13 @@ def _is_users(function: types.FunctionType) -> bool:
     return not is_library(function.__globals__.get("__name__", ""))
 
 
+def _is_librarys(cls: type) -> bool:
+    """An agent's class that is made by `type(name, bases, members)` says that it is from `abc`."""
+    if cls.__module__ == "abc":
+        return getattr(abc, cls.__name__, None) is cls
+    return is_library(str(cls.__module__))
+
+
 def _written_by_python(member: object) -> bool:
     """Whether it is one of the methods or fields that make a namedtuple or a dataclass."""
     function = getattr(member, "__func__", member)
@@ -111,7 +119,7 @@ def _users_members(cls: type) -> list[tuple[str, object]]:
     if str(cls.__module__).startswith("rlnb."):
         functions = [(k, x) for k, x in members if type(x) is types.FunctionType]
         return [(k, x) for k, x in functions if _is_users(x)]
-    if is_library(str(cls.__module__)):
+    if _is_librarys(cls):
         return []
     if issubclass(cls, enum.Enum):  # its tables only repeat its members
         members = [(k, x) for k, x in members if k[0] != "_" or isinstance(x, types.FunctionType)]
@@ -223,7 +231,7 @@ class _Walk:
         return isinstance(value, tf.Tensor), str(kind), array.shape, self.arrays[id(value)][1]
 
     def class_(self, cls: type) -> Hashable:
-        if not is_library(str(cls.__module__)):
+        if not _is_librarys(cls):
             bases = self.each([type(cls), *cls.__bases__])
             return cls.__qualname__, bases, self.each(_users_members(cls))
         name = safe_list.name_of(cls) or self.doubt(cls)

@@ -372,6 +372,14 @@ def test_warming_serves_a_lesson_and_is_done_once(folder, monkeypatch):
     assert {path: path.stat().st_ino for path in folder.iterdir()} == entries
 
 
+def test_a_class_made_by_calling_type_is_known_by_its_members():
+    one, same, other = (
+        fingerprint(type("Scaled", (rlnb.QLearning,), {"scale": scale})) for scale in (1, 1, 2)
+    )
+    assert one == same != other
+    assert not any(one.doubts.values())
+
+
 def test_every_member_of_an_agent_is_accounted_for_in_traced_code():
     """A new one that reads the run belongs in `OUTSIDE_THE_AGENT`, or its value would go stale."""
     in_the_fingerprint = """Settings presets whole_episodes group_size learns_offline
