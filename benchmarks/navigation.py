@@ -60,7 +60,7 @@ RUNS = {
 }
 
 
-def scores(agent: Any, env: rlnb.TensorEnv) -> list[dict[str, Any]]:
+def scores(agent: rlnb.Agent, env: rlnb.TensorEnv) -> list[dict[str, Any]]:
     places, episodes = {"seen": env}, 256
     if isinstance(env, rlnb.Kitchen):
         places["test"] = rlnb.Kitchen("test", size=env.size)
