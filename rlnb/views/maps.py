@@ -55,7 +55,9 @@ def plot_grid(
         x = columns[drawn]
         y = rows[drawn] - (0.14 if numbered else 0)
         arrows: Any = {"angles": "xy", "scale_units": "xy", "units": "xy", "pivot": "middle"}
-        ax.quiver(x, y, right, down, scale=1, width=0.05 * gap, clip_on=False, **arrows)
+        # An arrow at the edge of a large map may stick out, but must not shrink the map.
+        arrows |= {"clip_on": False, "in_layout": False}
+        ax.quiver(x, y, right, down, scale=1, width=0.05 * gap, **arrows)
     lettered = world.find("GXCS" if values is None and policy is None else "GXC")
     if not is_large or len(lettered) <= _MOST_LETTERS:
         for row, column in zip(*np.unravel_index(lettered, cells.shape), strict=True):
