@@ -87,23 +87,22 @@ def try_out(
         with OwnChance(0):
             return same_episodes(trial.run, envs, actions, beside)
 
+    def a_new_one_repeats(beside: Envs | None = None) -> bool:
+        with contextlib.closing(make()) as envs:
+            return repeats(envs, beside)
+
     with seeded(0), contextlib.ExitStack() as afterwards:
-
-        def new() -> Envs:
-            return afterwards.enter_context(contextlib.closing(make()))
-
         try:
             start = chance.position()
             with chance:
-                first = new()
+                first = afterwards.enter_context(contextlib.closing(make()))
                 for step in itertools.islice(random_steps(first, actions, 0), steps):
                     trial.run.append(step)
             trial.draws_globally = chance.position() != start
-            if not repeats(new(), beside=first):
+            if not a_new_one_repeats(beside=first):
                 # One that cannot be seeded may repeat by luck, but not time after time.
-                second = new()
                 for _ in range(_TRIES_TO_BE_SURE):
-                    if not repeats(second) or repeats(second, beside=first):
+                    if not a_new_one_repeats() or a_new_one_repeats(beside=first):
                         trial.seeding = _SEEDING
                         break
                 else:
