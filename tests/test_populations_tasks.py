@@ -1,6 +1,7 @@
 """A population follows the user's environment object as one agent does."""
 
 import contextlib
+import itertools
 
 import gymnasium as gym
 import pytest
@@ -89,6 +90,14 @@ def test_a_member_on_another_task_is_left_on_it_and_is_not_ranked():
         crowd.evaluate()
     assert other.amount == 1
     assert crowd.evaluate(env=Pay(7)).rewards.tolist() == [7, 7]
+
+
+def test_an_episodes_state_never_makes_one_test_task_seem_two():
+    agents = [rlnb.QLearning(Pay(), seed=seed, **TABLE) for seed in range(12)]
+    for pair in itertools.pairwise(agents):
+        first, second = (agent.evaluate(env=Pay(7)).task for agent in pair)
+        assert first.differences(second) == []
+    assert first.differences(agents[0].evaluate(env=Pay(8)).task)
 
 
 @pytest.mark.thorough

@@ -17,7 +17,7 @@ import numpy as np
 from gymnasium import wrappers
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 
-from rlnb.adapters.contents import Item
+from rlnb.adapters.contents import Item, Path
 from rlnb.adapters.contract import Checked
 from rlnb.adapters.copying import CannotCopy, layers, true_copy
 from rlnb.adapters.digests import DEEPEST, Digests, attributes_of, digest_of, members_of
@@ -119,9 +119,12 @@ def _identity(task: Task, reading: _Reading, trial: _Trial | None) -> TaskIdenti
     state = reading.state | _known.get(task, _Known()).state_in_play
     rewards = None
     if trial is not None:
-        state |= trial.state | _state_in_training(task, trial.state)
+        # Training shows what changes too seldom for a few steps to, such as a count of wins.
+        state |= trial.state | _as_parts(task, task.training.state, trial.state)
         if not changed_paths(reading.parts, trial.parts, trial.state):
             rewards = trial.rewards
+    else:  # by chance, an evaluation may have left the episode's state as it found it
+        state |= _as_parts(task, task.set_by_reset, state)
     parts = {path: value for path, value in reading.parts.items() if not is_under(path, state)}
     limit = task.time_limit if task.only_tensors else task.limit
     if limit:
@@ -208,13 +211,13 @@ def _trial(task: Task, trained: Task, reading: _Reading) -> _Trial | None:
     return known.trial
 
 
-def _state_in_training(task: Task, found: frozenset[str]) -> frozenset[str]:
-    """Attributes that change too seldom for a few steps to show it, such as a count of wins."""
+def _as_parts(task: Task, changed: set[Path], found: frozenset[str]) -> frozenset[str]:
+    """The parts that hold these paths of the user's object, beside the state already `found`."""
     if not isinstance(task.given, gym.Env):
         return frozenset()
     names = {id(layer): name for name, layer in _named_layers(task.given).items()}
     paths = set()
-    for keys in task.training.state:
+    for keys in changed:
         layer = task.given
         while keys[:1] == ("env",) and isinstance(layer, gym.Wrapper):
             layer, keys = layer.env, keys[1:]

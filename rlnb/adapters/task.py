@@ -13,7 +13,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from rlnb.adapters.atari import is_atari, make_atari
-from rlnb.adapters.contents import contents, differences
+from rlnb.adapters.contents import Contents, Path, Summary, contents, differences
 from rlnb.adapters.contract import MASK, OLD_GYM, Checked, called, checked_mask
 from rlnb.adapters.copying import (
     CannotCopy,
@@ -77,6 +77,7 @@ class Task:
         self.trial, self._in_parts = Trial(), in_parts
         self.is_fork = False  # if it is, the user does not hold its environment
         self._factory: Factory | None = None
+        self.set_by_reset: set[Path] = set()  # in the user's object, when it was first looked at
 
         sample: Any = env
         with seeded(seed):
@@ -135,11 +136,13 @@ class Task:
                 raise TypeError(f"{name} needs a Gymnasium space as its `{space}` attribute.")
         # This refuses the spaces that cannot be held in arrays.
         zeros(getattr(sample, "single_observation_space" if vector else "observation_space"))
+        as_given = contents(self.given)
         _, info = called("reset", sample.reset, seed=self._seed)
         arrays = {k: x for k, x in info.items() if isinstance(x, np.ndarray)}
         self.info_shapes = {k: x.shape[vector:] for k, x in arrays.items()}
         self.actions = Actions(getattr(sample, "single_action_space" if vector else "action_space"))
         masks = self._batched([sample], None).reset(self._seed).action_mask
+        self.set_by_reset = _episode_paths(as_given, contents(self.given))
         self._meanings = sample.unwrapped.get_action_meanings() if self.is_atari else None  # type: ignore[union-attr]
         self.fps = sample.metadata.get("render_fps") or 10
         spec = self._spec = sample.spec
@@ -472,6 +475,15 @@ class Task:
         except Exception:  # training will meet any error of the environment's own, and say more
             return None
         return Movement(differences(started, stepped), in_resets)
+
+
+def _episode_paths(before: Contents, after: Contents) -> set[Path]:
+    """What a reset has changed. Anything large that it has first made may be data that it loads."""
+    return {
+        path
+        for path in differences(before, after)
+        if before.get(path) is not None or not isinstance(after.get(path), Summary)
+    }
 
 
 def _copy_of_tensor_env(env: TensorEnv) -> TensorEnv:
