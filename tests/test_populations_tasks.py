@@ -84,7 +84,7 @@ def test_a_fork_that_takes_a_members_place_follows_too(cls):
 
 def test_a_member_on_another_task_is_left_on_it_and_is_not_ranked():
     crowd = crowd_on(env := Pay(1))
-    crowd[1] = rlnb.QLearning(other := Pay(1), **TABLE)
+    crowd[1] = rlnb.QLearning(other := Pay(1), seed=1, **TABLE)
     env.amount = 2
     with pytest.raises(ValueError, match="member 0 and member 1 are on different tasks"):
         crowd.evaluate()
