@@ -10,6 +10,7 @@ from typing import Any
 
 from rlnb.backend.cache import digest
 
+_GENERATED = "namedtuple_", "__autograph_generated_file"  # modules that libraries write as they run
 _LOADS = "LOAD_GLOBAL", "LOAD_NAME"
 
 
@@ -17,7 +18,7 @@ _LOADS = "LOAD_GLOBAL", "LOAD_NAME"
 def is_library(module_name: str) -> bool:
     """Whether a module is installed code, as opposed to a notebook cell or the user's own file."""
     package = module_name.partition(".")[0]
-    if package == "rlnb" or package in sys.stdlib_module_names or package.startswith("namedtuple_"):
+    if package == "rlnb" or package in sys.stdlib_module_names or package.startswith(_GENERATED):
         return True
     file = getattr(sys.modules.get(module_name), "__file__", None) or ""
     return package != "__main__" and ("site-packages" in file or "dist-packages" in file)
