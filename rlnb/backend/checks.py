@@ -115,6 +115,17 @@ class Named:
             raise ValueError(f"a dict of names, such as {self.example}") from None
 
 
+def plain_data(value: object) -> object:
+    """Something that a file can hold. Lists and arrays are kept as tuples, which cannot change."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return tuple(map(plain_data, value))
+    if not isinstance(value, int | float | str | None) or value != value:
+        raise ValueError("a number, a string, True, False, None or a list of those")
+    return value
+
+
 def optional_path(value: Any) -> str | None:
     if value is not None and not isinstance(value, str | os.PathLike):
         raise ValueError("a path, or None")

@@ -11,6 +11,7 @@ from rlnb.backend.checks import (
     convolutions,
     history_sizes,
     one_of,
+    plain_data,
     sizes,
     text,
 )
@@ -107,6 +108,7 @@ class CommonSettings(Settings):
     max_episode_steps = setting(None,
         "Truncate episodes at this length, in place of the task's own limit.",
         check=OPTIONAL_COUNT, kind="shape")
+    env__ = setting(None, "The task's own NAME.", check=plain_data, kind="task", role="task")
     budget = setting(100_000, "The steps that learn() takes when given none.", low=1, kind="host")
     log_every = setting(500, "Each row of history.updates is the mean over this many steps.",
         low=1, kind="host")

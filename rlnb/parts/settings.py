@@ -5,9 +5,9 @@ import dataclasses
 import difflib
 import html
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, Self, get_args
+from typing import Any, ClassVar, Literal, Self, cast, get_args
 
 import numpy as np
 
@@ -19,22 +19,32 @@ from rlnb.parts import sb3
 # What it takes to change a setting:
 #   scalar  nothing: compiled code reads it from a variable, and it may be a schedule
 #   host    nothing: only Python reads it
+#   task    nothing: it is a parameter of the task, and a number may be a schedule
 #   switch  a new compilation
 #   shape   a fork, as it fixes a shape of the program
 #   fixed   a new agent, as it fixes a shape of the stored state
-Kind = Literal["scalar", "host", "switch", "shape", "fixed"]
+Kind = Literal["scalar", "host", "task", "switch", "shape", "fixed"]
 
 # What a setting is about. The rest of rlnb asks for this, and does not list settings by name.
 #   learning    how the agent learns or acts
 #   layers      the same, as the sizes of some layers
 #   source      an object to learn from, which a part holds; no program bakes it in
+#   task        what the problem is: the task's parameters, and its reward
 #   objective   which number makes an evaluation the best
 #   evaluation  how an evaluation chooses its actions
 #   inspection  has Python look at the agent as it trains
 #   output      what is written or printed as it trains; None turns that off
 #   resource    where it runs and keeps its things, which is no part of what it learns
 Role = Literal[
-    "learning", "layers", "source", "objective", "evaluation", "inspection", "output", "resource"
+    "learning",
+    "layers",
+    "source",
+    "task",
+    "objective",
+    "evaluation",
+    "inspection",
+    "output",
+    "resource",
 ]
 Values = dict[str, Any]  # settings by name
 _NO_LIMIT = 1e30
@@ -148,7 +158,15 @@ def _anything(value: Any) -> Any:
 
 @dataclasses.dataclass(init=False, repr=False, eq=False)
 class Settings:
-    """In a subclass, `name = setting(...)` adds one, and `name = value` changes a default."""
+    """In a subclass, `name = setting(...)` adds one, and `name = value` changes a default.
+
+    A name that ends in two underscores declares a *family*, such as `env__`. Its members, such as
+    `env__price`, are ordinary settings of any object that has been given a value for them.
+    """
+
+    _families: ClassVar[dict[str, dataclasses.Field]] = {}
+    _with_members: ClassVar[dict[frozenset[str], type]] = {}  # subclasses, by those members
+    _as_written: ClassVar[type | None] = None  # in such a subclass, the class that it was made from
 
     def __init_subclass__(cls) -> None:
         cls.__declared__ = {  # type: ignore[attr-defined]
@@ -168,15 +186,63 @@ class Settings:
                 defaults[name] = value
         for name in facts.keys() & {*vars(Settings), "seed", "model", "env", "eval_env"}:
             raise TypeError(f"A setting cannot be called {name!r}, which means something else.")
-        cls.__annotations__ = dict.fromkeys(facts, Any)
-        for name, value in defaults.items():
-            default = _checked(name, value, facts[name])
-            setattr(cls, name, dataclasses.field(default=default, metadata=facts[name]))
+        fields = {
+            name: dataclasses.field(default=_checked(name, x, facts[name]), metadata=facts[name])
+            for name, x in defaults.items()
+        }
+        cls._families = {name: fields.pop(name) for name in facts if name.endswith("__")}
+        for name in cls._families.keys() & vars(cls).keys():
+            delattr(cls, name)
+        cls._with_members = {}
+        cls.__annotations__ = dict.fromkeys(fields, Any)
+        for name, field in fields.items():
+            setattr(cls, name, field)
         dataclasses.dataclass(init=False, repr=False, eq=False)(cls)
+
+    def __new__(cls, **values: Any) -> Self:
+        return object.__new__(cls.including(values))
 
     def __init__(self, **values: Any) -> None:
         defaults = {field.name: field.default for field in dataclasses.fields(self)}
         vars(self).update(defaults | self.checked(values))
+
+    @classmethod
+    def family_of(cls, name: str) -> str | None:
+        """Such as "env__" for "env__price". None for a setting that is declared by itself."""
+        head, separator, rest = name.partition("__")
+        return head + separator if rest and head + separator in cls._families else None
+
+    @classmethod
+    def including(cls, names: Iterable[str]) -> type[Self]:
+        """This class, or a subclass that also declares the families' members among these names."""
+        members = {name for name in names if cls.family_of(name)}
+        if members <= cls.__dataclass_fields__.keys():
+            return cls
+        members |= set(filter(cls.family_of, cls.__dataclass_fields__))
+        base = cast(type[Self], cls._as_written or cls)
+        key = frozenset(members)
+        if key not in base._with_members:
+            namespace = {name: base._member(name) for name in sorted(members)}
+            identity = {"__qualname__": base.__qualname__, "_as_written": base}
+            base._with_members[key] = type(base.__name__, (base,), namespace | identity)
+        return base._with_members[key]
+
+    @classmethod
+    def _member(cls, name: str) -> dataclasses.Field:
+        head, separator, rest = name.partition("__")
+        family = cls._families[head + separator]
+        facts = {**family.metadata, "doc": family.metadata["doc"].replace("NAME", rest)}
+        return cast(dataclasses.Field, dataclasses.field(default=family.default, metadata=facts))
+
+    def members(self, family: str) -> Values:
+        """The settings of a family, by the rest of their names: {"price": 3} for "env__"."""
+        named = self.to_dict().items()
+        return {k.removeprefix(family): x for k, x in named if self.family_of(k) == family}
+
+    def without_members(self, family: str) -> Self:
+        """A copy that has no setting of this family."""
+        rest = {k: x for k, x in self.to_dict().items() if self.family_of(k) != family}
+        return cast(Self, (self._as_written or type(self))(**rest))
 
     def check(self) -> None:
         """Refuse values that are each in range but do not go together."""
@@ -243,7 +309,7 @@ class Settings:
     @classmethod
     def checked(cls, values: Mapping[str, Any]) -> dict[str, Any]:
         """The values in their standard forms, or an error that names the wrong one."""
-        fields = cls.__dataclass_fields__
+        fields = cls.including(values).__dataclass_fields__
         values = sb3.translated(values, fields)
         for name in values:
             if name not in fields:
@@ -344,7 +410,8 @@ def _checked(name: str, value: Any, facts: Mapping[str, Any]) -> Any:
             "A Keras schedule counts an optimiser's updates, so it is only for learning_rate. For "
             f"{name}, use rlnb.linear(start, end, steps)."
         )
-    if facts["kind"] == "scalar" and callable(value) and not isinstance(value, Linear):
+    can_follow_a_schedule = facts["kind"] in ("scalar", "task")
+    if can_follow_a_schedule and callable(value) and not isinstance(value, Linear):
         try:
             value = Curve.of(value)
         except Exception as error:
@@ -354,7 +421,7 @@ def _checked(name: str, value: Any, facts: Mapping[str, Any]) -> Any:
             ) from error
     if not isinstance(value, Linear):
         return check_argument(name, value, facts["check"])
-    if facts["kind"] != "scalar":
+    if not can_follow_a_schedule:
         raise ValueError(
             f"{name} cannot follow a schedule: only scalar settings can. Declare a number of your "
             "own with kind='scalar' to make it one."

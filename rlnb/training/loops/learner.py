@@ -121,7 +121,7 @@ class Learner(Stateful):
             baked |= {"memory": None, "replay_path": None}
         scalar_names = list(config.to_dict("scalar"))
         knots = {name: curve.knots for name, curve in config.curves().items()}
-        only_if_read = IfRead(config.to_dict("host"), seed=self.context.seed)
+        only_if_read = IfRead(config.to_dict("host", "task"), seed=self.context.seed)
         return baked, scalar_names, knots, only_if_read
 
     def start_afresh(self) -> None:
