@@ -9,6 +9,7 @@ import gymnasium as gym
 
 from rlnb.adapters.contract import MASK, Checked
 from rlnb.adapters.copying import dumps
+from rlnb.adapters.overrides import Overrides
 from rlnb.adapters.wrapper_statistics import Numbers, Statistics
 from rlnb.backend.global_rng import seed_globally
 from rlnb.backend.worker import Worker
@@ -18,6 +19,7 @@ class EnvProcess(Worker):
     """Holds `n` `Checked` environments, each made from `recipe`: a spec, function or object.
 
     Their wrappers start with these `statistics`, and `read` gives the first one's latest.
+    Any thread may assign `overrides`, which the environments get before their next step.
     """
 
     def __init__(
@@ -28,8 +30,11 @@ class EnvProcess(Worker):
         keys: list[str],
         any_mask: bool,
         statistics: Numbers,
+        overrides: Overrides,
     ) -> None:
         self.n, self._statistics = n, statistics
+        self.overrides = overrides
+        self._overrides_sent: Overrides | None = None
         self._keys = [MASK, *keys]  # of `info`, which may hold anything at all
         try:
             self._recipe: Any = dumps(recipe), n, time_limit, any_mask, statistics
@@ -45,13 +50,21 @@ class EnvProcess(Worker):
         if self._recipe is not None:
             self.call(_make, *self._recipe)
             self._recipe = None
+        self._send_overrides()
         result, self._statistics = self.call(_reset, index, seed, self._keys)
         return result
 
     def step(self, actions: Any) -> list[Any]:
         """Step them all, in one exchange."""
+        self._send_overrides()
         results, self._statistics = self.call(_step, actions, self._keys)
         return results
+
+    def _send_overrides(self) -> None:
+        overrides = self.overrides
+        if overrides is not self._overrides_sent:
+            self.call(_give, dumps(overrides))
+            self._overrides_sent = overrides
 
     def read(self) -> Numbers:
         return self._statistics
@@ -86,6 +99,14 @@ def _make(pickled: bytes, n: int, limit: int | None, any_mask: bool, statistics:
         env = Checked(env, any_mask)
         _envs.append(gym.wrappers.TimeLimit(env, limit) if limit else env)
         atexit.register(env.close)
+
+
+def _give(pickled: bytes) -> None:
+    overrides: Overrides = pickle.loads(pickled)
+    for env, statistics in zip(_envs, _statistics, strict=True):
+        learned = set(statistics.read())
+        overrides.give_to(env)
+        statistics.take_as_given(learned)
 
 
 def _reset(index: int, seed: int | None, keys: list[str]) -> Any:

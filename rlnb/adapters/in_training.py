@@ -3,13 +3,14 @@
 import contextlib
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 
 import xxhash
 
 from rlnb.adapters.contents import Path
 from rlnb.adapters.copying import dumps, is_copy
 from rlnb.adapters.env_process import EnvProcess
+from rlnb.adapters.overrides import Overrides
 from rlnb.adapters.tracking import Changes, Movement
 from rlnb.adapters.wrapper_statistics import Numbers, Statistics
 
@@ -33,6 +34,7 @@ class InTraining:
         self._users_code_ran = False  # while workers were stepping the lead
         self._in_use = False  # if not, it is in the user's hands
         self._batches = weakref.WeakKeyDictionary[object, list[tuple[object, Statistics]]]()
+        self._processes = weakref.WeakSet[EnvProcess]()
         self._learned: Numbers = {}
         self._learner: Statistics | EnvProcess | None = None  # whose wrappers speak for all
         self._learned_names: set[str] = set()
@@ -55,6 +57,7 @@ class InTraining:
         self._changes.version = version
 
     def add_process(self, process: EnvProcess, recipe: object) -> None:
+        self._processes.add(process)
         self._learner = process
         self._sent = recipe, _hash_as_sent(recipe)
 
@@ -91,6 +94,32 @@ class InTraining:
             for _, statistics in self._tracked() if only is None else self._batches[only]:
                 statistics.write(learned)
 
+    # ---- What the settings change ----
+
+    def give(self, overrides: Overrides) -> None:
+        """Make these assignments in all of them. That is neither the user's doing nor their own."""
+        if self._in_use:
+            self._note_use()
+        else:
+            self.look()
+        if self.lead is not None:
+            self._give_to(self.lead, overrides)
+        for env in self._copies():
+            self._give_to(env, overrides)
+        for process in list(self._processes):
+            process.overrides = overrides
+        if self._changes:
+            self._changes.were_settings()
+        if self._sent:
+            self._sent = self._sent[0], _hash_as_sent(self._sent[0])
+
+    def _give_to(self, env: object, overrides: Overrides) -> None:
+        statistics = [x for tracked, x in self._tracked() if tracked is env]
+        learned = [set(x.read()) for x in statistics]
+        overrides.give_to(env)
+        for each, names in zip(statistics, learned, strict=True):
+            each.take_as_given(names)  # a wrapper's new parameter is nothing that it has learned
+
     # ---- What the user changes ----
 
     @property
@@ -110,6 +139,9 @@ class InTraining:
     def state(self) -> set[Path]:
         """What the agent's own use has changed in the lead."""
         return self._changes.state if self._changes else set()
+
+    def take_edits(self) -> dict[Path, tuple[Hashable, Hashable]]:
+        return self._changes.take_edits() if self._changes else {}
 
     def look(self) -> None:
         """If the user has the lead in their hands, note what they have changed so far."""

@@ -8,7 +8,7 @@ Nothing here loads TensorFlow.
 import copy
 import time
 import types
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import NamedTuple
 
 import gymnasium as gym
@@ -51,6 +51,7 @@ class Changes:
         self._episode: set[Path] = set()  # the part of the state that a reset is known to change
         self._lasting: set[Path] = set()  # and the part that it is known to leave
         self._pending: set[Path] = set()  # changed by the user, and not passed on yet
+        self._edits: Contents = {}  # what those parameters held, until it is asked for
         self._next_look = 0.0
 
     def _since_last(self) -> tuple[set[Path], Contents]:
@@ -67,9 +68,19 @@ class Changes:
 
     def were_the_users(self) -> None:
         """Whatever has changed since the last look, the user has changed."""
-        changed, _ = self._since_last()
-        self._add_pending(changed)
+        changed, before = self._since_last()
+        self._add_pending(changed, before)
         self.edited |= {path for path in changed if not is_under(path, self._state)}
+
+    def were_settings(self) -> None:
+        """Whatever has changed since the last look, a setting has changed in every copy."""
+        self._since_last()
+
+    def take_edits(self) -> dict[Path, tuple[Hashable, Hashable]]:
+        """The old and the new value of each parameter that the user has changed since last time."""
+        edits, self._edits = self._edits, {}
+        changed = {path for path, old in edits.items() if old != self._last.get(path)}
+        return {path: (edits[path], self._last.get(path)) for path in _outermost(changed)}
 
     @property
     def look_is_due(self) -> bool:
@@ -94,7 +105,7 @@ class Changes:
             untouched = {path for path in unexplained if theirs.get(path) == before.get(path)}
             as_ours = {path for path in unexplained if theirs.get(path) == self._last.get(path)}
             self._note_state(unexplained - untouched - as_ours, before)
-        self._add_pending({path for path in unexplained if not is_under(path, self._state)})
+        self._add_pending({path for path in unexplained if not is_under(path, self._state)}, before)
 
     def _note_state(self, changed: set[Path], before: Contents) -> None:
         self._state |= changed
@@ -104,7 +115,10 @@ class Changes:
             if path and isinstance(path[-1], Item) and comes_or_goes:
                 self._state.add(path[:-1])
 
-    def _add_pending(self, changed: set[Path]) -> None:
+    def _add_pending(self, changed: set[Path], before: Contents) -> None:
+        for path in changed:
+            if not is_under(path, self._state):
+                self._edits.setdefault(path, before.get(path))
         self._pending |= changed
         self.version += bool(changed)
 

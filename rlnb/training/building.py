@@ -27,6 +27,7 @@ from rlnb.training.owner import Blueprint, EnvSource, Owner
 from rlnb.training.preset_checks import without_unusable
 from rlnb.training.presets import complete
 from rlnb.training.run import Run
+from rlnb.training.task_settings import TaskSettings
 
 _SEED = Number(0, whole=True, optional=True)
 _EVALUATIONS = 10  # in the budget, on a test task, unless `eval_every` says otherwise
@@ -109,7 +110,8 @@ def _without_a_task(
 def _make_task(cls: type[Owner], env: EnvSource, seed: int, given: dict[str, Any]) -> Task:
     time_limit = given.get("max_episode_steps")
     any_mask = given.get("mask_source") != "info"
-    return Task(env, time_limit, derive_seed(seed, "task"), any_mask, cls.actions_in_parts)
+    task = Task(env, time_limit, derive_seed(seed, "task"), any_mask, cls.actions_in_parts)
+    return TaskSettings(task).for_a_new_agent(given)
 
 
 def _complete_settings(

@@ -16,6 +16,7 @@ from rlnb.training import building, saving
 from rlnb.training.attributes import attributes_of, copied_attributes, counterparts
 from rlnb.training.owner import Owner
 from rlnb.training.run import Run
+from rlnb.training.task_settings import FAMILY
 from rlnb.training.timeline import Moment
 
 AnOwner = TypeVar("AnOwner", bound=Owner)
@@ -39,7 +40,7 @@ def best(run: Run) -> Owner:
         header, arrays = run.best
         then = decode_settings(header["settings"], run.settings.to_dict())
         here = run.settings.with_role("output", "resource", "source")
-        new = untrained(run, run.settings.replace(**then | here))
+        new = untrained(run, run.settings.without_members(FAMILY).replace(**then | here))
         saving.restore(new, header, arrays)
         return new.agent
 

@@ -24,6 +24,7 @@ from rlnb.training.objective import is_best, judged, judged_since, note_judging,
 from rlnb.training.run import Run
 from rlnb.training.saving import keep_as_best
 from rlnb.training.snapshots import hand_over, on_the_record
+from rlnb.training.task_settings import next_move
 from rlnb.views.progress import Monitor, choose_monitor
 
 _NEVER = 2**62
@@ -244,11 +245,14 @@ class _Duties:
 
     def next_step(self) -> int:
         periods = filter(None, (getattr(self._run.settings, name) for name in self._actions))
-        return min(((self._run.steps // every + 1) * every for every in periods), default=_NEVER)
+        due = [(self._run.steps // every + 1) * every for every in periods]
+        return int(min(_NEVER, *due, next_move(self._run.settings, self._run.steps)))
 
     def do_due(self) -> bool:
         """Do what is due, and say whether to go on. A duty that is interrupted stays due."""
         steps, done_at = self._run.steps, self._run.duties_done_at
+        with self._run.lock, deferred_interrupt():
+            self._run.task_settings.apply(self._run.settings, steps)
         for name, action in self._actions.items():
             every = getattr(self._run.settings, name)
             if every and steps // every > done_at.get(name, steps) // every:

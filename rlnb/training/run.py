@@ -30,6 +30,7 @@ from rlnb.training.loops.learner import Learner
 from rlnb.training.objective import tracked_info
 from rlnb.training.owner import Blueprint, Owner
 from rlnb.training.setting_uses import SettingUses
+from rlnb.training.task_settings import TaskSettings
 from rlnb.training.timeline import Change, Snapshot, Timeline
 
 
@@ -51,6 +52,7 @@ class Run:
         self.device = self.context.device
         self.clock = self.context.clock
         self.learner = Learner(agent, self.context, self.task)
+        self.task_settings = TaskSettings(self.task)
         self.setting_uses = SettingUses(self.context)
         self.set_before_build: set[str] = set()  # the attributes from a subclass's constructor
         self.predict_keys = np.random.default_rng(self.seed_for("predict"))
@@ -177,6 +179,7 @@ class Run:
         self.task = task
         self.learner.task = task
         self.context.task = task
+        self.task_settings = TaskSettings(task)
 
     def use_loop(self, loop: Loop) -> None:
         self.loop = loop
@@ -204,10 +207,11 @@ class Run:
 
     def changed_settings(self, changes: Mapping[str, Any], forking: bool) -> CommonSettings:
         """The settings with these changes. Raises if one takes a fork, or a new agent."""
+        self.follow_task()
         changes = self.settings.checked(changes)
-        kinds = self.kinds()
+        kinds, present = self.kinds(), self.settings.to_dict()
         for name, value in changes.items():
-            if value == getattr(self.settings, name):
+            if name not in present or value == present[name]:
                 continue
             if kinds[name] == "fixed":
                 example = "..." if isinstance(value, Linear) else repr(value)
@@ -220,11 +224,14 @@ class Run:
                     f"{name} fixes a shape of the compiled program, so set() cannot change it. "
                     f"Go on with a copy: agent = agent.fork({name}={value!r})."
                 )
-        return self.settings.replace(**changes).with_curves_placed("budget" not in changes)
+        settings = self.settings.replace(**changes).with_curves_placed("budget" not in changes)
+        self.task_settings.check(settings, changes)
+        return settings
 
     def adopt(self, settings: CommonSettings, noted: bool = True) -> None:
         """Go on with these settings. If `noted`, the history records each that differs."""
         old = self.settings
+        self.task_settings.apply(settings, self.steps)
         self.settings = settings
         self.clock.scalars.assign(settings.scalar_table())
         self.timeline.changes.append(Change(self.steps, settings, noted))
@@ -235,9 +242,12 @@ class Run:
 
     def note_changes(self, old: CommonSettings) -> None:
         """Record each setting that differs from the old ones. A new optimiser starts afresh."""
-        for name, value in self.settings.to_dict().items():
-            if value != getattr(old, name):
-                self.history.record_change(self.steps, name, getattr(old, name), value)
+        before, now = old.to_dict(), self.settings.to_dict()
+        if newly_named := now.keys() - before.keys():
+            before |= self.task_settings.own(newly_named)
+        for name, value in now.items():
+            if value != before[name]:
+                self.history.record_change(self.steps, name, before[name], value)
         if self.settings.optimizer != old.optimizer:
             for descent in self.learner.descents:
                 descent.reset()
@@ -259,6 +269,7 @@ class Run:
     def up_to_date(self) -> Iterator[None]:
         """Hold the lock, and drop the programs if anything that they bake in has changed."""
         with self.lock:
+            self.task_settings.apply(self.settings, self.steps)
             model_state.follow_freezing(self.context, self.agent)
             if not self.learning:  # in `learn`, only a callback gives the user control
                 self.learner.lease.expire()
@@ -278,6 +289,7 @@ class Run:
     def before_advancing(self) -> None:
         """Take the task over from the user, and give every copy of it their changes."""
         is_ready = self.task.training.make_ready(self.under_way)
+        self.follow_task()
         if self.eval_task and not self.under_way:
             self.eval_task.training.look()
         if not is_ready or self.task.time_limit != self._time_limit:
@@ -287,6 +299,14 @@ class Run:
             self.timeline.unbroken = False
         self.under_way = True
         self.mind_gap()
+
+    def follow_task(self) -> None:
+        """Note what the user has assigned in the task by hand. A setting follows its parameter."""
+        settings, others = self.task_settings.edits()
+        if settings:
+            self.adopt(self.settings.replace(**settings))
+        for name, (old, new) in others.items() if self.steps else ():
+            self.history.record_change(self.steps, name, old, new)
 
     def hand_over_task(self) -> None:
         """Call this before the user's code runs, which may change their environment."""

@@ -80,6 +80,7 @@ def keep_as_best(run: Run) -> Snapshot:
 
 def save(run: Run, path: str | os.PathLike[str], replay: bool | None) -> None:
     with run.lock:
+        run.follow_task()
         if replay is None:
             replay = not any(x.memory.path for x in run.replays.values())
         header, arrays = snapshot(run, replay)
@@ -120,6 +121,7 @@ def restore(
         for path in sorted(wanted, key=lambda path: path.endswith("/newest")):
             _copy(stored[path], wanted[path])
     model_state.after_restoring(run.context, run.agent, header)
+    run.task_settings.apply(run.settings, run.steps)
     run.history.restore(header["history"], _under("history/", arrays), rows)
     run.task.training.adopt(_under("wrappers/", arrays))
     if header.get("best"):

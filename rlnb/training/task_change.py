@@ -8,6 +8,7 @@ from rlnb.training import validation
 from rlnb.training.loop_choice import check_task, make_loop
 from rlnb.training.owner import EnvSource
 from rlnb.training.run import Run
+from rlnb.training.task_settings import FAMILY
 
 
 def set_env(run: Run, env: EnvSource, eval_env: EnvSource | None) -> None:
@@ -34,6 +35,7 @@ def set_env(run: Run, env: EnvSource, eval_env: EnvSource | None) -> None:
         old_loop.close()
         run.learner.programs = {}
         run.best = None
+        run.adopt(run.settings.without_members(FAMILY), noted=False)  # those were the old task's
         run.restart_episodes()
         run.history.record_change(run.steps, "env", old_task.recipe, task.recipe)
 

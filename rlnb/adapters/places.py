@@ -1,0 +1,79 @@
+"""Reads and writes a value that lies some steps inside an object. Nothing here loads TensorFlow."""
+
+import copy
+import dataclasses
+import enum
+import types
+from collections.abc import Mapping, MutableMapping
+from typing import cast
+
+from rlnb.adapters.contents import Item, Path, parts_in
+
+Step = str | Item  # an attribute, or a key or an index
+
+
+class Special(enum.Enum):
+    ABSENT = "absent"  # there is no value at the place; writing this deletes the one that is
+    THE_ENV = "the environment"  # inside a value: whichever environment the value is written to
+
+
+def read(holder: object, path: Path) -> object:
+    """What is at the end of the path, or `Special.ABSENT`."""
+    for step in path:
+        try:
+            if isinstance(step, Item) or isinstance(holder, types.FunctionType):
+                holder = _items(holder)[_key(step)]
+            else:
+                holder = getattr(holder, step)
+        except (AttributeError, LookupError, TypeError):
+            return Special.ABSENT
+    return holder
+
+
+def write(holder: object, path: Path, value: object) -> None:
+    """Put the value at the end of the path, in the objects that are there."""
+    holder, step = read(holder, path[:-1]), path[-1]
+    if isinstance(step, Item) or isinstance(holder, types.FunctionType):
+        if value is Special.ABSENT:
+            _items(holder).pop(_key(step), None)
+        else:
+            _items(holder)[_key(step)] = value
+    elif value is Special.ABSENT:
+        vars(holder).pop(step, None)
+    elif dataclasses.is_dataclass(holder):
+        object.__setattr__(holder, step, value)  # which a frozen one allows too
+    else:
+        setattr(holder, step, value)
+
+
+def copy_with(holder: object, values: Mapping[Path, object]) -> object:
+    """A copy with these values. It shares all that they do not touch, and the original is kept."""
+    if () in values:
+        return values[()]
+    duplicate = shallow_copy(holder)
+    for step in dict.fromkeys(path[0] for path in values):
+        inside = {path[1:]: value for path, value in values.items() if path[0] == step}
+        write(duplicate, (step,), copy_with(read(holder, (step,)), inside))
+    return duplicate
+
+
+def shallow_copy(holder: object) -> object:
+    if isinstance(holder, types.FunctionType):
+        cells = tuple(types.CellType(cell.cell_contents) for cell in holder.__closure__ or ())
+        return types.FunctionType(
+            holder.__code__, holder.__globals__, holder.__name__, holder.__defaults__, cells
+        )
+    duplicate = copy.copy(holder)
+    if hasattr(holder, "__dict__"):  # some classes' copies are made anew, and lack later changes
+        vars(duplicate).update(vars(holder))
+    return duplicate
+
+
+def _items(holder: object) -> MutableMapping[object, object]:
+    """A dict or a list as it is, and a function as the variables that it encloses."""
+    items = parts_in(holder) if isinstance(holder, types.FunctionType) else holder
+    return cast(MutableMapping[object, object], items)
+
+
+def _key(step: Step) -> object:
+    return step.key if isinstance(step, Item) else step

@@ -1,0 +1,224 @@
+"""Finds what follows from a parameter, by running the task's constructor with it and without it.
+
+CartPole's constructor works out `total_mass` from `masspole`, so assigning `masspole` alone would
+change half of the task. Whatever differs between the two new objects has to be assigned as well.
+"""
+
+import copy
+import dataclasses
+import inspect
+from collections.abc import Collection, Mapping
+
+import gymnasium as gym
+
+from rlnb.adapters.contents import Path, contents, differences, is_under, name_of
+from rlnb.adapters.copying import held_by
+from rlnb.adapters.overrides import Assignment
+from rlnb.adapters.places import Special, Step, copy_with, read
+from rlnb.backend.code import is_library, module_of
+from rlnb.backend.global_rng import seeded
+
+_INNER: Step = "env"  # from a wrapper to what it wraps
+_SPACES = "observation_space", "action_space"
+# Gymnasium notes in these how an environment was made. They are no part of what it does.
+_RECORDS: set[Path] = {("spec",), ("render_mode",), ("_saved_kwargs",), ("_ezpickle_kwargs",)}
+_BY_NAME = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY
+
+
+class CannotFollow(ValueError):
+    """The constructor works something out from a value, and what it would now be is unknown."""
+
+
+@dataclasses.dataclass
+class Consequences:
+    """What some new values come to, by paths from the object that they were asked of."""
+
+    assignments: dict[Path, Assignment] = dataclasses.field(default_factory=dict)
+    shared: set[Path] = dataclasses.field(default_factory=set)  # came from outside the object
+    derived: bool = False  # whether a constructor works anything out from the values
+    complete: bool = True  # whether every constructor ran again, and made just what was there
+
+    def include(self, step: Step, inner: "Consequences") -> None:
+        self.assignments |= {(step, *path): x for path, x in inner.assignments.items()}
+        self.shared |= {(step, *path) for path in inner.shared}
+        self.derived |= inner.derived
+        self.complete &= inner.complete
+
+
+def consequences(
+    holder: object, values: Mapping[Path, object], state: Collection[Path]
+) -> Consequences:
+    """`state` is what the holder changes by itself, which a new one is not expected to match."""
+    found = Consequences()
+    changed = changed_parts(holder, values, state, found)
+    if isinstance(holder, tuple):  # a named one, which cannot be written into
+        fields = {str(step): value for step, value in changed.items()}
+        return Consequences({(): Assignment(holder, holder._replace(**fields))})  # type: ignore[attr-defined]
+
+    built = None
+    if _may_derive(holder, found):
+        built = _build_thrice(holder, changed)
+        if built is None:
+            found.complete = False
+        else:
+            _add_derived(found, holder, built, changed, state)
+
+    for step in changed.keys() - {_INNER}:
+        if built is None or read(built[0], (step,)) is read(built[1], (step,)):
+            inside = [path for path in found.assignments if path[0] == step]
+            found.shared |= {path[:n] for path in inside for n in range(1, len(path))}
+    return found
+
+
+def changed_parts(
+    holder: object, values: Mapping[Path, object], state: Collection[Path], found: Consequences
+) -> dict[Step, object]:
+    """What the holder is to hold in place of some of its parts. This adds to `found`."""
+    changed: dict[Step, object] = {}
+    for step in dict.fromkeys(path[0] for path in values):
+        own = read(holder, (step,))
+        if (step,) in values:
+            changed[step] = values[step,]
+            if own is not Special.ABSENT:  # or else only the constructor knows of it
+                found.assignments[step,] = Assignment(own, changed[step])
+            continue
+        inner = consequences(own, _inside(step, values), _inside(step, dict.fromkeys(state)))
+        found.include(step, inner)
+        changed[step] = copy_with(own, {path: x.new for path, x in inner.assignments.items()})
+    return changed
+
+
+def _inside(step: Step, values: Mapping[Path, object]) -> dict[Path, object]:
+    return {path[1:]: value for path, value in values.items() if path[:1] == (step,)}
+
+
+def _may_derive(holder: object, found: Consequences) -> bool:
+    """A dict or a list works nothing out. Nor does Gymnasium's wrapper, but from the spaces."""
+    if not is_library(module_of(holder)):
+        return True
+    if isinstance(holder, gym.Wrapper):
+        paths = found.assignments
+        return not paths or any(path[0] != _INNER or path[-1] in _SPACES for path in paths)
+    return module_of(holder) not in ("builtins", "types", "collections", "argparse")
+
+
+# ---- Running the constructor ----
+
+
+def arguments_of(holder: object) -> dict[str, object]:
+    """Arguments that may make the object again, to be checked by what they make.
+
+    Each is the attribute of that name, or what Gymnasium has noted, or else the default.
+    """
+    spec = vars(holder).get("spec") if hasattr(holder, "__dict__") else None
+    noted = {
+        **getattr(spec, "kwargs", {}),
+        **getattr(holder, "_ezpickle_kwargs", {}),
+        **getattr(holder, "_saved_kwargs", {}),
+    }
+    arguments: dict[str, object] = {}
+    for name, parameter in _parameters_of(type(holder)).items():
+        candidates = (
+            read(holder, (name,)),
+            noted.get(name, Special.ABSENT),
+            read(holder, (f"_{name}",)),
+            Special.ABSENT if parameter.default is parameter.empty else parameter.default,
+        )
+        arguments[name] = next((x for x in candidates if x is not Special.ABSENT), Special.ABSENT)
+    if "render_mode" in arguments:
+        arguments["render_mode"] = None  # so that no window opens
+    return arguments
+
+
+def _parameters_of(cls: type) -> dict[str, inspect.Parameter]:
+    """Those that its constructor takes by name. `**kwargs` stands for its base class's."""
+    found: dict[str, inspect.Parameter] = {}
+    for base in cls.__mro__[:-1]:
+        if not inspect.isfunction(constructor := vars(base).get("__init__")):
+            continue
+        _, *parameters = inspect.signature(constructor).parameters.values()
+        found = {x.name: x for x in parameters if x.kind in _BY_NAME} | found
+        if all(x.kind is not x.VAR_KEYWORD for x in parameters):
+            break
+    return found
+
+
+def build(holder: object, changed: Mapping[Step, object]) -> object:
+    """A new object of the holder's class, whose constructor has seen these values throughout."""
+    cls: type = type(holder)
+    pinned = {str(step): value for step, value in changed.items()}
+
+    def assign(self: object, name: str, value: object) -> None:
+        cls.__setattr__(self, name, pinned.get(name, value))  # type: ignore[call-arg, arg-type]
+
+    arguments = {name: pinned.get(name, x) for name, x in arguments_of(holder).items()}
+    given = {name: x for name, x in arguments.items() if x is not Special.ABSENT}
+    new: object = object.__new__(type(cls.__name__, (cls,), {"__setattr__": assign, "__slots__": ()}))
+    for name, value in pinned.items():
+        if hasattr(cls, name) and not inspect.isdatadescriptor(getattr(cls, name)):
+            vars(new)[name] = value  # in front of the class's own, which the constructor may read
+    with seeded(0):
+        cls.__init__(new, **given)  # type: ignore[misc]
+    object.__setattr__(new, "__class__", cls)
+    return new
+
+
+def _build_thrice(holder: object, changed: Mapping[Step, object]) -> list[object] | None:
+    """Twice as it is, which shows what is left to chance, and then with the changes.
+
+    None if the holder cannot be made again. An error that the changes cause is raised.
+    """
+    try:
+        as_it_is = [build(holder, {}), build(holder, {})]
+    except Exception:  # it takes something that it does not keep
+        return None
+    return [*as_it_is, build(holder, changed)]
+
+
+def _add_derived(
+    found: Consequences,
+    holder: object,
+    built: list[object],
+    changed: Mapping[Step, object],
+    state: Collection[Path],
+) -> None:
+    before, _, after = built
+    old, again, new, present = map(contents, (*built, holder))
+    by_chance = differences(old, again)
+    named = {(step,) for step in changed}
+    unknown = _outermost(differences(old, present), but={*state, *by_chance, *_RECORDS, (_INNER,)})
+    differing = _outermost(differences(old, new), but={*named, *by_chance, *_RECORDS})
+    # The episode in progress is left as it is. The next reset has to bring the change in.
+    derived = {path for path in differing if not is_under(path, state)}
+
+    is_only_an_argument = any(read(holder, path) is Special.ABSENT for path in named)
+    doubtful = unknown if is_only_an_argument else _overlapping(derived, unknown)
+    if doubtful:
+        raise CannotFollow(
+            f"{type(holder).__name__}.__init__ works things out from it, and running that again "
+            f"does not give the {name_of(min(doubtful, key=str))} that the task has now"
+        )
+    for path in derived:
+        own, value = _detached(before, path), _detached(after, path)
+        found.assignments[path] = Assignment(own, value)
+    found.derived |= bool(derived)
+    found.complete &= not by_chance and not unknown and derived == differing
+
+
+def _outermost(paths: set[Path], but: Collection[Path]) -> set[Path]:
+    paths = {path for path in paths if path and not is_under(path, but)}
+    return {path for path in paths if not is_under(path[:-1], paths)}
+
+
+def _overlapping(paths: set[Path], others: set[Path]) -> set[Path]:
+    return {x for x in paths if is_under(x, others)} | {x for x in others if is_under(x, paths)}
+
+
+def _detached(built: object, path: Path) -> object:
+    """A value of a newly built object, in a form that any other environment can be given."""
+    value = copy.deepcopy(read(built, path), {id(built): Special.THE_ENV})
+    if id(built) in held_by(value):
+        raise CannotFollow(
+            f"{type(built).__name__}.__init__ makes the function {name_of(path)} from it"
+        )
+    return value
