@@ -8,7 +8,7 @@ import copy
 import dataclasses
 from collections import Counter
 from collections.abc import Mapping
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 
 import gymnasium as gym
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
@@ -18,6 +18,7 @@ from rlnb.adapters.copying import layers
 from rlnb.adapters.places import Special, copy_with, read, shallow_copy, write
 
 INNERMOST = ""  # the name of the layer that is no wrapper
+AnEnv = TypeVar("AnEnv")
 
 
 class Address(NamedTuple):
@@ -54,23 +55,37 @@ class Overrides:
         noted: Overrides = vars(layers(members_of(env)[0])[-1]).get(NOTED_OVERRIDES, NONE)
         return noted
 
-    def give_to(self, env: object, keep_edits: bool = False) -> None:
-        """Have the environment hold these, and no others.
-
-        With `keep_edits`, a value that the user has since assigned by hand is not taken back.
-        """
-        if Overrides.noted_in(env) is self:
-            return
+    def give_to(self, env: object) -> None:
+        """Have the environment hold these, and no others."""
         for member in members_of(env):
             earlier = Overrides.noted_in(member)
+            if earlier is self:
+                continue
             values = {}
             for address, assignment in earlier.assignments.items():
-                if not keep_edits or holds(member, address, assignment.new):
+                if holds(member, address, assignment.new):  # or else the user has assigned it since
                     values[address] = assignment.own
             for address, assignment in self.assignments.items():
                 values[address] = assignment.new
             _assign(member, values, self.shared | earlier.shared)
             write(layers(member)[-1], (NOTED_OVERRIDES,), Special.ABSENT if self is NONE else self)
+
+    def take_back(self, env: object) -> None:
+        """Give an environment that holds these its own values, whatever was assigned by hand."""
+        own = {address: assignment.own for address, assignment in self.assignments.items()}
+        for member in members_of(env):
+            _assign(member, own, self.shared)
+            write(layers(member)[-1], (NOTED_OVERRIDES,), Special.ABSENT)
+
+    def in_a_copy_of(self, env: AnEnv) -> AnEnv:
+        """For a tensor environment, which many agents may use at once and so must not change."""
+        if not self.assignments:
+            return env
+        duplicate = shallow_copy(env)
+        holders = {Address(x.layer, x.path[:n]) for x in self.assignments for n in range(len(x.path))}
+        values = {address: assignment.new for address, assignment in self.assignments.items()}
+        _assign(duplicate, values, frozenset(holders))
+        return duplicate
 
 
 NONE = Overrides()

@@ -5,11 +5,12 @@ import dataclasses
 import enum
 import types
 from collections.abc import Mapping, MutableMapping
-from typing import cast
+from typing import TypeVar, cast
 
 from rlnb.adapters.contents import Item, Path, parts_in
 
 Step = str | Item  # an attribute, or a key or an index
+Holder = TypeVar("Holder")
 
 
 class Special(enum.Enum):
@@ -57,12 +58,11 @@ def copy_with(holder: object, values: Mapping[Path, object]) -> object:
     return duplicate
 
 
-def shallow_copy(holder: object) -> object:
+def shallow_copy(holder: Holder) -> Holder:
     if isinstance(holder, types.FunctionType):
         cells = tuple(types.CellType(cell.cell_contents) for cell in holder.__closure__ or ())
-        return types.FunctionType(
-            holder.__code__, holder.__globals__, holder.__name__, holder.__defaults__, cells
-        )
+        code, defaults = holder.__code__, holder.__defaults__
+        return cast(Holder, types.FunctionType(code, holder.__globals__, None, defaults, cells))
     duplicate = copy.copy(holder)
     if hasattr(holder, "__dict__"):  # some classes' copies are made anew, and lack later changes
         vars(duplicate).update(vars(holder))

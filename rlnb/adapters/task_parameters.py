@@ -72,7 +72,7 @@ class TaskParameters:
     def _specimen(self) -> Iterator[object]:
         """A new environment of the task, with no setting applied."""
         with self._task.spare_env() as env:
-            NONE.give_to(env)
+            Overrides.noted_in(env).take_back(env)
             yield members_of(env)[0]
 
     @functools.cached_property
@@ -188,7 +188,7 @@ class TaskParameters:
             return
         in_processes = isinstance(layers(self._task.given)[-1], AsyncVectorEnv)
         with self._task.spare_env() as envs:
-            NONE.give_to(envs)
+            Overrides.noted_in(envs).take_back(envs)
             for env, (address, assignment) in itertools.product(
                 members_of(envs), overrides.assignments.items()
             ):

@@ -33,6 +33,7 @@ from rlnb.records.runs import Objective, RunFolder, RunRecord, Tasks, plain_valu
 from rlnb.records.task_identity import TaskIdentity
 from rlnb.training.migrations import upgraded_sweep
 from rlnb.training.presets import global_precision, tuned_for
+from rlnb.training.task_settings import FAMILY, TaskSettings
 
 Job = tuple[Combination, int]  # the settings that vary, and a seed
 _DIGEST_METHOD = 3  # raise it whenever `lasting_digest` changes
@@ -70,6 +71,8 @@ class Experiment:
         if self._task.given is not None:  # each run gets a copy
             self._task.examine()
             self._task.require_true_copies()
+        self._as_given = self._task
+        self._task = self._task_with(settings)
         eval_env = settings.get("eval_env")
         self._eval_task = None if eval_env is None else self._task.sibling(eval_env)
         if "max_episode_steps" in varied and not (self._eval_task and self._eval_task.time_limit):
@@ -103,9 +106,22 @@ class Experiment:
             "fixed": {name: plain_value(x) for name, x in fixed.items()},
         }
         self._choices: Choices = {}
+        of_the_task = cls.Settings.including(varied).declared_with("role")
+        self.moves_the_task = [name for name in varied if of_the_task.get(name) == "task"]
+        if self.moves_the_task and eval_env is None:
+            self.header["each_on_its_own_task"] = True
+
+    def _task_with(self, settings: dict[str, Any]) -> Task:
+        """The task with these values of its parameters, if it can take them."""
+        named = {name: x for name, x in settings.items() if name.startswith(FAMILY)}
+        if not named:
+            return self._as_given
+        copy = self._as_given.for_a_fork(self._as_given.limit)  # the user's object stays as it is
+        return TaskSettings(copy).for_a_new_agent(self._cls.Settings.checked(named))
 
     def standard_form(self, name: str, value: Any) -> Any:
         """A setting's value as an agent would hold it. Stored runs are named after this form."""
+        self._task_with({name: value})  # so that a misspelt parameter starts no run
         return self.checked({name: value})[name]
 
     def checked(self, settings: dict[str, Any]) -> dict[str, Any]:
@@ -115,7 +131,7 @@ class Experiment:
         others = {
             name: value
             for name, value in settings.items()
-            if name in ("model", "eval_env") or (own and name not in known.kinds())
+            if name in ("model", "eval_env") or (own and not known.declares(name))
         }
         checked = known.checked({k: v for k, v in settings.items() if k not in others})
         return {name: checked.get(name, value) for name, value in settings.items()}

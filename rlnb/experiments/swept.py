@@ -25,6 +25,8 @@ class Sweep(Comparison):
             label = label_of(run.settings) or header["agent"]
             groups.setdefault(label, []).append(dataclasses.replace(run, tasks=tasks))
         title = f"{header['agent']} on {header['env']}"
+        if header.get("each_on_its_own_task"):
+            title += ", each group on its own variant of the task"
         super().__init__(groups, "evaluation", title, Objective(*header.get("objective", ())))
 
     @property

@@ -19,6 +19,7 @@ from rlnb.experiments.experiment import Experiment, Job
 from rlnb.experiments.sweep import warn_of_errors
 from rlnb.populations.grid import Choices, checked_choices, plain_values
 from rlnb.records.runs import RunRecord, Tasks, label_of, plain_value
+from rlnb.training.task_settings import FAMILY
 from rlnb.views import comparing, markup
 from rlnb.views.figure import OwnAxes
 from rlnb.views.progress import Monitor, choose_monitor
@@ -36,7 +37,7 @@ class Tuning:
     check: Comparison  # of the winner and the preset, on those
     trials: pd.DataFrame
     study: Any  # Optuna's
-    caution: str  # empty, unless the winner may depend on the number of cores
+    caution: str  # empty, unless the winner may depend on the number of cores, or on its task
 
     def plot(self, *, ax: OwnAxes = None) -> Figure:
         """Each trial's score, in order."""
@@ -93,6 +94,7 @@ def tune(
     if not isinstance(space, Mapping) or not space:
         raise TypeError(f"space must be a dict such as {{'gamma': (0.9, 0.999)}}; got {space!r}.")
     experiment = Experiment(agent, env, list(space), steps, path, settings)
+    _refuse_to_tune_the_reward(experiment)
     search = _Search(experiment, space, seeds, search_seed)
     described = {name: repr(x) for name, x in search.distributions.items()}
     tuning = {"space": described, "seeds": seeds, "at_once": at_once, "search_seed": search_seed}
@@ -136,7 +138,26 @@ def tune(
         check=check,
         trials=search.frame(),
         study=search.study,
-        caution=_caution(agent, executor),
+        caution=f"{_task_caution(experiment)} {_caution(agent, executor)}".strip(),
+    )
+
+
+def _refuse_to_tune_the_reward(experiment: Experiment) -> None:
+    for name in experiment.moves_the_task:
+        if not name.startswith(FAMILY) and experiment.objective.name == "reward":
+            raise ValueError(
+                f"{name} is part of the reward, so judging by the reward would only find the "
+                "largest weight. Name the number that matters, as in maximize='sales'."
+            )
+
+
+def _task_caution(experiment: Experiment) -> str:
+    names = [name for name in experiment.moves_the_task if name.startswith(FAMILY)]
+    if not names or "each_on_its_own_task" not in experiment.header:
+        return ""
+    return (
+        f"Each trial was scored on its own {names[0]}, so the best may only be the easiest task. "
+        "To score them all on one task, give eval_env=."
     )
 
 

@@ -6,6 +6,7 @@ it, and the box is only emptied, once its text has been sent.
 
 import contextlib
 import dataclasses
+import math
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -13,7 +14,8 @@ from typing import Any
 import ipywidgets as widgets
 import traitlets
 
-from rlnb.backend.checks import Choice, flag
+from rlnb.backend import checks
+from rlnb.backend.checks import Check, Choice, Number, flag
 from rlnb.lab.slider_ranges import nearest, notches
 from rlnb.lab.typed import read
 from rlnb.maths.optimizers import Adam
@@ -57,7 +59,11 @@ class Control(widgets.VBox):
         self.name = field.name
         self.kind = field.metadata["kind"]
         self.refusal = ""  # why the last value was not taken
+        self.is_of_the_task = field.metadata["role"] == "task"
         self._check = field.metadata["check"]
+        if self.kind == "task":
+            self._check = _check_like(value)
+        self._slides = self.kind in ("scalar", "task") and isinstance(self._check, Number)
         self._doc = field.metadata["doc"]
         self._in_use = field.metadata["in_use"]
         self._on_change = on_change
@@ -67,7 +73,7 @@ class Control(widgets.VBox):
         self._readout = widgets.HTML(layout=beside).add_class("rlnb-value")
         narrow = {"flex": "none", "width": "7em"}
         self._box = widgets.Text(placeholder="new value", continuous_update=False, layout=narrow)
-        if self.kind == "scalar":
+        if self._slides:
             # It holds a position, because the browser would round a value and send that back.
             self._notches = notches(self._check, field.metadata["slider"], value)
             self._picker = widgets.IntSlider(max=len(self._notches) - 1, readout=False)
@@ -98,6 +104,9 @@ class Control(widgets.VBox):
 
     def show(self, config: Settings, step: int) -> None:
         """Follow the agent: its schedule, or a `set` made in a cell."""
+        if self.name not in config.kinds():  # a parameter of another task than the present one
+            self.layout.display = "none"
+            return
         setting = getattr(config, self.name)
         scheduled = isinstance(setting, Linear)
         value = setting(step) if scheduled else setting
@@ -114,7 +123,7 @@ class Control(widgets.VBox):
         self.layout.display = None if self._in_use is None or self._in_use(config) else "none"
         with showing():
             self.value = value
-            if self.kind == "scalar":
+            if self._slides:
                 self._picker.value = nearest(self._notches, value)
             elif self._picker is not None:
                 if isinstance(self._check, Choice) and _option(value) not in self._picker.options:
@@ -131,6 +140,19 @@ class Control(widgets.VBox):
             self._on_change(self, typed)
 
 
+def _check_like(value: object) -> Check:
+    """For a parameter of the task, which declares no range. Any other value can be typed."""
+    if isinstance(value, bool):
+        return flag
+    if isinstance(value, str):
+        return checks.text
+    ends = (value.start, value.end) if isinstance(value, Linear) else (value,)
+    numbers = [end for end in ends if isinstance(end, int | float) and math.isfinite(end)]
+    if not numbers:
+        return checks.plain_data
+    return Number(0 if min(numbers) >= 0 else -math.inf, whole=isinstance(value, int))
+
+
 def _option(value: Any) -> tuple[str, Any]:
     return getattr(value, "__name__", str(value)), value
 
@@ -138,8 +160,8 @@ def _option(value: Any) -> tuple[str, Any]:
 def controls_for(
     config: Settings, kinds: dict[str, Any], on_change: OnChange
 ) -> dict[str, Control]:
-    fields = [
-        f for f in dataclasses.fields(config) if kinds[f.name] in ("scalar", "host", "switch")
-    ]
+    kinds = config.kinds() | kinds
+    changeable = "scalar", "host", "task", "switch"
+    fields = [field for field in dataclasses.fields(config) if kinds[field.name] in changeable]
     fields.sort(key=lambda field: field.metadata["advanced"])
     return {f.name: Control(f, getattr(config, f.name), on_change) for f in fields}

@@ -89,7 +89,8 @@ class Dashboard(Steering):
         self._status_due = 0.0
         self._trainer = Trainer(speed)
         self._screen = Screen(agent, panels, self._chart_used, self._map_used)
-        self.controls = controls_for(agent.config, subjects.run_of(agent).kinds(), self._moved)
+        kinds = subjects.run_of(agent).kinds()
+        self.controls = controls_for(subjects.config_of(agent), kinds, self._moved)
         self._panel = Panel(agent, self._screen, self.controls, speed, threaded, self._on_seen)
         self.widget = self._panel.root
         self._connect_widgets()
@@ -480,7 +481,7 @@ class Dashboard(Steering):
         if not self._jobs:  # or a slider would jump back from under the hand
             self._panel.show_breakpoint(self._trainer.condition)
             shown = self.past or self.agent
-            config = shown.config
+            config = subjects.config_of(shown)
             steps = shown.steps
             for control in self.controls.values():
                 control.show(config, steps)

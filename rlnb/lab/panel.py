@@ -75,14 +75,19 @@ class Panel:
         self.message = Message()
         self._kind = ""  # of that message
 
-        main = [c for c in controls.values() if c.kind == "scalar"]
-        rest = [c for c in controls.values() if c.kind != "scalar"]
+        of_the_task = [c for c in controls.values() if c.is_of_the_task]
+        of_the_agent = [c for c in controls.values() if not c.is_of_the_task]
+        main = [c for c in of_the_agent if c.kind == "scalar"]
+        rest = [c for c in of_the_agent if c.kind != "scalar"]
         columns = {
             "grid_template_columns": "repeat(auto-fill, minmax(30em, 1fr))",
             "grid_gap": "0 1.5em",
         }
         more = widgets.Accordion([widgets.GridBox(rest, layout=columns)], selected_index=None)
         more.set_title(0, "More settings")
+        if of_the_task:
+            more.children += (widgets.GridBox(of_the_task, layout=columns),)
+            more.set_title(1, "The task and its reward")
         start, pause, *others = self.buttons.values()
         wrapping = {"flex_flow": "row wrap"}
         self._hidden = [self.ticker] if threaded else [start, pause]

@@ -102,10 +102,11 @@ class Roster:
 
     def _description(self, subject: Subject) -> str:
         """Its name, and the settings in which it now differs from the first."""
-        ours, first = subject.config.to_dict(), self.agents[0].config.to_dict()
-        shared = subject.config.declared_with("shared")  # the others differ in every fork
-        telling = shared.keys() - subject.config.with_role("source").keys()
-        names = [k for k in ours if k in telling and ours[k] != first[k]]
+        config = subjects.config_of(subject)
+        ours, first = config.to_dict(), subjects.config_of(self.agents[0]).to_dict()
+        shared = config.declared_with("shared")  # the others differ in every fork
+        telling = shared.keys() - config.with_role("source").keys()
+        names = [k for k in ours if k in telling and ours[k] != first.get(k, ours[k])]
         words = [setting_in_words(name, ours[name]) for name in names[:_DIFFERENCES]]
         if subjects.run_of(subject).task.recipe != subjects.run_of(self.agents[0]).task.recipe:
             words.append("another task")

@@ -11,9 +11,11 @@ from rlnb.adapters.atari import is_atari
 from rlnb.core.agent import Agent
 from rlnb.lab.subjects import Subject, example
 from rlnb.lab.typed import MAKERS, accepts
+from rlnb.parts.settings import Kind
 from rlnb.populations.population import Population
 from rlnb.training.presets import complete
 from rlnb.training.run import Run
+from rlnb.training.task_settings import FAMILY
 
 
 class _Change(NamedTuple):
@@ -61,7 +63,7 @@ def script(subject: Subject) -> str:
         arguments.append(f"eval_env={eval_env}," if eval_env else "eval_env=eval_env,  # your own")
     for name, code in _worth_writing(agent, first).items():
         if name not in varied:
-            arguments.append(f"{name}={code},")
+            arguments.append(f"{_keyword(name, code)},")
 
     lines += [f"agent = {maker}(", *(f"    {argument}" for argument in arguments), ")"]
     lines += _training(run, changes, subject.steps)
@@ -83,7 +85,9 @@ def _beginning(agent: Agent) -> tuple[dict[str, str], list[_Change]]:
         old, new = (_recorded_code(agent, row, column) for column in ("old", "new"))
         changes.append(_Change(row["step"], row["setting"], old, new))
     for change in reversed(changes):
-        if change.setting in first:
+        if change.setting == "env":  # the parameters so far are those of a later task
+            first = {name: code for name, code in first.items() if not name.startswith(FAMILY)}
+        elif agent.config.declares(change.setting):
             first[change.setting] = change.old
     return first, changes
 
@@ -101,6 +105,8 @@ def _worth_writing(agent: Agent, first: dict[str, str]) -> dict[str, str]:
     def matters(name: str, code: str) -> bool:
         if name in agent.config.with_role("output", "resource"):
             return False
+        if agent.config.family_of(name):
+            return True
         # A preset adapts the algorithm's own shapes, such as n_steps, to the other settings.
         is_own_shape = kinds[name] == "shape" and name not in Agent.Settings.kinds()
         if is_own_shape or code != preset[name]:
@@ -144,19 +150,32 @@ def _training(run: Run, changes: list[_Change], steps: int) -> list[str]:
         done = step
         values: dict[str, str] = {}
         for change in group:
+            # A new task drops the old one's parameters, and each swap of the optimiser clears it.
+            if change.setting == "env" or change.setting in values.keys() & {"optimizer"}:
+                lines += _setting(values, kinds)
+                values = {}
             if change.setting == "env":
                 lines.append(f"agent.set_env({change.new or 'next_env'})")
-                continue
-            if change.setting == "optimizer" and "optimizer" in values:  # each swap clears it
-                lines.append(f"agent.set(optimizer={values['optimizer']})")
-            values[change.setting] = change.new
-        if values:
-            needs_a_fork = any(kinds[name] == "shape" for name in values)
-            call = "agent = agent.fork" if needs_a_fork else "agent.set"
-            lines.append(f"{call}({', '.join(f'{k}={code}' for k, code in values.items())})")
+            else:
+                values[change.setting] = change.new
+        lines += _setting(values, kinds)
     if steps > done:
         lines.append(f"agent.learn({steps - done:_}, display=False)")
     return lines
+
+
+def _setting(values: dict[str, str], kinds: dict[str, Kind]) -> list[str]:
+    """The line that gives the settings these values, if there are any."""
+    if not values:
+        return []
+    needs_a_fork = any(kinds.get(name) == "shape" for name in values)
+    call = "agent = agent.fork" if needs_a_fork else "agent.set"
+    return [f"{call}({', '.join(_keyword(name, code) for name, code in values.items())})"]
+
+
+def _keyword(name: str, code: str) -> str:
+    """A name that comes from the user's task may be any text, such as "env__prices__big box"."""
+    return f"{name}={code}" if name.isidentifier() else f"**{{{name!r}: {code}}}"
 
 
 def _env(recipe: str) -> str:
@@ -179,7 +198,7 @@ def _recorded_code(agent: Agent, row: dict[str, Any], column: str) -> str:
     value = row[column]
     if name == "env":
         return _env(value)
-    check = agent.config.__dataclass_fields__[name].metadata["check"]
+    check = agent.config.including([name]).__dataclass_fields__[name].metadata["check"]
     is_repr = isinstance(value, str) and (
         column in row.get("reprs", ()) or not accepts(check, value)
     )

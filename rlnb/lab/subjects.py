@@ -4,12 +4,14 @@ from collections.abc import Callable, Generator
 from typing import Any, TypeAlias
 
 from rlnb.core.agent import Agent
+from rlnb.parts.common_settings import CommonSettings
 from rlnb.populations import rounds
 from rlnb.populations.population import Population
 from rlnb.records.history import History
 from rlnb.records.step import Step
 from rlnb.training import forking, learning, rewinding, stepping
 from rlnb.training.run import Run
+from rlnb.training.task_settings import FAMILY
 from rlnb.views.progress import Monitor
 
 Subject: TypeAlias = Agent | Population
@@ -28,7 +30,14 @@ def run_of(subject: Subject) -> Run:
 def have_same_controls(one: Subject, other: Subject) -> bool:
     """Whether both are agents or both populations, and their settings have the same names."""
     same_type = isinstance(one, Population) == isinstance(other, Population)
-    return same_type and list(one.config.kinds()) == list(other.config.kinds())
+    ours, theirs = (list(x.config.without_members(FAMILY).kinds()) for x in (one, other))
+    return same_type and ours == theirs
+
+
+def config_of(subject: Subject) -> CommonSettings:
+    """Its settings, among them each of the task's parameters that is a single value."""
+    run = run_of(subject)
+    return run.task_settings.spelt_out(run.settings)
 
 
 def key_of(subject: Subject) -> str:

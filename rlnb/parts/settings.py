@@ -213,6 +213,11 @@ class Settings:
         return head + separator if rest and head + separator in cls._families else None
 
     @classmethod
+    def declares(cls, name: str) -> bool:
+        """Whether there is such a setting, by itself or in a family."""
+        return name in cls.including([name]).__dataclass_fields__
+
+    @classmethod
     def including(cls, names: Iterable[str]) -> type[Self]:
         """This class, or a subclass that also declares the families' members among these names."""
         members = {name for name in names if cls.family_of(name)}

@@ -30,6 +30,7 @@ from rlnb.populations.members import Member
 from rlnb.populations.population import Population
 from rlnb.records import population_file
 from rlnb.records.runs import label_of
+from rlnb.training.task_settings import FAMILY
 
 MOST_MEMBERS = 100_000
 _SNAPSHOT_MEGABYTES = 1024  # shared between the members
@@ -129,8 +130,10 @@ def _check_room(agent: Agent, count: int) -> None:
 
 def _is_several(cls: type[Agent], name: str, value: object) -> bool:
     """Whether a keyword holds values to try: it is a list that its setting does not take whole."""
-    if not isinstance(value, list | range | np.ndarray) or name not in cls.Settings.kinds():
+    if not isinstance(value, list | range | np.ndarray) or not cls.Settings.declares(name):
         return False
+    if cls.Settings.family_of(name) == FAMILY:  # for a parameter that is a list: a list of lists
+        return True
     try:
         cls.Settings.checked({name: value})
     except (TypeError, ValueError):
@@ -140,6 +143,6 @@ def _is_several(cls: type[Agent], name: str, value: object) -> bool:
 
 def _as_written(cls: type[Agent], name: str, value: object) -> object:
     """Check a value of the grid, and return it unchanged, as labels show what the user wrote."""
-    if name in cls.Settings.kinds():  # any other keyword is checked as the members are made
+    if cls.Settings.declares(name):  # any other keyword is checked as the members are made
         cls.Settings.checked({name: value})
     return value

@@ -22,7 +22,7 @@ from rlnb.populations.rounds import iterate
 from rlnb.records import population_file
 from rlnb.records.history import History
 from rlnb.records.step import Step
-from rlnb.records.task_identity import require_one_task
+from rlnb.records.task_identity import TaskIdentity, require_one_task
 from rlnb.training import forking, inspecting, rewinding
 from rlnb.training.learning import COMPILING, ending
 from rlnb.training.run import Run
@@ -239,16 +239,22 @@ class Population(Sequence[Agent]):
     # ---- What came of it ----
 
     def evaluate(self, episodes: int | None = None, **keywords: Any) -> Evaluations:
-        """Each member's `evaluate`, with the same keywords. They must all play one task."""
+        """Each member's `evaluate`, with the same keywords.
+
+        They must all play one task, but for those of its settings in which they differ.
+        """
         self.take_up_changes()
         results = []
-        for member in self.members:
+        tasks: dict[str, list[tuple[str, TaskIdentity | None]]] = {}
+        for i, member in enumerate(self.members):
             with member.shown() as agent:
                 results.append(agent.evaluate(episodes, **keywords))
-        require_one_task(
-            ((f"member {i}", result.task) for i, result in enumerate(results)),
-            "Give evaluate one task for all as env=, or evaluate each member by itself.",
-        )
+                variant = repr(agent.config.with_role("task")) if member.label else ""
+            tasks.setdefault(variant, []).append((f"member {i}", results[-1].task))
+        for alike in tasks.values():
+            require_one_task(
+                alike, "Give evaluate one task for all as env=, or evaluate each member by itself."
+            )
         return Evaluations(results, self.labels)
 
     def gain_over(self, other: "Population") -> Estimate:

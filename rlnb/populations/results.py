@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from rlnb.maths.intervals import mean_intervals
+from rlnb.records.task_identity import first_difference
 from rlnb.training.loops.scoring import Evaluation
 from rlnb.views.markup import without_maths
 
@@ -33,7 +34,11 @@ class Evaluations(list[Evaluation]):
         if len(ways) > 1:
             return f"Reward in episodes that are played in different ways ({'; '.join(ways)})"
         way, _, epsilon = self[0].how.partition(",")
-        return f"Reward in {way} episodes" + (f",{epsilon}" if epsilon else "")
+        heading = f"Reward in {way} episodes" + (f",{epsilon}" if epsilon else "")
+        examples = dict(zip(self._labels, self, strict=True))
+        if first_difference((label, result.task) for label, result in examples.items()):
+            return f"{heading}, each group on its own task"
+        return heading
 
     def __repr__(self) -> str:
         return f"{self._heading()}\n{self.summary.to_string(float_format='{:.4g}'.format)}"

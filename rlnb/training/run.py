@@ -302,11 +302,14 @@ class Run:
 
     def follow_task(self) -> None:
         """Note what the user has assigned in the task by hand. A setting follows its parameter."""
-        settings, others = self.task_settings.edits()
-        if settings:
-            self.adopt(self.settings.replace(**settings))
-        for name, (old, new) in others.items() if self.steps else ():
-            self.history.record_change(self.steps, name, old, new)
+        edits = self.task_settings.edits()
+        if assigned := self.task_settings.assigned(edits):
+            self.adopt(self.settings.replace(**assigned))
+        if not self.steps:  # until it has been played, its state would count as edited too
+            return
+        for name, (old, new) in edits.items():
+            if name not in assigned:
+                self.history.record_change(self.steps, name, old, new)
 
     def hand_over_task(self) -> None:
         """Call this before the user's code runs, which may change their environment."""

@@ -25,6 +25,7 @@ def set_env(run: Run, env: EnvSource, eval_env: EnvSource | None) -> None:
         task = old_task.sibling(env, run.settings.max_episode_steps)
         validation.examine(task, seeded=False, scaled=True)
         _check_alike(task, old_task, run.settings.n_envs)
+        own_values = run.task_settings.own(FAMILY + x for x in run.settings.members(FAMILY))
         try:
             _move(run, task, eval_env)
         except BaseException:
@@ -35,9 +36,19 @@ def set_env(run: Run, env: EnvSource, eval_env: EnvSource | None) -> None:
         old_loop.close()
         run.learner.programs = {}
         run.best = None
-        run.adopt(run.settings.without_members(FAMILY), noted=False)  # those were the old task's
+        _drop_parameters(run, own_values)
         run.restart_episodes()
         run.history.record_change(run.steps, "env", old_task.recipe, task.recipe)
+
+
+def _drop_parameters(run: Run, own_values: dict[str, object]) -> None:
+    """The `env__` settings were for the old task. The new one comes with values of its own."""
+    if not own_values:
+        return
+    for name, own in own_values.items():
+        if own != getattr(run.settings, name):
+            run.history.record_change(run.steps, name, getattr(run.settings, name), own)
+    run.adopt(run.settings.without_members(FAMILY), noted=False)
 
 
 def _check_alike(task: Task, old: Task, n_envs: int) -> None:

@@ -1,11 +1,12 @@
 """Keeps a task's parameters at the values of the agent's `env__` settings."""
 
 import contextlib
+import dataclasses
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from rlnb.adapters.contents import Summary, name_of
-from rlnb.adapters.overrides import Overrides, holds, value_at
+from rlnb.adapters.overrides import Overrides, value_at
 from rlnb.adapters.parameters import as_setting
 from rlnb.adapters.task import Task
 from rlnb.adapters.task_parameters import TaskParameters
@@ -16,6 +17,7 @@ from rlnb.parts.common_settings import CommonSettings
 FAMILY = "env__"
 # Python moves a task's parameter, between two calls of the loop. So a schedule goes in stairs.
 _STAIRS = 100
+_MOST_SHOWN = 40  # of the task's parameters, on the dashboard
 
 
 class TaskSettings:
@@ -24,12 +26,31 @@ class TaskSettings:
     def __init__(self, task: Task) -> None:
         self._task = task
         self._parameters = TaskParameters(task)
-        self._whole: dict[str, bool] = {}
+        self._own: dict[str, object] = {}
+        self._version: int | None = None  # of the task, when `_own` was read
+        self._applied_to = task.training.version
 
-    def own(self, names: Iterable[str] | None = None) -> dict[str, object]:
-        """The task's own values, as settings: of all its parameters, or of these."""
-        found = {FAMILY + name: x.plain for name, x in self._parameters.own().items()}
-        return found if names is None else {name: found.get(name) for name in names}
+    def own(self, names: Iterable[str]) -> dict[str, object]:
+        """The values that the task has by itself for these settings."""
+        return {name: self.all_own().get(name) for name in names}
+
+    def all_own(self) -> dict[str, object]:
+        """Each of the task's parameters as a setting, with the value that the task has by itself."""
+        version = self._task.training.version
+        if version != self._version:
+            self._own = {FAMILY + name: x.plain for name, x in self._parameters.own().items()}
+            self._version = version
+        return self._own
+
+    def spelt_out(self, settings: CommonSettings) -> CommonSettings:
+        """The settings, with those of the task's parameters that are single values too."""
+        try:
+            own = self.all_own()
+        except Exception:  # it cannot be copied or played, which `set` would go on to say
+            return settings
+        single = [name for name, value in own.items() if not isinstance(value, tuple)]
+        unnamed = [name for name in single[:_MOST_SHOWN] if name not in settings.kinds()]
+        return settings.replace(**self.own(unnamed))
 
     def for_a_new_agent(self, settings: Mapping[str, object]) -> Task:
         """The task with these settings, which may give it other spaces."""
@@ -59,49 +80,49 @@ class TaskSettings:
         """Give every environment of the task the values for this step."""
         task = self._task
         values = self._values(settings.members(FAMILY), step)
-        if values != task.overrides.values:
+        if values != task.overrides.values or self._copy_is_stale():
             task.use_overrides(self._parameters.overrides(values))
-        elif task.training.lead is not None:
-            if Overrides.noted_in(task.training.lead) is not task.overrides:
-                task.use_overrides(task.overrides)  # another agent has used the same object
+        elif task.given is not None and Overrides.noted_in(task.given) is not task.overrides:
+            task.use_overrides(task.overrides)  # another agent has used the same object
+        self._applied_to = task.training.version
+
+    def _copy_is_stale(self) -> bool:
+        """A tensor task with settings trains as a copy, which must follow the user's own."""
+        task = self._task
+        if not task.only_tensors or not task.overrides.values:
+            return False
+        task.training.look()
+        return task.training.version != self._applied_to
 
     def _values(self, named: Mapping[str, object], step: float) -> dict[str, object]:
         values = dict(named)
         for name, schedule in named.items():
             if isinstance(schedule, Linear):
                 stair = _stair(schedule)
-                value = schedule(schedule.steps if step >= schedule.steps else step // stair * stair)
-                values[name] = round(value) if self._is_whole(name) else value
+                start_of_stair = schedule.steps if step >= schedule.steps else step // stair * stair
+                value = schedule(int(start_of_stair))
+                is_whole = isinstance(self.all_own().get(FAMILY + name), int)  # such as a level
+                values[name] = round(value) if is_whole else value
         return values
 
-    def _is_whole(self, name: str) -> bool:
-        """Whether the task has a whole number there, such as a level, which a schedule rounds."""
-        if name not in self._whole:
-            self._whole[name] = isinstance(self.own([FAMILY + name])[FAMILY + name], int)
-        return self._whole[name]
+    def edits(self) -> dict[str, tuple[object, object]]:
+        """The old and new values of what the user has assigned by hand since the last call."""
+        self._task.training.look()
+        edits = {}
+        for path, (old, new) in self._task.training.take_edits().items():
+            if not name_of(path).startswith("_"):
+                edits[FAMILY + name_of(path)] = _as_value(old), _as_value(new)
+        return dict(sorted(edits.items()))
 
-    def edits(self) -> tuple[dict[str, object], dict[str, tuple[object, object]]]:
-        """What the user has assigned by hand since the last call.
-
-        That is the new values of the settings, and the old and new values of anything else.
-        """
-        task = self._task
-        task.training.look()
-        edits = task.training.take_edits()
-        settings: dict[str, object] = {}
-        lead, overrides = task.training.lead, task.overrides
-        if edits and Overrides.noted_in(lead) is overrides:
-            for name, address in overrides.places.items():
-                assignment = overrides.assignments.get(address)
-                if assignment and not holds(lead, address, assignment.new):
-                    with contextlib.suppress(ValueError):  # no setting could hold it
-                        settings[FAMILY + name] = as_setting(value_at(lead, address))
-        others = {
-            FAMILY + name_of(path): (_in_a_row(old), _in_a_row(new))
-            for path, (old, new) in edits.items()
-            if not name_of(path).startswith("_")
-        }
-        return settings, {name: x for name, x in sorted(others.items()) if name not in settings}
+    def assigned(self, edited: Collection[str]) -> dict[str, object]:
+        """The present values of those of the settings that these edits have touched."""
+        found = {}
+        for name, address in self._task.overrides.places.items():
+            setting = FAMILY + name
+            if any(_leads_to(x, setting) or _leads_to(setting, x) for x in edited):
+                with contextlib.suppress(ValueError):  # no setting could hold it
+                    found[setting] = as_setting(value_at(self._task.training.lead, address))
+        return found
 
 
 def next_move(settings: CommonSettings, step: int) -> float:
@@ -122,8 +143,21 @@ def _named(settings: Mapping[str, object]) -> dict[str, object]:
     return {k.removeprefix(FAMILY): x for k, x in settings.items() if k.startswith(FAMILY)}
 
 
-def _in_a_row(value: object) -> object:
-    return f"a {value.kind}" if isinstance(value, Summary) else as_setting(value)
+def _leads_to(outer: str, inner: str) -> bool:
+    return inner == outer or inner.startswith(f"{outer}__")
+
+
+def _as_value(noted: object) -> object:
+    """Of an array or the like, only its kind has been noted."""
+    return _Large(noted.kind) if isinstance(noted, Summary) else as_setting(noted)
+
+
+@dataclasses.dataclass(repr=False)
+class _Large:
+    kind: str
+
+    def __repr__(self) -> str:
+        return f"<{self.kind}>"
 
 
 def _require_same_spaces(old: Task, new: Task, names: list[str]) -> None:
