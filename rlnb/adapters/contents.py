@@ -10,8 +10,8 @@ import copyreg
 import pickle
 import random
 import types
-from collections.abc import Collection, Hashable, Iterator, MutableMapping
-from typing import NamedTuple
+from collections.abc import Collection, Hashable, Iterator, Mapping, MutableMapping
+from typing import NamedTuple, TypeVar
 
 import gymnasium as gym
 import numpy as np
@@ -43,6 +43,7 @@ class Summary(NamedTuple):
 
 
 Path = tuple[str | Item, ...]
+Place = TypeVar("Place")  # a path, or a name for one
 Contents = dict[Path, Hashable]
 Recipe = tuple[type[str], tuple[str], object]  # by which pickle would make an object again
 Parts = MutableMapping[Hashable, object]
@@ -66,7 +67,7 @@ def contents(env: object) -> Contents:
     return found
 
 
-def differences(old: Contents, new: Contents) -> set[Path]:
+def differences(old: Mapping[Place, object], new: Mapping[Place, object]) -> set[Place]:
     """The paths at which they differ. A path that one of them lacks counts as holding None."""
     return {path for path in old.keys() | new.keys() if old.get(path) != new.get(path)}
 

@@ -19,7 +19,7 @@ import sys
 import types
 import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import cloudpickle
 import gymnasium as gym
@@ -32,6 +32,7 @@ from rlnb.backend.code import globals_read, is_library, module_of
 
 _REMADE_BY_RENDER = "screen", "window", "window_surface", "surf", "clock"  # of pygame's objects
 _FOREIGN = "logging", "keras", "tensorflow", "rlnb.core", "rlnb.training", "rlnb.parts"
+Copied = TypeVar("Copied")
 _copies = weakref.WeakValueDictionary[int, object]()  # those that `true_copy` has made, by id
 
 
@@ -228,8 +229,17 @@ def _refuse_methods_that_read(held: dict[int, Any]) -> None:
                     )
 
 
+def copy_part_by_part(original: Copied) -> Copied:
+    """A deep copy of an object, which shares any attribute that cannot be copied."""
+    duplicate = copy.copy(original)
+    memo: dict[int, Any] = {id(original): duplicate}
+    for name, value in vars(original).items():
+        vars(duplicate)[name] = copy_of_part(value, memo)
+    return duplicate
+
+
 def copy_of_part(value: Any, memo: dict[int, Any]) -> Any:
-    """Something like an open file stays shared."""
+    """A deep copy, or the value itself if it cannot be copied, as an open file cannot."""
     trial = dict(memo)  # a copy that fails leaves half-built objects in its memo
     try:
         duplicate = copy.deepcopy(value, trial)

@@ -124,7 +124,7 @@ def _identity(task: Task, reading: _Reading, trial: _Trial | None) -> TaskIdenti
         if not changed_paths(reading.parts, trial.parts, trial.state):
             rewards = trial.rewards
     else:  # by chance, an evaluation may have left the episode's state as it found it
-        state |= _as_parts(task, task.set_by_reset, state)
+        state |= _as_parts(task, task.training.episode, state)
     parts = {path: value for path, value in reading.parts.items() if not is_under(path, state)}
     limit = task.time_limit if task.only_tensors else task.limit
     if limit:

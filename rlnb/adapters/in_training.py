@@ -1,19 +1,17 @@
-"""Keeps the environments that an agent trains on alike. Nothing here loads TensorFlow."""
+"""Keeps the environments that an agent trains on alike."""
 
 import contextlib
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Collection, Iterator
 
 import xxhash
 
 from rlnb.adapters.contents import Path
 from rlnb.adapters.copying import dumps, is_copy
 from rlnb.adapters.env_process import EnvProcess
-from rlnb.adapters.tracking import Changes, Movement
+from rlnb.adapters.tracking import Changes, Play
 from rlnb.adapters.wrapper_statistics import Numbers, Statistics
-
-Play = Callable[[], Movement | None]
 
 
 class InTraining:
@@ -21,11 +19,18 @@ class InTraining:
 
     The lead is the user's own object. With `follows_first`, there is none, and it is the first
     environment that the user's function builds for training. `play` finds out what an environment
-    changes by itself; it is None for a tensor environment, which changes nothing.
+    changes by itself; it is None for a tensor environment, which changes nothing. `episode` has
+    the paths in the user's object that a reset is already known to change.
     """
 
-    def __init__(self, users_object: object | None, play: Play | None, follows_first: bool) -> None:
-        self._changes = None if users_object is None else Changes(users_object)
+    def __init__(
+        self,
+        users_object: object | None,
+        play: Play | None,
+        follows_first: bool,
+        episode: Collection[Path] = (),
+    ) -> None:
+        self._changes = None if users_object is None else Changes(users_object, episode)
         self._play, self._follows_first = play, follows_first
         self._is_exposed = users_object is not None and not is_copy(users_object)  # to other cells
         self._has_trained = False
@@ -110,6 +115,11 @@ class InTraining:
     def state(self) -> set[Path]:
         """What the agent's own use has changed in the lead."""
         return self._changes.state if self._changes else set()
+
+    @property
+    def episode(self) -> set[Path]:
+        """What a reset is known to change in the lead."""
+        return set(self._changes.episode) if self._changes else set()
 
     def look(self) -> None:
         """If the user has the lead in their hands, note what they have changed so far."""

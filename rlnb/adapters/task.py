@@ -4,8 +4,7 @@ import contextlib
 import copy
 import dataclasses
 import functools
-import itertools
-from collections.abc import Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator
 from typing import Any
 
 import gymnasium as gym
@@ -13,50 +12,52 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from rlnb.adapters.atari import is_atari, make_atari
-from rlnb.adapters.contents import Contents, Path, Summary, contents, differences
-from rlnb.adapters.contract import MASK, OLD_GYM, Checked, called, checked_mask
+from rlnb.adapters.contents import Path, contents, differences
+from rlnb.adapters.contract import Checked
 from rlnb.adapters.copying import (
     CannotCopy,
     autoreset_mode,
     copies_itself,
-    copy_in_play,
-    copy_of_part,
+    copy_part_by_part,
     give_own_generators,
     true_copy,
 )
+from rlnb.adapters.description import Description, describe_gym, describe_tensor_env, require_gym
 from rlnb.adapters.drawing import drawing, set_render_mode
-from rlnb.adapters.env_checker import STEPS, Trial, random_steps, same_episodes, try_out
+from rlnb.adapters.env_checker import STEPS, Trial, same_episodes, try_out
 from rlnb.adapters.env_process import EnvProcess
 from rlnb.adapters.factory import Factory
 from rlnb.adapters.gym_adapter import GymEnvs, GymVectorEnvs, ProcessEnvs, WithOwnChance
 from rlnb.adapters.in_training import InTraining
 from rlnb.adapters.making import make_by_id, plain_id
-from rlnb.adapters.tensor_batch import TensorBatch, TensorEnvs, check_tensor_env
-from rlnb.adapters.tracking import Movement
-from rlnb.adapters.wrapper_statistics import Statistics
+from rlnb.adapters.movement import Movement, episode_paths, play
+from rlnb.adapters.tensor_batch import TensorBatch, TensorEnvs
+from rlnb.adapters.wrapper_statistics import frozen_at
 from rlnb.backend.global_rng import OwnChance, seeded
 from rlnb.envs.actions import Actions
 from rlnb.envs.gridworld import Gridworld
 from rlnb.envs.interface import Envs
 from rlnb.envs.registry import OWN, is_replaced, tensor_env_for
-from rlnb.envs.spaces import layout, zeros
+from rlnb.envs.spaces import layout
 from rlnb.envs.tensor_env import TensorEnv
+
+_FIRST_FOR_PLAYING = 1000  # the number of the first such environment, to seed it unlike training's
 
 
 class Task:
     """An id, a Gymnasium environment, a function returning one, a vector or a tensor environment.
 
-    `given` is the user's own Gymnasium object, if there is one: it is trained on as it is, and
-    never closed. `tensor_env` is the task's form that can be compiled, if it has one.
-    `info_shapes` describes the first `info`. The algorithm sets `wanted` to a blank for each entry
-    that training must carry. `trial` holds what `examine` has found. `action_space` is as the
-    agent sees it, and `actions` converts to the environment's own. `training` keeps the
-    environments that are being trained on alike.
+    Attributes:
+        source: What other environments are made from: the id, the function or the object.
+        given: The user's own Gymnasium object, if any. It is trained on as it is, and never closed.
+        tensor_env: The task's form that can be compiled, if it has one.
+        limit: The time limit that the agent's settings impose, if any.
+        action_space: The actions as the agent sees them. `actions` converts to the task's own.
+        info_shapes: The shape of each array in the first `info`.
+        wanted: The algorithm sets this to a blank for each entry of `info` that it needs.
+        trial: What `examine` has found.
+        training: Keeps the environments that are being trained on alike.
     """
-
-    name: str
-    fps: float
-    _spec: Any
 
     def __init__(
         self,
@@ -72,42 +73,45 @@ class Task:
         self.given = env if isinstance(env, gym.Env | VectorEnv) else None
         self.tensor_env = tensor_env_for(env) if self.id and not is_replaced(env) else None
         self.is_atari = isinstance(env, str) and is_atari(env)
-        self.limit, self._seed, self._any_mask = max_episode_steps, seed, any_mask
+        self.limit = max_episode_steps
+        self._seed = seed
+        self._any_mask = any_mask
+        self._in_parts = in_parts
         self.wanted: dict[str, np.ndarray] | None = None
-        self.trial, self._in_parts = Trial(), in_parts
+        self.trial = Trial()
         self.is_fork = False  # if it is, the user does not hold its environment
         self._factory: Factory | None = None
-        self.set_by_reset: set[Path] = set()  # in the user's object, when it was first looked at
 
-        sample: Any = env
         with seeded(seed):
-            if isinstance(env, str):
-                sample = self.tensor_env if self.only_tensors else make_by_id(env)
-                # As it is registered now, whatever is registered under that id later.
-                self._registration = copy.deepcopy(gym.registry.get(env))
-            elif callable(env) and not isinstance(env, gym.Env | VectorEnv | TensorEnv):
-                sample = self._sample_from(env)
-            if isinstance(sample, TensorEnv):
-                self.tensor_env, self.source = sample, self.id or sample
-                self.info_shapes = {k: np.shape(x)[1:] for k, x in check_tensor_env(sample).items()}
-                shape = self.info_shapes.get(MASK)
-                mask = shape and checked_mask(np.ones(shape), sample.action_space)
-                self.name, limit = self.id or type(sample).__name__, sample.max_episode_steps
-                self.fps = sample.render_fps
-            else:
-                limit, mask = self._describe_gym(sample)
-        self._own_limit: int | None = limit
+            found, episode = self._first_look(self._sample(env))
+        self.name: str = found.name
         self.preset = getattr(self.tensor_env, "_preset", None) or self.name
-        single = "single_" if isinstance(sample, VectorEnv) else ""
-        self.observation_space: gym.Space = getattr(sample, f"{single}observation_space")
-        self.has_mask, space = mask is not None, getattr(sample, f"{single}action_space")
-        self.actions: Actions = Actions(space, in_parts, 0 if mask is None else len(mask))
+        self.fps = found.fps
+        self.info_shapes = found.info_shapes
+        self._spec: Any = found.spec
+        self._own_limit = found.time_limit
+        self.observation_space: gym.Space = found.observation_space
+        self.has_mask = found.mask_size > 0
+        self.actions: Actions = Actions(found.action_space, in_parts, found.mask_size)
         self.action_space: gym.Space = self.actions.view
-        names = self.tensor_env.action_names if self.tensor_env else self._meanings
+        names = self.tensor_env.action_names if self.tensor_env else found.action_names
         self.action_names = self.actions.names() or (tuple(map(str, names)) if names else None)
-        self.start_tracking()
+        self.start_tracking(episode)
 
-    def _sample_from(self, function: Any) -> Any:
+    # ---- A first look ----
+
+    def _sample(self, env: Any) -> object:
+        """An environment to look at."""
+        if isinstance(env, str):
+            sample = self.tensor_env if self.only_tensors else make_by_id(env)
+            # As it is registered now, whatever is registered under that id later.
+            self._registration = copy.deepcopy(gym.registry.get(env))
+            return sample
+        if callable(env) and not isinstance(env, gym.Env | VectorEnv | TensorEnv):
+            return self._sample_from(env)
+        return env
+
+    def _sample_from(self, function: Any) -> object:
         sample = function()
         if not isinstance(sample, gym.Env):
             return sample
@@ -119,37 +123,27 @@ class Task:
         second.close()
         return sample
 
-    def _describe_gym(self, sample: Any) -> tuple[int | None, np.ndarray | None]:
-        """Returns its time limit, and its first action mask."""
-        if not isinstance(sample, gym.Env | VectorEnv):
-            hint = f" {OLD_GYM}" if hasattr(sample, "step") else ""
-            raise TypeError(
-                "env must be an id, a gymnasium.Env, a function returning one, a Gymnasium vector "
-                f"environment or an rlnb.TensorEnv; got {type(sample).__name__}.{hint}"
-            )
-        if vector := isinstance(sample, VectorEnv):
+    def _first_look(self, sample: Any) -> tuple[Description, set[Path]]:
+        """Its description, and the paths in the user's object that hold the episode."""
+        if isinstance(sample, TensorEnv):
+            self.tensor_env = sample
+            self.source = self.id or sample
+            return describe_tensor_env(sample, self.id), set()
+
+        if isinstance(sample, VectorEnv):
             self.given = sample
             self._check_limit()
-        for space in "observation_space", "action_space":
-            if not isinstance(getattr(sample, space, None), gym.Space):
-                name = type(sample.unwrapped).__name__
-                raise TypeError(f"{name} needs a Gymnasium space as its `{space}` attribute.")
-        # This refuses the spaces that cannot be held in arrays.
-        zeros(getattr(sample, "single_observation_space" if vector else "observation_space"))
+        require_gym(sample)
+
+        def batch(actions: Actions) -> Envs:
+            self.actions = actions
+            return self._batched([sample], None)
+
         as_given = contents(self.given)
-        _, info = called("reset", sample.reset, seed=self._seed)
-        arrays = {k: x for k, x in info.items() if isinstance(x, np.ndarray)}
-        self.info_shapes = {k: x.shape[vector:] for k, x in arrays.items()}
-        self.actions = Actions(getattr(sample, "single_action_space" if vector else "action_space"))
-        masks = self._batched([sample], None).reset(self._seed).action_mask
-        self.set_by_reset = _episode_paths(as_given, contents(self.given))
-        self._meanings = sample.unwrapped.get_action_meanings() if self.is_atari else None  # type: ignore[union-attr]
-        self.fps = sample.metadata.get("render_fps") or 10
-        spec = self._spec = sample.spec
-        self.name = spec.id if spec else type(sample.unwrapped).__name__
+        description = describe_gym(sample, self._seed, batch, self.is_atari)
         if self.given is None:
             sample.close()
-        return spec.max_episode_steps if spec else None, None if masks is None else masks[0]
+        return description, episode_paths(as_given, contents(self.given))
 
     def _check_limit(self) -> None:
         if self.is_vector and self.limit:
@@ -157,6 +151,8 @@ class Task:
                 "max_episode_steps cannot be imposed on a vector environment: "
                 "give it to gymnasium.make_vec instead."
             )
+
+    # ---- What it is ----
 
     @property
     def time_limit(self) -> int | None:
@@ -185,20 +181,21 @@ class Task:
 
     @property
     def only_tensors(self) -> bool:
-        """False for the twins of Gymnasium's tasks, where Python steps the original."""
+        """Whether tensors are its only form. A twin also has Gymnasium's own, in Python."""
         return self.tensor_env is not None and (self.id is None or self.id in OWN)
 
     @property
     def is_built_in(self) -> bool:
-        own = type(self.tensor_env).__module__.startswith("rlnb.")
-        return own or self.is_atari
+        is_rlnbs = type(self.tensor_env).__module__.startswith("rlnb.")
+        return is_rlnbs or self.is_atari
 
     @property
     def recipe(self) -> str:
         """Its name, or for a user's map the code that makes it."""
-        if type(world := self.source) is not Gridworld:
+        if type(self.source) is not Gridworld:
             return self.name
-        return f"rlnb.Gridworld({', '.join(f'{k}={x!r}' for k, x in world.arguments().items())})"
+        arguments = [f"{name}={value!r}" for name, value in self.source.arguments().items()]
+        return f"rlnb.Gridworld({', '.join(arguments)})"
 
     def key(self) -> Hashable:
         """A fingerprint of the part of the task that gets compiled."""
@@ -238,14 +235,7 @@ class Task:
         other = Task(env, max_episode_steps, self._seed, self._any_mask, self._in_parts)
         if other.time_limit is None and self.limit and not other.is_vector:
             other.limit = self.limit
-        ours, theirs = (
-            (
-                layout(x.observation_space, x.actions.space, x.action_space),
-                x.actions.starts.tolist(),
-            )
-            for x in (self, other)
-        )
-        if ours != theirs:
+        if _spaces(other) != _spaces(self):
             raise ValueError(
                 f"{other.name} has observations {other.observation_space} and actions "
                 f"{other.actions.space}, but the agent was built for {self.observation_space} and "
@@ -261,7 +251,7 @@ class Task:
         fork.limit = max_episode_steps
         fork.is_fork = True
         if isinstance(self.source, TensorEnv):
-            fork.become(_copy_of_tensor_env(self.source))
+            fork.become(copy_part_by_part(self.source))
         elif self.given is not None and self.given is self.source:
             fork.become(self._new())
         elif self.given is not None:  # a vector environment that a function builds
@@ -273,7 +263,7 @@ class Task:
         return fork
 
     def for_a_forks_evaluation(self) -> "Task":
-        """The same, for a task that is only played. One that cannot be copied is shared."""
+        """A test task for a second agent: a copy of this one, or else this one itself."""
         try:
             return self.for_a_fork(self.limit)
         except CannotCopy:
@@ -288,7 +278,7 @@ class Task:
             self.given = env
         self._factory = None
         self._check_limit()
-        self.start_tracking()
+        self.start_tracking(self.training.episode)
 
     # ---- Environments ----
 
@@ -312,7 +302,8 @@ class Task:
         if self.only_tensors:
             return TensorEnvs(self.batch(n), eager)
         self._refuse_sharing()
-        return self._for_training([self._new(i, render) for i in range(1 if self.is_vector else n)])
+        count = 1 if self.is_vector else n
+        return self._for_training([self._new(i, render) for i in range(count)])
 
     def single(self, render: bool = False) -> gym.Env:
         """A new Gymnasium environment, as it is: it does not start again by itself."""
@@ -359,40 +350,15 @@ class Task:
                 afterwards.enter_context(self.training.in_use())
                 envs = [afterwards.enter_context(drawing(self.given, render))]
             else:
-                envs = [self._new(1000 + i, render) for i in range(1 if self.is_vector else n)]
+                count = 1 if self.is_vector else n
+                envs = [self._new(_FIRST_FOR_PLAYING + i, render) for i in range(count)]
                 for env in envs:
                     afterwards.callback(env.close)
             learned = trained.training.statistics()
-            for statistics in map(Statistics, envs):
-                statistics.write(learned, only_observations=self is not trained)
-                for wrapper in statistics.freeze() if learned else ():
-                    afterwards.callback(setattr, wrapper, "update_running_mean", True)
+            for env in envs:
+                frozen = frozen_at(env, learned, only_observations=self is not trained)
+                afterwards.enter_context(frozen)
             yield self._batched(envs, self.wanted)
-
-    def paused(self, batch: Envs, most_bytes: float) -> tuple[Any, int] | None:
-        """A copy of training environments in mid-episode and its size, if there can be one."""
-        if isinstance(batch, TensorEnvs):
-            return batch.position(), 0
-        envs = self.training.envs_of(batch)
-        if self.trial.untrue_copy or self.trial.sharing or any(map(copies_itself, envs)):
-            return None
-        return copy_in_play((batch, envs), most_bytes)
-
-    def resumed(self, batch: Envs, paused: Any) -> Envs:
-        """Environments that go on from that copy, in place of `batch`."""
-        if isinstance(batch, TensorEnvs):
-            return batch.at(paused)
-        batch.close()
-        learned = self.training.statistics()
-        batch, envs = copy_in_play(paused)[0]  # type: ignore[index]
-        if self.given is not None:  # so that evaluation too is of the task as it was then
-            self.become(envs[0])
-        else:
-            self.start_tracking()
-        self.training.add(batch, envs)
-        self.training.remember(learned)
-        self.training.start_from_here()
-        return batch
 
     def require_true_copies(self) -> None:
         if self.trial.untrue_copy:
@@ -423,6 +389,7 @@ class Task:
         return env
 
     def _batched(self, envs: list[Any], wanted: Any, owned: bool = True) -> Envs:
+        """The environments as one batch. If they are `owned`, closing it closes them."""
         batch: Envs
         if isinstance(envs[0], VectorEnv):
             batch = GymVectorEnvs(
@@ -446,11 +413,13 @@ class Task:
 
     # ---- Keeping the environments in step ----
 
-    def start_tracking(self) -> None:
+    def start_tracking(self, episode: Collection[Path] = ()) -> None:
+        """`episode` has the paths in the user's object that a reset is known to change."""
         if isinstance(self.source, TensorEnv):
             self.training = InTraining(self.source, play=None, follows_first=False)
         else:
-            self.training = InTraining(self.given, self._movement, self._factory is not None)
+            follows_first = self._factory is not None
+            self.training = InTraining(self.given, self._movement, follows_first, episode)
 
     def _for_training(self, envs: list[Any], owned: bool = True) -> Envs:
         learned = self.training.statistics()
@@ -459,39 +428,20 @@ class Task:
         self.training.adopt(learned, only=batch)
         return batch
 
-    def _movement(self) -> Movement | None:
+    def _movement(self) -> Movement[Path] | None:
         """What the environment changes by itself, or None if there is no copy to find out on."""
         try:
             env = self._new()
             with contextlib.closing(self._batched([env], None)) as envs:
-                as_copied = contents(env)
-                envs.reset(0)
-                started = contents(env)
-                for _ in itertools.islice(random_steps(envs, self.actions, 0), STEPS):
-                    pass
-                stepped = contents(env)
-                envs.reset(1)
-                in_resets = differences(as_copied, started) | differences(stepped, contents(env))
+                return play(envs, self.actions, STEPS, read=lambda: contents(env))
         except Exception:  # training will meet any error of the environment's own, and say more
             return None
-        return Movement(differences(started, stepped), in_resets)
 
 
-def _episode_paths(before: Contents, after: Contents) -> set[Path]:
-    """What a reset has changed. Anything large that it has first made may be data that it loads."""
-    return {
-        path
-        for path in differences(before, after)
-        if before.get(path) is not None or not isinstance(after.get(path), Summary)
-    }
-
-
-def _copy_of_tensor_env(env: TensorEnv) -> TensorEnv:
-    duplicate = copy.copy(env)
-    memo: dict[int, Any] = {id(env): duplicate}
-    for name, value in vars(env).items():
-        vars(duplicate)[name] = copy_of_part(value, memo)
-    return duplicate
+def _spaces(task: Task) -> object:
+    """What two tasks must have in common for one agent to play both."""
+    shapes = layout(task.observation_space, task.actions.space, task.action_space)
+    return shapes, task.actions.starts.tolist()
 
 
 def _overlap(ours: gym.Env | VectorEnv, theirs: gym.Env | VectorEnv | None) -> bool:

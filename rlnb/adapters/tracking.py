@@ -2,14 +2,12 @@
 
 An environment also changes itself as it is stepped. The two are told apart by when they happen:
 its contents are noted whenever it passes from the agent's hands to the user's, and back.
-Nothing here loads TensorFlow.
 """
 
 import copy
 import time
 import types
-from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterable
 
 import gymnasium as gym
 
@@ -25,31 +23,27 @@ from rlnb.adapters.contents import (
     values_of,
 )
 from rlnb.adapters.copying import held_by
+from rlnb.adapters.movement import Movement
 
 _SHARE = 0.05  # of the time may go to looking for changes that are made during training
-
-
-class Movement(NamedTuple):
-    """The paths that an environment changes by itself, as found by playing a copy of it."""
-
-    in_steps: set[Path]
-    in_resets: set[Path]  # these hold the episode in progress
+Play = Callable[[], Movement[Path] | None]  # plays a copy, if there can be one
 
 
 class Changes:
     """Follows one environment. `version` counts the times that the user has changed it.
 
     Its *state* is what has changed while the agent had it, and the rest are its *parameters*.
+    `episode` has the paths that a reset is known to change.
     """
 
-    def __init__(self, env: object) -> None:
+    def __init__(self, env: object, episode: Collection[Path] = ()) -> None:
         self.env = env
         self.version = 0
         self.edited: set[Path] = set()  # the parameters that the user has ever changed
         self._last = contents(env)
         self._state: set[Path] = set()
-        self._episode: set[Path] = set()  # the part of the state that a reset is known to change
-        self._lasting: set[Path] = set()  # and the part that it is known to leave
+        self.episode = set(episode)
+        self._lasting: set[Path] = set()  # the state that a reset is known to leave
         self._pending: set[Path] = set()  # changed by the user, and not passed on yet
         self._next_look = 0.0
 
@@ -75,7 +69,7 @@ class Changes:
     def look_is_due(self) -> bool:
         return time.perf_counter() >= self._next_look
 
-    def were_anyones(self, copies: Iterable[object], play: Callable[[], Movement | None]) -> None:
+    def were_anyones(self, copies: Iterable[object], play: Play) -> None:
         """Training has run on another thread, so either may have changed it.
 
         A change is taken as the user's unless the environment is seen to make such changes itself:
@@ -88,7 +82,7 @@ class Changes:
         if (movement := play()) is None:
             self._note_state(unexplained, before)
             return
-        self._episode |= movement.in_resets
+        self.episode |= movement.in_resets
         self._note_state(movement.in_steps | movement.in_resets, before)
         for theirs in map(contents, copies):
             untouched = {path for path in unexplained if theirs.get(path) == before.get(path)}
@@ -116,7 +110,7 @@ class Changes:
     def has_pending(self) -> bool:
         return bool(self._pending)
 
-    def disturb_the_episode(self, play: Callable[[], Movement | None] | None = None) -> bool:
+    def disturb_the_episode(self, play: Play | None = None) -> bool:
         """Whether the user's changes touch the episode in progress, as stepping it does.
 
         With no way to `play` a copy and see, any change to the state is taken to do so.
@@ -124,10 +118,11 @@ class Changes:
         state = {path for path in self._pending if is_under(path, self._state)}
         if play is None:
             return bool(state)
-        if unknown := {x for x in state - self._lasting if not is_under(x, self._episode)}:
-            self._episode |= movement.in_resets if (movement := play()) else set()
-            self._lasting |= unknown
-        return any(is_under(path, self._episode) for path in state)
+        unknown = {path for path in state - self._lasting if not is_under(path, self.episode)}
+        if unknown and (movement := play()):
+            self.episode |= movement.in_resets
+        self._lasting |= unknown
+        return any(is_under(path, self.episode) for path in state)
 
     def pass_on(self, copies: Iterable[object]) -> bool:
         """Make the user's changes in the copies. False if they must be copied again instead."""

@@ -1,5 +1,6 @@
 """What an environment's wrappers have learned. Nothing here loads TensorFlow."""
 
+import contextlib
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
@@ -72,6 +73,19 @@ class Statistics:
         for wrapper in running:
             wrapper.update_running_mean = False
         return running
+
+
+@contextlib.contextmanager
+def frozen_at(env: Any, learned: Numbers, only_observations: bool) -> Iterator[None]:
+    """Give an environment's wrappers these statistics, and keep them from learning meanwhile."""
+    statistics = Statistics(env)
+    statistics.write(learned, only_observations)
+    stopped = statistics.freeze() if learned else []
+    try:
+        yield
+    finally:
+        for wrapper in stopped:
+            wrapper.update_running_mean = True
 
 
 def _is_built_in(wrapper: Any) -> bool:

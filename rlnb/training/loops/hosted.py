@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from rlnb.adapters import pausing
 from rlnb.adapters.tensor_batch import TensorEnvs
 from rlnb.backend.compiler.program import Program
 from rlnb.backend.flow import when
@@ -142,11 +143,11 @@ class HostedLoop(Loop):
         return self._collector.collect(self._policy, stop)
 
     def episodes(self, learner: Learner, most_bytes: float) -> Episodes | None:
-        paused = learner.task.paused(self._collector.envs, most_bytes)
+        paused = pausing.paused(learner.task, self._collector.envs, most_bytes)
         return paused and Episodes(self._collector.copy_with(paused[0]), paused[1])
 
     def resume(self, learner: Learner, episodes: Episodes) -> None:
-        envs = learner.task.resumed(self._collector.envs, episodes.copy.envs)
+        envs = pausing.resumed(learner.task, self._collector.envs, episodes.copy.envs)
         self._collector = episodes.copy.copy_with(envs)
 
     def restart(self, learner: Learner, seed: int) -> None:
