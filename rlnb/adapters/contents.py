@@ -10,8 +10,8 @@ import copyreg
 import pickle
 import random
 import types
-from collections.abc import Collection, Hashable, Iterator, MutableMapping
-from typing import NamedTuple
+from collections.abc import Collection, Hashable, Iterator, Mapping, MutableMapping
+from typing import NamedTuple, TypeVar
 
 import gymnasium as gym
 import numpy as np
@@ -25,6 +25,7 @@ _MOST_ITEMS = 64  # in a dict or list that is looked into
 _ENVIRONMENTS = gym.Env, gym.vector.VectorEnv
 _GENERATORS = np.random.Generator, np.random.RandomState, random.Random
 _GYMNASIUMS_OWN = "_np_random", "_np_random_seed", "_cached_spec"  # which it fills in when asked
+NOTED_OVERRIDES = "_rlnb_overrides"  # the attribute that says which settings it has been given
 _SCALARS = bool, int, float, str, np.number, np.bool_, types.NoneType
 _DRAWING = "pygame", "matplotlib"
 
@@ -43,6 +44,7 @@ class Summary(NamedTuple):
 
 
 Path = tuple[str | Item, ...]
+Place = TypeVar("Place")  # a path, or a name for one
 Contents = dict[Path, Hashable]
 Recipe = tuple[type[str], tuple[str], object]  # by which pickle would make an object again
 Parts = MutableMapping[Hashable, object]
@@ -66,7 +68,7 @@ def contents(env: object) -> Contents:
     return found
 
 
-def differences(old: Contents, new: Contents) -> set[Path]:
+def differences(old: Mapping[Place, object], new: Mapping[Place, object]) -> set[Place]:
     """The paths at which they differ. A path that one of them lacks counts as holding None."""
     return {path for path in old.keys() | new.keys() if old.get(path) != new.get(path)}
 
@@ -85,7 +87,7 @@ def values_of(env: object) -> dict[Path, object]:
             continue
         room -= 1
         for key, value in list(parts.items()):  # a list, as another thread may add more
-            if key in _GYMNASIUMS_OWN or _is_left_out(value):
+            if key in _GYMNASIUMS_OWN or key == NOTED_OVERRIDES or _is_left_out(value):
                 continue
             inner = (*path, Item(key) if isinstance(container, dict | list) else str(key))
             values[inner] = value

@@ -17,7 +17,7 @@ import numpy as np
 from gymnasium import wrappers
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 
-from rlnb.adapters.contents import Item, Path
+from rlnb.adapters.contents import NOTED_OVERRIDES, Item, Path
 from rlnb.adapters.contract import Checked
 from rlnb.adapters.copying import CannotCopy, layers, true_copy
 from rlnb.adapters.digests import DEEPEST, Digests, attributes_of, digest_of, members_of
@@ -25,6 +25,7 @@ from rlnb.adapters.drawing import set_render_mode
 from rlnb.adapters.env_checker import random_steps
 from rlnb.adapters.gym_adapter import GymEnvs, GymVectorEnvs
 from rlnb.adapters.gym_view import GymView
+from rlnb.adapters.overrides import Overrides
 from rlnb.adapters.task import Task
 from rlnb.backend.global_rng import OwnChance
 from rlnb.envs.actions import Actions
@@ -52,6 +53,7 @@ _ONLOOKERS = {
 _BOOKKEEPING = {
     *("spec", "_cached_spec", "_saved_kwargs", "_ezpickle_args", "_preset"),
     *("_np_random_seed", "metadata", "_metadata", "render_mode", "render_fps"),
+    NOTED_OVERRIDES,
 }
 
 
@@ -124,7 +126,7 @@ def _identity(task: Task, reading: _Reading, trial: _Trial | None) -> TaskIdenti
         if not changed_paths(reading.parts, trial.parts, trial.state):
             rewards = trial.rewards
     else:  # by chance, an evaluation may have left the episode's state as it found it
-        state |= _as_parts(task, task.set_by_reset, state)
+        state |= _as_parts(task, task.training.episode, state)
     parts = {path: value for path, value in reading.parts.items() if not is_under(path, state)}
     limit = task.time_limit if task.only_tensors else task.limit
     if limit:
@@ -140,7 +142,8 @@ def _is_an_object(task: Task) -> bool:
 def _recipe(task: Task) -> object:
     if isinstance(task.given, AsyncVectorEnv):  # its environments are in other processes
         return task.given.env_fns
-    return task.source if task.id is None else gym.registry.get(task.id)
+    recipe = task.source if task.id is None else gym.registry.get(task.id)
+    return (recipe, dict(task.overrides.values)) if task.overrides.values else recipe
 
 
 def _sample(task: Task, seed: int) -> GymEnv:
@@ -150,14 +153,16 @@ def _sample(task: Task, seed: int) -> GymEnv:
             with contextlib.suppress(CannotCopy):  # a copy has what the user has set since
                 return true_copy(task.given)
             return SyncVectorEnv(task.given.env_fns)
-        return task.source() if task.id is None else task.single()
+        env = task.source() if task.id is None else task.single()
+        task.overrides.give_to(env)
+        return env
 
 
 def _reading(task: Task) -> _Reading:
     if task.only_tensors:  # which keep no state on themselves, and are never copied to play
         return _Reading(_read(task.tensor_env).parts, frozenset(), 0)
     if _is_an_object(task):
-        contents = _read(task.given)
+        contents = _read_object(task)
         return _Reading(contents.parts, frozenset(contents.drawing), sum(contents.sizes.values()))
 
     known = _known.setdefault(task, _Known())
@@ -169,6 +174,14 @@ def _reading(task: Task) -> _Reading:
         known.samples = _read_samples(task)
         known.recipe = recipe.parts
     return known.samples
+
+
+def _read_object(task: Task) -> Digests:
+    """The user's object may hold the values of another agent's settings at the moment."""
+    if Overrides.noted_in(task.given) is task.overrides:
+        return _read(task.given)
+    with task.spare_env() as env:
+        return _read(env)
 
 
 def _read_samples(task: Task) -> _Reading:

@@ -1,9 +1,9 @@
-"""Keeps the environments that an agent trains on alike. Nothing here loads TensorFlow."""
+"""Keeps the environments that an agent trains on alike."""
 
 import contextlib
 import threading
 import weakref
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator
 
 import xxhash
 
@@ -11,10 +11,8 @@ from rlnb.adapters.contents import Path
 from rlnb.adapters.copying import dumps, is_copy
 from rlnb.adapters.env_process import EnvProcess
 from rlnb.adapters.overrides import Overrides
-from rlnb.adapters.tracking import Changes, Movement
+from rlnb.adapters.tracking import Changes, Play
 from rlnb.adapters.wrapper_statistics import Numbers, Statistics
-
-Play = Callable[[], Movement | None]
 
 
 class InTraining:
@@ -22,11 +20,18 @@ class InTraining:
 
     The lead is the user's own object. With `follows_first`, there is none, and it is the first
     environment that the user's function builds for training. `play` finds out what an environment
-    changes by itself; it is None for a tensor environment, which changes nothing.
+    changes by itself; it is None for a tensor environment, which changes nothing. `episode` has
+    the paths in the user's object that a reset is already known to change.
     """
 
-    def __init__(self, users_object: object | None, play: Play | None, follows_first: bool) -> None:
-        self._changes = None if users_object is None else Changes(users_object)
+    def __init__(
+        self,
+        users_object: object | None,
+        play: Play | None,
+        follows_first: bool,
+        episode: Collection[Path] = (),
+    ) -> None:
+        self._changes = None if users_object is None else Changes(users_object, episode)
         self._play, self._follows_first = play, follows_first
         self._is_exposed = users_object is not None and not is_copy(users_object)  # to other cells
         self._has_trained = False
@@ -142,6 +147,11 @@ class InTraining:
 
     def take_edits(self) -> dict[Path, tuple[Hashable, Hashable]]:
         return self._changes.take_edits() if self._changes else {}
+
+    @property
+    def episode(self) -> set[Path]:
+        """What a reset is known to change in the lead."""
+        return set(self._changes.episode) if self._changes else set()
 
     def look(self) -> None:
         """If the user has the lead in their hands, note what they have changed so far."""

@@ -82,7 +82,9 @@ class Overrides:
         if not self.assignments:
             return env
         duplicate = shallow_copy(env)
-        holders = {Address(x.layer, x.path[:n]) for x in self.assignments for n in range(len(x.path))}
+        holders = {
+            Address(x.layer, x.path[:n]) for x in self.assignments for n in range(len(x.path))
+        }
         values = {address: assignment.new for address, assignment in self.assignments.items()}
         _assign(duplicate, values, frozenset(holders))
         return duplicate

@@ -6,7 +6,7 @@ import math
 from collections.abc import Collection, Iterable, Mapping
 
 from rlnb.adapters.contents import Summary, name_of
-from rlnb.adapters.overrides import Overrides, value_at
+from rlnb.adapters.overrides import value_at
 from rlnb.adapters.parameters import as_setting
 from rlnb.adapters.task import Task
 from rlnb.adapters.task_parameters import TaskParameters
@@ -67,7 +67,9 @@ class TaskSettings:
             _, task = self._check(settings.members(FAMILY), names)
             _require_same_spaces(self._task, task, names)
 
-    def _check(self, named: Mapping[str, object], names: list[str]) -> tuple[dict[str, object], Task]:
+    def _check(
+        self, named: Mapping[str, object], names: list[str]
+    ) -> tuple[dict[str, object], Task]:
         """Try both ends of any schedule. Returns the values at the start, and a task with them."""
         first = self._values(named, 0)
         task = self._parameters.check(first, names)
@@ -82,8 +84,7 @@ class TaskSettings:
         values = self._values(settings.members(FAMILY), step)
         if values != task.overrides.values or self._copy_is_stale():
             task.use_overrides(self._parameters.overrides(values))
-        elif task.given is not None and Overrides.noted_in(task.given) is not task.overrides:
-            task.use_overrides(task.overrides)  # another agent has used the same object
+        task.reclaim()
         self._applied_to = task.training.version
 
     def _copy_is_stale(self) -> bool:
