@@ -7,7 +7,7 @@ import html
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self, cast, get_args
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, cast, get_args
 
 import numpy as np
 
@@ -164,9 +164,10 @@ class Settings:
     `env__price`, are ordinary settings of any object that has been given a value for them.
     """
 
-    _families: ClassVar[dict[str, dataclasses.Field]] = {}
-    _with_members: ClassVar[dict[frozenset[str], type]] = {}  # subclasses, by those members
-    _as_written: ClassVar[type | None] = None  # in such a subclass, the class that it was made from
+    if TYPE_CHECKING:  # a dataclass would list these among its fields
+        __families__: ClassVar[dict[str, dataclasses.Field]]
+        __with_members__: ClassVar[dict[frozenset[str], type]]  # subclasses, by those members
+        __as_written__: ClassVar[type]  # the class itself, or the one that such a subclass is of
 
     def __init_subclass__(cls) -> None:
         cls.__declared__ = {  # type: ignore[attr-defined]
@@ -190,10 +191,11 @@ class Settings:
             name: dataclasses.field(default=_checked(name, x, facts[name]), metadata=facts[name])
             for name, x in defaults.items()
         }
-        cls._families = {name: fields.pop(name) for name in facts if name.endswith("__")}
-        for name in cls._families.keys() & vars(cls).keys():
+        cls.__families__ = {name: fields.pop(name) for name in facts if name.endswith("__")}
+        for name in cls.__families__.keys() & vars(cls).keys():
             delattr(cls, name)
-        cls._with_members = {}
+        cls.__with_members__ = {}
+        cls.__as_written__ = vars(cls).get("__as_written__", cls)
         cls.__annotations__ = dict.fromkeys(fields, Any)
         for name, field in fields.items():
             setattr(cls, name, field)
@@ -210,7 +212,8 @@ class Settings:
     def family_of(cls, name: str) -> str | None:
         """Such as "env__" for "env__price". None for a setting that is declared by itself."""
         head, separator, rest = name.partition("__")
-        return head + separator if rest and head + separator in cls._families else None
+        family = head + separator
+        return family if rest and family in getattr(cls, "__families__", ()) else None
 
     @classmethod
     def declares(cls, name: str) -> bool:
@@ -224,18 +227,18 @@ class Settings:
         if members <= cls.__dataclass_fields__.keys():
             return cls
         members |= set(filter(cls.family_of, cls.__dataclass_fields__))
-        base = cast(type[Self], cls._as_written or cls)
+        base = cast(type[Self], cls.__as_written__)
         key = frozenset(members)
-        if key not in base._with_members:
-            namespace = {name: base._member(name) for name in sorted(members)}
-            identity = {"__qualname__": base.__qualname__, "_as_written": base}
-            base._with_members[key] = type(base.__name__, (base,), namespace | identity)
-        return base._with_members[key]
+        if key not in base.__with_members__:
+            namespace = {name: cls._member(name) for name in sorted(members)}
+            identity = {"__qualname__": base.__qualname__, "__as_written__": base}
+            base.__with_members__[key] = type(base.__name__, (base,), namespace | identity)
+        return base.__with_members__[key]
 
     @classmethod
     def _member(cls, name: str) -> dataclasses.Field:
         head, separator, rest = name.partition("__")
-        family = cls._families[head + separator]
+        family = cls.__families__[head + separator]
         facts = {**family.metadata, "doc": family.metadata["doc"].replace("NAME", rest)}
         return cast(dataclasses.Field, dataclasses.field(default=family.default, metadata=facts))
 
@@ -247,7 +250,7 @@ class Settings:
     def without_members(self, family: str) -> Self:
         """A copy that has no setting of this family."""
         rest = {k: x for k, x in self.to_dict().items() if self.family_of(k) != family}
-        return cast(Self, (self._as_written or type(self))(**rest))
+        return cast(Self, self.__as_written__(**rest))
 
     def check(self) -> None:
         """Refuse values that are each in range but do not go together."""
