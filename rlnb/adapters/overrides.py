@@ -27,6 +27,10 @@ class Address(NamedTuple):
     layer: str
     path: Path
 
+    def holders(self) -> list["Address"]:
+        """The objects on the way there, from the outside in, but for the layer itself."""
+        return [Address(self.layer, self.path[:length]) for length in range(1, len(self.path))]
+
 
 class Assignment(NamedTuple):
     own: object  # what the task has there by itself
@@ -82,9 +86,7 @@ class Overrides:
         if not self.assignments:
             return env
         duplicate = shallow_copy(env)
-        holders = {
-            Address(x.layer, x.path[:n]) for x in self.assignments for n in range(len(x.path))
-        }
+        holders = {holder for address in self.assignments for holder in address.holders()}
         values = {address: assignment.new for address, assignment in self.assignments.items()}
         _assign(duplicate, values, frozenset(holders))
         return duplicate
@@ -134,8 +136,7 @@ def _assign(env: object, values: Mapping[Address, object], shared: frozenset[Add
         layer = named.get(address.layer)
         if layer is None or holds(env, address, value):
             continue
-        for length in range(1, len(address.path)):
-            holder = Address(address.layer, address.path[:length])
+        for holder in address.holders():
             if holder in shared:
                 _make_private(layer, holder.path)
         write(layer, address.path, _for(layer, value))

@@ -153,9 +153,8 @@ def build(holder: object, changed: Mapping[Step, object]) -> object:
 
     arguments = {name: pinned.get(name, x) for name, x in arguments_of(holder).items()}
     given = {name: x for name, x in arguments.items() if x is not Special.ABSENT}
-    new: object = object.__new__(
-        type(cls.__name__, (cls,), {"__setattr__": assign, "__slots__": ()})
-    )
+    pinning = type(cls.__name__, (cls,), {"__setattr__": assign, "__slots__": ()})
+    new: object = object.__new__(pinning)
     for name, value in pinned.items():
         if hasattr(cls, name) and not inspect.isdatadescriptor(getattr(cls, name)):
             vars(new)[name] = value  # in front of the class's own, which the constructor may read

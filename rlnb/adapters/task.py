@@ -259,7 +259,6 @@ class Task:
     def _use_tensor_env(self, env: TensorEnv | None) -> None:
         self._own_tensor_env = env
         self.tensor_env = env and self.overrides.in_a_copy_of(env)
-        self._batches = weakref.WeakSet[TensorBatch]()
 
     @contextlib.contextmanager
     def spare_env(self) -> Iterator[object]:
@@ -303,7 +302,6 @@ class Task:
         else:
             if self._factory and self.training.edited:
                 self._new().close()  # which checks that the function still builds this task
-            fork._use_tensor_env(self._own_tensor_env)
             fork.start_tracking()
         return fork
 
@@ -462,6 +460,7 @@ class Task:
 
     def start_tracking(self, episode: Collection[Path] = ()) -> None:
         """`episode` has the paths in the user's object that a reset is known to change."""
+        self._batches = weakref.WeakSet[TensorBatch]()
         if isinstance(self.source, TensorEnv):
             self.training = InTraining(self.source, play=None, follows_first=False)
         else:

@@ -21,6 +21,7 @@ from rlnb.adapters.overrides import (
     INNERMOST,
     NONE,
     Address,
+    Assignment,
     Overrides,
     holds,
     members_of,
@@ -125,10 +126,9 @@ class TaskParameters:
             self._play(env)  # in case it is read only once, for the first episode
             if read(env, path) is Special.ABSENT:
                 return False
-            Overrides(
-                assignments={_address(env, path): rebuilding.Assignment(None, _Unusable())},
-                shared=frozenset(_address(env, path[:n]) for n in range(1, len(path))),
-            ).give_to(env)
+            address = _address(env, path)
+            spoilt = {address: Assignment(own=None, new=_Unusable())}
+            Overrides(assignments=spoilt, shared=frozenset(address.holders())).give_to(env)
             try:
                 self._play(env)
             except Exception:

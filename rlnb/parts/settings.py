@@ -3,11 +3,12 @@
 import copy
 import dataclasses
 import difflib
+import functools
 import html
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, cast, get_args
+from typing import Any, Literal, Self, cast, get_args
 
 import numpy as np
 
@@ -164,11 +165,6 @@ class Settings:
     `env__price`, are ordinary settings of any object that has been given a value for them.
     """
 
-    if TYPE_CHECKING:  # a dataclass would list these among its fields
-        __families__: ClassVar[dict[str, dataclasses.Field]]
-        __with_members__: ClassVar[dict[frozenset[str], type]]  # subclasses, by those members
-        __as_written__: ClassVar[type]  # the class itself, or the one that such a subclass is of
-
     def __init_subclass__(cls) -> None:
         cls.__declared__ = {  # type: ignore[attr-defined]
             name: value
@@ -191,11 +187,10 @@ class Settings:
             name: dataclasses.field(default=_checked(name, x, facts[name]), metadata=facts[name])
             for name, x in defaults.items()
         }
-        cls.__families__ = {name: fields.pop(name) for name in facts if name.endswith("__")}
-        for name in cls.__families__.keys() & vars(cls).keys():
+        families = {name: fields.pop(name) for name in facts if name.endswith("__")}
+        cls.__families__ = families  # type: ignore[attr-defined]
+        for name in families.keys() & vars(cls).keys():
             delattr(cls, name)
-        cls.__with_members__ = {}
-        cls.__as_written__ = vars(cls).get("__as_written__", cls)
         cls.__annotations__ = dict.fromkeys(fields, Any)
         for name, field in fields.items():
             setattr(cls, name, field)
@@ -227,20 +222,7 @@ class Settings:
         if members <= cls.__dataclass_fields__.keys():
             return cls
         members |= set(filter(cls.family_of, cls.__dataclass_fields__))
-        base = cast(type[Self], cls.__as_written__)
-        key = frozenset(members)
-        if key not in base.__with_members__:
-            namespace = {name: cls._member(name) for name in sorted(members)}
-            identity = {"__qualname__": base.__qualname__, "__as_written__": base}
-            base.__with_members__[key] = type(base.__name__, (base,), namespace | identity)
-        return base.__with_members__[key]
-
-    @classmethod
-    def _member(cls, name: str) -> dataclasses.Field:
-        head, separator, rest = name.partition("__")
-        family = cls.__families__[head + separator]
-        facts = {**family.metadata, "doc": family.metadata["doc"].replace("NAME", rest)}
-        return cast(dataclasses.Field, dataclasses.field(default=family.default, metadata=facts))
+        return cast(type[Self], _with_members(_as_written(cls), frozenset(members)))
 
     def members(self, family: str) -> Values:
         """The settings of a family, by the rest of their names: {"price": 3} for "env__"."""
@@ -250,7 +232,7 @@ class Settings:
     def without_members(self, family: str) -> Self:
         """A copy that has no setting of this family."""
         rest = {k: x for k, x in self.to_dict().items() if self.family_of(k) != family}
-        return cast(Self, self.__as_written__(**rest))
+        return cast(Self, _as_written(type(self))(**rest))
 
     def check(self) -> None:
         """Refuse values that are each in range but do not go together."""
@@ -382,7 +364,7 @@ class Settings:
         )
 
     def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and vars(other) == vars(self)
+        return _as_written(type(other)) is _as_written(type(self)) and vars(other) == vars(self)
 
     def __hash__(self) -> int:
         return hash(tuple(vars(self).values()))
@@ -399,6 +381,23 @@ class Settings:
         cell = '<td style="text-align:left">{}</td>'
         body = "".join(f"<tr>{''.join(cell.format(html.escape(c)) for c in r)}</tr>" for r in rows)
         return f"<table>{body}</table>"
+
+
+@functools.lru_cache(256)
+def _with_members(cls: type, members: frozenset[str]) -> type:
+    """A subclass of some `Settings` that declares each of these as its family is declared."""
+    namespace: dict[str, object] = {"__qualname__": cls.__qualname__, "_has_members": True}
+    for name in sorted(members):
+        head, separator, rest = name.partition("__")
+        family = cls.__families__[head + separator]  # type: ignore[attr-defined]
+        facts = {**family.metadata, "doc": family.metadata["doc"].replace("NAME", rest)}
+        namespace[name] = dataclasses.field(default=family.default, metadata=facts)
+    return type(cls.__name__, (cls,), namespace)
+
+
+def _as_written(cls: type) -> type:
+    """The class as its author wrote it, without the members that `_with_members` has added."""
+    return cls.__mro__[1] if "_has_members" in vars(cls) else cls
 
 
 def along(knots: Sequence[float], done: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from rlnb.adapters.contents import Summary, name_of
 from rlnb.adapters.overrides import value_at
 from rlnb.adapters.parameters import as_setting
 from rlnb.adapters.task import Task
-from rlnb.adapters.task_parameters import TaskParameters
+from rlnb.adapters.task_parameters import TaskParameters, Values
 from rlnb.envs.spaces import layout
 from rlnb.maths.schedules import Linear
 from rlnb.parts.common_settings import CommonSettings
@@ -35,7 +35,7 @@ class TaskSettings:
         return {name: self.all_own().get(name) for name in names}
 
     def all_own(self) -> dict[str, object]:
-        """Each of the task's parameters as a setting, with the value that the task has by itself."""
+        """Each of the task's parameters as a setting, with the task's own value."""
         version = self._task.training.version
         if version != self._version:
             self._own = {FAMILY + name: x.plain for name, x in self._parameters.own().items()}
@@ -67,9 +67,7 @@ class TaskSettings:
             _, task = self._check(settings.members(FAMILY), names)
             _require_same_spaces(self._task, task, names)
 
-    def _check(
-        self, named: Mapping[str, object], names: list[str]
-    ) -> tuple[dict[str, object], Task]:
+    def _check(self, named: Values, names: list[str]) -> tuple[Values, Task]:
         """Try both ends of any schedule. Returns the values at the start, and a task with them."""
         first = self._values(named, 0)
         task = self._parameters.check(first, names)
@@ -95,7 +93,7 @@ class TaskSettings:
         task.training.look()
         return task.training.version != self._applied_to
 
-    def _values(self, named: Mapping[str, object], step: float) -> dict[str, object]:
+    def _values(self, named: Values, step: float) -> Values:
         values = dict(named)
         for name, schedule in named.items():
             if isinstance(schedule, Linear):

@@ -1,4 +1,4 @@
-"""The task's parameters as settings. Most tasks here pay a parameter, so a reward shows its value."""
+"""The task's parameters as settings. Most tasks here pay one, so a reward shows its value."""
 
 import dataclasses
 from typing import NamedTuple
@@ -130,11 +130,7 @@ def test_the_values_are_the_agents_own_though_the_object_is_shared():
     assert (env.price, env.cfg.level, options.level) == (3, 2, 1)
     plain = small_dqn(env)
     assert (paid(plain), paid(dear), paid(plain), paid(dear)) == ({1}, {6}, {1}, {6})
-    assert (dear.evaluate(1).mean, plain.evaluate(1).mean, plain.fork().evaluate(1).mean) == (
-        1,
-        1,
-        1,
-    )
+    assert [agent.evaluate(1).mean for agent in (dear, plain, plain.fork())] == [1, 1, 1]
     assert changes(plain) == changes(dear) == []
 
 
@@ -384,7 +380,7 @@ class Sized(Paying):
         (
             Shop,
             {"env__prise": 2},
-            r"Did you mean env__price\? It has env__cfg__level, env__price\.",
+            r"mean env__price\? It has env__cfg__level, env__price\.",
         ),
         (Shop, {"env__cfg": 2}, "no parameter for env__cfg"),
         (Shop, {"env__price": "3"}, "env__price must be a number; got '3'"),
@@ -399,9 +395,7 @@ class Sized(Paying):
         (Sized, {"env__size": 3}, "changes the task's spaces"),
     ],
 )
-def test_a_change_that_would_not_take_effect_is_refused_and_changes_nothing(
-    make, settings, message
-):
+def test_what_would_not_take_effect_is_refused_and_changes_nothing(make, settings, message):
     agent = small_dqn(make())
     before = agent.config, agent.evaluate(1).mean
     with pytest.raises((TypeError, ValueError), match=message):
