@@ -24,6 +24,10 @@ shows the values in force. Names are those of Stable-Baselines3 where the meanin
 | recompile | `set`, and the agent compiles again. |
 | fork | It fixes a shape of the program: use `agent.fork(name=value)`. |
 | new agent | It is built into the agent's state. |
+
+Two families of settings take their names from your task. `env__price` is
+[the task's own `price`](tasks.md#the-tasks-parameters), and `reward__waste` is the weight of
+[a term of the reward](rewards.md).
 """
 HOW = {
     "scalar": "scalar",

@@ -15,6 +15,7 @@ import rlnb
 from rlnb import algorithms
 from rlnb.adapters.atari import is_atari
 from rlnb.adapters.making import plain_id
+from rlnb.adapters.task import Task
 from rlnb.backend.devices import choose_device
 from rlnb.core import Agent
 from rlnb.envs.gridworld import Gridworld
@@ -26,8 +27,10 @@ from rlnb.records.save_dir import newest_checkpoint
 from rlnb.records.settings import decode_settings
 from rlnb.training import migrations, resuming
 from rlnb.training.attributes import restore_plain_attributes
+from rlnb.training.owner import EnvSource
 from rlnb.training.run import Run
 from rlnb.training.saving import restore
+from rlnb.training.task_settings import FAMILY
 
 
 def _built_in_algorithms() -> dict[str, Any]:
@@ -82,6 +85,7 @@ def load(
     except ValueError:  # saved on a machine with other devices
         saved["device"] = "auto"
 
+    saved = _for_this_task(saved, env, header["env"]["name"])
     here = dict(saved)
     if saved.get("replay_path") and "replay_path" not in settings:
         here["replay_path"] = None
@@ -105,6 +109,12 @@ def load(
     run.note_changes(agent.config.replace(**saved))
     resuming.take_up(run, header, path)
     return agent
+
+
+def _for_this_task(saved: dict[str, Any], env: EnvSource, saved_name: str) -> dict[str, Any]:
+    """The settings. If `env` is another task than the saved one, it keeps its own parameters."""
+    others = {name: value for name, value in saved.items() if not name.startswith(FAMILY)}
+    return saved if len(others) == len(saved) or Task(env).name == saved_name else others
 
 
 def _check_class(header: dict[str, Any], cls: Any) -> None:

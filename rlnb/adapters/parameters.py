@@ -13,7 +13,7 @@ from gymnasium.vector import VectorEnv
 from rlnb.adapters.contents import Item, Path, is_under, parts_in
 from rlnb.adapters.copying import layers
 from rlnb.adapters.gym_view import GymView
-from rlnb.adapters.places import Special, Step, read
+from rlnb.adapters.places import Special, Step, is_named_tuple, read
 from rlnb.adapters.rebuilding import arguments_of
 from rlnb.backend.checks import Number, check_argument, flag, plain_data, text
 from rlnb.backend.code import is_library, module_of
@@ -61,7 +61,7 @@ def as_setting(value: object) -> object:
         value = value.numpy()
     is_large = isinstance(value, np.ndarray) and value.size > _MOST_NUMBERS
     is_large |= isinstance(value, list | tuple) and len(value) > _MOST_NUMBERS
-    if is_large or _is_named_tuple(value):
+    if is_large or is_named_tuple(value):
         raise ValueError("a small value")
     return plain_data(value)
 
@@ -111,8 +111,8 @@ def _parts_of(holder: object) -> dict[Step, object]:
         return {Item(key): value for key, value in holder.items() if isinstance(key, str)}
     if isinstance(holder, list):
         return {Item(index): value for index, value in (parts_in(holder) or {}).items()}
-    if _is_named_tuple(holder):
-        return holder._asdict()  # type: ignore[attr-defined, no-any-return]
+    if is_named_tuple(holder):
+        return {**holder._asdict()}
     is_open = isinstance(holder, _BASES) or dataclasses.is_dataclass(holder)
     if callable(holder) or not (is_open or parts_in(holder) is not None):
         return {}
@@ -134,10 +134,6 @@ def _parts_of(holder: object) -> dict[Step, object]:
 def _is_computed(declared: object) -> bool:
     """Whether it is a method or a cached property, which reading would run or bind."""
     return hasattr(declared, "__get__") and not hasattr(declared, "__set__")
-
-
-def _is_named_tuple(value: object) -> bool:
-    return isinstance(value, tuple) and hasattr(value, "_fields")
 
 
 def unknown(task: str, name: str, names: Collection[str]) -> TypeError:

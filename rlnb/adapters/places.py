@@ -5,7 +5,7 @@ import dataclasses
 import enum
 import types
 from collections.abc import Mapping, MutableMapping
-from typing import TypeVar, cast
+from typing import NamedTuple, TypeGuard, TypeVar, cast
 
 from rlnb.adapters.contents import Item, Path, parts_in
 
@@ -33,8 +33,10 @@ def read(holder: object, path: Path) -> object:
 
 def write(holder: object, path: Path, value: object) -> None:
     """Put the value at the end of the path, in the objects that are there."""
-    holder, step = read(holder, path[:-1]), path[-1]
-    if isinstance(step, Item) or isinstance(holder, types.FunctionType):
+    outermost, holder, step = holder, read(holder, path[:-1]), path[-1]
+    if is_named_tuple(holder):
+        write(outermost, path[:-1], copy_with(holder, {(step,): value}))
+    elif isinstance(step, Item) or isinstance(holder, types.FunctionType):
         if value is Special.ABSENT:
             _items(holder).pop(_key(step), None)
         else:
@@ -51,11 +53,25 @@ def copy_with(holder: object, values: Mapping[Path, object]) -> object:
     """A copy with these values. It shares all that they do not touch, and the original is kept."""
     if () in values:
         return values[()]
+    parts = {
+        step: copy_with(read(holder, (step,)), inside(step, values))
+        for step in dict.fromkeys(path[0] for path in values)
+    }
+    if is_named_tuple(holder):
+        return holder._replace(**{str(step): part for step, part in parts.items()})
     duplicate = shallow_copy(holder)
-    for step in dict.fromkeys(path[0] for path in values):
-        inside = {path[1:]: value for path, value in values.items() if path[0] == step}
-        write(duplicate, (step,), copy_with(read(holder, (step,)), inside))
+    for step, part in parts.items():
+        write(duplicate, (step,), part)
     return duplicate
+
+
+def inside(step: Step, values: Mapping[Path, object]) -> dict[Path, object]:
+    """The values that lie behind this step, by their paths from there."""
+    return {path[1:]: value for path, value in values.items() if path[:1] == (step,)}
+
+
+def is_named_tuple(value: object) -> TypeGuard[NamedTuple]:
+    return isinstance(value, tuple) and hasattr(value, "_fields")
 
 
 def shallow_copy(holder: Holder) -> Holder:

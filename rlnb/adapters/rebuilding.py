@@ -14,7 +14,7 @@ import gymnasium as gym
 from rlnb.adapters.contents import Path, contents, differences, is_under, name_of
 from rlnb.adapters.copying import held_by
 from rlnb.adapters.overrides import Assignment
-from rlnb.adapters.places import Special, Step, copy_with, read
+from rlnb.adapters.places import Special, Step, copy_with, inside, is_named_tuple, read
 from rlnb.backend.code import is_library, module_of
 from rlnb.backend.global_rng import seeded
 
@@ -51,9 +51,6 @@ def consequences(
     """`state` is what the holder changes by itself, which a new one is not expected to match."""
     found = Consequences()
     changed = changed_parts(holder, values, state, found)
-    if isinstance(holder, tuple):  # a named one, which cannot be written into
-        fields = {str(step): value for step, value in changed.items()}
-        return Consequences({(): Assignment(holder, holder._replace(**fields))})  # type: ignore[attr-defined]
 
     built = None
     if _may_derive(holder, found):
@@ -65,8 +62,8 @@ def consequences(
 
     for step in changed.keys() - {_INNER}:
         if built is None or read(built[0], (step,)) is read(built[1], (step,)):
-            inside = [path for path in found.assignments if path[0] == step]
-            found.shared |= {path[:n] for path in inside for n in range(1, len(path))}
+            behind = [path for path in found.assignments if path[0] == step]
+            found.shared |= {path[:n] for path in behind for n in range(1, len(path))}
     return found
 
 
@@ -82,18 +79,16 @@ def changed_parts(
             if own is not Special.ABSENT:  # or else only the constructor knows of it
                 found.assignments[step,] = Assignment(own, changed[step])
             continue
-        inner = consequences(own, _inside(step, values), _inside(step, dict.fromkeys(state)))
+        inner = consequences(own, inside(step, values), inside(step, dict.fromkeys(state)))
         found.include(step, inner)
         changed[step] = copy_with(own, {path: x.new for path, x in inner.assignments.items()})
     return changed
 
 
-def _inside(step: Step, values: Mapping[Path, object]) -> dict[Path, object]:
-    return {path[1:]: value for path, value in values.items() if path[:1] == (step,)}
-
-
 def _may_derive(holder: object, found: Consequences) -> bool:
     """A dict or a list works nothing out. Nor does Gymnasium's wrapper, but from the spaces."""
+    if is_named_tuple(holder):
+        return False
     if not is_library(module_of(holder)):
         return True
     if isinstance(holder, gym.Wrapper):
@@ -187,7 +182,8 @@ def _add_derived(
     old, again, new, present = map(contents, (*built, holder))
     by_chance = differences(old, again)
     named = {(step,) for step in changed}
-    unknown = _outermost(differences(old, present), but={*state, *by_chance, *_RECORDS, (_INNER,)})
+    may_differ = {*state, *by_chance, *_RECORDS, *((name,) for name in (_INNER, *_SPACES))}
+    unknown = _outermost(differences(old, present), but=may_differ)
     differing = _outermost(differences(old, new), but={*named, *by_chance, *_RECORDS})
     # The episode in progress is left as it is. The next reset has to bring the change in.
     derived = {path for path in differing if not is_under(path, state)}

@@ -79,8 +79,9 @@ class TaskParameters:
     @functools.cached_property
     def _state(self) -> set[Path]:
         """What the task changes by itself."""
+        training = self._task.training
         with self._specimen() as env:
-            return self._play(env)
+            return self._play(env) | training.episode
 
     def _by_path(self, env: object, values: Values) -> dict[Path, object]:
         parameters = parameters_in(env, self._state)
@@ -156,7 +157,11 @@ class TaskParameters:
             return
         with self._specimen() as env:
             used = layers(env)[-1]
-            values = {a.path: x.new for a, x in overrides.assignments.items() if not a.layer}
+            by_address = {
+                _address(env, path): value
+                for path, value in self._by_path(env, overrides.values).items()
+            }
+            values = {a.path: value for a, value in by_address.items() if a.layer == INNERMOST}
             changed = rebuilding.changed_parts(used, values, (), Consequences())
             try:
                 built = [rebuilding.build(used, {}), rebuilding.build(used, changed)]

@@ -307,7 +307,7 @@ class Settings:
         return {name: _checked(name, x, fields[name].metadata) for name, x in values.items()}
 
     def replace(self, **values: Any) -> Self:
-        changed = dataclasses.replace(self, **values)
+        changed: Self = _as_written(type(self))(**self.to_dict() | values)
         changed.check()
         return changed
 

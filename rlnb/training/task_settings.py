@@ -106,6 +106,7 @@ class TaskSettings:
 
     def edits(self) -> dict[str, tuple[object, object]]:
         """The old and new values of what the user has assigned by hand since the last call."""
+        self._task.reclaim()
         self._task.training.look()
         edits = {}
         for path, (old, new) in self._task.training.take_edits().items():

@@ -151,8 +151,10 @@ def test_an_assignment_by_hand_is_a_change_too_and_a_setting_follows_it():
     assert sorted(changes(agent)) == [[8, "env__cfg__level", 1, 3], [8, "env__price", 2, 5]]
 
 
-def test_a_new_task_comes_with_its_own_values():
+def test_a_new_task_comes_with_its_own_values(tmp_path):
     agent = train(small_dqn(Shop(), env__price=3), 8)
+    agent.save(tmp_path / "agent.rlnb")
+    assert paid(rlnb.load(tmp_path / "agent.rlnb", env=Margin(price=9.0))) == {8}
     agent.set_env(Shop(price=7.0))
     assert paid(agent) == {7}
     assert paid(agent.rewind(4)) == {3}
@@ -166,7 +168,7 @@ def test_the_best_agent_has_the_values_of_its_time():
 
 def test_scores_on_other_values_are_not_ranked_together():
     agents = [small_dqn("Shop-v0", env__price=price) for price in (2.0, 3.0)]
-    with pytest.raises(ValueError, match=r"price is 2\.0 in one and 3\.0 in the other"):
+    with pytest.raises(ValueError, match=r"price is 2 in one and 3 in the other"):
         rlnb.compare(agents)
     made_so = small_dqn(Shop(price=2.0), env__price=2.0).evaluate(1).task
     assert not made_so.differences(small_dqn(Shop(), env__price=2.0).evaluate(1).task)
