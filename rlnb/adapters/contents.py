@@ -7,23 +7,22 @@ frame, counts as one value and is known by a hash of all of it. Nothing here loa
 import collections
 import contextlib
 import copyreg
+import math
 import pickle
-import random
 import types
-from collections.abc import Collection, Hashable, Iterator, Mapping, MutableMapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, MutableMapping
 from typing import NamedTuple, TypeVar
 
 import gymnasium as gym
 import numpy as np
 import xxhash
 
-from rlnb.adapters.copying import is_foreign, is_users_function
-from rlnb.backend.code import globals_read, is_library, module_of
+from rlnb.adapters.copying import GENERATORS, is_foreign, is_users_function
+from rlnb.backend.code import closure_of, code_digest, globals_used, is_library, module_of
 
 _MOST_CONTAINERS = 500  # that are looked into, nearest first; the others are hashed whole
 _MOST_ITEMS = 64  # in a dict or list that is looked into
 _ENVIRONMENTS = gym.Env, gym.vector.VectorEnv
-_GENERATORS = np.random.Generator, np.random.RandomState, random.Random
 _GYMNASIUMS_OWN = "_np_random", "_np_random_seed", "_cached_spec"  # which it fills in when asked
 _SCALARS = bool, int, float, str, np.number, np.bool_, types.NoneType
 _DRAWING = "pygame", "matplotlib"
@@ -42,7 +41,8 @@ class Summary(NamedTuple):
     digest: Hashable = None
 
 
-Path = tuple[str | Item, ...]
+Step = str | Item
+Path = tuple[Step, ...]
 Place = TypeVar("Place")  # a path, or a name for one
 Contents = dict[Path, Hashable]
 Recipe = tuple[type[str], tuple[str], object]  # by which pickle would make an object again
@@ -74,28 +74,55 @@ def differences(old: Mapping[Place, object], new: Mapping[Place, object]) -> set
 
 def values_of(env: object) -> dict[Path, object]:
     """Every object that is reached by looking into the environment, nearest first."""
-    values: dict[Path, object] = {(): env}
+    values = walk(env, _steps_from)
+    return values | _copied_globals(values)
+
+
+def walk(
+    root: object,
+    steps_from: Callable[[object], Mapping[Step, object] | None],
+    most_steps: float = math.inf,
+) -> dict[Path, object]:
+    """The root and each object inside it, by path, nearest first.
+
+    `steps_from` gives what an object holds, or None if it counts as one value. An object that
+    leads back to its holder is listed, but is not looked into again. Nor is an environment.
+    """
+    values: dict[Path, object] = {(): root}
     waiting: collections.deque[Path] = collections.deque([()])
-    environments = {id(env)}
+    environments = {id(root)}
     room = _MOST_CONTAINERS
     while waiting and room:
         path = waiting.popleft()
-        container = values[path]
-        parts = parts_in(container)
-        if parts is None:
+        steps = steps_from(values[path]) if len(path) < most_steps else None
+        if steps is None:
             continue
         room -= 1
-        for key, value in list(parts.items()):  # a list, as another thread may add more
-            if key in _GYMNASIUMS_OWN or _is_left_out(value):
-                continue
-            inner = (*path, Item(key) if isinstance(container, dict | list) else str(key))
+        for step, value in steps.items():
+            inner = (*path, step)
             values[inner] = value
-            leads_back = any(values[path[:n]] is value for n in range(len(path) + 1))
-            if not leads_back and id(value) not in environments:
+            if id(value) not in holders_of(inner, values) and id(value) not in environments:
                 waiting.append(inner)
             if isinstance(value, _ENVIRONMENTS):
                 environments.add(id(value))
-    return values | _copied_globals(values)
+    return values
+
+
+def holders_of(path: Path, values: Mapping[Path, object]) -> set[int]:
+    """The ids of the objects through which a path of a `walk` has led."""
+    return {id(values[path[:length]]) for length in range(len(path))}
+
+
+def _steps_from(container: object) -> dict[Step, object] | None:
+    parts = parts_in(container)
+    if parts is None:
+        return None
+    has_items = isinstance(container, dict | list)
+    return {
+        Item(key) if has_items else str(key): value
+        for key, value in list(parts.items())  # a list, as another thread may add more
+        if key not in _GYMNASIUMS_OWN and not _is_left_out(value)
+    }
 
 
 def _copied_globals(values: dict[Path, object]) -> dict[Path, object]:
@@ -104,7 +131,7 @@ def _copied_globals(values: dict[Path, object]) -> dict[Path, object]:
     found: dict[Path, object] = {}
     for path, function in values.items():
         if isinstance(function, types.FunctionType) and is_users_function(function):
-            for name, value in globals_read(function).items():
+            for name, value in globals_used(function).items():
                 if id(value) in held or is_users_function(value):
                     found[*path, name] = value
     return found
@@ -141,7 +168,10 @@ def name_of(path: Path) -> str:
 
 
 def digest(value: object) -> bytes:
-    """A hash of all that the value holds. Arrays are read where they lie."""
+    """A quick hash of all that the value holds, to tell in this process whether it has changed.
+
+    A copy may hash differently. `digests.py` makes the slower ones that can be stored.
+    """
     hasher = xxhash.xxh3_128()
     file = types.SimpleNamespace(write=hasher.update)
     pickler = _Describer(file, 5, buffer_callback=lambda buffer: hasher.update(buffer.raw()))
@@ -152,8 +182,13 @@ def digest(value: object) -> bytes:
     return hasher.digest()
 
 
+def is_for_drawing(value: object) -> bool:
+    """Whether it is something like a window or a figure, which is no part of what a task is."""
+    return module_of(value).startswith(_DRAWING)
+
+
 def _is_left_out(value: object) -> bool:
-    return isinstance(value, _GENERATORS) or module_of(value).startswith(_DRAWING)
+    return isinstance(value, GENERATORS) or is_for_drawing(value)
 
 
 def _module(cls: type) -> str:
@@ -179,10 +214,10 @@ class _Describer(pickle.Pickler):
             return _stand_in(x.__qualname__, _methods(x))
         if isinstance(x, types.FunctionType):
             own = is_users_function(x)
-            reads = (x.__code__, x.__defaults__, dict(_OuterVariables(x))) if own else None
+            reads = (x.__code__, x.__defaults__, closure_of(x)) if own else None
             return _stand_in(x.__qualname__, reads)
         if isinstance(x, types.CodeType):
-            return _stand_in(x.co_name, (x.co_code, x.co_names, x.co_consts))
+            return _stand_in(x.co_name, code_digest(x))
         if isinstance(x, types.ModuleType):
             return _stand_in(x.__name__)
         if isinstance(x, gym.Space):
@@ -247,10 +282,7 @@ class _OuterVariables(Parts):
 
     def __init__(self, function: types.FunctionType) -> None:
         self._function = function
-        read = globals_read(function, closure=True)
-        self._values = {
-            name: x for name, x in read.items() if name in function.__code__.co_freevars
-        }
+        self._values = closure_of(function)
 
     def __getitem__(self, name: Hashable) -> object:
         return self._values[str(name)]

@@ -28,8 +28,9 @@ import psutil
 from gymnasium.utils import EzPickle
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv, VectorWrapper
 
-from rlnb.backend.code import globals_read, is_library, module_of
+from rlnb.backend.code import closure_of, globals_used, is_library, module_of
 
+GENERATORS = np.random.Generator, np.random.RandomState, random.Random
 _REMADE_BY_RENDER = "screen", "window", "window_surface", "surf", "clock"  # of pygame's objects
 _FOREIGN = "logging", "keras", "tensorflow", "rlnb.core", "rlnb.training", "rlnb.parts"
 Copied = TypeVar("Copied")
@@ -75,7 +76,7 @@ def true_copy(env: Any) -> Any:
 
 def give_own_generators(env: gym.Env | VectorEnv) -> None:
     """Spaces and generators are often shared by all environments of a class, and drawn from."""
-    kinds = gym.Space, np.random.Generator, np.random.RandomState, random.Random
+    kinds = gym.Space, *GENERATORS
     for layer in layers(env):
         names = {"observation_space", "action_space", *vars(layer)}
         held = {name: inspect.getattr_static(layer, name, None) for name in sorted(names)}
@@ -159,7 +160,7 @@ def _deep_copy(env: Any, held: dict[int, Any]) -> Any:
         new = memo[id(function)]
         for name in "__defaults__", "__kwdefaults__", "__dict__":
             setattr(new, name, copy_of_part(getattr(function, name), memo))
-        for name, value in globals_read(function).items():
+        for name, value in globals_used(function).items():
             if id(value) in held:
                 new.__globals__[name] = copy.deepcopy(value, memo)
         for cell in function.__closure__ or ():
@@ -203,7 +204,7 @@ def held_by(env: Any) -> dict[int, Any]:
         if isinstance(x, types.FunctionType):
             if is_users_function(x):
                 waiting += [x.__closure__, x.__defaults__, x.__kwdefaults__]
-                waiting += filter(is_users_function, globals_read(x).values())
+                waiting += filter(is_users_function, globals_used(x).values())
         elif not is_foreign(x):
             waiting += gc.get_referents(x)
     return held
@@ -221,7 +222,7 @@ def _refuse_methods_that_read(held: dict[int, Any]) -> None:
     for cls in {cls for x in envs.values() for cls in type(x).__mro__}:
         for name, method in vars(cls).items():
             if name != "__init__" and is_users_function(method):
-                read = globals_read(method, closure=True)
+                read = globals_used(method) | closure_of(method)
                 if names := [k for k, x in read.items() if id(x) in envs]:
                     raise TypeError(
                         f"{cls.__name__}.{name}() reads the outer variable `{names[0]}`, which is "

@@ -4,11 +4,9 @@ The user's classes and functions count by their code and by what it reads, and a
 names. Random generators and what is only for drawing count as nothing.
 """
 
-import contextlib
 import functools
 import hashlib
 import inspect
-import random
 import re
 import sys
 import types
@@ -18,7 +16,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from rlnb.backend.code import globals_read, is_library, module_of, names_in
+from rlnb.adapters.contents import Step, holders_of, is_for_drawing, walk
+from rlnb.adapters.copying import GENERATORS
+from rlnb.backend.code import attributes_of, closure_of, is_library, module_of
+from rlnb.backend.compiler.references import references
 from rlnb.backend.frameworks import keras, tf
 from rlnb.backend.state import Stateful, variables_of
 from rlnb.records.task_identity import CODE_MARK, DIGEST_MARK, LIBRARY_MARK
@@ -26,15 +27,13 @@ from rlnb.records.task_identity import CODE_MARK, DIGEST_MARK, LIBRARY_MARK
 DEEPEST = 3  # names in a path, after the first
 _WIDEST = 100  # entries of a dict or an object that each get a path
 _PLAIN = {type(None), bool, int, float, complex, str, bytes, range}
-_GENERATORS = np.random.Generator, np.random.RandomState, random.Random
-_DRAWING = "pygame", "matplotlib"
 
 
 class _Node(NamedTuple):
     """An object taken apart: what it says by itself, and the objects inside it."""
 
     label: str
-    named: Mapping[str, Any] = {}
+    named: Mapping[Any, Any] = {}  # by a string
     listed: Collection[Any] = ()
     data: np.ndarray | None = None
     mark: str = ""  # if an upgrade may change it
@@ -53,31 +52,45 @@ class Digests:
         self.sizes: dict[int, int] = {}
         self._held: list[object] = []  # so that no id is used again
         self._owners = frozenset(map(id, owners))
+        self._nodes: dict[int, _Node] = {}  # of the objects that have a path, by id
         self._hashed: dict[int, bytes] = {}  # of arrays, as several paths may lead to one
 
-    def add(self, path: str, value: object, above: tuple[int, ...] = ()) -> None:
-        """`above` has the ids of the objects through which the path has led."""
+    def add(self, name: str, value: object) -> None:
+        """Read a value, and the named parts near its top, whose paths then start with `name`."""
+        values = walk(value, self._named_parts, most_steps=DEEPEST - 1)
+        containers = {path[:-1] for path in values if path}
+        for path, part in values.items():
+            stops = self._owners | holders_of(path, values)
+            if id(part) not in stops:
+                self._note(".".join(map(str, [name, *path])), part, stops, path in containers)
+
+    def _named_parts(self, value: object) -> Mapping[Step, object] | None:
+        if id(value) in self._owners or is_for_drawing(value):
+            return None
+        named = self._node(value).named
+        return named if len(named) <= _WIDEST else None
+
+    def _node(self, value: object) -> _Node:
+        if id(value) not in self._nodes:
+            self._held.append(value)
+            self._nodes[id(value)] = _taken_apart(value)
+        return self._nodes[id(value)]
+
+    def _note(self, path: str, value: object, stops: frozenset[int], is_container: bool) -> None:
+        """The named parts of a container have paths of their own, so its digest leaves them out."""
         if isinstance(value, np.number | np.bool_):
             value = value.item()
-        if value is None or isinstance(value, _GENERATORS):
+        if value is None or isinstance(value, GENERATORS):
             return
         if type(value) in (bool, int, float):
             self.parts[path] = repr(value).removesuffix(".0")
-            return
-        stops = self._owners.union(above)
-        if id(value) in stops:
-            return
-        if module_of(value).startswith(_DRAWING):
+        elif is_for_drawing(value):
             self.drawing.add(path)
-            return
-        node = _taken_apart(value)
-        has_paths = 0 < len(node.named) <= _WIDEST and len(above) < DEEPEST - 1
-        if not has_paths:
+        else:
+            node = self._node(value)
+            if is_container:
+                node = node._replace(named={})
             self.parts[path] = self._digest(path, value, node, stops)
-            return
-        self.parts[path] = self._digest(path, value, node._replace(named={}), stops)
-        for name, part in node.named.items():
-            self.add(f"{path}.{name}", part, (*above, id(value)))
 
     def _digest(self, path: str, value: object, node: _Node, stops: frozenset[int]) -> str:
         """It keeps a stack of its own, as a chain of objects may be too long for Python's."""
@@ -93,7 +106,7 @@ class Digests:
             if id(item) in stops or id(item) in numbers:
                 digest.update(f"again {numbers.get(id(item))},".encode())
                 continue
-            if module_of(item).startswith(_DRAWING):
+            if is_for_drawing(item):
                 self.drawing.add(path)
                 continue
             self._held.append(item)
@@ -121,15 +134,13 @@ def digest_of(value: object) -> str:
     return contents.parts["value"]
 
 
-def attributes_of(value: object) -> dict[str, Any]:
-    """An object's own, without the results that a `cached_property` has kept."""
-    found = dict(getattr(value, "__dict__", {}))
+def uncached_attributes(value: object) -> dict[str, Any]:
+    """An object's own, in order, without the results that a `cached_property` has kept."""
+    found = attributes_of(value)
     for cls in type(value).__mro__:
         for name, member in vars(cls).items():
             if isinstance(member, functools.cached_property):
                 found.pop(name, None)
-            elif isinstance(member, types.MemberDescriptorType) and hasattr(value, name):
-                found[name] = getattr(value, name)  # a slot
     return dict(sorted(found.items()))
 
 
@@ -158,14 +169,15 @@ def _size(value: object) -> int:
 def _taken_apart(value: Any) -> _Node:
     if type(value) in _PLAIN:
         return _Node(type(value).__name__, listed=[value])
-    if isinstance(value, _GENERATORS):
+    if isinstance(value, GENERATORS):
         return _Node("generator")
     node = _code(value) or _collection(value) or _numbers(value)
     if node is None:
         return _object(value)
     if isinstance(value, type | keras.Layer | Stateful) or is_library(module_of(value)):
         return node
-    return node._replace(listed=[*node.listed, type(value), attributes_of(value)])  # a subclass
+    # The user's subclass of something like a list may hold more.
+    return node._replace(listed=[*node.listed, type(value), uncached_attributes(value)])
 
 
 def _code(value: Any) -> _Node | None:
@@ -189,17 +201,18 @@ def _code(value: Any) -> _Node | None:
 
 def _function(function: types.FunctionType) -> _Node:
     if is_library(function.__globals__.get("__name__", "")):
-        enclosed = []
-        for cell in function.__closure__ or ():
-            with contextlib.suppress(ValueError):  # not assigned yet
-                enclosed.append(cell.cell_contents)
+        enclosed = list(closure_of(function).values())
         return _Node(function.__qualname__, listed=enclosed, mark=LIBRARY_MARK)
-    read = globals_read(function, closure=True)
+
+    # It reads the same as it would for a traced program's fingerprint.
+    named = references(function.__code__)
+    known = function.__globals__
+    read = {name: known[name] for name, *_ in named.globals if name in known}
+    read |= closure_of(function)
     read.pop("__class__", None)  # which `super()` reads
     for name, module in list(read.items()):
         if isinstance(module, types.ModuleType) and not is_library(module.__name__):
-            used = vars(module).keys() & names_in(function.__code__)
-            read[name] = {key: vars(module)[key] for key in used}
+            read[name] = {key: x for key, x in vars(module).items() if key in named.names}
     code = [function.__code__, function.__defaults__, function.__kwdefaults__]
     return _Node("function", dict(sorted(read.items())), code)
 
@@ -262,7 +275,7 @@ def _object(value: Any) -> _Node:
     if hasattr(type(value), "cache_info") and hasattr(value, "__wrapped__"):
         return _Node("cached function", listed=[value.__wrapped__])
     if not is_library(module) or module.startswith(("rlnb.", "gymnasium.")):
-        attributes = attributes_of(value)
+        attributes = uncached_attributes(value)
         attributes.pop("_np_random", None)  # a space makes it when it is first needed
         mark = LIBRARY_MARK if is_library(module) else ""
         return _Node(name, attributes | {"class": type(value)}, mark=mark)

@@ -1,7 +1,6 @@
 """Finds out what a task is.
 
-An environment keeps its parameters and its episode's state side by side, as attributes. To tell
-them apart, a private copy is played for a few steps: whatever that changes is state.
+That is all that its environment holds, but for the episode's state, which `movement.py` finds.
 """
 
 import contextlib
@@ -13,18 +12,17 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 import gymnasium as gym
-import numpy as np
 from gymnasium import wrappers
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 
 from rlnb.adapters.contents import Item, Path
 from rlnb.adapters.contract import Checked
 from rlnb.adapters.copying import CannotCopy, layers, true_copy
-from rlnb.adapters.digests import DEEPEST, Digests, attributes_of, digest_of, members_of
+from rlnb.adapters.digests import DEEPEST, Digests, digest_of, members_of, uncached_attributes
 from rlnb.adapters.drawing import set_render_mode
-from rlnb.adapters.env_checker import random_steps
 from rlnb.adapters.gym_adapter import GymEnvs, GymVectorEnvs
 from rlnb.adapters.gym_view import GymView
+from rlnb.adapters.movement import Movement, play
 from rlnb.adapters.task import Task
 from rlnb.backend.global_rng import OwnChance
 from rlnb.envs.actions import Actions
@@ -202,12 +200,18 @@ def _trial(task: Task, trained: Task, reading: _Reading) -> _Trial | None:
         except CannotCopy:
             return _Trial(reading.parts)
     with contextlib.closing(env):
-        rewards = {_rewards(task, env), _rewards(task, env)}
+        first = _movement(task, env, read=lambda: _read(env).parts)
+        second = _movement(task, env, read=dict)  # only to see whether the rewards repeat
         played = _read(env)
     state = {*changed_paths(reading.parts, played.parts, {_RECIPE}), *played.drawing}
+    rewards = None
+    if first is not None:
+        state |= first.in_steps | first.in_resets
+        rewards = digest_of(first.rewards)
     # Rewards that do not repeat, or that come from a map drawn by chance, tell nothing.
-    repeat = len(rewards) == 1 and _RECIPE not in reading.parts
-    known.trial = _Trial(reading.parts, reading.state | state, rewards.pop() if repeat else None)
+    if second is None or digest_of(second.rewards) != rewards or _RECIPE in reading.parts:
+        rewards = None
+    known.trial = _Trial(reading.parts, reading.state | state, rewards)
     return known.trial
 
 
@@ -233,8 +237,8 @@ def _as_parts(task: Task, changed: set[Path], found: frozenset[str]) -> frozense
 # ---- Playing ----
 
 
-def play_at_random(env: GymEnv) -> list[np.ndarray]:
-    """The rewards of a few steps from each of two starts. The seeds are always the same."""
+def play_at_random(env: GymEnv, read: Callable[[], Parts] = dict) -> Movement[str]:
+    """Take a few steps, and find which of the parts that `read` gives are changed by them."""
     space = env.single_action_space if isinstance(env, VectorEnv) else env.action_space
 
     def batch(actions: Actions) -> Envs:
@@ -244,20 +248,18 @@ def play_at_random(env: GymEnv) -> list[np.ndarray]:
 
     mask = batch(Actions(space)).reset(0).action_mask
     actions = Actions(space, mask_size=0 if mask is None else mask.shape[1])
-    rewards = []
-    for seed in range(2):
-        steps = random_steps(batch(actions), actions, seed)
-        rewards += [next(steps)[1].reward for _ in range(_STEPS)]
-    return rewards
+    return play(batch(actions), actions, _STEPS, read)
 
 
-def _rewards(task: Task, env: GymEnv) -> str | None:
-    """Their digest. If the environment raises an error, evaluation will meet it and say more."""
+def _movement(task: Task, env: GymEnv, read: Callable[[], Parts]) -> Movement[str] | None:
+    """None if the environment raises an error, which evaluation will meet and say more about."""
     set_render_mode(env, False)
-    each = env.envs if isinstance(env, SyncVectorEnv) else [env]
+    first, *others = env.envs if isinstance(env, SyncVectorEnv) else [env]
     with contextlib.suppress(Exception), _own_chance(task, 0):
-        rewards = [play_at_random(one) for one in each]
-        return digest_of(rewards[0])
+        movement = play_at_random(first, read)
+        for other in others:
+            play_at_random(other)
+        return movement
     return None
 
 
@@ -273,7 +275,7 @@ def _read(env: Any) -> Digests:
     named = _named_layers(env)
     contents = Digests(owners=[*_all_layers(env), *named.values()])
     contents.parts["the environment with its wrappers"] = " of ".join(named)
-    own = {name: attributes_of(layer) for name, layer in named.items()}
+    own = {name: uncached_attributes(layer) for name, layer in named.items()}
     for name, layer in named.items():
         members = {k: x for k, x in members_of(type(layer)).items() if k not in own[name]}
         _add_all(contents, name, layer, members)

@@ -1,17 +1,17 @@
-"""Whose code something is, and what it refers to. Nothing here loads TensorFlow."""
+"""Whose code something is, and what it holds. Nothing here loads TensorFlow."""
 
 import contextlib
-import dis
 import functools
 import sys
 import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import cloudpickle
+
 from rlnb.backend.cache import digest
 
 _GENERATED = "namedtuple_", "__autograph_generated_file"  # modules that libraries write as they run
-_LOADS = "LOAD_GLOBAL", "LOAD_NAME"
 
 
 @functools.cache
@@ -83,27 +83,35 @@ def code_digest(code: types.CodeType) -> str:
     )
 
 
-def names_in(code: types.CodeType) -> list[str]:
-    """Its globals and attributes, and its strings, as `getattr(x, "name")` reads one too."""
-    inner = (c for c in code.co_consts if isinstance(c, types.CodeType))
-    strings = (c for c in code.co_consts if isinstance(c, str) and c.isidentifier())
-    return [*code.co_names, *strings, *(name for c in inner for name in names_in(c))]
+def closure_of(function: types.FunctionType) -> dict[str, Any]:
+    """By name, the variables that it uses of the functions around it."""
+    found = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with contextlib.suppress(ValueError):  # not assigned yet
+            found[name] = cell.cell_contents
+    return found
+
+
+def globals_used(function: types.FunctionType) -> dict[str, Any]:
+    """By name, the globals that would go with it to another process."""
+    known = function.__globals__
+    return {name: known[name] for name in _global_names(function.__code__) if name in known}
 
 
 @functools.lru_cache(4096)
 def _global_names(code: types.CodeType) -> tuple[str, ...]:
-    if {"globals", "eval"} & set(code.co_names):
-        return tuple(names_in(code))
-    loads = (i.argval for i in dis.get_instructions(code) if i.opname in _LOADS)
-    inner = (c for c in code.co_consts if isinstance(c, types.CodeType))
-    return (*loads, *(name for c in inner for name in _global_names(c)))
+    """cloudpickle sends only the globals that a function needs. So offer it all, and see."""
+    cells = tuple(types.CellType() for _ in code.co_freevars)
+    sent = types.FunctionType(code, _EveryName(__name__="__main__"), closure=cells)
+    received = cloudpickle.loads(cloudpickle.dumps(sent))
+    return tuple(name for name in received.__globals__ if not name.endswith("__"))
 
 
-def globals_read(function: types.FunctionType, closure: bool = False) -> dict[str, Any]:
-    """By name. With `closure`, also the variables of the functions around it."""
-    known = function.__globals__
-    read = {name: known[name] for name in _global_names(function.__code__) if name in known}
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        with contextlib.suppress(ValueError):  # not assigned yet
-            read |= {name: cell.cell_contents} if closure else {}
-    return read
+class _EveryName(dict[str, object]):
+    """Globals in which every name is defined."""
+
+    def __contains__(self, name: object) -> bool:
+        return True
+
+    def __missing__(self, name: str) -> None:
+        return None

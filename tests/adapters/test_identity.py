@@ -15,6 +15,7 @@ import pytest
 from gymnasium import wrappers
 from gymnasium.vector import SyncVectorEnv
 from helpers import Counting
+from own_tasks import Shop
 from paying_tasks import Pay, TensorPay, learner
 from scipy import sparse
 
@@ -167,6 +168,23 @@ print(json.dumps([identify(Task(env)).to_data() for env in envs]))
     envs = Pay(3, words={"a", "b", "c", "d"}), "FrozenLake-v1", rlnb.Gridworld("S.G")
     here = [identify(Task(env)) for env in envs]
     assert [*map(TaskIdentity.from_data, json.loads(printed))] == here
+
+
+def test_a_stored_identity_still_matches_its_task():
+    header = json.loads((Path(__file__).parents[1] / "fixtures/sweep_v3/sweep.json").read_text())
+    stored = TaskIdentity.from_data(header["tasks"]["training"])
+    here = identify(Task(Shop))
+    assert not here.differences(stored)
+    assert here.rewards == stored.rewards
+
+
+def test_playing_tells_what_steps_change_from_what_resets_do():
+    env = Counting(100)
+    names = "count", "total", "length"
+    movement = play_at_random(env, lambda: {name: vars(env).get(name) for name in names})
+    assert movement.in_steps == {"count", "total"}
+    assert movement.in_resets == {"count"}
+    assert np.ravel(movement.rewards).tolist() == [*range(1, 9)] * 2
 
 
 def test_after_an_upgrade_the_parameters_still_count():

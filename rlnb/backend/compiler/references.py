@@ -1,13 +1,13 @@
 """Everything outside a function that its code names."""
 
 import builtins
-import contextlib
 import dis
 import functools
 import types
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from rlnb.backend.code import names_in, nested_code
+from rlnb.backend.code import closure_of, nested_code
 
 _OF_GLOBALS = {"LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"}
 _OF_CLOSURES = {"LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF"}
@@ -48,10 +48,17 @@ def references(code: types.CodeType) -> References:
     return References(
         globals=tuple(dict.fromkeys(map(tuple, from_globals))),
         closure=tuple(dict.fromkeys(map(tuple, from_closure))),
-        names=frozenset(names_in(code)),
+        names=frozenset(_names_in(code)),
         special=tuple(special),
         imports=tuple(imports),
     )
+
+
+def _names_in(code: types.CodeType) -> Iterator[str]:
+    """Its globals and attributes, and its strings, as `getattr(x, "name")` reads one too."""
+    for part in nested_code(code):
+        yield from part.co_names
+        yield from (x for x in part.co_consts if isinstance(x, str) and x.isidentifier())
 
 
 def values_named(function: types.FunctionType) -> list[object]:
@@ -62,12 +69,9 @@ def values_named(function: types.FunctionType) -> list[object]:
         value = function.__globals__.get(name, vars(builtins).get(name, UNDEFINED))
         values.append(_inside_modules(value, attributes))
 
-    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+    closure = closure_of(function)
     for name, *attributes in found.closure:
-        value = UNDEFINED
-        with contextlib.suppress(ValueError):  # not assigned yet
-            value = cells[name].cell_contents
-        values.append(_inside_modules(value, attributes))
+        values.append(_inside_modules(closure.get(name, UNDEFINED), attributes))
     return values
 
 
