@@ -50,6 +50,11 @@ class A2C(rlnb.Agent):
             changes["n_steps"] = preset["n_steps"] * max(1, preset["n_envs"] // n_envs)
             return changes
 
+        @classmethod
+        def probe_settings(cls) -> dict[str, Any]:
+            """For `rlnb.check`: a reward for entropy would keep it from the best policy."""
+            return super().probe_settings() | {"ent_coef": 0.0, "n_steps": 8}
+
     def build(self) -> None:
         self.network = core.ActorCritic(self)
         self.reward_scale = core.RewardScale(self)

@@ -7,6 +7,8 @@ Repeat:
     now and then, copy the network to the target network
 """
 
+from typing import Any
+
 import rlnb
 from rlnb import core, maths
 from rlnb.core import Batch, Figures, Nest, Percept, Random, Rollout, Tensor, setting, tf
@@ -51,6 +53,12 @@ class DQN(rlnb.Agent):
         separate_streams = setting(
             True, "With dueling, the two each have a last hidden layer of their own.", kind="fixed"
         )
+
+        @classmethod
+        def probe_settings(cls) -> dict[str, Any]:
+            """For `rlnb.check`: it learns at every step, and its target follows closely."""
+            every_step = {"learning_starts": 0, "train_freq": 1, "batch_size": 64}
+            return super().probe_settings() | every_step | {"target_update_interval": 80}
 
     def build(self) -> None:
         dueling, separate = self.config.dueling, self.config.separate_streams
@@ -114,4 +122,5 @@ class DQN(rlnb.Agent):
     @property
     def step_view(self) -> core.ValueView:
         double = "r + γ Q_target(s′, argmax Q(s′, ·))"
-        return core.ValueView(double if self.config.double else "r + γ max Q_target(s′, ·)")
+        formula = double if self.config.double else "r + γ max Q_target(s′, ·)"
+        return core.ValueView(formula, huber=self.config.td_loss == "huber")

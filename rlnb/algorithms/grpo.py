@@ -9,6 +9,8 @@ Repeat:
         PPO's clipped loss + β × the KL divergence from the reference, a frozen copy of the first π
 """
 
+from typing import Any
+
 import rlnb
 from rlnb import core, maths
 from rlnb.core import Figures, Nest, Percept, Random, Rollout, Tensor, setting, tf
@@ -49,6 +51,11 @@ class GRPO(rlnb.Agent):
             slider=(0, 1),
         )
         n_epochs = setting(2, "Passes over each rollout.", low=1, kind="scalar", slider=(1, 30))
+
+        @classmethod
+        def probe_settings(cls) -> dict[str, Any]:
+            """For `rlnb.check`: one step on each rollout is enough."""
+            return super().probe_settings() | {"n_epochs": 1}
 
     def build(self) -> None:
         self.network = core.Policy(self, value="none")

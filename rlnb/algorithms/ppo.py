@@ -19,7 +19,7 @@ class PPO(rlnb.Agent):
 
     presets = "PPO"
     panels = ("reward", "policy_loss", "value_loss", "entropy")
-    step_view = core.PolicyView()
+    step_view = core.PolicyView(clipped=True)
     actions_in_parts = True
 
     class Settings(core.RewardScale.Settings, core.ActorCritic.Settings, rlnb.Agent.Settings):
@@ -84,6 +84,12 @@ class PPO(rlnb.Agent):
             rollout = given.get("n_steps", changes["n_steps"]) * n_envs
             changes["batch_size"] = min(preset["batch_size"], rollout)
             return changes
+
+        @classmethod
+        def probe_settings(cls) -> dict[str, Any]:
+            """For `rlnb.check`: one step on each short rollout, and no reward for entropy."""
+            one_step = {"n_steps": 8, "batch_size": 64, "n_epochs": 1}
+            return super().probe_settings() | one_step | {"ent_coef": 0.0}
 
     def build(self) -> None:
         self.network = core.ActorCritic(self)

@@ -6,6 +6,8 @@ Repeat:
     take one gradient step on −(G − baseline) log π(a|s)
 """
 
+from typing import Any
+
 import rlnb
 from rlnb import core, maths
 from rlnb.core import Experience, Figures, Nest, Percept, Random, Rollout, Tensor, setting
@@ -16,7 +18,7 @@ class REINFORCE(rlnb.Agent):
 
     presets = "REINFORCE"
     panels = ("reward", "policy_loss", "grad_norm", "entropy")
-    step_view = core.PolicyView()
+    step_view = core.PolicyView(gae=False)
     actions_in_parts = True
     whole_episodes = True
 
@@ -44,6 +46,11 @@ class REINFORCE(rlnb.Agent):
             "Subtract a learned V(s) from the returns, which makes the gradient less noisy.",
             kind="fixed",
         )
+
+        @classmethod
+        def probe_settings(cls) -> dict[str, Any]:
+            """For `rlnb.check`: a reward for entropy would keep it from the best policy."""
+            return super().probe_settings() | {"ent_coef": 0.0}
 
     def build(self) -> None:
         self.network = core.ActorCritic(self, value="learned" if self.config.baseline else "zero")

@@ -11,7 +11,7 @@ import numpy as np
 from optree import tree_map
 
 import rlnb
-from rlnb.core import ActionNoise, Agent, Percept, Random, tf
+from rlnb.core import ActionNoise, Agent, Percept, Policy, Random, tf
 from rlnb.debug.check_env import check_env
 from rlnb.debug.report import Report, Result
 from rlnb.envs import probes
@@ -47,23 +47,10 @@ IDEAS = {
 GAMMA, _UPDATES, _TOLERANCE = 0.8, 1500, 0.1
 _MINUS, _PLUS = (probes.Probes.number(cue, 0) for cue in (-1, 1))  # the two first observations
 
-# The keywords with which an agent is made for a probe, where its class takes them. They go by name
-# so that a student's own `epsilon` or `n_steps` gets them too. `Settings.probe_settings` adds more.
-_CONDITIONS = {
-    "gamma": GAMMA,
-    "n_envs": 8,
-    "log_every": 10**6,
-    "eval_every": None,
-    "epsilon": 0.5,
-    "train_freq": 1,
-    "learning_starts": 0,
-    "target_update_interval": 80,
-    "n_steps": 8,
-    "batch_size": 64,
-    "n_epochs": 1,
-    "normalize_rewards": False,
-    "ent_coef": 0.0,
-}
+_OWN_SETTINGS = (
+    "If a setting of your own slows its learning or shifts its values, give that a value for the "
+    "probes: pass it to check, or return it from Settings.probe_settings."
+)
 _USUAL_PROBES = "one step", "termination", "discount", "truncation", "choice"
 
 
@@ -102,6 +89,8 @@ def check(cls: Any, **settings: Any) -> Report:
             said = [f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())]
             results.append(Result(name, False, "\n".join(said)))
     explanation = IDEAS[idea] if idea else "Every probe gave its exact answer."
+    if idea and idea not in ("runs", "shapes") and not cls.presets:
+        explanation += f" {_OWN_SETTINGS}"
     return Report(cls.__name__, idea, explanation, tuple(results))
 
 
@@ -110,19 +99,20 @@ def _probes_for(cls: type[Agent]) -> list[str]:
     names: tuple[str, ...] = _USUAL_PROBES
     for algorithm in algorithms_of(cls):
         names = algorithm.Settings.probe_names(names)
-    if hasattr(cls, "policy_and_value") and hasattr(cls.Settings, "recurrent"):
+    if hasattr(cls, "policy_and_value") and issubclass(cls.Settings, Policy.Settings):
         names = (*names, "memory")
     return list(dict.fromkeys(names))
 
 
 def _settings_for(cls: type[Agent], given: dict[str, Any]) -> dict[str, Any]:
     """The settings to make an agent with for a probe."""
+    values: dict[str, Any] = {"gamma": GAMMA, "n_envs": 8, "log_every": 10**6, "eval_every": None}
     # An unknown algorithm may have a critic that takes the action, and that needs a hidden layer.
-    values = _CONDITIONS | {"hidden": () if cls.presets else (32,)}
+    values["hidden"] = () if cls.presets else (32,)
     for algorithm in algorithms_of(cls):
         values |= algorithm.Settings.probe_settings()
     if cls.whole_episodes:
-        del values["n_steps"]  # which would cut them short
+        values.pop("n_steps", None)  # which would cut them short
     values = {name: x for name, x in values.items() if name in cls.Settings.kinds()} | given
     if cls.learns_offline:
         del values["n_envs"]

@@ -76,6 +76,11 @@ class Dataset(Replay):
             changes["batch_size"] = batch_that_fits(preset, given)
             return changes
 
+        @classmethod
+        def probe_settings(cls) -> dict[str, Any]:
+            """For `rlnb.check`: its data is small."""
+            return super().probe_settings() | {"batch_size": 64}
+
     def __init__(self, agent: HasContext) -> None:
         context = Context.of(agent)
         steps = None

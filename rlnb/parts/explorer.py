@@ -54,6 +54,11 @@ class Explorer(Part):
                     "'epsilon_greedy' or 'boltzmann', with no persistence or rollout_policy."
                 )
 
+        @classmethod
+        def probe_settings(cls) -> dict[str, Any]:
+            """For `rlnb.check`: every action must be tried often."""
+            return super().probe_settings() | {"epsilon": 0.5}
+
     def __init__(self, agent: HasContext, **given: Any) -> None:
         super().__init__(agent, **given)
         self._n_actions = count_actions(self._context)

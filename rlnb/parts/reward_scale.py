@@ -25,6 +25,11 @@ class RewardScale(Part):
             kind="fixed")
         # fmt: on
 
+        @classmethod
+        def probe_settings(cls) -> dict[str, Any]:
+            """For `rlnb.check`: the exact values are in the task's own units."""
+            return super().probe_settings() | {"normalize_rewards": False}
+
     def __init__(self, agent: HasContext, **given: Any) -> None:
         super().__init__(agent, **given)
         self.moments = RunningMoments() if self.config.normalize_rewards else None
