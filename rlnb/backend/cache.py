@@ -21,6 +21,7 @@ from rlnb.backend.atomic_write import replacing
 
 LIMIT = 500_000_000  # bytes; beyond it, the entries that were used longest ago are dropped
 _SUFFIX = ".program"
+_CHECKSUM_BYTES = 64  # at the start of each entry
 
 
 def folder() -> Path | None:
@@ -60,9 +61,10 @@ def read(key: str) -> Any:
     path = place / f"{key}{_SUFFIX}"
     try:
         content = path.read_bytes()
-        if content[:64] != _checksum(key, content[64:]):
+        checksum, packed = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
+        if checksum != _checksum(key, packed):
             return None
-        value = pickle.loads(zlib.decompress(content[64:]))
+        value = pickle.loads(zlib.decompress(packed))
     except Exception:
         return None
     with contextlib.suppress(OSError):
@@ -89,8 +91,10 @@ def _make_room(place: Path) -> None:
     entries = []
     for path in place.glob(f"*{_SUFFIX}"):
         with contextlib.suppress(FileNotFoundError):  # another process has just dropped it
-            entries.append(((status := path.stat()).st_mtime, status.st_size, path))
+            status = path.stat()
+            entries.append((status.st_mtime, status.st_size, path))
     total = 0
     for _, size, path in sorted(entries, reverse=True):
-        if (total := total + size) > LIMIT:
+        total += size
+        if total > LIMIT:
             path.unlink(missing_ok=True)

@@ -25,15 +25,27 @@ class Number:
     def __call__(self, value: Any) -> Any:
         if value is None and self.optional:
             return None
-        fits = isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
-        fits = fits and self.low <= value <= self.high and not (self.above and value == self.low)
-        if not fits or (self.whole and value % 1):
-            bounds = f"above {self.low}" if self.above else f"of at least {self.low}"
-            bounds = bounds if self.high == math.inf else f"from {self.low} to {self.high}"
-            bounds = "" if -self.low == self.high == math.inf else f" {bounds}"
-            none = ", or None" if self.optional else ""
-            raise ValueError(f"a {'whole ' if self.whole else ''}number{bounds}{none}")
+        if not self._allows(value):
+            raise ValueError(self._in_words())
         return int(value) if self.whole else float(value)
+
+    def _allows(self, value: Any) -> bool:
+        is_number = isinstance(value, Real) and not isinstance(value, bool)
+        if not is_number or not math.isfinite(value):
+            return False
+        if self.whole and value % 1:
+            return False
+        if self.above and value == self.low:
+            return False
+        return self.low <= value <= self.high
+
+    def _in_words(self) -> str:
+        words = "a whole number" if self.whole else "a number"
+        if self.high < math.inf:
+            words += f" from {self.low} to {self.high}"
+        elif self.low > -math.inf:
+            words += f" above {self.low}" if self.above else f" of at least {self.low}"
+        return f"{words}, or None" if self.optional else words
 
 
 def check_argument(name: str, value: Any, check: Check) -> Any:
@@ -43,11 +55,9 @@ def check_argument(name: str, value: Any, check: Check) -> Any:
         raise ValueError(f"{name} must be {error}; got {value!r}.") from None
 
 
-FRACTION, COUNT, OPTIONAL_COUNT = (
-    Number(0, 1),
-    Number(1, whole=True),
-    Number(1, whole=True, optional=True),
-)
+FRACTION = Number(0, 1)
+COUNT = Number(1, whole=True)
+OPTIONAL_COUNT = Number(1, whole=True, optional=True)
 
 
 def flag(value: Any) -> bool:
@@ -133,10 +143,11 @@ def history_sizes(value: Any) -> tuple[int, int, int]:
 
 
 def seed_list(seeds: Any, most: int = 10**6) -> list[int]:
-    """From a list, or a count from 0."""
+    """The seeds that the user has listed, or for a count n the seeds from 0 to n − 1."""
     if not isinstance(seeds, Iterable):
         seeds = range(check_argument("seeds", seeds, COUNT))
-    if len(seeds := list(itertools.islice(seeds, most + 1))) > most:
+    seeds = list(itertools.islice(seeds, most + 1))
+    if len(seeds) > most:
         raise ValueError(f"There may be at most {most:,} seeds.")
     listed = [check_argument("Each seed", seed, Number(0, whole=True)) for seed in seeds]
     if not listed or len(set(listed)) < len(listed):

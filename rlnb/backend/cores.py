@@ -20,7 +20,7 @@ def cap() -> int | None:
 
 
 def usable_cores() -> int:
-    """Those that this process may run on, or the cap if that is fewer."""
+    """How many cores this process may run on, or `RLNB_CORES` if that is fewer."""
     return min(_own_cores(), cap() or _own_cores())
 
 
@@ -30,7 +30,7 @@ def _own_cores() -> int:
 
 
 def allowed(setting: str, count: int) -> int:
-    """The count, or with a warning the cap."""
+    """A setting's count of workers, cut down with a warning if it is over `RLNB_CORES`."""
     if (most := cap()) is None or count <= most:
         return count
     warnings.warn(f"{setting} is {count}, but RLNB_CORES allows only {most}.", stacklevel=2)
@@ -38,7 +38,7 @@ def allowed(setting: str, count: int) -> int:
 
 
 def limit_threads() -> None:
-    """TensorFlow reads these when it first computes. A value that the user has set stands."""
+    """Set the sizes of TensorFlow's thread pools, before it computes, unless the user has."""
     if most := cap():
         for pool in THREAD_POOLS:
             os.environ.setdefault(pool, str(most))
@@ -56,7 +56,8 @@ def seeing_only_usable_cores() -> Iterator[None]:
     if sys.platform != "linux":
         yield
         return
-    cores, process = os.sched_getaffinity(0), psutil.Process()
+    cores = os.sched_getaffinity(0)
+    process = psutil.Process()
     before = {thread.id for thread in process.threads()}
     os.sched_setaffinity(0, sorted(cores)[: usable_cores()])
     try:

@@ -31,7 +31,9 @@ def has_xla(device: str) -> bool:
 
 def asked_for(setting: str) -> str:
     """`RLNB_DEVICE` answers for the agents that leave the choice open."""
-    return os.getenv("RLNB_DEVICE", "").strip().lower() or "auto" if setting == "auto" else setting
+    if setting != "auto":
+        return setting
+    return os.getenv("RLNB_DEVICE", "").strip().lower() or "auto"
 
 
 def automatic_gpus(setting: str = "auto") -> list[str]:
@@ -48,11 +50,12 @@ def choose_device(setting: str) -> str:
     name = wanted.upper().removeprefix("/").removeprefix("DEVICE:").replace("CUDA", "GPU")
     name = name if ":" in name else f"{name}:0"
     if name not in devices():
-        hint = why_no_gpu() or f"For an NVIDIA GPU, run: {install_command('gpu')}"
-        raise ValueError(
-            f"{'device' if wanted is setting else 'RLNB_DEVICE'}={wanted!r} is not present; choose "
-            f"from {devices()}.{f' {hint}' * ('GPU' in name and not devices('GPU'))}"
-        )
+        source = "device" if wanted is setting else "RLNB_DEVICE"
+        message = f"{source}={wanted!r} is not present; choose from {devices()}."
+        if "GPU" in name and not devices("GPU"):
+            hint = why_no_gpu() or f"For an NVIDIA GPU, run: {install_command('gpu')}"
+            message += f" {hint}"
+        raise ValueError(message)
     return name
 
 
@@ -61,7 +64,8 @@ def share_of_gpus(worker: int) -> dict[str, str]:
     if not (gpus := automatic_gpus()):
         return {"RLNB_DEVICE": choose_device("auto")}  # any warning is given here, and not by each
     physical = tf.config.list_physical_devices("GPU")
-    names = os.getenv("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(len(physical))))).split(",")
+    every_card = ",".join(map(str, range(len(physical))))
+    names = os.getenv("CUDA_VISIBLE_DEVICES", every_card).split(",")
     usable = [physical.index(gpu) for gpu in tf.config.get_visible_devices("GPU")]
     card = names[usable[worker % len(gpus) % len(usable)]].strip()
     return {"CUDA_VISIBLE_DEVICES": card, "TF_FORCE_GPU_ALLOW_GROWTH": "true"}

@@ -30,7 +30,8 @@ def install_command(extra: str) -> str:
 def pip_install(*words: str) -> str:
     """The line that runs pip for this very Python, in a cell or in a terminal."""
     python = f'"{sys.executable}"' if " " in sys.executable else sys.executable
-    return f"{'%pip' if _in_ipython() else f'{python} -m pip'} install {' '.join(words)}"
+    pip = "%pip" if _in_ipython() else f"{python} -m pip"
+    return f"{pip} install {' '.join(words)}"
 
 
 def _in_ipython() -> bool:
@@ -38,7 +39,7 @@ def _in_ipython() -> bool:
 
 
 def _print_it_plainly() -> None:
-    """If the error ends a script. A program that has its own hook keeps that."""
+    """Have a `MissingExtra` end a script with no traceback, unless it has a hook of its own."""
 
     def hook(kind: Any, error: BaseException, traceback: Any) -> None:
         if isinstance(error, MissingExtra):

@@ -11,7 +11,8 @@ from rlnb.backend.frameworks import Nest, Tensor, tf
 from rlnb.backend.notes import Notes, open_notebook, taking_notes
 
 Figures = dict[str, Tensor]  # the numbers that an update reports, by name
-repeating: ContextVar[object] = ContextVar("repeating", default=None)  # the innermost one's step
+# The `step` of the innermost `repeat` that is running.
+repeating: ContextVar[object] = ContextVar("repeating", default=None)
 
 
 def _traced(function: Callable[..., Nest], *examples: Nest) -> Callable[..., Nest]:
@@ -47,7 +48,8 @@ def scan(
             t += 1
 
         def stack(*rows: Tensor) -> Tensor:
-            return tf.stack([*rows, *[tf.zeros_like(rows[0])] * (length - len(rows))])
+            padding = [tf.zeros_like(rows[0])] * (length - len(rows))
+            return tf.stack([*rows, *padding])
 
         return carry, tree_map(stack, *outputs)
 
@@ -60,11 +62,8 @@ def scan(
     def body(t: Tensor, carry: Nest, arrays: list[Nest]) -> Nest:
         carry, output = traced(carry, t)
         row = tf.cast(t, tf.int32)
-        return (
-            t + 1,
-            carry,
-            [a.write(row, x) for a, x in zip(arrays, _present(output), strict=True)],
-        )
+        pairs = zip(arrays, _present(output), strict=True)
+        return t + 1, carry, [array.write(row, x) for array, x in pairs]
 
     _, carry, arrays = tf.while_loop(more, body, (t, carry, arrays), maximum_iterations=length)
     stacked = iter(arrays)
@@ -80,7 +79,8 @@ def repeat(
 
     `until` names a figure. The loop ends after a pass in which that is true, or above 0.
     """
-    i, times = tf.constant(0, tf.int64), tf.cast(times, tf.int64)
+    i = tf.constant(0, tf.int64)
+    times = tf.cast(times, tf.int64)
 
     @_with_notes
     def run(i: Tensor) -> Figures | None:
@@ -92,11 +92,17 @@ def repeat(
         return figures | {until: tf.cast(figures[until], tf.float32)} if until else figures
 
     def goes_on(i: Tensor, so_far: Nest) -> Tensor:
-        return (i < times) & (so_far[0][until] <= 0) if until else i < times
+        if not until:
+            return i < times
+        sums, _ = so_far
+        return (i < times) & (sums[until] <= 0)
 
-    def added(i: Tensor, so_far: Nest, new: Nest) -> Nest:
-        first = tree_map(lambda old, new: tf.where(i == 0, new, old), so_far[1], new[1])
-        return tree_map(tf.add, so_far[0], new[0]), first
+    def added(i: Tensor, so_far: Nest, latest: Nest) -> Nest:
+        """The sums of the figures, and the first pass's notes."""
+        sums, kept_notes = so_far
+        figures, notes = latest
+        first_notes = tree_map(lambda old, new: tf.where(i == 0, new, old), kept_notes, notes)
+        return tree_map(tf.add, sums, figures), first_notes
 
     if tf.executing_eagerly():
         results = run(i) if times > 0 else ({}, {})
@@ -153,4 +159,5 @@ def where_rows(condition: Tensor, chosen: Nest, otherwise: Nest) -> Nest:
 
 
 def _present(nest: Nest) -> list[Tensor]:
+    """The leaves of a nest that are not None."""
     return [x for x in tf.nest.flatten(nest) if x is not None]

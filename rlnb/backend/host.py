@@ -18,7 +18,8 @@ _errors: dict[int, Exception] = {}
 
 def register(target: object) -> int:
     """A number for the object. Graphs are shared between agents, so they get it as an input."""
-    _objects[number := next(_numbers)] = target
+    number = next(_numbers)
+    _objects[number] = target
     return number
 
 
@@ -38,7 +39,8 @@ def call_python(
         try:
             return run(*values)
         except Exception as error:  # TensorFlow keeps only an error's text
-            _errors[key := next(_numbers)] = error
+            key = next(_numbers)
+            _errors[key] = error
             raise RuntimeError(f"rlnb error {key}") from None
 
     if tf.executing_eagerly():

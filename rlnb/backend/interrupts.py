@@ -46,7 +46,8 @@ def remembered_interrupt() -> Iterator[Callable[[], None]]:
         yield lambda: None
         return
 
-    interrupted, report = False, sys.unraisablehook
+    interrupted = False
+    report = sys.unraisablehook
 
     def remember(*arguments: Any) -> None:
         nonlocal interrupted
@@ -76,5 +77,7 @@ def remembered_interrupt() -> Iterator[Callable[[], None]]:
 
 def _handler() -> Any:
     """The function that handles Ctrl-C, if there is one and it runs on this thread."""
-    handler, thread = signal.getsignal(signal.SIGINT), threading.current_thread()
-    return handler if callable(handler) and thread is threading.main_thread() else None
+    if threading.current_thread() is not threading.main_thread():
+        return None
+    handler = signal.getsignal(signal.SIGINT)
+    return handler if callable(handler) else None

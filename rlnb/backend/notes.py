@@ -37,8 +37,12 @@ def taking_notes(look_at: Callable[..., Nest]) -> Iterator[Notes]:
 
 
 def open_notebook() -> Notebook | None:
-    """A tensor cannot leave the graph that made it: only `repeat` and `when` carry notes out."""
-    return book if (book := _open.get()) and book.graph is _graph() else None
+    """The notebook that is open for the present graph, if there is one.
+
+    A tensor cannot leave the graph that made it: only `repeat` and `when` carry notes out.
+    """
+    book = _open.get()
+    return book if book and book.graph is _graph() else None
 
 
 def note(**values: Nest) -> None:

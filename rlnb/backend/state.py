@@ -191,9 +191,14 @@ def copy_state(
 
 
 def _leading_to_state(value: object, ends: Mapping[int, Any]) -> set[int]:
-    """The ids of the state under `value`, of the `ends`, and of all that leads to one of those."""
+    """The ids of the objects under `value` that a copy must make anew or replace.
+
+    Those are the variables, the `OWNERS`, the `Stateful` objects, the `ends`, and whatever holds
+    one of them.
+    """
     holders: dict[int, list[int]] = {id(value): []}
-    state, waiting = [], [value]
+    state = []
+    waiting = [value]
     while waiting:
         item = waiting.pop()
         kind = _kind_of(type(item))
@@ -230,7 +235,7 @@ def map_variables(value: T, change: Callable[[tf.Variable], Any]) -> T:
 
 
 def copy_variable(original: tf.Variable) -> tf.Variable:
-    """On the current device."""
+    """A new variable with the same value, on the current device."""
     return tf.Variable(original.read_value(), trainable=original.trainable)
 
 

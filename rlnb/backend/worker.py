@@ -28,10 +28,12 @@ class Worker:
     def __init__(
         self, name: str, variables: dict[str, str] | None = None, one_thread: bool = False
     ) -> None:
-        self._name, path = name, f"import sys; sys.path[:] = {list(map(str, sys.path))!r}"
+        self._name = name
+        same_path = f"import sys; sys.path[:] = {list(map(str, sys.path))!r}"
+        program = f"{same_path}; import {__name__} as m; m.serve({os.getpid()})"
         limits = dict.fromkeys(THREAD_POOLS, "1") if one_thread else {}
         self.process = subprocess.Popen(
-            [sys.executable, "-c", f"{path}; import {__name__} as m; m.serve({os.getpid()})"],
+            [sys.executable, "-c", program],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env={**os.environ, **(variables or {}), **limits},

@@ -27,36 +27,34 @@ def rewound(run: Run, step: int) -> tuple[Owner, str]:
     """The agent of that step. Or else the nearest that there is, and a sentence that says so."""
     with run.lock:
         step = check_argument("step", step, Number(0, run.steps, whole=True))
-        moments, origin = run.timeline.moments, run.timeline.origin
-        early = all(moment.step >= step for moment in moments)
-        if origin and early and (agent := origin(step)).history.agrees_with(run.history):
-            return agent, ""
+        moments = run.timeline.moments
+        earlier = [moment for moment in moments if moment.step < step]
+        if not earlier and run.timeline.origin:
+            agent = run.timeline.origin(step)
+            if agent.history.agrees_with(run.history):
+                return agent, ""
         if not moments and step < run.steps:
             raise ValueError(
                 "There is no snapshot to rewind to. They are taken in learn, if rewind_megabytes "
                 "has room for the agent, and a checkpoint holds none."
             )
-        before = [x for x in moments if x.step < step] or [x for x in moments if x.step == step]
-        why = "its snapshots start later"
-        if before and (moment := before[-1]).step < step:
-            why = moment.obstacle or "it was changed by hand, or its episodes were restarted"
-        if before and moment.step < step <= moment.reach and not moment.obstacle:
-            new = _replayed(run, moment, step)
-            if new.history.agrees_with(run.history) and _repeats(run, moment, new):
+
+        if not earlier:
+            why = "its snapshots start later"
+        elif (start := earlier[-1]).obstacle:
+            why = start.obstacle
+        elif step > start.reach:
+            why = "it was changed by hand, or its episodes were restarted"
+        else:
+            new = _replayed(run, start, step)
+            if new.history.agrees_with(run.history) and _repeats(run, start, new):
                 return new.agent, ""
             new.close()
             why = "its code, its task or its weights have been changed, or the task does not repeat"
             if run.device.startswith("GPU"):
                 why += ", or the GPU has rounded differently"
+        agent, lost_replay = _nearest(run, step)
 
-        nearest = min(moments, key=lambda x: abs(x.step - step), default=None)
-        if nearest is None or run.steps - step < abs(nearest.step - step):
-            agent = run.agent.fork()
-            lost_replay = False
-        else:
-            new = _replayed(run, nearest, nearest.step)
-            agent = new.agent
-            lost_replay = new.steps > 0 and any(not len(x.memory) for x in new.replays.values())
     if agent.steps == step and not lost_replay:
         return agent, ""
     lacking = ", with an empty replay memory" if lost_replay else ""
@@ -66,15 +64,30 @@ def rewound(run: Run, step: int) -> tuple[Owner, str]:
     )
 
 
+def _nearest(run: Run, step: int) -> tuple[Owner, bool]:
+    """The agent of the snapshot nearest to a step, or a fork if the present is nearer.
+
+    The flag says whether its replay memory has been lost, as a snapshot leaves out a large one.
+    """
+    nearest = min(run.timeline.moments, key=lambda moment: abs(moment.step - step), default=None)
+    if nearest is None or run.steps - step < abs(nearest.step - step):
+        return run.agent.fork(), False
+    new = _replayed(run, nearest, nearest.step)
+    has_empty_replay = any(len(replay.memory) == 0 for replay in new.replays.values())
+    return new.agent, new.steps > 0 and has_empty_replay
+
+
 def _repeats(run: Run, moment: Moment, replayed: Run) -> bool:
     """Whether a second replay gives the very same agent.
 
     The history alone cannot tell: a Python task may show other observations for the same rewards.
     """
-    if run.loop.name != "hosted" or moment.task.task.tensor_env is not None or moment.offline:
+    is_python_task = moment.task.task.tensor_env is None
+    if run.loop.name != "hosted" or not is_python_task or moment.offline:
         return True
     with contextlib.closing(_replayed(run, moment, replayed.steps)) as again:
-        ours, theirs = variables_of(replayed.agent), variables_of(again.agent)
+        ours = variables_of(replayed.agent)
+        theirs = variables_of(again.agent)
         return all(np.array_equal(ours[path], theirs[path], equal_nan=True) for path in ours)
 
 
@@ -82,12 +95,14 @@ def _replayed(run: Run, moment: Moment, step: int) -> Run:
     """A new run that starts from the snapshot, and trains to the step as this run did."""
     outputs = forking.in_own_folder(run, run.settings).with_role("output")
     silent = dict.fromkeys(outputs)  # what was written and printed once is not so again
+    # Where it runs, and what it learns from, are as they are now and not as they were then.
     here = run.settings.with_role("resource", "source") | silent
     new = forking.untrained(run, moment.settings.replace(**here), then=moment)
     here = new.settings.with_role("resource", "source") | silent  # with its own replay file
     arrays = {path: blocks.array() for path, blocks in moment.arrays.items()}
     saving.restore(new, moment.header, arrays, moment.episodes, run.history)
-    new.best, new.duties_done_at = moment.best, dict(moment.duties_done_at)
+    new.best = moment.best
+    new.duties_done_at = dict(moment.duties_done_at)
     new.timeline = run.timeline.branch(moment)
     loop = OfflineLoop(new.learner) if moment.offline else None
 

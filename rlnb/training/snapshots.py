@@ -1,4 +1,4 @@
-"""Adds to a run's timeline as it trains."""
+"""Takes the snapshots that `rewind` works from, as a run trains."""
 
 import contextlib
 import math
@@ -18,22 +18,26 @@ from rlnb.training.loops.policy import fetch
 from rlnb.training.run import Run
 from rlnb.training.timeline import Blocks, Moment, Timeline
 
-# The numbers in a variable that is worth reading each time that the user has had the agent.
+# A variable with more numbers than this is too slow to read whenever the user has had the agent.
 _SMALL = 20_000
 
 
 @contextlib.contextmanager
 def on_the_record(run: Run, loop: Loop) -> Iterator[None]:
-    """For one call of the loop. Whatever the user has done by hand calls for a new snapshot."""
+    """Surrounds one call of the loop: takes a snapshot if one is due, and notes how far it got.
+
+    A replay cannot repeat what the user has done by hand, so that calls for a new snapshot.
+    """
     if not run.settings.rewind_megabytes:
         run.timeline = Timeline()
         yield
         return
     timeline = run.timeline
-    if timeline.left_as is not None:
-        timeline.unbroken &= _checksum(run) == timeline.left_as
+    if timeline.left_as is not None and _checksum(run) != timeline.left_as:
+        timeline.unbroken = False
     timeline.left_as = None
-    timeline.unbroken &= all(x.offline == (loop is not run.loop) for x in timeline.moments[-1:])
+    if timeline.moments and timeline.moments[-1].offline != _is_offline(run, loop):
+        timeline.unbroken = False
     take_if_due(run, loop)
     started = time.perf_counter()
     try:
@@ -51,56 +55,96 @@ def hand_over(run: Run) -> None:
 
 
 def _checksum(run: Run) -> list[int]:
-    skipped = {id(v) for descent in run.learner.descents for v in descent.own_variables()}
-    variables = variables_of([run.agent, run.clock.steps]).items()
-    small = {k: v for k, v in variables if id(v) not in skipped and math.prod(v.shape) <= _SMALL}
-    return [zlib.crc32(x.tobytes()) for x in fetch(small).values()]
+    """One for each of the agent's small variables, other than its optimisers' own."""
+    optimisers = {id(x) for descent in run.learner.descents for x in descent.own_variables()}
+    small = {
+        path: variable
+        for path, variable in variables_of([run.agent, run.clock.steps]).items()
+        if id(variable) not in optimisers and math.prod(variable.shape) <= _SMALL
+    }
+    return [zlib.crc32(array.tobytes()) for array in fetch(small).values()]
+
+
+def _is_offline(run: Run, loop: Loop) -> bool:
+    """Whether this is `learn(offline=True)`, which does not use the run's own loop."""
+    return loop is not run.loop
 
 
 def take_if_due(run: Run, loop: Loop) -> None:
-    timeline, started = run.timeline, time.perf_counter()
-    if not timeline.is_due():
+    started = time.perf_counter()
+    if not run.timeline.is_due():
         return
-    sizes = {k: math.prod(v.shape) * v.dtype.size for k, v in variables_of(run.agent).items()}
-    replays = tuple(f"{path}/" for path in run.replays)
     most_bytes = run.settings.rewind_megabytes * 1e6
-    if sum(size for path, size in sizes.items() if not path.startswith(replays)) >= most_bytes:
+    agent_bytes, replay_bytes = _sizes(run)
+    if agent_bytes >= most_bytes:
         return
-    fits = sum(sizes.values()) < most_bytes / 2
+    replay_fits = agent_bytes + replay_bytes < most_bytes / 2
+    moment = _moment(run, loop, replay_fits, most_task_bytes=most_bytes / 4)
+    run.timeline.add(moment, most_bytes, time.perf_counter() - started)
+
+
+def _sizes(run: Run) -> tuple[int, int]:
+    """The bytes of the agent without its replay memories, and of those."""
+    replay_paths = tuple(f"{path}/" for path in run.replays)
+    agent_bytes = replay_bytes = 0
+    for path, variable in variables_of(run.agent).items():
+        size = math.prod(variable.shape) * variable.dtype.size
+        if path.startswith(replay_paths):
+            replay_bytes += size
+        else:
+            agent_bytes += size
+    return agent_bytes, replay_bytes
+
+
+def _moment(run: Run, loop: Loop, replay_fits: bool, most_task_bytes: float) -> Moment:
+    """A snapshot of the run as it is now. It shares with the last one whatever has not changed."""
+    timeline = run.timeline
     last = timeline.moments[-1] if timeline.moments else None
-    episodes = run.loop.episodes(run.learner, most_bytes / 4)
-    obstacle = ""
-    if episodes is None:
-        racing = run.loop.name == "asynchronous"
-        obstacle = (
-            "its workers race" if racing else "its environment cannot be copied in mid-episode"
-        )
-    if run.task.trial.seeding:
-        obstacle = "its task does not repeat, even with the same seed"
-    if run.why_python or (run.replays and not fits and not run.agent.learns_offline):
-        obstacle = run.why_python or "its replay memory is over half of rewind_megabytes"
-    header, arrays = saving.snapshot(run, fits and not run.why_python, best=False, rows=False)
-    arrays |= fetch({k: x for k, x in arrays.items() if isinstance(x, tf.Variable)})
+    episodes = run.loop.episodes(run.learner, most_task_bytes)
+
+    with_replay = replay_fits and not run.why_python
+    header, arrays = saving.snapshot(run, with_replay, best=False, rows=False)
+    arrays |= fetch({path: x for path, x in arrays.items() if isinstance(x, tf.Variable)})
     earlier = last.arrays if last else {}
-    same = last if timeline.unbroken and not run.settings.eager else None
+    blocks = {path: Blocks.of(np.asarray(x), earlier.get(path)) for path, x in arrays.items()}
+
     eval_task = None
     if run.eval_task:
-        eval_task = keep(run.eval_task, most_bytes / 4, last.eval_task if last else None)
-    moment = Moment(
+        eval_task = keep(run.eval_task, most_task_bytes, last.eval_task if last else None)
+    # Compiled training cannot change the agent's Python attributes.
+    if last and timeline.unbroken and not run.settings.eager:
+        attributes = last.attributes
+    else:
+        attributes = as_they_are(run.agent)
+    return Moment(
         step=run.steps,
         header=header,
-        arrays={k: Blocks.of(np.asarray(x), earlier.get(k)) for k, x in arrays.items()},
+        arrays=blocks,
         episodes=episodes,
         settings=run.settings,
-        task=keep(run.task, most_bytes / 4, last.task if last else None),
+        task=keep(run.task, most_task_bytes, last.task if last else None),
         eval_task=eval_task,
-        attributes=same.attributes if same else as_they_are(run.agent),
+        attributes=attributes,
         duties_done_at=dict(run.duties_done_at),
         best=run.best,
-        offline=loop is not run.loop,
+        offline=_is_offline(run, loop),
         changes=len(timeline.changes),
-        obstacle=obstacle,
+        obstacle=_obstacle(run, replay_fits, has_episodes=episodes is not None),
         reach=run.steps,
         follows_on=timeline.unbroken,
     )
-    timeline.add(moment, most_bytes, time.perf_counter() - started)
+
+
+def _obstacle(run: Run, replay_fits: bool, has_episodes: bool) -> str:
+    """Why training cannot be replayed from a snapshot that is taken now, or else nothing."""
+    if run.why_python:
+        return run.why_python
+    if run.replays and not replay_fits and not run.agent.learns_offline:
+        return "its replay memory is over half of rewind_megabytes"
+    if run.task.trial.seeding:
+        return "its task does not repeat, even with the same seed"
+    if has_episodes:
+        return ""
+    if run.loop.name == "asynchronous":
+        return "its workers race"
+    return "its environment cannot be copied in mid-episode"

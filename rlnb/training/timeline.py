@@ -14,8 +14,9 @@ from rlnb.training.loops.base import Episodes
 from rlnb.training.owner import Owner
 
 _SECONDS = 0.5  # of training between two snapshots, at the least
-_SHARE, _AT_ONCE = 0.02, 0.5  # of the time may go to snapshots, and this many seconds in a burst
-_MOST = 100
+_SHARE = 0.02  # of the time may go to snapshots
+_AT_ONCE = 0.5  # the seconds that snapshots may take in a burst
+_MOST = 100  # snapshots
 _BLOCK = 2**16  # bytes
 _ZEROS = bytes(_BLOCK)
 
@@ -24,7 +25,10 @@ Snapshot = tuple[dict[str, Any], Arrays]  # a header of plain data, and the arra
 
 
 class Blocks(NamedTuple):
-    """An array in pieces. Most of a replay memory is as it was, and shares those with the last."""
+    """An array's bytes, in pieces.
+
+    Most of a replay memory stays the same between two snapshots, which then share those pieces.
+    """
 
     pieces: list[bytes]
     dtype: np.dtype
@@ -33,9 +37,15 @@ class Blocks(NamedTuple):
     @classmethod
     def of(cls, array: np.ndarray, earlier: "Blocks | None") -> Self:
         data = array.reshape(-1).view(np.uint8)
-        old = dict(enumerate(earlier.pieces if earlier else ()))
-        pieces = [data[i : i + _BLOCK].tobytes() for i in range(0, len(data), _BLOCK)]
-        pieces = [next(y for y in (old.get(i), _ZEROS, x) if y == x) for i, x in enumerate(pieces)]
+        earlier_pieces = dict(enumerate(earlier.pieces if earlier else ()))
+        pieces = []
+        for number, start in enumerate(range(0, len(data), _BLOCK)):
+            piece = data[start : start + _BLOCK].tobytes()
+            if piece == earlier_pieces.get(number):
+                piece = earlier_pieces[number]
+            elif piece == _ZEROS:
+                piece = _ZEROS
+            pieces.append(piece)
         return cls(pieces, array.dtype, array.shape)
 
     def array(self) -> np.ndarray:
@@ -57,20 +67,25 @@ class Moment:
     duties_done_at: dict[str, int]
     best: Snapshot | None
     offline: bool
-    changes: int  # how many the timeline had
+    changes: int  # how many changes of settings had been made by then
     obstacle: str  # why training cannot be replayed from here, if it cannot
     reach: int  # the step up to which nothing but training and changes of settings followed
     follows_on: bool  # whether a replay of the snapshot before would lead here
 
 
 class Change(NamedTuple):
+    """From this step on, the agent had these settings."""
+
     step: int
     settings: CommonSettings
-    noted: bool  # in the history
+    noted: bool  # whether the history has a row for it
 
 
 class Timeline:
-    """When a snapshot is taken depends on the clock, but no result does."""
+    """A run's snapshots and its changes of settings, and when to take the next snapshot.
+
+    That depends on the clock, but no result does. To *replay* a snapshot is to train on from it.
+    """
 
     def __init__(self, origin: Callable[[int], Owner] | None = None) -> None:
         self.origin = origin  # trains the agent anew to a step that lies before all snapshots
@@ -84,12 +99,15 @@ class Timeline:
         self._credited = time.perf_counter()
 
     def is_due(self) -> bool:
+        """Whether a snapshot is needed, and there is time to spare for one."""
         now = time.perf_counter()
         self._credit = min(self._credit + _SHARE * (now - self._credited), _AT_ONCE)
         self._credited = now
-        return self._credit > 0 and (not self.unbroken or self._trained > self._interval)
+        is_needed = not self.unbroken or self._trained > self._interval
+        return is_needed and self._credit > 0
 
     def add(self, moment: Moment, most_bytes: float, seconds: float) -> None:
+        """Keep a snapshot that took these seconds, and drop others until all fit."""
         self.moments = [x for x in self.moments if x.step < moment.step] + [moment]
         self.unbroken = True
         self._trained = 0.0
@@ -99,37 +117,57 @@ class Timeline:
             self._thin_out()
 
     def went_on(self, step: int, seconds: float) -> None:
+        """Note that training has reached this step, after these seconds more."""
         self._trained += seconds
         if self.unbroken:
             self.moments[-1].reach = step
 
     def branch(self, last: Moment | None = None) -> "Timeline":
-        """For a fork, or for an agent that starts again from the snapshot `last`."""
+        """A copy for a fork, or for an agent that starts again from the snapshot `last`."""
+        moments = self.moments
+        changes = self.changes
+        if last is not None:
+            moments = [moment for moment in moments if moment.step < last.step]
+            changes = changes[: last.changes]
         new = Timeline(self.origin)
-        new.moments = [
-            dataclasses.replace(x) for x in self.moments if not last or x.step < last.step
-        ]
-        new.changes = self.changes[: last.changes if last else None]
+        new.moments = [dataclasses.replace(moment) for moment in moments]
+        new.changes = list(changes)
         return new
 
     @property
     def nbytes(self) -> int:
-        sizes = {id(p): len(p) for x in self.moments for a in x.arrays.values() for p in a.pieces}
-        sizes |= {id(a): a.nbytes for x in self.moments if x.best for a in x.best[1].values()}
-        sizes |= {id(k): k.nbytes for x in self.moments for k in (x.task, x.eval_task) if k}
-        return sum(sizes.values()) + sum(x.episodes.nbytes for x in self.moments if x.episodes)
+        """The memory that the snapshots take. What several of them share counts once."""
+        shared: dict[int, int] = {}  # bytes, by the object's id
+        unshared = 0
+        for moment in self.moments:
+            for blocks in moment.arrays.values():
+                shared |= {id(piece): len(piece) for piece in blocks.pieces}
+            if moment.best:
+                _, arrays = moment.best
+                shared |= {id(array): array.nbytes for array in arrays.values()}
+            for task in moment.task, moment.eval_task:
+                if task:
+                    shared[id(task)] = task.nbytes
+            if moment.episodes:
+                unshared += moment.episodes.nbytes
+        return sum(shared.values()) + unshared
 
     def _thin_out(self) -> None:
-        """Drop the one that leaves the shortest gap: if possible, one that a replay can reach."""
+        """Drop the snapshot that leaves the shortest gap: if possible, one that a replay reaches.
+
+        The first and the last stay for as long as there is one between them.
+        """
         moments = self.moments
 
-        def loss(i: int) -> tuple[bool, int]:
-            return not moments[i].follows_on, moments[i + 1].step - moments[i - 1].step
+        def harm_of_dropping(i: int) -> tuple[bool, int]:
+            gap = moments[i + 1].step - moments[i - 1].step
+            return not moments[i].follows_on, gap
 
-        i = min(range(1, len(moments) - 1), key=loss, default=0)
+        i = min(range(1, len(moments) - 1), key=harm_of_dropping, default=0)
         dropped = moments.pop(i)
-        if i and dropped.follows_on:
+        if i > 0 and dropped.follows_on:
             moments[i - 1].reach = dropped.reach
         elif i < len(moments):
             moments[i].follows_on = False
-        self.unbroken &= bool(moments)
+        if not moments:
+            self.unbroken = False

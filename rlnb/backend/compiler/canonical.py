@@ -21,7 +21,8 @@ _LABELS = (  # attributes that hold a name, and play no part in running
 def canonical_library(concrete: Any) -> bytes:
     """A `GraphDef` whose library has the function last, and before it all those that it calls."""
     given = {f.signature.name: f for f in concrete.graph.as_graph_def().library.function}
-    result, names = tf.compat.v1.GraphDef(), dict[str, str]()
+    result = tf.compat.v1.GraphDef()
+    names: dict[str, str] = {}  # each function's new one, by its old one
 
     def add(original: Any) -> str:
         if (old := original.signature.name) not in names:
@@ -45,14 +46,16 @@ def canonical_library(concrete: Any) -> bytes:
 
 def _number_the_parts(function: Any) -> None:
     signature = function.signature
-    signature.name, names = "", {}
+    signature.name = ""
+    names = {}
     for i, part in enumerate([*signature.input_arg, *function.node_def]):
         names[part.name] = f"n{i:06}"
         part.name = names[part.name]
 
     def renamed(source: str) -> str:
         name, colon, port = source.lstrip("^").partition(":")
-        return "^" * source.startswith("^") + names[name] + colon + port
+        mark = "^" if source.startswith("^") else ""  # of an input that only fixes the order
+        return mark + names[name] + colon + port
 
     for node in function.node_def:
         data = [renamed(x) for x in node.input if not x.startswith("^")]
@@ -68,6 +71,7 @@ def _number_the_parts(function: Any) -> None:
         output.name = name
     effects = sorted(map(renamed, function.control_ret.values()))
     signature.control_output[:] = effects
-    for table, new in (function.ret, results), (function.control_ret, {x: x for x in effects}):
-        table.clear()
-        table.update(new)
+    function.ret.clear()
+    function.ret.update(results)
+    function.control_ret.clear()
+    function.control_ret.update({name: name for name in effects})

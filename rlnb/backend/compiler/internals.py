@@ -32,16 +32,17 @@ def barrier(*tensors: Tensor) -> list[Tensor]:
 
 
 def dtype_held(tensor: Tensor) -> tf.DType | None:
-    """If it is a variable's handle: that variable's type."""
-    held = getattr(tensor._handle_data, "shape_and_type", ()) if tensor.dtype == tf.resource else ()
+    """The dtype of the variable whose handle this is, or None for any other tensor."""
+    if tensor.dtype != tf.resource:
+        return None
+    held = getattr(tensor._handle_data, "shape_and_type", ())
     return tf.as_dtype(held[0].dtype) if held else None
 
 
 def graph_called(op: tf.Operation, attribute: str) -> tf.Graph:
     """The graph of a function that the operation calls, such as a loop's body."""
-    return get_func_graph(
-        op, [x.shape for x in op.inputs[op.type.endswith("If") :]], op.get_attr(attribute).name
-    )
+    inputs = op.inputs[1:] if op.type.endswith("If") else op.inputs  # without the condition
+    return get_func_graph(op, [x.shape for x in inputs], op.get_attr(attribute).name)
 
 
 class DirectCall:
@@ -51,11 +52,12 @@ class DirectCall:
         functions = tf.compat.v1.GraphDef.FromString(library).library.function
         for function in functions:
             context().add_function_def(function)
-        self._name, self._count = functions[-1].signature.name, len(functions[-1].ret)
+        self._name = functions[-1].signature.name
+        self._count = len(functions[-1].ret)  # of its results
         self._options = "config_proto", context().function_call_options.config_proto_serialized
 
     def __call__(self, arrays: list[Any], tensors: list[Tensor]) -> list[Any]:
-        """On the current device. The arrays come first among its inputs."""
+        """Run it on the current device. The arrays come first among its inputs."""
         now = context()
         inputs = [EagerTensor(x, now.device_name) for x in arrays] + tensors
         results = quick_execute(self._name, self._count, inputs, self._options, now)

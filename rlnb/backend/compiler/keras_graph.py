@@ -70,11 +70,13 @@ class _Translation:
     """A value is a NumPy array if it is constant, and otherwise a Keras tensor."""
 
     def __init__(self, concrete: Any, example: dict[str, np.ndarray]) -> None:
-        self._example, self.used = example, dict[str, Any]()
+        self._example = example
+        self.used: dict[str, Any] = {}  # the Keras inputs that have been needed, by name
         self._inputs = {x.name: k for k, x in zip(sorted(example), concrete.inputs, strict=False)}
         self._values: dict[str, Any] = {inner.name: x for x, inner in concrete.graph.captures}
         needed = {x.op for x in concrete.outputs}
-        for op in reversed(operations := concrete.graph.get_operations()):
+        operations = concrete.graph.get_operations()
+        for op in reversed(operations):
             if op in needed and op.type != "Shape":
                 needed |= {x.op for x in op.inputs}
         for op in operations:
@@ -148,7 +150,8 @@ def _refusal(what: str) -> ValueError:
 def _computed(op: tf.Operation, values: list[Any]) -> Any:
     if op.type not in tf.raw_ops.__dict__ or any(x.type == "func" for x in op.op_def.attr):
         raise _refusal(f"the operation {op.type}")
-    kernel, remaining = getattr(tf.raw_ops, op.type), iter(values)
+    kernel = getattr(tf.raw_ops, op.type)
+    remaining = iter(values)
     names = inspect.signature(kernel).parameters  # the inputs come first, under other names
     arguments = {x.name: op.get_attr(x.name) for x in op.op_def.attr if x.name in names}
     for name, x in zip(names, op.op_def.input_arg, strict=False):
@@ -229,7 +232,9 @@ def _translated(op: tf.Operation, x: Any, *rest: Any) -> Any:
 
 def _first_highest(x: Any, axis: int) -> Any:
     """Keras's own argmax looks at the bits of floats, which ONNX cannot."""
-    places = np.arange(n := x.shape[axis], dtype="f4").reshape(-1, *[1] * (x.ndim - axis - 1))
+    n = x.shape[axis]
+    later_axes = [1] * (x.ndim - axis - 1)
+    places = np.arange(n, dtype="f4").reshape(-1, *later_axes)
     highest = ops.greater_equal(x, ops.max(x, axis, keepdims=True))
     return ops.min(ops.where(highest, places, np.float32(n - 1)), axis)
 
@@ -244,7 +249,8 @@ def _broadcast(x: Any, shape: Any) -> Any:
     for _ in range(len(shape) - len(x.shape)):
         x = ops.expand_dims(x, 0)
     for axis, (have, want) in enumerate(zip(x.shape, shape, strict=True)):
-        x = ops.repeat(x, want, axis) if have == 1 != want else x
+        if have == 1 and want != 1:
+            x = ops.repeat(x, want, axis)
     return x
 
 

@@ -48,17 +48,18 @@ class Portable(NamedTuple):
         if concrete.captured_inputs or effects - {"ReadVariableOp"}:
             return None
         graph = concrete.graph.as_graph_def(add_shapes=True).SerializeToString()
-        inputs, outputs = ([x.name for x in side] for side in (concrete.inputs, concrete.outputs))
+        inputs = [x.name for x in concrete.inputs]
+        outputs = [x.name for x in concrete.outputs]
         return cls(graph, inputs, outputs, optree.tree_structure(concrete.structured_outputs))
 
 
 class Stage(enum.IntEnum):
     """When a value is computed: as seldom as it can be."""
 
-    ONCE = 0
-    BIND = 1
-    AHEAD = 2
-    CALL = 3
+    ONCE = 0  # it depends on constants alone
+    BIND = 1  # whenever the variables get new values
+    AHEAD = 2  # for many calls at once, in `look_ahead`
+    CALL = 3  # in every call
 
 
 class NumpyGraph:
@@ -83,7 +84,8 @@ class NumpyGraph:
         self.values: list[Any] = []  # a slot for each tensor; constants filled
         self._stages: list[Stage] = []
         self._steps: list[list[tuple[Kernel, list[int], int]]] = [[] for _ in Stage]
-        self.arguments, self.rows = self._add(Stage.CALL), self._add(Stage.AHEAD)
+        self.arguments = self._add(Stage.CALL)
+        self.rows = self._add(Stage.AHEAD)
         places = optree.tree_paths(example)
         self._places = dict(zip(function.inputs, places, strict=False))
         self._slots = {function.inputs[len(places) - 1]: self.rows} if ahead else {}
@@ -164,8 +166,10 @@ class NumpyFunction:
 
     def __init__(self, graph: NumpyGraph) -> None:
         self.paths = set(graph.variables)
-        self._graph, self._values = graph, list(graph.values)
-        self._run, self._build = graph.run[Stage.CALL], graph.structure.unflatten
+        self._graph = graph
+        self._values = list(graph.values)
+        self._run = graph.run[Stage.CALL]
+        self._build = graph.structure.unflatten
 
     def bind(self, variables: Mapping[str, np.ndarray]) -> None:
         for path, slot in self._graph.variables.items():

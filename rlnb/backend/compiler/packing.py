@@ -20,13 +20,17 @@ class Packing:
         self._shapes = [tuple(x.shape) for x in leaves]
         groups: dict[Any, list[int]] = {}
         for i, x in enumerate(leaves):
-            groups.setdefault(str(x.dtype) if math.prod(x.shape) <= _SMALL else i, []).append(i)
+            is_small = math.prod(x.shape) <= _SMALL
+            key = str(x.dtype) if is_small else i  # a large one has a vector to itself
+            groups.setdefault(key, []).append(i)
         self._groups = list(groups.values())
         self._sizes = [[math.prod(self._shapes[i]) for i in group] for group in self._groups]
         self._places: list[Any] = [None] * len(leaves)  # each leaf's vector, and its part of that
         for k, (group, sizes) in enumerate(zip(self._groups, self._sizes, strict=True)):
             for i, end, size in zip(group, itertools.accumulate(sizes), sizes, strict=True):
-                self._places[i] = k, slice(end - size, end) if self._shapes[i] else end - 1
+                is_scalar = not self._shapes[i]
+                part = end - 1 if is_scalar else slice(end - size, end)
+                self._places[i] = k, part
 
     def pack(self, leaves: list[Any]) -> list[Any]:
         if leaves and isinstance(leaves[0], np.ndarray | np.generic):

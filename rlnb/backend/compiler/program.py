@@ -48,12 +48,15 @@ class _Compiled:
     """A traced function, called without `tf.function`'s argument matching (0.3 ms a call)."""
 
     def __init__(self, traced: _Traced, inputs: Packing) -> None:
-        self.traced, self._inputs = traced, inputs
+        self.traced = traced
+        self._inputs = inputs
         self._direct = internals.DirectCall(traced.library) if internals.AVAILABLE else None
 
     def on(self, variables: dict[str, tf.Variable], device: str) -> Callable[[list[Any]], Nest]:
-        """A function of the arguments' leaves."""
-        (_, paths, outputs, concrete), pack, direct = self.traced, self._inputs.pack, self._direct
+        """A function that runs it on these variables, and takes the arguments' leaves."""
+        _, paths, outputs, concrete = self.traced
+        pack = self._inputs.pack
+        direct = self._direct
         used = [variables[path] for path in paths]
         if direct is None:
             return lambda leaves: outputs.unpack([x.numpy() for x in concrete(pack(leaves), used)])
@@ -85,7 +88,8 @@ class Program:
         self._parts = parts
         self._key = key
         self._device = device
-        self._eager, self._xla = eager, xla and has_xla(device)
+        self._eager = eager
+        self._xla = xla and has_xla(device)
         self.variables = variables_of(parts)
         self.lease = lease or Lease()
         self.provisional = False  # whether it reads something that its fingerprint may not cover
@@ -138,7 +142,7 @@ class Program:
         return graph and NumpyFunction(graph)
 
     def verdict(self, *arguments: Nest) -> bool:
-        """For a function that returns a Python bool: that, by tracing it and running nothing."""
+        """The Python bool that the function returns, found by tracing it and running nothing."""
 
         def trace() -> Trace:
             answers: list[bool] = []
@@ -231,20 +235,23 @@ class Program:
         return compiled
 
     def _trace_packed(self, arguments: Nest) -> Trace:
-        inputs, outputs = Packing(arguments), []
+        inputs = Packing(arguments)
+        outputs: list[Packing] = []  # which tracing fills in
 
         def run_packed(packed: list[Tensor], variables: dict[str, tf.Variable]) -> list[Tensor]:
             results = self._run(inputs.unpack(packed), variables)
             outputs.append(Packing(results))
             return outputs[-1].pack(optree.tree_leaves(results))
 
-        packed, paths = inputs.pack(optree.tree_leaves(arguments)), self._passable()
+        packed = inputs.pack(optree.tree_leaves(arguments))
+        paths = self._passable()
         concrete = self._trace(run_packed, packed, paths)
         # Each variable passed costs about 5 µs a call, and acting uses only a few of them.
         placeholders = concrete.inputs[len(packed) :]
         used = [path for path, x in zip(paths, placeholders, strict=False) if x.consumers()]
         if len(used) < 0.75 * len(paths):
-            concrete, paths = self._trace(run_packed, packed, used), used
+            paths = used
+            concrete = self._trace(run_packed, packed, paths)
 
         alone = self._xla and internals.AVAILABLE and not concrete.captured_inputs
         library = canonical_library(concrete)
@@ -281,7 +288,7 @@ class Program:
 
 
 def computed_once(*values: Nest) -> Nest:
-    """The same values. XLA's CPU compiler would otherwise redo them wherever they are broadcast."""
+    """The same values, which XLA's CPU compiler then cannot redo wherever they are broadcast."""
     if not compiling_for_cpu.get():
         return values
     return tf.nest.pack_sequence_as(values, internals.barrier(*tf.nest.flatten(values)))

@@ -59,7 +59,8 @@ def _run(graph: tf.Graph, inputs: Sequence[Any]) -> list[Any]:
 def _copy(op: tf.Operation, *inputs: Any) -> list[Tensor]:
     if op.op_def.is_stateful or any(isinstance(x, _Cell) for x in inputs):
         raise NotImplementedError(f"The operation {op.type} cannot be vectorised.")
-    types, graph = [x.dtype for x in op.outputs], tf.compat.v1.get_default_graph()
+    types = [x.dtype for x in op.outputs]
+    graph = tf.compat.v1.get_default_graph()
     made = graph.create_op(op.type, list(inputs), types, attrs=dict(op.node_def.attr)).outputs
     for new, old in zip(made, op.outputs, strict=True):
         new.set_shape(old.shape)
@@ -67,8 +68,9 @@ def _copy(op: tf.Operation, *inputs: Any) -> list[Tensor]:
 
 
 def _if(op: tf.Operation, condition: Tensor, *inputs: Any) -> list[Tensor]:
-    """Some will take each branch, so both are computed."""
-    cells, branches = [x for x in inputs if isinstance(x, _Cell)], []
+    """Each row may take either branch of an `If`, so both are computed."""
+    cells = [x for x in inputs if isinstance(x, _Cell)]
+    branches = []
     before = [cell.value for cell in cells]
     for name in "then_branch", "else_branch":
         results = _run(internals.graph_called(op, name), inputs)
