@@ -47,7 +47,6 @@ def played(make_env: Callable[[], Any], policy: Callable[[Any], Any], episodes: 
 
 def run(library: str, algorithm: str, task: str, seed: int, **settings: Any) -> float:
     make_env = functools.partial(make, task, discrete=algorithm == "DQN")
-    agent: Any
     if library == "random":
         (space := make_env().action_space).seed(seed)
         return played(make_env, lambda seen: np.array([space.sample() for _ in seen]), 100)
@@ -56,16 +55,14 @@ def run(library: str, algorithm: str, task: str, seed: int, **settings: Any) -> 
         import torch
 
         torch.set_num_threads(1)
-        agent = getattr(stable_baselines3, algorithm)("MlpPolicy", make_env(), seed=seed)
-        agent.learn(STEPS)
+        theirs = getattr(stable_baselines3, algorithm)("MlpPolicy", make_env(), seed=seed)
+        predict = theirs.learn(STEPS).predict
     else:
         import rlnb
 
-        agent = getattr(rlnb, algorithm)(make_env, seed=seed, **settings)
-        agent.learn(STEPS, display=False)
-    return played(
-        make_env, lambda seen: agent.predict(seen, deterministic=True)[0], episodes_for(task)
-    )
+        ours: rlnb.Agent = getattr(rlnb, algorithm)(make_env, seed=seed, **settings)
+        predict = ours.learn(STEPS, display=False).predict
+    return played(make_env, lambda seen: predict(seen, deterministic=True)[0], episodes_for(task))
 
 
 def stored(file: Path) -> list[dict[str, Any]]:

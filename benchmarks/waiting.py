@@ -9,9 +9,12 @@ import time
 import zlib
 from collections.abc import Callable
 from statistics import median
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from speed import ROUNDS, measure
+
+if TYPE_CHECKING:  # importing it now would load Matplotlib before the clock starts
+    from rlnb.views.figure import Plot
 
 ENV, SOLVED, CHECK_EVERY, EPISODES, GIVE_UP = "CartPole-v1", 475, 5000, 20, 100_000
 GRID = "rlnb/Gridworld-v0"
@@ -55,12 +58,15 @@ def first_curve(algorithm: str, seed: int) -> dict[str, float]:
 
     cls, agents = getattr(rlnb, algorithm), []
 
-    def start(agent: Any) -> Any:
+    def start(agent: rlnb.Agent) -> rlnb.Agent:
         agents.append(agent)
         return agent.learn(2000, display=False)
 
+    def draw(agent: rlnb.Agent) -> bytes:
+        return cast("Plot", agent.plot())._repr_png_()
+
     return {
-        "first curve": seconds(lambda: start(cls(ENV, seed=seed)).plot()._repr_png_()),
+        "first curve": seconds(lambda: draw(start(cls(ENV, seed=seed)))),
         "second agent": seconds(lambda: start(cls(ENV, seed=seed + 1))),
         "fork": seconds(lambda: start(agents[0].fork(gamma=0.9))),
         "reset": seconds(lambda: (reset(agents[0]), start(agents[0]))),
