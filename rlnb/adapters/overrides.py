@@ -10,7 +10,6 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple, Self, TypeVar
 
-import gymnasium as gym
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
 from rlnb.adapters.contents import NOTED_OVERRIDES, Path, digest, values_of
@@ -118,8 +117,14 @@ def value_at(env: object, address: Address) -> object:
 
 
 def holds(env: object, address: Address, value: object) -> bool:
-    layer = named_layers(env).get(address.layer)
-    return digest(value_at(env, address)) == digest(_for(layer, value))
+    present = value_at(env, address)
+    value = _for(named_layers(env).get(address.layer), value)
+    if digest(present) == digest(value):
+        return True
+    try:  # two equal containers may have other digests
+        return type(present) is type(value) and (present == value) is True
+    except ValueError:  # they hold arrays
+        return False
 
 
 def _for(layer: object, value: object) -> object:
@@ -151,7 +156,7 @@ def _make_private(layer: object, path: Path) -> None:
         write(layer, each, private)
 
 
-def _assign_in_processes(envs: gym.vector.AsyncVectorEnv, values: Mapping[Address, object]) -> None:
+def _assign_in_processes(envs: AsyncVectorEnv, values: Mapping[Address, object]) -> None:
     """Gymnasium's workers take only whole attributes, so each is fetched, changed and sent back."""
     for address, value in values.items():
         attribute, inside = str(address.path[0]), address.path[1:]

@@ -10,10 +10,10 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from rlnb.adapters.contents import Item, Path, is_under, parts_in
+from rlnb.adapters.contents import Item, Path, Step, is_under, parts_in
 from rlnb.adapters.copying import layers
 from rlnb.adapters.gym_view import GymView
-from rlnb.adapters.places import Special, Step, is_named_tuple, read
+from rlnb.adapters.places import Special, is_named_tuple, read
 from rlnb.adapters.rebuilding import arguments_of
 from rlnb.backend.checks import Number, check_argument, flag, plain_data, text
 from rlnb.backend.code import is_library, module_of

@@ -7,9 +7,8 @@ import types
 from collections.abc import Mapping, MutableMapping
 from typing import NamedTuple, TypeGuard, TypeVar, cast
 
-from rlnb.adapters.contents import Item, Path, parts_in
+from rlnb.adapters.contents import Item, Path, Step, parts_in
 
-Step = str | Item  # an attribute, or a key or an index
 Holder = TypeVar("Holder")
 
 

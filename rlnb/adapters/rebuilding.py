@@ -11,10 +11,10 @@ from collections.abc import Collection, Mapping
 
 import gymnasium as gym
 
-from rlnb.adapters.contents import Path, contents, differences, is_under, name_of
+from rlnb.adapters.contents import Path, Step, contents, differences, is_under, name_of
 from rlnb.adapters.copying import held_by
 from rlnb.adapters.overrides import Assignment
-from rlnb.adapters.places import Special, Step, copy_with, inside, is_named_tuple, read
+from rlnb.adapters.places import Special, copy_with, inside, is_named_tuple, read
 from rlnb.backend.code import is_library, module_of
 from rlnb.backend.global_rng import seeded
 
