@@ -122,5 +122,4 @@ class DQN(rlnb.Agent):
     @property
     def step_view(self) -> core.ValueView:
         double = "r + γ Q_target(s′, argmax Q(s′, ·))"
-        formula = double if self.config.double else "r + γ max Q_target(s′, ·)"
-        return core.ValueView(formula, huber=self.config.td_loss == "huber")
+        return core.ValueView(double if self.config.double else "r + γ max Q_target(s′, ·)")

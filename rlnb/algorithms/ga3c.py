@@ -19,7 +19,6 @@ class GA3C(rlnb.A2C):
 
     presets = "GA3C"
     loop_class = core.GA3CLoop
-    step_view = core.PolicyView(summed=True)
 
     class Settings(rlnb.A2C.Settings):
         max_grad_norm = 40.0

@@ -19,7 +19,7 @@ class PPO(rlnb.Agent):
 
     presets = "PPO"
     panels = ("reward", "policy_loss", "value_loss", "entropy")
-    step_view = core.PolicyView(clipped=True)
+    step_view = core.PolicyView()
     actions_in_parts = True
 
     class Settings(core.RewardScale.Settings, core.ActorCritic.Settings, rlnb.Agent.Settings):

@@ -18,7 +18,7 @@ class REINFORCE(rlnb.Agent):
 
     presets = "REINFORCE"
     panels = ("reward", "policy_loss", "grad_norm", "entropy")
-    step_view = core.PolicyView(gae=False)
+    step_view = core.PolicyView()
     actions_in_parts = True
     whole_episodes = True
 

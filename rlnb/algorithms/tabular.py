@@ -26,7 +26,7 @@ class QLearning(rlnb.Agent):
 
     presets = "QLearning"
     panels = ("reward", "loss", "mean_q", "epsilon")
-    step_view = core.ValueView("r + γ max Q(s′, ·)", tabular=True)
+    step_view = core.ValueView("r + γ max Q(s′, ·)")
 
     class Settings(core.TableExplorer.Settings, rlnb.Agent.Settings):
         learning_rate = 0.2
@@ -132,7 +132,7 @@ class SARSA(QLearning):
     """Learns the values of the policy that it follows, exploration included."""
 
     presets = "SARSA"
-    step_view = core.ValueView("r + γ Q(s′, a′)", tabular=True)
+    step_view = core.ValueView("r + γ Q(s′, a′)")
 
     def build(self) -> None:
         super().build()

@@ -106,14 +106,11 @@ class Equations(StepView[object]):
 class ValueView(StepView[LearnsValues]):
     """For an agent whose `network` gives Q, and whose `td_target` computes `formula`.
 
-    Attributes:
-        huber: A row's loss is the Huber loss of its TD error, and not half the error's square.
-        tabular: Q is a table. The rows' losses are summed, so that each moves its own entry.
+    An agent that names this view uses these settings as the built-in ones do, if it has them:
+    `td_loss` for a mean of the rows' losses, and `rate_decay` for a table.
     """
 
     formula: str
-    huber: bool = False
-    tabular: bool = False
 
     def _of_batch(self, agent: LearnsValues, batch: Batch) -> Nest:
         q = agent.network(batch.observation)
@@ -129,23 +126,16 @@ class ValueView(StepView[LearnsValues]):
             more = {"q": notes.get("q", q), "target": notes.get("target", before["target"])}
             more |= {"batch": before["batch"], "q_before": before["q"]}
             more |= {"q_after": first["after"]["q"], "first_rewards": before.get("first_rewards")}
-        return ValueStep(**fields, **more, **dataclasses.asdict(self), draw=draw_value_step)
+        return ValueStep(**fields, **more, formula=self.formula, draw=draw_value_step)
 
 
 @dataclasses.dataclass(frozen=True)
 class PolicyView(StepView[LearnsAPolicy]):
     """For an agent with `policy_and_value`, which notes what PPO's `experience` does.
 
-    Attributes:
-        gae: Its advantages are generalised ones, with the setting `gae_lambda`. If not, an
-            advantage is the whole return less the value.
-        clipped: Its policy loss is PPO's, with the setting `clip_range`.
-        summed: Its loss is the sum over a batch's steps, and not their mean.
+    An agent that names this view uses these settings as the built-in ones do, if it has them:
+    `gae_lambda` for its advantages, `clip_range` for PPO's loss, and `min_batch_size` for GA3C's.
     """
-
-    gae: bool = True
-    clipped: bool = False
-    summed: bool = False
 
     def _of_rollout(self, agent: LearnsAPolicy, rollout: Rollout) -> Nest:
         policy, _ = agent.policy_and_value(rollout)
@@ -167,7 +157,7 @@ class PolicyView(StepView[LearnsAPolicy]):
         more["returns"] = more["advantages"] + more["values"]
         if (batch := first["before"]) is not None:
             more["sample"] = {name: x[batch["valid"] > 0] for name, x in batch.items()}
-        return PolicyStep(**fields, **more, **dataclasses.asdict(self), draw=draw_policy_step)
+        return PolicyStep(**fields, **more, draw=draw_policy_step)
 
 
 @dataclasses.dataclass(frozen=True)

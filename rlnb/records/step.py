@@ -52,8 +52,6 @@ class ValueStep(Step):
     """Of DQN or a tabular agent. The arrays have a row for each transition of the first batch."""
 
     formula: str
-    huber: bool  # these two are as the algorithm's `ValueView` declares them
-    tabular: bool
     batch: Batch | None = None
     q: Any = None  # Q(s, a), as the loss saw it
     target: Any = None
@@ -70,9 +68,6 @@ class ValueStep(Step):
 class PolicyStep(Step):
     """Of an actor-critic. The arrays are [time, environment]; `rollout.valid` marks padding."""
 
-    gae: bool  # these three are as the algorithm's `PolicyView` declares them
-    clipped: bool
-    summed: bool
     rewards: np.ndarray  # as it learned from them: clipped or normalised, if it does that
     values: np.ndarray
     next_values: np.ndarray

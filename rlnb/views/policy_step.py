@@ -101,7 +101,7 @@ def _advantage_lines(step: PolicyStep) -> list[str]:
     ended = step.rollout.terminated[0, 0]
     cut = step.rollout.truncated[0, 0] or len(step.rewards) == 1
     following = 0.0 if ended else step.next_values[0, 0]
-    if not step.gae:
+    if "gae_lambda" not in step.settings:
         later = following if ended or cut else step.returns[1, 0]
         filled = f"{number(reward)} + {gamma} × {term(later)}"
         return [
@@ -138,7 +138,7 @@ def _sample_lines(step: PolicyStep) -> list[str]:
         filled = f"({number(advantage)} − {term(mean)}) / {number(spread)}"
         advantage = (advantage - mean) / spread
         lines.append(worked("A", "(A − the batch's mean) / its deviation", filled, advantage))
-    if step.clipped:
+    if "clip_range" in step.settings:
         return [*lines, *_clipped(step, log_prob, step.sample["old_log_prob"][0], advantage)]
     filled = f"−{term(advantage)} × {term(log_prob)}"
     return [*lines, worked("its loss", "−A log π(a|s)", filled, -advantage * log_prob)]
@@ -162,7 +162,7 @@ def _clipped(step: PolicyStep, log_prob: float, old_log_prob: float, advantage: 
 
 def _afterwards(step: PolicyStep) -> str:
     """PPO's clipping after the update, as in the first gradient step every ratio is still 1."""
-    if not step.clipped or not _sample_lines(step):
+    if "clip_range" not in step.settings or not _sample_lines(step):
         return ""
     change = np.where(step.rollout.valid > 0, step.log_prob_after - step.log_prob_before, 0)
     at = np.unravel_index(np.abs(change).argmax(), change.shape)
@@ -178,7 +178,7 @@ def _policy_loss_lines(step: PolicyStep) -> list[str]:
         listed = [f"{name} = {number(value)}" for name, value in terms.items()]
         return [*listed, f"loss = your loss() = {number(step.loss)}"]
     policy = "−A log π(a|s)"
-    if step.clipped:
+    if "clip_range" in settings:
         policy = f"−min(ρ A, clip(ρ, 1 ± {number(settings['clip_range'])}) A), with ρ = π / π_old"
     policy = "your policy_loss()" if "policy_loss" in step.overridden else policy
     if settings["normalize_advantage"]:
@@ -198,7 +198,7 @@ def _policy_loss_lines(step: PolicyStep) -> list[str]:
         rest = terms["policy_loss"] + value - settings["ent_coef"] * terms["entropy"]
         names += " + ½ l2_coef ‖weights‖²"
         numbers += f" + {term((step.loss or 0) - rest)}"
-    if step.summed:
+    if "min_batch_size" in settings:  # GA3C sums over the steps
         names = f"steps × ({names})"
         numbers = f"{step.rollout.valid.sum():.0f} × ({numbers})"
     return [*lines, worked("loss", names, numbers, step.loss)]

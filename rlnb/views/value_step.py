@@ -134,7 +134,7 @@ def _loss_lines(step: ValueStep) -> list[str]:
     each = "½ δ²"  # the loss of any row
     formula = "½ δ²"  # and of the first
     filled = f"0.5 × {term(error)}^2"
-    if step.huber:
+    if step.settings.get("td_loss") == "huber":
         each = "Huber(δ)"
         formula = "½ δ², as |δ| ≤ 1"
         if abs(error) > 1:
@@ -148,10 +148,10 @@ def _loss_lines(step: ValueStep) -> list[str]:
     if len(terms) > 1:
         total += f" + {number(terms[1:].sum())}"
         rest = ", the first row's and all the others'"
-    if step.tabular:
-        whole = worked("loss", f"Σ {each}{rest}", total, step.loss)
-    else:
+    if "td_loss" in step.settings:
         whole = worked("loss", f"mean of {each}{rest}", f"({total}) / {len(terms)}", step.loss)
+    else:
+        whole = worked("loss", f"Σ {each}{rest}", total, step.loss)
     return [worked("the first row's", formula, filled, losses[0]), whole]
 
 
@@ -159,7 +159,7 @@ def _table_rule(step: ValueStep) -> str:
     """The textbook's rule Q ← Q + α δ, which a plain gradient step is on a table. Or else ""."""
     settings = step.settings
     batch = step.notes.get("batch")
-    if not step.tabular or settings["optimizer"] != "sgd" or batch is None:
+    if "rate_decay" not in settings or settings["optimizer"] != "sgd" or batch is None:
         return ""
     rate = settings["learning_rate"]
     share = batch.weight[0]
