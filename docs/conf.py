@@ -34,7 +34,9 @@ RESULTS = (
     "populations.population.Population",
     "experiments.comparison.Comparison",
     "records.history.History",
+    "experiments.paired.PairedComparison",
     "training.loops.scoring.Evaluation",
+    "training.episodes.Episodes",
     "views.playback.Playback",
     "lab.dashboard.Dashboard",
 )

@@ -125,6 +125,8 @@ class Checked(gym.Wrapper):
         if seed is not None:
             _seed_generators(self.env, seed)
         keywords = {} if seed is None else {"seed": seed}
+        if options is not None:
+            keywords["options"] = options
         observation, info = called("reset", self.env.reset, **keywords)
         info = self._with_mask(observation, info)
         self._masked |= MASK in info

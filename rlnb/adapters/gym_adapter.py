@@ -19,6 +19,7 @@ from rlnb.adapters.contract import (
 )
 from rlnb.adapters.copying import autoreset_mode
 from rlnb.adapters.env_process import EnvProcess, StandIn
+from rlnb.adapters.tap import Tap
 from rlnb.backend.frameworks import Nest
 from rlnb.backend.global_rng import OwnChance
 from rlnb.backend.read_only import read_only
@@ -86,8 +87,15 @@ class GymEnvs:
     """Steps `Checked` environments in turn. SyncVectorEnv would take longer than a small task."""
 
     def __init__(
-        self, envs: Sequence[gym.Env], actions: Actions, wanted: Nest = None, *, owned: bool = True
+        self,
+        envs: Sequence[gym.Env],
+        actions: Actions,
+        wanted: Nest = None,
+        *,
+        owned: bool = True,
+        tap: Tap | None = None,
     ) -> None:
+        self._tap = tap or Tap()
         self.n, self._actions = len(envs), actions
         self._envs, self._wanted, self._owned = envs, wanted, owned
         self._space, self._action_space = envs[0].observation_space, envs[0].action_space
@@ -95,7 +103,10 @@ class GymEnvs:
         self._all, self._none = read_only(np.ones(self.n, bool)), read_only(np.zeros(self.n, bool))
 
     def reset(self, seed: int, group_size: int = 1) -> Percept:
-        results = [env.reset(seed=seed + i // group_size) for i, env in enumerate(self._envs)]
+        results = [
+            env.reset(seed=seed + i // group_size, **self._tap.next_reset())
+            for i, env in enumerate(self._envs)
+        ]
         observations, infos = zip(*results, strict=True)
         self._has_mask = MASK in infos[0] and bool(mask_width(self._action_space))
         self._anything = np.ones_like(infos[0][MASK]) if self._has_mask else None
@@ -110,6 +121,8 @@ class GymEnvs:
         observations, rewards, ends, cuts, infos = zip(*results, strict=True)
         reward, none = np.array(rewards, np.float32), self._none
         observation, mask = self._stacked(observations), self._masks(infos)
+        if self._tap.listener:
+            self._tap.listener(infos)
         self._last_infos, info = infos, _picked(self._wanted, infos, needed=True)
         if True not in ends and True not in cuts:
             outcome = Outcome(reward, none, none, observation, mask, self._all, info)
@@ -149,7 +162,8 @@ class GymEnvs:
         return self._actions.viewed_mask(masks)
 
     def render(self) -> Any:
-        return self._envs[0].render() if self._envs[0].render_mode == "rgb_array" else None
+        env = self._envs[self._tap.shown]
+        return env.render() if env.render_mode == "rgb_array" else None
 
     def close(self) -> None:
         for env in self._envs[0 if self._owned else 1 :]:  # only the first can be the user's own
@@ -180,7 +194,9 @@ class GymVectorEnvs:
         *,
         owned: bool = True,
         any_mask: bool = True,
+        tap: Tap | None = None,
     ) -> None:
+        self._tap = tap or Tap()
         self.n, self._actions = envs.num_envs, actions
         self._envs, self._wanted, self._owned = envs, wanted, owned
         self._space, self._mode = envs.single_observation_space, autoreset_mode(envs)
@@ -190,7 +206,7 @@ class GymVectorEnvs:
 
     def reset(self, seed: int, group_size: int = 1) -> Percept:
         seeds = [seed + i // group_size for i in range(self.n)] if group_size > 1 else seed
-        observation, info = called("reset", self._envs.reset, seed=seeds)
+        observation, info = called("reset", self._envs.reset, seed=seeds, **self._tap.next_reset())
         self._resetting, self._steps = np.zeros(self.n, bool), 0
         info = self._told(observation, info)
         self._has_mask = MASK in info and bool(mask_width(self._actions.space))
@@ -217,6 +233,8 @@ class GymVectorEnvs:
         last_mask = mask = self._masks(info)
         start = ended = terminated | truncated
         valid, self._last_info = ~self._resetting, info
+        if self._tap.listener:
+            self._tap.listener([self._last_row(i) for i in range(self.n)])
         if self._any_mask and self._has_mask:
             given = info.get(f"_{MASK}", [MASK in info] * self.n)
             for i in np.flatnonzero(~ended):
@@ -270,8 +288,8 @@ class GymVectorEnvs:
         return mask if rows is None else np.where(rows[:, None], mask, others)
 
     def render(self) -> Any:
-        frames: Any = self._envs.render() if self._envs.render_mode == "rgb_array" else [None]
-        return frames[0]
+        frames: Any = self._envs.render() if self._envs.render_mode == "rgb_array" else None
+        return None if frames is None else frames[self._tap.shown]
 
     def close(self) -> None:
         if self._owned:

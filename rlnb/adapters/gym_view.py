@@ -27,6 +27,9 @@ class GymView(gym.Env):
         facts = {k: np.asarray(x)[0] for k, x in env.info(env.reset(1, Random(0))).items()}
         self._envs = TensorEnvs(TensorBatch(env, 1, None, facts), auto_reset=False)
 
+    action_names = property(lambda self: self.tensor_env.action_names)
+    observation_names = property(lambda self: self.tensor_env.observation_names)
+
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         # Only a task that lets something run on needs the program for that.

@@ -13,7 +13,7 @@ from optree import tree_leaves, tree_map
 from rlnb.adapters.contract import MASK, checked_mask
 from rlnb.adapters.copying import true_copy
 from rlnb.adapters.gym_adapter import measures_in
-from rlnb.adapters.tensor_batch import Running, TensorBatch
+from rlnb.adapters.tensor_batch import Running, TensorBatch, infos_of
 from rlnb.backend.compiler.program import Program
 from rlnb.backend.flow import scan, where_rows
 from rlnb.backend.frameworks import Nest, Tensor, tf
@@ -28,6 +28,7 @@ class Simulator(ABC):
 
     observation: Nest
     ended = False
+    terminated = False  # if it has ended and not terminated, it was cut off
     _actions: Actions
     _mask: np.ndarray | None
     _random: np.random.Generator
@@ -42,6 +43,10 @@ class Simulator(ABC):
 
     @abstractmethod
     def render(self) -> Any: ...
+
+    @abstractmethod
+    def info(self) -> dict[str, Any]:
+        """What the last step gave beside the observation."""
 
     @abstractmethod
     def measures(self) -> dict[str, float]:
@@ -69,13 +74,18 @@ class Simulator(ABC):
 
 
 class GymSimulator(Simulator):
-    """With `registered`, it is one of Gymnasium's ids, which holds nothing of a notebook's."""
+    """With `registered`, it is one of Gymnasium's ids, which holds nothing of a notebook's.
 
-    def __init__(self, env: gym.Env, actions: Actions, seed: int, registered: bool) -> None:
+    The `keywords` are for `reset`.
+    """
+
+    def __init__(
+        self, env: gym.Env, actions: Actions, seed: int, registered: bool, **keywords: Any
+    ) -> None:
         self._env, self._actions, self._registered = env, actions, registered
         self._values = actions.values(np.arange(actions.view.n)).astype(actions.space.dtype)
         self._random, self._copier = np.random.default_rng([seed, 1]), None
-        self._see(*env.reset(seed=seed))
+        self._see(*env.reset(seed=seed, **keywords))
 
     def _see(self, observation: Nest, info: dict[str, Any]) -> None:
         self.observation, self._mask, self._copier = observation, None, None
@@ -101,11 +111,17 @@ class GymSimulator(Simulator):
             value if value.ndim else int(value)
         )
         self._see(observation, info)
+        self.terminated = bool(terminated)
         self.ended = bool(terminated or truncated)
         return float(reward)
 
     def render(self) -> Any:
+        if self._env.render_mode != "rgb_array":
+            return None
         return true_copy(self._env).render()  # drawing leaves things behind that cannot be copied
+
+    def info(self) -> dict[str, Any]:
+        return self._info
 
     def measures(self) -> dict[str, float]:
         return measures_in(self._info)
@@ -126,7 +142,7 @@ def _start(batch: TensorBatch, key: Tensor) -> Nest:
 def _step(batch: TensorBatch, running: Running, action: Tensor, key: Tensor) -> Nest:
     after, outcome = batch.advance(running, to_env_action(batch.actions, action), Random(key))
     seen = after, outcome.next_observation, outcome.next_action_mask
-    return seen, outcome.reward[0], (outcome.terminated | outcome.truncated)[0]
+    return seen, outcome.reward[0], outcome.terminated[0], outcome.truncated[0]
 
 
 def _play(
@@ -164,9 +180,11 @@ class TensorSimulator(Simulator):
         return copy.copy(self)  # a state is never changed in place
 
     def step(self, action: int) -> float:
-        seen, reward, ended = self._call(_step, self._running, np.array([action], np.int64))
+        actions = np.array([action], np.int64)
+        seen, reward, terminated, truncated = self._call(_step, self._running, actions)
         self._see(*seen)
-        self.ended = bool(ended)
+        self.terminated = bool(terminated)
+        self.ended = bool(terminated or truncated)
         return float(reward)
 
     def play_at_random(self, steps: int, gamma: float) -> float:
@@ -176,6 +194,9 @@ class TensorSimulator(Simulator):
 
     def render(self) -> Any:
         return self._batch.env.render(tree_map(lambda x: x[0], self._running.state))
+
+    def info(self) -> dict[str, Any]:
+        return infos_of(self._batch.env, self._running.state, 1)[0]
 
     def measures(self) -> dict[str, float]:
         return self._batch.env.measures(tree_map(lambda x: x[0], self._running.state))

@@ -12,6 +12,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
+from rlnb.adapters import declared_names
 from rlnb.adapters.atari import is_atari, make_atari
 from rlnb.adapters.contents import Contents, Path, Summary, contents, differences
 from rlnb.adapters.contract import MASK, OLD_GYM, Checked, called, checked_mask
@@ -31,6 +32,7 @@ from rlnb.adapters.factory import Factory
 from rlnb.adapters.gym_adapter import GymEnvs, GymVectorEnvs, ProcessEnvs, WithOwnChance
 from rlnb.adapters.in_training import InTraining
 from rlnb.adapters.making import make_by_id, plain_id
+from rlnb.adapters.tap import Tap
 from rlnb.adapters.tensor_batch import TensorBatch, TensorEnvs, check_tensor_env
 from rlnb.adapters.tracking import Movement
 from rlnb.adapters.wrapper_statistics import Statistics
@@ -94,6 +96,7 @@ class Task:
                 mask = shape and checked_mask(np.ones(shape), sample.action_space)
                 self.name, limit = self.id or type(sample).__name__, sample.max_episode_steps
                 self.fps = sample.render_fps
+                self.observation_names = sample.observation_names
             else:
                 limit, mask = self._describe_gym(sample)
         self._own_limit: int | None = limit
@@ -143,7 +146,10 @@ class Task:
         self.actions = Actions(getattr(sample, "single_action_space" if vector else "action_space"))
         masks = self._batched([sample], None).reset(self._seed).action_mask
         self.set_by_reset = _episode_paths(as_given, contents(self.given))
-        self._meanings = sample.unwrapped.get_action_meanings() if self.is_atari else None  # type: ignore[union-attr]
+        self._meanings = declared_names.action_names(sample)
+        if self.is_atari:
+            self._meanings = sample.unwrapped.get_action_meanings()  # type: ignore[union-attr]
+        self.observation_names = declared_names.observation_names(sample)
         self.fps = sample.metadata.get("render_fps") or 10
         spec = self._spec = sample.spec
         self.name = spec.id if spec else type(sample.unwrapped).__name__
@@ -341,14 +347,20 @@ class Task:
 
     @contextlib.contextmanager
     def playing(
-        self, n: int, trained: "Task", *, render: bool = False, eager: bool = False
+        self,
+        n: int,
+        trained: "Task",
+        *,
+        render: bool = False,
+        eager: bool = False,
+        tap: Tap | None = None,
     ) -> Iterator[Envs]:
         """Up to `n` environments that scale what they show as those of `trained` now do.
 
         They share nothing with those. An object given just for playing is used as it is.
         """
         if self.only_tensors:
-            yield TensorEnvs(self.batch(n), eager)
+            yield TensorEnvs(self.batch(n), eager, tap=tap)
             return
         if trained.trial.sharing:  # one episode at a time is right, but spoils that of training
             n = 1
@@ -367,7 +379,7 @@ class Task:
                 statistics.write(learned, only_observations=self is not trained)
                 for wrapper in statistics.freeze() if learned else ():
                     afterwards.callback(setattr, wrapper, "update_running_mean", True)
-            yield self._batched(envs, self.wanted)
+            yield self._batched(envs, self.wanted, tap=tap)
 
     def paused(self, batch: Envs, most_bytes: float) -> tuple[Any, int] | None:
         """A copy of training environments in mid-episode and its size, if there can be one."""
@@ -422,15 +434,17 @@ class Task:
         set_render_mode(env, render)
         return env
 
-    def _batched(self, envs: list[Any], wanted: Any, owned: bool = True) -> Envs:
+    def _batched(
+        self, envs: list[Any], wanted: Any, owned: bool = True, tap: Tap | None = None
+    ) -> Envs:
         batch: Envs
         if isinstance(envs[0], VectorEnv):
             batch = GymVectorEnvs(
-                envs[0], self.actions, wanted, owned=owned, any_mask=self._any_mask
+                envs[0], self.actions, wanted, owned=owned, any_mask=self._any_mask, tap=tap
             )
         else:
             checked = [self._limited(Checked(env, self._any_mask)) for env in envs]
-            batch = GymEnvs(checked, self.actions, wanted, owned=owned)
+            batch = GymEnvs(checked, self.actions, wanted, owned=owned, tap=tap)
         return WithOwnChance(batch) if self.trial.draws_globally else batch
 
     def _limited(self, env: gym.Env) -> gym.Env:

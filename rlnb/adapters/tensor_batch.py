@@ -2,12 +2,14 @@
 
 import copy
 import functools
+import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from optree import tree_map
 
+from rlnb.adapters.tap import Tap
 from rlnb.backend.compiler.fingerprint import Fingerprint, fingerprint
 from rlnb.backend.compiler.program import Program
 from rlnb.backend.compiler.reuse import Lease
@@ -151,6 +153,20 @@ def check_tensor_env(env: TensorEnv) -> dict[str, Tensor]:
     return env.info(state)
 
 
+def infos_of(env: TensorEnv, state: Nest, n: int) -> list[dict[str, Any]]:
+    """Each copy's `info` as NumPy values, from a state of NumPy values."""
+
+    def as_array(x: Tensor) -> np.ndarray:
+        array = np.asarray(x)
+        if array.dtype == object:  # text, which TensorFlow holds as bytes
+            array = np.char.decode(array.astype(bytes), "utf-8")
+        return array if array.ndim else np.full(n, array)
+
+    with tf.device("CPU:0"):
+        info = tree_map(as_array, env.info(tf.nest.map_structure(tf.constant, state)))
+    return [tree_map(operator.itemgetter(i), info) for i in range(n)]
+
+
 def _start(batch: TensorBatch, key: Tensor, after: Running | None) -> tuple[Running, Percept]:
     running = batch.start(Random(key), after)
     return running, batch.percept(running)
@@ -171,7 +187,14 @@ def _advance(batch: TensorBatch, running: Running, action: Tensor, key: Tensor) 
 class TensorEnvs:
     """A tensor environment stepped from Python, as evaluation and the hosted loop need."""
 
-    def __init__(self, batch: TensorBatch, eager: bool = False, auto_reset: bool = True) -> None:
+    def __init__(
+        self,
+        batch: TensorBatch,
+        eager: bool = False,
+        auto_reset: bool = True,
+        tap: Tap | None = None,
+    ) -> None:
+        self._tap = tap or Tap()
         self.n = batch.n
         self._stepping = _step if auto_reset else _advance
         self._batch, self._eager = batch, eager
@@ -214,6 +237,8 @@ class TensorEnvs:
         self._check(outcome.next_observation)
         if (outcome.terminated | outcome.truncated).any():
             self._check(percept.observation)
+        if self._tap.listener:
+            self._tap.listener(infos_of(self._batch.env, self._last, self.n))
         return outcome, percept
 
     def position(self) -> Nest:
@@ -233,7 +258,8 @@ class TensorEnvs:
         return self._batch.env.measures(tf.nest.map_structure(lambda x: x[i], self._last))
 
     def render(self) -> np.ndarray | None:
-        return self._batch.env.render(tf.nest.map_structure(lambda x: x[0], self._running.state))
+        state = tf.nest.map_structure(lambda x: x[self._tap.shown], self._running.state)
+        return self._batch.env.render(state)
 
     def close(self) -> None:
         pass

@@ -13,6 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
+from rlnb.adapters.tap import Options
 from rlnb.backend import notes
 from rlnb.backend.flow import Figures
 from rlnb.backend.frameworks import Nest, Tensor, keras
@@ -44,8 +45,9 @@ from rlnb.training import (
     task_change,
 )
 from rlnb.training.breakpoints import Condition
-from rlnb.training.loops.scoring import Evaluation
+from rlnb.training.episodes import Episodes
 from rlnb.training.loops.worker_threads import AsynchronousLoop
+from rlnb.training.options import GivenOptions
 from rlnb.training.owner import Blueprint, EnvSource
 from rlnb.training.rules import Rule
 from rlnb.training.run import Run, is_built_in, name_in_code
@@ -353,23 +355,36 @@ class Agent(Stateful, sb3_compat.Habits, ABC):
         seed: int | None = None,
         env: EnvSource | None = None,
         policy: Rule | None = None,
-    ) -> Evaluation:
+        record: bool = False,
+        options: GivenOptions = None,
+    ) -> Episodes:
         """Play whole episodes on a separate environment. Training is not affected.
 
         `episodes`, `deterministic` and `epsilon` are by default as the `eval_` settings say.
         With `steps`, it plays episodes until they add up to that many steps. `epsilon` is the
         chance of a random action. With no `seed`, every call meets the same starting states.
         `policy(observation)` gives actions in place of the agent, such as by a hand-made rule.
+
+        `record` keeps every step, as the result's `.steps`. `options` is a list of dicts, and one
+        episode is played for each, from `reset(options=)`.
         """
         return evaluation.evaluate(
-            self._run, episodes, steps, deterministic, epsilon, seed, env, policy
+            self._run, episodes, steps, deterministic, epsilon, seed, env, policy, record, options
         )
 
     def watch(
-        self, *, deterministic: bool = True, seed: int | None = None, env: EnvSource | None = None
+        self,
+        *,
+        deterministic: bool = True,
+        seed: int | None = None,
+        env: EnvSource | None = None,
+        options: Options | None = None,
     ) -> Playback:
-        """One episode, as an animation that plays inline."""
-        return evaluation.watch(self._run, deterministic, seed, env)
+        """One episode, as an animation that plays inline, or as curves if the task draws nothing.
+
+        `options` are for the task's `reset(options=)`.
+        """
+        return evaluation.watch(self._run, deterministic, seed, env, options)
 
     def plot(self, *panels: str, ax: Axes | Sequence[Axes] | None = None) -> Figure:
         """The learning curves. Name panels to choose them: `plot("reward", "grad_norm")`."""

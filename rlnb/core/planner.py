@@ -9,19 +9,26 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 from gymnasium import spaces
+from optree import tree_map
 
 from rlnb.adapters.simulators import GymSimulator, Simulator, TensorSimulator
+from rlnb.adapters.tap import Options, Tap
 from rlnb.adapters.task import Task
-from rlnb.backend.checks import OPTIONAL_COUNT, Number, check_argument
+from rlnb.backend.checks import OPTIONAL_COUNT, Number, check_argument, flag
 from rlnb.backend.frameworks import Nest
 from rlnb.envs.interface import Envs, Outcome, Percept
+from rlnb.envs.spaces import stack
 from rlnb.parts import settings
+from rlnb.parts.part import Appraisal
 from rlnb.parts.settings import setting
+from rlnb.training.episodes import Episodes
 from rlnb.training.loops import scoring
-from rlnb.training.loops.scoring import ENDLESS, Evaluation, Plan
+from rlnb.training.loops.scoring import ENDLESS, Plan
+from rlnb.training.options import GivenOptions, listed_options, with_options
 from rlnb.training.owner import EnvSource
+from rlnb.training.recorder import Recorder
 from rlnb.training.rules import Rule, by_rule
-from rlnb.views.playback import Playback, drawn, no_screen
+from rlnb.views.playback import Playback, no_screen
 
 _SEED = Number(0, whole=True, optional=True)
 
@@ -89,41 +96,65 @@ class Planner(ABC):
         seed: int | None = None,
         env: EnvSource | None = None,
         policy: Rule | None = None,
-    ) -> Evaluation:
+        record: bool = False,
+        options: GivenOptions = None,
+    ) -> Episodes:
         """Play whole episodes, as an agent's `evaluate` does. It plans on the task it plays."""
         plan = Plan.of(self.config, episodes, steps, True, epsilon, policy is not None)
         task = self._task_to_play(env)
-        simulated = _Simulated(task)
+        plan, listed = with_options(plan, options, task, episodes)
+        recorder = Recorder(task, check_argument("record", record, flag), listed)
+        simulated = _Simulated(task, recorder.tap)
         random = self._random(seed)
         random.integers(2**31)  # the first is the seed of the first episode
 
-        def opened(n: int) -> contextlib.AbstractContextManager[Envs]:
+        @contextlib.contextmanager
+        def opened(n: int) -> Iterator[Envs]:
             if policy is None:
-                return contextlib.nullcontext(simulated)
-            return task.playing(1, self._task)
+                yield recorder.around(simulated)
+                return
+            with task.playing(1, self._task, tap=recorder.tap) as envs:
+                yield recorder.around(envs)
+
+        def reopened(n: int, tap: Tap) -> contextlib.AbstractContextManager[Envs]:
+            if policy is None:
+                return contextlib.nullcontext(_Simulated(task, tap, render=True))
+            return task.playing(1, self._task, render=True, tap=tap)
 
         def plan_ahead(percept: Percept, state: Nest) -> tuple[np.ndarray, Nest]:
             if plan.epsilon and random.random() < plan.epsilon:
-                return random.choice(simulated.world.allowed, 1), None
-            return np.array([self.search(simulated.world, random).index[0]]), None
+                action = random.choice(simulated.world.allowed, 1)[0]
+                unknown = np.full((1, task.actions.view.n), np.nan)
+                appraisal = Appraisal(unknown[:, 0], unknown)
+            else:
+                action, appraisal = self._decide(task, simulated.world, random)
+            recorder.note(appraisal)
+            return task.actions.values(np.array([action])), None
 
         player = plan_ahead if policy is None else by_rule(policy, task, plan.epsilon)
-        return scoring.evaluate(task, self._task, plan, opened, player, self._random(seed))
+        scores = scoring.evaluate(task, self._task, plan, opened, player, self._random(seed))
+        return Episodes.of(scores, recorder, reopened, self.config.gamma)
 
-    def watch(self, *, seed: int | None = None) -> Playback:
+    def watch(self, *, seed: int | None = None, options: Options | None = None) -> Playback:
         """One episode, with the value that the search found for each action."""
         task = self._task_to_play()
         random = self._random(seed)
         playback = Playback(task.fps, task.action_names)
-        world = _start(task, int(random.integers(2**31)), render=True)
+        recorder = Recorder(task, True, [] if options is None else listed_options([options], task))
+        simulated = _Simulated(task, recorder.tap, render=True)
+        envs = recorder.around(simulated)
+        envs.reset(int(random.integers(2**31)))
         with no_screen():
-            for table in self._searches(task, world, random):
-                action = int(table.index[0])
-                q = table["value"].reindex(range(task.actions.view.n)).fillna(-np.inf).to_numpy()
-                playback.add_step(action, [action], (q[action], q, None), None, [])
-                playback.capture(lambda: drawn(world.render(), task.name))
-                playback.add_reward(world.step(action))
-        playback.cut = not world.ended
+            while not simulated.world.ended and playback.length < (task.time_limit or ENDLESS):
+                action, appraisal = self._decide(task, simulated.world, random)
+                recorder.note(appraisal)
+                playback.add_step(action, [action], tree_map(lambda x: x[0], appraisal), None, [])
+                playback.capture(envs.render)
+                outcome, _ = envs.step(task.actions.values(np.array([action])))
+                playback.add_reward(float(outcome.reward[0]))
+        recorder.finish()
+        playback.recorded = recorder.steps(1)
+        playback.cut = not simulated.world.ended
         return playback
 
     def __repr__(self) -> str:
@@ -133,12 +164,14 @@ class Planner(ABC):
         seed = check_argument("seed", seed, _SEED)
         return np.random.default_rng([self.seed, 1] if seed is None else seed)
 
-    def _searches(
+    def _decide(
         self, task: Task, world: Simulator, random: np.random.Generator
-    ) -> Iterator[pd.DataFrame]:
-        for _ in range(task.time_limit or ENDLESS):
-            if not world.ended:
-                yield self.search(world, random)
+    ) -> tuple[int, Appraisal]:
+        """The best action, and the values that the search found, as a batch of one."""
+        table = self.search(world, random)
+        action = int(table.index[0])
+        q = table["value"].reindex(range(task.actions.view.n)).fillna(-np.inf).to_numpy()
+        return action, Appraisal(q[None, action], q[None])
 
     def _task_to_play(self, env: EnvSource | None = None) -> Task:
         return (self._eval_task or self._task) if env is None else self._sibling(env)
@@ -158,10 +191,10 @@ class Planner(ABC):
             _require_copies(task, self.seed)
 
 
-def _start(task: Task, seed: int, render: bool = False) -> Any:
+def _start(task: Task, seed: int, render: bool = False, **keywords: Any) -> Any:
     if task.only_tensors:
         return TensorSimulator(task.batch(1), seed)
-    return GymSimulator(task.single(render), task.actions, seed, task.id is not None)
+    return GymSimulator(task.single(render), task.actions, seed, task.id is not None, **keywords)
 
 
 def _require_copies(task: Task, seed: int) -> None:
@@ -190,18 +223,28 @@ class _Simulated:
     n = 1
     world: Simulator
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: Task, tap: Tap, render: bool = False) -> None:
         self._task = task
+        self._tap = tap
+        self._render = render
 
     def reset(self, seed: int, group_size: int = 1) -> Percept:
-        self.world = _start(self._task, seed)
-        return Percept(self.world.observation, np.array([True]), np.zeros(1), None)
+        self.world = _start(self._task, seed, self._render, **self._tap.next_reset())
+        return Percept(self._seen(), np.array([True]), np.zeros(1), None)
 
     def step(self, action: np.ndarray) -> tuple[Outcome, Percept]:
-        reward = np.array([self.world.step(action[0])])
-        ended, no = np.array([self.world.ended]), np.array([False])
-        seen = self.world.observation
-        return Outcome(reward, ended, no, seen, None, ~no), Percept(seen, no, reward, None)
+        (number,) = self._task.actions.scored(action[0])
+        reward = np.array([self.world.step(number)])
+        if self._tap.listener:
+            self._tap.listener([self.world.info()])
+        terminated = np.array([self.world.terminated])
+        truncated = ~terminated & self.world.ended
+        seen, no = self._seen(), np.array([False])
+        outcome = Outcome(reward, terminated, truncated, seen, None, ~no)
+        return outcome, Percept(seen, no, reward, None)
+
+    def _seen(self) -> Nest:
+        return stack(self._task.observation_space, [self.world.observation])
 
     def measures(self, i: int) -> dict[str, float]:
         return self.world.measures()

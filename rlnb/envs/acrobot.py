@@ -6,6 +6,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rlnb.backend.frameworks import Tensor, tf
+from rlnb.envs.names import OBSERVATION_NAMES
 from rlnb.envs.tensor_env import TensorEnv
 from rlnb.maths.random import Random
 
@@ -35,6 +36,7 @@ class Acrobot(TensorEnv):
 
     _high = np.array([1, 1, 1, 1, *TOP_SPEEDS], np.float32)
     observation_space = spaces.Box(-_high, _high)
+    observation_names = OBSERVATION_NAMES["AcrobotEnv"]
     action_space = spaces.Discrete(3)
     max_episode_steps = 500
 

@@ -7,6 +7,7 @@ from gymnasium import spaces
 from PIL import Image, ImageDraw
 
 from rlnb.backend.frameworks import Tensor, tf
+from rlnb.envs.names import OBSERVATION_NAMES
 from rlnb.envs.tensor_env import TensorEnv
 from rlnb.maths.random import Random
 
@@ -19,6 +20,7 @@ class CartPole(TensorEnv):
     """The twin of CartPole-v1. State: position, velocity, angle, angular velocity."""
 
     observation_space = spaces.Box(-_HIGH, _HIGH)
+    observation_names = OBSERVATION_NAMES["CartPoleEnv"]
     action_space = spaces.Discrete(2)
     action_names = "push left", "push right"
     max_episode_steps = 500
@@ -42,6 +44,7 @@ class CartPoleNoVelocity(CartPole):
     """Shows only the position and the angle, so an agent must remember to know how they move."""
 
     observation_space = spaces.Box(-_HIGH[::2], _HIGH[::2])
+    observation_names = CartPole.observation_names[::2]
     render_fps = 50
 
     def observe(self, state: Tensor) -> Tensor:

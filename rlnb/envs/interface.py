@@ -43,6 +43,6 @@ class Envs(Protocol):
         """The task's own measures of the episode that the last step ended in environment `i`."""
 
     def render(self) -> np.ndarray | None:
-        """A picture of the first environment."""
+        """A picture of one environment, which is the first unless a `Tap` says otherwise."""
 
     def close(self) -> None: ...

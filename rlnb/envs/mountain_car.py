@@ -4,6 +4,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rlnb.backend.frameworks import Tensor, tf
+from rlnb.envs.names import OBSERVATION_NAMES
 from rlnb.envs.tensor_env import TensorEnv
 from rlnb.maths.random import Random
 
@@ -16,6 +17,7 @@ class MountainCar(TensorEnv):
     observation_space = spaces.Box(
         np.array([LEFT_WALL, -TOP_SPEED], np.float32), np.array([RIGHT_WALL, TOP_SPEED], np.float32)
     )
+    observation_names = OBSERVATION_NAMES["MountainCarEnv"]
     action_space = spaces.Discrete(3)
     action_names = "push left", "coast", "push right"
     max_episode_steps = 200

@@ -6,6 +6,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rlnb.backend.frameworks import Tensor, tf
+from rlnb.envs.names import OBSERVATION_NAMES
 from rlnb.envs.tensor_env import TensorEnv
 from rlnb.maths.random import Random
 
@@ -17,6 +18,7 @@ class Pendulum(TensorEnv):
 
     _high = np.array([1, 1, TOP_SPEED], np.float32)
     observation_space = spaces.Box(-_high, _high)
+    observation_names = OBSERVATION_NAMES["PendulumEnv"]
     action_space = spaces.Box(-TOP_TORQUE, TOP_TORQUE, (1,))
     max_episode_steps = 200
 

@@ -33,6 +33,7 @@ class ProAnti(TensorEnv):
     """
 
     observation_space = spaces.Box(0, 1, (5,))
+    observation_names = "pro_cue", "anti_cue", "left_target", "right_target", "session_start"
     action_space = spaces.Discrete(3)
     action_names = *SIDES, "wait"
     render_fps = 3

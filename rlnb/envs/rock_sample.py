@@ -36,9 +36,11 @@ class RockSample(TensorEnv):
     def __init__(self, belief: bool = False) -> None:
         self.belief = check_argument("belief", belief, flag)
         self.observation_space = spaces.MultiDiscrete([SIZE, SIZE, 3])
+        self.observation_names: tuple[str, ...] = "x", "y", "reading"
         if belief:
             place, chances = spaces.MultiDiscrete([SIZE, SIZE]), spaces.Box(0, 1, (len(ROCKS),))
             self.observation_space = spaces.Tuple([place, chances])
+            self.observation_names = "x", "y", *(f"rock_{i}_good" for i in "1234")
         self._preset = "rlnb/RockSampleBelief-v0" if belief else "rlnb/RockSample-v0"
 
     def reset(self, n: int, random: Random) -> Nest:

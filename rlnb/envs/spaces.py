@@ -43,6 +43,14 @@ def parts_of(space: Space) -> list[tuple[str, Any]]:
     return list(zip(names, parts, strict=True))
 
 
+def keyed_parts(space: Space) -> list[tuple[tuple[Any, ...], Any]]:
+    """Each simple part with the keys that lead to it, in the space's own order."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        inner = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
+        return [((key, *keys), part) for key, x in inner for keys, part in keyed_parts(x)]
+    return [((), space)]
+
+
 def dtype_of(space: Space) -> np.dtype:
     """Bytes stay bytes, so frames are small; other integers are int64, and floats float32."""
     dtype: Any = space.dtype

@@ -23,6 +23,7 @@ class TensorEnv(ABC):
     max_episode_steps: int | None = None
     render_fps: float = 10
     action_names: Sequence[str] | None = None  # for the views
+    observation_names: Sequence[str] | None = None  # of its numbers, for recorded steps
 
     @abstractmethod
     def reset(self, n: int, random: Random) -> Nest:

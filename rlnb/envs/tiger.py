@@ -44,6 +44,7 @@ class Tiger(TensorEnv):
         self.belief = check_argument("belief", belief, flag)
         self.accuracy = check_argument("accuracy", accuracy, Number(0.51, 0.999))
         self.observation_space = spaces.Box(0, 1, (2,)) if belief else spaces.Discrete(3)
+        self.observation_names = ("tiger_left", "tiger_right") if belief else ("heard",)
         self._preset = "rlnb/TigerBelief-v0" if belief else "rlnb/Tiger-v0"
 
     def reset(self, n: int, random: Random) -> Nest:

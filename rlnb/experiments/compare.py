@@ -6,20 +6,33 @@ import re
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import rlnb
-from rlnb.backend.checks import check_argument, flag, one_of
+from rlnb.backend.checks import OPTIONAL_COUNT, Number, check_argument, flag, one_of
 from rlnb.experiments.comparison import SCORES, Comparison, require_number
+from rlnb.experiments.paired import PairedComparison
 from rlnb.experiments.swept import load_sweep
 from rlnb.records import checkpoint
 from rlnb.records.episode_files import read_episodes
 from rlnb.records.runs import HEADER, Objective, RunRecord, Tasks, condensed
 from rlnb.records.task_identity import TaskIdentity, require_one_task
 
+if TYPE_CHECKING:
+    from rlnb.training.episodes import Episodes
+    from rlnb.training.options import GivenOptions
+
 Groups = dict[str, list[RunRecord]]
 Item = tuple[str | None, Any]  # the user's label, if any, and an agent, sweep, file or rule
 _MONITORS_TASK = re.compile(rb'#.*"env_id"+: *"+([\w:/.-]+-v\d+)"')  # in its first line
+
+
+class _Played(NamedTuple):
+    """What has come of an agent, a planner, a rule or an evaluation."""
+
+    label: str
+    runs: list[RunRecord]
+    results: list["Episodes"]  # of those runs, if they were evaluated here
 
 
 def compare(
@@ -28,6 +41,10 @@ def compare(
     maximize: str | None = None,
     minimize: str | None = None,
     env: Any = None,
+    options: "GivenOptions" = None,
+    episodes: int | None = None,
+    seed: int | None = None,
+    record: bool = False,
     same_task: bool = False,
 ) -> Comparison:
     """Curves, interquartile means and probabilities of improvement, each with its interval.
@@ -40,6 +57,9 @@ def compare(
 
     All must be scored on one task. `env` is one to evaluate the agents, planners and rules on, in
     place of their own. `same_task=True` declares that their tasks differ in nothing that matters.
+
+    With any of `env`, `options`, `episodes`, `seed` and `record`, which are as for `evaluate`, all
+    play the same episodes. The result then also has `difference(a, b)`, with a paired interval.
     """
     score = check_argument("score", score, one_of("auto", *SCORES))
     same_task = check_argument("same_task", same_task, flag)
@@ -52,18 +72,57 @@ def compare(
     if score == "auto":
         score = "training" if files else "evaluation"
     objective = _objective(items, maximize, minimize)
-    if env is not None and (score == "training" or not any(_plays(x) for _, x in items)):
-        raise ValueError("env is for evaluating agents on, and here none is evaluated.")
+    together = _together(items, score, env, options, episodes, seed, record)
 
-    groups = _groups(items, score, objective, env)
+    played = _played(items, score, together)
+    groups = _groups(items, played, objective)
     for label, runs in groups.items():
         require_number(runs, objective.name)
         if same_task:
             groups[label] = [dataclasses.replace(run, tasks=Tasks()) for run in runs]
     _require_one_task(groups, score, objective)
+    if together and len(played) == len(items) and _all_have(played, objective.name):
+        evaluations: dict[str, list[Episodes]] = {label: [] for label in groups}
+        for _, (label, _, results) in sorted(played.items()):
+            evaluations[label] += results
+        return PairedComparison(groups, objective, evaluations)
     comparison = Comparison(groups, score, "", objective)
     comparison.warn_if_few()
     return comparison
+
+
+def _together(
+    items: list[Item],
+    score: str,
+    env: Any,
+    options: "GivenOptions",
+    episodes: int | None,
+    seed: int | None,
+    record: bool,
+) -> dict[str, Any]:
+    """The keywords of `evaluate` with which all play the same episodes, if the user gave any."""
+    keywords = {
+        "env": env,
+        "options": options,
+        "episodes": check_argument("episodes", episodes, OPTIONAL_COUNT),
+        "seed": check_argument("seed", seed, Number(0, whole=True, optional=True)),
+        "record": check_argument("record", record, flag),
+    }
+    given = [name for name, x in keywords.items() if x is not None and x is not False]
+    if not given:
+        return {}
+    if score == "training" or not any(_plays(x) or callable(x) for _, x in items):
+        raise ValueError(f"{given[0]} is for evaluating agents on, and here none is evaluated.")
+    if options is None or isinstance(options, Mapping):
+        usual = max((x.config.eval_episodes for _, x in items if _plays(x)), default=10)
+        # Given options, even empty ones, `evaluate` seeds each episode by its number alone.
+        keywords["options"] = [options or {}] * (episodes or usual)
+    return keywords | {"seed": seed or 0}
+
+
+def _all_have(played: dict[int, _Played], name: str) -> bool:
+    """Whether all were evaluated here, and have this number for each episode."""
+    return all(x.results and all(name in r.episodes for r in x.results) for x in played.values())
 
 
 def _require_one_task(groups: Groups, score: str, objective: Objective) -> None:
@@ -79,9 +138,8 @@ def _require_one_task(groups: Groups, score: str, objective: Objective) -> None:
     )
 
 
-def _groups(items: list[Item], score: str, objective: Objective, env: Any) -> Groups:
+def _groups(items: list[Item], played: dict[int, _Played], objective: Objective) -> Groups:
     sweeps = [x for name, x in items if isinstance(x, Comparison) and name is None]
-    played = _played(items, score, env)
     groups: Groups = {}
     for number, (name, thing) in enumerate(items):
         if isinstance(thing, Comparison):
@@ -90,15 +148,14 @@ def _groups(items: list[Item], score: str, objective: Objective, env: Any) -> Gr
         elif isinstance(thing, Path):
             found = {str(name): [_file_run(thing, objective)]}
         else:
-            label, runs = played[number]
-            found = {name or label: runs}
+            found = {played[number].label: played[number].runs}
         for label, runs in found.items():
             groups.setdefault(label, []).extend(runs)
     return groups
 
 
-def _played(items: list[Item], score: str, env: Any) -> dict[int, tuple[str, list[RunRecord]]]:
-    """By its place in the list: a label and the runs of all that is neither a sweep nor a file."""
+def _played(items: list[Item], score: str, together: dict[str, Any]) -> dict[int, _Played]:
+    """All that is neither a sweep nor a file, by its place in the list."""
     things = {i: x for i, (_, x) in enumerate(items) if not isinstance(x, Comparison | Path)}
     if not things:
         return {}
@@ -110,22 +167,23 @@ def _played(items: list[Item], score: str, env: Any) -> dict[int, tuple[str, lis
         )
     agents = [x for x in things.values() if _is_agent(x)]
     planners = [x for x in things.values() if _is_planner(x)]
-    runs = {}
+    runs, results = {}, {}
     for i, thing in things.items():
         if _is_agent(thing):
-            runs[i] = live_runs.agent_run(thing, agents, score, env)
+            runs[i], results[i] = live_runs.agent_run(thing, agents, score, together)
         elif _is_planner(thing):
-            runs[i] = live_runs.planner_run(thing, planners, env)
+            runs[i], results[i] = live_runs.planner_run(thing, planners, together)
     labels = live_runs.labels_of([(things[i], run) for i, run in runs.items()])
-    played = {i: (label, [runs[i]]) for i, label in zip(runs, labels, strict=True)}
+    played = {i: _Played(x, [runs[i]], results[i]) for i, x in zip(runs, labels, strict=True)}
+    rules = [x for i, x in things.items() if i not in runs and callable(x) and not items[i][0]]
     for i in things.keys() - runs.keys():
         thing = things[i]
         if callable(thing):
-            name = getattr(thing, "__name__", "evaluation")
-            played[i] = name, live_runs.rule_runs(thing, agents or planners, env)
+            label = items[i][0] or live_runs.rule_label(thing, rules)
+            played[i] = _Played(label, *live_runs.rule_runs(thing, agents or planners, together))
         else:
-            played[i] = "evaluation", [RunRecord({}, None).evaluated(thing)]
-    return played
+            played[i] = _Played("evaluation", [RunRecord({}, None).evaluated(thing)], [])
+    return {i: x._replace(label=items[i][0] or x.label) for i, x in played.items()}
 
 
 def _file_run(path: Path, objective: Objective) -> RunRecord:

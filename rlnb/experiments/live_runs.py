@@ -1,13 +1,19 @@
 """Scores agents, planners and rules for `compare`. Files and sweeps need none of this."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from rlnb.adapters.contents import Item, digest, is_under
 from rlnb.adapters.identify import identify
 from rlnb.core import Agent, Planner
 from rlnb.records.runs import RunRecord, Tasks, condensed, label_of, plain_value
+from rlnb.records.task_identity import DIGEST_MARK
+from rlnb.training.episodes import Episodes
+from rlnb.training.rules import evaluate_alone
 from rlnb.training.run import Run
+
+Keywords = Mapping[str, Any]  # for `evaluate`
 
 
 def tasks_of(agent: Agent) -> Tasks:
@@ -19,22 +25,51 @@ def tasks_of(agent: Agent) -> Tasks:
         return Tasks(training, identify(run.eval_task, run.task))
 
 
-def agent_run(agent: Agent, agents: Sequence[Agent], score: str, env: Any) -> RunRecord:
-    """An agent's record, with those settings in which the `agents` of its class differ."""
+def agent_run(
+    agent: Agent, agents: Sequence[Agent], score: str, keywords: Keywords
+) -> tuple[RunRecord, list[Episodes]]:
+    """An agent's record, with the settings in which the `agents` differ, and any evaluation."""
     history = agent.history
     summed_up = condensed(history.episodes, history.updates, history.evaluations)
     settings = _own_settings(agent, agents, score)
-    run = RunRecord(settings, agent.seed, steps=agent.steps, tasks=tasks_of(agent), **summed_up)
+    tasks = _as_trained_on(tasks_of(agent), agent, agents)
+    run = RunRecord(settings, agent.seed, steps=agent.steps, tasks=tasks, **summed_up)
     if score == "training":
-        return _since_its_last_move(run, agent)
-    return evaluated(run, agent, env)
+        return _since_its_last_move(run, agent), []
+    if not keywords:
+        return evaluated(run, agent), []
+    result = agent.evaluate(**keywords)
+    if keywords["env"] is None and not any(result.options):
+        return evaluated(run, agent, result), [result]
+    return run.evaluated(result), [result]
 
 
-def evaluated(run: RunRecord, agent: Agent, env: Any = None) -> RunRecord:
-    """The record with the agent's final evaluation, on its own test task unless `env` is given."""
+def _as_trained_on(tasks: Tasks, agent: Agent, agents: Sequence[Agent]) -> Tasks:
+    """The tasks, with a mark on that of training for each edit made since the agent trained.
+
+    The environment is read as it is now. What other agents have changed by stepping it is no edit.
+    """
+    task = Run.of(agent).task
+    sharing = [Run.of(x).task.training for x in agents]
+    state = {path for x in sharing if x.lead is task.training.lead for path in x.state}
+    marks = {}
+    for path, value in task.training.before_edits().items():
+        if agent.steps and not is_under(path, state):
+            name = ".".join(str(key.key if isinstance(key, Item) else key) for key in path)
+            marks[f"{task.name}'s {name}, as it was in training,"] = (
+                f"{DIGEST_MARK}{digest(value).hex()}"
+            )
+    if not marks or tasks.training is None:
+        return tasks
+    training = dataclasses.replace(tasks.training, parts={**tasks.training.parts, **marks})
+    return tasks._replace(training=training)
+
+
+def evaluated(run: RunRecord, agent: Agent, result: Episodes | None = None) -> RunRecord:
+    """The record with the agent's final evaluation on its own test task, unless that is given."""
     tasks = run.tasks
-    run = run.evaluated(agent.evaluate() if env is None else agent.evaluate(env=env))
-    if run.tasks.final is None or tasks.evaluation is None or env is not None:
+    run = run.evaluated(result or agent.evaluate())
+    if run.tasks.final is None or tasks.evaluation is None:
         return run
     # A trial knows more of the task than an evaluation does, but for the state that only that met.
     final = dataclasses.replace(
@@ -44,40 +79,51 @@ def evaluated(run: RunRecord, agent: Agent, env: Any = None) -> RunRecord:
 
 
 def _since_its_last_move(run: RunRecord, agent: Agent) -> RunRecord:
-    """The record, scored only on the episodes since the last `set_env`: those of this task."""
+    """The record, scored only on the episodes since `set_env` or an edit last changed the task."""
     changes = agent.history.changes
-    moves = changes["step"][changes["setting"] == "env"]
+    is_move = [name == "env" or name.startswith("env__") for name in changes["setting"]]
+    moves = changes["step"].loc[is_move]
     episodes = agent.history.episodes
     if moves.empty or episodes.empty:
         return run
     later = condensed(episodes[episodes["step"] > moves.max()])
     if later["late_reward"] is None:
         raise ValueError(
-            f"{agent.title} has ended no episode since set_env, so it has no training score on "
-            "that task. Train it further, or use score='evaluation'."
+            f"{agent.title} has ended no episode since set_env or an edit changed its task, so "
+            "it has no training score on that one. Train it further, or use score='evaluation'."
         )
     return dataclasses.replace(run, late_reward=later["late_reward"], late=run.late | later["late"])
 
 
-def planner_run(planner: Planner, planners: Sequence[Planner], env: Any) -> RunRecord:
+def planner_run(
+    planner: Planner, planners: Sequence[Planner], keywords: Keywords
+) -> tuple[RunRecord, list[Episodes]]:
     settings = _own_settings(planner, planners, "evaluation")
-    return RunRecord(settings, planner.seed).evaluated(planner.evaluate(env=env))
+    result = planner.evaluate(**keywords)
+    return RunRecord(settings, planner.seed).evaluated(result), [result]
 
 
 def rule_runs(
-    rule: Callable[..., Any], beside: Sequence[Agent | Planner], env: Any
-) -> list[RunRecord]:
-    """A rule's record for each seed, from the same episodes that the agents `beside` it play."""
-    if not beside:
-        raise ValueError(
-            "A rule needs agents beside it, to play their task. Otherwise, give "
-            "[agent.evaluate(policy=rule, seed=seed) for seed in range(5)]."
-        )
-    runs = []
-    for seed, agent in {agent.seed: agent for agent in beside}.items():
-        run = RunRecord({}, seed).evaluated(agent.evaluate(policy=rule, env=env))
-        runs.append(dataclasses.replace(run, how=None))
-    return runs
+    rule: Callable[..., Any], beside: Sequence[Agent | Planner], keywords: Keywords
+) -> tuple[list[RunRecord], list[Episodes]]:
+    """A rule's record and evaluation for each seed, on the episodes of the agents `beside` it."""
+    results: dict[int | None, Episodes]
+    if beside:
+        by_seed = {agent.seed: agent for agent in beside}
+        results = {seed: x.evaluate(policy=rule, **keywords) for seed, x in by_seed.items()}
+    elif keywords.get("env") is not None:
+        results = {None: evaluate_alone(rule, **keywords)}
+    else:
+        raise ValueError("A rule needs agents beside it, to play their task, or else env=.")
+    runs = [RunRecord({}, seed).evaluated(result) for seed, result in results.items()]
+    return [dataclasses.replace(run, how=None) for run in runs], list(results.values())
+
+
+def rule_label(rule: Callable[..., Any], rules: Sequence[Callable[..., Any]]) -> str:
+    """Its name, with a number if other `rules` have that name too, as lambdas do."""
+    name = getattr(rule, "__name__", "rule")
+    namesakes = [x for x in rules if getattr(x, "__name__", "rule") == name]
+    return f"{name} ({namesakes.index(rule) + 1})" if len(namesakes) > 1 else name
 
 
 def _own_settings(

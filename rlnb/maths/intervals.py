@@ -28,6 +28,30 @@ def mean_intervals(samples: pd.DataFrame) -> pd.DataFrame:
     )
 
 
+def paired_difference(a: np.ndarray, b: np.ndarray) -> Estimate:
+    """The mean of a − b, where each is [run, episode] and all have played the same episodes.
+
+    With one run of each, the interval is Student's over the episodes' differences. With more, the
+    variance between runs is added, with Welch and Satterthwaite's degrees of freedom.
+    """
+    both = ~np.isnan(np.vstack([a, b])).any(0)  # an episode may lack a measure
+    if not both.any():
+        return Estimate(np.nan, np.nan, np.nan)
+    a, b = a[:, both], b[:, both]
+    differences = a.mean(0) - b.mean(0)
+    mean = float(differences.mean())
+    if len(differences) < 2:
+        return Estimate(mean, np.nan, np.nan)
+    samples = [x for x in (differences, a.mean(1), b.mean(1)) if len(x) > 1]
+    counts = np.array([len(x) for x in samples])
+    variances = np.array([x.var(ddof=1) for x in samples]) / counts  # of their means
+    if not variances.any():
+        return Estimate(mean, mean, mean)
+    freedom = variances.sum() ** 2 / (variances**2 / (counts - 1)).sum()
+    margin = float(stats.t.ppf(0.975, freedom) * variances.sum() ** 0.5)
+    return Estimate(mean, mean - margin, mean + margin)
+
+
 def interquartile_mean(values: np.ndarray, axis: int = -1) -> np.ndarray:
     """The mean without the lowest and highest quarters (Agarwal et al. 2021)."""
     return stats.trim_mean(values, 0.25, axis=axis)

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -14,8 +14,9 @@ from optree import tree_map
 
 from rlnb.adapters.contract import mask_in
 from rlnb.adapters.gym_adapter import IfGiven
+from rlnb.adapters.tap import Options, Tap
 from rlnb.adapters.task import Task
-from rlnb.backend.checks import Number, check_argument
+from rlnb.backend.checks import Number, check_argument, flag
 from rlnb.backend.compiler.program import pad_rows
 from rlnb.backend.flow import where_rows
 from rlnb.backend.frameworks import Nest, Tensor, tf
@@ -28,12 +29,16 @@ from rlnb.maths.random import Random
 from rlnb.models.recurrent import CELLS
 from rlnb.parts.part import Appraisal, parts_in
 from rlnb.parts.teacher import Teacher
+from rlnb.records.runs import Objective
+from rlnb.training.episodes import Episodes
 from rlnb.training.loops import scoring
 from rlnb.training.loops.learner import Learner
 from rlnb.training.loops.policy import fetch, in_numpy, policy_variables
-from rlnb.training.loops.scoring import ENDLESS, Evaluation, Plan, Player, play, warn_of_cut
+from rlnb.training.loops.scoring import ENDLESS, Plan, Player, play, warn_of_cut
 from rlnb.training.objective import tracked_info
+from rlnb.training.options import GivenOptions, listed_options, with_options
 from rlnb.training.owner import EnvSource
+from rlnb.training.recorder import Recorder
 from rlnb.training.rules import Rule, by_rule
 from rlnb.training.run import Run
 from rlnb.views.playback import Playback, drawn, no_screen
@@ -240,31 +245,62 @@ def evaluate(
     seed: int | None,
     env: EnvSource | None,
     rule: Rule | None = None,
-) -> Evaluation:
+    record: bool = False,
+    options: GivenOptions = None,
+) -> Episodes:
     plan = Plan.of(run.settings, episodes, steps, deterministic, epsilon, rule is not None)
     task = _task_to_play(run, env)
+    record = check_argument("record", record, flag)
+    plan, listed = with_options(plan, options, task, episodes)
+    recorder = Recorder(task, record, listed, _reward_weights(run), plan.per_round)
     if rule is None:
         keys = _keys(run, seed)
         keys.integers(2**31)  # the first is the seed of the first episodes
         player = _player(run, plan.deterministic, plan.epsilon, keys)
+        if record:
+            player = _appraising(run, player, recorder)
     else:
         player = by_rule(rule, task, plan.epsilon)
 
     @contextlib.contextmanager
     def opened(n: int) -> Iterator[Envs]:
-        with _opened(run, task, n) as envs:
+        with _opened(run, task, n, tap=recorder.tap) as envs:
             for teacher in parts_in(run.agent, Teacher):
                 envs = teacher.marked(envs)
+            yield recorder.around(envs)
+
+    @contextlib.contextmanager
+    def reopened(n: int, tap: Tap) -> Iterator[Envs]:
+        with run.up_to_date(), _opened(run, task, n, render=True, tap=tap) as envs:
             yield envs
 
     seeds = _keys(run, seed)
     with run.up_to_date():
-        return scoring.evaluate(task, run.task, plan, opened, player, seeds, run.settings.track)
+        scores = scoring.evaluate(task, run.task, plan, opened, player, seeds, run.settings.track)
+    gamma = run.settings.at(run.steps)["gamma"]
+    objective = Objective.of(run.settings.maximize, run.settings.minimize)
+    return Episodes.of(scores, recorder, reopened, gamma, objective)
 
 
-def watch(run: Run, deterministic: bool, seed: int | None, env: EnvSource | None) -> Playback:
+def _reward_weights(run: Run) -> dict[str, float]:
+    """The weight of each of the reward's terms, by its key in `info`."""
+    return {}
+
+
+def watch(
+    run: Run,
+    deterministic: bool,
+    seed: int | None,
+    env: EnvSource | None,
+    options: Options | None = None,
+) -> Playback:
     with run.up_to_date():
-        *_, playback = recording(run, deterministic, seed, env)
+        task = _task_to_play(run, env)
+        listed = [] if options is None else listed_options([options], task)
+        recorder = Recorder(task, True, listed, _reward_weights(run), per_round=1)
+        *_, playback = _watched(run, task, deterministic, seed, recorder)
+    recorder.finish()
+    playback.recorded = recorder.steps(1)
     if playback.cut:
         warn_of_cut(1)
     return playback
@@ -273,10 +309,26 @@ def watch(run: Run, deterministic: bool, seed: int | None, env: EnvSource | None
 def recording(
     run: Run, deterministic: bool, seed: int | None, env: EnvSource | None
 ) -> Iterator[Playback]:
-    """Play an episode, yielding the playback at each step. Hold the agent's lock for each."""
-    task, keys = _task_to_play(run, env), _keys(run, seed)
+    """Play an episode, yielding the playback at each step. Hold the agent's lock for each.
+
+    It raises if the task draws no pictures.
+    """
+    task = _task_to_play(run, env)
+    with contextlib.closing(
+        _watched(run, task, deterministic, seed, Recorder(task, False))
+    ) as steps:
+        for playback in steps:
+            drawn(playback.frames[0] if playback.frames else None, task.name)
+            yield playback
+
+
+def _watched(
+    run: Run, task: Task, deterministic: bool, seed: int | None, recorder: Recorder
+) -> Generator[Playback, None, None]:
+    keys = _keys(run, seed)
     playback = Playback(task.fps, task.action_names)
-    with no_screen(), _opened(run, task, 1, render=True) as envs:
+    with no_screen(), _opened(run, task, 1, render=True, tap=recorder.tap) as opened:
+        envs = recorder.around(opened)
 
         def player(percept: Percept, state: Nest) -> tuple[np.ndarray, Nest]:
             rest = keys.integers(2**63), np.float32(0)
@@ -290,7 +342,8 @@ def recording(
             chosen = scored[0] if isinstance(task.actions.space, spaces.Discrete) else action[0]
             appraisal, quantiles = tree_map(lambda x: x[0], opinion)
             playback.add_step(chosen, scored, appraisal, quantiles, hidden)
-            playback.capture(lambda: drawn(envs.render(), task.name))
+            playback.capture(envs.render)
+            recorder.note(opinion[0])
             return action, state
 
         for outcome, _ in play(envs, player, int(keys.integers(2**31)), task.time_limit or ENDLESS):
@@ -328,8 +381,10 @@ def _task_to_play(run: Run, env: EnvSource | None) -> Task:
     return task
 
 
-def _opened(run: Run, task: Task, n: int, render: bool = False) -> AbstractContextManager[Envs]:
-    return task.playing(n, run.task, render=render, eager=run.settings.eager)
+def _opened(
+    run: Run, task: Task, n: int, render: bool = False, tap: Tap | None = None
+) -> AbstractContextManager[Envs]:
+    return task.playing(n, run.task, render=render, eager=run.settings.eager, tap=tap)
 
 
 def _keys(run: Run, seed: int | None) -> np.random.Generator:
@@ -339,17 +394,33 @@ def _keys(run: Run, seed: int | None) -> np.random.Generator:
 
 def _player(run: Run, deterministic: bool, epsilon: float, keys: np.random.Generator) -> Player:
     """For as long as the weights hold still."""
-    chooser, chance = _CHOOSERS[not deterministic], np.float32(epsilon)
+    choose, chance = _quickest(run, _CHOOSERS[not deterministic]), np.float32(epsilon)
+    return lambda percept, state: _run_on_rows(
+        run, choose, percept, state, keys.integers(2**63), chance
+    )
+
+
+def _appraising(run: Run, player: Player, recorder: Recorder) -> Player:
+    """The same player. What the agent thinks comes from another program, so no action changes."""
+    think = _quickest(run, _asker(appraisal))
+
+    def noted(percept: Percept, state: Nest) -> tuple[np.ndarray, Nest]:
+        recorder.note(_run_on_rows(run, think, percept, state)[0])
+        return player(percept, state)
+
+    return noted
+
+
+def _quickest(run: Run, function: Callable[..., Nest]) -> Callable[..., Nest]:
+    """The function in NumPy if it can be, and else compiled, while the weights hold still."""
     chosen: list[Callable[..., Nest]] = []
 
-    def choose(*arguments: Nest) -> Nest:
+    def call(*arguments: Nest) -> Nest:
         if not chosen:
-            program = run.learner.program(chooser)
+            program = run.learner.program(function)
             if quick := in_numpy(run.learner, program, *arguments):
                 quick.bind(fetch(policy_variables(run.learner)))
             chosen.append(quick or program)
         return chosen[0](*arguments)
 
-    return lambda percept, state: _run_on_rows(
-        run, choose, percept, state, keys.integers(2**63), chance
-    )
+    return call

@@ -2,16 +2,22 @@
 
 import contextlib
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from numpy.typing import ArrayLike
 from optree import tree_map
 
 from rlnb.adapters.contract import MASK
+from rlnb.adapters.tap import Tap
 from rlnb.adapters.task import Task
-from rlnb.envs.interface import Percept
-from rlnb.training.loops.scoring import Player
+from rlnb.envs.interface import Envs, Percept
+from rlnb.training.episodes import Episodes
+from rlnb.training.loops import scoring
+from rlnb.training.loops.scoring import Plan, Player
+from rlnb.training.options import GivenOptions, with_options
+from rlnb.training.owner import EnvSource
+from rlnb.training.recorder import Recorder
 
 Rule = Callable[..., ArrayLike]
 
@@ -37,3 +43,26 @@ def by_rule(rule: Rule, task: Task, epsilon: float) -> Player:
         np.array([act(percept, i) for i in range(len(percept.reward))]),
         None,
     )
+
+
+def evaluate_alone(
+    rule: Rule, env: EnvSource, episodes: int | None, seed: int, options: GivenOptions, record: bool
+) -> Episodes:
+    """Play a rule with no agent, on the episodes that an agent's `evaluate` would have."""
+    task = Task(env)
+    if not task.is_built_in:
+        task.examine()  # which finds out whether its copies need random numbers of their own
+    plan, listed = with_options(Plan(episodes or 1, None, True, 0.0), options, task, episodes)
+    recorder = Recorder(task, record, listed, per_round=plan.per_round)
+
+    @contextlib.contextmanager
+    def opened(n: int) -> Iterator[Envs]:
+        with task.playing(n, task, tap=recorder.tap) as envs:
+            yield recorder.around(envs)
+
+    def reopened(n: int, tap: Tap) -> contextlib.AbstractContextManager[Envs]:
+        return task.playing(n, task, render=True, tap=tap)
+
+    seeds = np.random.default_rng(seed)
+    scores = scoring.evaluate(task, task, plan, opened, by_rule(rule, task, 0), seeds)
+    return Episodes.of(scores, recorder, reopened)

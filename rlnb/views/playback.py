@@ -12,12 +12,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 from PIL import Image
 
 from rlnb.backend.read_only import read_only
 from rlnb.records.files import atomic_write
-from rlnb.views.figure import OwnAxes, axes_for, finish, in_legend, style
+from rlnb.records.steps import Steps
+from rlnb.views import markup
+from rlnb.views.figure import OwnAxes, axes_for, finish, in_legend, png_of, style
+from rlnb.views.traces import plot_traces
 
 _MAX_FRAMES = 300
 _WIDTH = 360  # pixels along a frame's longer side
@@ -54,12 +58,14 @@ class Playback:
 
     The arrays have a row for every step. `scores` are Q or π for each choice of action,
     `quantiles` those of its return, and `states` the recurrent outputs. What it lacks is None.
+    If the task draws nothing, there are no frames, and it shows itself as `plot_steps` does.
     """
 
     def __init__(self, fps: float, action_names: Sequence[str] | None) -> None:
         self.frames: list[np.ndarray] = []
         self.stride = max(1, int(_FASTEST_FRAME * fps))
         self.cut = False  # whether the episode was stopped because it did not end
+        self.recorded: Steps | None = None
         self._seconds_per_frame = min(self.stride / fps, 0.5)
         self._scores_are = "Q"
         self._action_names = action_names
@@ -74,6 +80,17 @@ class Playback:
     scores = property(lambda self: self._column("scores"))
     states = property(lambda self: self._column("state"))
     quantiles = property(lambda self: self._column("quantiles"))
+
+    @property
+    def steps(self) -> pd.DataFrame:
+        """A row for each step, as `evaluate(record=True)` gives."""
+        assert self.recorded is not None
+        return self.recorded.table
+
+    def plot_steps(self, *columns: str, ax: OwnAxes = None) -> Figure:
+        """The observations, actions, rewards and values along time, or these columns of `steps`."""
+        assert self.recorded is not None
+        return plot_traces(self.recorded, columns, repr(self), ax)
 
     def plot(self, *, ax: OwnAxes = None) -> Figure:
         """The value, each action's score and the recurrent state, through the episode."""
@@ -126,15 +143,27 @@ class Playback:
     def add_reward(self, reward: float) -> None:
         self._rewards.append(reward)
 
-    def capture(self, render: Callable[[], np.ndarray]) -> None:
-        """Take this step's picture if one is due. A long episode is thinned, so plays faster."""
+    def capture(self, render: Callable[[], np.ndarray | None], step: int | None = None) -> None:
+        """Take a step's picture if one is due. A long episode is thinned, so plays faster."""
+        step = self.length if step is None else step
+        if step and not self.frames:  # the task draws nothing
+            return
         if len(self.frames) == _MAX_FRAMES:
             self.frames = self.frames[::2]
             self.stride *= 2
-        if self.length % self.stride == 0:
-            self.frames.append(fitted(render()))
+        if step % self.stride:
+            return
+        if (frame := render()) is not None:
+            self.frames.append(fitted(frame))
+        elif self.frames:  # the last picture stays, so that each keeps to its step
+            self.frames.append(self.frames[-1])
 
     def _images(self) -> list[Image.Image]:
+        if not self.frames:
+            raise ValueError(
+                "This episode has no pictures to animate. To keep its curves, use "
+                ".plot_steps().save('episode.png')."
+            )
         # One palette for all frames, so that a GIF stores only what changes between them.
         sample = np.concatenate(self.frames[:: max(1, len(self.frames) // 8)])[::2, ::2]
         # Of the ways to choose the colours, this one keeps those of small things.
@@ -166,6 +195,8 @@ class Playback:
         return f"An episode of {self.length:,} steps with reward {self.reward:.5g}{cut}"
 
     def _repr_html_(self) -> str:
+        if not self.frames:
+            return markup.picture(self._repr_png_())
         images = self._images()
         shown = slice(0, len(self.frames) * self.stride, self.stride)  # the steps that have one
 
@@ -199,6 +230,8 @@ class Playback:
 
     def _repr_png_(self) -> bytes:
         """A still, for viewers that show no HTML."""
+        if not self.frames:
+            return png_of(self.plot_steps())
         return png(self.frames[len(self.frames) // 2])
 
 

@@ -88,8 +88,3 @@ def test_watch_needs_no_screen(env, tmp_path, capfd):
     with Image.open(tmp_path / "episode.gif") as image:
         assert image.n_frames > 1
     assert capfd.readouterr().err == ""
-
-
-def test_watch_says_when_a_task_draws_nothing():
-    with pytest.raises(ValueError, match="draws no pictures"):
-        small_dqn(Counting()).watch()

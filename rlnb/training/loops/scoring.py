@@ -34,6 +34,7 @@ class Plan(NamedTuple):
     steps: int | None  # in place of a number of episodes
     deterministic: bool
     epsilon: float
+    per_round: int | None = None  # if only so many of the environments are to count
 
     @classmethod
     def of(
@@ -148,12 +149,13 @@ def evaluate(
     most = _TENSORS_SIDE_BY_SIDE if task.only_tensors else _SIDE_BY_SIDE
     if watch.copy_bytes * most > _BYTES_FOR_COPIES:
         most = max(1, int(_BYTES_FOR_COPIES // watch.copy_bytes))
+    most = plan.per_round or most
     width = math.ceil(wanted / math.ceil(wanted / most))  # rounds of equal width
 
     episodes = math.inf if plan.steps else plan.episodes
     steps = plan.steps or math.inf
     with opened(width) as envs:
-        results = _play_episodes(envs, player, seeds, episodes, steps, limit, track)
+        results = _play_episodes(envs, player, seeds, episodes, steps, limit, track, plan.per_round)
     rewards, lengths, cut, measures = results
     if cut.any() and limit == ENDLESS:
         warn_of_cut(cut.sum(), stacklevel=5)
@@ -188,6 +190,7 @@ def _play_episodes(
     steps: float,
     limit: int,
     track: Track = (),
+    per_round: int | None = None,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, dict[str, np.ndarray]]:
     """Each episode's reward, length, cut and measures, until there are enough episodes or steps.
 
@@ -210,7 +213,7 @@ def _play_episodes(
                 )
                 for k, i in enumerate(np.flatnonzero(ending).tolist()):
                     last[i] = envs.measures(i) | {name: x[k] for name, x in tracked.items()}
-        for i in range(envs.n):
+        for i in range(per_round or envs.n):
             if len(results) < episodes and steps > 0:
                 results.append((rewards[i], lengths[i], i not in last, last.get(i, {})))
                 steps -= lengths[i]
