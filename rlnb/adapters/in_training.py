@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 import xxhash
 
-from rlnb.adapters.contents import Contents, Path
+from rlnb.adapters.contents import Path
 from rlnb.adapters.copying import dumps, is_copy
 from rlnb.adapters.env_process import EnvProcess
 from rlnb.adapters.tracking import Changes, Movement
@@ -110,11 +110,6 @@ class InTraining:
     def state(self) -> set[Path]:
         """What the agent's own use has changed in the lead."""
         return self._changes.state if self._changes else set()
-
-    def before_edits(self) -> Contents:
-        """What the lead held in the last training, wherever the user has changed it since."""
-        self.look()
-        return self._changes.before_edits() if self._changes else {}
 
     def look(self) -> None:
         """If the user has the lead in their hands, note what they have changed so far."""

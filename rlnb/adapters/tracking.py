@@ -51,7 +51,6 @@ class Changes:
         self._episode: set[Path] = set()  # the part of the state that a reset is known to change
         self._lasting: set[Path] = set()  # and the part that it is known to leave
         self._pending: set[Path] = set()  # changed by the user, and not passed on yet
-        self._before_edits: Contents = {}  # what those paths held until then
         self._next_look = 0.0
 
     def _since_last(self) -> tuple[set[Path], Contents]:
@@ -68,8 +67,7 @@ class Changes:
 
     def were_the_users(self) -> None:
         """Whatever has changed since the last look, the user has changed."""
-        changed, before = self._since_last()
-        self._before_edits = {path: before.get(path) for path in changed} | self._before_edits
+        changed, _ = self._since_last()
         self._add_pending(changed)
         self.edited |= {path for path in changed if not is_under(path, self._state)}
 
@@ -114,10 +112,6 @@ class Changes:
     def state(self) -> set[Path]:
         return set(self._state)
 
-    def before_edits(self) -> Contents:
-        """What each path held when the agent last trained, if the user has changed it since."""
-        return {path: x for path, x in self._before_edits.items() if x != self._last.get(path)}
-
     @property
     def has_pending(self) -> bool:
         return bool(self._pending)
@@ -138,7 +132,6 @@ class Changes:
     def pass_on(self, copies: Iterable[object]) -> bool:
         """Make the user's changes in the copies. False if they must be copied again instead."""
         paths, self._pending = _outermost(self._pending), set()
-        self._before_edits = {}
         ours = values_of(self.env) if paths else {}
         return not paths or all(_write(ours, values_of(x), paths) for x in copies)
 

@@ -4,11 +4,11 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from rlnb.adapters.contents import Item, digest, is_under
+import pandas as pd
+
 from rlnb.adapters.identify import identify
 from rlnb.core import Agent, Planner
 from rlnb.records.runs import RunRecord, Tasks, condensed, label_of, plain_value
-from rlnb.records.task_identity import DIGEST_MARK
 from rlnb.training.episodes import Episodes
 from rlnb.training.rules import evaluate_alone
 from rlnb.training.run import Run
@@ -32,7 +32,7 @@ def agent_run(
     history = agent.history
     summed_up = condensed(history.episodes, history.updates, history.evaluations)
     settings = _own_settings(agent, agents, score)
-    tasks = _as_trained_on(tasks_of(agent), agent, agents)
+    tasks = _as_trained_on(tasks_of(agent), agent)
     run = RunRecord(settings, agent.seed, steps=agent.steps, tasks=tasks, **summed_up)
     if score == "training":
         return _since_its_last_move(run, agent), []
@@ -44,24 +44,25 @@ def agent_run(
     return run.evaluated(result), [result]
 
 
-def _as_trained_on(tasks: Tasks, agent: Agent, agents: Sequence[Agent]) -> Tasks:
-    """The tasks, with a mark on that of training for each edit made since the agent trained.
+def _edits(agent: Agent) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The changes to its task's parameters: those before its last episode, and those after it."""
+    changes = agent.history.changes
+    edits = changes.loc[[name.startswith("env__") for name in changes["setting"]]]
+    last_episode = agent.history.episodes["step"].max()  # with none, NaN makes both empty
+    return edits[edits["step"] < last_episode], edits[edits["step"] >= last_episode]
 
-    The environment is read as it is now. What other agents have changed by stepping it is no edit.
-    """
-    task = Run.of(agent).task
-    sharing = [Run.of(x).task.training for x in agents]
-    state = {path for x in sharing if x.lead is task.training.lead for path in x.state}
-    marks = {}
-    for path, value in task.training.before_edits().items():
-        if agent.steps and not is_under(path, state):
-            name = ".".join(str(key.key if isinstance(key, Item) else key) for key in path)
-            marks[f"{task.name}'s {name}, as it was in training,"] = (
-                f"{DIGEST_MARK}{digest(value).hex()}"
-            )
-    if not marks or tasks.training is None:
+
+def _as_trained_on(tasks: Tasks, agent: Agent) -> Tasks:
+    """The tasks are read as they are now. That of training gets back what was edited since."""
+    _, later = _edits(agent)
+    parts = {}
+    for name, rows in later.groupby("setting"):
+        then, now = str(rows["old"].iloc[0]), str(rows["new"].iloc[-1])
+        if then != now:
+            parts[f"{name} before its edit"] = then
+    if not parts or tasks.training is None:
         return tasks
-    training = dataclasses.replace(tasks.training, parts={**tasks.training.parts, **marks})
+    training = dataclasses.replace(tasks.training, parts={**tasks.training.parts, **parts})
     return tasks._replace(training=training)
 
 
@@ -81,16 +82,16 @@ def evaluated(run: RunRecord, agent: Agent, result: Episodes | None = None) -> R
 def _since_its_last_move(run: RunRecord, agent: Agent) -> RunRecord:
     """The record, scored only on the episodes since `set_env` or an edit last changed the task."""
     changes = agent.history.changes
-    is_move = [name == "env" or name.startswith("env__") for name in changes["setting"]]
-    moves = changes["step"].loc[is_move]
+    edits, _ = _edits(agent)
+    moves = [*changes["step"][changes["setting"] == "env"], *edits["step"]]
     episodes = agent.history.episodes
-    if moves.empty or episodes.empty:
+    if not moves or episodes.empty:
         return run
-    later = condensed(episodes[episodes["step"] > moves.max()])
+    later = condensed(episodes[episodes["step"] > max(moves)])
     if later["late_reward"] is None:
         raise ValueError(
-            f"{agent.title} has ended no episode since set_env or an edit changed its task, so "
-            "it has no training score on that one. Train it further, or use score='evaluation'."
+            f"{agent.title} has ended no episode since set_env, so it has no training score on "
+            "that task. Train it further, or use score='evaluation'."
         )
     return dataclasses.replace(run, late_reward=later["late_reward"], late=run.late | later["late"])
 

@@ -1,5 +1,7 @@
 """What `Population.evaluate` returns."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -11,7 +13,7 @@ from rlnb.views.markup import without_maths
 class Evaluations(list[Evaluation]):
     """An evaluation for each member of a population. It shows itself as its `summary`."""
 
-    def __init__(self, results: list[Evaluation], labels: list[str]) -> None:
+    def __init__(self, results: Sequence[Evaluation], labels: list[str]) -> None:
         super().__init__(results)
         self._labels = labels
 

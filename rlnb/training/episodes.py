@@ -118,7 +118,7 @@ class Episodes(Evaluation):
             )
         return self._steps
 
-    def _number(self, episode: int | None) -> int:
+    def _number(self, episode: float | None) -> int:
         if episode is None:
             return int(self.worst(1).index[0])
         if isinstance(episode, float) and episode.is_integer():  # as a row of a frame gives it

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from gymnasium import spaces
 from optree import tree_leaves
 
 from rlnb.adapters.tap import Options, Tap
@@ -56,7 +57,7 @@ class Recorder:
         self.keeps_steps = keeps_steps
         self.options = options
         self.weights = dict(weights or {})
-        self.tap = Tap(options, self._hear if keeps_steps or self.weights else None)
+        self.tap = Tap(options, self._hear if keeps_steps else None)
         self._per_round = per_round
         self.rounds: list[Round] = []
         self._started = 0  # episodes
@@ -87,6 +88,8 @@ class Recorder:
 
     def step(self, action: np.ndarray) -> tuple[Outcome, Percept]:
         outcome, percept = self._envs.step(action)
+        if self.weights:
+            self._term_sums[-1][self._playing] += self._terms(outcome)[self._playing]
         if self.keeps_steps:
             self._keep(self._percept.observation, action, outcome)
         ended = outcome.terminated | outcome.truncated
@@ -123,16 +126,13 @@ class Recorder:
         self.tap.require_options_read(self.task.name)
 
     def _hear(self, infos: Sequence[Mapping[str, Any]]) -> None:
-        terms = np.zeros((self.n, len(self.weights)))
-        for row, i in enumerate(self._playing, self._rows):
-            for k, (name, weight) in enumerate(self.weights.items()):
-                terms[i, k] = weight * np.asarray(infos[i].get(name, 0)).item()
-            if self.keeps_steps:
-                self._info.add(row, infos[i])
-        self._term_sums[-1][self._playing] += terms[self._playing]
-        if self.keeps_steps:
-            for name, term in zip(self.weights, terms.T, strict=True):
-                self._add("term", term, name)
+        for row, i in enumerate(self._playing.tolist(), self._rows):
+            self._info.add(row, infos[i])
+
+    def _terms(self, outcome: Outcome) -> np.ndarray:
+        """[environment, term]. Where the reward has terms, an outcome's `next_info` holds them."""
+        terms = [weight * outcome.next_info[name] for name, weight in self.weights.items()]
+        return np.stack(terms, axis=1, dtype=float)
 
     def _keep(self, observation: Nest, action: np.ndarray, outcome: Outcome) -> None:
         now = self.rounds[-1]
@@ -143,6 +143,9 @@ class Recorder:
             self._add("observation", part, str(i))
         self._add("action", action)
         self._add("reward", outcome.reward.astype(float))
+        if self.weights:
+            for name, term in zip(self.weights, self._terms(outcome).T, strict=True):
+                self._add("term", term, name)
         self._add("terminated", outcome.terminated)
         self._add("truncated", outcome.truncated)
         self._rows += len(self._playing)
@@ -197,8 +200,9 @@ class Recorder:
         columns = self._stacked(kind)
         names: Sequence[object] = self.task.action_names or ()
         if not len(names) == len(set(names)) == len(columns):
-            first = getattr(self.task.action_space, "start", 0)
-            names = (np.ravel(first)[0] + np.arange(len(columns))).tolist()
+            space = self.task.action_space
+            first = int(space.start) if isinstance(space, spaces.Discrete) else 0
+            names = range(first, first + len(columns))
         return {f"{kind}__{name}": column for name, column in zip(names, columns, strict=True)}
 
     def _named_action(self) -> dict[str, np.ndarray]:

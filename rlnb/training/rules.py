@@ -52,7 +52,7 @@ def evaluate_alone(
     task = Task(env)
     if not task.is_built_in:
         task.examine()  # which finds out whether its copies need random numbers of their own
-    plan, listed = with_options(Plan(episodes or 1, None, True, 0.0), options, task, episodes)
+    plan, listed = with_options(Plan(episodes or 10, None, True, 0.0), options, task, episodes)
     recorder = Recorder(task, record, listed, per_round=plan.per_round)
 
     @contextlib.contextmanager

@@ -15,6 +15,7 @@ from rlnb.views.figure import OwnAxes, Plot, axes_for, finish, in_legend, plain,
 _MOST_PANELS = 8  # for the observation. A longer one is drawn as a heat map.
 _MOST_LINES = 10  # in a panel, which is as many as there are colours
 _MOST_LABELS = 24  # on an axis
+_OBSERVATION = "observation, each from its lowest (dark) to its highest (light)"
 _MARKED = 40  # an episode of up to so many steps has a dot at each
 
 
@@ -46,9 +47,6 @@ def plot_traces(steps: Steps, columns: Sequence[str], title: str, ax: OwnAxes) -
         if axis.get_legend():  # beside the panel, where it hides nothing
             axis.legend(fontsize=8, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
     return figure
-
-
-_OBSERVATION = "observation, each from its lowest (dark) to its highest (light)"
 
 
 def _usual_panels(steps: Steps) -> list[_Panel]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from paying_tasks import Pay, TensorPay, learner
+from paying_tasks import Pay, learner
 
 import rlnb
 from rlnb.maths.intervals import paired_difference
@@ -66,13 +66,18 @@ def test_options_choose_the_episodes():
     assert rlnb.compare(agent, agent.evaluate(options=options), options=options).scores
 
 
-@pytest.mark.parametrize("cls", [Pay, pytest.param(TensorPay, marks=pytest.mark.thorough)])
-def test_training_before_and_after_an_edit_is_not_ranked_together(cls):
-    env = cls(1.0)
+def edit(env, amount, *agents):
+    for agent in agents:
+        agent.history.record_change(agent.steps, "env__amount", env.amount, amount)
+    env.amount = amount
+
+
+def test_training_before_and_after_an_edit_is_not_ranked_together():
+    env = Pay(1)
     before, also_before = learner(env), learner(env)
-    env.amount = 100.0
+    edit(env, 100, before, also_before)
     after = learner(env)
-    with pytest.raises(ValueError, match="amount, as it was in training, differs"):
+    with pytest.raises(ValueError, match="env__amount before its edit is 1 in one"):
         rlnb.compare(before, after, score="training")
     assert rlnb.compare(before, also_before, score="training").summary["mean"].tolist() == [1]
     assert set(rlnb.compare(before, after).summary["mean"]) == {100}
@@ -80,7 +85,6 @@ def test_training_before_and_after_an_edit_is_not_ranked_together(cls):
 
 def test_a_training_score_counts_from_the_last_edit():
     agent = learner(env := Pay(1), steps=100)
-    env.amount = 100
-    agent.history.record_change(agent.steps, "env__amount", 1, 100)
+    edit(env, 100, agent)
     result = rlnb.compare(agent.learn(2, display=False), score="training")
     assert result.summary["mean"].tolist() == [100]

@@ -239,7 +239,8 @@ def test_a_long_observation_and_many_actions_are_drawn():
     assert as_shown(*action.get_legend().texts) == ["action_0", "action_1"]
 
 
-def test_the_terms_add_up_to_the_reward(agent, monkeypatch):
+def test_the_terms_add_up_to_the_reward(monkeypatch):
+    agent = small_dqn(Stall, track={"sales": "sum", "waste": "sum"})
     monkeypatch.setattr(evaluation, "_reward_weights", lambda run: {"sales": 1.0, "waste": -0.5})
     result = assert_recording_changes_nothing(agent, 2, options=[{"start": 1}, {"start": 2}])
     steps = result.steps
@@ -314,6 +315,7 @@ def test_a_task_that_draws_nothing_is_shown_as_curves(tmp_path):
     assert not [*tmp_path.iterdir()]
 
 
+@pytest.mark.thorough
 def test_an_episode_stays_what_it_was():
     agent = small_dqn(env := Stall())
     result = agent.evaluate(3, record=True)
