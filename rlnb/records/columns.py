@@ -31,7 +31,7 @@ def names_for(name: str, shape: Sequence[int]) -> list[str]:
 
 def as_rows(batch: np.ndarray) -> np.ndarray:
     """A batch of arrays as [array, column], to go with `names_for`."""
-    rows = batch.reshape(len(batch), -1)
+    rows = batch.reshape(len(batch), math.prod(batch.shape[1:]))
     if is_large(batch.shape[1:]):
         return np.stack([rows.mean(1), rows.min(1), rows.max(1)], axis=1)
     return rows

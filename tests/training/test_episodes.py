@@ -263,6 +263,11 @@ def test_each_option_plays_one_episode(agent, env):
     assert agent.evaluate(2, env=env, options={"start": 1}).rewards.tolist() == [3, 3]
 
 
+def test_a_vector_environments_other_members_may_play_on(agent):
+    env = SyncVectorEnv([lambda: Counting(2), lambda: Counting(5)])
+    assert agent.evaluate(env=env, options=[{}, {}], record=True).steps.step.tolist() == [0, 1] * 2
+
+
 def test_a_twin_takes_the_options_of_gymnasiums_original():
     steps = small_dqn().evaluate(options=[{"low": 0.1, "high": 0.1}], record=True).steps
     assert steps.angle[0] == pytest.approx(0.1)
