@@ -116,7 +116,7 @@ class Recorder:
         if value is not None:
             self._add("value", value)
         if q is not None and not is_large(q.shape[1:]):
-            self._add("q", np.where(q > -1e29, q, -np.inf))  # a forbidden action's
+            self._add("q", np.where(q <= -1e29, -np.inf, q))  # a forbidden action's
         if probabilities is not None and not is_large(probabilities.shape[1:]):
             self._add("probability", probabilities)
 

@@ -351,4 +351,5 @@ def test_a_planners_episodes_are_data_too():
     result = assert_recording_changes_nothing(planner, 2, options=[{"start": 1}, {"start": 5}])
     assert result.steps.sales.tolist() == [2, 2, 2, 10, 10, 10]
     assert shades(result.watch(1)) == [5, 6, 7]
+    assert planner.evaluate(1, epsilon=1, record=True).steps.q__wait.isna().all()  # no search
     assert rlnb.MCTS(Counting, simulations=2).watch().steps.reward.tolist() == [1, 2, 3]
