@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
+from rlnb.adapters import declared_names
 from rlnb.adapters.contract import MASK, OLD_GYM, called, checked_mask
 from rlnb.adapters.tensor_batch import check_tensor_env
 from rlnb.envs.actions import Actions
@@ -30,6 +31,7 @@ class Description(NamedTuple):
     fps: float
     spec: EnvSpec | None = None
     action_names: Sequence[str] | None = None
+    observation_names: Sequence[str] | None = None
 
 
 def describe_tensor_env(env: TensorEnv, env_id: str | None) -> Description:
@@ -46,6 +48,7 @@ def describe_tensor_env(env: TensorEnv, env_id: str | None) -> Description:
         mask_size=mask_size,
         time_limit=env.max_episode_steps,
         fps=env.render_fps,
+        observation_names=env.observation_names,
     )
 
 
@@ -60,6 +63,9 @@ def describe_gym(
     batch_axes = 1 if isinstance(env, VectorEnv) else 0
     arrays = {key: value for key, value in info.items() if isinstance(value, np.ndarray)}
     masks = batch(Actions(action_space)).reset(seed).action_mask
+    action_names = declared_names.action_names(env)
+    if is_atari:
+        action_names = env.unwrapped.get_action_meanings()  # type: ignore[union-attr]
     return Description(
         name=env.spec.id if env.spec else type(env.unwrapped).__name__,
         observation_space=observation_space,
@@ -69,7 +75,8 @@ def describe_gym(
         time_limit=env.spec.max_episode_steps if env.spec else None,
         fps=env.metadata.get("render_fps") or _USUAL_FPS,
         spec=env.spec,
-        action_names=env.unwrapped.get_action_meanings() if is_atari else None,  # type: ignore[union-attr]
+        action_names=action_names,
+        observation_names=declared_names.observation_names(env),
     )
 
 

@@ -33,6 +33,7 @@ from rlnb.adapters.in_training import InTraining
 from rlnb.adapters.making import make_by_id, plain_id
 from rlnb.adapters.movement import Movement, episode_paths, play
 from rlnb.adapters.overrides import NONE, Overrides
+from rlnb.adapters.tap import Tap
 from rlnb.adapters.tensor_batch import TensorBatch, TensorEnvs
 from rlnb.adapters.wrapper_statistics import frozen_at
 from rlnb.backend.global_rng import OwnChance, seeded
@@ -96,6 +97,7 @@ class Task:
         self._spec: Any = found.spec
         self._own_limit = found.time_limit
         self.observation_space: gym.Space = found.observation_space
+        self.observation_names = found.observation_names
         self.has_mask = found.mask_size > 0
         self.actions: Actions = Actions(found.action_space, in_parts, found.mask_size)
         self.action_space: gym.Space = self.actions.view
@@ -374,14 +376,20 @@ class Task:
 
     @contextlib.contextmanager
     def playing(
-        self, n: int, trained: "Task", *, render: bool = False, eager: bool = False
+        self,
+        n: int,
+        trained: "Task",
+        *,
+        render: bool = False,
+        eager: bool = False,
+        tap: Tap | None = None,
     ) -> Iterator[Envs]:
         """Up to `n` environments that scale what they show as those of `trained` now do.
 
         They share nothing with those. An object given just for playing is used as it is.
         """
         if self.only_tensors:
-            yield TensorEnvs(self.batch(n), eager)
+            yield TensorEnvs(self.batch(n), eager, tap=tap)
             return
         if trained.trial.sharing:  # one episode at a time is right, but spoils that of training
             n = 1
@@ -401,7 +409,7 @@ class Task:
             for env in envs:
                 frozen = frozen_at(env, learned, only_observations=self is not trained)
                 afterwards.enter_context(frozen)
-            yield self._batched(envs, self.wanted)
+            yield self._batched(envs, self.wanted, tap=tap)
 
     def require_true_copies(self) -> None:
         if self.trial.untrue_copy:
@@ -433,16 +441,18 @@ class Task:
         set_render_mode(env, render)
         return env
 
-    def _batched(self, envs: list[Any], wanted: Any, owned: bool = True) -> Envs:
+    def _batched(
+        self, envs: list[Any], wanted: Any, owned: bool = True, tap: Tap | None = None
+    ) -> Envs:
         """The environments as one batch. If they are `owned`, closing it closes them."""
         batch: Envs
         if isinstance(envs[0], VectorEnv):
             batch = GymVectorEnvs(
-                envs[0], self.actions, wanted, owned=owned, any_mask=self._any_mask
+                envs[0], self.actions, wanted, owned=owned, any_mask=self._any_mask, tap=tap
             )
         else:
             checked = [self._limited(Checked(env, self._any_mask)) for env in envs]
-            batch = GymEnvs(checked, self.actions, wanted, owned=owned)
+            batch = GymEnvs(checked, self.actions, wanted, owned=owned, tap=tap)
         return WithOwnChance(batch) if self.trial.draws_globally else batch
 
     def _limited(self, env: gym.Env) -> gym.Env:
