@@ -21,6 +21,7 @@ from rlnb.envs.gridworld import Gridworld
 from rlnb.envs.no_task import Data
 from rlnb.envs.spaces import layout
 from rlnb.parts import model_state
+from rlnb.parts.reward_weights import spelt_out
 from rlnb.records import checkpoint
 from rlnb.records.save_dir import newest_checkpoint
 from rlnb.records.settings import decode_settings
@@ -77,6 +78,13 @@ def load(
         raise ValueError(f"{path} is damaged: its header lacks {error}.") from error
     # A setting that is newer than the file takes its default, not what a preset now says.
     saved = cls.Settings().to_dict() | saved
+    settings = spelt_out(settings)  # or the saved weights would win over those in reward_terms
+    terms = tuple(saved["reward_terms"])
+    if settings.get("reward_terms", terms) != terms:
+        raise ValueError(
+            f"The saved agent's reward_terms are {[*terms]}. Their weights can change, but for "
+            "other terms, make a new agent."
+        )
     try:
         choose_device(settings.get("device", saved["device"]))
     except ValueError:  # saved on a machine with other devices

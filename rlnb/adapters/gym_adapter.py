@@ -36,16 +36,25 @@ class IfGiven(dict[str, np.ndarray]):
     """Wanted entries of `info` that a step may leave out."""
 
 
+def adds_nothing() -> np.ndarray:
+    """The blank for a number that counts as 0 where a step leaves it out. Its sign marks it."""
+    return np.array(-0.0, np.float32)
+
+
+def _may_be_left_out(blank: np.ndarray) -> bool:
+    return bool((np.isnan(blank) | ((blank == 0) & np.signbit(blank))).any())
+
+
 def _picked(wanted: Nest, infos: Sequence[dict[str, Any]], needed: bool = False) -> Nest:
     """The wanted entries as a batch. Where one is missing and not `needed`, it is blank.
 
-    An entry whose blank is NaN is only counted, and so is never needed.
+    An entry whose blank is NaN is only counted, and so is never needed. Nor is `adds_nothing`.
     """
     if not wanted:
         return None
     needed, picked = needed and not isinstance(wanted, IfGiven), {}
     for key, blank in wanted.items():
-        if needed and not all(key in info for info in infos) and not np.isnan(blank).any():
+        if needed and not all(key in info for info in infos) and not _may_be_left_out(blank):
             raise ValueError(f"The agent learns from info[{key!r}], and step() gave none.")
         values = [info.get(key, blank) for info in infos]
         try:

@@ -40,11 +40,13 @@ class DynaQ(rlnb.QLearning):
         self.world = core.TableModel(self, self.network)
 
     def update(self, rollout: Rollout, random: Random) -> Figures:
+        def plan(i: Tensor) -> Figures:
+            return self.descent.step(self.loss, self.sized(self.world.sample(random.at(i))))
+
+        if not rollout.valid.shape[0]:  # offline there is no real step, so it only plans
+            return core.repeat(self.config.planning_steps, plan)
+
         figures = super().update(rollout, random)
         self.world.add(rollout.transitions())
-
-        def plan(i: Tensor) -> None:
-            self.descent.step(self.loss, self.sized(self.world.sample(random.at(i))))
-
         core.repeat(self.config.planning_steps, plan)
         return figures

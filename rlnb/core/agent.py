@@ -32,6 +32,7 @@ from rlnb.records.history import History
 from rlnb.records.step import Step
 from rlnb.training import (
     building,
+    clearing,
     evaluation,
     exporting,
     forking,
@@ -267,6 +268,13 @@ class Agent(Stateful, sb3_compat.Habits, ABC):
         """
         task_change.set_env(self._run, env, eval_env)
 
+    def clear_memory(self) -> None:
+        """Forget the stored steps, when a change of the task has made them wrong.
+
+        The weights stay and the episodes restart. Updates wait for `learning_starts` new steps.
+        """
+        clearing.clear_memory(self._run)
+
     def fork(self, **settings: Any) -> Self:
         """An independent copy of the whole training state, with these settings changed."""
         return cast(Self, forking.fork(self._run, settings))
@@ -445,7 +453,7 @@ class Agent(Stateful, sb3_compat.Habits, ABC):
 
     def __setattr__(self, name: str, value: Any) -> None:
         # A subclass may use such a name for its own ends, but nothing of ours would read it.
-        if is_built_in(type(self)) and "_run" in vars(self) and name in self.Settings.kinds():
+        if is_built_in(type(self)) and "_run" in vars(self) and name in self.config.kinds():
             raise AttributeError(f"{name} is a setting: use agent.set({name}={value!r}).")
         super().__setattr__(name, value)
 

@@ -13,10 +13,11 @@ from rlnb.training.run import Run
 def tasks_of(agent: Agent) -> Tasks:
     run = Run.of(agent)
     with run.lock:
-        training = identify(run.task)
+        weights = run.settings.reward_weights(run.steps)
+        training = identify(run.task).paying(weights)
         if run.eval_task is None:
             return Tasks(training, training)
-        return Tasks(training, identify(run.eval_task, run.task))
+        return Tasks(training, identify(run.eval_task, run.task).paying(weights))
 
 
 def agent_run(agent: Agent, agents: Sequence[Agent], score: str, env: Any) -> RunRecord:
@@ -44,17 +45,18 @@ def evaluated(run: RunRecord, agent: Agent, env: Any = None) -> RunRecord:
 
 
 def _since_its_last_move(run: RunRecord, agent: Agent) -> RunRecord:
-    """The record, scored only on the episodes since the last `set_env`: those of this task."""
+    """The record, scored only on the episodes since its task or its reward last changed."""
     changes = agent.history.changes
-    moves = changes["step"][changes["setting"] == "env"]
+    moves = changes["step"][changes["setting"].isin(["env", *agent.config.with_role("task")])]
     episodes = agent.history.episodes
     if moves.empty or episodes.empty:
         return run
     later = condensed(episodes[episodes["step"] > moves.max()])
     if later["late_reward"] is None:
         raise ValueError(
-            f"{agent.title} has ended no episode since set_env, so it has no training score on "
-            "that task. Train it further, or use score='evaluation'."
+            f"{agent.title} has ended no episode since set_env, or since a setting of its task "
+            "changed, so it has no training score on that task. "
+            "Train it further, or use score='evaluation'."
         )
     return dataclasses.replace(run, late_reward=later["late_reward"], late=run.late | later["late"])
 

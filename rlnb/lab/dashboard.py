@@ -162,6 +162,15 @@ class Dashboard(Steering):
             self._screen.draw_values(self.agent)
             self.select(self.agent)
 
+    def clear_memory(self) -> None:
+        """Have the selected agent forget its stored steps. It keeps what it has learned."""
+        with self._my_turn():
+            if not isinstance(self.agent, Agent):
+                raise ValueError("Clear a population's memories one by one: pop[i].clear_memory().")
+            self.agent.clear_memory()
+            self.select(self.agent)
+            self._panel.say(markup.remark("The memory is empty, and training will fill it again."))
+
     # ---- The past ----
 
     def rewind(self, step: int, agent: Subject | None = None) -> Subject:
@@ -369,6 +378,7 @@ class Dashboard(Steering):
             "undo": self.undo,
             "fork": self.fork,
             "drop": self.drop,
+            "clear_memory": self.clear_memory,
             "save": self.save,
             "code": self._show_code,
             "step_there": self.step_there,

@@ -10,7 +10,7 @@ from rlnb.lab.instruments import Message
 from rlnb.lab.page import SeenBox
 from rlnb.lab.roster import Roster
 from rlnb.lab.screen import Screen
-from rlnb.lab.subjects import Subject, run_of
+from rlnb.lab.subjects import Subject, has_memory, run_of
 from rlnb.lab.trainer import PauseCondition
 from rlnb.populations.population import Population
 from rlnb.training.inspecting import curve_names
@@ -25,6 +25,7 @@ _BUTTONS = {
     "undo": ("undo", "Take back the last Reset or Drop"),
     "fork": ("code-fork", "Copy this agent, and train both"),
     "drop": ("times", "Take this agent off the dashboard"),
+    "clear_memory": ("eraser", "Forget the stored steps, and keep what has been learned"),
     "save": ("save", "Write this agent to a new file"),
     "code": ("code", "Show the code that repeats this run"),
 }
@@ -55,7 +56,12 @@ class Panel:
     ) -> None:
         narrow = {"width": "auto"}
         self.buttons = {
-            name: widgets.Button(description=name.title(), icon=icon, tooltip=tip, layout=narrow)
+            name: widgets.Button(
+                description=name.replace("_", " ").capitalize(),
+                icon=icon,
+                tooltip=tip,
+                layout=narrow,
+            )
             for name, (icon, tip) in _BUTTONS.items()
         }
         self.buttons["start"].button_style = "primary"
@@ -158,6 +164,7 @@ class Panel:
             self.chooser.value = roster.name(selected)
         for widget in self.chooser, self.buttons["drop"]:
             widget.layout.display = None if len(roster.agents) > 1 else "none"
+        self.buttons["clear_memory"].layout.display = None if has_memory(selected) else "none"
         self.buttons["undo"].layout.display = None if roster.can_undo else "none"
 
     def show_breakpoint(self, condition: PauseCondition) -> None:

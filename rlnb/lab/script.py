@@ -12,6 +12,7 @@ from rlnb.core.agent import Agent
 from rlnb.lab.subjects import Subject, example
 from rlnb.lab.typed import MAKERS, accepts
 from rlnb.populations.population import Population
+from rlnb.records.history import CLEARED
 from rlnb.training.presets import complete
 from rlnb.training.run import Run
 
@@ -147,6 +148,9 @@ def _training(run: Run, changes: list[_Change], steps: int) -> list[str]:
             if change.setting == "env":
                 lines.append(f"agent.set_env({change.new or 'next_env'})")
                 continue
+            if change.setting == CLEARED:
+                lines.append("agent.clear_memory()")
+                continue
             if change.setting == "optimizer" and "optimizer" in values:  # each swap clears it
                 lines.append(f"agent.set(optimizer={values['optimizer']})")
             values[change.setting] = change.new
@@ -179,6 +183,8 @@ def _recorded_code(agent: Agent, row: dict[str, Any], column: str) -> str:
     value = row[column]
     if name == "env":
         return _env(value)
+    if name == CLEARED:
+        return ""
     check = agent.config.__dataclass_fields__[name].metadata["check"]
     is_repr = isinstance(value, str) and (
         column in row.get("reprs", ()) or not accepts(check, value)

@@ -4,6 +4,8 @@ from collections.abc import Callable, Generator
 from typing import Any, TypeAlias
 
 from rlnb.core.agent import Agent
+from rlnb.parts.memory import Memory
+from rlnb.parts.part import parts_in
 from rlnb.populations import rounds
 from rlnb.populations.population import Population
 from rlnb.records.history import History
@@ -29,6 +31,12 @@ def have_same_controls(one: Subject, other: Subject) -> bool:
     """Whether both are agents or both populations, and their settings have the same names."""
     same_type = isinstance(one, Population) == isinstance(other, Population)
     return same_type and list(one.config.kinds()) == list(other.config.kinds())
+
+
+def has_memory(subject: Subject) -> bool:
+    """Whether it is an agent that stores the steps that it takes."""
+    is_online = isinstance(subject, Agent) and not subject.learns_offline
+    return is_online and bool(parts_in(subject, Memory))
 
 
 def key_of(subject: Subject) -> str:

@@ -8,6 +8,7 @@ from optree import tree_map
 from rlnb.backend.frameworks import Tensor, tf
 from rlnb.backend.host import call_python, register
 from rlnb.backend.state import Stateful, variable
+from rlnb.envs.reward_terms import TASK_REWARD
 from rlnb.envs.spaces import zeros
 from rlnb.maths.random import Random
 from rlnb.memory.replay import ReplayMemory
@@ -29,10 +30,18 @@ class Bridge(Stateful):
         steps = rollout._asdict()
         for unstored in "episode_start", "state", "next_state", "info", "next_info", "raw":
             del steps[unstored]
+        if terms := steps.pop("terms"):
+            info = dict(zip(self.layout.terms, tf.unstack(terms.values, axis=-1), strict=True))
+            steps["shaping"] = rollout.reward - terms.total
+            steps["reward"] = info.get(TASK_REWARD, rollout.reward)
+            steps["info"] = info
         call_python(_add, self.number, steps, like=None)
 
     def end_episodes(self) -> None:
         call_python(lambda memory: Storage.of(memory).ring().end_episodes(), self.number, like=None)
+
+    def reweigh(self, weights: Tensor, limit: Tensor) -> None:
+        call_python(_reweigh, self.number, weights, limit, like=None)
 
     def prioritize(self, positions: Tensor, errors: Tensor, alpha: Tensor) -> None:
         call_python(_prioritize, self.number, positions, errors, alpha, like=None)
@@ -67,6 +76,10 @@ def _add(memory: ReplayMemory, steps: dict[str, Any]) -> None:
     envs = 0 if Storage.of(memory).layout.n_envs == 1 else slice(None)
     for t in range(len(steps["reward"])):
         memory.add(**tree_map(lambda x, t=t: x[t, envs], steps))
+
+
+def _reweigh(memory: ReplayMemory, weights: np.ndarray, limit: np.ndarray) -> None:
+    Storage.of(memory).ring().reweigh(weights, limit)
 
 
 def _prioritize(memory: ReplayMemory, positions: Any, errors: Any, alpha: Any) -> None:

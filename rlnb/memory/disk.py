@@ -27,7 +27,7 @@ from rlnb.envs.spaces import space_from_data, space_to_data
 from rlnb.memory.layout import Column, Layout
 from rlnb.memory.window import Window
 
-FORMAT, VERSION = "rlnb replay", 1
+FORMAT, VERSION = "rlnb replay", 2
 _MAPPED = 2**25  # bytes. Larger columns of rows are not mapped, or they would swell the process.
 
 
@@ -120,6 +120,8 @@ def digest(path: Path) -> str | None:
         with h5py.File(path, "r", locking=False) as file:
             for name in "newest", "action", "reward", "terminated":
                 hashed.update(np.asarray(file[name]).tobytes())
+            if "terms" in file:
+                hashed.update(np.asarray(file["terms"]).tobytes())
     except (OSError, KeyError):
         return None
     return hashed.hexdigest()
@@ -164,6 +166,7 @@ def _create(path: Path, layout: Layout) -> None:
         "n_envs": layout.n_envs,
         "action_masks": layout.masks,
         "prioritized": layout.prioritized,
+        "reward_terms": layout.terms,
     }
     with replacing(path) as partial, h5py.File(partial, "w", alignment_interval=8) as file:
         file.attrs["header"] = json.dumps(header)
@@ -198,7 +201,9 @@ def _read_layout(path: Path) -> tuple[Layout, dict[str, int]]:
                 spaces = (space_from_data(header[f"{k}_space"]) for k in ("observation", "action"))
                 window = Window(next(spaces), next(spaces), tuple(header["history_sizes"]))
                 names = "capacity", "n_envs", "action_masks", "prioritized"
+                terms = header["reward_terms"] if header["version"] > 1 else ()
                 layout = Layout(window, *(header[name] for name in names))
+                layout = layout._replace(terms=tuple(terms))
                 layout.build(locate)
                 return layout, offsets
     except PermissionError:

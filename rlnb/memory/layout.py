@@ -51,6 +51,7 @@ class Layout(NamedTuple):
     masks: bool = False
     prioritized: bool = False
     gaps: bool = False
+    terms: tuple[str, ...] = ()  # the names of the reward's terms, if it keeps them
 
     @property
     def capacity(self) -> int:
@@ -77,6 +78,7 @@ class Layout(NamedTuple):
         window, size, whole = self.window, self.size, np.int64(0)
         rows = size + self.end_slots + 1  # the last row takes the writes that nobody needs
         mask = np.zeros(mask_width(window.action_space), np.bool_) if self.masks else None
+        terms = np.zeros(len(self.terms), np.float32)
         seen = {"observation": zeros(window.observation_space), "action_mask": mask}
         return tree_map(lambda x: column(rows, x), seen) | {
             "action": column(size, zeros(window.action_space)),
@@ -88,6 +90,9 @@ class Layout(NamedTuple):
             **dict.fromkeys(["oldest", "newest", "ends"], column(None, whole)),
             "sums": [column(n, 0.0) for n in level_sizes(size)] if self.prioritized else None,
             "highest": column(None, 0.0) if self.prioritized else None,
+            "terms": column(size, terms) if self.terms else None,
+            "weights": column(len(terms), np.float32(0)) if self.terms else None,
+            "reward_limit": column(None, np.float32(0)) if self.terms else None,
         }
 
     @property
@@ -116,7 +121,12 @@ class Layout(NamedTuple):
             return {"spaces": spaces, "action_masks": x.masks, **x.settings()}
 
         ours, theirs = facts(self), facts(other)
-        return "; ".join(f"{k} {v}, not {theirs[k]}" for k, v in ours.items() if v != theirs[k])
+        found = [f"{k} {v}, not {theirs[k]}" for k, v in ours.items() if v != theirs[k]]
+        if self.terms != other.terms:
+            kept = f"the reward_terms {[*self.terms]}" if self.terms else "only whole rewards"
+            wanted = f"the reward_terms {[*other.terms]}" if other.terms else "whole ones"
+            found.append(f"{kept}, not {wanted}")
+        return "; ".join(found)
 
     def check_fits(self) -> None:
         free = psutil.virtual_memory().available

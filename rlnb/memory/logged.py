@@ -2,6 +2,7 @@
 
 import bisect
 import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,10 @@ from gymnasium import Space, spaces
 from optree import tree_leaves, tree_map
 
 from rlnb.backend.frameworks import Nest, tf
+from rlnb.envs.reward_terms import TASK_REWARD
 from rlnb.envs.spaces import as_batch, bounds, map_space
 from rlnb.memory.arrays import NUMPY
-from rlnb.memory.rollout import Rollout
+from rlnb.memory.rollout import Rollout, Terms
 from rlnb.memory.storage import Storage
 
 
@@ -64,6 +66,25 @@ def checked_steps(observation_space: Space, action_space: Any, **given: Any) -> 
         raise ValueError("Give both action_mask and next_action_mask, or neither.")
     check_actions(action_space, steps["action"], steps["action_mask"])
     return _as_rollout(steps)
+
+
+def checked_terms(names: Sequence[str], info: Mapping[str, Any], reward: np.ndarray) -> np.ndarray:
+    """From the user's arrays by name: [step, term]. `reward` is the task's own."""
+    given = {**info, TASK_REWARD: reward}
+    columns = []
+    for name in names:
+        if name not in given:
+            raise ValueError(f"reward_terms names {name!r}, and info has only {[*info]}.")
+        try:
+            column = np.asarray(given[name], np.float32)
+        except (TypeError, ValueError):
+            raise ValueError(f"info[{name!r}] must hold only numbers.") from None
+        if column.shape != reward.shape:
+            raise ValueError(f"info[{name!r}] must have shape {reward.shape}, not {column.shape}.")
+        for row in np.flatnonzero(~np.isfinite(column))[:1]:
+            raise ValueError(f"info[{name!r}] must be finite, and row {row} has {column[row]}.")
+        columns.append(column)
+    return np.stack(columns, axis=-1)
 
 
 def check_actions(space: Any, action: np.ndarray, mask: np.ndarray | None = None) -> None:
@@ -121,6 +142,9 @@ def steps_in(storage: Storage) -> Rollout:
         positions = positions[np.argsort(positions % storage.layout.n_envs, kind="stable")]
         places = positions if ring.xp is NUMPY else tf.constant(positions)
         table, masks = tree_map(np.asarray, (ring.table(places, math.inf), ring.masks(places)))
+        if "terms" in table:
+            shaping = np.asarray(ring.reward)[positions % storage.layout.size]
+            table["terms"] = Terms(table["terms"], table["reward"] - shaping)
     table["action_mask"], table["next_action_mask"] = masks or (None, None)
     valid, _ = table.pop("valid"), table.pop("priority", None)
     return _as_rollout(tree_map(lambda x: x[valid], table))

@@ -1,7 +1,9 @@
 """The replay memory as users meet it: NumPy arrays in and out, in RAM or in a file."""
 
 import copy
+import math
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,17 +13,20 @@ from gymnasium import Space, spaces
 from optree import tree_leaves, tree_map
 
 from rlnb.backend import checks
-from rlnb.backend.checks import COUNT, FRACTION, check_argument, flag
+from rlnb.backend.checks import COUNT, FRACTION, Named, Number, check_argument, flag
 from rlnb.backend.frameworks import Nest, tf
 from rlnb.backend.read_only import read_only
+from rlnb.envs.reward_terms import TASK_REWARD
 from rlnb.envs.spaces import as_batch
 from rlnb.memory import disk
 from rlnb.memory.arrays import NUMPY, NumpyRandom
 from rlnb.memory.layout import Layout, room_for
-from rlnb.memory.logged import checked_steps
-from rlnb.memory.rollout import Batch, Rollout
+from rlnb.memory.logged import checked_steps, checked_terms
+from rlnb.memory.rollout import Batch, Rollout, Terms
 from rlnb.memory.storage import Storage
 from rlnb.memory.window import Window
+
+_WEIGHTS = Named(Number(-math.inf), "{'sales': 1.0, 'waste': -0.2}, with a number for each")
 
 
 class ReplayMemory:
@@ -33,6 +38,7 @@ class ReplayMemory:
         path: An HDF5 file to keep it in. One that exists is reopened, with what it holds.
         n_envs: With more than one, each argument of `add` has a row for each environment.
         action_masks: Whether to keep them.
+        reward_terms: The terms of the reward to keep from each step's `info`, with their weights.
         seed: For sampling.
     """
 
@@ -47,6 +53,7 @@ class ReplayMemory:
         path: str | os.PathLike[str] | None = None,
         n_envs: int = 1,
         action_masks: bool = False,
+        reward_terms: Mapping[str, float] | None = None,
         seed: int | None = None,
     ) -> None:
         if not isinstance(observation_space, Space):
@@ -57,14 +64,18 @@ class ReplayMemory:
                 "actions with several parts, DQN's is Discrete(the number of combinations)."
             )
         sizes = check_argument("history_sizes", history_sizes, checks.history_sizes)
+        weights = dict(check_argument("reward_terms", reward_terms, _WEIGHTS))
         layout = Layout(
             Window(observation_space, action_space, sizes),
             check_argument("capacity", capacity, COUNT),
             check_argument("n_envs", n_envs, COUNT),
             check_argument("action_masks", action_masks, flag),
             check_argument("prioritized", prioritized, flag),
+            terms=tuple(weights),
         )
         self._storage, self._random = Storage(layout, path), np.random.default_rng(seed)
+        if weights:
+            self._storage.ring().reweigh([*weights.values()], np.inf)
 
     @classmethod
     def open(cls, path: str | os.PathLike[str], *, seed: int | None = None) -> Self:
@@ -85,21 +96,27 @@ class ReplayMemory:
         truncated: Any = False,
         action_mask: Any = None,
         next_action_mask: Any = None,
+        reward_terms: Mapping[str, float] | None = None,
+        info: Mapping[str, Any] | None = None,
         path: str | os.PathLike[str] | None = None,
     ) -> Self:
         """A memory of just these steps. Each array has a row for each, in the task's own terms.
 
         Where a step does not start where the last one led, a new episode begins.
+        With `reward_terms`, `info` has an array for each term, and `reward` is the task's own.
         """
         given = {k: x for k, x in locals().items() if k in Rollout._fields}
-        masks = action_mask is not None
-        cls(observation_space, action_space, 1, action_masks=masks)  # which checks the spaces
+        kept: dict[str, Any] = {"action_masks": action_mask is not None}
+        if reward_terms:
+            kept["reward_terms"] = reward_terms
+        trial = cls(observation_space, action_space, 1, **kept)  # which checks the spaces
         if path is not None and Path(path).expanduser().exists():
             raise FileExistsError(f"{path} exists already. Choose another path, or remove it.")
         steps = checked_steps(observation_space, action_space, **given)
-        memory = cls(
-            observation_space, action_space, room_for(steps), action_masks=masks, path=path
-        )
+        if names := trial._names_of_terms(info):
+            values = checked_terms(names, info or {}, steps.reward[:, 0])
+            steps = steps._replace(terms=Terms(values[:, None], steps.reward))
+        memory = cls(observation_space, action_space, room_for(steps), path=path, **kept)
         Storage.of(memory).ring().add(steps)
         return memory
 
@@ -129,10 +146,14 @@ class ReplayMemory:
         action_mask: Any = None,
         next_action_mask: Any = None,
         valid: Any = True,
+        info: Mapping[str, Any] | None = None,
+        shaping: Any = 0.0,
     ) -> None:
         """Store a step. If it does not start where the last one led, it starts a new episode.
 
         Discrete actions are numbered from 0. `valid=False` marks a step that is no transition.
+        With `reward_terms`, the terms come from `info`, `reward` is the task's own, and `shaping`
+        is added to the weighted sum.
         """
         layout, n = self._layout, self._layout.n_envs
         if not layout.masks and (action_mask is not None or next_action_mask is not None):
@@ -160,6 +181,11 @@ class ReplayMemory:
             state=None,
             next_state=None,
         )
+        if names := self._names_of_terms(info):
+            given = {**(info or {}), TASK_REWARD: reward}
+            terms = [_rows(f"info[{k!r}]", given.get(k, 0), np.float32, n) for k in names]
+            shaped = step.reward + _rows("shaping", shaping, np.float32, n)
+            step = step._replace(reward=shaped, terms=Terms(np.stack(terms, -1), step.reward))
         with self._storage.lock:
             ring = self._storage.ring()
             if self._storage.inherited and self.path:
@@ -246,6 +272,11 @@ class ReplayMemory:
                 parts = [x.reshape(len(x), x[:1].size) for x in tree_leaves(table[name])]
                 numbers = np.concatenate(parts, axis=1)
                 table[name] = numbers[:, 0] if numbers.shape[1] == 1 else list(numbers)
+        if layout.terms:
+            columns = zip(layout.terms, table.pop("terms").T, strict=True)
+            table |= {
+                f"info[{name}]" if name in {*table, "env"} else name: x for name, x in columns
+            }
         index = pd.Index(positions, name="position")
         return pd.DataFrame({"env": positions % layout.n_envs, **table}, index)[valid]
 
@@ -256,6 +287,16 @@ class ReplayMemory:
     @property
     def action_space(self) -> Space:
         return self._layout.window.action_space
+
+    @property
+    def reward_terms(self) -> dict[str, float]:
+        """The terms that it keeps, with the weights that its rewards now have. It is a copy."""
+        if not self._layout.terms:
+            return {}
+        with self._storage.lock:
+            weights = np.asarray(self._storage.ring().weights)
+        # By way of text, so that a 32-bit 0.2 stays 0.2.
+        return {name: float(str(x)) for name, x in zip(self._layout.terms, weights, strict=True)}
 
     @property
     def path(self) -> Path | None:
@@ -293,6 +334,17 @@ class ReplayMemory:
     @property
     def _layout(self) -> Layout:
         return self._storage.layout
+
+    def _names_of_terms(self, info: Mapping[str, Any] | None) -> tuple[str, ...]:
+        """Those that it keeps. New steps must come with an `info` just if that has any of them."""
+        names = self._layout.terms
+        if info is None and set(names) - {TASK_REWARD}:
+            raise ValueError(
+                f"This memory keeps the reward's terms {[*names]}: give them as info=."
+            )
+        if info is not None and not names:
+            raise ValueError("To keep terms from info, make the memory with reward_terms={...}.")
+        return names
 
     def _in(self, arrays: Nest) -> Nest:
         return arrays if self._storage.ring().xp is NUMPY else tree_map(tf.constant, arrays)

@@ -9,16 +9,19 @@ The steps held are those with oldest ≤ position < newest. A write raises `olde
 overwrites anything, and `newest` last, so a ring in a file is whole whenever its process dies.
 """
 
+import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from optree import tree_leaves, tree_map
 
 from rlnb.backend.frameworks import Nest, Tensor, tf
 from rlnb.backend.state import Stateful, variable
-from rlnb.memory.arrays import TENSORS
+from rlnb.memory.arrays import NUMPY, TENSORS
 from rlnb.memory.layout import Layout
-from rlnb.memory.rollout import Batch, Rollout
+from rlnb.memory.rollout import Batch, Rollout, weighted_sum
 from rlnb.memory.sum_tree import SumTree
 
 _LEAST_ERROR = 1e-4  # so that every transition keeps a chance
@@ -30,7 +33,7 @@ class Ring(Stateful):
     observation: Nest
     action_mask: Tensor
     action: Tensor
-    reward: Tensor
+    reward: Tensor  # where there are terms: only what an algorithm has added to their sum
     terminated: Tensor
     valid: Tensor
     following: Tensor  # the row of the next observation
@@ -40,6 +43,9 @@ class Ring(Stateful):
     ends: Tensor  # how many last observations have ever been kept
     sums: list[Tensor]  # the levels of the priorities' sum tree
     highest: Tensor  # priority so far
+    terms: Tensor  # of each step's reward, which is summed up only when it is read
+    weights: Tensor  # of the terms, at present
+    reward_limit: Tensor  # to which their sum is clipped
 
     def __init__(self, layout: Layout, columns: dict[str, Nest], xp: Any) -> None:
         self.layout, self.xp = layout, xp
@@ -87,7 +93,11 @@ class Ring(Stateful):
         )
         xp.put(self.following, index, xp.where(ended, following, rows[n_envs:] % size))
         xp.put(self.action, index, steps.action)
-        xp.put(self.reward, index, steps.reward)
+        if self.layout.terms:
+            xp.put(self.terms, index, steps.terms.values)
+            xp.put(self.reward, index, steps.reward - steps.terms.total)
+        else:
+            xp.put(self.reward, index, steps.reward)
         xp.put(self.terminated, index, steps.terminated > 0)
         xp.put(self.valid, index, steps.valid > 0)
         if self.layout.prioritized:  # a new step is as urgent as any so far
@@ -129,7 +139,35 @@ class Ring(Stateful):
         self._tree.set(positions % self.layout.size, priority)
         xp.assign(self.highest, xp.maximum(self.highest, xp.max(priority)))
 
+    def reweigh(self, weights: Tensor, limit: Tensor) -> None:
+        """From now on, every step's reward is the sum of its terms with these weights."""
+        self.xp.assign(self.weights, weights)
+        self.xp.assign(self.reward_limit, limit)
+
+    def level_priorities(self) -> None:
+        """Make every step as urgent as a new one. Not for compiled code."""
+        levels = [np.array(level) for level in self.sums]
+        levels[0] = np.where(levels[0] > 0, float(self.highest + 0) or 1.0, 0.0)
+        SumTree(levels, NUMPY).recount()
+        for level, values in zip(self.sums, levels, strict=True):
+            self.xp.assign(level, values)
+
+    def clear(self) -> None:
+        """Start again from position 0. If that stops half way, `oldest` is past `newest`."""
+        self.xp.assign(self.oldest, self.newest + 1)
+        counts = self.newest, self.ends, self.needed_until, self.sums, self.highest, self.oldest
+        for column in tree_leaves(counts):
+            self.xp.assign(column, np.zeros_like(np.asarray(column)))
+
     # ---- Reading ----
+
+    def rewards(self, index: Tensor) -> Tensor:
+        """The rewards of the steps in these rows."""
+        reward = self.xp.take(self.reward, index)
+        if not self.layout.terms:
+            return reward
+        terms = self.xp.take(self.terms, index)
+        return reward + weighted_sum(terms, self.weights, self.reward_limit, self.xp)
 
     def sample(
         self, random: Any, batch_size: int, td_steps: int, gamma: Tensor, beta: Tensor
@@ -170,7 +208,7 @@ class Ring(Stateful):
         """The transitions that start at these positions, each up to `td_steps` steps long."""
         xp, n_envs, size = self.xp, self.layout.n_envs, self.layout.size
         index, last = positions % size, positions
-        reward = xp.take(self.reward, index)
+        reward = self.rewards(index)
         if td_steps > 1:
             k = xp.arange(td_steps)
             ahead = positions[:, None] + n_envs * k
@@ -178,7 +216,7 @@ class Ring(Stateful):
             stops = xp.take(self.following, ahead % size) >= size
             stops |= ahead + n_envs >= self.newest
             extra = xp.min(xp.where(stops, k, td_steps - 1), 1)
-            rewards = xp.take(self.reward, ahead % size) * gamma ** xp.cast(k, "float32")
+            rewards = self.rewards(ahead % size) * gamma ** xp.cast(k, "float32")
             reward = xp.sum(xp.where(k <= extra[:, None], rewards, 0.0), 1)
             last = positions + extra * n_envs
 
@@ -216,13 +254,14 @@ class Ring(Stateful):
         """The steps as they are stored, with their observations unless those are too large."""
         take, index = self.xp.take, positions % self.layout.size
         following = take(self.following, index)
-        table = {
-            name: take(getattr(self, name), index) for name in ("action", "reward", "terminated")
-        }
+        table = {"action": take(self.action, index), "reward": self.rewards(index)}
+        table["terminated"] = take(self.terminated, index)
         table["truncated"] = (following >= self.layout.size) & ~table["terminated"]
         if sum(math.prod(x.shape[1:]) for x in tree_leaves(self.observation)) <= most_numbers:
             seen, next_seen = self._take_seen(index)[0], self._take_seen(following)[0]
             table = {"observation": seen, **table, "next_observation": next_seen}
+        if self.layout.terms:
+            table["terms"] = take(self.terms, index)
         if self.layout.prioritized:
             table["priority"] = take(self.sums[0], index)
         return table | {"valid": take(self.valid, index)}
@@ -244,9 +283,9 @@ class Ring(Stateful):
         foreign = (foreign & (back > goes_on + 0)) | (previous[:, None] < (back - 1) * n_envs)
         age = xp.min(xp.where(foreign, back - 1, window.reach), 1)[:, None]  # of the episode
 
-        def recent(column: Any, count: int, nothing: Any) -> Tensor:
+        def recent(read: Callable[[Tensor], Tensor], count: int, nothing: Any) -> Tensor:
             back = count - xp.arange(count)
-            values = xp.take(column, rows(back))
+            values = read(rows(back))
             inside = xp.reshape(back <= age, [-1, count] + [1] * (len(values.shape) - 2))
             return xp.where(inside, values, nothing)
 
@@ -254,9 +293,10 @@ class Ring(Stateful):
         frames = xp.where(back == 0, row[:, None], rows(back))
         past = {"observations": tree_map(lambda x: xp.take(x, frames), self.observation)}
         if window.n_actions:
-            past["actions"] = recent(self.action, window.n_actions, window.no_action)
+            actions = functools.partial(xp.take, self.action)
+            past["actions"] = recent(actions, window.n_actions, window.no_action)
         if window.n_rewards:
-            past["rewards"] = recent(self.reward, window.n_rewards, 0.0)
+            past["rewards"] = recent(self.rewards, window.n_rewards, 0.0)
         return window.view(past, xp)
 
     @property

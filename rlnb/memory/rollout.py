@@ -1,6 +1,6 @@
 """The experience that algorithms learn from."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from optree import tree_map
 
@@ -9,6 +9,14 @@ from rlnb.backend.frameworks import Nest, Tensor, tf
 from rlnb.maths.distributions import Distribution
 from rlnb.maths.losses import weighted_mean, weighted_variance
 from rlnb.maths.shapes import check_same_shape
+from rlnb.memory.arrays import TENSORS
+
+
+class Terms(NamedTuple):
+    """With `reward_terms`: what the rewards were made of, so that a memory can weigh them anew."""
+
+    values: Tensor  # the last axis has each term, in the order of `config.reward_terms`
+    total: Tensor  # their clipped, weighted sum. The reward differs if an algorithm has shaped it.
 
 
 class Rollout(NamedTuple):
@@ -29,6 +37,7 @@ class Rollout(NamedTuple):
     info: Nest = None  # the entries that the algorithm learns from, as given with the observation
     next_info: Nest = None  # and with the next
     raw: Nest = None  # where the two observations are windows of several: the task's own
+    terms: Terms | None = None  # in `update`, if the reward has any
 
     def unwindowed(self) -> Self:
         """With the task's own observations, for a memory that stores each of them once."""
@@ -57,6 +66,7 @@ class Batch(NamedTuple):
     position: Tensor = None  # which step it starts at, counted from the first ever stored
     action_mask: Tensor | None = None
     next_action: Tensor = None  # for SARSA
+    terms: Terms | None = None  # in a rollout's `transitions`, if the reward has any
 
 
 class Experience(NamedTuple):
@@ -110,6 +120,12 @@ class Experience(NamedTuple):
         explained = tf.maximum(tf.math.divide_no_nan(spread - unexplained, spread), -1)
         scaled = {f"mean_{name}": x * reward_scale for name, x in means.items()}
         return scaled | {"explained_variance": explained}
+
+
+def weighted_sum(values: Tensor, weights: Tensor, limit: Tensor, xp: Any = TENSORS) -> Tensor:
+    """The reward that terms make, which lie along the last axis. It is clipped to ± `limit`."""
+    total = xp.sum(values * weights, -1)
+    return xp.minimum(xp.maximum(total, 0 - limit), limit)
 
 
 def merge_time(nest: Nest) -> Nest:

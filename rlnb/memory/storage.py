@@ -52,12 +52,19 @@ class Storage:
             if file.layout.prioritized:  # a process may have died between two of its levels
                 SumTree(columns["sums"], NUMPY).recount()
         self.open_ring = Ring(self.layout._replace(gaps=True), columns, NUMPY)
+        if self.open_ring.oldest > self.open_ring.newest:  # a process died as it cleared the file
+            self.open_ring.clear()
         return self.open_ring
 
     def span(self) -> tuple[int, int]:
         """The position of the oldest step, and that after the newest."""
         with self.lock:
             return int(self.ring().oldest + 0), int(self.ring().received())
+
+    def rewards(self) -> np.ndarray:
+        """The reward of each step that is held."""
+        with self.lock:
+            return np.asarray(self.ring().rewards(np.arange(*self.span()) % self.layout.size))
 
     def close(self) -> None:
         with self.lock:

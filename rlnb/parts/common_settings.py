@@ -1,7 +1,7 @@
 """The settings that every agent has."""
 
 import math
-from typing import Any
+from typing import Any, Self
 
 from rlnb.backend.checks import (
     OPTIONAL_COUNT,
@@ -15,10 +15,13 @@ from rlnb.backend.checks import (
     sizes,
     text,
 )
+from rlnb.envs.reward_terms import TASK_REWARD
 from rlnb.maths.optimizers import OPTIMIZERS, Optimizer
+from rlnb.maths.schedules import Linear
+from rlnb.parts.reward_weights import WEIGHT, names_or_weights, spelt_out, with_every_weight
 from rlnb.parts.settings import Settings, setting
 from rlnb.records.runs import Objective
-from rlnb.records.tally import WAYS
+from rlnb.records.tally import WAYS, Track
 
 _OPTIMIZER = Choice(
     tuple(OPTIMIZERS),
@@ -57,6 +60,12 @@ class CommonSettings(Settings):
         "Learn from rewards clipped to ± this. Reported rewards are never clipped.",
         check=Number(above=True, optional=True), kind="scalar", in_use=_uses_rewards,
         slider=(0.1, 100, "log"), advanced=True)
+    reward_terms = setting((),
+        "Make the reward a weighted sum of numbers in the task's info: {'sales': 1.0, 'waste': "
+        "-0.2}. This keeps their names, and each weight becomes a setting, such as reward__waste.",
+        check=names_or_weights, kind="fixed")
+    reward__ = setting(1.0, "The weight of the term NAME in the reward.",
+        low=-math.inf, kind="scalar", role="task")
     optimizer = setting("adam",
         "'adam', 'rmsprop', 'sgd', 'adadelta', or an object such as rlnb.Adam(beta_1=0.8).",
         check=_OPTIMIZER)
@@ -167,6 +176,25 @@ class CommonSettings(Settings):
         role="inspection")
     # fmt: on
 
+    def __new__(cls, **values: Any) -> Self:
+        return super().__new__(cls, **with_every_weight(values))
+
+    def __init__(self, **values: Any) -> None:
+        super().__init__(**with_every_weight(values))
+
+    def replace(self, **values: Any) -> Self:
+        return super().replace(**spelt_out(values))
+
+    def reward_weights(self, step: int) -> dict[str, float]:
+        """By name, the weight that each of the `reward_terms` has at this step."""
+        weights = {name: getattr(self, WEIGHT + name) for name in self.reward_terms}
+        return {k: float(x(step)) if isinstance(x, Linear) else x for k, x in weights.items()}
+
+    @property
+    def tracked(self) -> Track:
+        """All that is summed up for each episode: the reward's terms, and what `track` names."""
+        return tuple((dict.fromkeys(self.reward_terms, "sum") | dict(self.track)).items())
+
     def check(self) -> None:
         super().check()
         if self.save_every and not self.save_dir:
@@ -174,7 +202,11 @@ class CommonSettings(Settings):
         for name in "stop_accuracy", "stop_at":
             if getattr(self, name) is not None and not self.eval_every:
                 raise ValueError(f"{name} is judged by evaluations: set eval_every too.")
-        for name, _ in self.track:
+        for name, _ in self.tracked:
             if name in _TAKEN or name == getattr(self, "teacher_key", None):
-                raise ValueError(f"track cannot name {name!r}, which rlnb uses: rename it in info.")
+                where = "reward_terms" if name in self.reward_terms else "track"
+                own = f" The task's own reward is {TASK_REWARD!r}." if where != "track" else ""
+                raise ValueError(
+                    f"{where} cannot name {name!r}, which rlnb uses: rename it in info.{own}"
+                )
         Objective.of(self.maximize, self.minimize)

@@ -12,7 +12,7 @@ from rlnb.envs.spaces import layout
 from rlnb.memory.layout import room_for
 from rlnb.memory.logged import check_actions, steps_in
 from rlnb.memory.replay import ReplayMemory
-from rlnb.memory.rollout import Rollout
+from rlnb.memory.rollout import Rollout, Terms
 from rlnb.memory.storage import Storage
 from rlnb.parts import settings
 from rlnb.parts.context import Context, HasContext
@@ -28,6 +28,7 @@ class _Logged:
 
     spaces: str
     steps: Rollout
+    terms: tuple[str, ...]  # the names of the reward's terms, if the steps have them
 
     def __repr__(self) -> str:
         return f"<{len(self.steps.reward):,} steps of data>"
@@ -44,7 +45,7 @@ def _data(value: Any) -> _Logged | None:
             "a ReplayMemory with steps in it, or its file. For arrays, use ReplayMemory.from_arrays"
         )
     spaces = layout(value.observation_space, value.action_space)
-    return _Logged(spaces, steps_in(Storage.of(value)))
+    return _Logged(spaces, steps_in(Storage.of(value)), tuple(value.reward_terms))
 
 
 def logged_observations(config: settings.Settings) -> Nest:
@@ -91,6 +92,12 @@ class Dataset(Replay):
         if steps is not None:
             self.ring.add(tree_map(tf.constant, steps))
 
+    def why_not_clear(self) -> str:
+        return (
+            f"{self._context.name} learns from its data= alone, and could never fill its memory "
+            "again. For other steps, make a new agent."
+        )
+
 
 def _fitting_steps(data: _Logged, context: Context) -> Rollout:
     task, steps = context.task, data.steps
@@ -102,4 +109,18 @@ def _fitting_steps(data: _Logged, context: Context) -> Rollout:
         raise ValueError(f"{has} has action masks, but {lacks} has none.")
     mask = None if steps.action_mask is None else steps.action_mask[:, 0]
     check_actions(task.action_space, steps.action[:, 0], mask)
-    return steps
+    return steps._replace(terms=_terms_in_use(data, context.settings.reward_terms))
+
+
+def _terms_in_use(data: _Logged, names: tuple[str, ...]) -> Terms | None:
+    """Those of the data's terms that the agent's reward has."""
+    terms = data.steps.terms
+    if not names:
+        return None
+    if terms is None or not set(names) <= set(data.terms):
+        kept = f"the terms {[*data.terms]}" if data.terms else "whole rewards"
+        raise ValueError(
+            f"reward_terms names {[*names]}, but the data has only {kept}. Take it from an agent "
+            "with those reward_terms, or give them to ReplayMemory.from_arrays."
+        )
+    return terms._replace(values=terms.values[..., [data.terms.index(name) for name in names]])

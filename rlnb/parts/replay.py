@@ -18,6 +18,7 @@ from rlnb.memory.rollout import Batch, Rollout
 from rlnb.memory.storage import Storage
 from rlnb.parts import settings
 from rlnb.parts.context import HasContext
+from rlnb.parts.memory import Memory
 from rlnb.parts.part import Part
 from rlnb.parts.settings import Values, setting
 
@@ -74,10 +75,9 @@ def batch_that_fits(preset: Values, given: Values) -> int:
     return min(preset["batch_size"], max(64, room))
 
 
-class Replay(Part):
+class Replay(Memory):
     """The tensor methods are for `update`. `memory` is the same steps, for NumPy."""
 
-    used_in_acting = False
     not_state = (*Part.not_state, "memory")
 
     class Settings(settings.Settings):
@@ -154,7 +154,7 @@ class Replay(Part):
         context.why_python = context.why_python or self.why_python
         layout = Layout(
             context.window, config.buffer_size, config.n_envs, task.has_mask, config.prioritized
-        )
+        )._replace(terms=config.reward_terms)
         self.owns_memory = not isinstance(config.memory, ReplayMemory)
         seed = context.seed_for("memory")
         self.ring: Ring | Bridge
@@ -165,6 +165,12 @@ class Replay(Part):
         else:
             self.ring = Ring.in_tensors(layout._replace(gaps=task.has_gaps), context.device)
             self.memory = ReplayMemory.over(Storage(layout, None, self.ring, context.lock), seed)
+        self.follow_weights(changed=False)
+
+    def prepare(self, rollout: Rollout) -> Rollout:
+        if self.config.reward_terms:  # a weight may follow a schedule
+            self.ring.reweigh(*self.weighting())
+        return rollout
 
     def add(self, rollout: Rollout) -> None:
         """Store the rollout that `update` was given."""
@@ -198,6 +204,36 @@ class Replay(Part):
         times = tf.where(config.gradient_steps < 0, taken, config.gradient_steps)
         return tf.where(self.received() >= config.learning_starts, times, 0)
 
+    def held(self) -> int:
+        return len(self.memory)
+
+    def clear(self) -> None:
+        storage = Storage.of(self.memory)
+        with storage.lock:
+            storage.ring().clear()
+
+    def why_not_clear(self) -> str | None:
+        if not self.owns_memory:
+            whose = "The steps are in the object that you gave as memory="
+        elif Storage.of(self.memory).inherited:
+            whose = f"{self.memory.path} holds steps that were there before this agent"
+        else:
+            return None
+        return (
+            f"{whose}, and clearing would destroy them. A fork has a copy of its own: use "
+            "agent = agent.fork(), and clear that."
+        )
+
+    def follow_weights(self, changed: bool) -> None:
+        """Have `memory` give the rewards as they now are. `changed`: a weight has been set."""
+        if not self.config.reward_terms:
+            return
+        storage = Storage.of(self.memory)
+        with storage.lock:
+            storage.ring().reweigh(*self.weighting())
+            if changed and self.config.prioritized:  # the TD errors were those of another reward
+                storage.ring().level_priorities()
+
     def on_restart(self) -> None:
         self.ring.end_episodes()
 
@@ -211,6 +247,8 @@ class Replay(Part):
     def _open(self, layout: Layout, seed: int) -> ReplayMemory:
         config, task = self.config, self._context.task
         if self.owns_memory:
+            weights = config.reward_weights(0)
+            terms: dict[str, Any] = {"reward_terms": weights} if weights else {}
             memory = (config.memory or ReplayMemory)(
                 task.observation_space,
                 task.action_space,
@@ -221,6 +259,7 @@ class Replay(Part):
                 n_envs=config.n_envs,
                 action_masks=task.has_mask,
                 seed=seed,
+                **terms,
             )
             Storage.of(memory).inherited = Storage.of(memory).span()[1] > 0
             return memory

@@ -16,11 +16,12 @@ from rlnb.envs.actions import mask_width
 from rlnb.envs.spaces import map_space, zeros
 from rlnb.maths.optimizers import clip_by_norm
 from rlnb.maths.random import Random
-from rlnb.memory.rollout import Batch
+from rlnb.memory.rollout import Batch, Terms, weighted_sum
 from rlnb.models.table import active_rows, axes_of, look_up, table_model
 from rlnb.parts.action_values import QNetwork, count_actions
 from rlnb.parts.context import HasContext
 from rlnb.parts.descent import Descent, Loss
+from rlnb.parts.memory import Memory
 from rlnb.parts.part import Part
 
 _MOST_ENTRIES = 10**7
@@ -177,10 +178,8 @@ class TableDescent(Descent):
         return {**figures, "grad_norm": norm, "learning_rate": rate}
 
 
-class TableModel(Part):
+class TableModel(Memory):
     """What each action last led to from each state of a `QTable`, to be replayed in planning."""
-
-    used_in_acting = False
 
     def __init__(self, agent: HasContext, table: QTable) -> None:
         super().__init__(agent)
@@ -190,6 +189,8 @@ class TableModel(Part):
         action = np.zeros(size, np.int64)
         mask = np.zeros((size, mask_width(task.action_space)), bool) if task.has_mask else None
         blank = Batch(seen, action, number, number, number, seen, mask, number, number)
+        if names := self.config.reward_terms:
+            blank = blank._replace(terms=Terms(np.zeros((size, len(names)), np.float32), number))
         self._slots = [variable(tf.constant(x)) for x in tree_leaves(blank)]
         self._slot_of = variable(tf.fill([size], tf.constant(-1, tf.int64)))
         self._used = variable(0, tf.int64)
@@ -215,4 +216,19 @@ class TableModel(Part):
         slot = random.integers([self.config.n_envs], tf.maximum(self._used, 1))
         values = (tf.gather(kept, slot) for kept in self._slots)
         seen, mask = zeros(self._table.space), 0 if self._context.task.has_mask else None
-        return tree_map(lambda _: next(values), Batch(seen, 0, 0, 0, 0, seen, mask, 0, 0))
+        terms = Terms(0, 0) if self.config.reward_terms else None
+        like = Batch(seen, 0, 0, 0, 0, seen, mask, 0, 0, terms=terms)
+        batch = tree_map(lambda _: next(values), like)
+        if terms is None:
+            return batch
+        shaping = batch.reward - batch.terms.total
+        total = weighted_sum(batch.terms.values, *self.weighting())
+        return batch._replace(reward=total + shaping, terms=batch.terms._replace(total=total))
+
+    def held(self) -> int:
+        return int(self._used.numpy())
+
+    def clear(self) -> None:
+        for kept in *self._slots, self._used:
+            kept.assign(tf.zeros_like(kept))
+        self._slot_of.assign(tf.zeros_like(self._slot_of) - 1)

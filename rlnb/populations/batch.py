@@ -173,7 +173,7 @@ class Batch:
                 for history, *own in zip(self.kept[part * self._width :], *by_row, strict=False):
                     if history:
                         progress = Progress(self._recorded_to, *shape.unflatten(own))
-                        history.record(progress, run.settings.log_every, run.settings.track)
+                        history.record(progress, run.settings.log_every, run.settings.tracked)
             self._unrecorded = []
             self._recorded_to = self.steps
 

@@ -19,6 +19,7 @@ from rlnb.records.tally import Tally, Track, numbered
 
 CSV_FORMAT = "rlnb history"
 CSV_VERSION = 1
+CLEARED = "clear_memory"  # in `changes`, in place of a setting's name
 RECENT = 20  # episodes in a rolling mean of the reward
 _COLUMNS = {  # those that a table has even when it is empty
     "episodes": ["step", "reward", "length"],
@@ -80,7 +81,7 @@ class History:
 
     @property
     def changes(self) -> pd.DataFrame:
-        """A row for each setting changed by `set` or `fork`."""
+        """A row for each setting changed by `set` or `fork`, and for each `clear_memory`."""
         with self.lock:
             frame = pd.DataFrame(
                 self.change_rows, columns=["step", "setting", "old", "new"], dtype=object
@@ -253,6 +254,10 @@ class History:
             row |= {k: repr(row[k]) for k in reprs} | {"reprs": reprs}
         with self.lock:
             self.change_rows.append(row)
+
+    def was_cleared_at(self, step: int) -> bool:
+        """Whether `clear_memory` was called at this step."""
+        return any(row["setting"] == CLEARED and row["step"] == step for row in self.change_rows)
 
     def abandon_episodes(self) -> None:
         """Forget the episodes that are under way, as the environments start new ones."""

@@ -8,7 +8,7 @@ the same in another process. `identify.py` makes one. Nothing here loads TensorF
 import itertools
 import sys
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import metadata
 from typing import Any, Self
 
@@ -58,6 +58,11 @@ class TaskIdentity:
         if CODE_MARK in values and self.python != other.python:
             return False
         return LIBRARY_MARK not in values or self.releases == other.releases
+
+    def paying(self, weights: Mapping[str, float]) -> Self:
+        """The task whose reward is the sum of these terms, each times its weight."""
+        parts = {f"reward__{name}": repr(weight + 0.0) for name, weight in weights.items()}
+        return replace(self, parts={**self.parts, **parts}) if parts else self
 
     def to_data(self) -> dict[str, Any]:
         """For JSON."""

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from rlnb.memory.storage import Storage
 from rlnb.training.run import Run
 
 Figures = dict[str, float]
@@ -16,10 +17,11 @@ _MARGIN = 1.1  # true values may lie at the bound itself, and estimates scatter 
 
 
 def largest_reward(run: Run) -> float | None:
-    """The size of the largest that one step has paid. An offline agent asks its data."""
+    """The size of the largest that one step has paid. Data and reweighted steps count too."""
     span = run.history.reward_range
-    if run.agent.learns_offline:
-        span = [np.abs(x.memory[:].reward).max() for x in run.replays.values() if len(x.memory)]
+    if run.agent.learns_offline or run.settings.reward_terms:
+        held = [Storage.of(x.memory).rewards() for x in run.replays.values() if len(x.memory)]
+        span = [*span, *(np.abs(rewards).max() for rewards in held)]
     return max(map(abs, span), default=None)
 
 

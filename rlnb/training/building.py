@@ -5,6 +5,7 @@ import threading
 from collections.abc import Mapping
 from typing import Any
 
+from rlnb.adapters.info_keys import require_terms
 from rlnb.adapters.task import Task
 from rlnb.backend.checks import Number, check_argument
 from rlnb.backend.devices import choose_device
@@ -20,7 +21,10 @@ from rlnb.parts.common_settings import CommonSettings
 from rlnb.parts.context import Context, derive_seed
 from rlnb.parts.dataset import logged_observations
 from rlnb.parts.descent import Descent
+from rlnb.parts.memory import Memory
 from rlnb.parts.model_registry import ModelSource
+from rlnb.parts.part import parts_in
+from rlnb.parts.reward_scale import RewardScale
 from rlnb.training import model_advice, validation
 from rlnb.training.loop_choice import check_task, make_loop
 from rlnb.training.owner import Blueprint, EnvSource, Owner
@@ -143,6 +147,8 @@ def _examine_task(run: Run, blueprint: Blueprint) -> None:
     is_scaled = is_chosen or we_may_scale or blueprint.model is not None
     logged = logged_observations(config)
     validation.examine(run.task, blueprint.seed_was_given, is_scaled, logged, _USERS_LINE)
+    for task in filter(None, [run.task, run.eval_task]):
+        require_terms(task, config.reward_terms)
     if run.task.trial.scale and we_may_scale and not is_chosen:
         run.settings = config.replace(normalize_observations=True)
 
@@ -160,6 +166,7 @@ def _make_parts(run: Run, model: ModelSource | None) -> None:
     if context.models.claim() is not None:
         raise ValueError(f"{run.name} has no network, so it cannot take model=.")
     _name_descents(agent)
+    _check_terms_can_be_kept(run)
     run.task.wanted = run.wanted_info()
 
 
@@ -171,6 +178,16 @@ def _name_descents(agent: Owner) -> None:
     for path, descent in descents.items():
         words = path.replace("/", "_").split("_")
         descent.prefix = "".join(f"{word}_" for word in words if not word.startswith("descent"))
+
+
+def _check_terms_can_be_kept(run: Run) -> None:
+    """A memory weighs the terms anew, and cannot know by what each reward was once divided."""
+    normalizes = any(scale.moments for scale in parts_in(run.agent, RewardScale))
+    if run.settings.reward_terms and normalizes and parts_in(run.agent, Memory):
+        raise ValueError(
+            f"{run.name} would store normalised rewards, to which a new weight of reward_terms "
+            "could not be applied. Set normalize_rewards=False."
+        )
 
 
 def _examine_model(run: Run, blueprint: Blueprint) -> None:

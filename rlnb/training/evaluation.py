@@ -4,7 +4,6 @@ import contextlib
 import functools
 import math
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from optree import tree_map
 
 from rlnb.adapters.contract import mask_in
 from rlnb.adapters.gym_adapter import IfGiven
+from rlnb.adapters.info_keys import require_terms
 from rlnb.adapters.task import Task
 from rlnb.backend.checks import Number, check_argument
 from rlnb.backend.compiler.program import pad_rows
@@ -21,6 +21,7 @@ from rlnb.backend.flow import where_rows
 from rlnb.backend.frameworks import Nest, Tensor, tf
 from rlnb.envs.interface import Envs, Percept
 from rlnb.envs.no_task import Data
+from rlnb.envs.reward_terms import Weighted
 from rlnb.envs.spaces import as_batch, to_env_action
 from rlnb.maths.actions import random_action
 from rlnb.maths.distributions import MultiCategorical
@@ -259,7 +260,8 @@ def evaluate(
 
     seeds = _keys(run, seed)
     with run.up_to_date():
-        return scoring.evaluate(task, run.task, plan, opened, player, seeds, run.settings.track)
+        tracked, weights = run.settings.tracked, run.settings.reward_weights(run.steps)
+        return scoring.evaluate(task, run.task, plan, opened, player, seeds, tracked, weights)
 
 
 def watch(run: Run, deterministic: bool, seed: int | None, env: EnvSource | None) -> Playback:
@@ -320,6 +322,8 @@ def _task_to_play(run: Run, env: EnvSource | None) -> Task:
             "This agent has only data, and no environment to play in. Give one as env=, or as "
             "eval_env= when you make the agent."
         )
+    if env is not None:
+        require_terms(task, run.settings.reward_terms)
     if task is not run.task:
         wanted = IfGiven(tracked_info(task, run.settings))
         for teacher in parts_in(run.agent, Teacher):
@@ -328,8 +332,11 @@ def _task_to_play(run: Run, env: EnvSource | None) -> Task:
     return task
 
 
-def _opened(run: Run, task: Task, n: int, render: bool = False) -> AbstractContextManager[Envs]:
-    return task.playing(n, run.task, render=render, eager=run.settings.eager)
+@contextlib.contextmanager
+def _opened(run: Run, task: Task, n: int, render: bool = False) -> Iterator[Envs]:
+    weights = run.settings.reward_weights(run.steps)
+    with task.playing(n, run.task, render=render, eager=run.settings.eager) as envs:
+        yield Weighted(envs, weights) if weights else envs
 
 
 def _keys(run: Run, seed: int | None) -> np.random.Generator:

@@ -111,7 +111,7 @@ def maps(run: Run, panels: Sequence[str]) -> dict[str, Callable[[Axes], Any]]:
 def own_numbers(run: Run) -> list[str]:
     """The name of the number that the agent is judged by, and of those that the user tracks."""
     config = run.settings
-    names = config.maximize, config.minimize, *dict(config.track)
+    names = config.maximize, config.minimize, *dict(config.tracked)
     return [name for name in dict.fromkeys(names) if name not in (None, "reward")]
 
 

@@ -83,7 +83,8 @@ def learn(
     if run.steps > first_step and not offline:
         warn_of_untracked(run.history, run.task, run.settings)
     for name, replay in run.replays.items():
-        if run.steps > first_step and not len(replay.memory):
+        is_empty = not len(replay.memory) and not run.history.was_cleared_at(run.steps)
+        if run.steps > first_step and is_empty:
             message = f"self.{name} is still empty: update() must call self.{name}.add(rollout)."
             warnings.warn(message, stacklevel=3)
 
@@ -206,7 +207,7 @@ def _advance(
             else:
                 calls = loop.advance(learner, goal, stop)
             for progress in calls:
-                run.history.record(progress, run.settings.log_every, run.settings.track)
+                run.history.record(progress, run.settings.log_every, run.settings.tracked)
                 if on_step:
                     on_step(progress.first_step, progress.seen)
         if pause and pause.reason:

@@ -40,7 +40,7 @@ def collect(run: Run) -> Rollout:
         progress = progress_of(first_step, [summary(rollout)], [{}])
         with deferred_interrupt():
             run.clock.tick(int(progress.valid.sum()))
-            run.history.record(progress, run.settings.log_every, run.settings.track)
+            run.history.record(progress, run.settings.log_every, run.settings.tracked)
             run.unlearned = tree_map(np.copy, rollout.observation)
         return rollout
 

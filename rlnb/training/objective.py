@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from rlnb.adapters.gym_adapter import adds_nothing
 from rlnb.adapters.task import Task
+from rlnb.envs.reward_terms import TASK_REWARD
 from rlnb.parts.common_settings import CommonSettings
 from rlnb.records.history import History
 from rlnb.records.runs import Objective
@@ -14,14 +16,16 @@ from rlnb.records.task_identity import TaskIdentity
 
 
 def tracked_info(task: Task, config: CommonSettings) -> dict[str, np.ndarray]:
-    """A blank for each entry of `info` that the `track` setting names."""
-    for name, _ in config.track if task.tensor_env else ():
+    """A blank for each entry of `info` that `track` or `reward_terms` names."""
+    tracked = [name for name, _ in config.track if name not in config.reward_terms]
+    for name in tracked if task.tensor_env else ():
         if task.info_shapes.get(name) != ():
             raise ValueError(
                 f"track names {name!r}, so {task.name}'s info must give one such number for each "
                 f"copy. It gives {[*task.info_shapes] or 'nothing'}."
             )
-    return {name: np.array(np.nan, np.float32) for name, _ in config.track}
+    terms = {name: adds_nothing() for name in config.reward_terms if name != TASK_REWARD}
+    return terms | {name: np.array(np.nan, np.float32) for name in tracked}
 
 
 def warn_of_untracked(history: History, task: Task, config: CommonSettings) -> None:

@@ -57,6 +57,7 @@ def rewound(run: Run, step: int) -> tuple[Owner, str]:
             new = _replayed(run, nearest, nearest.step)
             agent = new.agent
             lost_replay = new.steps > 0 and any(not len(x.memory) for x in new.replays.values())
+            lost_replay &= not new.history.was_cleared_at(new.steps)
     if agent.steps == step and not lost_replay:
         return agent, ""
     lacking = ", with an empty replay memory" if lost_replay else ""

@@ -20,6 +20,7 @@ from rlnb.parts.common_settings import CommonSettings
 from rlnb.parts.network import Network
 from rlnb.parts.part import parts_in
 from rlnb.parts.replay import Replay
+from rlnb.parts.reward_weights import WEIGHT, refuse_unknown_weights, spelt_out
 from rlnb.parts.settings import Kind
 from rlnb.records.history import History
 from rlnb.records.log import LoggedRun
@@ -204,7 +205,8 @@ class Run:
 
     def changed_settings(self, changes: Mapping[str, Any], forking: bool) -> CommonSettings:
         """The settings with these changes. Raises if one takes a fork, or a new agent."""
-        changes = self.settings.checked(changes)
+        refuse_unknown_weights(changes, self.settings.reward_terms)
+        changes = self.settings.checked(spelt_out(changes))
         kinds = self.kinds()
         for name, value in changes.items():
             if value == getattr(self.settings, name):
@@ -241,6 +243,8 @@ class Run:
         if self.settings.optimizer != old.optimizer:
             for descent in self.learner.descents:
                 descent.reset()
+        for replay in self.replays.values() if self.settings.reward_terms else ():
+            replay.follow_weights(changed=self.settings.members(WEIGHT) != old.members(WEIGHT))
 
     def stretch_curves(self, last_step: int) -> None:
         """As in Stable-Baselines3, a function of the progress reaches 0 where `learn` ends."""

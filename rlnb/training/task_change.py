@@ -1,5 +1,6 @@
 """`set_env`: the same agent goes on in another task."""
 
+from rlnb.adapters.info_keys import require_terms
 from rlnb.adapters.task import Task
 from rlnb.backend.compiler.fingerprint import fingerprint
 from rlnb.backend.frameworks import tf
@@ -52,7 +53,9 @@ def _move(run: Run, task: Task, eval_env: EnvSource | None) -> None:
     run.use_task(task)
     if eval_env is not None:
         run.eval_task = task.sibling(eval_env)
+        require_terms(run.eval_task, run.settings.reward_terms)
     check_task(cls, task)
+    require_terms(task, run.settings.reward_terms)
     task.wanted = run.wanted_info()
     if fingerprint(task.wanted) != fingerprint(old.wanted):
         raise ValueError(f"{task.name} must give the same info as {old.name} does.")

@@ -121,7 +121,8 @@ _TITLES = {
 
 def title_of(name: str, per_episode: bool = False) -> str:
     """The title of a curve's panel. `per_episode` is for a number of the training episodes."""
-    if name in _TITLES:
+    is_users = per_episode and name not in ("reward", "length")  # such as a term called "bonus"
+    if name in _TITLES and not is_users:
         return _TITLES[name]
     words = name.removeprefix("evaluation/").replace("_", " ")
     if name.startswith("evaluation/"):

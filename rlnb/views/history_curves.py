@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 
-from rlnb.records.history import RECENT, History
+from rlnb.records.history import CLEARED, RECENT, History
 from rlnb.records.table import Columns
 from rlnb.views.curve_data import Curve, Mark, median_of
 
@@ -84,7 +84,9 @@ def marks_by_step(history: History) -> list[Mark]:
     lines: dict[int, list[str]] = {}
     with history.lock:
         for change in history.change_rows:
-            lines.setdefault(change["step"], []).append(f"{change['setting']}={change['new']}")
+            name, value = change["setting"], change["new"]
+            words = setting_in_words(name, value) if name == CLEARED else f"{name}={value}"
+            lines.setdefault(change["step"], []).append(words)
     return [Mark(step, "\n".join(words)) for step, words in lines.items()]
 
 
@@ -110,4 +112,6 @@ def setting_in_words(name: str, value: object) -> str:
     """A setting and its value, short enough for a legend or a mark."""
     if name == "env" and str(value).startswith("rlnb.Gridworld("):
         return "new map"
+    if name == CLEARED:
+        return "memory cleared"
     return f"{name}={value:.6g}" if isinstance(value, float) else f"{name}={value!s:.30}"

@@ -46,7 +46,7 @@ def rollouts(agent, count, env):
         HostedPolicy(agent._run.learner, 2),
     )
     policy.bind(fetch(policy_variables(agent._run.learner)))
-    return [collector.collect(policy, lambda: False) for _ in range(count)]
+    return [collector.collect(policy, lambda: False, {}) for _ in range(count)]
 
 
 def tensors(nest):

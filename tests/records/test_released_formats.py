@@ -66,6 +66,7 @@ def test_a_replay_file_opens_whole(version, tmp_path):
     assert (batch.action.tolist(), batch.terminated.tolist()) == ([0, 1, 0, 1], [0, 1, 0, 0])
     assert batch.next_action_mask.tolist() == [[True, False]] * 4
     assert memory.to_frame().priority.tolist() == pytest.approx([1, 1, 1, 9], abs=1e-3)
+    assert memory.reward_terms == ({"sales": 2.0, "waste": -0.5} if version > 1 else {})
 
 
 @pytest.mark.filterwarnings("ignore:Too few seeds")

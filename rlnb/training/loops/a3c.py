@@ -107,7 +107,7 @@ class Worker:
         rollout = blank_rollout(local, collector.envs.n)
         return rollout, *local.program(_gradient)(self.values, rollout)
 
-    def compute(self, crew: Crew) -> Nest:
+    def compute(self, crew: Crew, step: int) -> Nest:
         """Act with the local weights, and compute the gradient. None if stopped on the way."""
         local, collector = self.local, self.collector
         if isinstance(collector, TensorCollector):
@@ -115,7 +115,8 @@ class Worker:
         self._policy.bind(self.values)
         if self._policy.quick is None:
             local.program(_synchronize)(self.values)
-        rollout = collector.collect(self._policy, lambda: crew.stopping)
+        weights = local.settings.reward_weights(step)
+        rollout = collector.collect(self._policy, lambda: crew.stopping, weights)
         return rollout and (rollout, *local.program(_gradient)(self.values, rollout))
 
     def close(self) -> None:
@@ -161,7 +162,7 @@ class A3CLoop(AsynchronousLoop):
                 if not worker.collector.mid_rollout:
                     with crew.when(self._wants_steps):  # copy the global weights
                         worker.values, worker.version = self._values, self._version
-                worker.work = worker.compute(crew)
+                worker.work = worker.compute(crew, self._steps)
             with crew.when(self._wants_steps):  # apply the gradient, however old it is by now
                 rollout = worker.work[0]
                 check_finite(rollout, self._steps)

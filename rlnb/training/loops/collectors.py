@@ -13,9 +13,11 @@ from rlnb.backend.flow import scan
 from rlnb.backend.frameworks import Nest, Tensor, tf
 from rlnb.backend.state import Stateful, Store
 from rlnb.envs.interface import Envs, Outcome, Percept
+from rlnb.envs.reward_terms import Weights, weighed, weighed_step
 from rlnb.envs.spaces import to_env_action, zeros
 from rlnb.maths.random import Random
 from rlnb.memory.rollout import Rollout
+from rlnb.parts.reward_weights import WEIGHT
 from rlnb.training.loops.learner import Learner
 from rlnb.training.loops.policy import Bits, blank_percept
 
@@ -80,6 +82,7 @@ class TensorCollector(Stateful):
     def collect(self, learner: Learner, random: Random) -> Rollout:
         batch, algorithm = self.batch, learner.algorithm
         length, whole = algorithm.rollout_length, algorithm.whole_episodes
+        weights = learner.context.config.members(WEIGHT)
 
         def step(carry: Nest, t: Tensor) -> tuple[Nest, Rollout]:
             (running, state), playing = carry
@@ -88,6 +91,10 @@ class TensorCollector(Stateful):
             running, outcome = batch.step(
                 running, to_env_action(learner.task.actions, action), chance
             )
+            if weights:
+                outcome = weighed(outcome, weights, tf.where)
+                last_reward = tf.where(running.elapsed == 0, 0.0, outcome.reward)
+                running = running._replace(last_reward=last_reward)
             if whole:
                 outcome, playing = first_episode_only(outcome, playing, t == length - 1)
             row = one_step(percept, state, action, outcome, next_state)
@@ -133,8 +140,8 @@ class HostedCollector:
         vars(new).update(envs=envs, _rows=list(self._rows), _bits=copy.deepcopy(self._bits))
         return new
 
-    def collect(self, policy: Policy, stop: Callable[[], bool]) -> Rollout | None:
-        """The next rollout, or None if `stop()` came first."""
+    def collect(self, policy: Policy, stop: Callable[[], bool], weights: Weights) -> Rollout | None:
+        """The next rollout, or None if `stop()` came first. `weights` are the reward's terms'."""
         if self.waiting:
             waiting, self.waiting = self.waiting, None
             return waiting
@@ -144,7 +151,7 @@ class HostedCollector:
                 return None
             seen = Percept(*self._percept[:4])  # without its info
             action, env_action, next_state = policy(seen, self._state, self._bits)
-            outcome, percept = self.envs.step(env_action)
+            outcome, percept = weighed_step(self.envs, env_action, weights)
             if self._stop_at_end:
                 cut = self._whole and len(rows) == self._length - 1
                 outcome, self._playing = first_episode_only(outcome, self._playing, cut)
@@ -173,5 +180,6 @@ def blank_rollout(learner: Learner, n_envs: int) -> Rollout:
     no, action = percept.episode_start, zeros(learner.task.action_space, n_envs)
     info = tree_map(lambda x: np.stack([x] * n_envs), learner.task.wanted)
     outcome = Outcome(percept.reward, no, no, percept.observation, percept.action_mask, no, info)
+    outcome = weighed(outcome, learner.settings.reward_weights(0))
     row = one_step(percept._replace(info=info), state, action, outcome, state)
     return tree_map(lambda x: np.zeros((learner.algorithm.rollout_length, *x.shape), x.dtype), row)

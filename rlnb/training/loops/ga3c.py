@@ -114,7 +114,8 @@ class GA3CLoop(AsynchronousLoop):
         while True:
             with crew.when(lambda: self._wants_steps() and index < self.counts.n_workers):
                 version = self._version
-            rollout = collector.collect(ask, lambda: crew.stopping)
+                weights = learner.settings.reward_weights(self._steps)
+            rollout = collector.collect(ask, lambda: crew.stopping, weights)
             with crew.when(self._wants_steps):
                 assert rollout is not None
                 check_finite(rollout, self._steps)

@@ -84,8 +84,9 @@ class HostedLoop(Loop):
         try:
             while steps < goal.steps and episodes < goal.episodes:
                 self._policy.bind(values)
+                weights = learner.settings.reward_weights(steps)
                 rollout = self._collector.collect(
-                    self._policy, lambda: stop() or time.perf_counter() > deadline
+                    self._policy, lambda: stop() or time.perf_counter() > deadline, weights
                 )
                 if rollout is None:
                     break
@@ -139,7 +140,8 @@ class HostedLoop(Loop):
     def collect(self, learner: Learner, stop: Callable[[], bool]) -> Rollout | None:
         self.prepare(learner)
         self._policy.bind(fetch(self._policy.variables))
-        return self._collector.collect(self._policy, stop)
+        weights = learner.settings.reward_weights(learner.steps)
+        return self._collector.collect(self._policy, stop, weights)
 
     def episodes(self, learner: Learner, most_bytes: float) -> Episodes | None:
         paused = learner.task.paused(self._collector.envs, most_bytes)

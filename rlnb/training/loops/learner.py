@@ -15,8 +15,9 @@ from rlnb.backend.flow import Figures
 from rlnb.backend.frameworks import Nest, Tensor, tf
 from rlnb.backend.state import Stateful, find, map_variables, variables_of
 from rlnb.envs.interface import Percept
+from rlnb.envs.reward_terms import TOTAL
 from rlnb.maths.random import Random
-from rlnb.memory.rollout import Rollout, merge_time
+from rlnb.memory.rollout import Rollout, Terms, merge_time
 from rlnb.parts.common_settings import CommonSettings
 from rlnb.parts.context import UPDATING, Context
 from rlnb.parts.descent import Descent, as_figures
@@ -211,6 +212,10 @@ class Learner(Stateful):
     def seen(self, rollout: Rollout) -> Rollout:
         """The rollout with its rewards clipped, and its observations as the networks see them."""
         rollout = rollout._replace(reward=self._clipped(rollout.reward))
+        if names := self.settings.reward_terms:
+            values = tf.stack([rollout.next_info[name] for name in names], axis=-1)
+            total = self._clipped(rollout.next_info[TOTAL])
+            rollout = rollout._replace(terms=Terms(values, total))
         if not (window := self.context.window).reach:
             return rollout
         steps, leading = merge_time(rollout), rollout.reward.shape

@@ -10,6 +10,7 @@ from rlnb.backend.flow import scan, when
 from rlnb.backend.frameworks import Nest, Tensor, tf
 from rlnb.memory.rollout import Rollout
 from rlnb.parts.context import ACTING
+from rlnb.parts.memory import Memory
 from rlnb.parts.network import Network
 from rlnb.parts.part import parts_in
 from rlnb.parts.replay import Replay
@@ -27,8 +28,9 @@ def _steps_each(learner: Learner) -> int:
 
 
 def _observe(learner: Learner) -> None:
-    if learner.settings.normalize_observations:
-        batch = parts_in(learner.algorithm, Replay)[0].sample(learner.clock.random(ACTING))
+    replays = parts_in(learner.algorithm, Replay)
+    if learner.settings.normalize_observations and replays:
+        batch = replays[0].sample(learner.clock.random(ACTING))
         for network in parts_in(learner.algorithm, Network):
             network.observe(batch.observation, tf.ones_like(batch.weight))
 
@@ -62,7 +64,7 @@ class OfflineLoop(RepeatableLoop):
         self._empty, self._pace = tree_map(lambda x: x[:0], blank), 1
 
     def check_memory(self, learner: Learner) -> None:
-        held = sum(len(replay.memory) for replay in parts_in(learner.algorithm, Replay))
+        held = sum(memory.held() for memory in parts_in(learner.algorithm, Memory))
         if not held:
             mend = "Give it memory= or replay_path=, or let it learn for a while first."
             raise ValueError(

@@ -16,6 +16,7 @@ from rlnb.adapters.task import Task
 from rlnb.backend.checks import COUNT, FRACTION, OPTIONAL_COUNT, check_argument
 from rlnb.backend.frameworks import Nest
 from rlnb.envs.interface import Envs, Outcome, Percept
+from rlnb.envs.reward_terms import Weights
 from rlnb.parts.settings import Settings
 from rlnb.records.tally import Tally, Track
 from rlnb.records.task_identity import TaskIdentity
@@ -136,11 +137,12 @@ def evaluate(
     player: Player,
     seeds: np.random.Generator,
     track: Track = (),
+    weights: Weights | None = None,
 ) -> Evaluation:
     """Play a task by the plan. `opened(n)` gives up to n of its environments.
 
     The episodes' starts come from `seeds`. If the player drew from those too, the later starts
-    would depend on how it had played.
+    would depend on how it had played. The `weights` of its reward's terms are part of the task.
     """
     watch = Watch(task)
     limit = task.time_limit or min(ENDLESS, plan.steps or ENDLESS)
@@ -158,7 +160,10 @@ def evaluate(
     if cut.any() and limit == ENDLESS:
         warn_of_cut(cut.sum(), stacklevel=5)
     how = plan.deterministic, plan.epsilon
-    return Evaluation(rewards, lengths, *how, int(cut.sum()), measures, watch.stop(trained))
+    played = watch.stop(trained)
+    return Evaluation(
+        rewards, lengths, *how, int(cut.sum()), measures, lambda: played().paying(weights or {})
+    )
 
 
 def play(

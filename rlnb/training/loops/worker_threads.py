@@ -257,7 +257,7 @@ class AsynchronousLoop(Loop):
         workers = 1 + max((report.worker for report in reports), default=0)
         shape = len(reports), learner.algorithm.rollout_length, workers * width
         arrays = np.zeros(shape, np.float32), np.zeros(shape, bool), np.zeros(shape, bool)
-        numbers = {name: np.zeros(shape, np.float32) for name, _ in learner.settings.track}
+        numbers = {name: np.zeros(shape, np.float32) for name, _ in learner.settings.tracked}
         for i, (worker, steps, _) in enumerate(reports):
             parts = (*steps[:3], *map(steps[3].get, numbers)) if steps else ()
             for array, part in zip((*arrays, *numbers.values()), parts, strict=False):

@@ -386,6 +386,7 @@ def test_every_member_of_an_agent_is_accounted_for_in_traced_code():
         on_restart rollout_length step_view config steps observation_space action_space n_actions
         note model own_attributes traced_facts not_state lends_variables loop"""
     no_use_in_a_trace = """learn step collect learn_from set set_env fork rewind best predict value
+        clear_memory
         q_values action_probabilities return_quantiles evaluate watch plot plot_values save export
         close load start_run"""
     public = {name for name in dir(rlnb.Agent) if not name.startswith("_")}

@@ -1,0 +1,120 @@
+"""Finds out by random play whether a task's `info` has the terms of a reward."""
+
+import contextlib
+import itertools
+from collections.abc import Collection, Iterator
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import VectorEnv, VectorWrapper
+
+from rlnb.adapters.contract import MASK, Checked
+from rlnb.adapters.copying import CannotCopy, true_copy
+from rlnb.adapters.env_checker import random_steps
+from rlnb.adapters.gym_adapter import GymEnvs, GymVectorEnvs
+from rlnb.adapters.task import Task
+from rlnb.backend.global_rng import seeded
+from rlnb.envs.interface import Envs
+from rlnb.envs.no_task import Data
+from rlnb.envs.reward_terms import TASK_REWARD
+
+_FEWEST_STEPS, _MOST_STEPS = 2000, 20_000  # that are played before a term counts as missing
+
+
+def require_terms(task: Task, terms: Collection[str]) -> None:
+    """Refuse a term that the task's `info` does not give, with the names that it does give."""
+    if not terms or isinstance(task.tensor_env, Data):
+        return
+    wanted = set(terms) - {TASK_REWARD}
+    if task.tensor_env is not None:
+        given = {name for name, shape in task.info_shapes.items() if shape == ()}
+        how = "as one number for each copy"
+    else:
+        steps = min(max(_FEWEST_STEPS, 2 * (task.time_limit or 0)), _MOST_STEPS)
+        given = _keys_in_play(task, wanted, steps)
+        how = f"in {steps:,} random steps"
+
+    if TASK_REWARD in terms and TASK_REWARD in given:
+        raise ValueError(
+            f"In reward_terms, {TASK_REWARD!r} is the reward that step() returns, but {task.name} "
+            "has such a key in its info too. Rename that key."
+        )
+    if missing := sorted(wanted - given):
+        rare = "" if task.tensor_env else " If a term is just rare, have reset() give it as 0."
+        raise ValueError(
+            f"reward_terms names {missing[0]!r}, which the info of {task.name} did not give {how}. "
+            f"It gave {sorted(given) or 'nothing'}, and {TASK_REWARD!r} names the task's own "
+            f"reward.{rare}"
+        )
+
+
+def _keys_in_play(task: Task, wanted: set[str], steps: int) -> set[str]:
+    """The keys that `info` has had, by the time that all those `wanted` are among them."""
+    keys: set[str] = set()
+    with seeded(0), _spare(task) as env:
+        envs: Envs
+        if isinstance(env, VectorEnv):
+            envs = GymVectorEnvs(_NotingVector(env, keys), task.actions, any_mask=task.has_mask)
+        else:
+            envs = GymEnvs([_Noting(env, keys)], task.actions)
+        for _ in itertools.islice(random_steps(envs, task.actions, 0), steps):
+            if wanted <= keys:
+                break
+    return keys - {MASK}
+
+
+@contextlib.contextmanager
+def _spare(task: Task) -> Iterator[Any]:
+    """A copy of the environment. Only if there can be none is the user's own played."""
+    try:
+        env = true_copy(task.given) if task.is_vector else task.single()
+    except CannotCopy:
+        own: Any = task.given
+        with task.training.in_use():
+            yield own if task.is_vector else Checked(own, task.has_mask)
+    else:
+        with contextlib.closing(env):
+            yield env
+
+
+class _Noting(gym.Wrapper):
+    """Adds the keys of each `info` to a set."""
+
+    def __init__(self, env: gym.Env, keys: set[str]) -> None:
+        super().__init__(env)
+        self._keys = keys
+
+    def reset(self, **keywords: Any) -> Any:
+        result = self.env.reset(**keywords)
+        self._keys.update(map(str, result[-1]))
+        return result
+
+    def step(self, action: Any) -> Any:
+        result = self.env.step(action)
+        self._keys.update(map(str, result[-1]))
+        return result
+
+
+class _NotingVector(VectorWrapper):
+    """The same for a vector environment, whose `info` has entries of Gymnasium's own."""
+
+    def __init__(self, env: VectorEnv, keys: set[str]) -> None:
+        super().__init__(env)
+        self._keys = keys
+
+    def reset(self, **keywords: Any) -> Any:
+        result = self.env.reset(**keywords)
+        self._note(result[-1])
+        return result
+
+    def step(self, actions: Any) -> Any:
+        result = self.env.step(actions)
+        self._note(result[-1])
+        self._note(result[-1].get("final_info", {}))
+        return result
+
+    def _note(self, info: dict[str, Any]) -> None:
+        for key, value in info.items():
+            if isinstance(value, np.ndarray) and not key.startswith("_") and key != "final_obs":
+                self._keys.add(key)
