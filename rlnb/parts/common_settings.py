@@ -177,10 +177,10 @@ class CommonSettings(Settings):
     # fmt: on
 
     def __new__(cls, **values: Any) -> Self:
-        return super().__new__(cls, **with_every_weight(values))
+        return super().__new__(cls, **with_every_weight(values, cls.reward_terms))
 
     def __init__(self, **values: Any) -> None:
-        super().__init__(**with_every_weight(values))
+        super().__init__(**with_every_weight(values, type(self).reward_terms))
 
     def replace(self, **values: Any) -> Self:
         return super().replace(**spelt_out(values))

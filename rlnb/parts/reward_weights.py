@@ -33,10 +33,10 @@ def spelt_out(settings: Mapping[str, Any]) -> dict[str, Any]:
     return {**weights, **settings, "reward_terms": tuple(dict(terms))}
 
 
-def with_every_weight(settings: Mapping[str, Any]) -> dict[str, Any]:
+def with_every_weight(settings: Mapping[str, Any], default_terms: object) -> dict[str, Any]:
     """The same for a whole config, in which a term that was given no weight has 1."""
-    settings = spelt_out(settings)
-    terms = settings.get("reward_terms", ())
+    settings = spelt_out({"reward_terms": default_terms, **settings})
+    terms = settings["reward_terms"]
     refuse_unknown_weights(settings, terms)
     return {WEIGHT + name: 1.0 for name in terms} | settings
 

@@ -25,6 +25,7 @@ from rlnb.parts.memory import Memory
 from rlnb.parts.model_registry import ModelSource
 from rlnb.parts.part import parts_in
 from rlnb.parts.reward_scale import RewardScale
+from rlnb.parts.reward_weights import spelt_out
 from rlnb.training import model_advice, validation
 from rlnb.training.loop_choice import check_task, make_loop
 from rlnb.training.owner import Blueprint, EnvSource, Owner
@@ -49,7 +50,7 @@ def plan(
     """Make the task and complete the settings. A fork gives tasks that are made already."""
     if isinstance(env, ReplayMemory):
         env, settings = _without_a_task(cls, env, eval_env, settings)
-    given = cls.Settings.checked(settings)
+    given = cls.Settings.checked(spelt_out(settings))
     given_seed = check_argument("seed", seed, _SEED)
     seed = secrets.randbelow(2**31) if given_seed is None else int(given_seed)
 
