@@ -94,7 +94,7 @@ def _own_settings(
         name: plain_value(value)
         for name, value in counted.items()
         if name not in no_difference
-        and any(plain_value(peer[name]) != plain_value(value) for peer in peers)
+        and any(plain_value(peer.get(name)) != plain_value(value) for peer in peers)
     }
 
 

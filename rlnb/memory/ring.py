@@ -146,7 +146,7 @@ class Ring(Stateful):
 
     def level_priorities(self) -> None:
         """Make every step as urgent as a new one. Not for compiled code."""
-        levels = [np.array(level) for level in self.sums]
+        levels = [np.asarray(level).copy() for level in self.sums]
         levels[0] = np.where(levels[0] > 0, float(self.highest + 0) or 1.0, 0.0)
         SumTree(levels, NUMPY).recount()
         for level, values in zip(self.sums, levels, strict=True):

@@ -53,7 +53,12 @@ def grid_panels(run: Run) -> tuple[str, ...]:
     world = gridworld_of(run)
     if world is None:
         return ()
-    return GRID_PANELS if world.has_model else GRID_PANELS[:1]
+    return GRID_PANELS if _can_be_solved(run, world) else GRID_PANELS[:1]
+
+
+def _can_be_solved(run: Run, world: Gridworld) -> bool:
+    """A world's own solution is for its own reward."""
+    return world.has_model and not run.settings.reward_terms
 
 
 def grid_values(run: Run) -> tuple[dict[str, Grid], tuple[float, float]]:
@@ -62,7 +67,7 @@ def grid_values(run: Run) -> tuple[dict[str, Grid], tuple[float, float]]:
     assert world is not None
     live = world.find(".S")
     values, policy = _learned(run, world.cells.size)
-    if not world.has_model:
+    if not _can_be_solved(run, world):
         return {"Learned": (values, policy)}, (values[live].min(), values[live].max())
     gamma = min(run.settings.at(run.steps)["gamma"], 0.999)  # so that there is a solution
     exact, best_policy = _exact(world, gamma)

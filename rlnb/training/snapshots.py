@@ -10,7 +10,8 @@ import numpy as np
 
 from rlnb.adapters.kept_task import keep
 from rlnb.backend.frameworks import tf
-from rlnb.backend.state import variables_of
+from rlnb.backend.state import find, variables_of
+from rlnb.memory.ring import Ring
 from rlnb.training import saving
 from rlnb.training.attributes import as_they_are
 from rlnb.training.loops.base import Loop
@@ -52,6 +53,8 @@ def hand_over(run: Run) -> None:
 
 def _checksum(run: Run) -> list[int]:
     skipped = {id(v) for descent in run.learner.descents for v in descent.own_variables()}
+    for ring in find(run.agent, Ring).values():  # these follow the settings, which are replayed
+        skipped |= {id(ring.weights), id(ring.reward_limit)}
     variables = variables_of([run.agent, run.clock.steps]).items()
     small = {k: v for k, v in variables if id(v) not in skipped and math.prod(v.shape) <= _SMALL}
     return [zlib.crc32(x.tobytes()) for x in fetch(small).values()]

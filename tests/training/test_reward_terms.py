@@ -96,6 +96,14 @@ def test_a_wrong_term_or_weight_is_refused_at_once(settings, message):
         shop(**settings)
 
 
+def test_a_subclass_may_have_terms_by_default():
+    class Thrifty(CommonSettings):
+        reward_terms = TERMS
+
+    assert Thrifty().reward_weights(0) == TERMS
+    assert Thrifty(reward__sales=3).reward_weights(0) == TERMS | {"sales": 3}
+
+
 def test_a_wrong_change_is_refused_and_changes_nothing():
     agent = shop()
     with pytest.raises(TypeError, match="reward__sales, reward__waste"):
