@@ -352,7 +352,7 @@ class Task:
 
     def single(self, render: bool = False) -> gym.Env:
         """A new Gymnasium environment, as it is: it does not start again by itself."""
-        return self._limited(Checked(self._new(0, render), self._any_mask))
+        return self.checked(self._new(0, render))
 
     def open_apart(self, n: int = 1, *, eager: bool = False) -> tuple[Envs, EnvProcess | None]:
         """Environments to train on, in a process of their own unless they are made of tensors."""
@@ -451,11 +451,13 @@ class Task:
                 envs[0], self.actions, wanted, owned=owned, any_mask=self._any_mask, tap=tap
             )
         else:
-            checked = [self._limited(Checked(env, self._any_mask)) for env in envs]
+            checked = [self.checked(env) for env in envs]
             batch = GymEnvs(checked, self.actions, wanted, owned=owned, tap=tap)
         return WithOwnChance(batch) if self.trial.draws_globally else batch
 
-    def _limited(self, env: gym.Env) -> gym.Env:
+    def checked(self, env: gym.Env) -> gym.Env:
+        """One of its environments, held to Gymnasium's contract and to the time limit."""
+        env = Checked(env, self._any_mask)
         return gym.wrappers.TimeLimit(env, self.limit) if self.limit else env
 
     def _plays_as_before(self) -> bool:

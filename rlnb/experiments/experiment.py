@@ -28,6 +28,7 @@ from rlnb.envs.tensor_env import TensorEnv
 from rlnb.experiments.comparison import require_number
 from rlnb.experiments.running import do_job, opened
 from rlnb.memory.replay import ReplayMemory
+from rlnb.parts.reward_weights import WEIGHT, refuse_unknown_weights
 from rlnb.populations.grid import Choices, Combination, plain_values, refuse_overlap
 from rlnb.records.runs import Objective, RunFolder, RunRecord, Tasks, plain_value
 from rlnb.records.task_identity import TaskIdentity
@@ -106,10 +107,23 @@ class Experiment:
             "fixed": {name: plain_value(x) for name, x in fixed.items()},
         }
         self._choices: Choices = {}
-        of_the_task = cls.Settings.including(varied).declared_with("role")
-        self.moves_the_task = [name for name in varied if of_the_task.get(name) == "task"]
-        if self.moves_the_task and eval_env is None:
+        roles = cls.Settings.including(varied).declared_with("role")
+        self.moves_the_task = [name for name in varied if roles.get(name) == "task"]
+        # A test task keeps its own parameters, but pays the agent's reward.
+        if any(eval_env is None or not name.startswith(FAMILY) for name in self.moves_the_task):
             self.header["each_on_its_own_task"] = True
+        self._weights: dict[str, float] = {}
+        if "reward_terms" not in varied:
+            self._weights = self._fixed_weights(varied)
+
+    def _fixed_weights(self, varied: Sequence[str]) -> dict[str, float]:
+        """Those of the reward's terms, at the end of a run. A misspelt one is refused."""
+        is_of_the_reward = "reward_terms", WEIGHT
+        given = {k: x for k, x in self._settings.items() if k.startswith(is_of_the_reward)}
+        config = self._cls.Settings(**given)
+        refuse_unknown_weights(varied, config.reward_terms)
+        weights: dict[str, float] = config.reward_weights(self._steps or config.budget)
+        return weights
 
     def _task_with(self, settings: dict[str, Any]) -> Task:
         """The task with these values of its parameters, if it can take them."""
@@ -148,7 +162,8 @@ class Experiment:
             return
         if self._task.given is None and not self._task.is_built_in:
             self._task.examine()  # to know whether it draws from the global generators
-        self._note_tasks(identify(self._task), identify(self._eval_task or self._task, self._task))
+        tasks = identify(self._task), identify(self._eval_task or self._task, self._task)
+        self._note_tasks(*(task.paying(self._weights) for task in tasks))
         header = self._whole_header()
         if stored is None:
             stored = header

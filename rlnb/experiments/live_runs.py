@@ -20,10 +20,11 @@ Keywords = Mapping[str, Any]  # for `evaluate`
 def tasks_of(agent: Agent) -> Tasks:
     run = Run.of(agent)
     with run.lock:
-        training = identify(run.task)
+        weights = run.settings.reward_weights(run.steps)
+        training = identify(run.task).paying(weights)
         if run.eval_task is None:
             return Tasks(training, training)
-        return Tasks(training, identify(run.eval_task, run.task))
+        return Tasks(training, identify(run.eval_task, run.task).paying(weights))
 
 
 def agent_run(
@@ -83,18 +84,20 @@ def evaluated(run: RunRecord, agent: Agent, result: Episodes | None = None) -> R
 
 
 def _since_its_last_move(run: RunRecord, agent: Agent) -> RunRecord:
-    """The record, scored only on the episodes since `set_env` or an edit last changed the task."""
+    """The record, scored only on the episodes since its task or its reward last changed."""
     changes = agent.history.changes
     edits, _ = _edits(agent)
-    moves = [*changes["step"][changes["setting"] == "env"], *edits["step"]]
+    of_the_task = changes["setting"].isin(["env", *agent.config.with_role("task")])
+    moves = [*changes["step"][of_the_task], *edits["step"]]
     episodes = agent.history.episodes
     if not moves or episodes.empty:
         return run
     later = condensed(episodes[episodes["step"] > max(moves)])
     if later["late_reward"] is None:
         raise ValueError(
-            f"{agent.title} has ended no episode since set_env, so it has no training score on "
-            "that task. Train it further, or use score='evaluation'."
+            f"{agent.title} has ended no episode since set_env, or since a setting of its task "
+            "changed, so it has no training score on that task. "
+            "Train it further, or use score='evaluation'."
         )
     return dataclasses.replace(run, late_reward=later["late_reward"], late=run.late | later["late"])
 

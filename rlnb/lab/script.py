@@ -13,6 +13,7 @@ from rlnb.lab.subjects import Subject, example
 from rlnb.lab.typed import MAKERS, accepts
 from rlnb.parts.settings import Kind
 from rlnb.populations.population import Population
+from rlnb.records.history import CLEARED
 from rlnb.training.presets import complete
 from rlnb.training.run import Run
 from rlnb.training.task_settings import FAMILY
@@ -150,12 +151,15 @@ def _training(run: Run, changes: list[_Change], steps: int) -> list[str]:
         done = step
         values: dict[str, str] = {}
         for change in group:
-            # A new task drops the old one's parameters, and each swap of the optimiser clears it.
-            if change.setting == "env" or change.setting in values.keys() & {"optimizer"}:
+            # The order matters round a call, and between two swaps of the optimiser.
+            is_a_call = change.setting in ("env", CLEARED)
+            if is_a_call or change.setting in values.keys() & {"optimizer"}:
                 lines += _setting(values, kinds)
                 values = {}
             if change.setting == "env":
                 lines.append(f"agent.set_env({change.new or 'next_env'})")
+            elif change.setting == CLEARED:
+                lines.append("agent.clear_memory()")
             else:
                 values[change.setting] = change.new
         lines += _setting(values, kinds)
@@ -198,6 +202,8 @@ def _recorded_code(agent: Agent, row: dict[str, Any], column: str) -> str:
     value = row[column]
     if name == "env":
         return _env(value)
+    if name == CLEARED:
+        return ""
     check = agent.config.including([name]).__dataclass_fields__[name].metadata["check"]
     is_repr = isinstance(value, str) and (
         column in row.get("reprs", ()) or not accepts(check, value)

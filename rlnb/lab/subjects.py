@@ -5,6 +5,8 @@ from typing import Any, TypeAlias
 
 from rlnb.core.agent import Agent
 from rlnb.parts.common_settings import CommonSettings
+from rlnb.parts.memory import Memory
+from rlnb.parts.part import parts_in
 from rlnb.populations import rounds
 from rlnb.populations.population import Population
 from rlnb.records.history import History
@@ -38,6 +40,12 @@ def config_of(subject: Subject) -> CommonSettings:
     """Its settings, among them each of the task's parameters that is a single value."""
     run = run_of(subject)
     return run.task_settings.spelt_out(run.settings)
+
+
+def has_memory(subject: Subject) -> bool:
+    """Whether it is an agent that stores the steps that it takes."""
+    is_online = isinstance(subject, Agent) and not subject.learns_offline
+    return is_online and bool(parts_in(subject, Memory))
 
 
 def key_of(subject: Subject) -> str:

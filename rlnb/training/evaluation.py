@@ -4,7 +4,6 @@ import contextlib
 import functools
 import math
 from collections.abc import Callable, Generator, Iterator
-from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from optree import tree_map
 
 from rlnb.adapters.contract import mask_in
 from rlnb.adapters.gym_adapter import IfGiven
+from rlnb.adapters.info_keys import require_terms
 from rlnb.adapters.tap import Options, Tap
 from rlnb.adapters.task import Task
 from rlnb.backend.checks import Number, check_argument, flag
@@ -22,6 +22,7 @@ from rlnb.backend.flow import where_rows
 from rlnb.backend.frameworks import Nest, Tensor, tf
 from rlnb.envs.interface import Envs, Percept
 from rlnb.envs.no_task import Data
+from rlnb.envs.reward_terms import Weighted
 from rlnb.envs.spaces import as_batch, to_env_action
 from rlnb.maths.actions import random_action
 from rlnb.maths.distributions import MultiCategorical
@@ -252,7 +253,8 @@ def evaluate(
     task = _task_to_play(run, env)
     record = check_argument("record", record, flag)
     plan, listed = with_options(plan, options, task, episodes)
-    recorder = Recorder(task, record, listed, _reward_weights(run), plan.per_round)
+    weights = run.settings.reward_weights(run.steps)
+    recorder = Recorder(task, record, listed, weights, plan.per_round)
     if rule is None:
         keys = _keys(run, seed)
         keys.integers(2**31)  # the first is the seed of the first episodes
@@ -276,15 +278,11 @@ def evaluate(
 
     seeds = _keys(run, seed)
     with run.up_to_date():
-        scores = scoring.evaluate(task, run.task, plan, opened, player, seeds, run.settings.track)
+        tracked = run.settings.tracked
+        scores = scoring.evaluate(task, run.task, plan, opened, player, seeds, tracked, weights)
     gamma = run.settings.at(run.steps)["gamma"]
     objective = Objective.of(run.settings.maximize, run.settings.minimize)
     return Episodes.of(scores, recorder, reopened, gamma, objective)
-
-
-def _reward_weights(run: Run) -> dict[str, float]:
-    """The weight of each of the reward's terms, by its key in `info`."""
-    return {}
 
 
 def watch(
@@ -297,7 +295,7 @@ def watch(
     with run.up_to_date():
         task = _task_to_play(run, env)
         listed = [] if options is None else listed_options([options], task)
-        recorder = Recorder(task, True, listed, _reward_weights(run), per_round=1)
+        recorder = Recorder(task, True, listed, run.settings.reward_weights(run.steps), per_round=1)
         *_, playback = _watched(run, task, deterministic, seed, recorder)
     recorder.finish()
     playback.recorded = recorder.steps(1)
@@ -373,6 +371,8 @@ def _task_to_play(run: Run, env: EnvSource | None) -> Task:
             "This agent has only data, and no environment to play in. Give one as env=, or as "
             "eval_env= when you make the agent."
         )
+    if env is not None:
+        require_terms(task, run.settings.reward_terms)
     if task is not run.task:
         wanted = IfGiven(tracked_info(task, run.settings))
         for teacher in parts_in(run.agent, Teacher):
@@ -381,10 +381,13 @@ def _task_to_play(run: Run, env: EnvSource | None) -> Task:
     return task
 
 
+@contextlib.contextmanager
 def _opened(
     run: Run, task: Task, n: int, render: bool = False, tap: Tap | None = None
-) -> AbstractContextManager[Envs]:
-    return task.playing(n, run.task, render=render, eager=run.settings.eager, tap=tap)
+) -> Iterator[Envs]:
+    weights = run.settings.reward_weights(run.steps)
+    with task.playing(n, run.task, render=render, eager=run.settings.eager, tap=tap) as envs:
+        yield Weighted(envs, weights) if weights else envs
 
 
 def _keys(run: Run, seed: int | None) -> np.random.Generator:

@@ -74,7 +74,8 @@ def _nearest(run: Run, step: int) -> tuple[Owner, bool]:
         return run.agent.fork(), False
     new = _replayed(run, nearest, nearest.step)
     has_empty_replay = any(len(replay.memory) == 0 for replay in new.replays.values())
-    return new.agent, new.steps > 0 and has_empty_replay
+    was_empty = new.steps == 0 or new.history.was_cleared_at(new.steps)
+    return new.agent, has_empty_replay and not was_empty
 
 
 def _repeats(run: Run, moment: Moment, replayed: Run) -> bool:

@@ -10,7 +10,8 @@ import numpy as np
 
 from rlnb.adapters.kept_task import keep
 from rlnb.backend.frameworks import tf
-from rlnb.backend.state import variables_of
+from rlnb.backend.state import find, variables_of
+from rlnb.memory.ring import Ring
 from rlnb.training import saving
 from rlnb.training.attributes import as_they_are
 from rlnb.training.loops.base import Loop
@@ -56,11 +57,13 @@ def hand_over(run: Run) -> None:
 
 def _checksum(run: Run) -> list[int]:
     """One for each of the agent's small variables, other than its optimisers' own."""
-    optimisers = {id(x) for descent in run.learner.descents for x in descent.own_variables()}
+    skipped = {id(x) for descent in run.learner.descents for x in descent.own_variables()}
+    for ring in find(run.agent, Ring).values():  # these follow the settings, which are replayed
+        skipped |= {id(ring.weights), id(ring.reward_limit)}
     small = {
         path: variable
         for path, variable in variables_of([run.agent, run.clock.steps]).items()
-        if id(variable) not in optimisers and math.prod(variable.shape) <= _SMALL
+        if id(variable) not in skipped and math.prod(variable.shape) <= _SMALL
     }
     return [zlib.crc32(array.tobytes()) for array in fetch(small).values()]
 

@@ -17,7 +17,6 @@ import rlnb
 from rlnb.backend.frameworks import tf
 from rlnb.records.columns import cells
 from rlnb.records.steps import Steps
-from rlnb.training import evaluation
 
 
 class Stall(Counting):
@@ -239,9 +238,8 @@ def test_a_long_observation_and_many_actions_are_drawn():
     assert as_shown(*action.get_legend().texts) == ["action_0", "action_1"]
 
 
-def test_the_terms_add_up_to_the_reward(monkeypatch):
-    agent = small_dqn(Stall, track={"sales": "sum", "waste": "sum"})
-    monkeypatch.setattr(evaluation, "_reward_weights", lambda run: {"sales": 1.0, "waste": -0.5})
+def test_the_terms_add_up_to_the_reward():
+    agent = small_dqn(Stall, reward_terms={"sales": 1.0, "waste": -0.5})
     result = assert_recording_changes_nothing(agent, 2, options=[{"start": 1}, {"start": 2}])
     steps = result.steps
     assert (steps.reward__sales + steps.reward__waste).tolist() == steps.reward.tolist()

@@ -1,13 +1,14 @@
 """The task's parameters as settings. Most tasks here pay one, so a reward shows its value."""
 
 import dataclasses
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
-from helpers import TensorCounting, assert_identical, small_dqn, train
+from helpers import SMALL, TensorCounting, assert_identical, small_dqn, train
 
 import rlnb
 from rlnb.adapters.task import Task
@@ -416,7 +417,7 @@ def test_a_new_agent_may_have_other_spaces():
 
 def test_a_population_has_a_group_for_each_value():
     env = Shop()
-    members = rlnb.population(small_dqn(env).__class__, env, 2, env__price=[1, 2], hidden=(16,))
+    members = rlnb.population(rlnb.DQN, env, 2, env__price=[1, 2], **SMALL)
     assert members.labels == ["env__price=1"] * 2 + ["env__price=2"] * 2
     results = members.evaluate(1)
     assert list(results.rewards) == [1, 1, 2, 2]
@@ -440,10 +441,6 @@ def test_a_batched_population_takes_values_and_schedules():
 
 
 def on_threads(call, *arguments, **keywords):
-    from concurrent.futures import ThreadPoolExecutor
-
-    from helpers import SMALL
-
     with ThreadPoolExecutor(1) as pool:
         keywords |= {"steps": 8, "executor": pool, "display": False, "eval_episodes": 1}
         return call(rlnb.DQN, *arguments, **keywords, **SMALL)
@@ -484,4 +481,39 @@ def test_the_dashboard_has_the_tasks_parameters_and_its_code_repeats_them():
     assert list(agent.history.episodes["reward"][::8]) == [2, 6, 10]
     names = {"env": Shop(), "next_env": Shop(5.0)}
     exec(code, names)
+    assert_identical(names["agent"], agent)
+
+
+class Telling(Shop):
+    def step(self, action):
+        *rest, _ = super().step(action)
+        return *rest, {"sales": self.price, "waste": 1.0}
+
+
+TERMS = {"reward_terms": {"sales": 1.0, "waste": -1.0}}
+
+
+@pytest.mark.thorough
+def test_the_rewards_weights_work_in_each_application_too():
+    members = rlnb.population(rlnb.DQN, Telling(), 1, reward__waste=[-2, -3], **TERMS, **SMALL)
+    assert list(members.evaluate(1).rewards) == [-1, -2]
+
+    grid = {"reward__waste": [-2, -3]}
+    swept = on_threads(rlnb.sweep, Telling(), grid, seeds=1, env__price=5, **TERMS)
+    assert list(swept.results["reward"]) == [3, 2]
+    with pytest.raises(TypeError, match="The weights are reward__sales, reward__waste"):
+        on_threads(rlnb.sweep, Telling(), {"reward__wast": [1]}, **TERMS)
+    with pytest.raises(ValueError, match="would only find the largest weight"):
+        on_threads(rlnb.tune, Telling(), grid, **TERMS)
+
+    agent = small_dqn(Telling(), **TERMS)
+    board = rlnb.dashboard(agent, threaded=False)
+    board.run(8)
+    board.controls["reward__waste"].value = "-4"
+    board.clear_memory()
+    board.run(8)
+    names = {"env": Telling()}
+    exec(board.code(), names)
+    board.close()
+    assert list(agent.history.episodes["reward"][::8]) == [0, -3]
     assert_identical(names["agent"], agent)
