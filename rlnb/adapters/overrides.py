@@ -134,8 +134,8 @@ def _for(layer: object, value: object) -> object:
 
 def _assign(env: object, values: Mapping[Address, object], shared: frozenset[Address]) -> None:
     named = named_layers(env)
-    if isinstance(named[INNERMOST], AsyncVectorEnv):
-        _assign_in_processes(named[INNERMOST], values)
+    if isinstance(envs := named[INNERMOST], AsyncVectorEnv):
+        _assign_in_processes(envs, values)
         return
     for address, value in values.items():
         layer = named.get(address.layer)

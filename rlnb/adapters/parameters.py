@@ -112,7 +112,7 @@ def _parts_of(holder: object) -> dict[Step, object]:
     if isinstance(holder, list):
         return {Item(index): value for index, value in (parts_in(holder) or {}).items()}
     if is_named_tuple(holder):
-        return {**holder._asdict()}
+        return dict(zip(holder._fields, holder, strict=True))
     is_open = isinstance(holder, _BASES) or dataclasses.is_dataclass(holder)
     if callable(holder) or not (is_open or parts_in(holder) is not None):
         return {}

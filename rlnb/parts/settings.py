@@ -157,16 +157,8 @@ def _anything(value: Any) -> Any:
     return tuple(map(_anything, value)) if isinstance(value, list | tuple) else value
 
 
-class _Families:
-    """These are declared apart, as a dataclass would list them among its fields."""
-
-    _families: ClassVar[dict[str, dataclasses.Field]] = {}
-    _with_members: ClassVar[dict[frozenset[str], type]] = {}  # subclasses, by those members
-    _as_written: ClassVar[type | None] = None  # in such a subclass, the class that it was made from
-
-
 @dataclasses.dataclass(init=False, repr=False, eq=False)
-class Settings(_Families):
+class Settings:
     """In a subclass, `name = setting(...)` adds one, and `name = value` changes a default.
 
     A name that ends in two underscores declares a *family*, such as `env__`. Its members, such as
