@@ -6,6 +6,7 @@ import gymnasium as gym
 import numpy as np
 from optree import tree_map
 
+from rlnb.adapters.task_graphs import Lifting
 from rlnb.adapters.tensor_batch import TensorBatch, TensorEnvs
 from rlnb.envs.interface import Percept
 from rlnb.envs.registry import tensor_env_for
@@ -25,7 +26,8 @@ class GymView(gym.Env):
         self.render_mode = render_mode
         # Gymnasium's own wrapper keeps the time limit, and the caller does the resets.
         facts = {k: np.asarray(x)[0] for k, x in env.info(env.reset(1, Random(0))).items()}
-        self._envs = TensorEnvs(TensorBatch(env, 1, None, facts), auto_reset=False)
+        batch = TensorBatch(env, 1, None, facts, lifting=Lifting(env))
+        self._envs = TensorEnvs(batch, auto_reset=False)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)

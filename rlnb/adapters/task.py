@@ -31,9 +31,11 @@ from rlnb.adapters.factory import Factory
 from rlnb.adapters.gym_adapter import GymEnvs, GymVectorEnvs, ProcessEnvs, WithOwnChance
 from rlnb.adapters.in_training import InTraining
 from rlnb.adapters.making import make_by_id, plain_id
+from rlnb.adapters.task_graphs import Lifting
 from rlnb.adapters.tensor_batch import TensorBatch, TensorEnvs, check_tensor_env
 from rlnb.adapters.tracking import Movement
 from rlnb.adapters.wrapper_statistics import Statistics
+from rlnb.backend.compiler.fingerprint import fingerprint
 from rlnb.backend.global_rng import OwnChance, seeded
 from rlnb.envs.actions import Actions
 from rlnb.envs.gridworld import Gridworld
@@ -97,6 +99,7 @@ class Task:
             else:
                 limit, mask = self._describe_gym(sample)
         self._own_limit: int | None = limit
+        self.lifting = Lifting(self.tensor_env)
         self.preset = getattr(self.tensor_env, "_preset", None) or self.name
         single = "single_" if isinstance(sample, VectorEnv) else ""
         self.observation_space: gym.Space = getattr(sample, f"{single}observation_space")
@@ -201,12 +204,22 @@ class Task:
         return f"rlnb.Gridworld({', '.join(f'{k}={x!r}' for k, x in world.arguments().items())})"
 
     def key(self) -> Hashable:
-        """A fingerprint of the part of the task that gets compiled."""
+        """A fingerprint of the part of the task that gets compiled, with all its numbers."""
         return self.tensor_env and self.batch(1).key()
 
+    def baked(self, n: int, device: str) -> Hashable:
+        """The same, without the numbers that a program for `n` copies reads from variables."""
+        graphs = self.tensor_env and self.lifting.graphs(self.tensor_env, n, self.actions, device)
+        if not graphs:
+            return self.key()
+        # The class stays in, with the globals that it reads: `rewind` cannot take those back.
+        facts = type(self.tensor_env), self.time_limit, self.wanted
+        return graphs.structure, fingerprint(facts)
+
     def batch(self, n: int) -> TensorBatch:
-        assert self.tensor_env is not None
-        return TensorBatch(self.tensor_env, n, self.time_limit, self.wanted, self.actions)
+        env = self.tensor_env
+        assert env is not None
+        return TensorBatch(env, n, self.time_limit, self.wanted, self.actions, self.lifting)
 
     def examine(self, steps: int = STEPS, with_original: bool = False) -> Trial:
         """Try it out. The user's own object is stepped only if its copies are in doubt."""
@@ -270,6 +283,7 @@ class Task:
             if self._factory and self.training.edited:
                 self._new().close()  # which checks that the function still builds this task
             fork.start_tracking()
+        fork.lifting = self.lifting.for_a_fork(fork.tensor_env)
         return fork
 
     def for_a_forks_evaluation(self) -> "Task":

@@ -1,21 +1,19 @@
 """Runs a tensor environment: time limits and resets, inside a compiled loop or from Python."""
 
-import copy
-import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from optree import tree_map
 
+from rlnb.adapters.task_graphs import GraphEnv, Lifting, TaskGraphs
 from rlnb.backend.compiler.fingerprint import Fingerprint, fingerprint
 from rlnb.backend.compiler.program import Program
 from rlnb.backend.compiler.reuse import Lease
 from rlnb.backend.flow import where_rows
 from rlnb.backend.frameworks import Nest, Tensor, tf
-from rlnb.backend.state import Stateful, variable
+from rlnb.backend.state import Stateful, Store
 from rlnb.envs.actions import Actions
-from rlnb.envs.gridworld import Gridworld
 from rlnb.envs.interface import Outcome, Percept
 from rlnb.envs.spaces import Stray, check_inside, dtype_of, map_space, to_agent_mask, zeros
 from rlnb.envs.tensor_env import TensorEnv
@@ -33,7 +31,7 @@ class Running(NamedTuple):
 class TensorBatch(Stateful):
     """`n` copies of a tensor environment, as pure functions of `Running`."""
 
-    not_state = ("env",)  # it is the task's, and not the agent's to copy or save
+    not_state = ("env", "lifting", "graphs")  # they are the task's, and not the agent's to copy or save
 
     def __init__(
         self,
@@ -42,27 +40,37 @@ class TensorBatch(Stateful):
         time_limit: int | None,
         wanted: Nest = None,
         actions: Actions | None = None,
+        lifting: Lifting | None = None,
     ) -> None:
         self.env, self.n, self.time_limit, self.wanted = env, n, time_limit, wanted
         self.actions = actions or Actions(env.action_space)
-        self.map: tf.Variable | None = None
+        self.lifting = lifting or Lifting(None)
+        self.graphs: TaskGraphs | None = None
+        self.constants: Store | None = None  # those of the graphs
 
-    def take_up(self) -> None:
-        """Keep a gridworld's map in a variable, so that a change to it compiles nothing."""
-        if type(self.env) is Gridworld:  # a subclass's own code may read the cells
-            if self.map is None:
-                self.map = variable(self.env.codes())
-            self.map.assign(self.env.codes())
+    def take_up(self, device: str) -> None:
+        """Give the programs the task's numbers as they are now. The `key` says if that is enough."""
+        old, new = self.graphs, self.lifting.graphs(self.env, self.n, self.actions, device)
+        if new is old:
+            return
+        with tf.device(device):
+            if self.constants and old and new and new.structure == old.structure:
+                self.constants.write(new.arrays)
+            else:
+                self.constants = new and Store(tree_map(tf.constant, new.arrays))
+        self.graphs = new
 
     def key(self) -> Fingerprint:
-        env: Any = self.env
-        if self.map is not None:  # of the cells, only the starts are baked in
-            env = copy.copy(env)
-            vars(env)["cells"] = env.cells == "S"
-        return fingerprint((env, self.n, self.time_limit, self.wanted, self.actions.view))
+        task = (self.graphs.structure, self.env.observation_space) if self.graphs else self.env
+        return fingerprint((task, self.n, self.time_limit, self.wanted, self.actions.view))
+
+    def _methods(self) -> TensorEnv:
+        if self.graphs and self.constants and not tf.executing_eagerly():
+            return GraphEnv(self.graphs, self.constants)
+        return self.env
 
     def start(self, random: Random, after: Running | None = None, group_size: int = 1) -> Running:
-        env = self.env
+        env = self._methods()
         state = (
             env.reset(self.n, random) if after is None else env.next_episode(after.state, random)
         )
@@ -72,12 +80,13 @@ class TensorBatch(Stateful):
         return Running(state, tf.zeros([self.n], tf.int64), tf.zeros([self.n]))
 
     def percept(self, running: Running) -> Percept:
+        env = self._methods()
         observation = map_space(
             lambda part, x: tf.cast(x, dtype_of(part)),
             self.env.observation_space,
-            self.env.observe(running.state),
+            env.observe(running.state),
         )
-        info = self.env.info(running.state)
+        info = env.info(running.state)
         mask = info.get("action_mask")
         mask = None if mask is None else to_agent_mask(self.actions, tf.convert_to_tensor(mask))
         info = self.wanted and {k: tf.cast(info[k], x.dtype) for k, x in self.wanted.items()}
@@ -85,9 +94,7 @@ class TensorBatch(Stateful):
 
     def advance(self, running: Running, action: Tensor, random: Random) -> tuple[Running, Outcome]:
         """One step, with no reset."""
-        env: Any = self.env
-        step = env.step if self.map is None else functools.partial(env.step_on, self.map)
-        state, reward, terminated = step(running.state, action, random)
+        state, reward, terminated = self._methods().step(running.state, action, random)
         after = Running(state, running.elapsed + 1, tf.cast(reward, tf.float32))
         seen = self.percept(after)
         truncated = after.elapsed >= (self.time_limit or np.iinfo(np.int64).max)
@@ -181,8 +188,8 @@ class TensorEnvs:
 
     def refresh(self) -> None:
         """Take up any change that the user has made to the environment."""
-        with tf.device("CPU:0"):
-            self._batch.take_up()
+        if not self._eager:
+            self._batch.take_up("CPU:0")
         if (key := self._batch.key()) != self._key:
             self._key = key
             self._start = self._program(_start)

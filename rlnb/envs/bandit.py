@@ -32,5 +32,6 @@ class Bandit(TensorEnv):
         return tf.zeros([n], tf.int64)
 
     def step(self, state: Tensor, action: Tensor, random: Random) -> tuple[Tensor, Tensor, Tensor]:
-        reward = tf.gather(self.means.astype("f4"), action) + self.std * random.normal(action.shape)
+        mean = tf.gather(np.array(self.means, np.float32), action)
+        reward = mean + self.std * random.normal(action.shape)
         return state, reward, tf.ones(action.shape, tf.bool)

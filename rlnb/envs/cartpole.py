@@ -10,9 +10,7 @@ from rlnb.backend.frameworks import Tensor, tf
 from rlnb.envs.tensor_env import TensorEnv
 from rlnb.maths.random import Random
 
-GRAVITY, CART_MASS, POLE_MASS, HALF_POLE, FORCE, DT = 9.8, 1.0, 0.1, 0.5, 10.0, 0.02
-TRACK_END, FALLEN = 2.4, math.radians(12)
-_HIGH = np.array([2 * TRACK_END, np.inf, 2 * FALLEN, np.inf], np.float32)
+_HIGH = np.array([4.8, np.inf, math.radians(24), np.inf], np.float32)  # twice the thresholds
 
 
 class CartPole(TensorEnv):
@@ -23,18 +21,36 @@ class CartPole(TensorEnv):
     action_names = "push left", "push right"
     max_episode_steps = 500
 
+    # These have Gymnasium's names. As there, a change to one leaves the others as they are.
+    gravity = 9.8
+    masscart = 1.0
+    masspole = 0.1
+    total_mass = masspole + masscart
+    length = 0.5  # half the pole's
+    polemass_length = masspole * length
+    force_mag = 10.0
+    tau = 0.02  # the seconds in a step
+    kinematics_integrator = "euler"  # any other moves by the new speeds
+    theta_threshold_radians = 12 * 2 * math.pi / 360
+    x_threshold = 2.4
+
     def reset(self, n: int, random: Random) -> Tensor:
         return random.uniform([n, 4], -0.05, 0.05)
 
     def step(self, state: Tensor, action: Tensor, random: Random) -> tuple[Tensor, Tensor, Tensor]:
         _, velocity, angle, spin = tf.unstack(state, axis=1)
-        sin, cos, mass = tf.sin(angle), tf.cos(angle), CART_MASS + POLE_MASS
-        force = tf.where(action == 1, FORCE, -FORCE)
-        push = (force + POLE_MASS * HALF_POLE * spin**2 * sin) / mass
-        spin_up = (GRAVITY * sin - cos * push) / (HALF_POLE * (4 / 3 - POLE_MASS * cos**2 / mass))
-        speed_up = push - POLE_MASS * HALF_POLE * spin_up * cos / mass
-        state += DT * tf.stack([velocity, speed_up, spin, spin_up], axis=1)
-        failed = (tf.abs(state[:, 0]) > TRACK_END) | (tf.abs(state[:, 2]) > FALLEN)
+        sin, cos, mass = tf.sin(angle), tf.cos(angle), self.total_mass
+        force = tf.where(action == 1, float(self.force_mag), -float(self.force_mag))
+        push = (force + self.polemass_length * spin**2 * sin) / mass
+        inertia = self.length * (4 / 3 - self.masspole * cos**2 / mass)
+        spin_up = (self.gravity * sin - cos * push) / inertia
+        speed_up = push - self.polemass_length * spin_up * cos / mass
+        if self.kinematics_integrator != "euler":
+            velocity += self.tau * speed_up
+            spin += self.tau * spin_up
+        state += self.tau * tf.stack([velocity, speed_up, spin, spin_up], axis=1)
+        off_the_track = tf.abs(state[:, 0]) > self.x_threshold
+        failed = off_the_track | (tf.abs(state[:, 2]) > self.theta_threshold_radians)
         return state, tf.ones_like(angle), failed
 
 
@@ -49,7 +65,7 @@ class CartPoleNoVelocity(CartPole):
 
     def render(self, state: np.ndarray) -> np.ndarray:
         image = Image.new("RGB", (360, 200), "white")
-        draw, scale = ImageDraw.Draw(image), 180 / TRACK_END
+        draw, scale = ImageDraw.Draw(image), 180 / self.x_threshold
         x, y = 180 + state[0] * scale, 150
         tip = x + scale * math.sin(state[2]), y - scale * math.cos(state[2])
         draw.line([(0, y), (360, y)], "black")

@@ -22,10 +22,14 @@ class DeepSea(TensorEnv):
 
     def __init__(self, size: int = 20, layout: int = 0) -> None:
         self.size = self.max_episode_steps = check_argument("size", size, Number(1, 200, True))
-        seed = check_argument("layout", layout, Number(whole=True))
-        self.means_right = np.random.default_rng(seed).integers(2, size=self.size**2)
+        self.layout = check_argument("layout", layout, Number(whole=True))
         self.observation_space = spaces.Discrete(self.size**2)
         self._preset = "rlnb/DeepSea-v0"
+
+    @property
+    def means_right(self) -> np.ndarray:
+        """For each cell, the action that goes right."""
+        return np.random.default_rng(self.layout).integers(2, size=self.size**2)
 
     def reset(self, n: int, random: Random) -> Tensor:
         return tf.zeros([n], tf.int64)

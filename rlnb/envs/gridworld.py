@@ -124,21 +124,17 @@ class Gridworld(TensorEnv):
         return tf.gather(starts, random.integers([n], len(starts)))
 
     def step(self, state: Tensor, action: Tensor, random: Random) -> tuple[Tensor, Tensor, Tensor]:
-        return self.step_on(self.codes(), state, action, random)
-
-    def codes(self) -> np.ndarray:
-        """A number for each cell's letter."""
-        return np.argmax(self.cells.reshape(-1, 1) == [*_LEGEND], axis=1)
-
-    def step_on(self, codes: Tensor, state: Tensor, action: Tensor, random: Random) -> Any:
-        """A program that is given the `codes` need not be compiled again when the map changes."""
-        n, letters = action.shape[0], np.array([*_LEGEND])
+        n, codes, letters = action.shape[0], self.codes(), np.array([*_LEGEND])
         turn = tf.where(random.uniform([n]) < self.slip, 2 * random.integers([n], 2) - 1, 0)
         cell = tf.gather(self._beside().ravel(), 4 * state + (action + turn) % 4)
         cell = tf.where(tf.gather(letters == "#", tf.gather(codes, cell)), state, cell)
         code = tf.gather(codes, cell)
         state = tf.where(tf.gather(letters == "C", code), self.reset(n, random), cell)
         return state, tf.gather(self._pay(), code), tf.gather(np.isin(letters, [*"GX"]), code)
+
+    def codes(self) -> np.ndarray:
+        """A number for each cell's letter."""
+        return np.argmax(self.cells.reshape(-1, 1) == [*_LEGEND], axis=1)
 
     def _beside(self) -> np.ndarray:
         """[cell, direction]: the next cell that way, or at an edge the same one."""
@@ -156,7 +152,7 @@ class Gridworld(TensorEnv):
     def _pay(self) -> np.ndarray:
         """For entering a cell, by its code."""
         special = {"G": self.goal_reward, "X": self.pit_reward, "C": self.cliff_reward}
-        return np.array([special.get(letter, self.step_reward) for letter in _LEGEND])
+        return np.array([special.get(letter, self.step_reward) for letter in _LEGEND], float)
 
     def colours(self) -> np.ndarray:
         """Red, green and blue for each cell's letter, from 0 to 255."""
@@ -185,7 +181,7 @@ class Gridworld(TensorEnv):
     @property
     def has_model(self) -> bool:
         """False for a subclass that has rules of its own, and no `model` that describes them."""
-        rules = ["step", "step_on", "reset"] if "C" in self.cells else ["step", "step_on"]
+        rules = ["step", "reset"] if "C" in self.cells else ["step"]
         return self._overrides("model") or not any(map(self._overrides, rules))
 
     def _overrides(self, method: str) -> bool:

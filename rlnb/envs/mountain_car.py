@@ -7,14 +7,22 @@ from rlnb.backend.frameworks import Tensor, tf
 from rlnb.envs.tensor_env import TensorEnv
 from rlnb.maths.random import Random
 
-LEFT_WALL, RIGHT_WALL, GOAL, TOP_SPEED, ENGINE, GRAVITY = -1.2, 0.6, 0.5, 0.07, 0.001, 0.0025
-
 
 class MountainCar(TensorEnv):
     """The twin of MountainCar-v0. State: position, velocity."""
 
+    # These have Gymnasium's names.
+    min_position = -1.2
+    max_position = 0.6
+    max_speed = 0.07
+    goal_position = 0.5
+    goal_velocity = 0
+    force = 0.001
+    gravity = 0.0025
+
     observation_space = spaces.Box(
-        np.array([LEFT_WALL, -TOP_SPEED], np.float32), np.array([RIGHT_WALL, TOP_SPEED], np.float32)
+        np.array([min_position, -max_speed], np.float32),
+        np.array([max_position, max_speed], np.float32),
     )
     action_space = spaces.Discrete(3)
     action_names = "push left", "coast", "push right"
@@ -25,9 +33,10 @@ class MountainCar(TensorEnv):
 
     def step(self, state: Tensor, action: Tensor, random: Random) -> tuple[Tensor, Tensor, Tensor]:
         position, velocity = tf.unstack(state, axis=1)
-        velocity += ENGINE * tf.cast(action - 1, tf.float32) - GRAVITY * tf.cos(3 * position)
-        velocity = tf.clip_by_value(velocity, -TOP_SPEED, TOP_SPEED)
-        position = tf.clip_by_value(position + velocity, LEFT_WALL, RIGHT_WALL)
-        velocity = tf.where(position <= LEFT_WALL, tf.maximum(velocity, 0.0), velocity)
-        arrived = (position >= GOAL) & (velocity >= 0)
+        push = self.force * tf.cast(action - 1, tf.float32)
+        velocity += push - self.gravity * tf.cos(3 * position)
+        velocity = tf.clip_by_value(velocity, -self.max_speed, self.max_speed)
+        position = tf.clip_by_value(position + velocity, self.min_position, self.max_position)
+        velocity = tf.where(position <= self.min_position, tf.maximum(velocity, 0.0), velocity)
+        arrived = (position >= self.goal_position) & (velocity >= self.goal_velocity)
         return tf.stack([position, velocity], axis=1), -tf.ones_like(position), arrived

@@ -33,6 +33,12 @@ class RockSample(TensorEnv):
     max_episode_steps = 100
     render_fps = 3
 
+    good_reward = 10.0
+    bad_reward = -10.0
+    exit_reward = 10.0
+    wall_reward = -100.0
+    half_distance = 20.0  # at which a check is half way from sure to useless
+
     def __init__(self, belief: bool = False) -> None:
         self.belief = check_argument("belief", belief, flag)
         self.observation_space = spaces.MultiDiscrete([SIZE, SIZE, 3])
@@ -58,13 +64,14 @@ class RockSample(TensorEnv):
         distance = tf.norm(tf.cast(place[:, None] - ROCKS, tf.float32), axis=2)
 
         sampled = (action == SAMPLE)[:, None] & (distance == 0)
-        found = tf.where(tf.reduce_any(sampled & good, axis=1), 10.0, -10.0)
-        reward = tf.where(
-            leaves, 10.0, tf.where(bumps, -100.0, tf.where(action == SAMPLE, found, 0))
-        )
+        found = tf.reduce_any(sampled & good, axis=1)
+        reward = tf.where(found, float(self.good_reward), float(self.bad_reward))
+        reward = tf.where(action == SAMPLE, reward, 0.0)
+        reward = tf.where(bumps, float(self.wall_reward), reward)
+        reward = tf.where(leaves, float(self.exit_reward), reward)
 
         checked = action[:, None] == FIRST_CHECK + np.arange(len(ROCKS))
-        accuracy = (1 + 2 ** (-distance / 20)) / 2
+        accuracy = (1 + 2 ** (-distance / self.half_distance)) / 2
         says_good = good == (random.uniform(good.shape) < accuracy)
         reading = tf.where(checked, tf.where(says_good, GOOD, BAD), NOTHING)
         if_good = tf.where(says_good, accuracy, 1 - accuracy)  # Bayes' rule

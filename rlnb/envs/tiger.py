@@ -19,7 +19,6 @@ from rlnb.maths.random import Random
 
 LISTEN, OPEN_LEFT, OPEN_RIGHT = range(3)
 NOTHING, LEFT, RIGHT = range(3)  # what is heard, and where the tiger is
-LISTENING, TIGER, TREASURE = -1.0, -100.0, 10.0
 
 
 class TigerSolution(NamedTuple):
@@ -40,6 +39,10 @@ class Tiger(TensorEnv):
     max_episode_steps = 200
     render_fps = 2
 
+    listen_reward = -1.0
+    tiger_reward = -100.0
+    treasure_reward = 10.0
+
     def __init__(self, belief: bool = False, accuracy: float = 0.85) -> None:
         self.belief = check_argument("belief", belief, flag)
         self.accuracy = check_argument("accuracy", accuracy, Number(0.51, 0.999))
@@ -59,7 +62,8 @@ class Tiger(TensorEnv):
         listened, opened = fresh | {"tiger": tiger, "heard": heard, "lead": lead}, dict(fresh)
         opened["opened"], opened["met"] = action, tiger
         state = {k: tf.where(action == LISTEN, listened[k], opened[k]) for k in state}
-        reward = tf.where(action == LISTEN, LISTENING, tf.where(action == tiger, TIGER, TREASURE))
+        door = tf.where(action == tiger, float(self.tiger_reward), float(self.treasure_reward))
+        reward = tf.where(action == LISTEN, float(self.listen_reward), door)
         return state, reward, tf.zeros(action.shape, tf.bool)
 
     def observe(self, state: Nest) -> Tensor:
@@ -84,8 +88,8 @@ class Tiger(TensorEnv):
         moves[LISTEN, rows, np.minimum(rows + 1, 2 * most)] += hear_left
         moves[LISTEN, rows, np.maximum(rows - 1, 0)] += 1 - hear_left
         moves[OPEN_LEFT:, :, most] = 1
-        door = left * TIGER + (1 - left) * TREASURE
-        rewards = np.array([np.full(len(lead), LISTENING), door, door[::-1]])
+        door = left * self.tiger_reward + (1 - left) * self.treasure_reward
+        rewards = np.array([np.full(len(lead), self.listen_reward), door, door[::-1]])
 
         q = value_iteration(moves.swapaxes(0, 1), rewards.T, gamma).q.T
         best = q.argmax(0)
@@ -112,7 +116,7 @@ class Tiger(TensorEnv):
                 _draw_tiger(draw, x, 110, "#f28c1c" if side == opened else "#a5774a")
             elif side == opened:
                 draw.ellipse([x - 24, 90, x + 24, 138], "gold")
-                draw.text((x, 114), "+10", "black", anchor="mm", font_size=18)
+                draw.text((x, 114), f"{self.treasure_reward:+g}", "black", anchor="mm", font_size=18)
             if side == state["heard"]:
                 draw.text((x, 22), "a growl!", "firebrick", anchor="mm", font_size=20)
             draw.rectangle([x - 55, 198, x - 55 + 110 * chance, 208], "steelblue")

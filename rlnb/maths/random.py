@@ -40,6 +40,12 @@ class Random:
         steps = tf.cast(index, tf.uint64) + _u64(1)
         return Random(_scramble(self._key + steps * _u64(-_STRIDE)))
 
+    def lend(self, count: int) -> tuple[Tensor, Tensor]:
+        """Skip `count` numbers. Returns the arguments of a `Resumed` stream that draws them."""
+        position = self._key, tf.constant(self._drawn, tf.int64)
+        self._drawn += count
+        return position
+
     def _bits(self, shape: Sequence[int], count: int) -> Tensor:
         """Integers made of `count` random bits."""
         if repeating.get() is not self._made_in:
@@ -77,6 +83,19 @@ class Random:
     def permutation(self, n: int) -> Tensor:
         """The numbers from 0 to n − 1 in a random order."""
         return tf.argsort(tf.cast(self._bits([n], 30), tf.int32), stable=True)
+
+
+class Resumed(Random):
+    """Goes on with a stream from which `skipped` numbers have been drawn, where that is a tensor."""
+
+    def __init__(self, key: Tensor, skipped: Tensor) -> None:
+        super().__init__(key)
+        self._rest = Random(self._key + tf.cast(skipped, tf.uint64) * _u64(_STRIDE))
+        self.drawn = 0
+
+    def _next(self, size: int) -> Tensor:
+        self.drawn += size
+        return Random._next(self._rest, size)
 
 
 class Prefilled(Random):

@@ -129,8 +129,9 @@ class Batch:
         parts = [{k: x[i : i + self._width] for k, x in self._rows.items()} for i in starts]
         with run.up_to_date():
             self._note_task()
+            run.task.lifting.note_training(run.task.tensor_env)
+            run.loop.collector.take_up(run.learner)  # type: ignore[attr-defined]
             program = run.learner.program(lockstep.train_rows, run.loop.collector)  # type: ignore[attr-defined]
-            run.loop.collector.batch.take_up()  # type: ignore[attr-defined]
             try:
                 program.prepare(parts[0], np.int64(0))
             except Exception:  # if the mistake is the user's, an ordinary agent will meet it too

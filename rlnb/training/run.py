@@ -267,7 +267,8 @@ class Run:
             if self.settings.eager:  # eager code bakes nothing in, so only the settings count
                 baked = self.settings.to_dict("switch")
             else:
-                baked = self.learner.signature(variables), self.task.key()
+                task = self.task.baked(self.settings.n_envs, self.device)
+                baked = self.learner.signature(variables), task
             signature = baked, [id(variable) for variable in variables]
             if signature != self._programs_signature:
                 self.learner.programs.clear()
@@ -278,6 +279,7 @@ class Run:
     def before_advancing(self) -> None:
         """Take the task over from the user, and give every copy of it their changes."""
         is_ready = self.task.training.make_ready(self.under_way)
+        self.task.lifting.note_training(self.task.tensor_env)
         if self.eval_task and not self.under_way:
             self.eval_task.training.look()
         if not is_ready or self.task.time_limit != self._time_limit:

@@ -25,6 +25,7 @@ from rlnb.training.run import Run, is_built_in
 from rlnb.training.timeline import Arrays, Snapshot
 
 _ROWS_AT_ONCE = 4096  # so that copying a file takes little memory
+_TASKS_CONSTANTS = "loop/collector/batch/"  # these follow from the task
 
 
 def snapshot(run: Run, replay: bool, best: bool = True, rows: bool = True) -> Snapshot:
@@ -48,6 +49,7 @@ def snapshot(run: Run, replay: bool, best: bool = True, rows: bool = True) -> Sn
         "seed": run.seed,
         "settings": {k: encode_setting(v) for k, v in settings.items()},
         "loop": run.loop.name,
+        "lifted": run.task.lifting.applies_to(run.task.tensor_env),
         "replay_left_out": not replay and bool(run.replays),
         "history": history,
         "best": best_header,
@@ -122,6 +124,9 @@ def restore(
     model_state.after_restoring(run.context, run.agent, header)
     run.history.restore(header["history"], _under("history/", arrays), rows)
     run.task.training.adopt(_under("wrappers/", arrays))
+    run.task.lifting.on |= header.get("lifted", False)
+    if run.steps:
+        run.task.lifting.note_training(run.task.tensor_env)
     if header.get("best"):
         run.best = header["best"], _under("best/", arrays)
     if episodes is not None:
@@ -137,7 +142,7 @@ def _state(run: Run, with_replay: bool) -> Arrays:
         raise ValueError(f"A checkpoint uses the name of {shared[0]} itself: rename the attribute.")
     state |= variables_of({"clock": run.clock, "loop": run.loop})
     del state["clock/scalars"]  # it follows from the settings, and a later release may have more
-    state.pop("loop/collector/batch/map", None)  # and this from the task
+    state = {path: x for path, x in state.items() if not path.startswith(_TASKS_CONSTANTS)}
     for name, replay in run.replays.items():
         if replay.why_python or not with_replay:
             state = {path: x for path, x in state.items() if not path.startswith(f"{name}/")}

@@ -6,6 +6,7 @@ been traced. Here operations are numbered in order, and a function is named by a
 
 import copy
 import hashlib
+from collections.abc import Collection
 from typing import Any
 
 from rlnb.backend.frameworks import tf
@@ -18,15 +19,20 @@ _LABELS = (  # attributes that hold a name, and play no part in running
 )
 
 
-def canonical_library(concrete: Any) -> bytes:
-    """A `GraphDef` whose library has the function last, and before it all those that it calls."""
+def canonical_library(concrete: Any, blank: Collection[str] = ()) -> bytes:
+    """A `GraphDef` whose library has the function last, and before it all those that it calls.
+
+    The function's own constants that are named in `blank` are written without their values.
+    """
     given = {f.signature.name: f for f in concrete.graph.as_graph_def().library.function}
     result, names = tf.compat.v1.GraphDef(), dict[str, str]()
 
-    def add(original: Any) -> str:
+    def add(original: Any, blank: Collection[str] = ()) -> str:
         if (old := original.signature.name) not in names:
             function = copy.deepcopy(original)
             for node in function.node_def:
+                if node.name in blank:
+                    del node.attr["value"]
                 node.op = add(given[node.op]) if node.op in given else node.op
                 for _, value in sorted(node.attr.items()):
                     for called in [value.func] if value.HasField("func") else value.list.func:
@@ -39,7 +45,7 @@ def canonical_library(concrete: Any) -> bytes:
             names[old] = function.signature.name
         return names[old]
 
-    add(concrete.function_def)
+    add(concrete.function_def, blank)
     return result.SerializeToString(deterministic=True)
 
 

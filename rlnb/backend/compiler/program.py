@@ -5,10 +5,11 @@ runs the same machine code on its own state. `reuse.py` decides when a graph may
 `machine_code.py` keeps what XLA made of it.
 """
 
+import contextlib
 import re
 import threading
 import traceback
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextvars import ContextVar
 from typing import Any, NamedTuple
@@ -268,16 +269,23 @@ class Program:
         # Specs, not the variables: the graph would hold on to those, and so to a whole replay.
         variable_specs = [tf.type_spec_from_value(self.variables[path]) for path in paths]
         function = tf.function(flat, jit_compile=self._xla, autograph=False)
-        token = compiling_for_cpu.set(self._xla and self._device.startswith("CPU"))
-        tracing = is_tracing.set(True)
         try:
-            return function.get_concrete_function(specs, variable_specs)
+            with tracing(for_cpu=self._xla and self._device.startswith("CPU")):
+                return function.get_concrete_function(specs, variable_specs)
         except Exception as error:
             _point_at_user_code(error)
             raise
-        finally:
-            is_tracing.reset(tracing)
-            compiling_for_cpu.reset(token)
+
+
+@contextlib.contextmanager
+def tracing(for_cpu: bool) -> Iterator[None]:
+    """Tell the code inside that it is being traced, and whether for XLA on a CPU."""
+    cpu_token, token = compiling_for_cpu.set(for_cpu), is_tracing.set(True)
+    try:
+        yield
+    finally:
+        is_tracing.reset(token)
+        compiling_for_cpu.reset(cpu_token)
 
 
 def computed_once(*values: Nest) -> Nest:

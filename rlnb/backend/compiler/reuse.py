@@ -9,6 +9,7 @@ second or so, and if the graph comes out the same, its machine code is still fou
 import hashlib
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
+from types import CodeType
 from typing import Any, NamedTuple
 
 from rlnb.backend import cache
@@ -110,11 +111,16 @@ def _trace(trace: Callable[[], Trace], known: Fingerprint, own: OwnCode) -> tupl
         if traced.graph() == _watched[number]:
             return traced, False
     traced, ran = run_watched(trace, known, Trace.graph)
-    has_doubts = any(known.doubts.get(reader) for reader in (None, *ran))
-    understood = ran <= known.code and not has_doubts and _holds_only_known_variables(traced, known)
+    understood = accounts_for(known, ran) and _holds_only_known_variables(traced, known)
     if not understood:
         _watched[number] = traced.graph()
     return traced, understood
+
+
+def accounts_for(known: Fingerprint, ran: set[CodeType]) -> bool:
+    """Whether the fingerprint holds this code of the user's, and all that it could read."""
+    has_doubts = any(known.doubts.get(reader) for reader in (None, *ran))
+    return ran <= known.code and not has_doubts
 
 
 def _holds_only_known_variables(traced: Trace, known: Fingerprint) -> bool:

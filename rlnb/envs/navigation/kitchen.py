@@ -29,7 +29,6 @@ from rlnb.envs.text_maps import read_text
 from rlnb.maths.random import Random
 
 AHEAD, LEFT, RIGHT, UP, DOWN, DONE = range(6)
-STEP_COST, PRIZE = 0.01, 5.0
 _NAMES = tuple(OBJECTS.values())
 _BUILT_IN = {
     "train": ("galley", "island", "diner"),
@@ -54,6 +53,9 @@ class Kitchen(FirstPerson):
     action_names = "ahead", "turn left", "turn right", "look up", "look down", "done"
     cell_metres = 0.25
     render_fps = 3
+
+    step_reward = -0.01
+    target_reward = 5.0
 
     def __init__(
         self,
@@ -129,7 +131,7 @@ class Kitchen(FirstPerson):
             "steps": state["steps"] + 1,
             "trail": extended(state["trail"], self._position(cell)),
         }
-        return state, PRIZE * tf.cast(right, tf.float32) - STEP_COST, terminated
+        return state, self.target_reward * tf.cast(right, tf.float32) + self.step_reward, terminated
 
     def observe(self, state: Nest) -> Tensor:
         return self.view(state)[0]

@@ -16,7 +16,6 @@ from rlnb.maths.random import Random
 PUSHES = np.array([(1, 0, 0), (-1, 0, 0), (0, -1, 0), (0, 1, 0), (0, 0, -1), (0, 0, 1)], "f4")
 SPEED, GLIDE, TURN = 0.5, 0.5, np.pi / 6  # cells a step at most; the share kept; radians
 RADIUS, REACH = 0.2, 0.5  # how close the agent gets to a wall, and must get to take something
-FRUIT_REWARD, GOAL_REWARD = 1.0, 10.0
 
 
 class Maze(FirstPerson):
@@ -35,6 +34,9 @@ class Maze(FirstPerson):
     action_names = "forward", "back", "step left", "step right", "turn left", "turn right"
     cell_metres = 1.0
 
+    fruit_reward = 1.0
+    goal_reward = 10.0
+
     def __init__(
         self,
         layouts: int = 1,
@@ -49,15 +51,25 @@ class Maze(FirstPerson):
         super().__init__(size)
         velocity = spaces.Box(-1, 1, (3,))  # ahead, right and turning, as shares of the most
         self.observation_space = spaces.Dict({"picture": self._pictures, "velocity": velocity})
-        self._blocks, self._cells = _layouts(
-            check_argument("layouts", layouts, Number(1, 10_000, whole=True)),
-            check_argument("seed", seed, Number(0, whole=True)),
-            check_argument("junctions", junctions, Number(2, 16, whole=True)),
-        )
+        self.layouts = check_argument("layouts", layouts, Number(1, 10_000, whole=True))
+        self.seed = check_argument("seed", seed, Number(0, whole=True))
+        self.junctions = check_argument("junctions", junctions, Number(2, 16, whole=True))
         self.fruit = check_argument("fruit", fruit, Number(0, self._cells.shape[1] - 2, whole=True))
         self.shuffle = check_argument("shuffle", shuffle, flag)
         self.max_episode_steps = check_argument("max_episode_steps", max_episode_steps, COUNT)
         self._preset = "mazes"
+
+    def _mazes(self) -> tuple[np.ndarray, np.ndarray]:
+        """The blocks of each maze, and the centres of its open cells."""
+        return _layouts(self.layouts, self.seed, self.junctions)
+
+    @property
+    def _blocks(self) -> np.ndarray:
+        return self._mazes()[0]
+
+    @property
+    def _cells(self) -> np.ndarray:
+        return self._mazes()[1]
 
     def reset(self, n: int, random: Random) -> Nest:
         layout = random.integers([n], len(self._blocks))
@@ -89,8 +101,8 @@ class Maze(FirstPerson):
         things = state["cells"][:, : 1 + self.fruit]
         touched = tf.reduce_all(tf.abs(things - position[:, None]) < REACH, axis=2)
         goal, fruit = touched[:, 0], touched[:, 1:] & ~state["eaten"]
-        reward = GOAL_REWARD * tf.cast(goal, tf.float32)
-        reward += FRUIT_REWARD * tf.reduce_sum(tf.cast(fruit, tf.float32), axis=1)
+        reward = self.goal_reward * tf.cast(goal, tf.float32)
+        reward += self.fruit_reward * tf.reduce_sum(tf.cast(fruit, tf.float32), axis=1)
 
         elsewhere, new_heading = self._start(state["cells"], random)
         motion = tf.where(goal[:, None], 0.0, position - state["position"])

@@ -25,13 +25,16 @@ class TwoArmMaze(Maze):
 
     def __init__(self, *, size: int = 16, max_episode_steps: int = 100) -> None:
         super().__init__(size=size, fruit=0, max_episode_steps=max_episode_steps)
+        del self.layouts, self.seed, self.junctions  # its plan is fixed
+        self._preset = "two_arms"
+
+    def _mazes(self) -> tuple[np.ndarray, np.ndarray]:
         plan = np.array([list(row) for row in PLAN.split()])
         blocks = [[BLOCK_OF[f"bricks {x}"] if x.isdigit() else 0 for x in row] for row in plan]
         goals, starts = (np.argwhere(plan == letter)[:, ::-1] + 0.5 for letter in "GS")
         # As layouts, of which each episode draws one: the same walls, with the goal elsewhere.
-        self._blocks = np.array([blocks] * len(goals), np.int32)
-        self._cells = np.array([[goal, *starts] for goal in goals], np.float32)
-        self._preset = "two_arms"
+        cells = np.array([[goal, *starts] for goal in goals], np.float32)
+        return np.array([blocks] * len(goals), np.int32), cells
 
     def reset(self, n: int, random: Random) -> Nest:
         none = tf.zeros([n], tf.int64)

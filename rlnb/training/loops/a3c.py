@@ -99,6 +99,7 @@ class Worker:
         """Compile. Returns a piece of work with the shapes of a real one."""
         local, collector = self.local, self.collector
         if isinstance(collector, TensorCollector):
+            collector.take_up(local)
             example = local.program(_act_and_gradient, collector)(self.values, np.int64(0))
             collector.restart(local, self._seed)  # that was only a trial
             return example
@@ -141,6 +142,9 @@ class A3CLoop(AsynchronousLoop):
                 self._workers.append(Worker(learner, index, values))
                 apply.prepare(self._workers[-1].prepare(), np.False_)
             self._apply = apply
+        for worker in self._workers:
+            if isinstance(worker.collector, TensorCollector):
+                worker.collector.take_up(worker.local)
         if self._crew is None:
             self._crew = Crew()
             for worker in self._workers:

@@ -67,6 +67,11 @@ class TensorCollector(Stateful):
     def key(self) -> Hashable:
         return self.batch.key()
 
+    def take_up(self, learner: Learner) -> None:
+        """Give the programs the task's numbers as they are now."""
+        if not learner.settings.eager:
+            self.batch.take_up(learner.device)
+
     def fresh(self, learner: Learner, seed: int) -> Nest:
         return self._fresh(learner, Random(seed))
 

@@ -108,10 +108,9 @@ class CompiledLoop(RepeatableLoop, Stateful):
     def __init__(self, learner: Learner, batch: TensorBatch, seed: int) -> None:
         self.collector = TensorCollector(learner, batch, seed)
         self._pace = np.ones(2, np.int64)
-        batch.take_up()
 
     def prepare(self, learner: Learner) -> None:
-        self.collector.batch.take_up()
+        self.collector.take_up(learner)
         nowhere = Goal(np.int64(0), np.int64(0))  # type: ignore[arg-type]
         learner.program(train, self.collector).prepare(nowhere, self._pace)
 
@@ -159,7 +158,7 @@ class CompiledLoop(RepeatableLoop, Stateful):
             yield progress._replace(seen=seen)
 
     def collect(self, learner: Learner, stop: Callable[[], bool]) -> Rollout:
-        self.collector.batch.take_up()
+        self.collector.take_up(learner)
         program = learner.program(_collect, self.collector)
         program.prepare(np.False_)
         return program(np.True_)

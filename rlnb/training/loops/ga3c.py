@@ -15,6 +15,7 @@ import numpy as np
 from optree import tree_map
 
 from rlnb.adapters.env_process import EnvProcess
+from rlnb.adapters.tensor_batch import TensorEnvs
 from rlnb.backend.compiler.program import pad_rows
 from rlnb.backend.flow import Figures
 from rlnb.backend.frameworks import Nest, Tensor, tf
@@ -62,6 +63,7 @@ class GA3CLoop(AsynchronousLoop):
         self._values: Values = {}
         self._batches = self._answers = 0
         self._processes: list[EnvProcess] = []
+        self._tensor_envs: list[TensorEnvs] = []
 
     @property
     def counts(self) -> Counts:
@@ -83,6 +85,8 @@ class GA3CLoop(AsynchronousLoop):
             apply.prepare(*self._gradient(rollout), rollout, np.int64(-1))
             HostedPolicy(learner, self._n_envs)
             self._apply = apply
+        for envs in list(self._tensor_envs):
+            envs.refresh()
         if self._crew is None:
             self._crew, self._started = Crew(), Counts(0, 0, 0)
             self._requests = queue.Queue[Any](config.queue_size)
@@ -109,6 +113,7 @@ class GA3CLoop(AsynchronousLoop):
         with crew.when(lambda: True):
             envs, process = learner.task.open_apart(self._n_envs, eager=self._config.eager)
             self._processes += [process] if process else []
+            self._tensor_envs += [envs] if isinstance(envs, TensorEnvs) else []
         seed = learner.environment_seed() + index * self._n_envs
         collector = HostedCollector(learner, envs, seed, self._stops_at_ends)
         while True:
@@ -208,5 +213,6 @@ class GA3CLoop(AsynchronousLoop):
         if crew is not None:
             crew.stop()
             processes, self._processes = self._processes, []
+            self._tensor_envs = []
             end_workers(processes)
             crew.join()

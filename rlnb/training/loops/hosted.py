@@ -57,10 +57,10 @@ class HostedLoop(Loop):
         return self._collector.mid_rollout
 
     def prepare(self, learner: Learner) -> None:
+        envs = self._collector.envs
+        if isinstance(envs, TensorEnvs):
+            envs.refresh()
         if (update := update_program(learner)) is not self._update:
-            envs = self._collector.envs
-            if isinstance(envs, TensorEnvs):
-                envs.refresh()
             self._policy = HostedPolicy(learner, envs.n)
             update.prepare(blank_rollout(learner, envs.n), np.False_)
             self._update = update

@@ -17,7 +17,7 @@ _MOST_STEPS = 1024  # of each agent in one call
 
 
 def own_variables(learner: Learner, collector: TensorCollector) -> dict[str, tf.Variable]:
-    """Those in which the agents differ. They share the rest: the steps, settings and map."""
+    """Those in which the agents differ. They share the rest: steps, settings and task."""
     return variables_of([learner.algorithm, learner.clock.key, collector.episodes])
 
 
