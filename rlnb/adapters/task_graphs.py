@@ -141,10 +141,17 @@ class Lifting:
         if self._first is None and not self.on and env is not None:
             self._first = fingerprint(env).contents
 
+    def restore(self, env: TensorEnv | None, on: bool, trained: bool) -> None:
+        """Go on from a snapshot."""
+        self.on = on or Lifting(env).on
+        if trained:
+            self.note_training(env)
+
     def for_a_fork(self, env: TensorEnv | None) -> "Lifting":
-        """For the fork's own `env`. Restoring a snapshot then turns it on, if it was."""
+        """The same, for the fork's own `env`."""
         new = Lifting(env)
-        if self._first is not None and not self.on:
+        new.on = self.on
+        if self._first is not None:
             new.note_training(env)
         return new
 

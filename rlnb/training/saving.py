@@ -124,9 +124,7 @@ def restore(
     model_state.after_restoring(run.context, run.agent, header)
     run.history.restore(header["history"], _under("history/", arrays), rows)
     run.task.training.adopt(_under("wrappers/", arrays))
-    run.task.lifting.on |= header.get("lifted", False)
-    if run.steps:
-        run.task.lifting.note_training(run.task.tensor_env)
+    run.task.lifting.restore(run.task.tensor_env, header.get("lifted", False), run.steps > 0)
     if header.get("best"):
         run.best = header["best"], _under("best/", arrays)
     if episodes is not None:
