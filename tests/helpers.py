@@ -50,7 +50,9 @@ def weights(agent):
 
 
 def all_variables(agent):
-    return variables_of(agent) | variables_of({"clock": agent._run.clock, "loop": agent._run.loop})
+    """Without the task's constants, which are made only when a program needs them."""
+    run = variables_of({"clock": agent._run.clock, "loop": agent._run.loop})
+    return variables_of(agent) | {k: x for k, x in run.items() if "/batch/constants/" not in k}
 
 
 def assert_identical(a, b):

@@ -31,7 +31,11 @@ class Running(NamedTuple):
 class TensorBatch(Stateful):
     """`n` copies of a tensor environment, as pure functions of `Running`."""
 
-    not_state = ("env", "lifting", "graphs")  # they are the task's, and not the agent's to copy or save
+    not_state = (
+        "env",
+        "lifting",
+        "graphs",
+    )  # they are the task's, and not the agent's to copy or save
 
     def __init__(
         self,

@@ -116,7 +116,9 @@ class Tiger(TensorEnv):
                 _draw_tiger(draw, x, 110, "#f28c1c" if side == opened else "#a5774a")
             elif side == opened:
                 draw.ellipse([x - 24, 90, x + 24, 138], "gold")
-                draw.text((x, 114), f"{self.treasure_reward:+g}", "black", anchor="mm", font_size=18)
+                draw.text(
+                    (x, 114), f"{self.treasure_reward:+g}", "black", anchor="mm", font_size=18
+                )
             if side == state["heard"]:
                 draw.text((x, 22), "a growl!", "firebrick", anchor="mm", font_size=20)
             draw.rectangle([x - 55, 198, x - 55 + 110 * chance, 208], "steelblue")

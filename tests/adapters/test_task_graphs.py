@@ -11,7 +11,7 @@ from helpers import assert_identical, train
 import rlnb
 from rlnb.adapters.task_graphs import Lifting, TaskGraphs
 from rlnb.adapters.tensor_batch import TensorBatch, TensorEnvs
-from rlnb.backend.compiler.program import Program
+from rlnb.backend.compiler import reuse
 from rlnb.backend.frameworks import tf
 from rlnb.envs.actions import Actions
 from rlnb.envs.registry import TWINS, tensor_env_for
@@ -81,9 +81,9 @@ class Shop(rlnb.TensorEnv):
 
 @pytest.fixture
 def traces(monkeypatch):
-    """The functions of the programs that have been traced."""
-    made, trace = [], Program._trace
-    monkeypatch.setattr(Program, "_trace", lambda *a: made.append(a[0]._function) or trace(*a))
+    """A description of each program that has been traced."""
+    made, trace = [], reuse._trace
+    monkeypatch.setattr(reuse, "_trace", lambda *a: made.append(repr(a[1].contents)) or trace(*a))
     return made
 
 
@@ -215,7 +215,7 @@ def test_after_the_first_change_training_and_evaluation_compile_nothing(loop, tr
     Run.of(fork).task.tensor_env.price = 9
     assert train(fork, 500).evaluate(2).mean == pytest.approx(6)
     assert agent.evaluate(2).mean == pytest.approx(5)
-    assert not [x for x in traces if loop != "GA3C" or x.__module__.endswith("tensor_batch")]
+    assert not [x for x in traces if loop != "GA3C" or "tensor_batch" in x]  # its batches vary
 
 
 @pytest.mark.thorough
