@@ -53,7 +53,7 @@ class TensorBatch(Stateful):
         self.constants: Store | None = None  # those of the graphs
 
     def take_up(self, device: str) -> None:
-        """Give the programs the task's numbers as they are now. The `key` says if that is enough."""
+        """Give the programs the task's numbers as they are now. Any other change alters `key`."""
         old, new = self.graphs, self.lifting.graphs(self.env, self.n, self.actions, device)
         if new is old:
             return

@@ -86,16 +86,19 @@ class Random:
 
 
 class Resumed(Random):
-    """Goes on with a stream from which `skipped` numbers have been drawn, where that is a tensor."""
+    """Goes on with a stream from which `skipped` numbers have been drawn. That may be a tensor."""
 
     def __init__(self, key: Tensor, skipped: Tensor) -> None:
-        super().__init__(key)
-        self._rest = Random(self._key + tf.cast(skipped, tf.uint64) * _u64(_STRIDE))
-        self.drawn = 0
+        super().__init__(key + tf.cast(skipped, tf.uint64) * _u64(_STRIDE))
+        self._whole = Random(key)
 
-    def _next(self, size: int) -> Tensor:
-        self.drawn += size
-        return Random._next(self._rest, size)
+    @property
+    def drawn(self) -> int:
+        """How many more it has given."""
+        return self._drawn
+
+    def at(self, index: Tensor) -> Random:
+        return self._whole.at(index)
 
 
 class Prefilled(Random):

@@ -223,7 +223,7 @@ def test_a_changed_run_goes_on_exactly_when_loaded_forked_or_rewound(tmp_path):
     env = Shop(noise=1.0)
     agent = train(rlnb.QLearning(env, seed=0), 200)
     early = agent.fork()
-    before = agent.save(tmp_path / "before.rlnb")
+    agent.save(before := tmp_path / "before.rlnb")
     env.price = 4.0
     agent.evaluate(1)
     env.price = 3  # taken back before any training, so the numbers stay built in
@@ -231,7 +231,7 @@ def test_a_changed_run_goes_on_exactly_when_loaded_forked_or_rewound(tmp_path):
 
     env.price = 4.0
     middle = train(agent, 200).fork()
-    after = agent.save(tmp_path / "after.rlnb")
+    agent.save(after := tmp_path / "after.rlnb")
     train(agent, 200)
     assert_identical(agent.rewind(600), middle)
     assert_identical(agent.rewind(400), early)
