@@ -61,7 +61,7 @@ class TensorBatch(Stateful):
             if self.constants and old and new and new.structure == old.structure:
                 self.constants.write(new.arrays)
             else:
-                self.constants = new and Store(tree_map(tf.constant, new.arrays))
+                self.constants = Store(tree_map(tf.constant, new.arrays)) if new else None
         self.graphs = new
 
     def key(self) -> Fingerprint:
