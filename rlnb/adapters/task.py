@@ -34,8 +34,10 @@ from rlnb.adapters.making import make_by_id, plain_id
 from rlnb.adapters.movement import Movement, episode_paths, play
 from rlnb.adapters.overrides import NONE, Overrides
 from rlnb.adapters.tap import Tap
+from rlnb.adapters.task_graphs import Lifting
 from rlnb.adapters.tensor_batch import TensorBatch, TensorEnvs
 from rlnb.adapters.wrapper_statistics import frozen_at
+from rlnb.backend.compiler.fingerprint import fingerprint
 from rlnb.backend.global_rng import OwnChance, seeded
 from rlnb.envs.actions import Actions
 from rlnb.envs.gridworld import Gridworld
@@ -91,6 +93,7 @@ class Task:
         with seeded(seed):
             found, episode = self._first_look(self._sample(env))
         self.name: str = found.name
+        self.lifting = Lifting(self.tensor_env)
         self.preset = getattr(self.tensor_env, "_preset", None) or self.name
         self.fps = found.fps
         self.info_shapes = found.info_shapes
@@ -207,12 +210,22 @@ class Task:
         return f"rlnb.Gridworld({', '.join(arguments)})"
 
     def key(self) -> Hashable:
-        """A fingerprint of the part of the task that gets compiled."""
+        """A fingerprint of the part of the task that gets compiled, with all its numbers."""
         return self.tensor_env and self.batch(1).key()
 
+    def baked(self, n: int, device: str) -> Hashable:
+        """The same, without the numbers that a program for `n` copies reads from variables."""
+        graphs = self.tensor_env and self.lifting.graphs(self.tensor_env, n, self.actions, device)
+        if not graphs:
+            return self.key()
+        # The class stays in, with the globals that it reads: `rewind` cannot take those back.
+        facts = type(self.tensor_env), self.time_limit, self.wanted
+        return graphs.structure, fingerprint(facts)
+
     def batch(self, n: int) -> TensorBatch:
-        assert self.tensor_env is not None
-        batch = TensorBatch(self.tensor_env, n, self.time_limit, self.wanted, self.actions)
+        env = self.tensor_env
+        assert env is not None
+        batch = TensorBatch(env, n, self.time_limit, self.wanted, self.actions, self.lifting)
         self._batches.add(batch)
         return batch
 
@@ -305,6 +318,7 @@ class Task:
             if self._factory and self.training.edited:
                 self._new().close()  # which checks that the function still builds this task
             fork.start_tracking()
+        fork.lifting = self.lifting.for_a_fork(fork.tensor_env)
         return fork
 
     def for_a_forks_evaluation(self) -> "Task":

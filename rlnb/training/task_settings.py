@@ -83,6 +83,7 @@ class TaskSettings:
         if values != task.overrides.values or self._copy_is_stale():
             task.use_overrides(self._parameters.overrides(values))
         task.reclaim()
+        task.lifting.on |= bool(values)  # so that agents with other values share a program
         self._applied_to = task.training.version
 
     def _copy_is_stale(self) -> bool:
