@@ -185,14 +185,25 @@ def test_a_wrappers_parameter_is_a_setting_and_is_not_taken_as_learned(tmp_path)
 @pytest.mark.thorough
 @pytest.mark.parametrize("name", ["A3C", "GA3C"])
 def test_a_change_reaches_workers_and_their_processes(name):
-    with getattr(rlnb, name)(Shop(), seed=0, hidden=(8,), n_workers=2, env__price=2) as agent:
-        assert paid(agent, 100) == {2}
-        agent.set(env__price=3)
-        paid(agent, 600)  # rollouts that were under way
-        assert paid(agent, 100) == {3}
-        agent.set(env__price=rlnb.linear(0, 5, agent.steps + 200))
-        paid(agent, 900)
-        assert paid(agent, 100) == {5}
+    class Own(gym.Env):  # a process gets it by value, and need not import this file
+        observation_space = spaces.Box(0, 1, (1,))
+        action_space = spaces.Discrete(2)
+        price = 1.0
+
+        def reset(self, *, seed=None, options=None):
+            return np.zeros(1, np.float32), {}
+
+        def step(self, action):
+            return np.zeros(1, np.float32), self.price, True, False, {}
+
+    def change(agent):
+        if agent.steps < 600:
+            agent.set(env__price=3)
+
+    settings = {"hidden": (8,), "n_workers": 2, "env__price": 2, "callback_every": 300}
+    with getattr(rlnb, name)(Own(), seed=0, **settings) as agent:
+        rewards = train(agent, 900, callback=change).history.episodes["reward"]
+        assert (set(rewards[:250]), set(rewards[-250:])) == ({2}, {3})
 
 
 # ---- Tensor tasks ----
@@ -203,6 +214,9 @@ def test_a_tensor_task_takes_values_and_is_itself_left_as_it_is():
     agent = small_dqn(env, env__scale=2)
     other = small_dqn(env)
     assert (paid(agent), paid(other)) == ({2}, {1})
+    programs = dict(other._run.learner.programs)
+    other.set(env__scale=5)
+    assert (paid(other), other._run.learner.programs) == ({5}, programs)
     agent.set(env__scale=3)
     assert (paid(agent), agent.evaluate(1).mean, env.scale) == ({3}, 3, 1)
     env.length = 2  # which pays 1 + 2
