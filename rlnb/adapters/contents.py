@@ -26,6 +26,7 @@ _ENVIRONMENTS = gym.Env, gym.vector.VectorEnv
 _GYMNASIUMS_OWN = "_np_random", "_np_random_seed", "_cached_spec"  # which it fills in when asked
 NOTED_OVERRIDES = "_rlnb_overrides"  # the attribute that says which settings it has been given
 _SCALARS = bool, int, float, str, np.number, np.bool_, types.NoneType
+_HOLD_NOTHING = "abc", "typing"  # the modules of base classes that only declare
 _DRAWING = "pygame", "matplotlib"
 
 
@@ -151,9 +152,13 @@ def parts_in(value: object) -> Parts | None:
     if isinstance(value, (*_ENVIRONMENTS, types.SimpleNamespace)):
         return vars(value)  # type: ignore[return-value]
     # The attributes are all that there is to an object, unless it builds on a library's class.
-    bases = type(value).__mro__[:-1]
-    is_plain = all(not is_library(_module(x)) and "__slots__" not in vars(x) for x in bases)
+    bases = [x for x in type(value).__mro__[:-1] if _module(x) not in _HOLD_NOTHING]
+    is_plain = all(_is_open(x) and "__slots__" not in vars(x) for x in bases)
     return vars(value) if bases and is_plain else None  # type: ignore[return-value]
+
+
+def _is_open(cls: type) -> bool:
+    return not is_library(_module(cls)) or _module(cls).startswith("rlnb.envs.")
 
 
 def is_under(path: Path, others: Collection[Path]) -> bool:

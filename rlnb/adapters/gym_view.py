@@ -26,24 +26,32 @@ class GymView(gym.Env):
         self.render_mode = render_mode
         # Gymnasium's own wrapper keeps the time limit, and the caller does the resets.
         facts = {k: np.asarray(x)[0] for k, x in env.info(env.reset(1, Random(0))).items()}
-        batch = TensorBatch(env, 1, None, facts, lifting=Lifting(env))
-        self._envs = TensorEnvs(batch, auto_reset=False)
+        self._batch = TensorBatch(env, 1, None, facts, lifting=Lifting(env))
+        self._envs = TensorEnvs(self._batch, auto_reset=False)
 
     action_names = property(lambda self: self.tensor_env.action_names)
     observation_names = property(lambda self: self.tensor_env.observation_names)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
+        self._follow_task()
         # Only a task that lets something run on needs the program for that.
         run_on = seed is None and type(self.tensor_env).next_episode is not TensorEnv.next_episode
         return _seen(self._envs.reset(int(self.np_random.integers(2**63)), run_on=run_on))
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        self._follow_task()
         outcome, percept = self._envs.step(np.asarray(action, self.action_space.dtype)[None])
         observation, info = _seen(percept)
         if measures := self._envs.measures(0):  # as they would be if the episode ended here
             info["measures"] = measures
         return observation, float(outcome.reward[0]), bool(outcome.terminated[0]), False, info
+
+    def _follow_task(self) -> None:
+        """A setting puts a changed copy in the place of `tensor_env`."""
+        if self._batch.env is not self.tensor_env:
+            self._batch.env = self.tensor_env
+            self._envs.refresh()
 
     def render(self) -> Any:
         return self._envs.render() if self.render_mode else None

@@ -117,10 +117,9 @@ def _parts_of(holder: object) -> dict[Step, object]:
     if callable(holder) or not (is_open or parts_in(holder) is not None):
         return {}
 
-    parts: dict[Step, object] = {}
-    if not (isinstance(holder, gym.Wrapper) and is_library(module_of(holder))):
-        parts.update(arguments_of(holder))
-    for name in dir(holder):
+    parts: dict[Step, object] = dict(arguments_of(holder).items())
+    is_gymnasiums_wrapper = isinstance(holder, gym.Wrapper) and is_library(module_of(holder))
+    for name in () if is_gymnasiums_wrapper else dir(holder):  # the rest of that is bookkeeping
         declared = inspect.getattr_static(holder, name, None)
         is_read_only = isinstance(declared, property) and declared.fset is None
         if is_read_only:

@@ -11,7 +11,7 @@ from collections.abc import Collection, Mapping
 
 import gymnasium as gym
 
-from rlnb.adapters.contents import Path, Step, contents, differences, is_under, name_of
+from rlnb.adapters.contents import Path, Step, contents, differences, is_under, name_of, parts_in
 from rlnb.adapters.copying import held_by
 from rlnb.adapters.overrides import Assignment
 from rlnb.adapters.places import Special, copy_with, inside, is_named_tuple, read
@@ -54,14 +54,15 @@ def consequences(
 
     built = None
     if _may_derive(holder, found):
-        built = _build_thrice(holder, changed)
+        built = _build_thrice(holder, changed, state)
         if built is None:
             found.complete = False
         else:
             _add_derived(found, holder, built, changed, state)
 
     for step in changed.keys() - {_INNER}:
-        if built is None or read(built[0], (step,)) is read(built[1], (step,)):
+        is_made_here = built is not None and read(built[0], (step,)) is not read(built[1], (step,))
+        if not is_made_here or step in arguments_of(holder):
             behind = [path for path in found.assignments if path[0] == step]
             found.shared |= {path[:n] for path in behind for n in range(1, len(path))}
     return found
@@ -100,10 +101,12 @@ def _may_derive(holder: object, found: Consequences) -> bool:
 # ---- Running the constructor ----
 
 
-def arguments_of(holder: object) -> dict[str, object]:
+def arguments_of(holder: object, lean: bool = False) -> dict[str, object]:
     """Arguments that may make the object again, to be checked by what they make.
 
-    Each is the attribute of that name, or what Gymnasium has noted, or else the default.
+    Each is the attribute of that name, or what Gymnasium has noted, or else the default. With
+    `lean`, an attribute that is more than a single value comes last, as the constructor may have
+    made it itself, in the way of `self.grid = grid or make_grid(size)`.
     """
     spec = vars(holder).get("spec") if hasattr(holder, "__dict__") else None
     noted = {
@@ -113,11 +116,16 @@ def arguments_of(holder: object) -> dict[str, object]:
     }
     arguments: dict[str, object] = {}
     for name, parameter in _parameters_of(type(holder)).items():
+        kept = read(holder, (name,))
+        if inspect.ismethod(kept) and kept.__self__ is holder:
+            kept = Special.ABSENT
+        is_single = isinstance(kept, int | float | str | None)
         candidates = (
-            read(holder, (name,)),
+            kept if is_single or not lean else Special.ABSENT,
             noted.get(name, Special.ABSENT),
             read(holder, (f"_{name}",)),
             Special.ABSENT if parameter.default is parameter.empty else parameter.default,
+            kept,
         )
         arguments[name] = next((x for x in candidates if x is not Special.ABSENT), Special.ABSENT)
     if "render_mode" in arguments:
@@ -138,7 +146,7 @@ def _parameters_of(cls: type) -> dict[str, inspect.Parameter]:
     return found
 
 
-def build(holder: object, changed: Mapping[Step, object]) -> object:
+def build(holder: object, changed: Mapping[Step, object], lean: bool = False) -> object:
     """A new object of the holder's class, whose constructor has seen these values throughout."""
     cls: type = type(holder)
     pinned = {str(step): value for step, value in changed.items()}
@@ -146,7 +154,7 @@ def build(holder: object, changed: Mapping[Step, object]) -> object:
     def assign(self: object, name: str, value: object) -> None:
         cls.__setattr__(self, name, pinned.get(name, value))  # type: ignore[call-arg, arg-type]
 
-    arguments = {name: pinned.get(name, x) for name, x in arguments_of(holder).items()}
+    arguments = {name: pinned.get(name, x) for name, x in arguments_of(holder, lean).items()}
     given = {name: x for name, x in arguments.items() if x is not Special.ABSENT}
     pinning = type(cls.__name__, (cls,), {"__setattr__": assign, "__slots__": ()})
     new: object = object.__new__(pinning)
@@ -159,16 +167,34 @@ def build(holder: object, changed: Mapping[Step, object]) -> object:
     return new
 
 
-def _build_thrice(holder: object, changed: Mapping[Step, object]) -> list[object] | None:
+def builds_lean(holder: object, state: Collection[Path]) -> bool:
+    """Whether the lean arguments are others, and are enough to make the object as it is."""
+    lean, full = arguments_of(holder, lean=True), arguments_of(holder)
+    if all(lean[name] is full[name] for name in full):
+        return False
+    try:
+        rebuilt = build(holder, {}, lean=True)
+    except Exception:
+        return False
+    return not _unexplained(differences(contents(rebuilt), contents(holder)), state)
+
+
+def _build_thrice(
+    holder: object, changed: Mapping[Step, object], state: Collection[Path]
+) -> list[object] | None:
     """Twice as it is, which shows what is left to chance, and then with the changes.
 
-    None if the holder cannot be made again. An error that the changes cause is raised.
+    None if the holder cannot be made again, or looked into. An error that the changes cause is
+    raised.
     """
+    if parts_in(holder) is None:
+        return None
+    lean = builds_lean(holder, state)
     try:
-        as_it_is = [build(holder, {}), build(holder, {})]
+        as_it_is = [build(holder, {}, lean), build(holder, {}, lean)]
     except Exception:  # it takes something that it does not keep
         return None
-    return [*as_it_is, build(holder, changed)]
+    return [*as_it_is, build(holder, changed, lean)]
 
 
 def _add_derived(
@@ -182,8 +208,7 @@ def _add_derived(
     old, again, new, present = map(contents, (*built, holder))
     by_chance = differences(old, again)
     named = {(step,) for step in changed}
-    may_differ = {*state, *by_chance, *_RECORDS, *((name,) for name in (_INNER, *_SPACES))}
-    unknown = _outermost(differences(old, present), but=may_differ)
+    unknown = _unexplained(differences(old, present), {*state, *by_chance})
     differing = _outermost(differences(old, new), but={*named, *by_chance, *_RECORDS})
     # The episode in progress is left as it is. The next reset has to bring the change in.
     derived = {path for path in differing if not is_under(path, state)}
@@ -200,6 +225,12 @@ def _add_derived(
         found.assignments[path] = Assignment(own, value)
     found.derived |= bool(derived)
     found.complete &= not by_chance and not unknown and derived == differing
+    found.complete &= bool(derived) or not is_only_an_argument
+
+
+def _unexplained(paths: set[Path], state: Collection[Path]) -> set[Path]:
+    """Those differences between an object and a new one that using or copying it does not make."""
+    return _outermost(paths, but={*state, *_RECORDS, *((name,) for name in (_INNER, *_SPACES))})
 
 
 def _outermost(paths: set[Path], but: Collection[Path]) -> set[Path]:

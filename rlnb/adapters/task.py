@@ -170,8 +170,8 @@ class Task:
     def time_limit(self) -> int | None:
         """The step at which an episode is cut off."""
         own = self._own_limit
-        if isinstance(self.source, TensorEnv):
-            own = self.source.max_episode_steps  # which the user may change
+        if self.tensor_env is not None and self.only_tensors:
+            own = self.tensor_env.max_episode_steps  # which the user may change
         if self.given is not None and own and self.limit:
             return min(own, self.limit)  # an object's own limit still applies
         return self.limit or own

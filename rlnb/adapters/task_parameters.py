@@ -164,7 +164,8 @@ class TaskParameters:
             values = {a.path: value for a, value in by_address.items() if a.layer == INNERMOST}
             changed = rebuilding.changed_parts(used, values, (), Consequences())
             try:
-                built = [rebuilding.build(used, {}), rebuilding.build(used, changed)]
+                lean = rebuilding.builds_lean(used, self._innermost_state(env))
+                built = [rebuilding.build(used, pins, lean) for pins in ({}, changed)]
                 self._play(used)
                 was_alike = _play_alike(used, built[0])
             except Exception:  # it cannot be made again, so there is nothing to compare with
@@ -173,6 +174,10 @@ class TaskParameters:
             if was_alike and not _play_alike(used, built[1]):
                 why = "the task has worked something out from it already, which would not follow"
                 self._refuse(list(overrides.values), why)
+
+    def _innermost_state(self, env: object) -> set[Path]:
+        addresses = (_address(env, path) for path in self._state)
+        return {address.path for address in addresses if address.layer == INNERMOST}
 
     def _check_twin(self, overrides: Overrides) -> None:
         """What is assigned in Gymnasium's task must mean the same to its compiled twin."""

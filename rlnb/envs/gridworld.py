@@ -113,6 +113,11 @@ class Gridworld(TensorEnv):
         numbers = {name: np.asarray(getattr(self, name)).item() for name in names}
         return {"text": self.text()} | numbers
 
+    @property
+    def _text(self) -> str:
+        """Where a setting looks for the constructor's argument, as `text` is a method."""
+        return self.text()
+
     def text(self) -> str:
         """The map, with a line for each row."""
         return "\n".join(map("".join, self.cells.tolist()))

@@ -28,7 +28,7 @@ from rlnb.records.history import History, Progress
 from rlnb.training.loops import lockstep
 from rlnb.training.loops.policy import fetch
 from rlnb.training.run import Run
-from rlnb.training.task_settings import next_move
+from rlnb.training.task_settings import schedules_in
 from rlnb.training.timeline import Timeline
 
 _FEWEST = 16  # members that are worth a program of their own
@@ -111,7 +111,7 @@ class Batch:
         """Whether a batch with these settings can stay one after these changes."""
         new = config.replace(**config.checked(changes))
         plain = not any(new.with_role("inspection", "output").values()) and not new.curves()
-        plain &= next_move(new, 0) == math.inf  # no schedule moves the task
+        plain &= not schedules_in(new)  # which Python moves, between two calls
         return plain and (new.optimizer, new.device) == (config.optimizer, config.device)
 
     @property

@@ -24,7 +24,6 @@ from rlnb.training.objective import is_best, judged, judged_since, note_judging,
 from rlnb.training.run import Run
 from rlnb.training.saving import keep_as_best
 from rlnb.training.snapshots import hand_over, on_the_record
-from rlnb.training.task_settings import next_move
 from rlnb.views.progress import Monitor, choose_monitor
 
 _NEVER = 2**62
@@ -247,7 +246,8 @@ class _Duties:
     def next_step(self) -> int:
         periods = filter(None, (getattr(self._run.settings, name) for name in self._actions))
         due = [(self._run.steps // every + 1) * every for every in periods]
-        return int(min(_NEVER, *due, next_move(self._run.settings, self._run.steps)))
+        next_move = self._run.task_settings.next_move(self._run.settings, self._run.steps)
+        return int(min(_NEVER, next_move, *due))
 
     def do_due(self) -> bool:
         """Do what is due, and say whether to go on. A duty that is interrupted stays due."""

@@ -17,6 +17,7 @@ from rlnb.parts.common_settings import CommonSettings
 FAMILY = "env__"
 # Python moves a task's parameter, between two calls of the loop. So a schedule goes in stairs.
 _STAIRS = 100
+_TENSOR_STAIRS = 20  # each costs a trace of the task, which takes as long as thousands of steps
 _MOST_SHOWN = 40  # of the task's parameters, on the dashboard
 
 
@@ -48,7 +49,7 @@ class TaskSettings:
             own = self.all_own()
         except Exception:  # it cannot be copied or played, which `set` would go on to say
             return settings
-        single = [name for name, value in own.items() if not isinstance(value, tuple)]
+        single = [name for name, value in own.items() if not isinstance(value, tuple | None)]
         unnamed = [name for name in single[:_MOST_SHOWN] if name not in settings.kinds()]
         return settings.replace(**self.own(unnamed))
 
@@ -98,12 +99,26 @@ class TaskSettings:
         values = dict(named)
         for name, schedule in named.items():
             if isinstance(schedule, Linear):
-                stair = _stair(schedule)
+                stair = self._stair(schedule)
                 start_of_stair = schedule.steps if step >= schedule.steps else step // stair * stair
                 value = schedule(int(start_of_stair))
                 is_whole = isinstance(self.all_own().get(FAMILY + name), int)  # such as a level
                 values[name] = round(value) if is_whole else value
         return values
+
+    def next_move(self, settings: CommonSettings, step: int) -> float:
+        """The next step at which a schedule moves one of the task's parameters."""
+        moves = [math.inf]
+        for schedule in schedules_in(settings):
+            if step < schedule.steps:
+                stair = self._stair(schedule)
+                moves.append(min((step // stair + 1) * stair, schedule.steps))
+        return min(moves)
+
+    def _stair(self, schedule: Linear) -> int:
+        """The steps for which it holds each value."""
+        stairs = _STAIRS if self._task.tensor_env is None else _TENSOR_STAIRS
+        return max(1, schedule.steps // stairs)
 
     def edits(self) -> dict[str, tuple[object, object]]:
         """The old and new values of what the user has assigned by hand since the last call."""
@@ -126,18 +141,9 @@ class TaskSettings:
         return found
 
 
-def next_move(settings: CommonSettings, step: int) -> float:
-    """The next step at which a schedule moves one of the task's parameters."""
-    moves = [math.inf]
-    for schedule in settings.members(FAMILY).values():
-        if isinstance(schedule, Linear) and step < schedule.steps:
-            stair = _stair(schedule)
-            moves.append(min((step // stair + 1) * stair, schedule.steps))
-    return min(moves)
-
-
-def _stair(schedule: Linear) -> int:
-    return max(1, schedule.steps // _STAIRS)
+def schedules_in(settings: CommonSettings) -> list[Linear]:
+    """Those that the task's parameters follow."""
+    return [value for value in settings.members(FAMILY).values() if isinstance(value, Linear)]
 
 
 def _named(settings: Mapping[str, object]) -> dict[str, object]:

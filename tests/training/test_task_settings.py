@@ -232,7 +232,7 @@ def test_cartpoles_twin_and_original_both_take_what_follows_from_a_mass():
         assert (env.masspole, env.total_mass, env.polemass_length) == (0.5, 1.5, 0.25)
     assert agent._run.task.tensor_env.total_mass == 1.1
     with pytest.raises(ValueError, match=r"twin lacks it\. Give the agent gymnasium\.make"):
-        agent.set(env__kinematics_integrator="semi-implicit")
+        agent.set(env__sutton_barto_reward=True)
 
 
 # ---- What the constructor works out ----
@@ -353,6 +353,23 @@ def test_an_argument_of_gymnasiums_task_is_a_setting():
     assert task.single().unwrapped.P == gym.make("FrozenLake-v1", is_slippery=False).unwrapped.P
 
 
+def test_an_argument_is_not_masked_by_what_the_constructor_made_of_it():
+    task = TaskSettings(Task("FrozenLake-v1")).for_a_new_agent({"env__map_name": "8x8"})
+    assert (task.observation_space.n, task.single().unwrapped.desc.shape) == (64, (8, 8))
+
+
+def test_a_tensor_tasks_constructor_is_run_again_too():
+    task = TaskSettings(Task("rlnb/DeepSea-v0")).for_a_new_agent({"env__size": 8})
+    assert (task.observation_space.n, task.time_limit) == (64, 8)
+    with pytest.raises(ValueError, match="slip must be a number from 0 to 1"):
+        TaskSettings(Task("rlnb/Cliff-v0")).for_a_new_agent({"env__slip": 3})
+
+
+@pytest.mark.thorough
+def test_a_tensor_task_in_gymnasiums_form_takes_values():
+    assert pay_of(gym.make("rlnb/FourRooms-v0"), env__step_reward=-7) == -7
+
+
 class Lazy(Paying):
     def __init__(self, price=2.0):
         self.price, self.table = price, None
@@ -447,10 +464,10 @@ def test_a_batched_population_takes_values_and_schedules():
     train(members, 200).set(env__slip=0.25)
     train(members, 200)
     assert members.loop == "batched"
-    members.set(env__slip=rlnb.linear(0, 1, 600))
+    members.set(env__slip=rlnb.linear(0, 1, 20_000))
     train(members, 200)
     alone = train(rlnb.QLearning("rlnb/Cliff-v0", seed=15, env__slip=0.5), 200)
-    train(alone.set(env__slip=0.25) or alone, 200).set(env__slip=rlnb.linear(0, 1, 600))
+    train(alone.set(env__slip=0.25) or alone, 200).set(env__slip=rlnb.linear(0, 1, 20_000))
     assert_identical(members[31], train(alone, 200))
 
 
