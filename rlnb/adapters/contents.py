@@ -234,10 +234,11 @@ class _Describer(pickle.Pickler):
             return _stand_in(type(x).__name__, _numbers_in(x))
         try:
             reduce = copyreg.dispatch_table.get(type(x))
-            reduce(x) if reduce else x.__reduce_ex__(5)
+            recipe = reduce(x) if reduce else x.__reduce_ex__(5)
         except Exception:  # such as an open file or a lock
             return _stand_in(type(x).__name__, id(x))
-        return NotImplemented
+        # Pickle would look such a name up, and a cached method of one object is not found by it.
+        return _stand_in(recipe) if isinstance(recipe, str) else NotImplemented
 
 
 def _stand_in(name: str, facts: object = None) -> Recipe:
