@@ -36,7 +36,7 @@ _STEPS = 8  # after each of two resets
 _LIMIT = "the time limit"
 _RECIPE = "the function that makes it"
 # These change nothing that an agent meets, but for the time limit, which is a part by itself.
-_ONLOOKERS = {
+ONLOOKERS = {
     Checked,
     wrappers.HumanRendering,
     wrappers.OrderEnforcing,
@@ -330,7 +330,7 @@ def _named_layers(env: Any) -> dict[str, Any]:
     named = {}
     counts = Counter[str]()
     for layer in _all_layers(env):
-        if type(layer) in _ONLOOKERS or type(layer) is SyncVectorEnv:
+        if type(layer) in ONLOOKERS or type(layer) is SyncVectorEnv:
             continue
         if isinstance(layer, GymView):
             layer = layer.tensor_env

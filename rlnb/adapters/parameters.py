@@ -13,6 +13,7 @@ from gymnasium.vector import VectorEnv
 from rlnb.adapters.contents import Item, Path, Step, is_under, parts_in
 from rlnb.adapters.copying import layers
 from rlnb.adapters.gym_view import GymView
+from rlnb.adapters.identify import ONLOOKERS
 from rlnb.adapters.places import Special, is_named_tuple, read
 from rlnb.adapters.rebuilding import arguments_of
 from rlnb.backend.checks import Number, check_argument, flag, plain_data, text
@@ -84,6 +85,8 @@ def parameters_in(env: object, state: Collection[Path] = ()) -> dict[str, Parame
     """All but the `state`. Where a wrapper has a name too, it means the task's own."""
     found: dict[str, Parameter] = {}
     for depth, layer in reversed(list(enumerate(layers(env)))):
+        if type(layer) in ONLOOKERS:
+            continue
         start: Path = ("env",) * depth
         if isinstance(layer, GymView):
             layer, start = layer.tensor_env, (*start, "tensor_env")
@@ -122,9 +125,9 @@ def _parts_of(holder: object) -> dict[Step, object]:
     for name in () if is_gymnasiums_wrapper else dir(holder):  # the rest of that is bookkeeping
         declared = inspect.getattr_static(holder, name, None)
         is_read_only = isinstance(declared, property) and declared.fset is None
-        if is_read_only:
+        if is_read_only or _is_computed(declared):
             parts.pop(name, None)
-        elif not name.startswith("_") and not _is_computed(declared) and name not in _OF_ANY_TASK:
+        elif not name.startswith("_") and name not in _OF_ANY_TASK:
             parts[name] = read(holder, (name,))
     hidden = _OF_ANY_TASK if isinstance(holder, _BASES) else ()
     return {k: x for k, x in parts.items() if k not in hidden and x is not Special.ABSENT}
