@@ -56,9 +56,8 @@ class DQN(rlnb.Agent):
 
         @classmethod
         def probe_settings(cls) -> dict[str, Any]:
-            """For `rlnb.check`: it learns at every step, and its target follows closely."""
-            every_step = {"learning_starts": 0, "train_freq": 1, "batch_size": 64}
-            return super().probe_settings() | every_step | {"target_update_interval": 80}
+            """For `rlnb.check`: its target follows closely."""
+            return super().probe_settings() | {"target_update_interval": 80}
 
     def build(self) -> None:
         dueling, separate = self.config.dueling, self.config.separate_streams

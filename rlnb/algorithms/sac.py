@@ -78,8 +78,7 @@ class SAC(rlnb.Agent):
             """For `rlnb.check`: a critic needs a hidden layer, and entropy shifts the values."""
             no_entropy = {"temperature": 0.0, "learn_temperature": False}
             critics = {"hidden": (32,), "tau": 0.05, "target_update_interval": 1}
-            every_step = {"learning_starts": 0, "train_freq": 1, "batch_size": 64}
-            return super().probe_settings() | every_step | critics | no_entropy
+            return super().probe_settings() | critics | no_entropy
 
         @classmethod
         def probe_names(cls, usual: tuple[str, ...]) -> tuple[str, ...]:

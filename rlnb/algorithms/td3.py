@@ -73,8 +73,7 @@ class TD3(rlnb.Agent):
         @classmethod
         def probe_settings(cls) -> dict[str, Any]:
             """For `rlnb.check`: a critic that takes the action needs a hidden layer."""
-            every_step = {"learning_starts": 0, "train_freq": 1, "batch_size": 64}
-            return super().probe_settings() | every_step | {"hidden": (32,), "tau": 0.05}
+            return super().probe_settings() | {"hidden": (32,), "tau": 0.05}
 
     def build(self) -> None:
         self.actor = core.Actor(self)

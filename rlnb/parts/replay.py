@@ -129,6 +129,12 @@ class Replay(Memory):
             changes["train_freq"] = max(1, preset["train_freq"] * preset["n_envs"] // n_envs)
             return changes
 
+        @classmethod
+        def probe_settings(cls) -> dict[str, Any]:
+            """For `rlnb.check`: it learns at every step."""
+            every_step = {"learning_starts": 0, "train_freq": 1, "batch_size": 64}
+            return super().probe_settings() | every_step
+
     def __init__(self, agent: HasContext, **given: Any) -> None:
         super().__init__(agent, **given)
         context, config = self._context, self.config
