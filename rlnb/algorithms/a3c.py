@@ -23,6 +23,7 @@ class A3C(rlnb.A2C):
     class Settings(rlnb.A2C.Settings):
         learning_rate = 7e-4
         optimizer = "rmsprop"
+        health_every = 10_000
         n_envs = setting(1, "The environments of each worker.", low=1, kind="fixed")
         n_workers = setting(4, "Threads, each with a local network.", low=1, kind="shape")
 

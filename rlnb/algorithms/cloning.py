@@ -29,6 +29,7 @@ class BehaviorCloning(rlnb.Agent):
         budget = 10_000
         eval_every = 1000
         log_every = 50
+        health_every = 2000
 
     def build(self) -> None:
         self.network = core.Policy(self, value="none")

@@ -37,6 +37,7 @@ class CQL(rlnb.Agent):
         budget = 30_000
         eval_every = 2000
         log_every = 100
+        health_every = 2000
         cql_coef = setting(
             1.0,
             "The weight of the penalty. With 0 it is DQN, offline.",

@@ -22,6 +22,7 @@ class GA3C(rlnb.A2C):
 
     class Settings(rlnb.A2C.Settings):
         max_grad_norm = 40.0
+        health_every = 10_000
         n_envs = setting(1, "The environments of each worker.", low=1, kind="fixed")
         n_workers = setting(8, "Processes with `n_envs` environments each.", low=1, kind="host")
         n_predictors = setting(2, "Threads that answer the workers' states.", low=1, kind="host")

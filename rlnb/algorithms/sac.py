@@ -47,6 +47,7 @@ class SAC(rlnb.Agent):
         batch_size = 128
         train_freq = 1
         max_grad_norm = None
+        health_every = 1000
         tau = setting(
             0.01,
             "How far the target networks move toward theirs each time.",

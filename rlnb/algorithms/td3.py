@@ -48,6 +48,7 @@ class TD3(rlnb.Agent):
         batch_size = 128
         train_freq = 1
         max_grad_norm = None
+        health_every = 1000
         tau = setting(
             0.01,
             "How far the target networks move toward theirs each time.",

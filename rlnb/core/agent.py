@@ -33,6 +33,7 @@ from rlnb.records.step import Step
 from rlnb.training import (
     building,
     evaluation,
+    explaining,
     exporting,
     forking,
     inspecting,
@@ -49,6 +50,7 @@ from rlnb.training.loops.worker_threads import AsynchronousLoop
 from rlnb.training.owner import Blueprint, EnvSource
 from rlnb.training.rules import Rule
 from rlnb.training.run import Run, is_built_in, name_in_code
+from rlnb.views.explanation import Explanation
 from rlnb.views.playback import Playback
 
 
@@ -391,6 +393,27 @@ class Agent(Stateful, sb3_compat.Habits, ABC):
         otherwise taken from some episodes. On a gridworld, it shows the learned and exact values.
         """
         return inspecting.plot_values(self._run, x, y, at, ranges, labels, ax)
+
+    def explain(
+        self,
+        observation: Nest,
+        state: Nest = None,
+        *,
+        reward: ArrayLike | None = None,
+        action_mask: ArrayLike | None = None,
+        labels: Sequence[str] | None = None,
+        background: Nest = None,
+        patch: int | None = None,
+    ) -> Explanation:
+        """Which inputs moved the greedy decision for one observation, and how far.
+
+        Each input is compared with its values in `background`, a batch of observations, which is
+        by default taken from a few episodes. `labels` names the observation's numbers. A picture
+        is cut into squares of `patch` pixels a side. The other arguments are those of `predict`.
+        """
+        return explaining.explain(
+            self._run, observation, state, reward, action_mask, labels, background, patch
+        )
 
     def running_reward(self) -> pd.Series:
         """After each episode, by step: 0.9 × what it was + 0.1 × that episode's reward."""

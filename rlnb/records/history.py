@@ -20,12 +20,14 @@ from rlnb.records.tally import Tally, Track, numbered
 CSV_FORMAT = "rlnb history"
 CSV_VERSION = 1
 RECENT = 20  # episodes in a rolling mean of the reward
+HEALTH_CURVES = "weight_size", "dead_units", "saturated_units", "td_error"
 _COLUMNS = {  # those that a table has even when it is empty
     "episodes": ["step", "reward", "length"],
     "updates": ["step", "loss"],
     "evaluations": ["step", "reward", "std", "length", "episodes"],
     "workers": ["step", "worker"],
     "throughput": ["step", "seconds"],
+    "health": ["step"],
 }
 _WHOLE = {  # the columns of whole numbers. In another table, such a name may be the user's own.
     "episodes": ["step", "length", "worker"],
@@ -33,6 +35,7 @@ _WHOLE = {  # the columns of whole numbers. In another table, such a name may be
     "evaluations": ["step", "episodes"],
     "workers": ["step", "worker"],
     "throughput": ["step", "n_workers", "n_predictors", "n_trainers"],
+    "health": ["step"],
 }
 
 
@@ -69,6 +72,11 @@ class History:
         return self._frame("evaluations")
 
     @property
+    def health(self) -> pd.DataFrame:
+        """The networks' weight size, dead or saturated units and TD error, by `health_every`."""
+        return self._frame("health")
+
+    @property
     def workers(self) -> pd.DataFrame:
         """For A3C: each worker's loss and its companions, averaged over each `log_every` steps."""
         return self._frame("workers")
@@ -103,7 +111,7 @@ class History:
             "evaluations": self.evaluations.rename(columns=as_cell),
             "changes": changes,
         }
-        for name in "workers", "throughput":
+        for name in "health", "workers", "throughput":
             if len(self.tables[name]):
                 frames[name] = self._frame(name).rename(columns=as_cell)
         texts = {f"{name}.csv": _as_csv(frame) for name, frame in frames.items()}
@@ -240,6 +248,10 @@ class History:
     def record_evaluation(self, **row: float) -> None:
         with self.lock:
             self.tables["evaluations"].extend(row)
+
+    def record_health(self, **row: float) -> None:
+        with self.lock:
+            self.tables["health"].extend(row)
 
     def record_weights(self, step: int, weights: list[np.ndarray]) -> None:
         with self.lock:

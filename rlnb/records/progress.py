@@ -1,5 +1,6 @@
 """What a loop reports of the iterations that it has made. The run adds that to the history."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -21,6 +22,7 @@ class Progress(NamedTuple):
     throughput: dict[str, float] | None = None  # a new row for their table, if one is due
     seen: Any = None  # from `step`: the iteration's intermediate values
     untaken: int = 0  # the steps that each counts for, though no environment took them
+    rollouts: Sequence[Any] = ()  # some of the latest steps, to measure the networks' health on
 
     @classmethod
     def of_updates(cls, first_step: int, figures: Columns, steps_each: int = 0) -> Self:

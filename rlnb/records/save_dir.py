@@ -26,7 +26,7 @@ _PERIODIC = re.compile(r"step_(\d{9,})\.rlnb")
 _NEW = r"( \(new \d\))?"  # written beside a file that another program held open
 _RUN_FILE = re.compile(
     rf"(step_\d{{9,}}|best|best-earlier-\d+){_NEW}\.rlnb"
-    rf"|(episodes|updates|evaluations|changes|workers|throughput){_NEW}\.csv"
+    rf"|(episodes|updates|evaluations|changes|health|workers|throughput){_NEW}\.csv"
     rf"|format{_NEW}\.json|curves{_NEW}\.png"
 )
 

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import math
+import operator
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any
@@ -311,6 +312,43 @@ def visited(run: Run) -> Nest:
         steps = play(envs, _player(run, False, 0.1, keys), 0, min(task.time_limit or 500, 500))
         rows = [tree_map(lambda x, p=p: x[p], o.next_observation) for o, p in steps if o]
     return tree_map(lambda *parts: np.concatenate(parts), *rows)
+
+
+def situation(
+    run: Run, observation: Nest, state: Nest, reward: ArrayLike | None, mask: ArrayLike | None
+) -> tuple[Percept, Nest]:
+    """For a user's batch: the percept, and the state, in which any window ends with that batch."""
+    _require_mask(run, observation, mask)
+    return ask(run, _as_given, observation, state, reward, mask)
+
+
+def _as_given(learner: Learner, percept: Percept, state: Nest) -> tuple[Percept, Nest]:
+    return percept, state
+
+
+def situations(run: Run, at_least: int) -> Iterator[tuple[Percept, Nest]]:
+    """One for each step of some episodes, played as in training. Hold the agent's lock.
+
+    Any window in a state ends with the percept's observation, as in `situation`.
+    """
+    task, keys = _task_to_play(run, None), _keys(run, None)
+    choose = _player(run, False, 0.1, keys)
+    latest: list[tuple[Percept, Nest]] = []
+
+    def player(percept: Percept, state: Nest) -> tuple[np.ndarray, Nest]:
+        state = state or _initial_state(run, len(percept.reward))
+        action, next_state = choose(percept, state)
+        window = {name: x for name, x in next_state.items() if name == "input_window"}
+        latest[:] = [(percept._replace(info=None), state | window)]
+        return action, next_state
+
+    count, limit = 0, min(task.time_limit or 500, 500)
+    with _opened(run, task, 4) as envs:
+        while count < at_least:
+            for outcome, playing in play(envs, player, int(keys.integers(2**31)), limit):
+                for i in np.flatnonzero(playing) if outcome else ():
+                    count += 1
+                    yield tree_map(operator.itemgetter(i), latest[0])
 
 
 def _task_to_play(run: Run, env: EnvSource | None) -> Task:

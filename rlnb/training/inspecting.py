@@ -20,7 +20,7 @@ from rlnb.maths.random import Random
 from rlnb.parts.network import Network
 from rlnb.parts.part import parts_in
 from rlnb.parts.tables import QTable
-from rlnb.training import evaluation
+from rlnb.training import evaluation, health
 from rlnb.training.loops.learner import Learner
 from rlnb.training.run import Run
 from rlnb.views.curves import plot_history
@@ -130,7 +130,8 @@ def curve_names(run: Run) -> list[str]:
     history = run.history
     evaluated = ["evaluation"] if run.settings.eval_every else []
     names = [*live_panels(run), "reward", "length", *evaluated, *history.tracked_names()]
-    return [*dict.fromkeys([*names, *run.agent.panels, *history.figure_names()])]
+    names += [*run.agent.panels, *history.figure_names(), *health.curve_names(run)]
+    return [*dict.fromkeys(names)]
 
 
 def live_panels(run: Run) -> tuple[str, ...]:
@@ -148,6 +149,7 @@ def plot(run: Run, panels: Sequence[str], ax: Axes | Sequence[Axes] | None) -> F
     ]
     known += measures
     known += grid_panels(run)
+    known += health.curve_names(run)
     for name in panels:
         if name not in known and name not in [
             f"evaluation/{x}" for x in ("reward", "length", *measures)

@@ -15,7 +15,7 @@ from rlnb.parts.common_settings import CommonSettings
 from rlnb.records.log import Feed
 from rlnb.records.loggers import TensorBoard
 from rlnb.records.runs import Objective
-from rlnb.training import autosave
+from rlnb.training import autosave, health
 from rlnb.training.breakpoints import Breakpoint, Condition
 from rlnb.training.endless import EndlessWatch
 from rlnb.training.loops.base import Goal, Loop
@@ -207,6 +207,7 @@ def _advance(
                 calls = loop.advance(learner, goal, stop)
             for progress in calls:
                 run.history.record(progress, run.settings.log_every, run.settings.track)
+                health.record_if_due(run, progress.first_step, progress.rollouts)
                 if on_step:
                     on_step(progress.first_step, progress.seen)
         if pause and pause.reason:
@@ -243,7 +244,8 @@ class _Duties:
         run.duties_done_at["callback_every"] = run.steps
 
     def next_step(self) -> int:
-        periods = filter(None, (getattr(self._run.settings, name) for name in self._actions))
+        own_periods = [getattr(self._run.settings, name) for name in self._actions]
+        periods = filter(None, [*own_periods, health.period(self._run)])
         return min(((self._run.steps // every + 1) * every for every in periods), default=_NEVER)
 
     def do_due(self) -> bool:

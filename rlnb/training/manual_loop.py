@@ -10,7 +10,7 @@ from rlnb.backend.frameworks import Nest
 from rlnb.backend.interrupts import deferred_interrupt
 from rlnb.memory.rollout import Rollout
 from rlnb.records.history import Progress
-from rlnb.training import snapshots
+from rlnb.training import health, snapshots
 from rlnb.training.learning import only_trainer, restarting_on_error
 from rlnb.training.loops.base import (
     check_converging,
@@ -70,6 +70,8 @@ def learn_from(run: Run, rollout: Rollout) -> dict[str, float]:
             run.timeline.unbroken = False
             progress = Progress.of_updates(steps, figure_columns([figures]))
             run.history.record(progress, run.settings.log_every)
+            if follows_on:
+                health.record_if_due(run, steps - int(rollout.valid.sum()), [rollout])
             check_converging(learner)
     return {k: float(x) for k, x in figures.items()} if figures["updates"] else {"updates": 0.0}
 

@@ -115,6 +115,10 @@ _TITLES = {
     "agreement": "Share of pairs that it ranks rightly",
     "bonus": "Exploration bonus of the actions taken",
     "td_loss": "Loss of the TD errors",
+    "dead_units": "Share of the units that are dead",
+    "saturated_units": "Share of the units that are saturated",
+    "weight_size": "Weight size: their root mean square",
+    "td_error": "TD error: its mean size",
     "epsilon": "ε, the chance of a random action",
 }
 

@@ -94,6 +94,8 @@ def plot_history(
                 _draw_evaluations(panel, curves.evaluated(name))
         elif curves.is_of_updates(name):
             _draw_updates(panel, curves.curve(name), name)
+        elif curves.is_of_health(name):
+            _draw_health(panel, curves.curve(name), name)
         else:
             _draw_evaluations(panel, curves.evaluated(name))
         for mark in marks:
@@ -119,6 +121,12 @@ def _draw_updates(ax: Axes, curve: Curve, name: str) -> None:
         ax.set_ylim(-0.03, 1.03)
     elif len(values) and values.min() > 0 and values.max() > 100 * np.median(values):
         ax.set_yscale("log")  # or one spike would flatten all the rest
+
+
+def _draw_health(ax: Axes, curve: Curve, name: str) -> None:
+    draw_curve(ax, curve, "C0", linewidth=1.2, marker="o", markersize=3)
+    if name in ("dead_units", "saturated_units"):
+        ax.set_ylim(-0.03, 1.03)
 
 
 def _draw_evaluations(ax: Axes, curve: Curve) -> None:

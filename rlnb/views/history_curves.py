@@ -17,8 +17,9 @@ _DRAGS_IN_A_RUN = 30  # changes of one setting within a thirtieth of a run count
 class HistoryCurves:
     """The curves of one history by name, each with about `points` points at most.
 
-    A name is a column of the episodes, the updates or the evaluations, and is looked for in that
-    order. "evaluation/name" is a column of the evaluations, and "evaluation" is their reward.
+    A name is a column of the episodes, the updates, the health or the evaluations, and is looked
+    for in that order. "evaluation/name" is a column of the evaluations, and "evaluation" is their
+    reward.
     """
 
     def __init__(self, history: History, points: int) -> None:
@@ -26,11 +27,12 @@ class HistoryCurves:
         self._points = points
         self._episodes = history.outline("episodes", points, least=RECENT)
         self._updates = history.outline("updates", points)
+        self._health = history.outline("health", points)
         self._evaluations = history.outline("evaluations", points)
 
     def curve(self, name: str) -> Curve:
         """The curve of that name, or an empty one. That of episodes is their rolling mean."""
-        for table in self._episodes, self._updates:
+        for table in self._episodes, self._updates, self._health:
             if name in table:
                 return Curve(table["step"], table[name])
         return self.evaluated(name)
@@ -55,6 +57,9 @@ class HistoryCurves:
 
     def is_of_updates(self, name: str) -> bool:
         return name in self._updates and not self.is_of_episodes(name)
+
+    def is_of_health(self, name: str) -> bool:
+        return name in self._health
 
     @property
     def last_step(self) -> float:

@@ -24,8 +24,9 @@ from rlnb.training.loops.base import (
     not_finite,
     summary,
 )
-from rlnb.training.loops.collectors import TensorCollector
+from rlnb.training.loops.collectors import TensorCollector, blank_rollout
 from rlnb.training.loops.learner import Learner
+from rlnb.training.loops.samples import needs_rollouts, thinned
 from rlnb.training.loops.stepping import noted_iteration, rehearse
 
 # These size the buffers that carry results out, and so limit one call of the program.
@@ -68,6 +69,10 @@ def train(learner: Learner, collector: TensorCollector, goal: Goal, pace: Tensor
     """Iterate until the goal, a fault, or `pace`: so many iterations or gradient steps."""
     most_iterations, most_updates = tf.unstack(pace)
     clock, n_envs = learner.clock, collector.batch.n
+    keeps_rollout = needs_rollouts(learner, n_envs)
+
+    def sample_of(rollout: Rollout) -> list[Rollout]:
+        return [thinned(learner, rollout)] if keeps_rollout else []
 
     def iteration(carry: Nest, t: Tensor) -> Nest:
         count, updates, episodes, *_ = carry
@@ -78,10 +83,10 @@ def train(learner: Learner, collector: TensorCollector, goal: Goal, pace: Tensor
         _, ended, _, _ = steps = summary(rollout)
         episodes += tf.math.count_nonzero(ended)
         updates += tf.cast(figures.get("updates", 0), tf.int64)
-        return (count + 1, updates, episodes, sound, strays), (*steps, figures)
+        return (count + 1, updates, episodes, sound, strays, sample_of(rollout)), (*steps, figures)
 
     def keep_going(carry: Nest, _: Tensor) -> Tensor:
-        count, updates, episodes, sound, _ = carry
+        count, updates, episodes, sound, *_ = carry
         healthy = tf.reduce_all(sound) & ~learner.diverged()
         short_of_goal = (clock.steps < goal.steps) & (episodes < goal.episodes)
         return healthy & short_of_goal & (count < most_iterations) & (updates < most_updates)
@@ -90,9 +95,9 @@ def train(learner: Learner, collector: TensorCollector, goal: Goal, pace: Tensor
     most = min(_MAX_STEPS_PER_CALL // (learner.algorithm.rollout_length * n_envs), _MAX_ITERATIONS)
     most = 1 if tf.executing_eagerly() else most
     none = tf.zeros([len(_counted(learner)), 2], tf.int64)
-    return scan(
-        iteration, (zero, zero, zero, tf.ones([3], tf.bool), none), max(most, 1), keep_going
-    )
+    blank = tree_map(tf.constant, sample_of(blank_rollout(learner, n_envs)))
+    start = zero, zero, zero, tf.ones([3], tf.bool), none, blank
+    return scan(iteration, start, max(most, 1), keep_going)
 
 
 def _collect(learner: Learner, collector: TensorCollector, real: Tensor) -> Rollout:
@@ -120,12 +125,15 @@ class CompiledLoop(RepeatableLoop, Stateful):
         program = learner.program(train, self.collector)
         work = np.zeros(2, np.int64)  # the iterations and the gradient steps so far
         episodes = 0
-        parts = []
+        parts, latest = [], []
         count = _MAX_ITERATIONS
         # Tiny iterations fill the buffers long before the time is up, so call it again then.
         while count == _MAX_ITERATIONS:
             left = Goal(*np.array([goal.steps, goal.episodes - episodes], np.int64))
-            (count, updates, ended, sound, strays), results = program(left, self._pace - work)
+            carry, results = program(left, self._pace - work)
+            count, updates, ended, sound, strays, sample = carry
+            if count:
+                latest = sample
             if not sound.all():  # nothing was learned from the last iteration
                 count -= 1
             parts.append(tree_map(operator.itemgetter(slice(count)), results))
@@ -138,7 +146,7 @@ class CompiledLoop(RepeatableLoop, Stateful):
         scale = CALL_SECONDS / (time.perf_counter() - started)
         self._pace = np.maximum(work * scale, 1).astype(np.int64)
 
-        yield Progress(first_step, *results)
+        yield Progress(first_step, *results)._replace(rollouts=latest)
         for part, (wrong, value) in zip(_counted(learner), strays, strict=True):
             if wrong:
                 raise Stray(value, part, f"just after step {learner.steps:,}")

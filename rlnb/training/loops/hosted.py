@@ -106,6 +106,7 @@ class HostedLoop(Loop):
                     learned.append(rollout)
                 summaries.append(steps_taken)
                 rows.append(figures)
+                latest = rollout
                 steps += int(np.count_nonzero(valid))
                 episodes += int(np.count_nonzero(ended))
                 if diverged:
@@ -117,7 +118,7 @@ class HostedLoop(Loop):
             raise
         finally:  # the iterations before a fault belong in the history
             if rows:
-                yield progress_of(first_step, summaries, rows)
+                yield progress_of(first_step, summaries, rows)._replace(rollouts=[latest])
 
     def prepare_step(self, learner: Learner) -> None:
         self.prepare(learner)
@@ -133,7 +134,8 @@ class HostedLoop(Loop):
         else:
             seen = rehearse(_noted_program(learner), rollout, np.True_)
             figures = update_program(learner)(rollout, np.True_)[0]
-        yield progress_of(first_step, [summary(rollout)], [figures])._replace(seen=seen)
+        progress = progress_of(first_step, [summary(rollout)], [figures])
+        yield progress._replace(seen=seen, rollouts=[rollout])
         check_converging(learner)
 
     def collect(self, learner: Learner, stop: Callable[[], bool]) -> Rollout | None:

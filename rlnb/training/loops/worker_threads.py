@@ -5,6 +5,7 @@ import queue
 import threading
 import time
 from abc import abstractmethod
+from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -23,6 +24,7 @@ from rlnb.training.loops.base import (
 )
 from rlnb.training.loops.hosted import HostedLoop
 from rlnb.training.loops.learner import Learner
+from rlnb.training.loops.samples import FEWEST_STEPS
 
 _POLL_SECONDS = 0.1  # how soon a thread at a queue notices that it should stop
 _STOP_SECONDS = 0.5  # how long to wait for a thread; a stuck one can no longer touch the agent
@@ -123,6 +125,7 @@ class AsynchronousLoop(Loop):
         self._crew: Crew | None = None
         self._goal: Goal | None = None  # None while the gate is shut
         self._reports: list[_Report] = []
+        self._latest: deque[Rollout] = deque(maxlen=FEWEST_STEPS)
         self._steps = self._episodes = 0
         self._diverged = False
         self._alone: HostedLoop | None = None  # the worker of `step`
@@ -214,6 +217,8 @@ class AsynchronousLoop(Loop):
     def _report(self, worker: int, rollout: Rollout | None, figures: Figures) -> None:
         steps = rollout and summary(rollout)
         self._reports.append(_Report(worker, steps, figures))
+        if rollout:
+            self._latest.append(rollout)
         if steps:
             self._steps += int(steps[2].sum())
             self._episodes += int(steps[1].sum())
@@ -274,4 +279,5 @@ class AsynchronousLoop(Loop):
                 **self._status(self._seconds, self._trainings),
             }
             self._new_sample()
-        return Progress(first_step, *arrays, numbers, figures, width, sample)
+        progress = Progress(first_step, *arrays, numbers, figures, width, sample)
+        return progress._replace(rollouts=list(self._latest))

@@ -387,7 +387,7 @@ def test_every_member_of_an_agent_is_accounted_for_in_traced_code():
         note model own_attributes traced_facts not_state lends_variables loop"""
     no_use_in_a_trace = """learn step collect learn_from set set_env fork rewind best predict value
         q_values action_probabilities return_quantiles evaluate watch plot plot_values save export
-        close load start_run"""
+        close load start_run explain"""
     public = {name for name in dir(rlnb.Agent) if not name.startswith("_")}
     harmless = {*in_the_fingerprint.split(), *no_use_in_a_trace.split()}
     assert public - harmless - set(OUTSIDE_THE_AGENT) == set()
