@@ -6,7 +6,7 @@ PYTEST_OPTIONS = -n auto --dist worksteal -rsfE $(TEST_OPTIONS)
 # The installs skip compiling to bytecode, so the first import must be free to cache it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: lab test test-e2e test-thorough test-full test-oldest test-python lint notebooks docs site bench bench-waiting bench-replay bench-pong bench-dashboard bench-gridworlds bench-lab bench-marking bench-gpu bench-hlo bench-rat bench-sweep bench-defaults scores navigation
+.PHONY: lab test test-e2e test-thorough test-full test-oldest test-python lint notebooks docs site bench bench-waiting bench-replay bench-pong bench-dashboard bench-gridworlds bench-health bench-lab bench-marking bench-gpu bench-hlo bench-rat bench-sweep bench-defaults scores navigation
 
 lab: .venv/installed
 	$(BIN)/rlnb lab
@@ -70,6 +70,9 @@ bench-dashboard: .venv/installed-dev
 
 bench-gridworlds: .venv/installed
 	$(BIN)/python benchmarks/gridworlds.py $(ONLY)
+
+bench-health: .venv/installed
+	$(BIN)/python benchmarks/health.py $(ONLY)
 
 bench-lab: .venv/installed
 	$(BIN)/python benchmarks/lab.py $(ONLY)

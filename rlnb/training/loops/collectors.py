@@ -77,6 +77,16 @@ class TensorCollector(Stateful):
     def restart(self, learner: Learner, seed: int) -> None:
         self.episodes.write(self.fresh(learner, seed))
 
+    def blank(self, learner: Learner) -> Rollout:
+        """Zeros in the shapes that `collect` gives, but for `info`. It can be traced."""
+        running, state = self.episodes.read()
+        percept = self.batch.percept(running)._replace(info=None)
+        no, action = percept.episode_start, zeros(learner.task.action_space, self.batch.n)
+        outcome = Outcome(percept.reward, no, no, percept.observation, percept.action_mask, no)
+        row = one_step(percept, state, action, outcome, state)
+        length = learner.algorithm.rollout_length
+        return tree_map(lambda x: tf.zeros([length, *x.shape], x.dtype), row)
+
     def collect(self, learner: Learner, random: Random) -> Rollout:
         batch, algorithm = self.batch, learner.algorithm
         length, whole = algorithm.rollout_length, algorithm.whole_episodes

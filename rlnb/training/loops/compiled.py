@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 from gymnasium import Space
-from optree import tree_map
+from optree import tree_flatten, tree_leaves, tree_map
 
 from rlnb.adapters.tensor_batch import TensorBatch
 from rlnb.backend.flow import scan, when
@@ -24,7 +24,7 @@ from rlnb.training.loops.base import (
     not_finite,
     summary,
 )
-from rlnb.training.loops.collectors import TensorCollector, blank_rollout
+from rlnb.training.loops.collectors import TensorCollector
 from rlnb.training.loops.learner import Learner
 from rlnb.training.loops.samples import needs_rollouts, thinned
 from rlnb.training.loops.stepping import noted_iteration, rehearse
@@ -69,10 +69,7 @@ def train(learner: Learner, collector: TensorCollector, goal: Goal, pace: Tensor
     """Iterate until the goal, a fault, or `pace`: so many iterations or gradient steps."""
     most_iterations, most_updates = tf.unstack(pace)
     clock, n_envs = learner.clock, collector.batch.n
-    keeps_rollout = needs_rollouts(learner, n_envs)
-
-    def sample_of(rollout: Rollout) -> list[Rollout]:
-        return [thinned(learner, rollout)] if keeps_rollout else []
+    keeps_rollout = needs_rollouts(learner, n_envs)  # the last one, for the health curves
 
     def iteration(carry: Nest, t: Tensor) -> Nest:
         count, updates, episodes, *_ = carry
@@ -83,7 +80,8 @@ def train(learner: Learner, collector: TensorCollector, goal: Goal, pace: Tensor
         _, ended, _, _ = steps = summary(rollout)
         episodes += tf.math.count_nonzero(ended)
         updates += tf.cast(figures.get("updates", 0), tf.int64)
-        return (count + 1, updates, episodes, sound, strays, sample_of(rollout)), (*steps, figures)
+        sample = tree_leaves(thinned(learner, rollout)) if keeps_rollout else []
+        return (count + 1, updates, episodes, sound, strays, sample), (*steps, figures)
 
     def keep_going(carry: Nest, _: Tensor) -> Tensor:
         count, updates, episodes, sound, *_ = carry
@@ -95,9 +93,11 @@ def train(learner: Learner, collector: TensorCollector, goal: Goal, pace: Tensor
     most = min(_MAX_STEPS_PER_CALL // (learner.algorithm.rollout_length * n_envs), _MAX_ITERATIONS)
     most = 1 if tf.executing_eagerly() else most
     none = tf.zeros([len(_counted(learner)), 2], tf.int64)
-    blank = tree_map(tf.constant, sample_of(blank_rollout(learner, n_envs)))
-    start = zero, zero, zero, tf.ones([3], tf.bool), none, blank
-    return scan(iteration, start, max(most, 1), keep_going)
+    blank = [thinned(learner, collector.blank(learner))] if keeps_rollout else []
+    no_sample, structure = tree_flatten(blank)  # a loop cannot carry the fields that are None
+    start = zero, zero, zero, tf.ones([3], tf.bool), none, no_sample
+    (*totals, sample), results = scan(iteration, start, max(most, 1), keep_going)
+    return totals, structure.unflatten(sample), results
 
 
 def _collect(learner: Learner, collector: TensorCollector, real: Tensor) -> Rollout:
@@ -130,8 +130,8 @@ class CompiledLoop(RepeatableLoop, Stateful):
         # Tiny iterations fill the buffers long before the time is up, so call it again then.
         while count == _MAX_ITERATIONS:
             left = Goal(*np.array([goal.steps, goal.episodes - episodes], np.int64))
-            carry, results = program(left, self._pace - work)
-            count, updates, ended, sound, strays, sample = carry
+            totals, sample, results = program(left, self._pace - work)
+            count, updates, ended, sound, strays = totals
             if count:
                 latest = sample
             if not sound.all():  # nothing was learned from the last iteration

@@ -29,8 +29,9 @@ def needs_rollouts(learner: Learner, n_envs: int) -> bool:
 def thinned(learner: Learner, rollout: Rollout) -> Rollout:
     """Every few steps of a long rollout, so that little has to leave a compiled program."""
     length, n_envs = rollout.valid.shape
-    rollout = rollout._replace(info=None, next_info=None)
-    stride = length * n_envs // SAMPLE_SIZE
-    if stride < 2 or learner.algorithm.whole_episodes:  # those may be nearly all padding
-        return rollout
-    return tree_map(lambda x: x[::stride, :SAMPLE_SIZE], rollout)
+    width = min(n_envs, SAMPLE_SIZE)
+    wanted = SAMPLE_SIZE
+    if learner.algorithm.whole_episodes:  # which may be nearly all padding
+        wanted *= 16
+    stride = max(1, length * width // wanted)
+    return tree_map(lambda x: x[::stride, :width], rollout._replace(info=None, next_info=None))
