@@ -1,7 +1,9 @@
 """`rlnb.diagnose` on runs that really have each fault, and on healthy ones."""
 
+import gymnasium as gym
+import numpy as np
 import pytest
-from helpers import small_dqn, train
+from helpers import TensorCounting, assert_identical, assign, small_case, small_dqn, train
 
 import rlnb
 
@@ -53,6 +55,11 @@ HEALTHY = {
     "constant costs": lambda: train(
         rlnb.QLearning(rlnb.Gridworld("S..G", step_reward=-1, goal_reward=-1))
     ),
+    "noisy rewards": lambda: train(rlnb.QLearning("rlnb/Bandit-v0", seed=0), 5000),
+    "luck decides": lambda: train(
+        rlnb.QLearning(gym.make("FrozenLake-v1"), seed=0, epsilon=0.5, loop="hosted"), 30_000
+    ),
+    "nothing to learn": lambda: train(small_dqn(TensorCounting(scale=0.1)), 1000),
     "A3C": lambda: train(rlnb.A3C("CartPole-v1", seed=0), 20_000),
 }
 
@@ -66,4 +73,53 @@ def test_a_healthy_run_gets_no_warning(name):
 
 
 def test_an_untrained_agent_is_not_called_healthy_too_soon():
-    assert "too little history" in str(rlnb.diagnose(small_dqn()))
+    diagnosis = rlnb.diagnose(small_dqn())
+    assert not diagnosis.healthy
+    assert "too little history" in str(diagnosis)
+
+
+def test_a_dead_network_is_found_and_the_agent_is_left_as_it_was():
+    agents = [small_dqn(health_every=300) for _ in range(2)]
+    for agent in agents:
+        assign(agent.network, 0, -1, 0, 0)
+        train(agent, 1000)
+    diagnosis = rlnb.diagnose(agents[0])
+    assert diagnosis.faults[0] == "dead units"
+    assert diagnosis.findings[0].evidence.startswith("100% of the hidden units")
+    assert "rlnb.advise(agent)" in str(diagnosis)
+    assert_identical(*(train(agent, 100) for agent in agents))
+
+
+@pytest.mark.thorough
+def test_a_lucky_start_is_not_taken_for_learning():
+    agent = small_dqn(epsilon=1.0, learning_rate=0, max_episode_steps=100)
+    balancing = np.zeros((4, 16))
+    balancing[2:, 0], balancing[2:, 1] = -1, 1  # it pushes toward where the pole is falling
+    assign(agent.network, balancing, 0, np.eye(16, 2), 0)
+    given = small_dqn(epsilon=1.0, learning_rate=0, max_episode_steps=100, model=agent.model)
+    assert "untrained" in rlnb.diagnose(train(given, 1000)).findings[-1].evidence
+
+
+@pytest.mark.thorough
+def test_forgetting_names_the_step_to_go_back_to():
+    agent = train(rlnb.QLearning("rlnb/Gridworld-v0", seed=0), 10_000)
+    assert rlnb.diagnose(agent).healthy
+    agent.set(learning_rate=0)
+    agent.table = -agent.table
+    (finding,) = rlnb.diagnose(train(agent, 10_000)).findings
+    assert finding.fault == "forgetting"
+    assert "agent.rewind(" in finding.advice
+
+
+@pytest.mark.thorough
+def test_a_harder_task_is_not_taken_for_forgetting():
+    agent = train(rlnb.QLearning(rlnb.Gridworld("S..G", goal_reward=10, step_reward=-0.1)), 4000)
+    agent.set_env(rlnb.Gridworld("S..G", goal_reward=1, step_reward=-0.1))
+    assert rlnb.diagnose(train(agent, 4000)).healthy
+
+
+@pytest.mark.thorough
+def test_an_agent_that_is_not_judged_by_its_reward_says_so():
+    env, settings = small_case("RewardModel")
+    diagnosis = rlnb.diagnose(train(rlnb.RewardModel(env, seed=0, **settings), 5000))
+    assert "not been judged, because it is judged by agreement" in diagnosis.summary

@@ -200,7 +200,9 @@ class Lamp(Cued):
     def reset(self, **keywords):
         seen, info = super().reset(**keywords)
         seen["frames"][:] = 0
-        seen["frames"][:, :4, -4:], seen["frames"][:, -4:, :4] = 255 * self.np_random.integers(2, size=2)
+        seen["frames"][:, :4, -4:], seen["frames"][:, -4:, :4] = 255 * self.np_random.integers(
+            2, size=2
+        )
         return seen, info
 
 

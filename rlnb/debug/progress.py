@@ -1,0 +1,104 @@
+"""Whether a run is learning, judged by its rewards alone, whatever the cause may be."""
+
+from rlnb.core.agent import Agent
+from rlnb.debug.findings import Finding
+from rlnb.debug.standing import Standing
+
+
+def lack_of_progress(agent: Agent, standing: Standing) -> Finding | None:
+    """The first of these that holds. Each would make those after it hold too."""
+    return (
+        _forgetting(agent, standing) or _not_learning(agent, standing) or _stalled(agent, standing)
+    )
+
+
+def summary(standing: Standing) -> str:
+    return (
+        f"It now earns {standing.now} an episode, and random actions earn {standing.random} "
+        f"(means of {standing.now.count_of_episodes} episodes, with their standard errors)."
+    )
+
+
+def _forgetting(agent: Agent, standing: Standing) -> Finding | None:
+    if (earlier := standing.earlier_best()) is None:
+        return None
+    best, step = earlier
+    # The best of many scores is partly luck, so it must win by more than usual.
+    is_clear = best.beats(standing.now, errors=3.5) and best.beats(standing.random, errors=3.5)
+    if not is_clear or not standing.falls_short_of(best.mean):
+        return None
+    lately = standing.training(0.9, 1)
+    if lately.beats(standing.now) and not best.beats(lately):
+        return Finding(
+            "evaluation is worse than training",
+            f"Its latest training episodes earn {lately}, but evaluated it earns {standing.now}. "
+            "It may rely on random actions to get out of a loop, or have just become worse.",
+            "training for longer, a lower learning_rate, or evaluate(deterministic=False).",
+        )
+    return Finding(
+        "forgetting",
+        f"By step {step:,} it earned {best}, and it has fallen to {standing.now}.",
+        f"agent.rewind({step}), and from there a lower learning_rate.",
+    )
+
+
+def _not_learning(agent: Agent, standing: Standing) -> Finding | None:
+    now, random, untrained = standing.now, standing.random, standing.untrained
+    if not now.beats(random):
+        evidence = f"It earns {now}, which is not clearly more than random actions do, {random}."
+    elif untrained and not now.beats(untrained):
+        evidence = f"It earns {now}, which is not clearly more than it did untrained, {untrained}."
+    else:
+        return None
+    if _is_as_good_as_it_gets(standing):
+        return None
+    first, last = standing.training(0, 0.1), standing.training(0.9, 1)
+    if len(standing.episodes) >= 20:
+        evidence += f" In training, the reward went from {first.mean:.4g} to {last.mean:.4g}."
+    advice = "a learning_rate several times higher or lower"
+    if names := agent.config.declared_with("explores"):
+        advice += f", or a higher {' or '.join(names)}"
+    return Finding("not learning", evidence, f"{_longer(agent)}{advice}.")
+
+
+def _is_as_good_as_it_gets(standing: Standing) -> bool:
+    """Whether it has met the task's threshold, or every episode earns the most that any did."""
+    now = standing.now
+    if standing.threshold is not None:
+        return now.mean >= standing.threshold
+    most = standing.episodes["reward"].max()
+    is_always_the_most = now.mean >= most - 1e-6 * abs(most) and not standing.random.beats(now)
+    # A reward of 0 or a cost may only mean that no episode has ever succeeded.
+    has_succeeded = most > 0 or standing.episodes["reward"].nunique() > 1
+    return is_always_the_most and has_succeeded
+
+
+def _stalled(agent: Agent, standing: Standing) -> Finding | None:
+    target = standing.target()
+    if target is None or not standing.falls_short_of(target.reward):
+        return None
+    evidence = f"It earns {standing.now}, but {target.reason}."
+    if len(standing.episodes) < 20:
+        if agent.steps < agent.config.budget:
+            return None  # nothing shows whether it is still rising
+        return Finding("stalled", evidence, "another learning_rate, or training for longer.")
+    before, lately = standing.training(0.5, 0.75), standing.training(0.75, 1)
+    evidence += (
+        f" From the third quarter of training to the last, the reward went from {before.mean:.4g} "
+        f"to {lately.mean:.4g}."
+    )
+    advice = f"{_longer(agent)}another learning_rate or gamma, or less or more exploration."
+    if not lately.beats(before, errors=2):
+        return Finding("stalled", evidence, advice)
+    runs_needed = (target.reward - standing.now.mean) / (4 * (lately.mean - before.mean))
+    if runs_needed < 1 or agent.steps < agent.config.budget / 2:  # learning often starts slowly
+        return None
+    evidence += f" At that pace it needs {runs_needed * agent.steps:,.0f} more steps."
+    return Finding("learning slowly", evidence, f"{_longer(agent)}a higher learning_rate.")
+
+
+def _longer(agent: Agent) -> str:
+    """The start of a sentence of advice, if the run may just be too short."""
+    if agent.steps >= agent.config.budget:
+        return ""
+    return f"training for longer, as its budget is {agent.config.budget:,} steps. Then "
