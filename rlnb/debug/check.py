@@ -53,6 +53,7 @@ _CONDITIONS = {
     "gamma": GAMMA,
     "n_envs": 8,
     "log_every": 10**6,
+    "health_every": None,
     "eval_every": None,
     "epsilon": 0.5,
     "train_freq": 1,

@@ -9,7 +9,7 @@ from rlnb.core.agent import Agent
 from rlnb.debug import progress
 from rlnb.debug.findings import Diagnosis, Finding
 from rlnb.debug.standing import Standing, why_not_played
-from rlnb.debug.symptoms import ENOUGH_ROWS, FAULTS, HANDICAPS
+from rlnb.debug.symptoms import ENOUGH_ROWS, FAULTS, HANDICAPS, random_policy
 from rlnb.training.run import Run
 
 
@@ -23,21 +23,24 @@ def diagnose(agent: Agent) -> Diagnosis:
         raise TypeError(f"diagnose takes a trained agent; got {agent!r}.")
     with Run.of(agent).lock:
         updates, episodes = agent.history.updates, agent.history.episodes
+        found = [symptom(agent, updates, episodes) for symptom in FAULTS]
+        handicaps = [symptom(agent, updates, episodes) for symptom in HANDICAPS]
         too_short = _too_short(agent, updates)
-        if obstacle := why_not_played(agent):
+        summary = ""
+        if updates.empty:
+            found.append(too_short)
+        elif obstacle := why_not_played(agent):
             summary = f"Whether it is learning has not been judged, because {obstacle}."
-            outcome, may_do_better = too_short, True
-        elif updates.empty:
-            summary, outcome, may_do_better = "", too_short, False
+            found += [*handicaps, too_short]
         else:
             standing = Standing.of(agent)
             summary = progress.summary(standing)
             outcome = progress.lack_of_progress(agent, standing)
-            outcome = outcome and (too_short or outcome)
-            may_do_better = bool(outcome) or standing.may_do_better()
-
-        symptoms = FAULTS + HANDICAPS if may_do_better else FAULTS
-        found = [*(symptom(agent, updates, episodes) for symptom in symptoms), outcome]
+            if outcome or standing.may_do_better():
+                found += handicaps
+            found.append(random_policy(agent, updates, standing))
+            if outcome:
+                found.append(too_short or outcome)
         if any(found):
             found[:0] = _faults_of_the_task(agent, episodes)
         return Diagnosis(agent.title, tuple(filter(None, found)), summary)

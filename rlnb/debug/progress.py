@@ -65,7 +65,7 @@ def _is_as_good_as_it_gets(standing: Standing) -> bool:
     """Whether it has met the task's threshold, or every episode earns the most that any did."""
     now = standing.now
     if standing.threshold is not None:
-        return now.mean >= standing.threshold
+        return standing.is_solved
     most = standing.episodes["reward"].max()
     is_always_the_most = now.mean >= most - 1e-6 * abs(most) and not standing.random.beats(now)
     # A reward of 0 or a cost may only mean that no episode has ever succeeded.

@@ -17,8 +17,8 @@ from rlnb.envs.no_task import Data
 from rlnb.training import forking
 from rlnb.training.run import Run
 
-_STEPS_TO_PLAY = 10_000  # about, for each policy
-_EPISODES = 8, 32, 128  # only a few counts, as each is compiled
+_STEPS_TO_PLAY = 5000  # about, for each policy
+_EPISODES = 10, 30, 100  # only a few counts, as each is compiled
 _TASK_CHANGES = "env", "reward__", "max_episode_steps"  # how their rows of `changes` begin
 
 
@@ -31,8 +31,8 @@ class Score(NamedTuple):
 
     @classmethod
     def of(cls, rewards: ArrayLike) -> Self:
-        rewards = pd.Series(rewards, dtype=float)
-        return cls(rewards.mean(), rewards.std(), len(rewards))
+        series = pd.Series(np.asarray(rewards, float))
+        return cls(series.mean(), series.std(), len(series))
 
     @property
     def error(self) -> float:
@@ -89,6 +89,10 @@ class Standing:
         threshold = None if len(since) else _threshold(run)
         return cls(now, random, untrained, episodes, evaluations, threshold)
 
+    @property
+    def is_solved(self) -> bool:
+        return self.threshold is not None and self.now.mean >= self.threshold
+
     def training(self, start: float, end: float) -> Score:
         """Of the training episodes that ended between these shares of the run."""
         return _part_of(self.episodes, start, end)
@@ -100,8 +104,8 @@ class Standing:
             rows = _rows_of(self.episodes, tenth / 10, (tenth + 1) / 10)
             if len(rows) >= 5:
                 found.append((Score.of(rows["reward"]), int(rows["step"].max())))
-        for row in self.evaluations[self.evaluations["episodes"] >= 5].itertuples():
-            found.append((Score(row.reward, row.std, row.episodes), row.step))
+        for row in self.evaluations[self.evaluations["episodes"] >= 5].to_dict("records"):
+            found.append((Score(row["reward"], row["std"], row["episodes"]), row["step"]))
         return max(found, key=lambda x: x[0].mean - 2 * x[0].error, default=None)
 
     def best_episodes(self) -> Score:
@@ -129,8 +133,9 @@ class Standing:
         return span > 0 and reward - self.now.mean > max(margin, 2 * self.now.error)
 
     def may_do_better(self) -> bool:
-        """Whether it is short of its target, or of its best episodes, which may have been lucky."""
-        return any(map(self.falls_short_of, [self.best_episodes().mean, self.threshold or np.nan]))
+        """Whether it is short of any threshold, or else of its best episodes, lucky or not."""
+        hoped_for = self.best_episodes().mean if self.threshold is None else self.threshold
+        return self.falls_short_of(hoped_for)
 
 
 def why_not_played(agent: Agent) -> str:

@@ -9,7 +9,9 @@ import pandas as pd
 
 from rlnb.core.agent import Agent
 from rlnb.debug.findings import Finding
+from rlnb.debug.standing import Standing
 from rlnb.envs.actions import parts_of_action
+from rlnb.envs.spaces import action_scale
 from rlnb.parts.part import parts_in
 from rlnb.parts.policy import Policy
 from rlnb.training.breakpoints import largest_reward
@@ -17,6 +19,7 @@ from rlnb.training.run import Run
 
 ENOUGH_ROWS = 8  # of history.updates, to judge a trend by
 _MOST_LAG = 30  # updates
+_NORMAL_ENTROPY = 0.5 * math.log(2 * math.pi * math.e)  # of a Gaussian whose spread is 1
 
 # Of an agent, its updates and its episodes.
 Symptom = Callable[[Agent, pd.DataFrame, pd.DataFrame], Finding | None]
@@ -69,7 +72,7 @@ def _collapsed_entropy(
     elif not (policies := parts_in(agent, Policy)):  # not our Gaussian, so its start is unknown
         return None
     else:  # a twentieth of the first spread
-        start = np.sum(policies[0].first_log_std() + 0.5 * math.log(2 * math.pi * math.e))
+        start = np.sum(policies[0].first_log_std() + _NORMAL_ENTROPY)
         floor = start - 3 * math.prod(space.shape)
     entropy = _lately(updates["entropy"])
     if entropy >= floor or _has_improved(episodes) or _is_at_its_best(episodes):
@@ -173,8 +176,7 @@ def _saturated_units(agent: Agent, updates: pd.DataFrame, episodes: pd.DataFrame
 
 def _latest(health: pd.DataFrame, name: str) -> float:
     """The median of the last three measurements, as each is of only a few steps. Or else NaN."""
-    known = health[name].dropna() if name in health else ()
-    return known.tail(3).median() if len(known) else math.nan
+    return health[name].dropna().tail(3).median() if name in health else math.nan
 
 
 def _weights_in_words(health: pd.DataFrame) -> str:
@@ -219,20 +221,32 @@ def _short_horizon(agent: Agent, updates: pd.DataFrame, episodes: pd.DataFrame) 
     )
 
 
-def _random_policy(agent: Agent, updates: pd.DataFrame, episodes: pd.DataFrame) -> Finding | None:
-    counts = parts_of_action(Run.of(agent).task.action_space)[0]
-    if "entropy" not in updates or not counts or len(updates) < ENOUGH_ROWS:
+def random_policy(agent: Agent, updates: pd.DataFrame, standing: Standing) -> Finding | None:
+    """Whether the policy is still so random that training earns little of what it could."""
+    if "entropy" not in updates or len(updates) < ENOUGH_ROWS or standing.is_solved:
         return None
-    entropy, most = _lately(updates["entropy"]), sum(map(math.log, counts))
-    if not entropy > 0.95 * most:
+    space: Any = Run.of(agent).task.action_space
+    if counts := parts_of_action(space)[0]:
+        widest = sum(map(math.log, counts))
+        floor = 0.95 * widest
+    elif parts_in(agent, Policy):  # a Gaussian whose spread is half the range of the actions
+        widest = np.sum(np.log(action_scale(space)[1]) + _NORMAL_ENTROPY)
+        floor = widest - 0.1 * math.prod(space.shape)
+    else:
+        return None
+    entropy, lately = _lately(updates["entropy"]), standing.training(0.8, 1)
+    halfway = (standing.random.mean + standing.now.mean) / 2
+    is_behind = lately.mean < halfway or not lately.beats(standing.random)
+    if not (entropy > floor and is_behind and len(standing.episodes) >= 20):
         return None
     advice = "a higher learning_rate"
     if names := agent.config.declared_with("explores"):
         advice += f", or a lower {' or '.join(names)}"
     return Finding(
         "policy stays random",
-        f"Its entropy is still {entropy:.3g}, and that of random actions is {most:.3g}.",
-        f"{advice}.",
+        f"Its entropy is still {entropy:.3g}, where {widest:.3g} is about as random as can be. In "
+        f"training it earns {lately.mean:.4g}, and random actions earn {standing.random.mean:.4g}.",
+        f"{advice}, or loosening whatever limits the size of an update.",
     )
 
 
@@ -250,5 +264,4 @@ HANDICAPS: list[Symptom] = [
     _saturated_units,
     _growing_weights,
     _short_horizon,
-    _random_policy,
 ]

@@ -87,17 +87,18 @@ def _labels(run: Run, given: Sequence[str] | None) -> list[str]:
     """The user's names for the observation's numbers, or else the task's, or else their places."""
     default = default_labels(run.task.observation_space)
 
-    def fits(names: object) -> bool:
-        return np.shape(names) == (len(default),) and len(np.unique(names)) == len(default)
+    def fitting(names: Sequence[str] | None) -> list[str]:
+        if names is None or np.shape(names) != (len(default),):
+            return []
+        return [str(name) for name in names] if len(set(names)) == len(default) else []
 
-    if given is not None and not fits(given):
+    if given is not None and not fitting(given):
         raise ValueError(
             f"labels must be {len(default)} different names, one for each of {default!r:.200}; "
             f"got {given!r:.200}."
         )
     declared = getattr(run.task, "observation_names", None)
-    names = next(names for names in (given, declared, default) if fits(names))
-    return [str(name) for name in names]
+    return fitting(given) or fitting(declared) or default
 
 
 def _past(percept: Percept, state: Nest, with_memory: bool) -> Nest:

@@ -98,7 +98,7 @@ def _weight_size(learner: Learner) -> dict[str, float]:
 
 def _td_error(sight: _Sight, steps: Rollout, gamma: float) -> float:
     """The mean size of r + γ V(s′) − Q(s, a), with V(s) in place of Q if the agent has none."""
-    value, next_value = np.split(sight.value, 2)
+    value, next_value = np.split(np.asarray(sight.value), 2)
     if sight.q is None:
         expected = value
     elif sight.q.ndim == 2:

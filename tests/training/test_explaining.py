@@ -208,7 +208,9 @@ class Lamp(Cued):
 
 @pytest.mark.thorough
 def test_the_one_patch_that_matters_is_found():
-    agent = train(rlnb.DQN(Lamp(), seed=0, hidden=16, buffer_size=2000), 4000)
+    quick = {"learning_starts": 100, "learning_rate": 1e-3, "buffer_size": 2000, "hidden": 16}
+    agent = train(rlnb.DQN(Lamp(), seed=0, **quick), 3000)
+    assert agent.evaluate(20).mean == 1
     lit = {"frames": np.full((2, 12, 16), 0, np.uint8), "noise": [0.9, -0.9]}
     lit["frames"][:, :4, -4:] = lit["frames"][:, -4:, :4] = 255
     explanation = agent.explain(lit)
