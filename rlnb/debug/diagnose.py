@@ -9,7 +9,7 @@ from rlnb.core.agent import Agent
 from rlnb.debug import progress
 from rlnb.debug.findings import Diagnosis, Finding
 from rlnb.debug.standing import Standing, why_not_played
-from rlnb.debug.symptoms import ENOUGH_ROWS, FAULTS, HANDICAPS, random_policy
+from rlnb.debug.symptoms import ENOUGH_ROWS, FAULTS, HANDICAPS, random_policy, short_horizon
 from rlnb.training.run import Run
 
 
@@ -40,7 +40,7 @@ def diagnose(agent: Agent) -> Diagnosis:
                 found += handicaps
             found.append(random_policy(agent, updates, standing))
             if outcome:
-                found.append(too_short or outcome)
+                found += [short_horizon(agent, episodes), too_short or outcome]
         if any(found):
             found[:0] = _faults_of_the_task(agent, episodes)
         return Diagnosis(agent.title, tuple(filter(None, found)), summary)

@@ -1,5 +1,7 @@
 """Whether a run is learning, judged by its rewards alone, whatever the cause may be."""
 
+import math
+
 from rlnb.core.agent import Agent
 from rlnb.debug.findings import Finding
 from rlnb.debug.standing import Standing
@@ -58,7 +60,8 @@ def _not_learning(agent: Agent, standing: Standing) -> Finding | None:
     advice = "a learning_rate several times higher or lower"
     if names := agent.config.declared_with("explores"):
         advice += f", or a higher {' or '.join(names)}"
-    return Finding("not learning", evidence, f"{_longer(agent)}{advice}.")
+    fault = "learning slowly" if last.beats(first) and last.beats(random) else "not learning"
+    return Finding(fault, evidence, f"{_longer(agent)}{advice}.")
 
 
 def _is_as_good_as_it_gets(standing: Standing) -> bool:
@@ -67,7 +70,7 @@ def _is_as_good_as_it_gets(standing: Standing) -> bool:
     if standing.threshold is not None:
         return standing.is_solved
     most = standing.episodes["reward"].max()
-    is_always_the_most = now.mean >= most - 1e-6 * abs(most) and not standing.random.beats(now)
+    is_always_the_most = math.isclose(now.mean, most, rel_tol=1e-5)
     # A reward of 0 or a cost may only mean that no episode has ever succeeded.
     has_succeeded = most > 0 or standing.episodes["reward"].nunique() > 1
     return is_always_the_most and has_succeeded

@@ -121,7 +121,8 @@ class Standing:
         best = self.best_episodes()
         # Even if nothing but chance varied, the best of many would lie this far above the mean.
         share = best.count_of_episodes / len(self.episodes)
-        luck = self.now.std * stats.norm.pdf(stats.norm.ppf(share)) / share
+        deviations = stats.norm.pdf(stats.norm.ppf(share)) / share
+        luck = deviations * (self.now.std + self.now.error)  # the spread is itself an estimate
         reason = f"the best {best.count_of_episodes} episodes of training earned {best.mean:.4g}"
         return Target(best.mean - luck, reason)
 

@@ -164,7 +164,7 @@ def _dead_units(agent: Agent, updates: pd.DataFrame, episodes: pd.DataFrame) -> 
 
 def _saturated_units(agent: Agent, updates: pd.DataFrame, episodes: pd.DataFrame) -> Finding | None:
     health = agent.history.health
-    if not (share := _latest(health, "saturated_units")) > 0.75:
+    if not (share := _latest(health, "saturated_units")) > 0.5:
         return None
     return Finding(
         "saturated units",
@@ -180,9 +180,13 @@ def _latest(health: pd.DataFrame, name: str) -> float:
 
 
 def _weights_in_words(health: pd.DataFrame) -> str:
-    if "weight_size" not in health:
+    if "weight_size" not in health or len(health) < 2:
         return ""
-    return f"The weights' size is {health['weight_size'].iloc[-1]:.3g}; new ones are about 0.2."
+    first, last = health.iloc[0], health.iloc[-1]
+    return (
+        f"Since step {first['step']:,.0f}, the weights' size has gone from "
+        f"{first['weight_size']:.3g} to {last['weight_size']:.3g}."
+    )
 
 
 def _growing_weights(agent: Agent, updates: pd.DataFrame, episodes: pd.DataFrame) -> Finding | None:
@@ -194,9 +198,8 @@ def _growing_weights(agent: Agent, updates: pd.DataFrame, episodes: pd.DataFrame
         return None
     return Finding(
         "growing weights",
-        f"Since step {first['step']:,.0f}, the weights' size has gone from "
-        f"{first['weight_size']:.3g} to {last['weight_size']:.3g}, and the TD error from "
-        f"{first['td_error']:.3g} to {last['td_error']:.3g}.",
+        f"{_weights_in_words(health)} The TD error has gone from {first['td_error']:.3g} to "
+        f"{last['td_error']:.3g}.",
         f"{_ways_to_steady(agent)}.",
     )
 
@@ -206,7 +209,8 @@ def _ways_to_steady(agent: Agent) -> str:
     return ", or ".join(ways)
 
 
-def _short_horizon(agent: Agent, updates: pd.DataFrame, episodes: pd.DataFrame) -> Finding | None:
+def short_horizon(agent: Agent, episodes: pd.DataFrame) -> Finding | None:
+    """It suits some tasks, so it is only a likely cause where the reward is at fault."""
     gamma, length = agent.config.at(agent.steps)["gamma"], _lately(episodes["length"])
     if gamma >= 0.9 or not length > 5 / (1 - gamma):
         return None
@@ -263,5 +267,4 @@ HANDICAPS: list[Symptom] = [
     _dead_units,
     _saturated_units,
     _growing_weights,
-    _short_horizon,
 ]

@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 from optree import tree_leaves, tree_map
 
-from rlnb.backend.compiler.numpy_graph import NumpyFunction
 from rlnb.backend.compiler.program import Program
 from rlnb.backend.frameworks import Nest, Tensor, tf
 from rlnb.envs.interface import Percept
@@ -36,13 +35,7 @@ class _Sight(NamedTuple):
     reward: Tensor  # as the agent learns from it
 
 
-class _Prepared(NamedTuple):
-    term: int  # of the lease under which it was traced
-    works: bool
-    in_numpy: NumpyFunction | None
-
-
-_prepared: weakref.WeakKeyDictionary[Program, _Prepared] = weakref.WeakKeyDictionary()
+_failed: weakref.WeakSet[Program] = weakref.WeakSet()  # these are not traced again
 
 
 def period(run: Run) -> int | None:
@@ -148,26 +141,16 @@ def _real_steps(steps: Rollout) -> Rollout | None:
 
 
 def _call(learner: Learner, look: Callable[..., _Sight], steps: Rollout) -> _Sight | None:
-    """In NumPy if it can be, which compiles nothing. None if the agent cannot be asked."""
+    """None if the agent cannot be asked."""
+    # NumPy would compile nothing, but its threads spin on afterwards, and slow training down.
     program = learner.program(look)
-    prepared = _prepared.get(program)
-    if prepared is None or (program.provisional and prepared.term != program.lease.term):
-        prepared = _prepared[program] = _prepare(program, steps)
-    if not prepared.works:
+    if program in _failed:
         return None
-    if (quick := prepared.in_numpy) is None:
-        return program(steps)
-    quick.bind(fetch({path: program.variables[path] for path in quick.paths}))
-    return quick(steps)
-
-
-def _prepare(program: Program, steps: Rollout) -> _Prepared:
     try:
-        if (quick := program.in_numpy(steps)) is None:
-            program(steps)
+        return program(steps)
     except Exception:  # a user's `appraise` may fail, and training does not need it
-        return _Prepared(program.lease.term, works=False, in_numpy=None)
-    return _Prepared(program.lease.term, works=True, in_numpy=quick)
+        _failed.add(program)
+        return None
 
 
 def _look_through_window(learner: Learner, steps: Rollout) -> _Sight:
