@@ -19,6 +19,7 @@ class DQN(rlnb.Agent):
     panels = ("reward", "loss", "mean_q", "epsilon")
 
     class Settings(core.Replay.PacedSettings, core.Explorer.Settings, rlnb.Agent.Settings):
+        health_every = 10_000
         target_update_interval = setting(
             500,
             "Environment steps between copies to the target network.",

@@ -27,7 +27,7 @@ class PPO(rlnb.Agent):
         activation = "tanh"
         max_grad_norm = 0.5
         n_envs = 8
-        health_every = 20_000
+        health_every = 30_000
         n_steps = setting(
             128, "Steps of each environment in each rollout (t_max).", low=1, kind="shape"
         )

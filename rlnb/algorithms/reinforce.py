@@ -30,7 +30,6 @@ class REINFORCE(rlnb.Agent):
         normalize_rewards = False
         activation = "tanh"
         max_grad_norm = 0.5
-        health_every = 50_000
         n_envs = 8
         ent_coef = setting(
             0.0,

@@ -110,7 +110,7 @@ class CommonSettings(Settings):
     budget = setting(100_000, "The steps that learn() takes when given none.", low=1, kind="host")
     log_every = setting(500, "Each row of history.updates is the mean over this many steps.",
         low=1, kind="host")
-    health_every = setting(10_000,
+    health_every = setting(50_000,
         "Steps between measurements of the networks' health, which go to history.health.",
         check=OPTIONAL_COUNT, kind="host")
     callback_every = setting(1000, "Steps between calls of the callback.", low=1, kind="host")
