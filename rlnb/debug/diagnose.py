@@ -8,7 +8,7 @@ from rlnb.adapters.env_checker import far_from_one
 from rlnb.core.agent import Agent
 from rlnb.debug import progress
 from rlnb.debug.findings import Diagnosis, Finding
-from rlnb.debug.standing import Standing, why_not_played
+from rlnb.debug.standing import ENOUGH_EPISODES, Standing, why_not_played
 from rlnb.debug.symptoms import ENOUGH_ROWS, FAULTS, HANDICAPS, random_policy, short_horizon
 from rlnb.training.run import Run
 
@@ -26,24 +26,33 @@ def diagnose(agent: Agent) -> Diagnosis:
         found = [symptom(agent, updates, episodes) for symptom in FAULTS]
         handicaps = [symptom(agent, updates, episodes) for symptom in HANDICAPS]
         too_short = _too_short(agent, updates)
-        summary = ""
-        if updates.empty:
-            found.append(too_short)
-        elif obstacle := why_not_played(agent):
-            summary = f"Whether it is learning has not been judged, because {obstacle}."
+        standing, summary = _standing(agent, updates)
+        if standing is None:
             found += [*handicaps, too_short]
         else:
-            standing = Standing.of(agent)
-            summary = progress.summary(standing)
             outcome = progress.lack_of_progress(agent, standing)
             if outcome or standing.may_do_better():
                 found += handicaps
             found.append(random_policy(agent, updates, standing))
             if outcome:
                 found += [short_horizon(agent, episodes), too_short or outcome]
+            elif len(episodes) < ENOUGH_EPISODES and not standing.is_solved:
+                found.append(too_short)
         if any(found):
             found[:0] = _faults_of_the_task(agent, episodes)
         return Diagnosis(agent.title, tuple(filter(None, found)), summary)
+
+
+def _standing(agent: Agent, updates: pd.DataFrame) -> tuple[Standing | None, str]:
+    """How well the agent plays, if that can be found, and a sentence about it."""
+    obstacle = "it has made no update" if updates.empty else why_not_played(agent)
+    if not obstacle:
+        try:
+            standing = Standing.of(agent)
+            return standing, progress.summary(standing)
+        except Exception as error:  # the history may still show what is wrong
+            obstacle = f"evaluating it raised {error!r}"
+    return None, f"Whether it is learning has not been judged, because {obstacle}."
 
 
 def _too_short(agent: Agent, updates: pd.DataFrame) -> Finding | None:

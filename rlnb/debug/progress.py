@@ -4,7 +4,7 @@ import math
 
 from rlnb.core.agent import Agent
 from rlnb.debug.findings import Finding
-from rlnb.debug.standing import Standing
+from rlnb.debug.standing import ENOUGH_EPISODES, Standing
 
 
 def lack_of_progress(agent: Agent, standing: Standing) -> Finding | None:
@@ -55,7 +55,7 @@ def _not_learning(agent: Agent, standing: Standing) -> Finding | None:
     if _is_as_good_as_it_gets(standing):
         return None
     first, last = standing.training(0, 0.1), standing.training(0.9, 1)
-    if len(standing.episodes) >= 20:
+    if len(standing.episodes) >= ENOUGH_EPISODES:
         evidence += f" In training, the reward went from {first.mean:.4g} to {last.mean:.4g}."
     advice = "a learning_rate several times higher or lower"
     if names := agent.config.declared_with("explores"):
@@ -81,11 +81,13 @@ def _stalled(agent: Agent, standing: Standing) -> Finding | None:
     if target is None or not standing.falls_short_of(target.reward):
         return None
     evidence = f"It earns {standing.now}, but {target.reason}."
-    if len(standing.episodes) < 20:
+    if len(standing.episodes) < ENOUGH_EPISODES:
         if agent.steps < agent.config.budget:
             return None  # nothing shows whether it is still rising
         return Finding("stalled", evidence, "another learning_rate, or training for longer.")
     before, lately = standing.training(0.5, 0.75), standing.training(0.75, 1)
+    if agent.steps < agent.config.budget / 4 and lately.beats(standing.training(0, 0.5)):
+        return None  # so early, a pause means little
     evidence += (
         f" From the third quarter of training to the last, the reward went from {before.mean:.4g} "
         f"to {lately.mean:.4g}."

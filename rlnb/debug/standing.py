@@ -17,6 +17,7 @@ from rlnb.envs.no_task import Data
 from rlnb.training import forking
 from rlnb.training.run import Run
 
+ENOUGH_EPISODES = 20  # of training, to judge a trend by
 _STEPS_TO_PLAY = 5000  # about, for each policy
 _EPISODES = 10, 30, 100  # only a few counts, as each is compiled
 _TASK_CHANGES = "env", "reward__", "max_episode_steps"  # how their rows of `changes` begin
@@ -116,7 +117,7 @@ class Standing:
         """The task's own threshold, or else what the best episodes earned, less their luck."""
         if self.threshold is not None:
             return Target(self.threshold, f"the task counts as solved at {self.threshold:.4g}")
-        if len(self.episodes) < 20:
+        if len(self.episodes) < ENOUGH_EPISODES:
             return None
         best = self.best_episodes()
         # Even if nothing but chance varied, the best of many would lie this far above the mean.

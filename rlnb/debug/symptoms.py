@@ -9,7 +9,7 @@ import pandas as pd
 
 from rlnb.core.agent import Agent
 from rlnb.debug.findings import Finding
-from rlnb.debug.standing import Standing
+from rlnb.debug.standing import ENOUGH_EPISODES, Standing
 from rlnb.envs.actions import parts_of_action
 from rlnb.envs.spaces import action_scale
 from rlnb.parts.part import parts_in
@@ -241,7 +241,7 @@ def random_policy(agent: Agent, updates: pd.DataFrame, standing: Standing) -> Fi
     entropy, lately = _lately(updates["entropy"]), standing.training(0.8, 1)
     halfway = (standing.random.mean + standing.now.mean) / 2
     is_behind = lately.mean < halfway or not lately.beats(standing.random)
-    if not (entropy > floor and is_behind and len(standing.episodes) >= 20):
+    if not (entropy > floor and is_behind and len(standing.episodes) >= ENOUGH_EPISODES):
         return None
     advice = "a higher learning_rate"
     if names := agent.config.declared_with("explores"):
