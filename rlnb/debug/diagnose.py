@@ -9,7 +9,14 @@ from rlnb.core.agent import Agent
 from rlnb.debug import progress
 from rlnb.debug.findings import Diagnosis, Finding
 from rlnb.debug.standing import ENOUGH_EPISODES, Standing, why_not_played
-from rlnb.debug.symptoms import ENOUGH_ROWS, FAULTS, HANDICAPS, random_policy, short_horizon
+from rlnb.debug.symptoms import (
+    ENOUGH_ROWS,
+    FAULTS,
+    HANDICAPS,
+    has_improved,
+    random_policy,
+    short_horizon,
+)
 from rlnb.training.run import Run
 
 
@@ -38,7 +45,7 @@ def diagnose(agent: Agent) -> Diagnosis:
                 found += [short_horizon(agent, episodes), too_short or outcome]
             elif len(episodes) < ENOUGH_EPISODES and not standing.is_solved:
                 found.append(too_short)
-        if any(found):
+        if any(found) or not has_improved(episodes):
             found[:0] = _faults_of_the_task(agent, episodes)
         return Diagnosis(agent.title, tuple(filter(None, found)), summary)
 

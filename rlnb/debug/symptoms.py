@@ -29,7 +29,7 @@ def _lately(column: pd.Series) -> float:
     return column.tail(max(3, len(column) // 5)).mean()
 
 
-def _has_improved(episodes: pd.DataFrame) -> bool:
+def has_improved(episodes: pd.DataFrame) -> bool:
     """Whether the last fifth of the episodes beats the first tenth, by more than chance would."""
     if len(reward := episodes["reward"]) < 20:
         return False
@@ -75,7 +75,7 @@ def _collapsed_entropy(
         start = np.sum(policies[0].first_log_std() + _NORMAL_ENTROPY)
         floor = start - 3 * math.prod(space.shape)
     entropy = _lately(updates["entropy"])
-    if entropy >= floor or _has_improved(episodes) or _is_at_its_best(episodes):
+    if entropy >= floor or has_improved(episodes) or _is_at_its_best(episodes):
         return None
     return Finding(
         "collapsed entropy",
