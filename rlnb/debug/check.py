@@ -106,7 +106,8 @@ def _probes_for(cls: type[Agent]) -> list[str]:
 
 def _settings_for(cls: type[Agent], given: dict[str, Any]) -> dict[str, Any]:
     """The settings to make an agent with for a probe."""
-    values: dict[str, Any] = {"gamma": GAMMA, "n_envs": 8, "log_every": 10**6, "eval_every": None}
+    values: dict[str, Any] = {"gamma": GAMMA, "n_envs": 8}
+    values |= {"log_every": 10**6, "eval_every": None, "health_every": None}
     # An unknown algorithm may have a critic that takes the action, and that needs a hidden layer.
     values["hidden"] = () if cls.presets else (32,)
     for algorithm in algorithms_of(cls):

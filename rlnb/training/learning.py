@@ -15,7 +15,7 @@ from rlnb.parts.common_settings import CommonSettings
 from rlnb.records.log import Feed
 from rlnb.records.loggers import TensorBoard
 from rlnb.records.runs import Objective
-from rlnb.training import autosave
+from rlnb.training import autosave, health
 from rlnb.training.breakpoints import Breakpoint, Condition
 from rlnb.training.endless import EndlessWatch
 from rlnb.training.loops.base import Goal, Loop
@@ -208,6 +208,7 @@ def _advance(
                 calls = loop.advance(learner, goal, stop)
             for progress in calls:
                 run.history.record(progress, run.settings.log_every, run.settings.tracked)
+                health.record_if_due(run, progress.first_step, progress.rollouts)
                 if on_step:
                     on_step(progress.first_step, progress.seen)
         if pause and pause.reason:
@@ -244,10 +245,11 @@ class _Duties:
         run.duties_done_at["callback_every"] = run.steps
 
     def next_step(self) -> int:
-        periods = filter(None, (getattr(self._run.settings, name) for name in self._actions))
-        due = [(self._run.steps // every + 1) * every for every in periods]
-        next_move = self._run.task_settings.next_move(self._run.settings, self._run.steps)
-        return int(min(_NEVER, next_move, *due))
+        run = self._run
+        own_periods = [getattr(run.settings, name) for name in self._actions]
+        periods = filter(None, [*own_periods, health.period(run)])
+        due = [(run.steps // every + 1) * every for every in periods]
+        return int(min(_NEVER, run.task_settings.next_move(run.settings, run.steps), *due))
 
     def do_due(self) -> bool:
         """Do what is due, and say whether to go on. A duty that is interrupted stays due."""

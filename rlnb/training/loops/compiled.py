@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 from gymnasium import Space
-from optree import tree_map
+from optree import tree_flatten, tree_leaves, tree_map
 
 from rlnb.adapters.tensor_batch import TensorBatch
 from rlnb.backend.flow import scan, when
@@ -26,6 +26,7 @@ from rlnb.training.loops.base import (
 )
 from rlnb.training.loops.collectors import TensorCollector
 from rlnb.training.loops.learner import Learner
+from rlnb.training.loops.samples import needs_rollouts, thinned
 from rlnb.training.loops.stepping import noted_iteration, rehearse
 
 # These size the buffers that carry results out, and so limit one call of the program.
@@ -68,6 +69,7 @@ def train(learner: Learner, collector: TensorCollector, goal: Goal, pace: Tensor
     """Iterate until the goal, a fault, or `pace`: so many iterations or gradient steps."""
     most_iterations, most_updates = tf.unstack(pace)
     clock, n_envs = learner.clock, collector.batch.n
+    keeps_rollout = needs_rollouts(learner, n_envs)  # the last one, for the health curves
 
     def iteration(carry: Nest, t: Tensor) -> Nest:
         count, updates, episodes, *_ = carry
@@ -78,10 +80,11 @@ def train(learner: Learner, collector: TensorCollector, goal: Goal, pace: Tensor
         _, ended, _, _ = steps = summary(rollout)
         episodes += tf.math.count_nonzero(ended)
         updates += tf.cast(figures.get("updates", 0), tf.int64)
-        return (count + 1, updates, episodes, sound, strays), (*steps, figures)
+        sample = tree_leaves(thinned(learner, rollout)) if keeps_rollout else []
+        return (count + 1, updates, episodes, sound, strays, sample), (*steps, figures)
 
     def keep_going(carry: Nest, _: Tensor) -> Tensor:
-        count, updates, episodes, sound, _ = carry
+        count, updates, episodes, sound, *_ = carry
         healthy = tf.reduce_all(sound) & ~learner.diverged()
         short_of_goal = (clock.steps < goal.steps) & (episodes < goal.episodes)
         return healthy & short_of_goal & (count < most_iterations) & (updates < most_updates)
@@ -90,9 +93,11 @@ def train(learner: Learner, collector: TensorCollector, goal: Goal, pace: Tensor
     most = min(_MAX_STEPS_PER_CALL // (learner.algorithm.rollout_length * n_envs), _MAX_ITERATIONS)
     most = 1 if tf.executing_eagerly() else most
     none = tf.zeros([len(_counted(learner)), 2], tf.int64)
-    return scan(
-        iteration, (zero, zero, zero, tf.ones([3], tf.bool), none), max(most, 1), keep_going
-    )
+    blank = [thinned(learner, collector.blank(learner))] if keeps_rollout else []
+    no_sample, structure = tree_flatten(blank)  # a loop cannot carry the fields that are None
+    start = zero, zero, zero, tf.ones([3], tf.bool), none, no_sample
+    (*totals, sample), results = scan(iteration, start, max(most, 1), keep_going)
+    return totals, structure.unflatten(sample), results
 
 
 def _collect(learner: Learner, collector: TensorCollector, real: Tensor) -> Rollout:
@@ -119,12 +124,15 @@ class CompiledLoop(RepeatableLoop, Stateful):
         program = learner.program(train, self.collector)
         work = np.zeros(2, np.int64)  # the iterations and the gradient steps so far
         episodes = 0
-        parts = []
+        parts, latest = [], []
         count = _MAX_ITERATIONS
         # Tiny iterations fill the buffers long before the time is up, so call it again then.
         while count == _MAX_ITERATIONS:
             left = Goal(*np.array([goal.steps, goal.episodes - episodes], np.int64))
-            (count, updates, ended, sound, strays), results = program(left, self._pace - work)
+            totals, sample, results = program(left, self._pace - work)
+            count, updates, ended, sound, strays = totals
+            if count:
+                latest = sample
             if not sound.all():  # nothing was learned from the last iteration
                 count -= 1
             parts.append(tree_map(operator.itemgetter(slice(count)), results))
@@ -137,7 +145,7 @@ class CompiledLoop(RepeatableLoop, Stateful):
         scale = CALL_SECONDS / (time.perf_counter() - started)
         self._pace = np.maximum(work * scale, 1).astype(np.int64)
 
-        yield Progress(first_step, *results)
+        yield Progress(first_step, *results)._replace(rollouts=latest)
         for part, (wrong, value) in zip(_counted(learner), strays, strict=True):
             if wrong:
                 raise Stray(value, part, f"just after step {learner.steps:,}")
