@@ -175,8 +175,11 @@ def _saturated_units(agent: Agent, updates: pd.DataFrame, episodes: pd.DataFrame
 
 
 def _latest(health: pd.DataFrame, name: str) -> float:
-    """The median of the last three measurements, as each is of only a few steps. Or else NaN."""
-    return health[name].dropna().tail(3).median() if name in health else math.nan
+    """The median of the last few measurements, as each is of only a few steps. Or else NaN."""
+    if name not in health:
+        return math.nan
+    recent = health[health["step"] > health["step"].max() / 2]
+    return recent[name].dropna().tail(3).median()
 
 
 def _weights_in_words(health: pd.DataFrame) -> str:

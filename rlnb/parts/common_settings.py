@@ -19,7 +19,7 @@ from rlnb.envs.reward_terms import TASK_REWARD
 from rlnb.maths.optimizers import OPTIMIZERS, Optimizer
 from rlnb.maths.schedules import Linear
 from rlnb.parts.reward_weights import WEIGHT, names_or_weights, spelt_out, with_every_weight
-from rlnb.parts.settings import Settings, setting
+from rlnb.parts.settings import Settings, Values, setting
 from rlnb.records.runs import Objective
 from rlnb.records.tally import WAYS, Track
 
@@ -187,6 +187,13 @@ class CommonSettings(Settings):
 
     def replace(self, **values: Any) -> Self:
         return super().replace(**spelt_out(values))
+
+    @classmethod
+    def adapt_preset(cls, preset: Values, given: Values, python_task: bool) -> Values:
+        changes = super().adapt_preset(preset, given, python_task)
+        if python_task and preset["health_every"]:  # its steps take longer, so more can be had
+            changes["health_every"] = max(1000, preset["health_every"] // 5)
+        return changes
 
     def reward_weights(self, step: int) -> dict[str, float]:
         """By name, the weight that each of the `reward_terms` has at this step."""

@@ -4,6 +4,7 @@ It is done between two calls of the loop, by a small program of its own that onl
 program that trains, and its results, are the same with it and without it.
 """
 
+import math
 import weakref
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -25,6 +26,9 @@ from rlnb.training.loops.policy import fetch
 from rlnb.training.loops.samples import FEWEST_STEPS, SAMPLE_SIZE, measured_networks
 from rlnb.training.run import Run
 
+_HALVINGS = 4  # of the period, for the first measurements
+_EARLIEST = 1000  # steps
+
 
 class _Sight(NamedTuple):
     """What the agent makes of some steps: first of their observations, and then of their next."""
@@ -38,23 +42,31 @@ class _Sight(NamedTuple):
 _failed: weakref.WeakSet[Program] = weakref.WeakSet()  # these are not traced again
 
 
-def period(run: Run) -> int | None:
-    """The steps between two measurements, or None if there are to be none."""
+def is_measured(run: Run) -> bool:
+    return bool(run.settings.health_every and measured_networks(run.learner))
+
+
+def next_due(run: Run, step: int) -> float:
+    """The first step after this one at which a measurement is due."""
     every = run.settings.health_every
-    return every if every and measured_networks(run.learner) else None
+    if not every:
+        return math.inf
+    # A short run is to have a curve too, and a network changes fastest at first.
+    early = [every // 2**halvings for halvings in range(1, _HALVINGS + 1)]
+    due = [x for x in early if x > step and x >= _EARLIEST]
+    return min(due, default=(step // every + 1) * every)
 
 
 def curve_names(run: Run) -> list[str]:
     """The curves that the run has. Before the first measurement, those that it may have."""
     if measured := run.history.tables["health"].names[1:]:
         return measured
-    return list(HEALTH_CURVES) if period(run) else []
+    return list(HEALTH_CURVES) if is_measured(run) else []
 
 
 def record_if_due(run: Run, first_step: int, rollouts: Sequence[Rollout]) -> None:
-    """Add a row if the steps since `first_step` have reached a multiple of `health_every`."""
-    every = run.settings.health_every
-    if every and run.steps // every > first_step // every and period(run):
+    """Add a row if one has fallen due since `first_step`."""
+    if run.steps >= next_due(run, first_step) and is_measured(run):
         with np.errstate(all="ignore"):  # the numbers of a diverging network may overflow
             run.history.record_health(step=run.steps, **_measure(run, rollouts))
 

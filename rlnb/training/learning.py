@@ -20,6 +20,7 @@ from rlnb.training.breakpoints import Breakpoint, Condition
 from rlnb.training.endless import EndlessWatch
 from rlnb.training.loops.base import Goal, Loop
 from rlnb.training.loops.offline import OfflineLoop
+from rlnb.training.loops.samples import measured_networks
 from rlnb.training.objective import is_best, judged, judged_since, note_judging, warn_of_untracked
 from rlnb.training.run import Run
 from rlnb.training.saving import keep_as_best
@@ -233,6 +234,7 @@ class _Duties:
         self._run = run
         self._monitor = monitor
         self._go_on = True
+        self._measures_health = bool(measured_networks(run.learner))
         # By the setting that gives the period. Saving is last, to hold what the others did.
         self._actions: dict[str, Callable[[], None]] = {
             "eval_every": self._evaluate,
@@ -246,10 +248,12 @@ class _Duties:
 
     def next_step(self) -> int:
         run = self._run
-        own_periods = [getattr(run.settings, name) for name in self._actions]
-        periods = filter(None, [*own_periods, health.period(run)])
-        due = [(run.steps // every + 1) * every for every in periods]
-        return int(min(_NEVER, run.task_settings.next_move(run.settings, run.steps), *due))
+        periods = filter(None, (getattr(run.settings, name) for name in self._actions))
+        due: list[float] = [(run.steps // every + 1) * every for every in periods]
+        due.append(run.task_settings.next_move(run.settings, run.steps))
+        if self._measures_health:
+            due.append(health.next_due(run, run.steps))
+        return int(min(_NEVER, *due))
 
     def do_due(self) -> bool:
         """Do what is due, and say whether to go on. A duty that is interrupted stays due."""
