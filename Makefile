@@ -6,7 +6,7 @@ PYTEST_OPTIONS = -n auto --dist worksteal -rsfE $(TEST_OPTIONS)
 # The installs skip compiling to bytecode, so the first import must be free to cache it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: lab test test-e2e test-thorough test-full test-oldest test-python lint notebooks docs site bench bench-waiting bench-replay bench-pong bench-dashboard bench-gridworlds bench-lab bench-marking bench-gpu bench-hlo bench-rat bench-sweep bench-defaults scores navigation
+.PHONY: lab test test-e2e test-thorough test-full test-oldest test-python lint notebooks docs site bench bench-waiting bench-replay bench-pong bench-dashboard bench-gridworlds bench-lab bench-marking bench-gpu bench-hlo bench-rat bench-sweep bench-defaults bench-advice scores navigation
 
 lab: .venv/installed
 	$(BIN)/rlnb lab
@@ -92,6 +92,10 @@ bench-sweep: .venv/installed .venv-peers/installed
 
 bench-defaults: .venv/installed-dev .venv-peers/installed
 	$(BIN)/python benchmarks/defaults.py --peers $(PEERS)/python
+
+# ONLY takes --held-out, --tuning or --all, and then any names of cases, or --seconds.
+bench-advice: .venv/installed
+	$(BIN)/python benchmarks/advice.py $(or $(ONLY),--held-out)
 
 scores: .venv/installed-dev
 	$(BIN)/python benchmarks/scores.py $(ONLY)

@@ -139,14 +139,14 @@ TASKS: dict[str, tuple[Callable[[], Any], float, float]] = {
     "Acrobot": (lambda: "Acrobot-v1", -499, -80),
     "Pendulum": (lambda: "Pendulum-v1", -1230, -145),
     "Cliff": (lambda: "rlnb/Cliff-v0", -200, -13),  # from a policy that stands still
-    "Battery": (Battery, 0, 1),
-    "Crane": (Crane, 0, 1),
+    "Battery": (Battery, -1.1, 4.2),
+    "Crane": (Crane, -104, -10.5),
     "Orchard": (Orchard, 1, 5),
     "Adverts": (Adverts, 25, 100),
     "Ladder": (lambda: Ladder, 0.1, 1),
-    "Courier": (lambda: Courier, 0, 1),
+    "Courier": (lambda: Courier, -65, -8.3),
     "Catch": (lambda: small("Catch"), -0.71, 1),
-    "Thermostat": (lambda: small("Thermostat"), 0, 1),
+    "Thermostat": (lambda: small("Thermostat"), -114, -71),
 }
 WITH_PRESETS = "CartPole", "Acrobot", "Pendulum", "Cliff"
 

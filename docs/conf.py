@@ -32,6 +32,7 @@ autodoc_default_options = {"exclude-members": "Settings"}  # they have a page of
 # What public functions return. They are not names of `rlnb`, but users call their methods.
 RESULTS = (
     "populations.population.Population",
+    "advice.report.Advice",
     "experiments.comparison.Comparison",
     "records.history.History",
     "training.loops.scoring.Evaluation",

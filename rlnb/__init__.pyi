@@ -1,5 +1,6 @@
 from . import core as core
 from . import maths as maths
+from .advice.advise import advise as advise
 from .algorithms.a2c import A2C as A2C
 from .algorithms.a3c import A3C as A3C
 from .algorithms.cloning import BehaviorCloning as BehaviorCloning

@@ -277,8 +277,8 @@ class Experiment:
         label = f"{lasting_digest(self.blank(job).key)}-{job[1]}"
         settings |= self._cls.Settings.own_paths(settings, label)
         if self._eval_task is not None:
-            settings["eval_env"] = _for_a_worker(settings["eval_env"], self._eval_task)
-        env = _for_a_worker(self._env, self._task)
+            settings["eval_env"] = for_a_worker(settings["eval_env"], self._eval_task)
+        env = for_a_worker(self._env, self._task)
         try:
             return dumps((self._cls, env, settings, self._steps))
         except Exception as error:
@@ -297,7 +297,7 @@ class Experiment:
         return tuned_for(self._cls, self._task, self._settings, "model" in self._settings)
 
 
-def _for_a_worker(env: Any, task: Task) -> Any:
+def for_a_worker(env: Any, task: Task) -> Any:
     """The task as it is sent to a worker, which may not know an id registered in a cell."""
     if isinstance(env, str) and task.tensor_env is None and not task.is_atari:
         return _Registered(gym.spec(env))

@@ -68,6 +68,22 @@ def script(subject: Subject) -> str:
     return "\n".join([*lines, "agent.plot()"])
 
 
+def keywords_code(settings: dict[str, Any]) -> list[str]:
+    """The arguments that give these settings in a call."""
+    return [f"{name}={code}" for name, code in _codes(settings).items()]
+
+
+def constructor_code(agent: Agent, settings: dict[str, Any]) -> str:
+    """The call that makes a new agent of this one's class, on its task, with these settings."""
+    run = Run.of(agent)
+    arguments = [_env(run.task.id or run.task.recipe) or "env"]
+    if run.own_model is not None:
+        arguments.append("model=model")
+    if run.eval_task is not None:
+        arguments.append(f"eval_env={_env(run.eval_task.id or run.eval_task.recipe) or 'eval_env'}")
+    return f"{_class_name(type(agent))}({', '.join(arguments + keywords_code(settings))})"
+
+
 def _class_name(cls: type) -> str:
     return f"rlnb.{cls.__name__}" if cls.__module__.startswith("rlnb.") else cls.__name__
 

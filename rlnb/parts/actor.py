@@ -53,7 +53,7 @@ class Actor(Network):
             "What your own model gives for an action: 'unbounded' numbers, to which the agent "
             "applies tanh; 'half_ranges', from −1 to 1; or 'actions' in the task's units. Left "
             "out, it is found from how far the model's outputs can go.",
-            check=lambda x: x if x is None else _OUTPUTS(x), kind="fixed")
+            check=lambda x: x if x is None else _OUTPUTS(x), kind="fixed", tunable=False)
         # fmt: on
 
     def __init__(self, agent: HasContext, *, spread: bool = False) -> None:

@@ -71,7 +71,7 @@ class CommonSettings(Settings):
     picture_format = setting("auto",
         "Which axes are a picture's height and width. 'auto' finds them from its shape. "
         "'channels_last' takes the first two, and flattens a Box for which those are too short.",
-        choices=("auto", "channels_last"), kind="fixed")
+        choices=("auto", "channels_last"), kind="fixed", tunable=False)
     picture_scale = setting("bounds",
         "'bounds' scales a picture from its space's bounds. 'bytes' takes uint8 to run from 0 to "
         "255, and other types from 0 to 1.",
@@ -91,21 +91,21 @@ class CommonSettings(Settings):
     adapt_to_task = setting(True,
         "Fit the settings that you leave out to a task of your own: take the any_task preset, and "
         "turn normalize_observations on where it is needed.",
-        kind="fixed")
+        kind="fixed", tunable=False)
     detect_softmax = setting(True,
         "Look whether your own model ends in softmax: a policy's is taken as probabilities, and "
         "any other is refused. False takes the outputs as logits or values, whatever they are.",
-        kind="fixed")
+        kind="fixed", tunable=False)
     mask_source = setting("any",
         "Where a task's action mask counts: in 'any' place that rlnb knows, or only in 'info', as "
         "info['action_mask'].",
-        choices=("any", "info"), kind="fixed")
+        choices=("any", "info"), kind="fixed", tunable=False)
     history_sizes = setting((1, 0, 0),
         "How many of the last observations, actions and rewards the network sees.",
         check=history_sizes, kind="fixed")
     n_envs = setting(1, "How many environments run side by side.", low=1, kind="fixed")
     max_episode_steps = setting(None,
-        "Truncate episodes at this length, in place of the task's own limit.",
+        "Truncate episodes at this length, in place of the task's own limit.", tunable=False,
         check=OPTIONAL_COUNT, kind="shape")
     budget = setting(100_000, "The steps that learn() takes when given none.", low=1, kind="host")
     log_every = setting(500, "Each row of history.updates is the mean over this many steps.",
@@ -153,13 +153,13 @@ class CommonSettings(Settings):
         "Where else to send the history: rlnb.MLflow(), rlnb.WandB() or your own.",
         check=_logger, kind="host", role="output", in_use=lambda config: config.logger is not None)
     loop = setting("auto", "'compiled' or 'hosted' forces that loop.",
-        choices=("auto", "compiled", "hosted", "asynchronous"), kind="fixed")
+        choices=("auto", "compiled", "hosted", "asynchronous"), kind="fixed", tunable=False)
     device = setting("auto", "'cpu', 'gpu', 'gpu:1' and so on. 'auto' takes a GPU if there is one.",
         kind="shape", role="resource")
     precision = setting("float32",
         "'mixed_float16' or 'mixed_bfloat16' runs the layers on 16-bit numbers, for a GPU. Left "
         "out, it is Keras's global policy.",
-        choices=("float32", "mixed_float16", "mixed_bfloat16"), kind="fixed")
+        choices=("float32", "mixed_float16", "mixed_bfloat16"), kind="fixed", tunable=False)
     eager = setting(False,
         "Run without compiling, slowly, so that print and breakpoints work in overrides.",
         role="inspection")

@@ -66,7 +66,7 @@ class Dataset(Replay):
             check=_data, kind="fixed", role="source")
         batch_size = setting(128, "Transitions in each update.", low=1, kind="shape")
         buffer_size = setting(1, "The room for the data, which follows from its size.",
-            low=1, kind="fixed")
+            low=1, kind="fixed", tunable=False)
         # fmt: on
 
         @classmethod

@@ -58,12 +58,12 @@ class Policy(Network):
         log_std_units = setting("half_ranges",
             "What that deviation is measured in: 'half_ranges' of the actions, or the 'actions' "
             "themselves, as in Stable-Baselines3.",
-            choices=("half_ranges", "actions"), kind="fixed")
+            choices=("half_ranges", "actions"), kind="fixed", tunable=False)
         scale_actions = setting(None,
             "For Box actions, whether a model's means of −1 and 1 stand for the bounds. Left out, "
             "they do for the default model and one that ends in tanh. Any other gives means in the "
             "task's units, unless neither 0 nor its first means lie well within the bounds.",
-            check=lambda x: x if x is None else flag(x), kind="fixed")
+            check=lambda x: x if x is None else flag(x), kind="fixed", tunable=False)
         # fmt: on
 
     def __init__(

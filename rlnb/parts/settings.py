@@ -55,6 +55,7 @@ def setting(
     role: Role = "learning",
     path: Literal["folder", "file"] | None = None,
     shared: bool = True,
+    tunable: bool = True,
     explores: bool = False,
     steadies: str = "",
     needs: Literal["batch.steps", "log_prob"] | None = None,
@@ -75,6 +76,7 @@ def setting(
         role: What it is about: see `Role`.
         path: It names a folder or a file to write to. Each run of a sweep gets one of its own.
         shared: Whether a fork may write to the same path. If not, it too gets one of its own.
+        tunable: False keeps `advise` from trying other values, as for one that describes the task.
         explores: A higher value explores more. `diagnose` suggests that if no reward is seen.
         steadies: What `diagnose` suggests if Q diverges, such as "a lower learning_rate".
         needs: What an algorithm must do for a preset's value to work: read `batch.steps`, or keep
@@ -110,6 +112,7 @@ def setting(
         "role": role,
         "path": path,
         "shared": shared,
+        "tunable": tunable,
         "explores": explores,
         "steadies": steadies,
         "needs": needs,

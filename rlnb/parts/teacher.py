@@ -19,7 +19,7 @@ class Teacher(Part):
     class Settings(settings.Settings):
         # fmt: off
         teacher_key = setting("correct_action", "The entry of a step's info that holds the action "
-            "that was correct. NeuroGym's is 'gt'.", kind="fixed")
+            "that was correct. NeuroGym's is 'gt'.", kind="fixed", tunable=False)
         # fmt: on
 
     def correct_actions(self, rollout: Rollout) -> tuple[Tensor, Tensor]:

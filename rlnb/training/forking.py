@@ -74,6 +74,7 @@ def untrained(
     config: CommonSettings,
     lock: "threading.RLock | None" = None,
     then: Moment | None = None,
+    seed: int | None = None,
 ) -> Run:
     """The run of a new agent with the same class, task and model, which shares no file with it.
 
@@ -91,7 +92,8 @@ def untrained(
 
     task, eval_task = _copied_tasks(run, config, then)
     model = run.context.models.untrained_copy(run.context.window.space)
-    agent.start_run(building.plan(cls, task, run.seed, model, eval_task, settings, lock))
+    seed = run.seed if seed is None else seed
+    agent.start_run(building.plan(cls, task, seed, model, eval_task, settings, lock))
     new = Run.of(agent)
 
     with tf.device(new.device):

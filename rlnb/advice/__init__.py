@@ -1,0 +1,1 @@
+"""`advise`: tries changes of one setting, and measures which of them helps."""

@@ -1,0 +1,40 @@
+"""The step to which it may be worth rewinding: where the run did best, if it has since fallen."""
+
+from rlnb.records.runs import Objective
+from rlnb.training.run import Run
+
+_PARTS = 20  # into which the run is cut
+_FALL = 0.1  # of the range of their means
+
+
+def rewind_point(run: Run) -> int | None:
+    objective = Objective.of(run.settings.maximize, run.settings.minimize)
+    earliest = _earliest(run)
+    tables = run.history.episodes, run.history.evaluations, run.history.updates
+    table = next((x for x in tables if objective.name in x and len(x)), None)
+    if earliest is None or table is None:
+        return None
+
+    length = max(1, run.steps // _PARTS)
+    first_steps = (table["step"] - 1) // length * length
+    means = (objective.sign * table[objective.name]).groupby(first_steps).mean().dropna()
+    allowed = means[means.index >= max(1, earliest)]
+    if allowed.empty or allowed.max() - means.iloc[-1] <= _FALL * (means.max() - means.min()):
+        return None
+    return int(allowed.index[allowed == allowed.max()][-1])
+
+
+def _earliest(run: Run) -> int | None:
+    """The first step from which the problem has been what it is now, and there are snapshots.
+
+    An agent that was rewound to before that would be scored on another task, or in another way.
+    """
+    problem = ["env", *run.settings.with_role("task", "objective", "evaluation")]
+    changes = run.history.changes
+    last_change = max(changes["step"][changes["setting"].isin(problem)], default=-1)
+    earliest = None
+    for moment in reversed(run.timeline.moments):
+        if moment.task.version != moment.task.task.training.version:  # changed by hand since
+            break
+        earliest = moment.step
+    return None if earliest is None else max(earliest, last_change + 1)
