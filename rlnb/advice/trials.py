@@ -5,11 +5,13 @@ import math
 import threading
 import time
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from rlnb.backend.state import variables_of
 from rlnb.envs.no_task import Data
+from rlnb.memory import disk
 from rlnb.parts.settings import Values
 from rlnb.records.runs import Objective
 from rlnb.training import forking, learning, rewinding, saving
@@ -45,6 +47,11 @@ def quiet_settings(run: Run) -> Values:
     return outputs | duties | {"rewind_megabytes": 0}
 
 
+def replay_files(run: Run) -> list[Path]:
+    paths = (replay.memory.path for replay in run.replays.values())
+    return [Path(path).resolve() for path in paths if path]
+
+
 def episodes_for(run: Run, steps: int) -> int:
     """How many episodes to score a trial on: more than usual, where they are cheap."""
     lengths = run.history.episodes["length"]
@@ -56,31 +63,35 @@ def episodes_for(run: Run, steps: int) -> int:
 class Trainer:
     """Does trials of `steps` steps each, from any thread, on copies of a `template`.
 
-    The template is a quiet fork of the user's agent, which is itself never trained.
+    The template is a quiet fork of the user's agent, which is itself never trained. Each copy's
+    replay file is deleted after it, unless that is among the `users_files`.
     """
 
-    def __init__(self, template: Run, steps: int, episodes: int) -> None:
+    def __init__(
+        self, template: Run, steps: int, episodes: int, users_files: Collection[Path] = ()
+    ) -> None:
         self.template = template
         self.steps = steps
         self.episodes = episodes
         self.objective = Objective.of(template.settings.maximize, template.settings.minimize)
         self.stopping = threading.Event()
+        self._users_files = users_files
         self._origins = {template.steps: template}  # by step: the runs that trials go on from
 
     def close(self) -> None:
         for origin in self._origins.values():
-            origin.close()
+            self._discard(origin)
 
     def prepare_rewind(self, step: int) -> int:
         """Let trials start from this step. Returns the nearest step that can be reached."""
         origin = Run.of(rewinding.rewound(self.template, step)[0])
         if self._origins.setdefault(origin.steps, origin) is not origin:
-            origin.close()
+            self._discard(origin)
         return origin.steps
 
     def do(self, trial: Trial, most_seconds: float) -> Result:
         """It gives up as soon as it is clear that it would take over `most_seconds`."""
-        with contextlib.closing(self._copy_for(trial)) as run:
+        with self._copy(trial) as run:
             pace = _Pace(run.steps + self.steps)
             try:
                 status = self._train(run, pace, most_seconds)
@@ -96,10 +107,24 @@ class Trainer:
 
     def untrained_score(self, seed: int) -> float:
         """That of a new agent, or of random actions if they do better. NaN for a figure."""
-        with contextlib.closing(self._copy_for(Trial({}, seed))) as run:
+        with self._copy(Trial({}, seed)) as run:
             evaluate = run.agent.evaluate
             at_random = self._score(run, lambda episodes: evaluate(episodes, epsilon=1.0))
             return max(self._score(run, evaluate), at_random)
+
+    @contextlib.contextmanager
+    def _copy(self, trial: Trial) -> Iterator[Run]:
+        run = self._copy_for(trial)
+        try:
+            yield run
+        finally:
+            self._discard(run)
+
+    def _discard(self, run: Run) -> None:
+        run.close()
+        for path in replay_files(run):
+            if path not in self._users_files:
+                disk.remove(path)
 
     def _copy_for(self, trial: Trial) -> Run:
         origin = self._origins[trial.start] if trial.start else self.template

@@ -105,6 +105,12 @@ def copy(path: Path, target: Path) -> None:
         shutil.copyfile(path, partial)
 
 
+def remove(path: Path) -> None:
+    """Delete a file that has been closed, and its lock."""
+    path.unlink(missing_ok=True)
+    _lock_path(path).unlink(missing_ok=True)
+
+
 def keep_as_earlier(path: Path) -> None:
     """Copy the file to a name beside it, before another run writes over the steps in it."""
     copy(path, earlier_name(path))
@@ -133,8 +139,12 @@ def is_free(path: Path) -> bool:
     return True
 
 
+def _lock_path(path: Path) -> Path:
+    return path.with_name(f".{path.name}.lock")
+
+
 def _locked(path: Path) -> filelock.BaseFileLock:
-    lock = filelock.FileLock(path.with_name(f".{path.name}.lock"), thread_local=False)
+    lock = filelock.FileLock(_lock_path(path), thread_local=False)
     for attempt in range(2):
         if attempt:
             gc.collect()  # its holder may be an agent that nothing refers to any more

@@ -141,11 +141,12 @@ def test_an_interrupt_gives_what_it_has(monkeypatch):
 
 @pytest.mark.thorough
 def test_a_setting_that_is_built_in_takes_a_new_agent_with_the_users_other_settings():
-    agent = train(saver(epsilon=0.0, initial_value=-5.0, learning_rate=0.5), 300)
-    advice = advise(agent, {"initial_value": [5.0]})
-    assert (advice.best, advice.action) == ({"initial_value": 5.0}, "start again")
+    # So short a run does not get over its pessimism, and waiting is the slower to show its worth.
+    agent = train(saver(initial_value=-1000.0, epsilon=1.0, learning_rate=0.02), 300)
+    advice = advise(agent, {"initial_value": [3.0]})
+    assert (advice.best, advice.action) == ({"initial_value": 3.0}, "start again")
     new = follow(advice, agent, env=Saving())
-    assert new.config == agent.config.replace(initial_value=5.0)
+    assert new.config == agent.config.replace(initial_value=3.0)
     assert new.evaluate().mean == 3
 
 
@@ -220,8 +221,7 @@ def test_processes_are_used_only_if_they_repeat_a_trial(monkeypatch, arrives_who
 
         def step(self, action):
             self.prize = 3.0 if self.is_portable or psutil.Process().pid == self.home else 0.0
-            observation, reward, *rest = super().step(action)
-            return observation, reward, *rest
+            return super().step(action)
 
     monkeypatch.setattr(lanes, "_SECONDS_FOR_PROCESSES", 0)
     monkeypatch.setattr(lanes, "usable_cores", lambda: 2)
@@ -247,7 +247,8 @@ def with_own_model():
 
 
 def offline():
-    data = train(small_dqn(), 200).memory
+    with train(small_dqn(replay_path="data.h5"), 200) as teacher:
+        data = teacher.memory
     return rlnb.CQL(data, hidden=SMALL["hidden"], batch_size=8, minimize="loss", seed=0)
 
 

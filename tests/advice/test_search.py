@@ -14,7 +14,7 @@ from rlnb.advice.trials import Result
 
 
 def search(gains, noise=0.0, seed=0, starts=None, suspect=None, outcomes=None, untrained=0.0):
-    """The evidence for changes with these true gains on a score of 0, which an untrained agent has."""
+    """The evidence for changes with these true gains. With no change, the score is 0."""
     random = np.random.default_rng(seed)
     tier = {suspect: Tier.SUSPECT}
     candidates = [Candidate(name, 1, tier.get(name, Tier.MAIN), False) for name in gains]
@@ -50,11 +50,11 @@ def test_the_one_change_that_helps_is_found_among_many_that_do_not():
 
 
 def test_the_luck_of_the_best_of_many_is_not_reported_as_a_gain():
-    runs = [search({f"x{i}": 0 for i in range(12)}, noise=1, seed=seed) for seed in range(60)]
+    runs = [search({f"x{i}": 0 for i in range(12)}, noise=1, seed=seed) for seed in range(200)]
     led = [x for x in runs if x.winner]
     assert np.mean([x.search.gain(x.winner) for x in led]) > 0.5
-    assert abs(np.mean([x.confirmed_gain.value for x in led])) < 0.2  # its error is 0.06
-    assert sum(x.best is not None for x in runs) <= 5  # 2.5% are expected
+    assert abs(np.mean([x.confirmed_gain.value for x in led])) < 0.15  # its error is 0.035
+    assert sum(x.best is not None for x in runs) <= 12  # 2.5% are expected
     assert all(not x.search.of(None).keys() & x.confirmation.of(None).keys() for x in led)
 
 
