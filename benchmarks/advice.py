@@ -25,7 +25,12 @@ def try_on(case: Case, seconds: float, verbose: bool) -> tuple[bool, list[str]]:
         taken = time.perf_counter() - started
     is_right = list(advice.best) == ([case.spoilt] if case.spoilt else [])
     best = f"needs {advice.seconds_needed} s" if advice.seconds_needed else advice.best or "none"
-    cells = [case.name, "unhealthy" if is_unhealthy else "healthy", best, advice.gain or ""]
+    cells: list[object] = [
+        case.name,
+        "unhealthy" if is_unhealthy else "healthy",
+        best,
+        advice.gain or "",
+    ]
     cells += [advice.action or "", len(advice.table), f"{taken:.0f}", "yes" if is_right else "NO"]
     print(f"| {' | '.join(map(str, cells))} |", flush=True)
     if verbose:

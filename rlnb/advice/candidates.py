@@ -147,5 +147,5 @@ def _usual_names(run: Run) -> list[str]:
         in_use = field.metadata["in_use"]
         if not _why_not(run, name) and (in_use is None or in_use(run.settings)):
             names.append(name)
-    built_in = next(cls for cls in type(run.agent).__mro__ if is_built_in(cls))
+    built_in: Any = next(cls for cls in type(run.agent).__mro__ if is_built_in(cls))
     return sorted(names, key=lambda name: name in built_in.Settings.kinds())

@@ -53,6 +53,7 @@ class Evidence:
     confirmation: Stage = dataclasses.field(default_factory=Stage)  # of the winner, on new seeds
     winner: Candidate | None = None
     starts: dict[int, Scores] = dataclasses.field(default_factory=dict)  # by the step gone on from
+    start_error: str = ""  # that a trial met in going on from there
     untrained: float = math.nan  # the score before any learning
     notes: dict[Arm, str] = dataclasses.field(default_factory=dict)  # of what went wrong
     dropped: set[Candidate] = dataclasses.field(default_factory=set)  # as failing, or too slow

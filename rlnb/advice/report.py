@@ -134,7 +134,7 @@ class Advice:
             return (
                 f"There was too little time, as a trial of {self.steps:,} steps takes about "
                 f"{_number(cost)} s. Give it seconds={self.seconds_needed}, or shorter trials with "
-                f"steps=.{self._lead()}"
+                f"the argument steps.{self._lead()}"
             )
         verdict = "No change that was tried beat the noise."
         if evidence.winner is None or evidence.winner in evidence.dropped:
@@ -169,15 +169,16 @@ class Advice:
         if not self._last_step:
             return "Make a new agent with it."
         if len(self.starts) < 2:
-            return "Start again. There was no time to measure going on from here."
+            return "Start again, as those trials did. Going on from here has not been measured."
         ways = {
             "go on": "Go on from here",
             "rewind": "Rewind to step {:,}",
             "start again": "Start again",
         }
+        starts: list[Any] = list(self.starts.itertuples())
         scores = ", ".join(
             f"{_number(x.score)} from {f'step {x.step:,}' if x.step else 'a new start'}"
-            for x in self.starts.itertuples()
+            for x in starts
         )
         return (
             f"{ways[self._action(self.step)].format(self.step)}. Another {self.steps:,} steps "
@@ -188,6 +189,8 @@ class Advice:
         remarks = []
         if None in self._evidence.notes:
             remarks.append("With no change, some trials diverged. Each counts as untrained.")
+        if self._evidence.start_error:
+            remarks.append(f"A trial that went on from this run met {self._evidence.start_error}")
         if len(self.table) > _ROWS_SHOWN:
             remarks.append(f"The table has {len(self.table) - _ROWS_SHOWN} more rows in .table.")
         if self.untried and len(self.table):
@@ -198,7 +201,7 @@ class Advice:
         return remarks
 
     def _shown_rows(self) -> dict[str, list[str]]:
-        rows = list(self.table.head(_ROWS_SHOWN).itertuples())
+        rows: list[Any] = list(self.table.head(_ROWS_SHOWN).itertuples())
         columns = {
             "change": [f"{x.setting}={x.value!r}" for x in rows],
             "gain": [_number(x.gain) for x in rows],

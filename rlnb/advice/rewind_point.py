@@ -29,7 +29,8 @@ def _earliest(run: Run) -> int | None:
 
     An agent that was rewound to before that would be scored on another task, or in another way.
     """
-    problem = ["env", *run.settings.with_role("task", "objective", "evaluation")]
+    roles = run.settings.declared_with("role")
+    problem = ["env", *(x for x in roles if roles[x] in ("task", "objective", "evaluation"))]
     changes = run.history.changes
     last_change = max(changes["step"][changes["setting"].isin(problem)], default=-1)
     earliest = None

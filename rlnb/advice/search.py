@@ -246,10 +246,13 @@ class Search:
     def _record(self, job: _Job, future: Future[Result], waited: float) -> None:
         evidence, arm = self._evidence, job.arm
         error = future.exception()
+        if error is not None and job.start:  # which says nothing against the change
+            evidence.start_error = _in_a_line(error)
+            return
         if error is not None:
             if arm is None:
                 raise error
-            evidence.notes[arm] = f"{type(error).__name__}: {error}".splitlines()[0]
+            evidence.notes[arm] = _in_a_line(error)
             evidence.dropped.add(arm)
             return
 
@@ -271,3 +274,7 @@ class Search:
         job.scores[job.seed] = result.score
         if arm is not None or not math.isnan(evidence.untrained):
             evidence.score_the_diverged()
+
+
+def _in_a_line(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}".splitlines()[0]

@@ -5,7 +5,7 @@ import math
 import threading
 import time
 import zlib
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +15,6 @@ from rlnb.memory import disk
 from rlnb.parts.settings import Values
 from rlnb.records.runs import Objective
 from rlnb.training import forking, learning, rewinding, saving
-from rlnb.training.loops.scoring import Evaluation
 from rlnb.training.objective import judged
 from rlnb.training.run import Run
 from rlnb.views.progress import Monitor
@@ -100,7 +99,7 @@ class Trainer:
             if status in ("too slow", "stopped"):
                 return Result(status, pace.expected())
             started = time.perf_counter()
-            score = self._score(run, run.agent.evaluate) if status == "done" else math.nan
+            score = self._score(run) if status == "done" else math.nan
             seconds = pace.elapsed() + time.perf_counter() - started
             status = "done" if math.isfinite(score) else "diverged"
             return Result(status, seconds, score, _checksum(run, score))
@@ -108,9 +107,9 @@ class Trainer:
     def untrained_score(self, seed: int) -> float:
         """That of a new agent, or of random actions if they do better. NaN for a figure."""
         with self._copy(Trial({}, seed)) as run:
-            evaluate = run.agent.evaluate
-            at_random = self._score(run, lambda episodes: evaluate(episodes, epsilon=1.0))
-            return max(self._score(run, evaluate), at_random)
+            greedy = self._score(run)
+            run.set({"eval_epsilon": 1.0})
+            return max(greedy, self._score(run))
 
     @contextlib.contextmanager
     def _copy(self, trial: Trial) -> Iterator[Run]:
@@ -129,7 +128,7 @@ class Trainer:
     def _copy_for(self, trial: Trial) -> Run:
         origin = self._origins[trial.start] if trial.start else self.template
         with origin.lock:
-            changes = quiet_settings(origin) | trial.change
+            changes = quiet_settings(origin) | {"eval_episodes": self.episodes} | trial.change
             if not trial.start:
                 settings = origin.settings.replace(**changes).with_curves_placed(stretching=True)
                 return forking.untrained(origin, settings, seed=trial.seed)
@@ -155,11 +154,11 @@ class Trainer:
         pace.note(run.steps)
         return "done"
 
-    def _score(self, run: Run, evaluate: Callable[[int], Evaluation]) -> float:
+    def _score(self, run: Run) -> float:
         row: dict[str, float] = {}
         has_no_task = isinstance((run.eval_task or run.task).tensor_env, Data)
         if self.objective.name == "reward" or not has_no_task:
-            result = evaluate(self.episodes)
+            result = run.agent.evaluate()
             row = result.means | {"reward": result.mean, "length": result.lengths.mean()}
             row["std"] = result.std
         value = judged(run.history, run.settings, row)[self.objective.name]

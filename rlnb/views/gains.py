@@ -19,15 +19,15 @@ def plot_gains(
         height = 1.5 + 0.26 * max(len(rows), 4)
         ax = Plot(figsize=(8.5, height), dpi=90, layout="constrained").add_subplot()
     named = set()
-    for place, row in enumerate(rows.itertuples()):
+    for place, row in enumerate(rows.to_dict("records")):
         colour = GOOD if first_helps and place == 0 else _COLOUR
-        if row.stage == "confirmation":
-            kind, look = "on new seeds, with its 95% interval", {"marker": "D", "color": colour}
-        elif row.seeds > 1:
-            kind, look = "in the search, with its 95% interval", {"marker": "o", "color": colour}
+        if row["stage"] == "confirmation":
+            kind, marker = "on new seeds, with its 95% interval", "D"
+        elif row["seeds"] > 1:
+            kind, marker = "in the search, with its 95% interval", "o"
         else:
-            kind, look = "on one seed", {"marker": "o", "color": "0.5", "fillstyle": "none"}
-        ax.plot(row.gain, place, linestyle="", label=None if kind in named else kind, **look)
+            kind, marker, colour = "on one seed", "x", "0.5"
+        ax.plot(row["gain"], place, marker, color=colour, label=None if kind in named else kind)
         named.add(kind)
 
     if len(rows):
