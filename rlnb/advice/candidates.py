@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 from rlnb.advice.values import other_values
 from rlnb.backend.checks import Number
+from rlnb.parts.common_settings import CommonSettings
 from rlnb.parts.settings import Values
 from rlnb.training.presets import complete
 from rlnb.training.run import Run, is_built_in
@@ -141,11 +142,12 @@ def _checked_values(run: Run, name: str, values: Iterable[Any]) -> list[Any]:
 
 
 def _usual_names(run: Run) -> list[str]:
-    """Those that a user's own algorithm declares come first, as no preset has tuned them."""
+    """A user's own, which no preset has tuned; every agent's; those that explore; and the rest."""
     names = []
     for name, field in run.settings.__dataclass_fields__.items():
         in_use = field.metadata["in_use"]
         if not _why_not(run, name) and (in_use is None or in_use(run.settings)):
             names.append(name)
     built_in: Any = next(cls for cls in type(run.agent).__mro__ if is_built_in(cls))
-    return sorted(names, key=lambda name: name in built_in.Settings.kinds())
+    telling = CommonSettings.kinds() | run.settings.declared_with("explores")
+    return sorted(names, key=lambda name: (name in built_in.Settings.kinds(), name not in telling))

@@ -33,7 +33,7 @@ class Advice:
         code: The line that does all that. It is empty if `action` is None.
         table: A row for each change that was tried, the best supported first.
         starts: The score after `steps` more steps, from each start that was tried.
-        untried: The changes that there was no time for, each a dict like `best`.
+        untried: The changes that it did not get to, each a dict like `best`.
         steps: The length of each trial.
         seconds_needed: If the time was too short for an answer, how much to give. Otherwise None.
         interrupted: Whether it was stopped early.
@@ -87,9 +87,11 @@ class Advice:
 
     def _table(self) -> pd.DataFrame:
         evidence = self._evidence
-        # One lucky seed must not put a change above those that have lasted several.
+        # One lucky seed must not put a change above those that have gained over several.
         ranked = evidence.ranked(evidence.candidates)
-        ranked.sort(key=lambda x: (x is not evidence.winner, -len(evidence.search.gains(x))))
+        gains = {x: evidence.search.gains(x) for x in ranked}
+        lasting = {x for x in ranked if len(gains[x]) > 1 and sum(gains[x]) > 0}
+        ranked.sort(key=lambda x: (x is not evidence.winner, x not in lasting))
         dropped = [x for x in evidence.candidates if x in evidence.dropped]
         rows = [self._row(candidate) for candidate in ranked + dropped]
         table = pd.DataFrame(rows, columns=_COLUMNS, dtype=object)
@@ -195,7 +197,7 @@ class Advice:
             remarks.append(f"The table has {len(self.table) - _ROWS_SHOWN} more rows in .table.")
         if self.untried and len(self.table):
             remarks.append(
-                f"There was no time for {len(self.untried)} other changes, which are in .untried. "
+                f"It did not get to {len(self.untried)} other changes, which are in .untried. "
                 "Give it more seconds, or name the settings to try."
             )
         return remarks

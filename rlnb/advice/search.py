@@ -8,6 +8,7 @@
 """
 
 import math
+import statistics
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
@@ -20,7 +21,9 @@ from rlnb.advice.trials import Result, Trainer, Trial
 
 _FEWEST_TRIALS = 12  # that can come to an answer: 4 to search, 6 to confirm and 2 for the start
 _FEWEST_ROUNDS = 5  # of trials side by side, however many cores there are
-_SCREENING, _HALVING, _CONFIRMING = 0.4, 0.6, 0.9  # the shares of the time by which each ends
+# Shares of the time. Screening is short where it soon finds that the user's own change is at fault.
+_SHORT_SCREENING, _SCREENING, _LAST_SCREENING = 0.3, 0.5, 0.7  # by which it ends
+_HALVING, _STARTS = 0.17, 0.1  # that they take
 _MOST_SEEDS_TO_SCREEN, _MOST_SEEDS_TO_CONFIRM, _SEEDS_FOR_A_START = 3, 10, 3
 _MOST_SURVIVORS = 8
 _SECONDS_TO_COMPILE = 5
@@ -64,10 +67,13 @@ class Search:
         evidence = self._evidence
         try:
             self._measure_as_it_is()
-            self._screen(self._time_to_stop(_SCREENING))
+            self._screen(self._time_to_stop(_SHORT_SCREENING))
+            leader = evidence.leader(evidence.candidates)
+            if leader is None or leader.tier != Tier.SUSPECT:
+                self._screen(self._time_to_stop(_SCREENING))
             self._halve()
             if evidence.winner is None:  # there is nothing to confirm, so look further
-                self._screen(self._time_to_stop(_CONFIRMING - 0.1) - self._cost(None))
+                self._screen(self._time_to_stop(_LAST_SCREENING))
                 self._halve()
             self._confirm()
             self._compare_starts(rewind_to)
@@ -95,13 +101,15 @@ class Search:
             while candidate := self._next_to_screen(until):
                 self._screened.add(candidate)
                 yield _Job(candidate, 0, evidence.search.of(candidate))
+            if any(x not in self._screened and not x.compiles for x in evidence.candidates):
+                return
             for seed in range(1, _MOST_SEEDS_TO_SCREEN):
                 yield from self._missing([None, *evidence.ranked(evidence.candidates)], seed)
 
         self._do(jobs(), until)
 
     def _next_to_screen(self, until: float) -> Candidate | None:
-        """The next in order. But once a setting has helped, its other values come early."""
+        """The next in order, but after the long steps come other values of the leading setting."""
         evidence = self._evidence
         waiting = [
             x for x in evidence.candidates if x not in self._screened and self._fits(x, until)
@@ -111,7 +119,7 @@ class Search:
         def urgency(candidate: Candidate) -> float:
             is_alike = leader is not None and leader.setting == candidate.setting
             if is_alike and not candidate.compiles:
-                return min(candidate.tier, Tier.MAIN - 0.5)
+                return min(candidate.tier, Tier.MAIN + 0.5)
             return candidate.tier
 
         return min(waiting, key=urgency, default=None)
@@ -122,7 +130,7 @@ class Search:
         # One bad seed should not rule out the likeliest cause.
         suspects = [x for x in ranked if x.tier == Tier.SUSPECT][:2]
         promising = [x for x in ranked if evidence.search.gain(x) > evidence.negligible]
-        until = self._time_to_stop(_HALVING)
+        until = self._time_to_stop(self._now() / self._seconds + _HALVING)
         affordable = (until - self._now()) * self._lanes.full_width / (2 * self._cost(None))
         count = int(min(_MOST_SURVIVORS, max(2, affordable)))
         first = list(dict.fromkeys([*promising[:1], *suspects, *promising]))
@@ -145,7 +153,7 @@ class Search:
             return
         arms = evidence.winner, None
         pair = sum(map(self._cost, arms)) / self._lanes.full_width
-        for_the_starts = max((1 - _CONFIRMING) * self._seconds, self._cost(evidence.winner))
+        for_the_starts = max(_STARTS * self._seconds, self._cost(evidence.winner))
 
         def jobs() -> Iterator[_Job]:
             for count in range(_MOST_SEEDS_TO_CONFIRM):
@@ -192,7 +200,7 @@ class Search:
         if arm in known:
             return known[arm]
         compiling = min(_SECONDS_TO_COMPILE, self._seconds / 10) if arm and arm.compiles else 0
-        return known.get(None, 0) + compiling
+        return (statistics.median(known.values()) if known else 0) + compiling
 
     def _fits(self, arm: Arm, until: float) -> bool:
         """The likeliest candidate is tried whatever the time."""
@@ -266,9 +274,9 @@ class Search:
             evidence.dropped.add(arm)
             return
 
-        # A first trial's wait holds its compiling. A later one's shows what it really costs.
-        is_first = arm not in evidence.seconds
-        evidence.seconds[arm] = result.seconds if is_first else min(waited, result.seconds + 1)
+        # The wait also holds building and scoring. It may hold compiling, which will not recur.
+        has_compiled = arm not in evidence.seconds and (arm is None or arm.compiles)
+        evidence.seconds[arm] = min(waited, result.seconds + (0.3 if has_compiled else 2))
         if result.status == "diverged":
             evidence.notes[arm] = "diverged on some seeds"
         job.scores[job.seed] = result.score

@@ -34,7 +34,7 @@ class Result(NamedTuple):
     """`status` is "done", "diverged", "too slow" or "stopped". Only the first has a score."""
 
     status: str
-    seconds: float  # without compiling; for one that was too slow, what it would have taken
+    seconds: float  # of training alone; for one that was too slow, what it would have taken
     score: float = math.nan  # higher is better, so a number to minimize has its sign changed
     checksum: int | None = None  # of the trained agent and its score
 
@@ -98,11 +98,9 @@ class Trainer:
                 status = "diverged"
             if status in ("too slow", "stopped"):
                 return Result(status, pace.expected())
-            started = time.perf_counter()
             score = self._score(run) if status == "done" else math.nan
-            seconds = pace.elapsed() + time.perf_counter() - started
             status = "done" if math.isfinite(score) else "diverged"
-            return Result(status, seconds, score, _checksum(run, score))
+            return Result(status, pace.elapsed(), score, _checksum(run, score))
 
     def untrained_score(self, seed: int) -> float:
         """That of a new agent, or of random actions if they do better. NaN for a figure."""
