@@ -7,6 +7,7 @@ from gymnasium import spaces
 from helpers import (
     LOOPS,
     Anything,
+    Counting,
     TensorCounting,
     assert_identical,
     assign,
