@@ -78,6 +78,7 @@ def plan(
 def build(run: Run, blueprint: Blueprint) -> None:
     """Give a new run its parts and its loop. The agent must hold the run, for `self.config`."""
     _check_sizes(run, blueprint)
+    run.task_settings.apply(run.settings, 0)  # a fork's task comes with the original's values
     if not blueprint.is_fork:
         _examine_task(run, blueprint)
     with tf.device(run.device), seeded(run.seed_for("model")):
