@@ -73,13 +73,13 @@ def test_weight_size_and_td_error_by_hand():
     assert list(row.index) == ["step", "weight_size", "td_error"]  # the observation never varied
 
 
-@pytest.mark.quick_cases("compiled")
 def test_a_short_run_has_a_curve_too():
     agent = train(small_dqn(health_every=4000), 4000)
     assert list(agent.history.health["step"]) == [1000, 2000, 4000]
     assert rlnb.A2C(Counting()).config.health_every == rlnb.A2C.Settings.health_every // 5
 
 
+@pytest.mark.quick_cases("compiled")
 @pytest.mark.parametrize("loop", LOOPS)
 def test_it_changes_no_result_and_falls_on_fixed_steps(loop):
     whole = train(small_dqn(loop=loop, health_every=100), 400)
