@@ -55,6 +55,7 @@ class Evidence:
     starts: dict[int, Scores] = dataclasses.field(default_factory=dict)  # by the step gone on from
     start_error: str = ""  # that a trial met in going on from there
     untrained: float = math.nan  # the score before any learning
+    present: float = math.nan  # that of the agent itself
     notes: dict[Arm, str] = dataclasses.field(default_factory=dict)  # of what went wrong
     dropped: set[Candidate] = dataclasses.field(default_factory=set)  # as failing, or too slow
     seconds: dict[Arm, float] = dataclasses.field(default_factory=dict)  # that a trial takes
@@ -127,5 +128,6 @@ class Evidence:
         if not tried or not afresh:
             return None
         means = {step: float(np.mean(x)) for step, x in (tried | {0: afresh}).items()}
-        margin = max(self.negligible, float(np.std(afresh)))
+        learned = np.nan_to_num(max(means.values()) - self.untrained)
+        margin = max(_NEGLIGIBLE * learned, float(np.std(afresh)))
         return max(step for step, mean in means.items() if mean >= max(means.values()) - margin)

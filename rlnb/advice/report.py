@@ -182,10 +182,10 @@ class Advice:
             f"{_number(x.score)} from {f'step {x.step:,}' if x.step else 'a new start'}"
             for x in starts
         )
-        return (
-            f"{ways[self._action(self.step)].format(self.step)}. Another {self.steps:,} steps "
-            f"gave {scores}."
-        )
+        way = ways[self._action(self.step)].format(self.step)
+        now = _number(self._objective.sign * self._evidence.present)
+        present = f" The agent scores {now} now." if now else ""
+        return f"{way}.{present} Another {self.steps:,} steps gave {scores}."
 
     def _remarks(self) -> list[str]:
         remarks = []

@@ -18,7 +18,7 @@ def rewind_point(run: Run) -> int | None:
     length = max(1, run.steps // _PARTS)
     first_steps = (table["step"] - 1) // length * length
     means = (objective.sign * table[objective.name]).groupby(first_steps).mean().dropna()
-    allowed = means[means.index >= max(1, earliest)]
+    allowed = means[means.index >= max(2 * length, earliest)]  # any earlier is a new start
     if allowed.empty or allowed.max() - means.iloc[-1] <= _FALL * (means.max() - means.min()):
         return None
     return int(allowed.index[allowed == allowed.max()][-1])

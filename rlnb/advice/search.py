@@ -92,6 +92,7 @@ class Search:
         seeds = range(min(2, self._lanes.width))
         self._do((_Job(None, seed, evidence.search.of(None)) for seed in seeds), math.inf)
         evidence.untrained = self._trainer.untrained_score(self._first_seed)
+        evidence.present = self._trainer.present_score()
         evidence.score_the_diverged()
 
     def _screen(self, until: float) -> None:
@@ -153,7 +154,7 @@ class Search:
             return
         arms = evidence.winner, None
         pair = sum(map(self._cost, arms)) / self._lanes.full_width
-        for_the_starts = max(_STARTS * self._seconds, self._cost(evidence.winner))
+        for_the_starts = max(_STARTS * self._seconds, 2.5 * self._cost(evidence.winner))
 
         def jobs() -> Iterator[_Job]:
             for count in range(_MOST_SEEDS_TO_CONFIRM):

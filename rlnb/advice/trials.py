@@ -109,6 +109,13 @@ class Trainer:
             run.set({"eval_epsilon": 1.0})
             return max(greedy, self._score(run))
 
+    def present_score(self) -> float:
+        """That of the agent as it is. NaN if it has diverged too far to play."""
+        try:
+            return self._score(self.template)
+        except (FloatingPointError, ValueError):
+            return math.nan
+
     @contextlib.contextmanager
     def _copy(self, trial: Trial) -> Iterator[Run]:
         run = self._copy_for(trial)

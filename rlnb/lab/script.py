@@ -76,11 +76,11 @@ def keywords_code(settings: dict[str, Any]) -> list[str]:
 def constructor_code(agent: Agent, settings: dict[str, Any]) -> str:
     """The call that makes a new agent of this one's class, on its task, with these settings."""
     run = Run.of(agent)
-    arguments = [_env(run.task.id or run.task.recipe) or "env"]
+    arguments = [_env(run.task.id or "") or "env"]
     if run.own_model is not None:
         arguments.append("model=model")
     if run.eval_task is not None:
-        arguments.append(f"eval_env={_env(run.eval_task.id or run.eval_task.recipe) or 'eval_env'}")
+        arguments.append(f"eval_env={_env(run.eval_task.id or '') or 'eval_env'}")
     return f"{_class_name(type(agent))}({', '.join(arguments + keywords_code(settings))})"
 
 

@@ -30,7 +30,10 @@ def search(gains, noise=0.0, seed=0, starts=None, suspect=None, outcomes=None, u
         steps=100, seed_for=lambda _: 0, kinds=lambda: dict.fromkeys(gains, "scalar")
     )
     trainer = SimpleNamespace(
-        template=template, untrained_score=lambda _: untrained, prepare_rewind=lambda step: step
+        template=template,
+        present_score=lambda: 0.0,
+        untrained_score=lambda _: untrained,
+        prepare_rewind=lambda step: step,
     )
     lanes = SimpleNamespace(width=2, full_width=2, submit=submit)
     evidence = Evidence(candidates)
