@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from rlnb.advice.candidates import Candidate, Tier
-from rlnb.maths.intervals import Estimate, mean_intervals
+from rlnb.maths.intervals import Estimate, mean_intervals, sign_flip_interval
 
 FEWEST_TO_CONFIRM = 3  # seeds
+_FEWEST_TO_FLIP = 6
 _NEGLIGIBLE = 0.05  # of what the agent learns with no change
 
 Arm: TypeAlias = Candidate | None  # None is the agent's settings as they are
@@ -23,6 +24,13 @@ def estimate(samples: list[float]) -> Estimate:
         return Estimate(samples[0] if samples else math.nan, math.nan, math.nan)
     mean, low, high, _ = mean_intervals(pd.DataFrame({"samples": samples})).iloc[0]
     return Estimate(float(mean), float(low), float(high))
+
+
+def gain_estimate(gains: list[float]) -> Estimate:
+    """A bad setting often ruins only some seeds, which Student's interval takes for mere noise."""
+    if len(gains) < _FEWEST_TO_FLIP:
+        return estimate(gains)
+    return sign_flip_interval(np.array(gains))
 
 
 @dataclasses.dataclass
@@ -101,7 +109,7 @@ class Evidence:
 
     @property
     def confirmed_gain(self) -> Estimate:
-        return estimate(self.confirmation.gains(self.winner) if self.winner else [])
+        return gain_estimate(self.confirmation.gains(self.winner) if self.winner else [])
 
     @property
     def is_settled(self) -> bool:

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from rlnb.advice.candidates import Candidate
-from rlnb.advice.evidence import Evidence, estimate
+from rlnb.advice.evidence import Evidence, estimate, gain_estimate
 from rlnb.advice.next_step import next_line
 from rlnb.core.agent import Agent
 from rlnb.maths.intervals import Estimate
@@ -103,7 +103,7 @@ class Advice:
         if not gains:
             stage, gains = "search", evidence.search.gains(candidate)
         note = evidence.notes.get(candidate, "")
-        return candidate.setting, candidate.value, *estimate(gains), len(gains), stage, note
+        return candidate.setting, candidate.value, *gain_estimate(gains), len(gains), stage, note
 
     def _starts(self) -> pd.DataFrame:
         evidence, sign = self._evidence, self._objective.sign

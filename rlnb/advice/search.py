@@ -175,11 +175,12 @@ class Search:
         if rewind_to and self._now() + self._cost(best) < self._seconds:
             steps.add(self._trainer.prepare_rewind(rewind_to))
         steps.discard(0)
+        first = _NEW_SEEDS if evidence.confirmation.of(best) else 0  # for the same episodes
 
         def jobs(seeds: range) -> Iterator[_Job]:
             for seed in seeds:
                 for step in sorted(steps, reverse=True):
-                    yield _Job(best, _NEW_SEEDS + seed, evidence.starts.setdefault(step, {}), step)
+                    yield _Job(best, first + seed, evidence.starts.setdefault(step, {}), step)
 
         # Enough to fill the lanes once, even if that runs a little late.
         at_once = min(max(1, self._lanes.width // len(steps)), _SEEDS_FOR_A_START)

@@ -28,6 +28,22 @@ def mean_intervals(samples: pd.DataFrame) -> pd.DataFrame:
     )
 
 
+def sign_flip_interval(differences: np.ndarray) -> Estimate:
+    """The mean of paired differences, with the 95% interval of Fisher's randomisation test.
+
+    If a change does nothing, each difference might as well have had the other sign. The interval
+    holds each shift that this does not rule out. Its ends are means of subsets of the differences.
+    It takes from 6 to about 20 of them, and one wild one widens it less than it does Student's.
+    """
+    n = len(differences)
+    subsets = (np.arange(1, 2**n)[:, None] >> np.arange(n)) & 1
+    means = np.sort(subsets @ differences / subsets.sum(axis=1))
+    k = int(0.025 * 2**n)  # of the 2ⁿ ways to flip the signs, this many make up each tail
+    if not k:
+        raise ValueError(f"A 95% interval takes at least 6 differences; got {n}.")
+    return Estimate(float(np.mean(differences)), float(means[k - 1]), float(means[-k]))
+
+
 def interquartile_mean(values: np.ndarray, axis: int = -1) -> np.ndarray:
     """The mean without the lowest and highest quarters (Agarwal et al. 2021)."""
     return stats.trim_mean(values, 0.25, axis=axis)

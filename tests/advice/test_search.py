@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from rlnb.advice.candidates import Candidate, Tier
-from rlnb.advice.evidence import Evidence, estimate
+from rlnb.advice.evidence import Evidence, estimate, gain_estimate
 from rlnb.advice.search import Search
 from rlnb.advice.trials import Result
 
@@ -44,6 +44,14 @@ def search(gains, noise=0.0, seed=0, starts=None, suspect=None, outcomes=None, u
 def test_the_interval_is_students():
     # The deviation is 1, and t is 4.303 for 2 degrees of freedom: 4.303 / √3 = 2.484.
     assert estimate([1.0, 2.0, 3.0]) == pytest.approx((2, -0.484, 4.484), abs=1e-3)
+
+
+def test_from_six_seeds_on_one_wild_gain_does_not_hide_the_others():
+    # 2⁷ × 2.5% is 3.2, so the ends are the third lowest and highest of the subsets' means. The
+    # lowest are 1, (1 + 2) / 2 and 2. The highest are 700, (700 + 6) / 2 and (700 + 5) / 2.
+    gains = [1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 700.0]
+    assert gain_estimate(gains) == (103, 2, 352.5)
+    assert estimate(gains).low < 0
 
 
 def test_the_one_change_that_helps_is_found_among_many_that_do_not():
