@@ -35,7 +35,9 @@ RESULTS = (
     "advice.report.Advice",
     "experiments.comparison.Comparison",
     "records.history.History",
+    "experiments.paired.PairedComparison",
     "training.loops.scoring.Evaluation",
+    "training.episodes.Episodes",
     "views.playback.Playback",
     "lab.dashboard.Dashboard",
 )

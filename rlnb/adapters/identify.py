@@ -1,7 +1,6 @@
 """Finds out what a task is.
 
-An environment keeps its parameters and its episode's state side by side, as attributes. To tell
-them apart, a private copy is played for a few steps: whatever that changes is state.
+That is all that its environment holds, but for the episode's state, which `movement.py` finds.
 """
 
 import contextlib
@@ -13,18 +12,18 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 import gymnasium as gym
-import numpy as np
 from gymnasium import wrappers
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 
-from rlnb.adapters.contents import Item, Path
+from rlnb.adapters.contents import NOTED_OVERRIDES, Item, Path
 from rlnb.adapters.contract import Checked
 from rlnb.adapters.copying import CannotCopy, layers, true_copy
-from rlnb.adapters.digests import DEEPEST, Digests, attributes_of, digest_of, members_of
+from rlnb.adapters.digests import DEEPEST, Digests, digest_of, members_of, uncached_attributes
 from rlnb.adapters.drawing import set_render_mode
-from rlnb.adapters.env_checker import random_steps
 from rlnb.adapters.gym_adapter import GymEnvs, GymVectorEnvs
 from rlnb.adapters.gym_view import GymView
+from rlnb.adapters.movement import Movement, play
+from rlnb.adapters.overrides import Overrides
 from rlnb.adapters.task import Task
 from rlnb.backend.global_rng import OwnChance
 from rlnb.envs.actions import Actions
@@ -37,7 +36,7 @@ _STEPS = 8  # after each of two resets
 _LIMIT = "the time limit"
 _RECIPE = "the function that makes it"
 # These change nothing that an agent meets, but for the time limit, which is a part by itself.
-_ONLOOKERS = {
+ONLOOKERS = {
     Checked,
     wrappers.HumanRendering,
     wrappers.OrderEnforcing,
@@ -52,6 +51,7 @@ _ONLOOKERS = {
 _BOOKKEEPING = {
     *("spec", "_cached_spec", "_saved_kwargs", "_ezpickle_args", "_preset"),
     *("_np_random_seed", "metadata", "_metadata", "render_mode", "render_fps"),
+    NOTED_OVERRIDES,
 }
 
 
@@ -124,7 +124,7 @@ def _identity(task: Task, reading: _Reading, trial: _Trial | None) -> TaskIdenti
         if not changed_paths(reading.parts, trial.parts, trial.state):
             rewards = trial.rewards
     else:  # by chance, an evaluation may have left the episode's state as it found it
-        state |= _as_parts(task, task.set_by_reset, state)
+        state |= _as_parts(task, task.training.episode, state)
     parts = {path: value for path, value in reading.parts.items() if not is_under(path, state)}
     limit = task.time_limit if task.only_tensors else task.limit
     if limit:
@@ -140,7 +140,8 @@ def _is_an_object(task: Task) -> bool:
 def _recipe(task: Task) -> object:
     if isinstance(task.given, AsyncVectorEnv):  # its environments are in other processes
         return task.given.env_fns
-    return task.source if task.id is None else gym.registry.get(task.id)
+    recipe = task.source if task.id is None else gym.registry.get(task.id)
+    return (recipe, dict(task.overrides.values)) if task.overrides.values else recipe
 
 
 def _sample(task: Task, seed: int) -> GymEnv:
@@ -150,14 +151,16 @@ def _sample(task: Task, seed: int) -> GymEnv:
             with contextlib.suppress(CannotCopy):  # a copy has what the user has set since
                 return true_copy(task.given)
             return SyncVectorEnv(task.given.env_fns)
-        return task.source() if task.id is None else task.single()
+        env = task.source() if task.id is None else task.single()
+        task.overrides.give_to(env)
+        return env
 
 
 def _reading(task: Task) -> _Reading:
     if task.only_tensors:  # which keep no state on themselves, and are never copied to play
         return _Reading(_read(task.tensor_env).parts, frozenset(), 0)
     if _is_an_object(task):
-        contents = _read(task.given)
+        contents = _read_object(task)
         return _Reading(contents.parts, frozenset(contents.drawing), sum(contents.sizes.values()))
 
     known = _known.setdefault(task, _Known())
@@ -169,6 +172,14 @@ def _reading(task: Task) -> _Reading:
         known.samples = _read_samples(task)
         known.recipe = recipe.parts
     return known.samples
+
+
+def _read_object(task: Task) -> Digests:
+    """The user's object may hold the values of another agent's settings at the moment."""
+    if Overrides.noted_in(task.given) is task.overrides:
+        return _read(task.given)
+    with task.spare_env() as env:
+        return _read(env)
 
 
 def _read_samples(task: Task) -> _Reading:
@@ -202,12 +213,18 @@ def _trial(task: Task, trained: Task, reading: _Reading) -> _Trial | None:
         except CannotCopy:
             return _Trial(reading.parts)
     with contextlib.closing(env):
-        rewards = {_rewards(task, env), _rewards(task, env)}
+        first = _movement(task, env, read=lambda: _read(env).parts)
+        second = _movement(task, env, read=dict)  # only to see whether the rewards repeat
         played = _read(env)
     state = {*changed_paths(reading.parts, played.parts, {_RECIPE}), *played.drawing}
+    rewards = None
+    if first is not None:
+        state |= first.in_steps | first.in_resets
+        rewards = digest_of(first.rewards)
     # Rewards that do not repeat, or that come from a map drawn by chance, tell nothing.
-    repeat = len(rewards) == 1 and _RECIPE not in reading.parts
-    known.trial = _Trial(reading.parts, reading.state | state, rewards.pop() if repeat else None)
+    if second is None or digest_of(second.rewards) != rewards or _RECIPE in reading.parts:
+        rewards = None
+    known.trial = _Trial(reading.parts, reading.state | state, rewards)
     return known.trial
 
 
@@ -233,8 +250,8 @@ def _as_parts(task: Task, changed: set[Path], found: frozenset[str]) -> frozense
 # ---- Playing ----
 
 
-def play_at_random(env: GymEnv) -> list[np.ndarray]:
-    """The rewards of a few steps from each of two starts. The seeds are always the same."""
+def play_at_random(env: GymEnv, read: Callable[[], Parts] = dict) -> Movement[str]:
+    """Take a few steps, and find which of the parts that `read` gives are changed by them."""
     space = env.single_action_space if isinstance(env, VectorEnv) else env.action_space
 
     def batch(actions: Actions) -> Envs:
@@ -244,20 +261,18 @@ def play_at_random(env: GymEnv) -> list[np.ndarray]:
 
     mask = batch(Actions(space)).reset(0).action_mask
     actions = Actions(space, mask_size=0 if mask is None else mask.shape[1])
-    rewards = []
-    for seed in range(2):
-        steps = random_steps(batch(actions), actions, seed)
-        rewards += [next(steps)[1].reward for _ in range(_STEPS)]
-    return rewards
+    return play(batch(actions), actions, _STEPS, read)
 
 
-def _rewards(task: Task, env: GymEnv) -> str | None:
-    """Their digest. If the environment raises an error, evaluation will meet it and say more."""
+def _movement(task: Task, env: GymEnv, read: Callable[[], Parts]) -> Movement[str] | None:
+    """None if the environment raises an error, which evaluation will meet and say more about."""
     set_render_mode(env, False)
-    each = env.envs if isinstance(env, SyncVectorEnv) else [env]
+    first, *others = env.envs if isinstance(env, SyncVectorEnv) else [env]
     with contextlib.suppress(Exception), _own_chance(task, 0):
-        rewards = [play_at_random(one) for one in each]
-        return digest_of(rewards[0])
+        movement = play_at_random(first, read)
+        for other in others:
+            play_at_random(other)
+        return movement
     return None
 
 
@@ -273,7 +288,7 @@ def _read(env: Any) -> Digests:
     named = _named_layers(env)
     contents = Digests(owners=[*_all_layers(env), *named.values()])
     contents.parts["the environment with its wrappers"] = " of ".join(named)
-    own = {name: attributes_of(layer) for name, layer in named.items()}
+    own = {name: uncached_attributes(layer) for name, layer in named.items()}
     for name, layer in named.items():
         members = {k: x for k, x in members_of(type(layer)).items() if k not in own[name]}
         _add_all(contents, name, layer, members)
@@ -315,7 +330,7 @@ def _named_layers(env: Any) -> dict[str, Any]:
     named = {}
     counts = Counter[str]()
     for layer in _all_layers(env):
-        if type(layer) in _ONLOOKERS or type(layer) is SyncVectorEnv:
+        if type(layer) in ONLOOKERS or type(layer) is SyncVectorEnv:
             continue
         if isinstance(layer, GymView):
             layer = layer.tensor_env

@@ -1,21 +1,21 @@
 """Runs a tensor environment: time limits and resets, inside a compiled loop or from Python."""
 
-import copy
-import functools
+import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from optree import tree_map
 
+from rlnb.adapters.tap import Tap
+from rlnb.adapters.task_graphs import GraphEnv, Lifting, TaskGraphs
 from rlnb.backend.compiler.fingerprint import Fingerprint, fingerprint
 from rlnb.backend.compiler.program import Program
 from rlnb.backend.compiler.reuse import Lease
 from rlnb.backend.flow import where_rows
 from rlnb.backend.frameworks import Nest, Tensor, tf
-from rlnb.backend.state import Stateful, variable
+from rlnb.backend.state import Stateful, Store
 from rlnb.envs.actions import Actions
-from rlnb.envs.gridworld import Gridworld
 from rlnb.envs.interface import Outcome, Percept
 from rlnb.envs.spaces import Stray, check_inside, dtype_of, map_space, to_agent_mask, zeros
 from rlnb.envs.tensor_env import TensorEnv
@@ -33,7 +33,7 @@ class Running(NamedTuple):
 class TensorBatch(Stateful):
     """`n` copies of a tensor environment, as pure functions of `Running`."""
 
-    not_state = ("env",)  # it is the task's, and not the agent's to copy or save
+    not_state = "env", "lifting", "graphs"  # they are the task's, and not the agent's to save
 
     def __init__(
         self,
@@ -42,27 +42,37 @@ class TensorBatch(Stateful):
         time_limit: int | None,
         wanted: Nest = None,
         actions: Actions | None = None,
+        lifting: Lifting | None = None,
     ) -> None:
         self.env, self.n, self.time_limit, self.wanted = env, n, time_limit, wanted
         self.actions = actions or Actions(env.action_space)
-        self.map: tf.Variable | None = None
+        self.lifting = lifting or Lifting(None)
+        self.graphs: TaskGraphs | None = None
+        self.constants: Store | None = None  # those of the graphs
 
-    def take_up(self) -> None:
-        """Keep a gridworld's map in a variable, so that a change to it compiles nothing."""
-        if type(self.env) is Gridworld:  # a subclass's own code may read the cells
-            if self.map is None:
-                self.map = variable(self.env.codes())
-            self.map.assign(self.env.codes())
+    def take_up(self, device: str) -> None:
+        """Give the programs the task's numbers as they are now. Any other change alters `key`."""
+        old, new = self.graphs, self.lifting.graphs(self.env, self.n, self.actions, device)
+        if new is old:
+            return
+        with tf.device(device):
+            if self.constants and old and new and new.structure == old.structure:
+                self.constants.write(new.arrays)
+            else:
+                self.constants = Store(tree_map(tf.constant, new.arrays)) if new else None
+        self.graphs = new
 
     def key(self) -> Fingerprint:
-        env: Any = self.env
-        if self.map is not None:  # of the cells, only the starts are baked in
-            env = copy.copy(env)
-            vars(env)["cells"] = env.cells == "S"
-        return fingerprint((env, self.n, self.time_limit, self.wanted, self.actions.view))
+        task = (self.graphs.structure, self.env.observation_space) if self.graphs else self.env
+        return fingerprint((task, self.n, self.time_limit, self.wanted, self.actions.view))
+
+    def _methods(self) -> TensorEnv:
+        if self.graphs and self.constants and not tf.executing_eagerly():
+            return GraphEnv(self.graphs, self.constants)
+        return self.env
 
     def start(self, random: Random, after: Running | None = None, group_size: int = 1) -> Running:
-        env = self.env
+        env = self._methods()
         state = (
             env.reset(self.n, random) if after is None else env.next_episode(after.state, random)
         )
@@ -72,12 +82,13 @@ class TensorBatch(Stateful):
         return Running(state, tf.zeros([self.n], tf.int64), tf.zeros([self.n]))
 
     def percept(self, running: Running) -> Percept:
+        env = self._methods()
         observation = map_space(
             lambda part, x: tf.cast(x, dtype_of(part)),
             self.env.observation_space,
-            self.env.observe(running.state),
+            env.observe(running.state),
         )
-        info = self.env.info(running.state)
+        info = env.info(running.state)
         mask = info.get("action_mask")
         mask = None if mask is None else to_agent_mask(self.actions, tf.convert_to_tensor(mask))
         info = self.wanted and {k: tf.cast(info[k], x.dtype) for k, x in self.wanted.items()}
@@ -85,9 +96,7 @@ class TensorBatch(Stateful):
 
     def advance(self, running: Running, action: Tensor, random: Random) -> tuple[Running, Outcome]:
         """One step, with no reset."""
-        env: Any = self.env
-        step = env.step if self.map is None else functools.partial(env.step_on, self.map)
-        state, reward, terminated = step(running.state, action, random)
+        state, reward, terminated = self._methods().step(running.state, action, random)
         after = Running(state, running.elapsed + 1, tf.cast(reward, tf.float32))
         seen = self.percept(after)
         truncated = after.elapsed >= (self.time_limit or np.iinfo(np.int64).max)
@@ -151,6 +160,20 @@ def check_tensor_env(env: TensorEnv) -> dict[str, Tensor]:
     return env.info(state)
 
 
+def infos_of(env: TensorEnv, state: Nest, n: int) -> list[dict[str, Any]]:
+    """Each copy's `info` as NumPy values, from a state of NumPy values."""
+
+    def as_array(x: Tensor) -> np.ndarray:
+        array = np.asarray(x)
+        if array.dtype == object:  # text, which TensorFlow holds as bytes
+            array = np.char.decode(array.astype(bytes), "utf-8")
+        return array if array.ndim else np.full(n, array)
+
+    with tf.device("CPU:0"):
+        info = tree_map(as_array, env.info(tf.nest.map_structure(tf.constant, state)))
+    return [tree_map(operator.itemgetter(i), info) for i in range(n)]
+
+
 def _start(batch: TensorBatch, key: Tensor, after: Running | None) -> tuple[Running, Percept]:
     running = batch.start(Random(key), after)
     return running, batch.percept(running)
@@ -171,7 +194,14 @@ def _advance(batch: TensorBatch, running: Running, action: Tensor, key: Tensor) 
 class TensorEnvs:
     """A tensor environment stepped from Python, as evaluation and the hosted loop need."""
 
-    def __init__(self, batch: TensorBatch, eager: bool = False, auto_reset: bool = True) -> None:
+    def __init__(
+        self,
+        batch: TensorBatch,
+        eager: bool = False,
+        auto_reset: bool = True,
+        tap: Tap | None = None,
+    ) -> None:
+        self._tap = tap or Tap()
         self.n = batch.n
         self._stepping = _step if auto_reset else _advance
         self._batch, self._eager = batch, eager
@@ -181,8 +211,8 @@ class TensorEnvs:
 
     def refresh(self) -> None:
         """Take up any change that the user has made to the environment."""
-        with tf.device("CPU:0"):
-            self._batch.take_up()
+        if not self._eager:
+            self._batch.take_up("CPU:0")
         if (key := self._batch.key()) != self._key:
             self._key = key
             self._start = self._program(_start)
@@ -214,6 +244,8 @@ class TensorEnvs:
         self._check(outcome.next_observation)
         if (outcome.terminated | outcome.truncated).any():
             self._check(percept.observation)
+        if self._tap.listener:
+            self._tap.listener(infos_of(self._batch.env, self._last, self.n))
         return outcome, percept
 
     def position(self) -> Nest:
@@ -233,7 +265,8 @@ class TensorEnvs:
         return self._batch.env.measures(tf.nest.map_structure(lambda x: x[i], self._last))
 
     def render(self) -> np.ndarray | None:
-        return self._batch.env.render(tf.nest.map_structure(lambda x: x[0], self._running.state))
+        state = tf.nest.map_structure(lambda x: x[self._tap.shown], self._running.state)
+        return self._batch.env.render(state)
 
     def close(self) -> None:
         pass

@@ -25,6 +25,7 @@ class A2C(rlnb.Agent):
         activation = "tanh"
         max_grad_norm = 0.5
         n_envs = 8
+        health_every = 80_000
         n_steps = setting(
             5, "Steps of each environment in each rollout (t_max).", low=1, kind="shape"
         )
@@ -49,6 +50,11 @@ class A2C(rlnb.Agent):
             n_envs = given.get("n_envs", preset["n_envs"])
             changes["n_steps"] = preset["n_steps"] * max(1, preset["n_envs"] // n_envs)
             return changes
+
+        @classmethod
+        def probe_settings(cls) -> dict[str, Any]:
+            """For `rlnb.check`: a reward for entropy would keep it from the best policy."""
+            return super().probe_settings() | {"ent_coef": 0.0, "n_steps": 8}
 
     def build(self) -> None:
         self.network = core.ActorCritic(self)

@@ -7,6 +7,8 @@ Repeat:
     now and then, copy the network to the target network
 """
 
+from typing import Any
+
 import rlnb
 from rlnb import core, maths
 from rlnb.core import Batch, Figures, Nest, Percept, Random, Rollout, Tensor, setting, tf
@@ -19,6 +21,7 @@ class DQN(rlnb.Agent):
     panels = ("reward", "loss", "mean_q", "epsilon")
 
     class Settings(core.Replay.PacedSettings, core.Explorer.Settings, rlnb.Agent.Settings):
+        health_every = 10_000
         target_update_interval = setting(
             500,
             "Environment steps between copies to the target network.",
@@ -51,6 +54,11 @@ class DQN(rlnb.Agent):
         separate_streams = setting(
             True, "With dueling, the two each have a last hidden layer of their own.", kind="fixed"
         )
+
+        @classmethod
+        def probe_settings(cls) -> dict[str, Any]:
+            """For `rlnb.check`: its target follows closely."""
+            return super().probe_settings() | {"target_update_interval": 80}
 
     def build(self) -> None:
         dueling, separate = self.config.dueling, self.config.separate_streams

@@ -27,6 +27,7 @@ class PPO(rlnb.Agent):
         activation = "tanh"
         max_grad_norm = 0.5
         n_envs = 8
+        health_every = 30_000
         n_steps = setting(
             128, "Steps of each environment in each rollout (t_max).", low=1, kind="shape"
         )
@@ -84,6 +85,12 @@ class PPO(rlnb.Agent):
             rollout = given.get("n_steps", changes["n_steps"]) * n_envs
             changes["batch_size"] = min(preset["batch_size"], rollout)
             return changes
+
+        @classmethod
+        def probe_settings(cls) -> dict[str, Any]:
+            """For `rlnb.check`: one step on each short rollout, and no reward for entropy."""
+            one_step = {"n_steps": 8, "batch_size": 64, "n_epochs": 1}
+            return super().probe_settings() | one_step | {"ent_coef": 0.0}
 
     def build(self) -> None:
         self.network = core.ActorCritic(self)

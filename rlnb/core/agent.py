@@ -13,6 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
+from rlnb.adapters.tap import Options
 from rlnb.backend import notes
 from rlnb.backend.flow import Figures
 from rlnb.backend.frameworks import Nest, Tensor, keras
@@ -32,7 +33,9 @@ from rlnb.records.history import History
 from rlnb.records.step import Step
 from rlnb.training import (
     building,
+    clearing,
     evaluation,
+    explaining,
     exporting,
     forking,
     inspecting,
@@ -44,11 +47,13 @@ from rlnb.training import (
     task_change,
 )
 from rlnb.training.breakpoints import Condition
-from rlnb.training.loops.scoring import Evaluation
+from rlnb.training.episodes import Episodes
 from rlnb.training.loops.worker_threads import AsynchronousLoop
+from rlnb.training.options import GivenOptions
 from rlnb.training.owner import Blueprint, EnvSource
 from rlnb.training.rules import Rule
 from rlnb.training.run import Run, is_built_in, name_in_code
+from rlnb.views.explanation import Explanation
 from rlnb.views.playback import Playback
 
 
@@ -267,6 +272,13 @@ class Agent(Stateful, sb3_compat.Habits, ABC):
         """
         task_change.set_env(self._run, env, eval_env)
 
+    def clear_memory(self) -> None:
+        """Forget the stored steps, when a change of the task has made them wrong.
+
+        The weights stay and the episodes restart. Updates wait for `learning_starts` new steps.
+        """
+        clearing.clear_memory(self._run)
+
     def fork(self, **settings: Any) -> Self:
         """An independent copy of the whole training state, with these settings changed."""
         return cast(Self, forking.fork(self._run, settings))
@@ -353,23 +365,36 @@ class Agent(Stateful, sb3_compat.Habits, ABC):
         seed: int | None = None,
         env: EnvSource | None = None,
         policy: Rule | None = None,
-    ) -> Evaluation:
+        record: bool = False,
+        options: GivenOptions = None,
+    ) -> Episodes:
         """Play whole episodes on a separate environment. Training is not affected.
 
         `episodes`, `deterministic` and `epsilon` are by default as the `eval_` settings say.
         With `steps`, it plays episodes until they add up to that many steps. `epsilon` is the
         chance of a random action. With no `seed`, every call meets the same starting states.
         `policy(observation)` gives actions in place of the agent, such as by a hand-made rule.
+
+        `record` keeps every step, as the result's `.steps`. `options` is a list of dicts, and one
+        episode is played for each, from `reset(options=)`.
         """
         return evaluation.evaluate(
-            self._run, episodes, steps, deterministic, epsilon, seed, env, policy
+            self._run, episodes, steps, deterministic, epsilon, seed, env, policy, record, options
         )
 
     def watch(
-        self, *, deterministic: bool = True, seed: int | None = None, env: EnvSource | None = None
+        self,
+        *,
+        deterministic: bool = True,
+        seed: int | None = None,
+        env: EnvSource | None = None,
+        options: Options | None = None,
     ) -> Playback:
-        """One episode, as an animation that plays inline."""
-        return evaluation.watch(self._run, deterministic, seed, env)
+        """One episode, as an animation that plays inline, or as curves if the task draws nothing.
+
+        `options` are for the task's `reset(options=)`.
+        """
+        return evaluation.watch(self._run, deterministic, seed, env, options)
 
     def plot(self, *panels: str, ax: Axes | Sequence[Axes] | None = None) -> Figure:
         """The learning curves. Name panels to choose them: `plot("reward", "grad_norm")`."""
@@ -391,6 +416,27 @@ class Agent(Stateful, sb3_compat.Habits, ABC):
         otherwise taken from some episodes. On a gridworld, it shows the learned and exact values.
         """
         return inspecting.plot_values(self._run, x, y, at, ranges, labels, ax)
+
+    def explain(
+        self,
+        observation: Nest,
+        state: Nest = None,
+        *,
+        reward: ArrayLike | None = None,
+        action_mask: ArrayLike | None = None,
+        labels: Sequence[str] | None = None,
+        background: Nest = None,
+        patch: int | None = None,
+    ) -> Explanation:
+        """Which inputs moved the greedy decision for one observation, and how far.
+
+        Each input is compared with its values in `background`, a batch of observations, which is
+        by default taken from a few episodes. `labels` names the observation's numbers. A picture
+        is cut into squares of `patch` pixels a side. The other arguments are those of `predict`.
+        """
+        return explaining.explain(
+            self._run, observation, state, reward, action_mask, labels, background, patch
+        )
 
     def running_reward(self) -> pd.Series:
         """After each episode, by step: 0.9 × what it was + 0.1 × that episode's reward."""
@@ -445,7 +491,7 @@ class Agent(Stateful, sb3_compat.Habits, ABC):
 
     def __setattr__(self, name: str, value: Any) -> None:
         # A subclass may use such a name for its own ends, but nothing of ours would read it.
-        if is_built_in(type(self)) and "_run" in vars(self) and name in self.Settings.kinds():
+        if is_built_in(type(self)) and "_run" in vars(self) and name in self.config.kinds():
             raise AttributeError(f"{name} is a setting: use agent.set({name}={value!r}).")
         super().__setattr__(name, value)
 

@@ -104,7 +104,11 @@ class Equations(StepView[object]):
 
 @dataclasses.dataclass(frozen=True)
 class ValueView(StepView[LearnsValues]):
-    """For an agent whose `network` gives Q, and whose `td_target` computes `formula`."""
+    """For an agent whose `network` gives Q, and whose `td_target` computes `formula`.
+
+    An agent that names this view uses these settings as the built-in ones do, if it has them:
+    `td_loss` for a mean of the rows' losses, and `rate_decay` for a table.
+    """
 
     formula: str
 
@@ -127,7 +131,11 @@ class ValueView(StepView[LearnsValues]):
 
 @dataclasses.dataclass(frozen=True)
 class PolicyView(StepView[LearnsAPolicy]):
-    """For an agent with `policy_and_value`, which notes what PPO's `experience` does."""
+    """For an agent with `policy_and_value`, which notes what PPO's `experience` does.
+
+    An agent that names this view uses these settings as the built-in ones do, if it has them:
+    `gae_lambda` for its advantages, `clip_range` for PPO's loss, and `min_batch_size` for GA3C's.
+    """
 
     def _of_rollout(self, agent: LearnsAPolicy, rollout: Rollout) -> Nest:
         policy, _ = agent.policy_and_value(rollout)

@@ -89,7 +89,8 @@ class Dashboard(Steering):
         self._status_due = 0.0
         self._trainer = Trainer(speed)
         self._screen = Screen(agent, panels, self._chart_used, self._map_used)
-        self.controls = controls_for(agent.config, subjects.run_of(agent).kinds(), self._moved)
+        kinds = subjects.run_of(agent).kinds()
+        self.controls = controls_for(subjects.config_of(agent), kinds, self._moved)
         self._panel = Panel(agent, self._screen, self.controls, speed, threaded, self._on_seen)
         self.widget = self._panel.root
         self._connect_widgets()
@@ -161,6 +162,15 @@ class Dashboard(Steering):
             self.agent.set_env(world.with_cell(row, column, letter))
             self._screen.draw_values(self.agent)
             self.select(self.agent)
+
+    def clear_memory(self) -> None:
+        """Have the selected agent forget its stored steps. It keeps what it has learned."""
+        with self._my_turn():
+            if not isinstance(self.agent, Agent):
+                raise ValueError("Clear a population's memories one by one: pop[i].clear_memory().")
+            self.agent.clear_memory()
+            self.select(self.agent)
+            self._panel.say(markup.remark("The memory is empty, and training will fill it again."))
 
     # ---- The past ----
 
@@ -369,6 +379,7 @@ class Dashboard(Steering):
             "undo": self.undo,
             "fork": self.fork,
             "drop": self.drop,
+            "clear_memory": self.clear_memory,
             "save": self.save,
             "code": self._show_code,
             "step_there": self.step_there,
@@ -480,7 +491,7 @@ class Dashboard(Steering):
         if not self._jobs:  # or a slider would jump back from under the hand
             self._panel.show_breakpoint(self._trainer.condition)
             shown = self.past or self.agent
-            config = shown.config
+            config = subjects.config_of(shown)
             steps = shown.steps
             for control in self.controls.values():
                 control.show(config, steps)

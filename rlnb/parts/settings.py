@@ -3,11 +3,12 @@
 import copy
 import dataclasses
 import difflib
+import functools
 import html
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, Self, cast, get_args
 
 import numpy as np
 
@@ -19,22 +20,32 @@ from rlnb.parts import sb3
 # What it takes to change a setting:
 #   scalar  nothing: compiled code reads it from a variable, and it may be a schedule
 #   host    nothing: only Python reads it
+#   task    nothing: it is a parameter of the task, and a number may be a schedule
 #   switch  a new compilation
 #   shape   a fork, as it fixes a shape of the program
 #   fixed   a new agent, as it fixes a shape of the stored state
-Kind = Literal["scalar", "host", "switch", "shape", "fixed"]
+Kind = Literal["scalar", "host", "task", "switch", "shape", "fixed"]
 
 # What a setting is about. The rest of rlnb asks for this, and does not list settings by name.
 #   learning    how the agent learns or acts
 #   layers      the same, as the sizes of some layers
 #   source      an object to learn from, which a part holds; no program bakes it in
+#   task        what the problem is: the task's parameters, and its reward
 #   objective   which number makes an evaluation the best
 #   evaluation  how an evaluation chooses its actions
 #   inspection  has Python look at the agent as it trains
 #   output      what is written or printed as it trains; None turns that off
 #   resource    where it runs and keeps its things, which is no part of what it learns
 Role = Literal[
-    "learning", "layers", "source", "objective", "evaluation", "inspection", "output", "resource"
+    "learning",
+    "layers",
+    "source",
+    "task",
+    "objective",
+    "evaluation",
+    "inspection",
+    "output",
+    "resource",
 ]
 Values = dict[str, Any]  # settings by name
 _NO_LIMIT = 1e30
@@ -151,7 +162,11 @@ def _anything(value: Any) -> Any:
 
 @dataclasses.dataclass(init=False, repr=False, eq=False)
 class Settings:
-    """In a subclass, `name = setting(...)` adds one, and `name = value` changes a default."""
+    """In a subclass, `name = setting(...)` adds one, and `name = value` changes a default.
+
+    A name that ends in two underscores declares a *family*, such as `env__`. Its members, such as
+    `env__price`, are ordinary settings of any object that has been given a value for them.
+    """
 
     def __init_subclass__(cls) -> None:
         cls.__declared__ = {  # type: ignore[attr-defined]
@@ -171,15 +186,56 @@ class Settings:
                 defaults[name] = value
         for name in facts.keys() & {*vars(Settings), "seed", "model", "env", "eval_env"}:
             raise TypeError(f"A setting cannot be called {name!r}, which means something else.")
-        cls.__annotations__ = dict.fromkeys(facts, Any)
-        for name, value in defaults.items():
-            default = _checked(name, value, facts[name])
-            setattr(cls, name, dataclasses.field(default=default, metadata=facts[name]))
+        fields = {
+            name: dataclasses.field(default=_checked(name, x, facts[name]), metadata=facts[name])
+            for name, x in defaults.items()
+        }
+        families = {name: fields.pop(name) for name in facts if name.endswith("__")}
+        cls.__families__ = families  # type: ignore[attr-defined]
+        for name in families.keys() & vars(cls).keys():
+            delattr(cls, name)
+        cls.__annotations__ = dict.fromkeys(fields, Any)
+        for name, field in fields.items():
+            setattr(cls, name, field)
         dataclasses.dataclass(init=False, repr=False, eq=False)(cls)
+
+    def __new__(cls, **values: Any) -> Self:
+        return object.__new__(cls.including(values))
 
     def __init__(self, **values: Any) -> None:
         defaults = {field.name: field.default for field in dataclasses.fields(self)}
         vars(self).update(defaults | self.checked(values))
+
+    @classmethod
+    def family_of(cls, name: str) -> str | None:
+        """Such as "env__" for "env__price". None for a setting that is declared by itself."""
+        head, separator, rest = name.partition("__")
+        family = head + separator
+        return family if rest and family in getattr(cls, "__families__", ()) else None
+
+    @classmethod
+    def declares(cls, name: str) -> bool:
+        """Whether there is such a setting, by itself or in a family."""
+        return name in cls.including([name]).__dataclass_fields__
+
+    @classmethod
+    def including(cls, names: Iterable[str]) -> type[Self]:
+        """This class, or a subclass that also declares the families' members among these names."""
+        members = {name for name in names if cls.family_of(name)}
+        if members <= cls.__dataclass_fields__.keys():
+            return cls
+        members |= set(filter(cls.family_of, cls.__dataclass_fields__))
+        return cast(type[Self], _with_members(_as_written(cls), frozenset(members)))
+
+    def members(self, family: str) -> Values:
+        """The settings of a family, by the rest of their names: {"price": 3} for "env__"."""
+        named = self.to_dict().items()
+        return {k.removeprefix(family): x for k, x in named if self.family_of(k) == family}
+
+    def without_members(self, family: str) -> Self:
+        """A copy that has no setting of this family."""
+        rest = {k: x for k, x in self.to_dict().items() if self.family_of(k) != family}
+        return cast(Self, _as_written(type(self))(**rest))
 
     def check(self) -> None:
         """Refuse values that are each in range but do not go together."""
@@ -246,7 +302,7 @@ class Settings:
     @classmethod
     def checked(cls, values: Mapping[str, Any]) -> dict[str, Any]:
         """The values in their standard forms, or an error that names the wrong one."""
-        fields = cls.__dataclass_fields__
+        fields = cls.including(values).__dataclass_fields__
         values = sb3.translated(values, fields)
         for name in values:
             if name not in fields:
@@ -254,7 +310,7 @@ class Settings:
         return {name: _checked(name, x, fields[name].metadata) for name, x in values.items()}
 
     def replace(self, **values: Any) -> Self:
-        changed = dataclasses.replace(self, **values)
+        changed: Self = _as_written(type(self))(**self.to_dict() | values)
         changed.check()
         return changed
 
@@ -311,7 +367,7 @@ class Settings:
         )
 
     def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and vars(other) == vars(self)
+        return _as_written(type(other)) is _as_written(type(self)) and vars(other) == vars(self)
 
     def __hash__(self) -> int:
         return hash(tuple(vars(self).values()))
@@ -328,6 +384,23 @@ class Settings:
         cell = '<td style="text-align:left">{}</td>'
         body = "".join(f"<tr>{''.join(cell.format(html.escape(c)) for c in r)}</tr>" for r in rows)
         return f"<table>{body}</table>"
+
+
+@functools.lru_cache(256)
+def _with_members(cls: type, members: frozenset[str]) -> type:
+    """A subclass of some `Settings` that declares each of these as its family is declared."""
+    namespace: dict[str, object] = {"__qualname__": cls.__qualname__, "_has_members": True}
+    for name in sorted(members):
+        head, separator, rest = name.partition("__")
+        family = cls.__families__[head + separator]  # type: ignore[attr-defined]
+        facts = {**family.metadata, "doc": family.metadata["doc"].replace("NAME", rest)}
+        namespace[name] = dataclasses.field(default=family.default, metadata=facts)
+    return type(cls.__name__, (cls,), namespace)
+
+
+def _as_written(cls: type) -> type:
+    """The class as its author wrote it, without the members that `_with_members` has added."""
+    return cls.__mro__[1] if "_has_members" in vars(cls) else cls
 
 
 def along(knots: Sequence[float], done: Tensor) -> Tensor:
@@ -347,7 +420,8 @@ def _checked(name: str, value: Any, facts: Mapping[str, Any]) -> Any:
             "A Keras schedule counts an optimiser's updates, so it is only for learning_rate. For "
             f"{name}, use rlnb.linear(start, end, steps)."
         )
-    if facts["kind"] == "scalar" and callable(value) and not isinstance(value, Linear):
+    can_follow_a_schedule = facts["kind"] in ("scalar", "task")
+    if can_follow_a_schedule and callable(value) and not isinstance(value, Linear):
         try:
             value = Curve.of(value)
         except Exception as error:
@@ -357,7 +431,7 @@ def _checked(name: str, value: Any, facts: Mapping[str, Any]) -> Any:
             ) from error
     if not isinstance(value, Linear):
         return check_argument(name, value, facts["check"])
-    if facts["kind"] != "scalar":
+    if not can_follow_a_schedule:
         raise ValueError(
             f"{name} cannot follow a schedule: only scalar settings can. Declare a number of your "
             "own with kind='scalar' to make it one."

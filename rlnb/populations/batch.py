@@ -28,6 +28,7 @@ from rlnb.records.history import History, Progress
 from rlnb.training.loops import lockstep
 from rlnb.training.loops.policy import fetch
 from rlnb.training.run import Run
+from rlnb.training.task_settings import schedules_in
 from rlnb.training.timeline import Timeline
 
 _FEWEST = 16  # members that are worth a program of their own
@@ -110,6 +111,7 @@ class Batch:
         """Whether a batch with these settings can stay one after these changes."""
         new = config.replace(**config.checked(changes))
         plain = not any(new.with_role("inspection", "output").values()) and not new.curves()
+        plain &= not schedules_in(new)  # which Python moves, between two calls
         return plain and (new.optimizer, new.device) == (config.optimizer, config.device)
 
     @property
@@ -129,8 +131,9 @@ class Batch:
         parts = [{k: x[i : i + self._width] for k, x in self._rows.items()} for i in starts]
         with run.up_to_date():
             self._note_task()
+            run.task.lifting.note_training(run.task.tensor_env)
+            run.loop.collector.take_up(run.learner)  # type: ignore[attr-defined]
             program = run.learner.program(lockstep.train_rows, run.loop.collector)  # type: ignore[attr-defined]
-            run.loop.collector.batch.take_up()  # type: ignore[attr-defined]
             try:
                 program.prepare(parts[0], np.int64(0))
             except Exception:  # if the mistake is the user's, an ordinary agent will meet it too
@@ -173,7 +176,7 @@ class Batch:
                 for history, *own in zip(self.kept[part * self._width :], *by_row, strict=False):
                     if history:
                         progress = Progress(self._recorded_to, *shape.unflatten(own))
-                        history.record(progress, run.settings.log_every, run.settings.track)
+                        history.record(progress, run.settings.log_every, run.settings.tracked)
             self._unrecorded = []
             self._recorded_to = self.steps
 

@@ -48,7 +48,7 @@ class Member:
                 return task
         run = Run.of(self.example)
         with run.lock:
-            return identify(run.task)
+            return identify(run.task).paying(run.settings.reward_weights(step))
 
     @property
     def history(self) -> History:

@@ -3,8 +3,8 @@
 import contextlib
 import functools
 import math
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+import operator
+from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
 import numpy as np
@@ -14,13 +14,16 @@ from optree import tree_map
 
 from rlnb.adapters.contract import mask_in
 from rlnb.adapters.gym_adapter import IfGiven
+from rlnb.adapters.info_keys import require_terms
+from rlnb.adapters.tap import Options, Tap
 from rlnb.adapters.task import Task
-from rlnb.backend.checks import Number, check_argument
+from rlnb.backend.checks import Number, check_argument, flag
 from rlnb.backend.compiler.program import pad_rows
 from rlnb.backend.flow import where_rows
 from rlnb.backend.frameworks import Nest, Tensor, tf
 from rlnb.envs.interface import Envs, Percept
 from rlnb.envs.no_task import Data
+from rlnb.envs.reward_terms import Weighted
 from rlnb.envs.spaces import as_batch, to_env_action
 from rlnb.maths.actions import random_action
 from rlnb.maths.distributions import MultiCategorical
@@ -28,12 +31,16 @@ from rlnb.maths.random import Random
 from rlnb.models.recurrent import CELLS
 from rlnb.parts.part import Appraisal, parts_in
 from rlnb.parts.teacher import Teacher
+from rlnb.records.runs import Objective
+from rlnb.training.episodes import Episodes
 from rlnb.training.loops import scoring
 from rlnb.training.loops.learner import Learner
 from rlnb.training.loops.policy import fetch, in_numpy, policy_variables
-from rlnb.training.loops.scoring import ENDLESS, Evaluation, Plan, Player, play, warn_of_cut
+from rlnb.training.loops.scoring import ENDLESS, Plan, Player, play, warn_of_cut
 from rlnb.training.objective import tracked_info
+from rlnb.training.options import GivenOptions, listed_options, with_options
 from rlnb.training.owner import EnvSource
+from rlnb.training.recorder import Recorder
 from rlnb.training.rules import Rule, by_rule
 from rlnb.training.run import Run
 from rlnb.views.playback import Playback, drawn, no_screen
@@ -240,31 +247,59 @@ def evaluate(
     seed: int | None,
     env: EnvSource | None,
     rule: Rule | None = None,
-) -> Evaluation:
+    record: bool = False,
+    options: GivenOptions = None,
+) -> Episodes:
     plan = Plan.of(run.settings, episodes, steps, deterministic, epsilon, rule is not None)
     task = _task_to_play(run, env)
+    record = check_argument("record", record, flag)
+    plan, listed = with_options(plan, options, task, episodes)
+    weights = run.settings.reward_weights(run.steps)
+    recorder = Recorder(task, record, listed, weights, plan.per_round)
     if rule is None:
         keys = _keys(run, seed)
         keys.integers(2**31)  # the first is the seed of the first episodes
         player = _player(run, plan.deterministic, plan.epsilon, keys)
+        if record:
+            player = _appraising(run, player, recorder)
     else:
         player = by_rule(rule, task, plan.epsilon)
 
     @contextlib.contextmanager
     def opened(n: int) -> Iterator[Envs]:
-        with _opened(run, task, n) as envs:
+        with _opened(run, task, n, tap=recorder.tap) as envs:
             for teacher in parts_in(run.agent, Teacher):
                 envs = teacher.marked(envs)
+            yield recorder.around(envs)
+
+    @contextlib.contextmanager
+    def reopened(n: int, tap: Tap) -> Iterator[Envs]:
+        with run.up_to_date(), _opened(run, task, n, render=True, tap=tap) as envs:
             yield envs
 
     seeds = _keys(run, seed)
     with run.up_to_date():
-        return scoring.evaluate(task, run.task, plan, opened, player, seeds, run.settings.track)
+        tracked = run.settings.tracked
+        scores = scoring.evaluate(task, run.task, plan, opened, player, seeds, tracked, weights)
+    gamma = run.settings.at(run.steps)["gamma"]
+    objective = Objective.of(run.settings.maximize, run.settings.minimize)
+    return Episodes.of(scores, recorder, reopened, gamma, objective)
 
 
-def watch(run: Run, deterministic: bool, seed: int | None, env: EnvSource | None) -> Playback:
+def watch(
+    run: Run,
+    deterministic: bool,
+    seed: int | None,
+    env: EnvSource | None,
+    options: Options | None = None,
+) -> Playback:
     with run.up_to_date():
-        *_, playback = recording(run, deterministic, seed, env)
+        task = _task_to_play(run, env)
+        listed = [] if options is None else listed_options([options], task)
+        recorder = Recorder(task, True, listed, run.settings.reward_weights(run.steps), per_round=1)
+        *_, playback = _watched(run, task, deterministic, seed, recorder)
+    recorder.finish()
+    playback.recorded = recorder.steps(1)
     if playback.cut:
         warn_of_cut(1)
     return playback
@@ -273,10 +308,26 @@ def watch(run: Run, deterministic: bool, seed: int | None, env: EnvSource | None
 def recording(
     run: Run, deterministic: bool, seed: int | None, env: EnvSource | None
 ) -> Iterator[Playback]:
-    """Play an episode, yielding the playback at each step. Hold the agent's lock for each."""
-    task, keys = _task_to_play(run, env), _keys(run, seed)
+    """Play an episode, yielding the playback at each step. Hold the agent's lock for each.
+
+    It raises if the task draws no pictures.
+    """
+    task = _task_to_play(run, env)
+    with contextlib.closing(
+        _watched(run, task, deterministic, seed, Recorder(task, False))
+    ) as steps:
+        for playback in steps:
+            drawn(playback.frames[0] if playback.frames else None, task.name)
+            yield playback
+
+
+def _watched(
+    run: Run, task: Task, deterministic: bool, seed: int | None, recorder: Recorder
+) -> Generator[Playback, None, None]:
+    keys = _keys(run, seed)
     playback = Playback(task.fps, task.action_names)
-    with no_screen(), _opened(run, task, 1, render=True) as envs:
+    with no_screen(), _opened(run, task, 1, render=True, tap=recorder.tap) as opened:
+        envs = recorder.around(opened)
 
         def player(percept: Percept, state: Nest) -> tuple[np.ndarray, Nest]:
             rest = keys.integers(2**63), np.float32(0)
@@ -290,7 +341,8 @@ def recording(
             chosen = scored[0] if isinstance(task.actions.space, spaces.Discrete) else action[0]
             appraisal, quantiles = tree_map(lambda x: x[0], opinion)
             playback.add_step(chosen, scored, appraisal, quantiles, hidden)
-            playback.capture(lambda: drawn(envs.render(), task.name))
+            playback.capture(envs.render)
+            recorder.note(opinion[0])
             return action, state
 
         for outcome, _ in play(envs, player, int(keys.integers(2**31)), task.time_limit or ENDLESS):
@@ -313,6 +365,43 @@ def visited(run: Run) -> Nest:
     return tree_map(lambda *parts: np.concatenate(parts), *rows)
 
 
+def situation(
+    run: Run, observation: Nest, state: Nest, reward: ArrayLike | None, mask: ArrayLike | None
+) -> tuple[Percept, Nest]:
+    """For a user's batch: the percept, and the state, in which any window ends with that batch."""
+    _require_mask(run, observation, mask)
+    return ask(run, _as_given, observation, state, reward, mask)
+
+
+def _as_given(learner: Learner, percept: Percept, state: Nest) -> tuple[Percept, Nest]:
+    return percept, state
+
+
+def situations(run: Run, at_least: int) -> Iterator[tuple[Percept, Nest]]:
+    """One for each step of some episodes, played as in training. Hold the agent's lock.
+
+    Any window in a state ends with the percept's observation, as in `situation`.
+    """
+    task, keys = _task_to_play(run, None), _keys(run, None)
+    choose = _player(run, False, 0.1, keys)
+    latest: list[tuple[Percept, Nest]] = []
+
+    def player(percept: Percept, state: Nest) -> tuple[np.ndarray, Nest]:
+        state = state or _initial_state(run, len(percept.reward))
+        action, next_state = choose(percept, state)
+        window = {name: x for name, x in next_state.items() if name == "input_window"}
+        latest[:] = [(percept._replace(info=None), state | window)]
+        return action, next_state
+
+    count, limit = 0, min(task.time_limit or 500, 500)
+    with _opened(run, task, 4) as envs:
+        while count < at_least:
+            for outcome, playing in play(envs, player, int(keys.integers(2**31)), limit):
+                for i in np.flatnonzero(playing) if outcome else ():
+                    count += 1
+                    yield tree_map(operator.itemgetter(i), latest[0])
+
+
 def _task_to_play(run: Run, env: EnvSource | None) -> Task:
     task = (run.eval_task or run.task) if env is None else run.task.sibling(env)
     if isinstance(task.tensor_env, Data):
@@ -320,6 +409,8 @@ def _task_to_play(run: Run, env: EnvSource | None) -> Task:
             "This agent has only data, and no environment to play in. Give one as env=, or as "
             "eval_env= when you make the agent."
         )
+    if env is not None:
+        require_terms(task, run.settings.reward_terms)
     if task is not run.task:
         wanted = IfGiven(tracked_info(task, run.settings))
         for teacher in parts_in(run.agent, Teacher):
@@ -328,8 +419,13 @@ def _task_to_play(run: Run, env: EnvSource | None) -> Task:
     return task
 
 
-def _opened(run: Run, task: Task, n: int, render: bool = False) -> AbstractContextManager[Envs]:
-    return task.playing(n, run.task, render=render, eager=run.settings.eager)
+@contextlib.contextmanager
+def _opened(
+    run: Run, task: Task, n: int, render: bool = False, tap: Tap | None = None
+) -> Iterator[Envs]:
+    weights = run.settings.reward_weights(run.steps)
+    with task.playing(n, run.task, render=render, eager=run.settings.eager, tap=tap) as envs:
+        yield Weighted(envs, weights) if weights else envs
 
 
 def _keys(run: Run, seed: int | None) -> np.random.Generator:
@@ -339,17 +435,33 @@ def _keys(run: Run, seed: int | None) -> np.random.Generator:
 
 def _player(run: Run, deterministic: bool, epsilon: float, keys: np.random.Generator) -> Player:
     """For as long as the weights hold still."""
-    chooser, chance = _CHOOSERS[not deterministic], np.float32(epsilon)
+    choose, chance = _quickest(run, _CHOOSERS[not deterministic]), np.float32(epsilon)
+    return lambda percept, state: _run_on_rows(
+        run, choose, percept, state, keys.integers(2**63), chance
+    )
+
+
+def _appraising(run: Run, player: Player, recorder: Recorder) -> Player:
+    """The same player. What the agent thinks comes from another program, so no action changes."""
+    think = _quickest(run, _asker(appraisal))
+
+    def noted(percept: Percept, state: Nest) -> tuple[np.ndarray, Nest]:
+        recorder.note(_run_on_rows(run, think, percept, state)[0])
+        return player(percept, state)
+
+    return noted
+
+
+def _quickest(run: Run, function: Callable[..., Nest]) -> Callable[..., Nest]:
+    """The function in NumPy if it can be, and else compiled, while the weights hold still."""
     chosen: list[Callable[..., Nest]] = []
 
-    def choose(*arguments: Nest) -> Nest:
+    def call(*arguments: Nest) -> Nest:
         if not chosen:
-            program = run.learner.program(chooser)
+            program = run.learner.program(function)
             if quick := in_numpy(run.learner, program, *arguments):
                 quick.bind(fetch(policy_variables(run.learner)))
             chosen.append(quick or program)
         return chosen[0](*arguments)
 
-    return lambda percept, state: _run_on_rows(
-        run, choose, percept, state, keys.integers(2**63), chance
-    )
+    return call

@@ -20,7 +20,7 @@ from rlnb.maths.random import Random
 from rlnb.parts.network import Network
 from rlnb.parts.part import parts_in
 from rlnb.parts.tables import QTable
-from rlnb.training import evaluation
+from rlnb.training import evaluation, health
 from rlnb.training.loops.learner import Learner
 from rlnb.training.run import Run
 from rlnb.views.curves import plot_history
@@ -53,7 +53,12 @@ def grid_panels(run: Run) -> tuple[str, ...]:
     world = gridworld_of(run)
     if world is None:
         return ()
-    return GRID_PANELS if world.has_model else GRID_PANELS[:1]
+    return GRID_PANELS if _can_be_solved(run, world) else GRID_PANELS[:1]
+
+
+def _can_be_solved(run: Run, world: Gridworld) -> bool:
+    """A world's own solution is for its own reward."""
+    return world.has_model and not run.settings.reward_terms
 
 
 def grid_values(run: Run) -> tuple[dict[str, Grid], tuple[float, float]]:
@@ -62,7 +67,7 @@ def grid_values(run: Run) -> tuple[dict[str, Grid], tuple[float, float]]:
     assert world is not None
     live = world.find(".S")
     values, policy = _learned(run, world.cells.size)
-    if not world.has_model:
+    if not _can_be_solved(run, world):
         return {"Learned": (values, policy)}, (values[live].min(), values[live].max())
     gamma = min(run.settings.at(run.steps)["gamma"], 0.999)  # so that there is a solution
     exact, best_policy = _exact(world, gamma)
@@ -111,7 +116,7 @@ def maps(run: Run, panels: Sequence[str]) -> dict[str, Callable[[Axes], Any]]:
 def own_numbers(run: Run) -> list[str]:
     """The name of the number that the agent is judged by, and of those that the user tracks."""
     config = run.settings
-    names = config.maximize, config.minimize, *dict(config.track)
+    names = config.maximize, config.minimize, *dict(config.tracked)
     return [name for name in dict.fromkeys(names) if name not in (None, "reward")]
 
 
@@ -130,7 +135,8 @@ def curve_names(run: Run) -> list[str]:
     history = run.history
     evaluated = ["evaluation"] if run.settings.eval_every else []
     names = [*live_panels(run), "reward", "length", *evaluated, *history.tracked_names()]
-    return [*dict.fromkeys([*names, *run.agent.panels, *history.figure_names()])]
+    names += [*run.agent.panels, *history.figure_names(), *health.curve_names(run)]
+    return [*dict.fromkeys(names)]
 
 
 def live_panels(run: Run) -> tuple[str, ...]:
@@ -148,6 +154,7 @@ def plot(run: Run, panels: Sequence[str], ax: Axes | Sequence[Axes] | None) -> F
     ]
     known += measures
     known += grid_panels(run)
+    known += health.curve_names(run)
     for name in panels:
         if name not in known and name not in [
             f"evaluation/{x}" for x in ("reward", "length", *measures)

@@ -15,11 +15,12 @@ from rlnb.parts.common_settings import CommonSettings
 from rlnb.records.log import Feed
 from rlnb.records.loggers import TensorBoard
 from rlnb.records.runs import Objective
-from rlnb.training import autosave
+from rlnb.training import autosave, health
 from rlnb.training.breakpoints import Breakpoint, Condition
 from rlnb.training.endless import EndlessWatch
 from rlnb.training.loops.base import Goal, Loop
 from rlnb.training.loops.offline import OfflineLoop
+from rlnb.training.loops.samples import measured_networks
 from rlnb.training.objective import is_best, judged, judged_since, note_judging, warn_of_untracked
 from rlnb.training.run import Run
 from rlnb.training.saving import keep_as_best
@@ -83,7 +84,8 @@ def learn(
     if run.steps > first_step and not offline:
         warn_of_untracked(run.history, run.task, run.settings)
     for name, replay in run.replays.items():
-        if run.steps > first_step and not len(replay.memory):
+        is_empty = not len(replay.memory) and not run.history.was_cleared_at(run.steps)
+        if run.steps > first_step and is_empty:
             message = f"self.{name} is still empty: update() must call self.{name}.add(rollout)."
             warnings.warn(message, stacklevel=3)
 
@@ -206,7 +208,8 @@ def _advance(
             else:
                 calls = loop.advance(learner, goal, stop)
             for progress in calls:
-                run.history.record(progress, run.settings.log_every, run.settings.track)
+                run.history.record(progress, run.settings.log_every, run.settings.tracked)
+                health.record_if_due(run, progress.first_step, progress.rollouts)
                 if on_step:
                     on_step(progress.first_step, progress.seen)
         if pause and pause.reason:
@@ -231,6 +234,7 @@ class _Duties:
         self._run = run
         self._monitor = monitor
         self._go_on = True
+        self._measures_health = bool(measured_networks(run.learner))
         # By the setting that gives the period. Saving is last, to hold what the others did.
         self._actions: dict[str, Callable[[], None]] = {
             "eval_every": self._evaluate,
@@ -243,12 +247,19 @@ class _Duties:
         run.duties_done_at["callback_every"] = run.steps
 
     def next_step(self) -> int:
-        periods = filter(None, (getattr(self._run.settings, name) for name in self._actions))
-        return min(((self._run.steps // every + 1) * every for every in periods), default=_NEVER)
+        run = self._run
+        periods = filter(None, (getattr(run.settings, name) for name in self._actions))
+        due: list[float] = [(run.steps // every + 1) * every for every in periods]
+        due.append(run.task_settings.next_move(run.settings, run.steps))
+        if self._measures_health:
+            due.append(health.next_due(run, run.steps))
+        return int(min(_NEVER, *due))
 
     def do_due(self) -> bool:
         """Do what is due, and say whether to go on. A duty that is interrupted stays due."""
         steps, done_at = self._run.steps, self._run.duties_done_at
+        with self._run.lock, deferred_interrupt():
+            self._run.task_settings.apply(self._run.settings, steps)
         for name, action in self._actions.items():
             every = getattr(self._run.settings, name)
             if every and steps // every > done_at.get(name, steps) // every:

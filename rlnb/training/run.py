@@ -20,6 +20,7 @@ from rlnb.parts.common_settings import CommonSettings
 from rlnb.parts.network import Network
 from rlnb.parts.part import parts_in
 from rlnb.parts.replay import Replay
+from rlnb.parts.reward_weights import WEIGHT, refuse_unknown_weights, spelt_out
 from rlnb.parts.settings import Kind
 from rlnb.records.history import History
 from rlnb.records.log import LoggedRun
@@ -30,6 +31,7 @@ from rlnb.training.loops.learner import Learner
 from rlnb.training.objective import tracked_info
 from rlnb.training.owner import Blueprint, Owner
 from rlnb.training.setting_uses import SettingUses
+from rlnb.training.task_settings import TaskSettings
 from rlnb.training.timeline import Change, Snapshot, Timeline
 
 
@@ -51,6 +53,7 @@ class Run:
         self.device = self.context.device
         self.clock = self.context.clock
         self.learner = Learner(agent, self.context, self.task)
+        self.task_settings = TaskSettings(self.task)
         self.setting_uses = SettingUses(self.context)
         self.set_before_build: set[str] = set()  # the attributes from a subclass's constructor
         self.predict_keys = np.random.default_rng(self.seed_for("predict"))
@@ -177,6 +180,7 @@ class Run:
         self.task = task
         self.learner.task = task
         self.context.task = task
+        self.task_settings = TaskSettings(task)
 
     def use_loop(self, loop: Loop) -> None:
         self.loop = loop
@@ -204,10 +208,12 @@ class Run:
 
     def changed_settings(self, changes: Mapping[str, Any], forking: bool) -> CommonSettings:
         """The settings with these changes. Raises if one takes a fork, or a new agent."""
-        changes = self.settings.checked(changes)
-        kinds = self.kinds()
+        self.follow_task()
+        refuse_unknown_weights(changes, self.settings.reward_terms)
+        changes = self.settings.checked(spelt_out(changes))
+        kinds, present = self.kinds(), self.settings.to_dict()
         for name, value in changes.items():
-            if value == getattr(self.settings, name):
+            if name not in present or value == present[name]:
                 continue
             if kinds[name] == "fixed":
                 example = "..." if isinstance(value, Linear) else repr(value)
@@ -220,11 +226,14 @@ class Run:
                     f"{name} fixes a shape of the compiled program, so set() cannot change it. "
                     f"Go on with a copy: agent = agent.fork({name}={value!r})."
                 )
-        return self.settings.replace(**changes).with_curves_placed("budget" not in changes)
+        settings = self.settings.replace(**changes).with_curves_placed("budget" not in changes)
+        self.task_settings.check(settings, changes)
+        return settings
 
     def adopt(self, settings: CommonSettings, noted: bool = True) -> None:
         """Go on with these settings. If `noted`, the history records each that differs."""
         old = self.settings
+        self.task_settings.apply(settings, self.steps)
         self.settings = settings
         self.clock.scalars.assign(settings.scalar_table())
         self.timeline.changes.append(Change(self.steps, settings, noted))
@@ -235,12 +244,17 @@ class Run:
 
     def note_changes(self, old: CommonSettings) -> None:
         """Record each setting that differs from the old ones. A new optimiser starts afresh."""
-        for name, value in self.settings.to_dict().items():
-            if value != getattr(old, name):
-                self.history.record_change(self.steps, name, getattr(old, name), value)
+        before, now = old.to_dict(), self.settings.to_dict()
+        if newly_named := now.keys() - before.keys():
+            before |= self.task_settings.own(newly_named)
+        for name, value in now.items():
+            if value != before[name]:
+                self.history.record_change(self.steps, name, before[name], value)
         if self.settings.optimizer != old.optimizer:
             for descent in self.learner.descents:
                 descent.reset()
+        for replay in self.replays.values() if self.settings.reward_terms else ():
+            replay.follow_weights(changed=self.settings.members(WEIGHT) != old.members(WEIGHT))
 
     def stretch_curves(self, last_step: int) -> None:
         """As in Stable-Baselines3, a function of the progress reaches 0 where `learn` ends."""
@@ -259,6 +273,7 @@ class Run:
     def up_to_date(self) -> Iterator[None]:
         """Hold the lock, and drop the programs if anything that they bake in has changed."""
         with self.lock:
+            self.task_settings.apply(self.settings, self.steps)
             model_state.follow_freezing(self.context, self.agent)
             if not self.learning:  # in `learn`, only a callback gives the user control
                 self.learner.lease.expire()
@@ -267,7 +282,8 @@ class Run:
             if self.settings.eager:  # eager code bakes nothing in, so only the settings count
                 baked = self.settings.to_dict("switch")
             else:
-                baked = self.learner.signature(variables), self.task.key()
+                task = self.task.baked(self.settings.n_envs, self.device)
+                baked = self.learner.signature(variables), task
             signature = baked, [id(variable) for variable in variables]
             if signature != self._programs_signature:
                 self.learner.programs.clear()
@@ -278,6 +294,8 @@ class Run:
     def before_advancing(self) -> None:
         """Take the task over from the user, and give every copy of it their changes."""
         is_ready = self.task.training.make_ready(self.under_way)
+        self.follow_task()
+        self.task.lifting.note_training(self.task.tensor_env)
         if self.eval_task and not self.under_way:
             self.eval_task.training.look()
         if not is_ready or self.task.time_limit != self._time_limit:
@@ -287,6 +305,17 @@ class Run:
             self.timeline.unbroken = False
         self.under_way = True
         self.mind_gap()
+
+    def follow_task(self) -> None:
+        """Note what the user has assigned in the task by hand. A setting follows its parameter."""
+        edits = self.task_settings.edits()
+        if assigned := self.task_settings.assigned(edits):
+            self.adopt(self.settings.replace(**assigned))
+        if not self.steps:  # until it has been played, its state would count as edited too
+            return
+        for name, (old, new) in edits.items():
+            if name not in assigned:
+                self.history.record_change(self.steps, name, old, new)
 
     def hand_over_task(self) -> None:
         """Call this before the user's code runs, which may change their environment."""

@@ -1,5 +1,6 @@
 """`set_env`: the same agent goes on in another task."""
 
+from rlnb.adapters.info_keys import require_terms
 from rlnb.adapters.task import Task
 from rlnb.backend.compiler.fingerprint import fingerprint
 from rlnb.backend.frameworks import tf
@@ -8,6 +9,7 @@ from rlnb.training import validation
 from rlnb.training.loop_choice import check_task, make_loop
 from rlnb.training.owner import EnvSource
 from rlnb.training.run import Run
+from rlnb.training.task_settings import FAMILY
 
 
 def set_env(run: Run, env: EnvSource, eval_env: EnvSource | None) -> None:
@@ -24,6 +26,7 @@ def set_env(run: Run, env: EnvSource, eval_env: EnvSource | None) -> None:
         task = old_task.sibling(env, run.settings.max_episode_steps)
         validation.examine(task, seeded=False, scaled=True)
         _check_alike(task, old_task, run.settings.n_envs)
+        own_values = run.task_settings.own(FAMILY + x for x in run.settings.members(FAMILY))
         try:
             _move(run, task, eval_env)
         except BaseException:
@@ -34,8 +37,19 @@ def set_env(run: Run, env: EnvSource, eval_env: EnvSource | None) -> None:
         old_loop.close()
         run.learner.programs = {}
         run.best = None
+        _drop_parameters(run, own_values)
         run.restart_episodes()
         run.history.record_change(run.steps, "env", old_task.recipe, task.recipe)
+
+
+def _drop_parameters(run: Run, own_values: dict[str, object]) -> None:
+    """The `env__` settings were for the old task. The new one comes with values of its own."""
+    if not own_values:
+        return
+    for name, own in own_values.items():
+        if own != getattr(run.settings, name):
+            run.history.record_change(run.steps, name, getattr(run.settings, name), own)
+    run.adopt(run.settings.without_members(FAMILY), noted=False)
 
 
 def _check_alike(task: Task, old: Task, n_envs: int) -> None:
@@ -52,7 +66,9 @@ def _move(run: Run, task: Task, eval_env: EnvSource | None) -> None:
     run.use_task(task)
     if eval_env is not None:
         run.eval_task = task.sibling(eval_env)
+        require_terms(run.eval_task, run.settings.reward_terms)
     check_task(cls, task)
+    require_terms(task, run.settings.reward_terms)
     task.wanted = run.wanted_info()
     if fingerprint(task.wanted) != fingerprint(old.wanted):
         raise ValueError(f"{task.name} must give the same info as {old.name} does.")

@@ -115,13 +115,18 @@ _TITLES = {
     "agreement": "Share of pairs that it ranks rightly",
     "bonus": "Exploration bonus of the actions taken",
     "td_loss": "Loss of the TD errors",
+    "dead_units": "Share of the units that are dead",
+    "saturated_units": "Share of the units that are saturated",
+    "weight_size": "Weight size: their root mean square",
+    "td_error": "TD error: its mean size",
     "epsilon": "ε, the chance of a random action",
 }
 
 
 def title_of(name: str, per_episode: bool = False) -> str:
     """The title of a curve's panel. `per_episode` is for a number of the training episodes."""
-    if name in _TITLES:
+    is_users = per_episode and name not in ("reward", "length")  # such as a term called "bonus"
+    if name in _TITLES and not is_users:
         return _TITLES[name]
     words = name.removeprefix("evaluation/").replace("_", " ")
     if name.startswith("evaluation/"):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 
-from rlnb.records.history import RECENT, History
+from rlnb.records.history import CLEARED, RECENT, History
 from rlnb.records.table import Columns
 from rlnb.views.curve_data import Curve, Mark, median_of
 
@@ -17,8 +17,9 @@ _DRAGS_IN_A_RUN = 30  # changes of one setting within a thirtieth of a run count
 class HistoryCurves:
     """The curves of one history by name, each with about `points` points at most.
 
-    A name is a column of the episodes, the updates or the evaluations, and is looked for in that
-    order. "evaluation/name" is a column of the evaluations, and "evaluation" is their reward.
+    A name is a column of the episodes, the updates, the health or the evaluations, and is looked
+    for in that order. "evaluation/name" is a column of the evaluations, and "evaluation" is their
+    reward.
     """
 
     def __init__(self, history: History, points: int) -> None:
@@ -26,11 +27,12 @@ class HistoryCurves:
         self._points = points
         self._episodes = history.outline("episodes", points, least=RECENT)
         self._updates = history.outline("updates", points)
+        self._health = history.outline("health", points)
         self._evaluations = history.outline("evaluations", points)
 
     def curve(self, name: str) -> Curve:
         """The curve of that name, or an empty one. That of episodes is their rolling mean."""
-        for table in self._episodes, self._updates:
+        for table in self._episodes, self._updates, self._health:
             if name in table:
                 return Curve(table["step"], table[name])
         return self.evaluated(name)
@@ -55,6 +57,9 @@ class HistoryCurves:
 
     def is_of_updates(self, name: str) -> bool:
         return name in self._updates and not self.is_of_episodes(name)
+
+    def is_of_health(self, name: str) -> bool:
+        return name in self._health
 
     @property
     def last_step(self) -> float:
@@ -84,7 +89,9 @@ def marks_by_step(history: History) -> list[Mark]:
     lines: dict[int, list[str]] = {}
     with history.lock:
         for change in history.change_rows:
-            lines.setdefault(change["step"], []).append(f"{change['setting']}={change['new']}")
+            name, value = change["setting"], change["new"]
+            words = setting_in_words(name, value) if name == CLEARED else f"{name}={value}"
+            lines.setdefault(change["step"], []).append(words)
     return [Mark(step, "\n".join(words)) for step, words in lines.items()]
 
 
@@ -110,4 +117,6 @@ def setting_in_words(name: str, value: object) -> str:
     """A setting and its value, short enough for a legend or a mark."""
     if name == "env" and str(value).startswith("rlnb.Gridworld("):
         return "new map"
+    if name == CLEARED:
+        return "memory cleared"
     return f"{name}={value:.6g}" if isinstance(value, float) else f"{name}={value!s:.30}"

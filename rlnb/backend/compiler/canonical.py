@@ -6,6 +6,7 @@ been traced. Here operations are numbered in order, and a function is named by a
 
 import copy
 import hashlib
+from collections.abc import Collection
 from typing import Any
 
 from rlnb.backend.frameworks import tf
@@ -18,15 +19,21 @@ _LABELS = (  # attributes that hold a name, and play no part in running
 )
 
 
-def canonical_library(concrete: Any) -> bytes:
-    """A `GraphDef` whose library has the function last, and before it all those that it calls."""
-    given = {f.signature.name: f for f in concrete.graph.as_graph_def().library.function}
-    result, names = tf.compat.v1.GraphDef(), dict[str, str]()
+def canonical_library(concrete: Any, blank: Collection[str] = ()) -> bytes:
+    """A `GraphDef` whose library has the function last, and before it all those that it calls.
 
-    def add(original: Any) -> str:
+    The function's own constants that are named in `blank` are written without their values.
+    """
+    given = {f.signature.name: f for f in concrete.graph.as_graph_def().library.function}
+    result = tf.compat.v1.GraphDef()
+    names: dict[str, str] = {}  # each function's new one, by its old one
+
+    def add(original: Any, blank: Collection[str] = ()) -> str:
         if (old := original.signature.name) not in names:
             function = copy.deepcopy(original)
             for node in function.node_def:
+                if node.name in blank:
+                    del node.attr["value"]
                 node.op = add(given[node.op]) if node.op in given else node.op
                 for _, value in sorted(node.attr.items()):
                     for called in [value.func] if value.HasField("func") else value.list.func:
@@ -39,20 +46,22 @@ def canonical_library(concrete: Any) -> bytes:
             names[old] = function.signature.name
         return names[old]
 
-    add(concrete.function_def)
+    add(concrete.function_def, blank)
     return result.SerializeToString(deterministic=True)
 
 
 def _number_the_parts(function: Any) -> None:
     signature = function.signature
-    signature.name, names = "", {}
+    signature.name = ""
+    names = {}
     for i, part in enumerate([*signature.input_arg, *function.node_def]):
         names[part.name] = f"n{i:06}"
         part.name = names[part.name]
 
     def renamed(source: str) -> str:
         name, colon, port = source.lstrip("^").partition(":")
-        return "^" * source.startswith("^") + names[name] + colon + port
+        mark = "^" if source.startswith("^") else ""  # of an input that only fixes the order
+        return mark + names[name] + colon + port
 
     for node in function.node_def:
         data = [renamed(x) for x in node.input if not x.startswith("^")]
@@ -68,6 +77,7 @@ def _number_the_parts(function: Any) -> None:
         output.name = name
     effects = sorted(map(renamed, function.control_ret.values()))
     signature.control_output[:] = effects
-    for table, new in (function.ret, results), (function.control_ret, {x: x for x in effects}):
-        table.clear()
-        table.update(new)
+    function.ret.clear()
+    function.ret.update(results)
+    function.control_ret.clear()
+    function.control_ret.update({name: name for name in effects})

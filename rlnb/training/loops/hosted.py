@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from rlnb.adapters import pausing
 from rlnb.adapters.tensor_batch import TensorEnvs
 from rlnb.backend.compiler.program import Program
 from rlnb.backend.flow import when
@@ -57,10 +58,10 @@ class HostedLoop(Loop):
         return self._collector.mid_rollout
 
     def prepare(self, learner: Learner) -> None:
+        envs = self._collector.envs
+        if isinstance(envs, TensorEnvs):
+            envs.refresh()
         if (update := update_program(learner)) is not self._update:
-            envs = self._collector.envs
-            if isinstance(envs, TensorEnvs):
-                envs.refresh()
             self._policy = HostedPolicy(learner, envs.n)
             update.prepare(blank_rollout(learner, envs.n), np.False_)
             self._update = update
@@ -84,8 +85,9 @@ class HostedLoop(Loop):
         try:
             while steps < goal.steps and episodes < goal.episodes:
                 self._policy.bind(values)
+                weights = learner.settings.reward_weights(steps)
                 rollout = self._collector.collect(
-                    self._policy, lambda: stop() or time.perf_counter() > deadline
+                    self._policy, lambda: stop() or time.perf_counter() > deadline, weights
                 )
                 if rollout is None:
                     break
@@ -106,6 +108,7 @@ class HostedLoop(Loop):
                     learned.append(rollout)
                 summaries.append(steps_taken)
                 rows.append(figures)
+                latest = rollout
                 steps += int(np.count_nonzero(valid))
                 episodes += int(np.count_nonzero(ended))
                 if diverged:
@@ -117,7 +120,7 @@ class HostedLoop(Loop):
             raise
         finally:  # the iterations before a fault belong in the history
             if rows:
-                yield progress_of(first_step, summaries, rows)
+                yield progress_of(first_step, summaries, rows)._replace(rollouts=[latest])
 
     def prepare_step(self, learner: Learner) -> None:
         self.prepare(learner)
@@ -133,20 +136,22 @@ class HostedLoop(Loop):
         else:
             seen = rehearse(_noted_program(learner), rollout, np.True_)
             figures = update_program(learner)(rollout, np.True_)[0]
-        yield progress_of(first_step, [summary(rollout)], [figures])._replace(seen=seen)
+        progress = progress_of(first_step, [summary(rollout)], [figures])
+        yield progress._replace(seen=seen, rollouts=[rollout])
         check_converging(learner)
 
     def collect(self, learner: Learner, stop: Callable[[], bool]) -> Rollout | None:
         self.prepare(learner)
         self._policy.bind(fetch(self._policy.variables))
-        return self._collector.collect(self._policy, stop)
+        weights = learner.settings.reward_weights(learner.steps)
+        return self._collector.collect(self._policy, stop, weights)
 
     def episodes(self, learner: Learner, most_bytes: float) -> Episodes | None:
-        paused = learner.task.paused(self._collector.envs, most_bytes)
+        paused = pausing.paused(learner.task, self._collector.envs, most_bytes)
         return paused and Episodes(self._collector.copy_with(paused[0]), paused[1])
 
     def resume(self, learner: Learner, episodes: Episodes) -> None:
-        envs = learner.task.resumed(self._collector.envs, episodes.copy.envs)
+        envs = pausing.resumed(learner.task, self._collector.envs, episodes.copy.envs)
         self._collector = episodes.copy.copy_with(envs)
 
     def restart(self, learner: Learner, seed: int) -> None:

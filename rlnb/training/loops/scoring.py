@@ -16,6 +16,7 @@ from rlnb.adapters.task import Task
 from rlnb.backend.checks import COUNT, FRACTION, OPTIONAL_COUNT, check_argument
 from rlnb.backend.frameworks import Nest
 from rlnb.envs.interface import Envs, Outcome, Percept
+from rlnb.envs.reward_terms import Weights
 from rlnb.parts.settings import Settings
 from rlnb.records.tally import Tally, Track
 from rlnb.records.task_identity import TaskIdentity
@@ -34,6 +35,7 @@ class Plan(NamedTuple):
     steps: int | None  # in place of a number of episodes
     deterministic: bool
     epsilon: float
+    per_round: int | None = None  # if only so many of the environments are to count
 
     @classmethod
     def of(
@@ -136,11 +138,12 @@ def evaluate(
     player: Player,
     seeds: np.random.Generator,
     track: Track = (),
+    weights: Weights | None = None,
 ) -> Evaluation:
     """Play a task by the plan. `opened(n)` gives up to n of its environments.
 
     The episodes' starts come from `seeds`. If the player drew from those too, the later starts
-    would depend on how it had played.
+    would depend on how it had played. The `weights` of its reward's terms are part of the task.
     """
     watch = Watch(task)
     limit = task.time_limit or min(ENDLESS, plan.steps or ENDLESS)
@@ -148,17 +151,21 @@ def evaluate(
     most = _TENSORS_SIDE_BY_SIDE if task.only_tensors else _SIDE_BY_SIDE
     if watch.copy_bytes * most > _BYTES_FOR_COPIES:
         most = max(1, int(_BYTES_FOR_COPIES // watch.copy_bytes))
+    most = plan.per_round or most
     width = math.ceil(wanted / math.ceil(wanted / most))  # rounds of equal width
 
     episodes = math.inf if plan.steps else plan.episodes
     steps = plan.steps or math.inf
     with opened(width) as envs:
-        results = _play_episodes(envs, player, seeds, episodes, steps, limit, track)
+        results = _play_episodes(envs, player, seeds, episodes, steps, limit, track, plan.per_round)
     rewards, lengths, cut, measures = results
     if cut.any() and limit == ENDLESS:
         warn_of_cut(cut.sum(), stacklevel=5)
     how = plan.deterministic, plan.epsilon
-    return Evaluation(rewards, lengths, *how, int(cut.sum()), measures, watch.stop(trained))
+    played = watch.stop(trained)
+    return Evaluation(
+        rewards, lengths, *how, int(cut.sum()), measures, lambda: played().paying(weights or {})
+    )
 
 
 def play(
@@ -188,6 +195,7 @@ def _play_episodes(
     steps: float,
     limit: int,
     track: Track = (),
+    per_round: int | None = None,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, dict[str, np.ndarray]]:
     """Each episode's reward, length, cut and measures, until there are enough episodes or steps.
 
@@ -210,7 +218,7 @@ def _play_episodes(
                 )
                 for k, i in enumerate(np.flatnonzero(ending).tolist()):
                     last[i] = envs.measures(i) | {name: x[k] for name, x in tracked.items()}
-        for i in range(envs.n):
+        for i in range(per_round or envs.n):
             if len(results) < episodes and steps > 0:
                 results.append((rewards[i], lengths[i], i not in last, last.get(i, {})))
                 steps -= lengths[i]
