@@ -73,7 +73,7 @@ def script(subject: Subject) -> str:
 
 def keywords_code(settings: dict[str, Any]) -> list[str]:
     """The arguments that give these settings in a call."""
-    return [f"{name}={code}" for name, code in _codes(settings).items()]
+    return [_keyword(name, code) for name, code in _codes(settings).items()]
 
 
 def constructor_code(agent: Agent, settings: dict[str, Any]) -> str:

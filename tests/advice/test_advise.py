@@ -205,6 +205,31 @@ def test_it_heeds_minimize_and_the_test_task_and_touches_neither_task():
 
 
 @pytest.mark.thorough
+def test_trials_keep_the_tasks_parameters_and_the_rewards_weights():
+    agent = train(saver(PythonSaving(), gamma=0.2, env__prize=4.0), 300)
+    with pytest.raises(ValueError, match="env__prize: it defines the problem"):
+        advise(agent, ["env__prize"])
+    advice = advise(agent, {"gamma": [0.9]})
+    assert advice.gain.value == 3
+    assert follow(advice, agent).evaluate().mean == 4
+
+    untrained = saver(PythonSaving(), gamma=0.2, env__prize=4.0, budget=300)
+    advice = advise(untrained, {"gamma": [0.9]})
+    assert follow(advice, None, env=PythonSaving()).evaluate().mean == 4
+
+    class Itemised(PythonSaving):
+        def step(self, action):
+            observation, reward, *ends, _ = super().step(action)
+            return observation, reward, *ends, {"pay": reward}
+
+    doubled = saver(Itemised(), gamma=0.2, reward_terms={"pay": 1.0}, budget=300)
+    doubled.set(reward__pay=2.0)
+    advice = advise(doubled, {"gamma": [0.9]})
+    assert advice.gain.value == 4
+    assert follow(advice, None, env=Itemised()).evaluate().mean == 6
+
+
+@pytest.mark.thorough
 def test_a_slow_task_gets_the_time_that_it_needs():
     advice = advise(saver(PythonSaving(pause=0.01), budget=10_000), None, seconds=20)
     assert (advice.best, advice.action, len(advice.table)) == ({}, None, 0)
