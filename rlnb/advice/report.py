@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from rlnb.advice.candidates import Candidate
-from rlnb.advice.evidence import Evidence, estimate
+from rlnb.advice.evidence import Evidence, estimate, gain_estimate
 from rlnb.advice.next_step import next_line
 from rlnb.core.agent import Agent
 from rlnb.maths.intervals import Estimate
@@ -103,7 +103,7 @@ class Advice:
         if not gains:
             stage, gains = "search", evidence.search.gains(candidate)
         note = evidence.notes.get(candidate, "")
-        return candidate.setting, candidate.value, *estimate(gains), len(gains), stage, note
+        return candidate.setting, candidate.value, *gain_estimate(gains), len(gains), stage, note
 
     def _starts(self) -> pd.DataFrame:
         evidence, sign = self._evidence, self._objective.sign
@@ -182,10 +182,10 @@ class Advice:
             f"{_number(x.score)} from {f'step {x.step:,}' if x.step else 'a new start'}"
             for x in starts
         )
-        return (
-            f"{ways[self._action(self.step)].format(self.step)}. Another {self.steps:,} steps "
-            f"gave {scores}."
-        )
+        way = ways[self._action(self.step)].format(self.step)
+        now = _number(self._objective.sign * self._evidence.present)
+        present = f" The agent scores {now} now." if now else ""
+        return f"{way}.{present} Another {self.steps:,} steps gave {scores}."
 
     def _remarks(self) -> list[str]:
         remarks = []

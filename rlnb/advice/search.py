@@ -92,6 +92,7 @@ class Search:
         seeds = range(min(2, self._lanes.width))
         self._do((_Job(None, seed, evidence.search.of(None)) for seed in seeds), math.inf)
         evidence.untrained = self._trainer.untrained_score(self._first_seed)
+        evidence.present = self._trainer.present_score()
         evidence.score_the_diverged()
 
     def _screen(self, until: float) -> None:
@@ -153,7 +154,7 @@ class Search:
             return
         arms = evidence.winner, None
         pair = sum(map(self._cost, arms)) / self._lanes.full_width
-        for_the_starts = max(_STARTS * self._seconds, self._cost(evidence.winner))
+        for_the_starts = max(_STARTS * self._seconds, 2.5 * self._cost(evidence.winner))
 
         def jobs() -> Iterator[_Job]:
             for count in range(_MOST_SEEDS_TO_CONFIRM):
@@ -174,11 +175,12 @@ class Search:
         if rewind_to and self._now() + self._cost(best) < self._seconds:
             steps.add(self._trainer.prepare_rewind(rewind_to))
         steps.discard(0)
+        first = _NEW_SEEDS if evidence.confirmation.of(best) else 0  # for the same episodes
 
         def jobs(seeds: range) -> Iterator[_Job]:
             for seed in seeds:
                 for step in sorted(steps, reverse=True):
-                    yield _Job(best, _NEW_SEEDS + seed, evidence.starts.setdefault(step, {}), step)
+                    yield _Job(best, first + seed, evidence.starts.setdefault(step, {}), step)
 
         # Enough to fill the lanes once, even if that runs a little late.
         at_once = min(max(1, self._lanes.width // len(steps)), _SEEDS_FOR_A_START)
