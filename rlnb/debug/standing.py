@@ -77,8 +77,7 @@ class Standing:
         moving = [x for x in run.settings.with_role("task").values() if isinstance(x, Linear)]
         settled = max([-1, *since, *(schedule.steps for schedule in moving)])
         episodes, evaluations = (
-            table[table["step"] > settled]
-            for table in (history.episodes, history.evaluations)
+            table[table["step"] > settled] for table in (history.episodes, history.evaluations)
         )
         length = episodes["length"].tail(20).mean() if len(episodes) else run.task.time_limit
         wanted = _STEPS_TO_PLAY / (length or _STEPS_TO_PLAY)
