@@ -229,8 +229,8 @@ class Settings:
 
     def members(self, family: str) -> Values:
         """The settings of a family, by the rest of their names: {"price": 3} for "env__"."""
-        named = self.to_dict().items()
-        return {k.removeprefix(family): x for k, x in named if self.family_of(k) == family}
+        names = [name for name in self.__dataclass_fields__ if name.startswith(family)]
+        return {name.removeprefix(family): getattr(self, name) for name in names}
 
     def without_members(self, family: str) -> Self:
         """A copy that has no setting of this family."""

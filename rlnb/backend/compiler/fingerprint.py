@@ -42,7 +42,7 @@ _BOOKKEEPING = {
     *("__annotations__", "__annotate_func__", "__annotations_cache__", "__orig_bases__"),
     *("__parameters__", "__firstlineno__", "__static_attributes__", "__match_args__"),
     *("__abstractmethods__", "_abc_impl", "__dataclass_fields__", "__dataclass_params__"),
-    "__declared__",
+    *("__declared__", "__families__"),
 }
 _WRITERS = "collections", "dataclasses", "namedtuple_", "reprlib"
 _FIELD_READERS = types.MemberDescriptorType, type(collections.namedtuple("Pair", "x").x)  # type: ignore[attr-defined]

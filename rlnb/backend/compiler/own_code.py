@@ -38,9 +38,7 @@ class _Reading:
         self._has_users_code = False
         self._loaded = len(sys.modules)
         digests = {}
-        for name, module in list(sys.modules.items()):
-            if not may_be_traced(name) or name == _NOT_TRACED:
-                continue
+        for name, module in _traced_modules().items():
             if getattr(module.__spec__, "_initializing", False):
                 self._loaded = 0  # so that it is read once it is whole
             else:
@@ -48,8 +46,12 @@ class _Reading:
         self.found = OwnCode(digests, self._has_users_code)
 
     def still_holds(self) -> bool:
+        if (loaded := len(sys.modules)) != self._loaded:
+            if _traced_modules().keys() != self.found.digests.keys():
+                return False
+            self._loaded = loaded  # only other libraries' modules have come
         now = list(itertools.chain.from_iterable(self._views))
-        if len(sys.modules) != self._loaded or len(now) != len(self._values):
+        if len(now) != len(self._values):
             return False
         same_arrays = all(array.tobytes() == then for array, then in self._arrays)
         return same_arrays and all(map(operator.is_, now, self._values))
@@ -97,6 +99,11 @@ class _Reading:
             self._arrays.append((value, value.tobytes()))
             return hashlib.blake2b(value.tobytes()).digest()
         return value if isinstance(value, SCALARS) else None
+
+
+def _traced_modules() -> dict[str, types.ModuleType]:
+    modules = list(sys.modules.items())  # a list, as another thread may load more
+    return {name: x for name, x in modules if may_be_traced(name) and name != _NOT_TRACED}
 
 
 def _is_own(value: object, name: str) -> bool:

@@ -109,6 +109,7 @@ def key_after(change=""):
     agent = small_dqn(cell["env"], cell["Own"], **cell["settings"])
     agent.own = cell["own"]
     cell["afterwards"](agent)
+    agent._run.loop.collector.take_up(agent._run.learner)
     program = agent._run.learner.program(compiled.train, agent._run.loop.collector)
     return lasting_key(program._fingerprint(None), agent.device)
 
@@ -140,7 +141,7 @@ def test_the_key_changes_with_whatever_the_program_depends_on(change):
 def test_the_key_tells_models_and_tasks_apart_and_ignores_what_is_passed_in():
     assert key_after("settings = {'seed': 3, 'gamma': 0.5, 'log_every': 7}") == key_after()
     models = [f"settings = {{'model': model}}; activation = {x!r}" for x in ("elu", "elu", "tanh")]
-    worlds = [f"env = rlnb.Gridworld({x!r})" for x in ("S.G", "SG.", ".SG")]  # cells are passed in
+    worlds = [f"env = rlnb.Gridworld({x!r})" for x in ("S.G", "SG.", "S..G")]  # cells are passed in
     for changes in models, worlds:
         first, same, other = map(key_after, changes)
         assert first == same != other
