@@ -20,6 +20,7 @@ from rlnb.envs.no_task import Data
 from rlnb.envs.reward_terms import TASK_REWARD
 
 _FEWEST_STEPS, _MOST_STEPS = 2000, 20_000  # that are played before a term counts as missing
+_NUMERIC = int, float, np.generic, np.ndarray
 
 
 def require_terms(task: Task, terms: Collection[str]) -> None:
@@ -33,7 +34,7 @@ def require_terms(task: Task, terms: Collection[str]) -> None:
     else:
         steps = min(max(_FEWEST_STEPS, 2 * (task.time_limit or 0)), _MOST_STEPS)
         given = _keys_in_play(task, wanted, steps)
-        how = f"in {steps:,} random steps"
+        how = f"as a number in {steps:,} random steps"
 
     if TASK_REWARD in terms and TASK_REWARD in given:
         raise ValueError(
@@ -77,6 +78,12 @@ def _spare(task: Task) -> Iterator[Any]:
         yield env if task.is_vector else task.checked(env)
 
 
+def _numbers_in(info: dict[str, Any]) -> list[str]:
+    """The keys that hold one number."""
+    arrays = {key: np.asarray(x) for key, x in info.items() if isinstance(x, _NUMERIC)}
+    return [str(key) for key, x in arrays.items() if x.size == 1 and x.dtype.kind in "biuf"]
+
+
 class _Noting(gym.Wrapper):
     """Adds the keys of each `info` to a set."""
 
@@ -86,12 +93,12 @@ class _Noting(gym.Wrapper):
 
     def reset(self, **keywords: Any) -> Any:
         result = self.env.reset(**keywords)
-        self._keys.update(map(str, result[-1]))
+        self._keys.update(_numbers_in(result[-1]))
         return result
 
     def step(self, action: Any) -> Any:
         result = self.env.step(action)
-        self._keys.update(map(str, result[-1]))
+        self._keys.update(_numbers_in(result[-1]))
         return result
 
 

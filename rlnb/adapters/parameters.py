@@ -10,12 +10,12 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import VectorEnv
 
+from rlnb.adapters.constructors import arguments_of
 from rlnb.adapters.contents import Item, Path, Step, is_under, parts_in
 from rlnb.adapters.copying import layers
 from rlnb.adapters.gym_view import GymView
 from rlnb.adapters.identify import ONLOOKERS
 from rlnb.adapters.places import Special, is_named_tuple, read
-from rlnb.adapters.rebuilding import arguments_of
 from rlnb.backend.checks import Number, check_argument, flag, plain_data, text
 from rlnb.backend.code import is_library, module_of
 from rlnb.backend.frameworks import tf

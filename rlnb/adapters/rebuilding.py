@@ -6,23 +6,22 @@ change half of the task. Whatever differs between the two new objects has to be 
 
 import copy
 import dataclasses
-import inspect
 from collections.abc import Collection, Mapping
+from typing import NamedTuple
 
 import gymnasium as gym
 
+from rlnb.adapters.constructors import aliases_for, arguments_of, build
 from rlnb.adapters.contents import Path, Step, contents, differences, is_under, name_of, parts_in
 from rlnb.adapters.copying import held_by
 from rlnb.adapters.overrides import Assignment
 from rlnb.adapters.places import Special, copy_with, inside, is_named_tuple, read
 from rlnb.backend.code import is_library, module_of
-from rlnb.backend.global_rng import seeded
 
 _INNER: Step = "env"  # from a wrapper to what it wraps
 _SPACES = "observation_space", "action_space"
 # Gymnasium notes in these how an environment was made. They are no part of what it does.
 _RECORDS: set[Path] = {("spec",), ("render_mode",), ("_saved_kwargs",), ("_ezpickle_kwargs",)}
-_BY_NAME = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY
 
 
 class CannotFollow(ValueError):
@@ -54,14 +53,15 @@ def consequences(
 
     built = None
     if _may_derive(holder, found):
-        built = _build_thrice(holder, changed, state)
+        built = rebuilt(holder, changed, state)
         if built is None:
             found.complete = False
         else:
             _add_derived(found, holder, built, changed, state)
 
     for step in changed.keys() - {_INNER}:
-        is_made_here = built is not None and read(built[0], (step,)) is not read(built[1], (step,))
+        path = (step,)
+        is_made_here = built and read(built.as_it_is, path) is not read(built.again, path)
         if not is_made_here or step in arguments_of(holder):
             behind = [path for path in found.assignments if path[0] == step]
             found.shared |= {path[:n] for path in behind for n in range(1, len(path))}
@@ -98,114 +98,54 @@ def _may_derive(holder: object, found: Consequences) -> bool:
     return module_of(holder) not in ("builtins", "types", "collections", "argparse")
 
 
-# ---- Running the constructor ----
+class Rebuilt(NamedTuple):
+    """New objects: two as the holder is, which show what is left to chance, and a changed one."""
+
+    as_it_is: object
+    again: object
+    changed: object
+    is_sure: bool  # that the constructor saw the changes wherever it used those values
 
 
-def arguments_of(holder: object, lean: bool = False) -> dict[str, object]:
-    """Arguments that may make the object again, to be checked by what they make.
-
-    Each is the attribute of that name, or what Gymnasium has noted, or else the default. With
-    `lean`, an attribute that is more than a single value comes last, as the constructor may have
-    made it itself, in the way of `self.grid = grid or make_grid(size)`.
-    """
-    spec = vars(holder).get("spec") if hasattr(holder, "__dict__") else None
-    noted = {
-        **getattr(spec, "kwargs", {}),
-        **getattr(holder, "_ezpickle_kwargs", {}),
-        **getattr(holder, "_saved_kwargs", {}),
-    }
-    arguments: dict[str, object] = {}
-    for name, parameter in _parameters_of(type(holder)).items():
-        kept = read(holder, (name,))
-        if inspect.ismethod(kept) and kept.__self__ is holder:
-            kept = Special.ABSENT
-        is_single = isinstance(kept, int | float | str | None)
-        candidates = (
-            kept if is_single or not lean else Special.ABSENT,
-            noted.get(name, Special.ABSENT),
-            read(holder, (f"_{name}",)),
-            Special.ABSENT if parameter.default is parameter.empty else parameter.default,
-            kept,
-        )
-        arguments[name] = next((x for x in candidates if x is not Special.ABSENT), Special.ABSENT)
-    if "render_mode" in arguments:
-        arguments["render_mode"] = None  # so that no window opens
-    return arguments
+def rebuilt(
+    holder: object, changed: Mapping[Step, object], state: Collection[Path]
+) -> Rebuilt | None:
+    """None if the holder cannot be made again, or looked into. The changes may raise an error."""
+    if parts_in(holder) is None:
+        return None
+    lean = _builds_lean(holder, state)
+    try:
+        build(holder, {}, {}, lean)
+    except Exception:  # it takes something that it does not keep
+        return None
+    values = {str(step): value for step, value in changed.items()}
+    aliases = aliases_for(holder, values, lean)
+    as_it_is, again = (build(holder, {}, aliases, lean).new for _ in range(2))
+    new, bypassed = build(holder, values, aliases, lean)
+    return Rebuilt(as_it_is, again, new, is_sure=not bypassed)
 
 
-def _parameters_of(cls: type) -> dict[str, inspect.Parameter]:
-    """Those that its constructor takes by name. `**kwargs` stands for its base class's."""
-    found: dict[str, inspect.Parameter] = {}
-    for base in cls.__mro__[:-1]:
-        if not inspect.isfunction(constructor := vars(base).get("__init__")):
-            continue
-        _, *parameters = inspect.signature(constructor).parameters.values()
-        found = {x.name: x for x in parameters if x.kind in _BY_NAME} | found
-        if all(x.kind is not x.VAR_KEYWORD for x in parameters):
-            break
-    return found
-
-
-def build(holder: object, changed: Mapping[Step, object], lean: bool = False) -> object:
-    """A new object of the holder's class, whose constructor has seen these values throughout."""
-    cls: type = type(holder)
-    pinned = {str(step): value for step, value in changed.items()}
-
-    def assign(self: object, name: str, value: object) -> None:
-        cls.__setattr__(self, name, pinned.get(name, value))  # type: ignore[call-arg, arg-type]
-
-    arguments = {name: pinned.get(name, x) for name, x in arguments_of(holder, lean).items()}
-    given = {name: x for name, x in arguments.items() if x is not Special.ABSENT}
-    pinning = type(cls.__name__, (cls,), {"__setattr__": assign, "__slots__": ()})
-    new: object = object.__new__(pinning)
-    for name, value in pinned.items():
-        if hasattr(cls, name) and not inspect.isdatadescriptor(getattr(cls, name)):
-            vars(new)[name] = value  # in front of the class's own, which the constructor may read
-    with seeded(0):
-        cls.__init__(new, **given)  # type: ignore[misc]
-    object.__setattr__(new, "__class__", cls)
-    return new
-
-
-def builds_lean(holder: object, state: Collection[Path]) -> bool:
+def _builds_lean(holder: object, state: Collection[Path]) -> bool:
     """Whether the lean arguments are others, and are enough to make the object as it is."""
     lean, full = arguments_of(holder, lean=True), arguments_of(holder)
     if all(lean[name] is full[name] for name in full):
         return False
     try:
-        rebuilt = build(holder, {}, lean=True)
+        new = build(holder, {}, {}, lean=True).new
     except Exception:
         return False
-    return not _unexplained(differences(contents(rebuilt), contents(holder)), state)
-
-
-def _build_thrice(
-    holder: object, changed: Mapping[Step, object], state: Collection[Path]
-) -> list[object] | None:
-    """Twice as it is, which shows what is left to chance, and then with the changes.
-
-    None if the holder cannot be made again, or looked into. An error that the changes cause is
-    raised.
-    """
-    if parts_in(holder) is None:
-        return None
-    lean = builds_lean(holder, state)
-    try:
-        as_it_is = [build(holder, {}, lean), build(holder, {}, lean)]
-    except Exception:  # it takes something that it does not keep
-        return None
-    return [*as_it_is, build(holder, changed, lean)]
+    return not _unexplained(differences(contents(new), contents(holder)), state)
 
 
 def _add_derived(
     found: Consequences,
     holder: object,
-    built: list[object],
+    built: Rebuilt,
     changed: Mapping[Step, object],
     state: Collection[Path],
 ) -> None:
-    before, _, after = built
-    old, again, new, present = map(contents, (*built, holder))
+    before, after = built.as_it_is, built.changed
+    old, again, new, present = map(contents, (before, built.again, after, holder))
     by_chance = differences(old, again)
     named = {(step,) for step in changed}
     unknown = _unexplained(differences(old, present), {*state, *by_chance})
@@ -218,12 +158,14 @@ def _add_derived(
     if doubtful:
         raise CannotFollow(
             f"{type(holder).__name__}.__init__ works things out from it, and running that again "
-            f"does not give the {name_of(min(doubtful, key=str))} that the task has now"
+            f"does not give the {name_of(min(doubtful, key=str))} that the task has now. "
+            "An assignment by hand may have left that behind"
         )
     for path in derived:
         own, value = _detached(before, path), _detached(after, path)
         found.assignments[path] = Assignment(own, value)
     found.derived |= bool(derived)
+    found.complete &= built.is_sure
     found.complete &= not by_chance and not unknown and derived == differing
     found.complete &= bool(derived) or not is_only_an_argument
 

@@ -8,7 +8,7 @@ import functools
 import itertools
 import pickle
 from collections.abc import Iterator, Mapping
-from typing import NoReturn
+from typing import NoReturn, cast
 
 from gymnasium.vector import AsyncVectorEnv
 
@@ -117,10 +117,22 @@ class TaskParameters:
         with self._specimen() as env:
             parameter = parameters_in(env)[name]
             found = self._consequences(env, {name: value})
+            if value == parameter.plain and type(value) in (int, float):
+                self._check_up_to_date(env, name, parameter)
         if value == parameter.plain or found.derived or found.complete:
             return
         if not self._is_read(parameter.path):
             self._refuse([name], "it is read when the task is made, and not when it is played")
+
+    def _check_up_to_date(self, env: object, name: str, parameter: Parameter) -> None:
+        """A value that was assigned by hand may have left what follows from it behind."""
+        another = {parameter.path: cast(float, parameter.plain) + 1}
+        try:
+            rebuilding.consequences(env, another, self._state)
+        except CannotFollow as error:
+            self._refuse([name], str(error))
+        except Exception:  # the constructor does not take that other value
+            return
 
     def _is_read(self, path: Path) -> bool:
         with self._specimen() as env:
@@ -163,15 +175,15 @@ class TaskParameters:
             }
             values = {a.path: value for a, value in by_address.items() if a.layer == INNERMOST}
             changed = rebuilding.changed_parts(used, values, (), Consequences())
+            built = rebuilding.rebuilt(used, changed, self._innermost_state(env))
             try:
-                lean = rebuilding.builds_lean(used, self._innermost_state(env))
-                built = [rebuilding.build(used, pins, lean) for pins in ({}, changed)]
                 self._play(used)
-                was_alike = _play_alike(used, built[0])
-            except Exception:  # it cannot be made again, so there is nothing to compare with
+                if built is None or not _play_alike(used, built.as_it_is):
+                    return  # there is nothing to compare with
+            except Exception:  # it cannot be played without its wrappers
                 return
             overrides.give_to(env)
-            if was_alike and not _play_alike(used, built[1]):
+            if not _play_alike(used, built.changed):
                 why = "the task has worked something out from it already, which would not follow"
                 self._refuse(list(overrides.values), why)
 

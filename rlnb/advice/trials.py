@@ -42,7 +42,9 @@ class Result(NamedTuple):
 def quiet_settings(run: Run) -> Values:
     """The changes for a copy that writes nothing, and that trains for all its steps."""
     outputs = dict.fromkeys(run.settings.with_role("output"))
-    duties = dict.fromkeys(["eval_every", "weights_every", "stop_at", "stop_accuracy"])
+    duties = dict.fromkeys(
+        ["eval_every", "weights_every", "health_every", "stop_at", "stop_accuracy"]
+    )
     return outputs | duties | {"rewind_megabytes": 0}
 
 

@@ -402,15 +402,15 @@ class Agent(Stateful, sb3_compat.Habits, ABC):
 
     def plot_values(
         self,
-        x: int = 0,
-        y: int = 1,
+        x: int | str = 0,
+        y: int | str = 1,
         *,
         at: Nest = None,
         ranges: inspecting.Ranges | None = None,
         labels: Sequence[str] | None = None,
         ax: Sequence[Axes] | None = None,
     ) -> Figure:
-        """The value and the greedy action over two dimensions of the observation.
+        """The value and the greedy action over two dimensions of the observation, by place or name.
 
         The others are as in the observation `at`. `ranges` is ((low, high), (low, high)). Both are
         otherwise taken from some episodes. On a gridworld, it shows the learned and exact values.
@@ -442,6 +442,14 @@ class Agent(Stateful, sb3_compat.Habits, ABC):
         """After each episode, by step: 0.9 × what it was + 0.1 × that episode's reward."""
         rewards = self.history.episodes.set_index("step")["reward"]
         return rewards.ewm(alpha=0.1, adjust=False).mean()
+
+    @_default
+    def task_parameters(self) -> dict[str, object]:
+        """Each `env__` setting that the task has, with its present value."""
+        run = self._run
+        with run.lock:
+            run.follow_task()
+            return run.task_settings.present(run.settings, run.steps)
 
     @_default
     def title(self) -> str:

@@ -40,6 +40,8 @@ def diagnose(agent: Agent) -> Diagnosis:
             outcome = progress.lack_of_progress(agent, standing)
             if outcome or standing.may_do_better():
                 found += handicaps
+            elif noticed := [finding.fault for finding in handicaps if finding]:
+                summary += f" It has {' and '.join(noticed)}, but no episode has done much better."
             found.append(random_policy(agent, updates, standing))
             if outcome:
                 found += [short_horizon(agent, episodes), too_short or outcome]

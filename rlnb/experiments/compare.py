@@ -16,7 +16,7 @@ from rlnb.experiments.swept import load_sweep
 from rlnb.records import checkpoint
 from rlnb.records.episode_files import read_episodes
 from rlnb.records.runs import HEADER, Objective, RunRecord, Tasks, condensed
-from rlnb.records.task_identity import TaskIdentity, require_one_task
+from rlnb.records.task_identity import TaskIdentity, first_difference, require_one_task
 
 if TYPE_CHECKING:
     from rlnb.training.episodes import Episodes
@@ -129,13 +129,18 @@ def _require_one_task(groups: Groups, score: str, objective: Objective) -> None:
     def task_of(run: RunRecord) -> TaskIdentity | None:
         # An algorithm's own figures come from training, whatever the score.
         is_a_figure = objective.name in run.late.keys() - {*run.measures, "length"}
-        return run.tasks.training if score == "training" or is_a_figure else run.tasks.final
+        task = run.tasks.training if score == "training" or is_a_figure else run.tasks.final
+        # Any number but the reward means the same under all weights.
+        return task.unweighted() if task and objective.name != "reward" else task
 
-    require_one_task(
-        ((label, task_of(run)) for label, runs in groups.items() for run in runs),
+    tasks = [(label, task_of(run)) for label, runs in groups.items() for run in runs]
+    mend = (
         "Evaluate the agents on one task, with env=. If the difference does not matter, as with "
-        "a wrapper that only scales observations, say so with same_task=True.",
+        "a wrapper that only scales observations, say so with same_task=True."
     )
+    if not first_difference((label, task and task.unweighted()) for label, task in tasks):
+        mend = "Judge them by a number that no weight changes, as in maximize='sales'."
+    require_one_task(tasks, mend)
 
 
 def _groups(items: list[Item], played: dict[int, _Played], objective: Objective) -> Groups:

@@ -113,9 +113,14 @@ class Comparison:
                     "'scores', or give compare same_task=True if that makes no difference."
                 )
         drawn = [(name, None if name == "scores" else self.bands(name)) for name in names]
+        marks, scores_title = self._marks()
         return comparing.plot_groups(
-            drawn, self._scores, self.summary, self.objective.name, heading, ax
+            drawn, self._scores, marks, self.objective.name, heading, ax, scores_title
         )
+
+    def _marks(self) -> tuple[pd.DataFrame, str]:
+        """Each group's middle and interval in the panel of scores, and any title of its own."""
+        return self.summary, ""
 
     def main_curve(self) -> str:
         """The name of the curve of the number by which the runs are judged, or else "reward"."""
@@ -259,11 +264,14 @@ class Comparison:
         if caution := self._caution():
             warnings.warn(caution, stacklevel=3)
 
+    def _can_be_ranked(self) -> bool:
+        return True
+
     def _table(self) -> pd.DataFrame:
         table = self.summary.copy()
         if len(set(self._ways().values()) - {""}) > 1:
             table["evaluated"] = list(self._ways().values())
-        if table["iqm"].count() > 1:
+        if table["iqm"].count() > 1 and self._can_be_ranked():
             best = str((self.objective.sign * table["iqm"]).idxmax())
             table["chance to beat the best"] = [
                 repr(self.probability_of_improvement(label, best))

@@ -53,6 +53,16 @@ class PairedComparison(Comparison):
     def warn_if_few(self) -> None:
         """One run is enough, as the intervals are also over episodes."""
 
+    def _marks(self) -> tuple[pd.DataFrame, str]:
+        """A bar that reaches the best group's mark is not clearly behind it."""
+        means = self.summary["mean"]
+        best = str((self.objective.sign * means).idxmax())
+        marks = pd.DataFrame({"iqm": means, "low": means, "high": means})
+        for label in self.groups.keys() - {best}:
+            gap = self.difference(label, best)
+            marks.loc[label, ["low", "high"]] = means[best] + gap.low, means[best] + gap.high
+        return marks, "Means, and each gap to the best (95%)"
+
     def _table(self) -> pd.DataFrame:
         table = self.summary[["runs", "mean"]].copy()
         if len(set(self._ways().values()) - {""}) > 1:

@@ -9,7 +9,9 @@ import pandas as pd
 from rlnb.backend.read_only import read_only
 from rlnb.experiments.browser import Browser
 from rlnb.experiments.comparison import Comparison
+from rlnb.maths.intervals import Estimate
 from rlnb.records.runs import Objective, RunFolder, RunRecord, Tasks, label_of
+from rlnb.records.task_identity import DifferentTasks
 from rlnb.views import markup
 
 
@@ -28,6 +30,18 @@ class Sweep(Comparison):
         if header.get("each_on_its_own_task"):
             title += ", each group on its own variant of the task"
         super().__init__(groups, "evaluation", title, Objective(*header.get("objective", ())))
+
+    def probability_of_improvement(self, a: str, b: str) -> Estimate:
+        if not self._can_be_ranked():
+            raise DifferentTasks(
+                "The groups are paid different rewards, which cannot be ranked. Sweep with a "
+                "number that no weight changes, as in maximize='sales'."
+            )
+        return super().probability_of_improvement(a, b)
+
+    def _can_be_ranked(self) -> bool:
+        reward_varies = any(name.startswith(("reward__", "reward_terms")) for name in self._varied)
+        return not (reward_varies and self.objective.name == "reward")
 
     @property
     def results(self) -> pd.DataFrame:

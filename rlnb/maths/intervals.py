@@ -16,6 +16,8 @@ class Estimate(NamedTuple):
     high: float
 
     def __repr__(self) -> str:
+        if np.isnan(self.low):
+            return f"{self.value:.3g} (too few for an interval)"
         return f"{self.value:.3g} (95% interval {self.low:.3g} to {self.high:.3g})"
 
 

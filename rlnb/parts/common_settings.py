@@ -195,6 +195,11 @@ class CommonSettings(Settings):
             changes["health_every"] = max(1000, preset["health_every"] // 5)
         return changes
 
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("env__"):
+            raise AttributeError(f"{name} has not been set. See agent.task_parameters.")
+        return super().__getattr__(name)
+
     def reward_weights(self, step: int) -> dict[str, float]:
         """By name, the weight that each of the `reward_terms` has at this step."""
         weights = {name: getattr(self, WEIGHT + name) for name in self.reward_terms}

@@ -64,6 +64,11 @@ class TaskIdentity:
         parts = {f"reward__{name}": repr(weight + 0.0) for name, weight in weights.items()}
         return replace(self, parts={**self.parts, **parts}) if parts else self
 
+    def unweighted(self) -> Self:
+        """The task without the weights that `paying` has added."""
+        parts = {path: x for path, x in self.parts.items() if not path.startswith("reward__")}
+        return replace(self, parts=parts)
+
     def to_data(self) -> dict[str, Any]:
         """For JSON."""
         return vars(self) | {"parts": dict(self.parts), "state": sorted(self.state)}

@@ -22,6 +22,7 @@ from rlnb.parts.part import parts_in
 from rlnb.parts.tables import QTable
 from rlnb.training import evaluation, health
 from rlnb.training.loops.learner import Learner
+from rlnb.training.recorder import observation_columns
 from rlnb.training.run import Run
 from rlnb.views.curves import plot_history
 from rlnb.views.figure import axes_for
@@ -167,8 +168,8 @@ def plot(run: Run, panels: Sequence[str], ax: Axes | Sequence[Axes] | None) -> F
 
 def plot_values(
     run: Run,
-    x: int,
-    y: int,
+    x: int | str,
+    y: int | str,
     at: Nest,
     ranges: Ranges | None,
     labels: Sequence[str] | None,
@@ -183,10 +184,8 @@ def plot_values(
     kinds = [k for part in tree_leaves(map_space(_Dimensions, space)) for k in part.choices]
     if has_image(space) or len(kinds) < 2:
         raise ValueError(f"plot_values needs observations of two or more numbers, not {space}.")
-    x, y = (
-        check_argument(name, value, Number(0, len(kinds) - 1, whole=True))
-        for name, value in (("x", x), ("y", y))
-    )
+    columns_named = observation_columns(run.task)
+    x, y = _dimension("x", x, columns_named), _dimension("y", y, columns_named)
     if x == y:
         raise ValueError("x and y must be different dimensions of the observation.")
     if ranges is not None and np.shape(ranges) != (2, 2):
@@ -221,9 +220,20 @@ def plot_values(
         names = run.task.action_names or [f"action {a}" for a in range(choices.n)]
     else:  # the first part, as the environment would get it
         action = run.task.actions.values(action).reshape(len(rows), -1)[:, 0]
+    if labels is None and run.task.observation_names:
+        labels = columns_named[x], columns_named[y]
     labels = labels or (f"observation[{x}]", f"observation[{y}]")
     value, action = value.reshape(len(ys), -1), action.reshape(len(ys), -1)
     return plot_plane(xs, ys, value, action, names, labels, run.title, ax)
+
+
+def _dimension(argument: str, given: int | str, names: list[str]) -> int:
+    """A number of the observation, by its place or its name."""
+    if not isinstance(given, str):
+        return int(check_argument(argument, given, Number(0, len(names) - 1, whole=True)))
+    if given not in names:
+        raise ValueError(f"The observation has no {given!r}; it has {names}.")
+    return names.index(given)
 
 
 class _Dimensions:

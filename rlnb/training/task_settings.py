@@ -43,6 +43,11 @@ class TaskSettings:
             self._version = version
         return self._own
 
+    def present(self, settings: CommonSettings, step: int) -> dict[str, object]:
+        """Each of the task's parameters as a setting, with the value that it has at this step."""
+        named = self._values(settings.members(FAMILY), step)
+        return self.all_own() | {FAMILY + name: value for name, value in named.items()}
+
     def spelt_out(self, settings: CommonSettings) -> CommonSettings:
         """The settings, with those of the task's parameters that are single values too."""
         try:

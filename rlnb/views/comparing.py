@@ -49,6 +49,7 @@ def plot_groups(
     scored: str,
     title: str,
     ax: OwnAxes,
+    scores_title: str = "",
 ) -> Figure:
     """Panels of groups' curves. One with no bands shows their scores in the number `scored`."""
     has_scores = any(bands is None for _, bands in panels)
@@ -64,7 +65,7 @@ def plot_groups(
     keys: dict[str, Line2D] = {}
     for panel, (name, bands) in zip(axes, panels, strict=True):
         if bands is None:
-            _draw_scores(panel, scores, summary, scored)
+            _draw_scores(panel, scores, summary, scored, scores_title)
         else:
             keys |= _draw_bands(panel, name, bands, list(scores))
     if keys and not (has_scores and figure and len(keys) > 6):  # or the scores' labels are the key
@@ -79,9 +80,9 @@ def plot_groups(
 
 
 def _draw_scores(
-    ax: Axes, scores: Mapping[str, np.ndarray], summary: pd.DataFrame, name: str
+    ax: Axes, scores: Mapping[str, np.ndarray], summary: pd.DataFrame, name: str, title: str
 ) -> None:
-    style(ax, f"Each run, and the {_SCORE.lower()}", _words(name))
+    style(ax, title or f"Each run, and the {_SCORE.lower()}", _words(name))
     for y, values in enumerate(scores.values()):
         colour = _colour(y)
         middle, low, high = summary[["iqm", "low", "high"]].to_numpy()[y]

@@ -185,6 +185,10 @@ class Playback:
         return buffer.getvalue()
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        if not self.frames:
+            raise ValueError(
+                "The task draws nothing. To keep the curves: plot_steps().savefig(path)."
+            )
         if Path(path).suffix.lower() != ".gif":
             raise ValueError(f"A playback is saved as a GIF: name the file *.gif, not {path}.")
         with atomic_write(path) as file:

@@ -189,7 +189,8 @@ def test_every_changeable_setting_has_a_control_that_works(name):
     task, settings = (rlnb.Maze(size=8), {}) if name == "A2C" else small_case(name)
     agent = ALGORITHMS[name](task, seed=0, max_grad_norm=5000.0, **settings)
     board = rlnb.dashboard(agent, threaded=False)
-    assert set(board.controls) == set(agent.config.to_dict("scalar", "host", "switch"))
+    of_the_agent = board.controls.keys() - agent.task_parameters.keys()
+    assert of_the_agent == set(agent.config.to_dict("scalar", "host", "switch"))
     assert board.controls["max_grad_norm"].value == 5000  # which is off the slider
     assert agent.history.changes.empty
     for setting in agent.config.to_dict("scalar"):

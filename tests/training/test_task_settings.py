@@ -248,6 +248,36 @@ class Margin(Paying):
         return self.margin
 
 
+class FixedCost(Margin):
+    def __init__(self):
+        super().__init__(cost=0.5)
+
+
+class Renamed(Paying):
+    def __init__(self, p=1.0, other=1.0):
+        self.price = p
+        self.double = 2 * p + other
+
+    def pay(self):
+        return self.price + self.double
+
+
+class Local(Paying):
+    def __init__(self):
+        start = 2.0
+        self.price = start
+        self.double = 2 * start
+
+    def pay(self):
+        return self.double
+
+
+def edited_by_hand():
+    env = Margin()
+    env.price = 5.0
+    return env
+
+
 class Unkept(Paying):
     def __init__(self, price=2.0):
         self.cents = 100 * price
@@ -330,6 +360,9 @@ class FromData(Paying):
     [
         (lambda: Margin(cost=0.5), {"env__price": 5}, 4.5),
         (Margin, {"env__price": 5, "env__cost": 3}, 2),
+        (FixedCost, {"env__price": 5}, 4.5),
+        (FixedCost, {"env__cost": 2}, 0),
+        (lambda: Renamed(4.0), {"env__price": 3}, 10),
         (Unkept, {"env__price": 3}, 300),
         (OnTheClass, {"env__price": 3, "env__cfg__level": 2}, 6),
         (Enclosed, {"env__price": 3}, 6),
@@ -423,6 +456,8 @@ class Sized(Paying):
         (lambda: FromData([2, 4]), {"env__tax": 1}, "read when the task is made, and not when"),
         (Drawn, {"env__rate": 5}, "read when the task is made, and not when"),
         (lambda: Unkept(3.0), {"env__price": 2}, "does not give the cents that the task has now"),
+        (Local, {"env__price": 3}, "read when the task is made, and not when"),
+        (edited_by_hand, {"env__price": 5}, "An assignment by hand may have left that behind"),
         (Lazy, {"env__price": 3}, "has worked something out from it already"),
         (Picky, {"env__cfg__level": 2}, "does not work with env__cfg__level=2.*IndexError"),
         (Picky, {"env__cfg__level": rlnb.linear(0, 2, 100)}, "does not work with"),
@@ -436,6 +471,24 @@ def test_what_would_not_take_effect_is_refused_and_changes_nothing(make, setting
         agent.set(gamma=0.5, **settings)
     assert (agent.config, agent.evaluate(1).mean) == before
     assert changes(agent) == []
+
+
+def test_an_agent_lists_its_tasks_parameters():
+    agent = small_dqn(Shop(), env__price=3)
+    assert agent.task_parameters == {"env__price": 3, "env__cfg__level": 1}
+    with pytest.raises(AttributeError, match=r"has not been set\. See agent\.task_parameters"):
+        agent.config.env__cfg__level  # noqa: B018
+
+
+def test_an_object_meets_the_same_episodes_as_its_copies():
+    class Dice(Paying):
+        def pay(self):
+            return self.np_random.random()
+
+    agent = small_dqn(Dice())
+    copies, one = (agent.evaluate(20, seed=1, env=env).rewards for env in (Dice, Dice()))
+    assert list(copies) == list(one)
+    assert len(set(one)) == 20
 
 
 def test_a_new_agent_may_have_other_spaces():
@@ -532,6 +585,10 @@ def test_the_rewards_weights_work_in_each_application_too():
     grid = {"reward__waste": [-2, -3]}
     swept = on_threads(rlnb.sweep, Telling(), grid, seeds=1, env__price=5, **TERMS)
     assert list(swept.results["reward"]) == [3, 2]
+    assert "beat the best" not in repr(swept)
+    with pytest.raises(ValueError, match="Judge them by a number that no weight changes"):
+        rlnb.compare(*members, env=Telling())
+    assert list(rlnb.compare(*members, env=Telling(), maximize="sales").summary["mean"]) == [1, 1]
     with pytest.raises(TypeError, match="The weights are reward__sales, reward__waste"):
         on_threads(rlnb.sweep, Telling(), {"reward__wast": [1]}, **TERMS)
     with pytest.raises(ValueError, match="would only find the largest weight"):

@@ -29,7 +29,7 @@ from rlnb.training.loops.algorithm import Algorithm
 # sees that each public member of `Agent` is either here or known to be harmless.
 _OF_THE_RUN = (
     *("_run", "_context", "context_for_parts"),
-    *("history", "paused_by", "running_reward", "title", "panels"),
+    *("history", "paused_by", "running_reward", "title", "panels", "task_parameters"),
 )
 OUTSIDE_THE_AGENT = IfRead.fromkeys(_OF_THE_RUN, UNKNOWN)
 

@@ -149,15 +149,18 @@ def evaluate(
     limit = task.time_limit or min(ENDLESS, plan.steps or ENDLESS)
     wanted = math.ceil(plan.steps / limit) if plan.steps else plan.episodes
     most = _TENSORS_SIDE_BY_SIDE if task.only_tensors else _SIDE_BY_SIDE
+    full_width = _even_width(wanted, most)
     if watch.copy_bytes * most > _BYTES_FOR_COPIES:
         most = max(1, int(_BYTES_FOR_COPIES // watch.copy_bytes))
-    most = plan.per_round or most
-    width = math.ceil(wanted / math.ceil(wanted / most))  # rounds of equal width
+    width = _even_width(wanted, plan.per_round or most)
 
     episodes = math.inf if plan.steps else plan.episodes
     steps = plan.steps or math.inf
     with opened(width) as envs:
-        results = _play_episodes(envs, player, seeds, episodes, steps, limit, track, plan.per_round)
+        starts = _round_seeds(seeds, full_width, plan.per_round or envs.n)
+        results = _play_episodes(
+            envs, player, starts, episodes, steps, limit, track, plan.per_round
+        )
     rewards, lengths, cut, measures = results
     if cut.any() and limit == ENDLESS:
         warn_of_cut(cut.sum(), stacklevel=5)
@@ -166,6 +169,22 @@ def evaluate(
     return Evaluation(
         rewards, lengths, *how, int(cut.sum()), measures, lambda: played().paying(weights or {})
     )
+
+
+def _even_width(episodes: int, most: int) -> int:
+    """How many to play side by side, so that all rounds are as wide."""
+    return math.ceil(episodes / math.ceil(episodes / most))
+
+
+def _round_seeds(seeds: np.random.Generator, full_width: int, width: int) -> Iterator[int]:
+    """Environment i of a round starts from its seed + i.
+
+    Where only a few can be played at once, several rounds stand for one of the full width. So one
+    object meets the same episodes as its copies would.
+    """
+    while True:
+        first = int(seeds.integers(2**31))
+        yield from range(first, first + full_width, width)
 
 
 def play(
@@ -190,7 +209,7 @@ def play(
 def _play_episodes(
     envs: Envs,
     player: Player,
-    seeds: np.random.Generator,
+    seeds: Iterator[int],
     episodes: float,
     steps: float,
     limit: int,
@@ -206,7 +225,7 @@ def _play_episodes(
         rewards, lengths = np.zeros(envs.n), np.zeros(envs.n, np.int64)
         last: dict[int, dict[str, float]] = {}  # the measures of the episodes that have ended
         tally = Tally()
-        for outcome, playing in play(envs, player, int(seeds.integers(2**31)), limit):
+        for outcome, playing in play(envs, player, next(seeds), limit):
             if outcome is not None:
                 rewards += np.where(playing, outcome.reward, 0)
                 lengths += playing
