@@ -131,9 +131,9 @@ def _parameters_of(cls: type) -> dict[str, inspect.Parameter]:
     found: dict[str, inspect.Parameter] = {}
     for base in cls.__mro__:
         found = _own_parameters(base) | found
-        if inspect.isfunction(constructor := vars(base).get("__init__")):
-            if inspect.getfullargspec(constructor).varkw is None:
-                break
+        constructor = vars(base).get("__init__")
+        if inspect.isfunction(constructor) and inspect.getfullargspec(constructor).varkw is None:
+            break
     return found
 
 

@@ -269,7 +269,9 @@ class Task:
 
     def with_overrides(self, overrides: Overrides) -> "Task":
         """In place of this task, which is not in use yet. They may give it other spaces."""
-        return Task(self.source, self.limit, self._seed, self._any_mask, self._in_parts, overrides)
+        new = Task(self.source, self.limit, self._seed, self._any_mask, self._in_parts, overrides)
+        new.start_tracking(new.training.episode | self.training.episode)
+        return new
 
     def _use_tensor_env(self, env: TensorEnv | None) -> None:
         self._own_tensor_env = env
