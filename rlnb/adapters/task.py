@@ -13,19 +13,18 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from rlnb.adapters.atari import is_atari, make_atari
-from rlnb.adapters.contents import Path, contents, differences
+from rlnb.adapters.contents import Path, contents
 from rlnb.adapters.contract import Checked
 from rlnb.adapters.copying import (
     CannotCopy,
     autoreset_mode,
-    copies_itself,
     copy_part_by_part,
     give_own_generators,
     true_copy,
 )
 from rlnb.adapters.description import Description, describe_gym, describe_tensor_env, require_gym
-from rlnb.adapters.drawing import drawing, set_render_mode
-from rlnb.adapters.env_checker import STEPS, Trial, same_episodes, try_out
+from rlnb.adapters.drawing import set_render_mode
+from rlnb.adapters.env_checker import STEPS, Trial, same_episodes
 from rlnb.adapters.env_process import EnvProcess
 from rlnb.adapters.factory import Factory
 from rlnb.adapters.gym_adapter import GymEnvs, GymVectorEnvs, ProcessEnvs, WithOwnChance
@@ -36,7 +35,6 @@ from rlnb.adapters.overrides import NONE, Overrides
 from rlnb.adapters.tap import Tap
 from rlnb.adapters.task_graphs import Lifting
 from rlnb.adapters.tensor_batch import TensorBatch, TensorEnvs
-from rlnb.adapters.wrapper_statistics import frozen_at
 from rlnb.backend.compiler.fingerprint import fingerprint
 from rlnb.backend.global_rng import OwnChance, seeded
 from rlnb.envs.actions import Actions
@@ -45,8 +43,6 @@ from rlnb.envs.interface import Envs
 from rlnb.envs.registry import OWN, is_replaced, tensor_env_for
 from rlnb.envs.spaces import layout
 from rlnb.envs.tensor_env import TensorEnv
-
-_FIRST_FOR_PLAYING = 1000  # the number of the first such environment, to seed it unlike training's
 
 
 class Task:
@@ -61,7 +57,7 @@ class Task:
         action_space: The actions as the agent sees them. `actions` converts to the task's own.
         info_shapes: The shape of each array in the first `info`.
         wanted: The algorithm sets this to a blank for each entry of `info` that it needs.
-        trial: What `examine` has found.
+        trial: What `examining.py` has found.
         training: Keeps the environments that are being trained on alike.
     """
 
@@ -149,7 +145,7 @@ class Task:
 
         def batch(actions: Actions) -> Envs:
             self.actions = actions
-            return self._batched([sample], None)
+            return self.batched([sample], None)
 
         as_given = contents(self.given)
         description = describe_gym(sample, self._seed, batch, self.is_atari)
@@ -229,27 +225,6 @@ class Task:
         self._batches.add(batch)
         return batch
 
-    def examine(self, steps: int = STEPS, with_original: bool = False) -> Trial:
-        """Try it out. The user's own object is stepped only if its copies are in doubt."""
-        original = None
-        if isinstance(self.given, gym.Env) and (with_original or copies_itself(self.given)):
-            original = self._batched([self.given], None, owned=False)
-
-        def make() -> Envs:
-            if self.only_tensors:
-                return TensorEnvs(self.batch(4), eager=True)
-            return self._batched([self._new()], None)
-
-        self.trial = Trial()
-        steps = steps // 4 if self.only_tensors else steps
-        with self.training.in_use():
-            before = contents(self.given)
-            trial = try_out(make, self.observation_space, self.actions, steps, original)
-            if not original and differences(before, contents(self.given)):
-                trial.untrue_copy = "stepping a copy changes the original"
-        self.trial = trial
-        return trial
-
     # ---- The values of its parameters ----
 
     def use_overrides(self, overrides: Overrides) -> None:
@@ -283,7 +258,7 @@ class Task:
         if self.only_tensors:
             yield copy_part_by_part(self._own_tensor_env)
             return
-        with contextlib.closing(self._new()) as env:
+        with contextlib.closing(self.new_env()) as env:
             yield env
 
     # ---- Other tasks ----
@@ -313,12 +288,12 @@ class Task:
         if isinstance(self.source, TensorEnv):
             fork.become(copy_part_by_part(self.source))
         elif self.given is not None and self.given is self.source:
-            fork.become(self._new())
+            fork.become(self.new_env())
         elif self.given is not None:  # a vector environment that a function builds
-            fork.become(self._new(), source=self.source)
+            fork.become(self.new_env(), source=self.source)
         else:
             if self._factory and self.training.edited:
-                self._new().close()  # which checks that the function still builds this task
+                self.new_env().close()  # which checks that the function still builds this task
             fork.start_tracking()
         fork.lifting = self.lifting.for_a_fork(fork.tensor_env)
         return fork
@@ -350,10 +325,10 @@ class Task:
         """
         if self.only_tensors:
             return TensorEnvs(self.batch(n), eager)
-        envs = [self._new(0) if self.given is None else self.given]
+        envs = [self.new_env(0) if self.given is None else self.given]
         if n > 1 and not self.is_vector:
             self._refuse_sharing()
-            envs += [self._new(i) for i in range(1, n)]
+            envs += [self.new_env(i) for i in range(1, n)]
         if anew:
             self.training.forget_all()
         return self._for_training(envs, owned=self.given is not self.source)
@@ -364,11 +339,11 @@ class Task:
             return TensorEnvs(self.batch(n), eager)
         self._refuse_sharing()
         count = 1 if self.is_vector else n
-        return self._for_training([self._new(i, render) for i in range(count)])
+        return self._for_training([self.new_env(i, render) for i in range(count)])
 
     def single(self, render: bool = False) -> gym.Env:
         """A new Gymnasium environment, as it is: it does not start again by itself."""
-        return self.checked(self._new(0, render))
+        return self.checked(self.new_env(0, render))
 
     def open_apart(self, n: int = 1, *, eager: bool = False) -> tuple[Envs, EnvProcess | None]:
         """Environments to train on, in a process of their own unless they are made of tensors."""
@@ -378,7 +353,7 @@ class Task:
         if n > 1:
             self._refuse_sharing()
         if self._factory:
-            self._new().close()  # which checks that the function still builds this task
+            self.new_env().close()  # which checks that the function still builds this task
         recipe = self.source
         if self.is_atari:
             recipe = functools.partial(make_atari, recipe, self.time_limit)
@@ -390,43 +365,6 @@ class Task:
         self.training.add_process(process, recipe)
         return ProcessEnvs(process, self.observation_space, self.actions, self.wanted), process
 
-    @contextlib.contextmanager
-    def playing(
-        self,
-        n: int,
-        trained: "Task",
-        *,
-        render: bool = False,
-        eager: bool = False,
-        tap: Tap | None = None,
-    ) -> Iterator[Envs]:
-        """Up to `n` environments that scale what they show as those of `trained` now do.
-
-        They share nothing with those. An object given just for playing is used as it is.
-        """
-        if self.only_tensors:
-            yield TensorEnvs(self.batch(n), eager, tap=tap)
-            return
-        if trained.trial.sharing:  # one episode at a time is right, but spoils that of training
-            n = 1
-            trained.training.spoil()
-        with contextlib.ExitStack() as afterwards:
-            afterwards.enter_context(trained.training.in_use())
-            if self.given is not None and not _overlap(self.given, trained.given):
-                self.reclaim()
-                afterwards.enter_context(self.training.in_use())
-                envs = [afterwards.enter_context(drawing(self.given, render))]
-            else:
-                count = 1 if self.is_vector else n
-                envs = [self._new(_FIRST_FOR_PLAYING + i, render) for i in range(count)]
-                for env in envs:
-                    afterwards.callback(env.close)
-            learned = trained.training.statistics()
-            for env in envs:
-                frozen = frozen_at(env, learned, only_observations=self is not trained)
-                afterwards.enter_context(frozen)
-            yield self._batched(envs, self.wanted, tap=tap)
-
     def require_true_copies(self) -> None:
         if self.trial.untrue_copy:
             raise CannotCopy(self.trial.untrue_copy)
@@ -435,7 +373,7 @@ class Task:
         if self.trial.sharing:
             raise ValueError(f"{self.name}: {self.trial.sharing}")
 
-    def _new(self, number: int = 0, render: bool = False) -> Any:
+    def new_env(self, number: int = 0, render: bool = False) -> Any:
         """A new Gymnasium environment or vector environment."""
         draws = self.trial.draws_globally
         with seeded(self._seed + number) if draws else contextlib.nullcontext():
@@ -457,7 +395,7 @@ class Task:
         set_render_mode(env, render)
         return env
 
-    def _batched(
+    def batched(
         self, envs: list[Any], wanted: Any, owned: bool = True, tap: Tap | None = None
     ) -> Envs:
         """The environments as one batch. If they are `owned`, closing it closes them."""
@@ -480,7 +418,7 @@ class Task:
         """Whether what the user's function builds now gives the episodes of the first trial."""
         if self.trial.seeding or not self.trial.run:
             return False
-        envs = self._batched([self.source()], None)
+        envs = self.batched([self.source()], None)
         with contextlib.closing(envs), OwnChance(0):
             return same_episodes(self.trial.run, envs, self.actions)
 
@@ -497,7 +435,7 @@ class Task:
 
     def _for_training(self, envs: list[Any], owned: bool = True) -> Envs:
         learned = self.training.statistics()
-        batch = self._batched(envs, self.wanted, owned)
+        batch = self.batched(envs, self.wanted, owned)
         self.training.add(batch, envs)
         self.training.adopt(learned, only=batch)
         return batch
@@ -505,8 +443,8 @@ class Task:
     def _movement(self) -> Movement[Path] | None:
         """What the environment changes by itself, or None if there is no copy to find out on."""
         try:
-            env = self._new()
-            with contextlib.closing(self._batched([env], None)) as envs:
+            env = self.new_env()
+            with contextlib.closing(self.batched([env], None)) as envs:
                 return play(envs, self.actions, STEPS, read=lambda: contents(env))
         except Exception:  # training will meet any error of the environment's own, and say more
             return None
@@ -516,8 +454,3 @@ def _spaces(task: Task) -> object:
     """What two tasks must have in common for one agent to play both."""
     shapes = layout(task.observation_space, task.actions.space, task.action_space)
     return shapes, task.actions.starts.tolist()
-
-
-def _overlap(ours: gym.Env | VectorEnv, theirs: gym.Env | VectorEnv | None) -> bool:
-    """Whether stepping one would step the other, as when both wrap the same environment."""
-    return theirs is not None and ours.unwrapped is theirs.unwrapped

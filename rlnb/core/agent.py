@@ -32,6 +32,7 @@ from rlnb.parts.part import Appraisal, parts_in
 from rlnb.records.history import History
 from rlnb.records.step import Step
 from rlnb.training import (
+    asking,
     building,
     clearing,
     evaluation,
@@ -310,7 +311,7 @@ class Agent(Stateful, sb3_compat.Habits, ABC):
 
         The state is None unless the agent has a window or an LSTM. `episode_start` clears it.
         """
-        return evaluation.predict(
+        return asking.predict(
             self._run, observation, state, episode_start, deterministic, reward, action_mask
         )
 
@@ -323,7 +324,7 @@ class Agent(Stateful, sb3_compat.Habits, ABC):
         action_mask: ArrayLike | None = None,
     ) -> np.ndarray:
         """V for an observation or a batch, in the task's own units of reward."""
-        return evaluation.appraise(self._run, "value", observation, state, reward, action_mask)
+        return asking.appraise(self._run, "value", observation, state, reward, action_mask)
 
     def q_values(
         self,
@@ -334,7 +335,7 @@ class Agent(Stateful, sb3_compat.Habits, ABC):
         action_mask: ArrayLike | None = None,
     ) -> np.ndarray:
         """Q for each action, for an observation or a batch. A masked action has −∞."""
-        return evaluation.appraise(self._run, "q", observation, state, reward, action_mask)
+        return asking.appraise(self._run, "q", observation, state, reward, action_mask)
 
     def action_probabilities(
         self,
@@ -345,15 +346,13 @@ class Agent(Stateful, sb3_compat.Habits, ABC):
         action_mask: ArrayLike | None = None,
     ) -> np.ndarray:
         """π for each action, for an observation or a batch."""
-        return evaluation.appraise(
-            self._run, "probabilities", observation, state, reward, action_mask
-        )
+        return asking.appraise(self._run, "probabilities", observation, state, reward, action_mask)
 
     def return_quantiles(
         self, observation: Nest, state: Nest = None, *, reward: ArrayLike | None = None
     ) -> np.ndarray:
         """Equally likely returns, [action, quantile], for an observation or each of a batch."""
-        return evaluation.return_quantiles(self._run, observation, state, reward)
+        return asking.return_quantiles(self._run, observation, state, reward)
 
     def evaluate(
         self,

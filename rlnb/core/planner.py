@@ -11,6 +11,8 @@ import pandas as pd
 from gymnasium import spaces
 from optree import tree_map
 
+from rlnb.adapters.examining import examine
+from rlnb.adapters.playing import playing
 from rlnb.adapters.simulators import GymSimulator, Simulator, TensorSimulator
 from rlnb.adapters.tap import Options, Tap
 from rlnb.adapters.task import Task
@@ -113,13 +115,13 @@ class Planner(ABC):
             if policy is None:
                 yield recorder.around(simulated)
                 return
-            with task.playing(1, self._task, tap=recorder.tap) as envs:
+            with playing(task, 1, self._task, tap=recorder.tap) as envs:
                 yield recorder.around(envs)
 
         def reopened(n: int, tap: Tap) -> contextlib.AbstractContextManager[Envs]:
             if policy is None:
                 return contextlib.nullcontext(_Simulated(task, tap, render=True))
-            return task.playing(1, self._task, render=True, tap=tap)
+            return playing(task, 1, self._task, render=True, tap=tap)
 
         def plan_ahead(percept: Percept, state: Nest) -> tuple[np.ndarray, Nest]:
             if plan.epsilon and random.random() < plan.epsilon:
@@ -210,7 +212,7 @@ def _require_copies(task: Task, seed: int) -> None:
             same = rewards[0] == rewards[1] and twin.key == world.key
             if world.ended or not same:
                 break
-    if not same and not task.examine().draws_globally:
+    if not same and not examine(task).draws_globally:
         raise TypeError(
             f"{task.name} cannot be copied in mid-episode: a copy does not go on as the "
             "original does. That is so for Box2D, MuJoCo and Atari. Use an agent that learns."

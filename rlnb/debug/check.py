@@ -16,7 +16,7 @@ from rlnb.debug.check_env import check_env
 from rlnb.debug.report import Report, Result
 from rlnb.envs import probes
 from rlnb.maths.schedules import linear
-from rlnb.training import evaluation
+from rlnb.training import asking
 from rlnb.training.loops.collectors import blank_rollout
 from rlnb.training.presets import algorithms_of
 from rlnb.training.run import Run
@@ -323,7 +323,7 @@ def _data(task: probes.Probes, wrong: float, n: int = 100) -> rlnb.ReplayMemory:
 
 
 def _has_value(agent: Agent) -> bool:
-    return evaluation.ask(Run.of(agent), evaluation.appraisal, _PLUS).value is not None
+    return asking.ask(Run.of(agent), asking.appraisal, _PLUS).value is not None
 
 
 def _values(agent: Agent, exact: dict[int, float]) -> tuple[np.ndarray, str, bool]:

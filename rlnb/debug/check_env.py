@@ -11,6 +11,7 @@ from optree import tree_leaves
 
 from rlnb.adapters.contract import UnusableMask
 from rlnb.adapters.env_checker import Run, observations, random_steps, reward_scale
+from rlnb.adapters.examining import examine
 from rlnb.adapters.task import Task
 from rlnb.debug.report import Report, Result
 from rlnb.envs.spaces import check_inside, parts_of
@@ -30,7 +31,7 @@ def check_env(env: Any, max_episode_steps: int | None = None) -> Report:
     name = env if isinstance(env, str) else type(getattr(env, "unwrapped", env)).__name__
     try:
         task = Task(env, max_episode_steps)
-        name, trial = task.name, task.examine(with_original=True)
+        name, trial = task.name, examine(task, with_original=True)
         run, count, lengths = _play(task)
     except Exception as error:
         said = "\n".join([f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())])

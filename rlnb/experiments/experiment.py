@@ -17,6 +17,7 @@ from optree import tree_leaves
 
 from rlnb.adapters.copying import dumps
 from rlnb.adapters.digests import digest_of
+from rlnb.adapters.examining import examine
 from rlnb.adapters.identify import identify
 from rlnb.adapters.task import Task
 from rlnb.backend.checks import OPTIONAL_COUNT, check_argument
@@ -70,7 +71,7 @@ class Experiment:
         )
         self._task = Task(env, limit, in_parts=cls.actions_in_parts)
         if self._task.given is not None:  # each run gets a copy
-            self._task.examine()
+            examine(self._task)
             self._task.require_true_copies()
         self._as_given = self._task
         self._task = self._task_with(settings)
@@ -161,7 +162,7 @@ class Experiment:
         if self.folder is None:
             return
         if self._task.given is None and not self._task.is_built_in:
-            self._task.examine()  # to know whether it draws from the global generators
+            examine(self._task)  # to know whether it draws from the global generators
         tasks = identify(self._task), identify(self._eval_task or self._task, self._task)
         self._note_tasks(*(task.paying(self._weights) for task in tasks))
         header = self._whole_header()

@@ -24,7 +24,7 @@ from rlnb.envs.spaces import as_batch
 from rlnb.maths.random import Random
 from rlnb.maths.shapley import draw_turns, shapley_values
 from rlnb.records.inputs import Inputs, default_labels
-from rlnb.training import evaluation
+from rlnb.training import asking, evaluation
 from rlnb.training.loops.learner import Learner
 from rlnb.training.run import Run
 from rlnb.views.explanation import Explanation
@@ -61,7 +61,7 @@ def explain(
         raise ValueError(f"explain takes one observation; got a batch of {count}.")
 
     with run.up_to_date():
-        percept, now = evaluation.situation(run, observation, state, reward, mask)
+        percept, now = asking.situation(run, observation, state, reward, mask)
         # At an episode's start there is no memory yet, so it cannot have moved anything.
         with_memory = state is not None
         past = _row(_past(percept, now, with_memory), 0)
@@ -128,7 +128,7 @@ def _background(run: Run, given: Nest) -> tuple[Percept, Nest]:
     if not _count_rows(given):
         raise ValueError("background must hold at least one observation.")
     given = _row(given, generator.permutation(_count_rows(given))[:_EXAMPLES])
-    return evaluation.situation(run, given, None, None, True if run.task.has_mask else None)
+    return asking.situation(run, given, None, None, True if run.task.has_mask else None)
 
 
 def _ask_about_mixtures(

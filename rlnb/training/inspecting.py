@@ -20,7 +20,7 @@ from rlnb.maths.random import Random
 from rlnb.parts.network import Network
 from rlnb.parts.part import parts_in
 from rlnb.parts.tables import QTable
-from rlnb.training import evaluation, health
+from rlnb.training import asking, evaluation, health
 from rlnb.training.loops.learner import Learner
 from rlnb.training.recorder import observation_columns
 from rlnb.training.run import Run
@@ -97,7 +97,7 @@ def _learned(run: Run, n_cells: int) -> Grid:
     rows = min(rows, n_cells)
     # The last batch is filled up with repeats, as each new size would be compiled.
     batches = np.resize(np.arange(n_cells), (math.ceil(n_cells / rows), rows))
-    answers = [evaluation.ask(run, _value_and_action, cells) for cells in batches]
+    answers = [asking.ask(run, _value_and_action, cells) for cells in batches]
     values, actions = (np.concatenate(parts)[:n_cells] for parts in zip(*answers, strict=True))
     return values, actions
 
@@ -213,7 +213,7 @@ def plot_values(
     batch = structure.unflatten(
         c.reshape(-1, *p.shape) for c, p in zip(columns, parts, strict=True)
     )
-    value, action = evaluation.ask(run, _value_and_action, batch)
+    value, action = asking.ask(run, _value_and_action, batch)
 
     names = None
     if isinstance(choices := run.task.action_space, spaces.Discrete):

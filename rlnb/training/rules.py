@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike
 from optree import tree_map
 
 from rlnb.adapters.contract import MASK
+from rlnb.adapters.examining import examine
+from rlnb.adapters.playing import playing
 from rlnb.adapters.tap import Tap
 from rlnb.adapters.task import Task
 from rlnb.envs.interface import Envs, Percept
@@ -51,17 +53,17 @@ def evaluate_alone(
     """Play a rule with no agent, on the episodes that an agent's `evaluate` would have."""
     task = Task(env)
     if not task.is_built_in:
-        task.examine()  # which finds out whether its copies need random numbers of their own
+        examine(task)  # which finds out whether its copies need random numbers of their own
     plan, listed = with_options(Plan(episodes or 10, None, True, 0.0), options, task, episodes)
     recorder = Recorder(task, record, listed, per_round=plan.per_round)
 
     @contextlib.contextmanager
     def opened(n: int) -> Iterator[Envs]:
-        with task.playing(n, task, tap=recorder.tap) as envs:
+        with playing(task, n, task, tap=recorder.tap) as envs:
             yield recorder.around(envs)
 
     def reopened(n: int, tap: Tap) -> contextlib.AbstractContextManager[Envs]:
-        return task.playing(n, task, render=True, tap=tap)
+        return playing(task, n, task, render=True, tap=tap)
 
     seeds = np.random.default_rng(seed)
     scores = scoring.evaluate(task, task, plan, opened, by_rule(rule, task, 0), seeds)

@@ -30,6 +30,7 @@ class TaskSettings:
         self._own: dict[str, object] = {}
         self._version: int | None = None  # of the task, when `_own` was read
         self._applied_to = task.training.version
+        self._can_be_listed = True
 
     def own(self, names: Iterable[str]) -> dict[str, object]:
         """The values that the task has by itself for these settings."""
@@ -51,8 +52,9 @@ class TaskSettings:
     def spelt_out(self, settings: CommonSettings) -> CommonSettings:
         """The settings, with those of the task's parameters that are single values too."""
         try:
-            own = self.all_own()
+            own = self.all_own() if self._can_be_listed else {}
         except Exception:  # it cannot be copied or played, which `set` would go on to say
+            self._can_be_listed = False
             return settings
         single = [name for name, value in own.items() if not isinstance(value, tuple | None)]
         unnamed = [name for name in single[:_MOST_SHOWN] if name not in settings.kinds()]

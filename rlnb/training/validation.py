@@ -8,6 +8,7 @@ from typing import Any
 import psutil
 from gymnasium import spaces
 
+from rlnb.adapters import examining
 from rlnb.adapters.task import Task
 from rlnb.backend.frameworks import Nest
 from rlnb.envs.no_task import Data
@@ -28,7 +29,7 @@ def examine(
     only_data = isinstance(task.tensor_env, Data)
     if task.is_built_in and not only_data:
         return
-    trial = task.trial if only_data else task.examine()
+    trial = task.trial if only_data else examining.examine(task)
     if logged is not None:
         trial.look_at(task.observation_space, logged)
     faults = [trial.pictures]

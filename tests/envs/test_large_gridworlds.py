@@ -8,7 +8,7 @@ import pytest
 from helpers import small_dqn
 
 import rlnb
-from rlnb.training import evaluation, inspecting
+from rlnb.training import asking, evaluation, inspecting
 
 
 def field(side, **options):
@@ -66,7 +66,7 @@ def test_the_plots_and_the_dashboard_of_a_large_map():
 
 @pytest.mark.thorough
 def test_a_network_is_asked_about_a_few_cells_at_a_time(monkeypatch):
-    agent, sizes, ask = small_dqn(field(5)), [], evaluation.ask
+    agent, sizes, ask = small_dqn(field(5)), [], asking.ask
     expected = agent.value(np.arange(25))
     monkeypatch.setattr(inspecting, "_MOST_INPUTS", 100)
     monkeypatch.setattr(evaluation, "ask", lambda *x: sizes.append(len(x[2])) or ask(*x))

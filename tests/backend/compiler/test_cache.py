@@ -21,7 +21,7 @@ from rlnb.backend.frameworks import keras, tf
 from rlnb.course import warming
 from rlnb.envs.registry import tensor_env_for
 from rlnb.loading import ALGORITHMS
-from rlnb.training import evaluation
+from rlnb.training import asking
 from rlnb.training.loops import compiled
 from rlnb.training.loops.learner import OUTSIDE_THE_AGENT
 
@@ -223,7 +223,7 @@ def test_what_is_not_known_to_be_safe_is_a_doubt(code):
 
 
 def test_the_key_tells_partial_functions_apart():
-    keys = [fingerprint(partial(evaluation._choose, x)).contents for x in (True, True, False)]
+    keys = [fingerprint(partial(asking._choose, x)).contents for x in (True, True, False)]
     assert keys[0] == keys[1] != keys[2]
 
 
