@@ -232,6 +232,10 @@ def as_batch(space: Space, observation: Nest) -> tuple[Nest, bool]:
         array, shape = np.asarray(value), tuple(part.shape or ())
         if array.shape != shape and array.shape[1:] != shape:
             raise ValueError(f"its shape is {array.shape}, not {shape} or (batch, *{shape})")
+        if array.dtype == object:  # as is a row of a frame whose columns differ in type
+            array = np.array(array.tolist())
+        if array.dtype.kind not in "biuf":
+            raise ValueError("it holds something other than numbers")
         if not np.isfinite(array).all():
             raise ValueError("it holds NaN or infinity")
         whole = dtype_of(part).kind != "f"

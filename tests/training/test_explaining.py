@@ -2,6 +2,7 @@
 
 import gymnasium as gym
 import numpy as np
+import pandas as pd
 import pytest
 from gymnasium import spaces
 from helpers import (
@@ -66,6 +67,7 @@ def test_the_bars_are_in_order_and_their_names_stay_text():
     ("observation", "keywords", "message"),
     [
         ([1, 2], {}, "does not fit"),
+        ([1, None, 3], {}, "something other than numbers"),
         (BACKGROUND, {}, "one observation; got a batch of 2"),
         ([1, 2, 3], {"labels": ["a", "b"]}, "labels must be 3 different names"),
         ([1, 2, 3], {"labels": "abc"}, "labels must be 3 different names"),
@@ -76,6 +78,13 @@ def test_the_bars_are_in_order_and_their_names_stay_text():
 def test_bad_input_is_refused(observation, keywords, message):
     with pytest.raises(ValueError, match=message):
         linear_dqn().explain(observation, **keywords)
+
+
+def test_it_takes_a_row_of_a_frame_whose_columns_differ_in_type():
+    row = pd.DataFrame({"a": [1.5], "b": [-4], "c": [7.0], "note": ["text"]}).loc[0]
+    agent = linear_dqn()
+    of_row = agent.explain(row[["a", "b", "c"]], background=BACKGROUND)
+    assert of_row.effects.equals(agent.explain([1.5, -4, 7], background=BACKGROUND).effects)
 
 
 def test_it_leaves_the_agent_as_it_was():
