@@ -151,7 +151,10 @@ def _policy_lag(agent: Agent, updates: pd.DataFrame, episodes: pd.DataFrame) -> 
 
 def _dead_units(agent: Agent, updates: pd.DataFrame, episodes: pd.DataFrame) -> Finding | None:
     health = agent.history.health
-    if not (share := _latest(health, "dead_units")) > 0.75:
+    share = _latest(health, "dead_units")
+    # One huge update may kill a whole layer, which is fatal though the other layer lives.
+    died_at_once = share > 0.5 and health["dead_units"].diff().max() > 0.4
+    if not (share > 0.75 or died_at_once):
         return None
     return Finding(
         "dead units",

@@ -90,6 +90,19 @@ def test_a_dead_network_is_found_and_the_agent_is_left_as_it_was():
     assert_identical(*(train(agent, 100) for agent in agents))
 
 
+@pytest.mark.parametrize("at_once", [True, False])
+def test_over_half_the_units_dead_is_a_fault_only_if_they_died_at_once(at_once):
+    agent = small_dqn(health_every=300, learning_rate=0)
+    units = agent.network.weights[1].shape[0]
+    biases = np.where(np.arange(units) < 0.6 * units, -100, 100)
+    assign(agent.network, 1, 100 if at_once else biases, 0, 0)
+    train(agent, 700)
+    assign(agent.network, 1, biases, 0, 0)
+    train(agent, 1000)
+    assert 0.5 < agent.history.health.dead_units.iloc[-1] < 0.75
+    assert ("dead units" in rlnb.diagnose(agent).faults) == at_once
+
+
 @pytest.mark.thorough
 def test_a_lucky_start_is_not_taken_for_learning():
     agent = small_dqn(epsilon=1.0, learning_rate=0, max_episode_steps=100)
