@@ -53,6 +53,10 @@ def shorten():
     def _(learn, population, steps, **keywords):
         return learn(population, min(steps, 2000), **keywords)
 
+    @_replace(rlnb, "advise")
+    def _(advise, agent, **keywords):
+        return advise(agent, **keywords | {"seconds": 1, "steps": 200})
+
     @_replace(rat, "train")
     def _(train, _, *rest, **keywords):
         if keywords.get("criterion", True) is None:  # or else they must reach it

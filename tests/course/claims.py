@@ -152,20 +152,32 @@ def language_models(score, writer, checked, direct, contest):
     assert free > held
 
 
-def tuning_by_hand(agent, board, crowd, shorter):
+def tuning_by_hand(agent, board, crowd, shorter, advice, climb, swap):
     faster = board.agent
     assert shorter.gain_over(crowd).high < 0
     assert agent.history.updates.mean_q.max() < 5 < faster.history.updates.mean_q.iloc[-1]
     assert faster.evaluate().mean > 3 * agent.evaluate().mean
     assert late_reward([faster]) > 4 * late_reward([agent])
+    assert advice.best == {"learning_rate": 1e-3}, advice
+    assert advice.table.set_index("setting").gain["epsilon"] < advice.gain.value / 5, advice
+    apart(climb, "curriculum", "real")
+    apart(swap, "cleared", "kept")
 
 
-def debugging_an_agent(MyDQN, step, ended, hasty, lost, wild):
+def debugging_an_agent(MyDQN, agent, slip, advice, went_on, mended, drops, why, wild):
     assert rlnb.check(MyDQN).passed
-    assert step.returns[ended].mean() > 2
-    assert "Diverging Q" in repr(rlnb.diagnose(hasty))
-    assert "No reward seen" in repr(rlnb.diagnose(lost))
-    assert "✗" in repr(rlnb.diagnose(wild))
+    health = agent.history.health.set_index("step")
+    assert health.dead_units[slip] < 0.5 < health.dead_units.iloc[-1]
+    assert health.weight_size.iloc[-1] > 5 * health.weight_size[slip]
+    assert "dead units" in rlnb.diagnose(agent).faults
+    assert advice.best == {"learning_rate": 1e-3}, advice
+    assert advice.action in ("rewind", "start again"), advice
+    assert mended.evaluate().mean > 10 * went_on.evaluate().mean
+    assert drops.gust.any(), drops
+    assert (drops.gust | drops.terminated).all(), drops
+    assert why.action == 1
+    assert why.effects.iloc[:, 0].idxmax() == "angular_velocity", why
+    assert not rlnb.diagnose(wild).healthy
 
 
 def seeds_sweeps_and_tuning(by_seed, runs):
@@ -174,14 +186,18 @@ def seeds_sweeps_and_tuning(by_seed, runs):
     assert means.idxmax() in (1e-3, 1e-2), means
 
 
-def your_own_task(at_random, agent, contest, orders, exported):
-    trained = agent.evaluate(30)
-    assert trained.missed < at_random.missed
-    assert trained.wasted < at_random.wasted
-    assert contest.summary["low"]["PPO"] > contest.summary["high"]["rule"], contest
-    stocked = orders["8 of each in stock"]
-    assert sum(stocked["Sat"]) > sum(stocked["Tue"]) == 0, orders
-    assert exported[0].tolist() == agent.predict({"stock": [3, 0], "day": 5})[0].tolist()
+def your_own_task(month, before, after, contest, played, profits, agent, exported):
+    assert month.sold > 0.9 * 216
+    assert month.wasted > month.sold / 2
+    assert after.mean > before.mean + 100
+    assert 0.8 * before.sold < after.sold < before.sold
+    assert after.wasted < before.wasted / 2
+    assert contest.difference("DQN", "rule").low > 20, contest
+    by_stock = contest.episodes.groupby("stock")[["DQN", "rule"]].mean()
+    assert (by_stock.rule < by_stock.DQN).all()
+    assert played["DQN"].delivery.mean() < 20 < played["rule"].delivery.mean()
+    assert all(profits[3.0][who] < profits[6.0][who] / 2 for who in ("agent", "rule")), profits
+    assert exported[0] == agent.predict({"stock": [3], "day": 5})[0]
 
 
 def your_own_algorithm(contest, agent):

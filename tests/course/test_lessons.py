@@ -98,8 +98,7 @@ def test_a_lesson_runs_quietly_on_another_seed(path, budget, tmp_path, monkeypat
         if sys.platform == "linux":
             monkeypatch.setattr(local_provisioner, "launch_kernel", ForkedKernel)
         notebook.cells.insert(0, nbformat.v4.new_code_cell(SHORTEN))
-        for cell in notebook.cells:  # some have a loop of their own, and lesson 21 workers
-            cell.source = cell.source.replace('"budget": 30_000', '"budget": 1000')
+        for cell in notebook.cells:  # some have a loop of their own
             cell.source = cell.source.replace("STEPS = 20_000", "STEPS = 500")
     NotebookClient(notebook, timeout=600).execute(cwd=tmp_path)
     assert len(pictures(notebook)) == stored > 0
