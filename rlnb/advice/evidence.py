@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from rlnb.advice.candidates import Candidate, Tier
-from rlnb.maths.intervals import Estimate, mean_intervals
+from rlnb.maths.intervals import Estimate, mean_intervals, sign_flip_interval
 
 FEWEST_TO_CONFIRM = 3  # seeds
+_FEWEST_TO_FLIP = 6
 _NEGLIGIBLE = 0.05  # of what the agent learns with no change
 
 Arm: TypeAlias = Candidate | None  # None is the agent's settings as they are
@@ -23,6 +24,13 @@ def estimate(samples: list[float]) -> Estimate:
         return Estimate(samples[0] if samples else math.nan, math.nan, math.nan)
     mean, low, high, _ = mean_intervals(pd.DataFrame({"samples": samples})).iloc[0]
     return Estimate(float(mean), float(low), float(high))
+
+
+def gain_estimate(gains: list[float]) -> Estimate:
+    """A bad setting often ruins only some seeds, which Student's interval takes for mere noise."""
+    if len(gains) < _FEWEST_TO_FLIP:
+        return estimate(gains)
+    return sign_flip_interval(np.array(gains))
 
 
 @dataclasses.dataclass
@@ -55,6 +63,7 @@ class Evidence:
     starts: dict[int, Scores] = dataclasses.field(default_factory=dict)  # by the step gone on from
     start_error: str = ""  # that a trial met in going on from there
     untrained: float = math.nan  # the score before any learning
+    present: float = math.nan  # that of the agent itself
     notes: dict[Arm, str] = dataclasses.field(default_factory=dict)  # of what went wrong
     dropped: set[Candidate] = dataclasses.field(default_factory=set)  # as failing, or too slow
     seconds: dict[Arm, float] = dataclasses.field(default_factory=dict)  # that a trial takes
@@ -100,7 +109,7 @@ class Evidence:
 
     @property
     def confirmed_gain(self) -> Estimate:
-        return estimate(self.confirmation.gains(self.winner) if self.winner else [])
+        return gain_estimate(self.confirmation.gains(self.winner) if self.winner else [])
 
     @property
     def is_settled(self) -> bool:
@@ -127,5 +136,6 @@ class Evidence:
         if not tried or not afresh:
             return None
         means = {step: float(np.mean(x)) for step, x in (tried | {0: afresh}).items()}
-        margin = max(self.negligible, float(np.std(afresh)))
+        learned = np.nan_to_num(max(means.values()) - self.untrained)
+        margin = max(_NEGLIGIBLE * learned, float(np.std(afresh)))
         return max(step for step, mean in means.items() if mean >= max(means.values()) - margin)
