@@ -1,10 +1,13 @@
 """The step to which it may be worth rewinding: where the run did best, if it has since fallen."""
 
+import math
+
 from rlnb.records.runs import Objective
 from rlnb.training.run import Run
 
 _PARTS = 20  # into which the run is cut
 _FALL = 0.1  # of the range of their means
+_ERRORS = 3  # standard errors, as the best of many parts owes some of its lead to luck
 
 
 def rewind_point(run: Run) -> int | None:
@@ -17,9 +20,13 @@ def rewind_point(run: Run) -> int | None:
 
     length = max(1, run.steps // _PARTS)
     first_steps = (table["step"] - 1) // length * length
-    means = (objective.sign * table[objective.name]).groupby(first_steps).mean().dropna()
+    parts = (objective.sign * table[objective.name]).groupby(first_steps)
+    means, errors = parts.mean().dropna(), parts.sem().fillna(0)
     allowed = means[means.index >= max(2 * length, earliest)]  # any earlier is a new start
-    if allowed.empty or allowed.max() - means.iloc[-1] <= _FALL * (means.max() - means.min()):
+    if allowed.empty:
+        return None
+    chance = _ERRORS * math.hypot(errors[allowed.idxmax()], errors[means.index[-1]])
+    if allowed.max() - means.iloc[-1] <= max(chance, _FALL * (means.max() - means.min())):
         return None
     return int(allowed.index[allowed == allowed.max()][-1])
 

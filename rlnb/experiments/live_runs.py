@@ -116,7 +116,8 @@ def rule_runs(
     """A rule's record and evaluation for each seed, on the episodes of the agents `beside` it."""
     results: dict[int | None, Episodes]
     if beside:
-        by_seed = {agent.seed: agent for agent in beside}
+        players = beside[:1] if keywords else beside  # with those, all seeds meet the same episodes
+        by_seed = {agent.seed: agent for agent in players}
         results = {seed: x.evaluate(policy=rule, **keywords) for seed, x in by_seed.items()}
     elif keywords.get("env") is not None:
         results = {None: evaluate_alone(rule, **keywords)}

@@ -172,6 +172,11 @@ class Population(Sequence[Agent]):
             agent.set_env(self._following.copy(env), eval_env=self._following.copy(eval_env))
             member.earlier_tasks += (left,)
 
+    def clear_memory(self) -> None:
+        """Have each member drop its stored steps."""
+        for agent in self:
+            agent.clear_memory()
+
     def fork(self, **settings: Any) -> "Population":
         """A copy of each member, with these settings changed."""
         return self._with(

@@ -40,8 +40,6 @@ def plot_gains(
         colours = [GOOD if first_helps else _COLOUR] + [_COLOUR] * (len(rows) - 1)
         ax.hlines(range(len(rows)), rows["low"], rows["high"], colours, alpha=0.6)
         ax.set_ylim(len(rows) - 0.4, -0.6)
-    else:
-        ax.text(0.5, 0.5, "No change has been tried.", ha="center", color="0.4")
     style(ax, title, plain(xlabel))
     ax.set_yticks(range(len(rows)), [plain(_shortened(x)) for x in rows["label"]])
     return finish([ax])

@@ -199,7 +199,7 @@ def test_after_the_first_change_training_and_evaluation_compile_nothing(loop, tr
     agent = train(AGENTS[loop](env), 100)
     env.price = 6
     assert train(agent, 1000).evaluate(2).mean == pytest.approx(4)
-    agent.set(callback_every=500)
+    agent.set(callback_every=500, health_every=None)  # which has a program of its own
     train(agent.fork(), 10)  # a fork starts its episodes in a program of its own
     traces.clear()
     programs = dict(Run.of(agent).learner.programs)

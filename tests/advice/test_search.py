@@ -6,11 +6,14 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from helpers import Counting, small_dqn, train
 
 from rlnb.advice.candidates import Candidate, Tier
 from rlnb.advice.evidence import Evidence, estimate, gain_estimate
+from rlnb.advice.rewind_point import rewind_point
 from rlnb.advice.search import Search
 from rlnb.advice.trials import Result
+from rlnb.training.run import Run
 
 
 def search(gains, noise=0.0, seed=0, starts=None, suspect=None, outcomes=None, untrained=0.0):
@@ -107,3 +110,12 @@ def test_an_agent_that_diverges_as_it_is_counts_as_untrained():
 def test_an_error_with_no_change_reaches_the_caller():
     with pytest.raises(KeyError, match="stock"):
         search({"a": 1}, outcomes={None: KeyError("stock")})
+
+
+def test_noise_is_no_fall_to_rewind_from():
+    class Dice(Counting):
+        def step(self, action):
+            observation, _, *rest = super().step(action)
+            return observation, self.np_random.normal(), *rest
+
+    assert rewind_point(Run.of(train(small_dqn(Dice(length=1)), 400))) is None
