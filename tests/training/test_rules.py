@@ -100,7 +100,7 @@ def test_overrides_and_what_they_read_never_go_stale(traces, monkeypatch):
         def td_target(self, batch):
             return 0 * batch.reward + helper() + self.extra + self.config.gamma
 
-    agent = small_dqn(cls=Fixed, gamma=0, learning_rate=0.03, td_loss="squared")
+    agent = small_dqn(cls=Fixed, gamma=0, learning_rate=0.03, td_loss="squared", health_every=None)
 
     def learned():
         return train(agent, 2000).history.updates.mean_q.iloc[-1]
