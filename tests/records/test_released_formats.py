@@ -126,6 +126,18 @@ def test_an_earlier_checkpoint_is_saved_again_as_todays_with_its_best(tmp_path):
     np.testing.assert_array_equal(again.best().table, old.best().table)
 
 
+def test_version_3_keeps_the_tasks_parameters_the_rewards_terms_and_the_health():
+    folder = FIXTURES / "checkpoint_v3/task_settings"
+    expected = json.loads((folder / "expected.json").read_text())["task_settings"]
+    agent = rlnb.load(folder / "task_settings.rlnb")
+    parameters = agent.task_parameters
+    assert (parameters["env__length"], parameters["env__gravity"]) == (0.75, 5)
+    assert agent.history.changes.values.tolist() == expected["changes"]
+    assert list(agent.history.health["step"]) == [40]
+    steps = agent.memory[:]
+    assert set(steps.reward[steps.weight > 0]) == {2}  # also those that were paid 0.5
+
+
 def test_version_3_keeps_the_test_task_the_frozen_layers_and_its_replay_file(tmp_path):
     folder = shutil.copytree(FIXTURES / "checkpoint_v3/own_tasks", tmp_path / "own_tasks")
     expected = json.loads((folder / "expected.json").read_text())["own_model"]

@@ -84,7 +84,15 @@ def with_replay_file(_):
     return train(small_dqn(replay_path="steps.h5", buffer_size=100, log_every=20), 60)
 
 
+def with_task_settings(_):
+    task = {"env__length": rlnb.linear(0.5, 1.0, 120), "reward_terms": {"task_reward": 0.5}}
+    agent = train(small_dqn(log_every=20, health_every=40, **task), 40)
+    agent.set(env__gravity=5.0, reward__task_reward=2.0)
+    return train(agent, 20)
+
+
 if __name__ == "__main__":
     folder = TESTS / "fixtures" / f"checkpoint_v{checkpoint.VERSION}"
     write(folder, dict.fromkeys(ALGORITHMS, small_agent))
     write(folder / "own_tasks", {"own_model": with_own_model, "replay_file": with_replay_file})
+    write(folder / "task_settings", {"task_settings": with_task_settings})
