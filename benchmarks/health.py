@@ -10,8 +10,8 @@ from collections.abc import Callable
 
 import rlnb
 
-ROUNDS = 9
-MEASUREMENTS = 5  # in each round
+ROUNDS = 31
+MEASUREMENTS = 1  # in each round
 AGENTS: dict[str, Callable[[], rlnb.Agent]] = {
     "DQN, compiled": lambda: rlnb.DQN("CartPole-v1", seed=0),
     "A2C, compiled": lambda: rlnb.A2C("CartPole-v1", seed=0),
@@ -33,7 +33,7 @@ def measure(name: str, agent: rlnb.Agent) -> str:
     agent.set(rewind_megabytes=0)  # snapshots go by the clock, and would only add noise
     plain = agent.fork(health_every=None)
     for each in agent, plain:
-        each.learn(2 * every, display=False)  # compiles
+        each.learn(14 * every, display=False)  # until it has compiled its measuring too
     speeds, ratios = [], []
     for turn in range(ROUNDS):
         order = (agent, plain) if turn % 2 else (plain, agent)

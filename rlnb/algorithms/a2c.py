@@ -25,7 +25,7 @@ class A2C(rlnb.Agent):
         activation = "tanh"
         max_grad_norm = 0.5
         n_envs = 8
-        health_every = 80_000
+        health_every = 160_000
         n_steps = setting(
             5, "Steps of each environment in each rollout (t_max).", low=1, kind="shape"
         )

@@ -28,6 +28,7 @@ from rlnb.training.run import Run
 
 _HALVINGS = 4  # of the period, for the first measurements
 _EARLIEST = 1000  # steps
+_BEFORE_COMPILING = 12  # measurements, which take less time as plain Python than compiling does
 
 
 class _Sight(NamedTuple):
@@ -78,7 +79,8 @@ def _measure(run: Run, rollouts: Sequence[Rollout]) -> dict[str, float]:
         look, steps = _look, _from_memory(run.learner, replays[0].memory)
     else:
         look, steps = _look_through_window, _from_rollouts(rollouts)
-    if steps is None or (sight := _call(run.learner, look, steps)) is None:
+    eager = len(run.history.tables["health"]) < _BEFORE_COMPILING
+    if steps is None or (sight := _call(run.learner, look, steps, eager)) is None:
         return row
 
     observations = tree_leaves(steps.observation)
@@ -152,16 +154,19 @@ def _real_steps(steps: Rollout) -> Rollout | None:
 # ---- The program ----
 
 
-def _call(learner: Learner, look: Callable[..., _Sight], steps: Rollout) -> _Sight | None:
+def _call(
+    learner: Learner, look: Callable[..., _Sight], steps: Rollout, eager: bool
+) -> _Sight | None:
     """None if the agent cannot be asked."""
     # NumPy would compile nothing, but its threads spin on afterwards, and slow training down.
     program = learner.program(look)
     if program in _failed:
         return None
     try:
-        return program(steps)
+        return program.run_eagerly((steps,)) if eager else program(steps)
     except Exception:  # a user's `appraise` may fail, and training does not need it
-        _failed.add(program)
+        if not eager:
+            _failed.add(program)
         return None
 
 

@@ -111,7 +111,7 @@ class Program:
     def __call__(self, *arguments: Nest) -> Nest:
         """Run. Call `prepare` first if the function changes any variable."""
         if self._eager:
-            return self._run_eagerly(arguments)
+            return self.run_eagerly(arguments)
         leaves, shapes = _flatten(arguments)
         run = self._runner(arguments, shapes)
         with tf.device(self._device):
@@ -125,7 +125,7 @@ class Program:
 
         A provisional program would be traced each time, and running it as Python is much quicker.
         """
-        return self._run_eagerly(arguments) if self.provisional else self(*arguments)
+        return self.run_eagerly(arguments) if self.provisional else self(*arguments)
 
     def in_numpy(self, *arguments: Nest, ahead: bool = False) -> NumpyFunction | None:
         """The same function for arguments of these shapes, if NumPy can run it."""
@@ -156,7 +156,7 @@ class Program:
             return self._function(*self._parts, *optree.tree_map(tf.constant, arguments))
         return self._shared(("verdict", _flatten(arguments)[1]), trace, bool)
 
-    def _run_eagerly(self, arguments: Nest) -> Nest:
+    def run_eagerly(self, arguments: Nest) -> Nest:
         with tf.device(self._device):
             results = self._function(*self._parts, *optree.tree_map(tf.constant, arguments))
             return optree.tree_map(lambda x: x.numpy(), results)
