@@ -21,7 +21,7 @@ def rewind_point(run: Run) -> int | None:
     length = max(1, run.steps // _PARTS)
     first_steps = (table["step"] - 1) // length * length
     parts = (objective.sign * table[objective.name]).groupby(first_steps)
-    means, errors = parts.mean().dropna(), parts.sem().fillna(0)
+    means, errors = parts.mean().dropna(), parts.sem().fillna(0).to_dict()
     allowed = means[means.index >= max(2 * length, earliest)]  # any earlier is a new start
     if allowed.empty:
         return None
