@@ -313,7 +313,7 @@ def test_a_task_that_draws_nothing_is_shown_as_curves(tmp_path):
     assert observation.lines[0].get_ydata().tolist() == [0, 1, 2]
     assert reward.lines[0].get_ydata().tolist() == [1, 2, 3]
     np.testing.assert_array_equal(value.lines[0].get_ydata(), playback.values)
-    with pytest.raises(ValueError, match="no pictures"):
+    with pytest.raises(ValueError, match="draws nothing"):
         playback.save(tmp_path / "episode.gif")
     assert not [*tmp_path.iterdir()]
 

@@ -8,17 +8,17 @@ from own_tasks import Game
 from paying_tasks import Pay, PayForOne, learner
 
 import rlnb
-from rlnb.adapters.task import Task
+from rlnb.training import evaluation
 from rlnb.training.loops import scoring
 
 
 @pytest.mark.parametrize("as_function", [False, True])
 def test_large_environments_are_not_multiplied_by_the_episodes(as_function, monkeypatch):
     def side_by_side(make):
-        agent, widths, playing = learner(make if as_function else make()), [], Task.playing
+        agent, widths, playing = learner(make if as_function else make()), [], evaluation.playing
         with monkeypatch.context() as patch:
             patch.setattr(
-                Task,
+                evaluation,
                 "playing",
                 lambda task, n, *x, **k: widths.append(n) or playing(task, n, *x, **k),
             )

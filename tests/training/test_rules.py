@@ -33,7 +33,8 @@ def own_model(observation_space, action_space, activation="relu"):
 
 @pytest.mark.parametrize("loop", LOOPS)
 def test_seeds_forks_loads_and_scalars_compile_nothing(loop, traces, tmp_path):
-    first = train(small_dqn(loop=loop), 100)
+    first = train(small_dqn(loop=loop, health_every=4), 100)  # so that its measuring is compiled
+    first.set(health_every=10_000)
     traces.clear()
     train(small_dqn(loop=loop, seed=1, gamma=0.5), 100)
     train(first.fork(learning_rate=rlnb.linear(1e-3, 0, 500)), 100)
@@ -51,7 +52,8 @@ def test_memory_stays_flat_over_100_000_changing_steps():
         from helpers import small_dqn, train
         from rlnb.backend.compiler.program import Program
 
-        agent = train(small_dqn(epsilon=rlnb.linear(1, 0, 120_000), log_every=1000), 20_000)
+        often = {"log_every": 1000, "health_every": 1000}
+        agent = train(small_dqn(epsilon=rlnb.linear(1, 0, 120_000), **often), 20_000)
         traces, kept = [], Program._compile
         Program._compile = lambda *a: traces.append(1) or kept(*a)
         before = psutil.Process().memory_info().rss
