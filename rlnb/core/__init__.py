@@ -20,6 +20,7 @@ from rlnb.maths.random import Random as Random
 from rlnb.memory.rollout import Batch as Batch
 from rlnb.memory.rollout import Experience as Experience
 from rlnb.memory.rollout import Rollout as Rollout
+from rlnb.memory.rollout import Sequences as Sequences
 from rlnb.memory.rollout import merge_time as merge_time
 from rlnb.parts.action_values import QNetwork as QNetwork
 from rlnb.parts.actor import ActionNoise as ActionNoise

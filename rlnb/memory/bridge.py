@@ -1,17 +1,19 @@
 """A `ReplayMemory` in Python behind the tensor methods of a `Ring`, so `update` serves both."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from optree import tree_map
 
-from rlnb.backend.frameworks import Tensor, tf
+from rlnb.backend.frameworks import Nest, Tensor, tf
 from rlnb.backend.host import call_python, register
 from rlnb.backend.state import Stateful, variable
 from rlnb.envs.reward_terms import TASK_REWARD
-from rlnb.envs.spaces import zeros
 from rlnb.maths.random import Random
+from rlnb.memory.arrays import NUMPY
 from rlnb.memory.replay import ReplayMemory
+from rlnb.memory.ring import Ring
 from rlnb.memory.rollout import Batch, Rollout
 from rlnb.memory.storage import Storage
 
@@ -30,6 +32,8 @@ class Bridge(Stateful):
         steps = rollout._asdict()
         for unstored in "episode_start", "state", "next_state", "info", "next_info", "raw":
             del steps[unstored]
+        if steps["extras"] is None:  # so a subclass's `add` need not know of them
+            del steps["extras"]
         if terms := steps.pop("terms"):
             info = dict(zip(self.layout.terms, tf.unstack(terms.values, axis=-1), strict=True))
             steps["shaping"] = rollout.reward - terms.total
@@ -49,14 +53,7 @@ class Bridge(Stateful):
     def sample(
         self, random: Random, batch_size: int, td_steps: int, gamma: Tensor, beta: Tensor
     ) -> Batch:
-        window, number = self.layout.window, np.zeros(batch_size, np.float32)
-        seen, action = zeros(window.space, batch_size), zeros(window.action_space, batch_size)
-        masks = self.layout.columns()["action_mask"]
-        mask = masks and np.zeros((batch_size, masks.shape[1]), bool)
-        position = np.zeros(batch_size, np.int64)
-        like = Batch(
-            seen, action, number, number, number, seen, mask, number, number, position, mask
-        )
+        like = self._blank_ring().read(np.zeros(batch_size, np.int64), 1, 1.0)
         wanted = _shapes(like)
 
         def draw(memory: ReplayMemory, seed: Any, gamma: Any, beta: Any) -> Batch:
@@ -70,6 +67,23 @@ class Bridge(Stateful):
             return batch
 
         return call_python(draw, self.number, random.integers([], 2**62), gamma, beta, like=like)
+
+    def read_with(self, function: Callable[..., Nest], *arrays: Tensor, **options: int) -> Nest:
+        """`function(the memory's ring, *arrays, **options)`, on NumPy arrays."""
+
+        def read(memory: ReplayMemory, *values: np.ndarray) -> Nest:
+            storage = Storage.of(memory)
+            with storage.lock:
+                return function(storage.ring(), *values, **options)
+
+        blanks = [np.zeros(x.shape, x.dtype.as_numpy_dtype) for x in arrays]
+        like = function(self._blank_ring(), *blanks, **options)
+        return call_python(read, self.number, *arrays, like=like)
+
+    def _blank_ring(self) -> Ring:
+        """A tiny ring of zeros, whose results have the shapes and dtypes of the memory's."""
+        layout = self.layout._replace(wanted=1)
+        return Ring(layout, layout.build(lambda _, c: np.zeros(c.shape, c.dtype)), NUMPY)
 
 
 def _add(memory: ReplayMemory, steps: dict[str, Any]) -> None:

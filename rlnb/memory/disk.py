@@ -24,6 +24,7 @@ import numpy as np
 
 from rlnb.backend.atomic_write import earlier_name, replacing
 from rlnb.envs.spaces import space_from_data, space_to_data
+from rlnb.memory.extras import as_declared, declared_extras
 from rlnb.memory.layout import Column, Layout
 from rlnb.memory.window import Window
 
@@ -177,6 +178,8 @@ def _create(path: Path, layout: Layout) -> None:
         "action_masks": layout.masks,
         "prioritized": layout.prioritized,
         "reward_terms": layout.terms,
+        "extras": as_declared(layout.extras),
+        "index_episodes": layout.index_episodes,
     }
     with replacing(path) as partial, h5py.File(partial, "w", alignment_interval=8) as file:
         file.attrs["header"] = json.dumps(header)
@@ -213,7 +216,11 @@ def _read_layout(path: Path) -> tuple[Layout, dict[str, int]]:
                 names = "capacity", "n_envs", "action_masks", "prioritized"
                 terms = header["reward_terms"] if header["version"] > 1 else ()
                 layout = Layout(window, *(header[name] for name in names))
-                layout = layout._replace(terms=tuple(terms))
+                layout = layout._replace(
+                    terms=tuple(terms),
+                    extras=declared_extras(header.get("extras")),
+                    index_episodes=header.get("index_episodes", False),
+                )
                 layout.build(locate)
                 return layout, offsets
     except PermissionError:

@@ -13,6 +13,7 @@ from rlnb.backend.frameworks import Nest
 from rlnb.backend.state import paths_of
 from rlnb.envs.actions import mask_width
 from rlnb.envs.spaces import layout, zeros
+from rlnb.memory.extras import Extra, as_declared
 from rlnb.memory.sum_tree import level_sizes
 from rlnb.memory.window import Window
 
@@ -52,6 +53,8 @@ class Layout(NamedTuple):
     prioritized: bool = False
     gaps: bool = False
     terms: tuple[str, ...] = ()  # the names of the reward's terms, if it keeps them
+    extras: tuple[Extra, ...] = ()
+    index_episodes: bool = False  # whether it notes where each step's episode ends
 
     @property
     def capacity(self) -> int:
@@ -80,6 +83,8 @@ class Layout(NamedTuple):
         mask = np.zeros(mask_width(window.action_space), np.bool_) if self.masks else None
         terms = np.zeros(len(self.terms), np.float32)
         seen = {"observation": zeros(window.observation_space), "action_mask": mask}
+        extras = {x.name: column(size, np.zeros(x.shape, x.dtype)) for x in self.extras}
+        indexed = self.index_episodes
         return tree_map(lambda x: column(rows, x), seen) | {
             "action": column(size, zeros(window.action_space)),
             "reward": column(size, np.float32(0)),
@@ -93,6 +98,10 @@ class Layout(NamedTuple):
             "terms": column(size, terms) if self.terms else None,
             "weights": column(len(terms), np.float32(0)) if self.terms else None,
             "reward_limit": column(None, np.float32(0)) if self.terms else None,
+            "extras": extras or None,
+            "episode": column(size, whole) if indexed else None,
+            "episode_last": column(size + 1, whole) if indexed else None,
+            "episodes_ended": column(self.n_envs, whole) if indexed else None,
         }
 
     @property
@@ -118,7 +127,8 @@ class Layout(NamedTuple):
 
         def facts(x: Layout) -> dict[str, Any]:
             spaces = layout(x.window.observation_space, x.window.action_space)
-            return {"spaces": spaces, "action_masks": x.masks, **x.settings()}
+            kept = {"extras": as_declared(x.extras), "index_episodes": x.index_episodes}
+            return {"spaces": spaces, "action_masks": x.masks, **x.settings(), **kept}
 
         ours, theirs = facts(self), facts(other)
         found = [f"{k} {v}, not {theirs[k]}" for k, v in ours.items() if v != theirs[k]]
@@ -127,6 +137,12 @@ class Layout(NamedTuple):
             wanted = f"the reward_terms {[*other.terms]}" if other.terms else "whole ones"
             found.append(f"{kept}, not {wanted}")
         return "; ".join(found)
+
+    def require_index(self, maker: str) -> None:
+        if not self.index_episodes:
+            raise ValueError(
+                f"To find the later steps of an episode, make the {maker} with index_episodes=True."
+            )
 
     def check_fits(self) -> None:
         free = psutil.virtual_memory().available

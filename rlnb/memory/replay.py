@@ -3,7 +3,7 @@
 import copy
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,11 +18,13 @@ from rlnb.backend.frameworks import Nest, tf
 from rlnb.backend.read_only import read_only
 from rlnb.envs.reward_terms import TASK_REWARD
 from rlnb.envs.spaces import as_batch
-from rlnb.memory import disk
+from rlnb.memory import disk, sequences
 from rlnb.memory.arrays import NUMPY, NumpyRandom
+from rlnb.memory.extras import Declared, as_declared, declared_extras, extras_as_arrays
 from rlnb.memory.layout import Layout, room_for
 from rlnb.memory.logged import checked_steps, checked_terms
-from rlnb.memory.rollout import Batch, Rollout, Terms
+from rlnb.memory.relabelling import Change, relabelled
+from rlnb.memory.rollout import Batch, Rollout, Sequences, Terms
 from rlnb.memory.storage import Storage
 from rlnb.memory.window import Window
 
@@ -39,6 +41,8 @@ class ReplayMemory:
         n_envs: With more than one, each argument of `add` has a row for each environment.
         action_masks: Whether to keep them.
         reward_terms: The terms of the reward to keep from each step's `info`, with their weights.
+        extras: More fields to keep with each step: by name, a shape and a dtype.
+        index_episodes: Note where each episode ends, for `later_in_episode` and `last_in_episode`.
         seed: For sampling.
     """
 
@@ -54,6 +58,8 @@ class ReplayMemory:
         n_envs: int = 1,
         action_masks: bool = False,
         reward_terms: Mapping[str, float] | None = None,
+        extras: Declared | None = None,
+        index_episodes: bool = False,
         seed: int | None = None,
     ) -> None:
         if not isinstance(observation_space, Space):
@@ -72,6 +78,8 @@ class ReplayMemory:
             check_argument("action_masks", action_masks, flag),
             check_argument("prioritized", prioritized, flag),
             terms=tuple(weights),
+            extras=declared_extras(extras),
+            index_episodes=check_argument("index_episodes", index_episodes, flag),
         )
         self._storage, self._random = Storage(layout, path), np.random.default_rng(seed)
         if weights:
@@ -98,17 +106,25 @@ class ReplayMemory:
         next_action_mask: Any = None,
         reward_terms: Mapping[str, float] | None = None,
         info: Mapping[str, Any] | None = None,
+        extras: Mapping[str, Any] | None = None,
+        index_episodes: bool = False,
         path: str | os.PathLike[str] | None = None,
     ) -> Self:
         """A memory of just these steps. Each array has a row for each, in the task's own terms.
 
         Where a step does not start where the last one led, a new episode begins.
         With `reward_terms`, `info` has an array for each term, and `reward` is the task's own.
+        `extras` has an array for each extra field, which is kept in that array's dtype.
         """
         given = {k: x for k, x in locals().items() if k in Rollout._fields}
         kept: dict[str, Any] = {"action_masks": action_mask is not None}
         if reward_terms:
             kept["reward_terms"] = reward_terms
+        if extras:
+            arrays = {name: np.asarray(x) for name, x in extras.items()}
+            kept["extras"] = {name: (x.shape[1:], x.dtype) for name, x in arrays.items()}
+        if index_episodes:
+            kept["index_episodes"] = index_episodes
         trial = cls(observation_space, action_space, 1, **kept)  # which checks the spaces
         if path is not None and Path(path).expanduser().exists():
             raise FileExistsError(f"{path} exists already. Choose another path, or remove it.")
@@ -116,6 +132,8 @@ class ReplayMemory:
         if names := trial._names_of_terms(info):
             values = checked_terms(names, info or {}, steps.reward[:, 0])
             steps = steps._replace(terms=Terms(values[:, None], steps.reward))
+        fields = extras_as_arrays(Storage.of(trial).layout.extras, extras, len(steps.reward))
+        steps = steps._replace(extras=tree_map(lambda x: x[:, None], fields))
         memory = cls(observation_space, action_space, room_for(steps), path=path, **kept)
         Storage.of(memory).ring().add(steps)
         return memory
@@ -148,12 +166,13 @@ class ReplayMemory:
         valid: Any = True,
         info: Mapping[str, Any] | None = None,
         shaping: Any = 0.0,
+        extras: Mapping[str, Any] | None = None,
     ) -> None:
         """Store a step. If it does not start where the last one led, it starts a new episode.
 
         Discrete actions are numbered from 0. `valid=False` marks a step that is no transition.
         With `reward_terms`, the terms come from `info`, `reward` is the task's own, and `shaping`
-        is added to the weighted sum.
+        is added to the weighted sum. `extras` has a value for each extra field.
         """
         layout, n = self._layout, self._layout.n_envs
         if not layout.masks and (action_mask is not None or next_action_mask is not None):
@@ -180,6 +199,7 @@ class ReplayMemory:
             next_action_mask=masks("next_action_mask", next_action_mask),
             state=None,
             next_state=None,
+            extras=extras_as_arrays(layout.extras, extras, n),
         )
         if names := self._names_of_terms(info):
             given = {**(info or {}), TASK_REWARD: reward}
@@ -252,6 +272,59 @@ class ReplayMemory:
             batch = _out(self._storage.ring().read(self._in(positions), *_horizon(td_steps, gamma)))
         return batch if index.ndim else tree_map(lambda x: x[0], batch)
 
+    def sample_sequences(
+        self,
+        batch_size: int,
+        length: int,
+        *,
+        burn_in: int = 0,
+        beta: float = 1.0,
+        random: np.random.Generator | None = None,
+    ) -> Sequences:
+        """Steps drawn as by `sample`, each with the rest of its sequence: [time, batch].
+
+        The drawn step is at the time `burn_in`, and is the first of the `length` to learn from.
+        """
+        sizes = checked_lengths(length, burn_in)
+        random = random or self._random
+        with self._storage.lock:
+            drawn = self.sample(batch_size, td_steps=1, gamma=1.0, beta=beta, random=random)
+            return self._read(sequences.sequences_from, drawn.position, drawn.weight, **sizes)
+
+    def steps_at(self, position: Any) -> Batch:
+        """The single steps at these positions, with the task's own observations, not windows."""
+        return self._read(sequences.steps_at, position)
+
+    def later_in_episode(self, position: Any, *, random: np.random.Generator | None = None) -> Any:
+        """For each position, one drawn uniformly from it to the last so far of its episode."""
+        self._layout.require_index("ReplayMemory")
+        chance = (random or self._random).integers(2**62, size=np.shape(position))
+        return self._read(sequences.later_in_episode, position, chance)
+
+    def last_in_episode(self, position: Any) -> Any:
+        """For each position, that of the last step so far of its episode."""
+        self._layout.require_index("ReplayMemory")
+        return self._read(sequences.last_in_episode, position)
+
+    def relabel(
+        self, batch: Batch, change: Change, *, td_steps: int = 1, gamma: float = 1.0
+    ) -> Batch:
+        """The batch as it would be if `change(steps)` had been stored. The memory stays as it is.
+
+        `steps` are all those that the batch is made of, as `Sequences`. Give the `td_steps` and
+        `gamma` that it was drawn with.
+        """
+        td_steps, gamma = _horizon(td_steps, gamma)
+        if np.ndim(batch.position) != 1:
+            raise ValueError("relabel takes a batch: for one transition, use memory[[i]].")
+        if np.any(batch.steps > td_steps):
+            raise ValueError(
+                f"The batch has transitions of {int(np.max(batch.steps))} steps: give relabel the "
+                "td_steps and gamma that it was drawn with."
+            )
+        steps = self._read(sequences.steps_behind, batch.position, batch.weight, td_steps=td_steps)
+        return relabelled(steps, change, self._layout.window, gamma, NUMPY)
+
     def __getitem__(self, index: Any) -> Batch:
         """As `get`, but read-only: a write to it could not reach the memory."""
         return tree_map(read_only, self.get(index))
@@ -266,7 +339,7 @@ class ReplayMemory:
             ring, layout = self._storage.ring(), self._layout
             positions = np.arange(*self._storage.span())[rows]
             table = _out(ring.table(self._in(positions), most_numbers=16))
-        valid = table.pop("valid")
+        valid, extras = table.pop("valid"), table.pop("extras", {})
         for name in "observation", "action", "next_observation":
             if name in table:
                 parts = [x.reshape(len(x), x[:1].size) for x in tree_leaves(table[name])]
@@ -277,6 +350,8 @@ class ReplayMemory:
             table |= {
                 f"info[{name}]" if name in {*table, "env"} else name: x for name, x in columns
             }
+        for name, x in extras.items():
+            table[f"extras[{name}]" if name in {*table, "env"} else name] = list(x)
         index = pd.Index(positions, name="position")
         return pd.DataFrame({"env": positions % layout.n_envs, **table}, index)[valid]
 
@@ -297,6 +372,11 @@ class ReplayMemory:
             weights = np.asarray(self._storage.ring().weights)
         # By way of text, so that a 32-bit 0.2 stays 0.2.
         return {name: float(str(x)) for name, x in zip(self._layout.terms, weights, strict=True)}
+
+    @property
+    def extras(self) -> dict[str, tuple[tuple[int, ...], str]]:
+        """The shape and the dtype of each extra field that it keeps."""
+        return as_declared(self._layout.extras)
 
     @property
     def path(self) -> Path | None:
@@ -346,6 +426,23 @@ class ReplayMemory:
             raise ValueError("To keep terms from info, make the memory with reward_terms={...}.")
         return names
 
+    def _read(
+        self, function: Callable[..., Nest], position: Any, *arrays: np.ndarray, **options: int
+    ) -> Nest:
+        """Call a function that reads the ring at these positions, if their steps are held."""
+        position = np.asarray(position)
+        if position.size and position.dtype.kind not in "iu":
+            raise TypeError(f"Positions are whole numbers; got {position!r}.")
+        with self._storage.lock:
+            oldest, newest = self._storage.span()
+            if (absent := position[(position < oldest) | (position >= newest)]).size:
+                raise IndexError(
+                    f"The memory holds the positions from {oldest} to {newest - 1}, and not "
+                    f"{absent[0]}. Use a batch before its steps are dropped."
+                )
+            given = self._in((position.astype("i8"), *arrays))
+            return _out(function(self._storage.ring(), *given, **options))
+
     def _in(self, arrays: Nest) -> Nest:
         return arrays if self._storage.ring().xp is NUMPY else tree_map(tf.constant, arrays)
 
@@ -380,6 +477,14 @@ def _rows(name: str, value: Any, dtype: type, *shape: int, finite: bool = True) 
 
 def _horizon(td_steps: int, gamma: float) -> tuple[int, float]:
     return check_argument("td_steps", td_steps, COUNT), check_argument("gamma", gamma, FRACTION)
+
+
+def checked_lengths(length: int, burn_in: int) -> dict[str, int]:
+    """The sizes of a sequence, by name."""
+    return {
+        "length": check_argument("length", length, COUNT),
+        "burn_in": check_argument("burn_in", burn_in, Number(whole=True)),
+    }
 
 
 def _out(nest: Nest) -> Nest:

@@ -46,6 +46,10 @@ class Ring(Stateful):
     terms: Tensor  # of each step's reward, which is summed up only when it is read
     weights: Tensor  # of the terms, at present
     reward_limit: Tensor  # to which their sum is clipped
+    extras: dict[str, Tensor] | None
+    episode: Tensor  # for each step, its episode's row in `episode_last`
+    episode_last: Tensor  # for each episode, the position of its last step so far
+    episodes_ended: Tensor  # in each environment
 
     def __init__(self, layout: Layout, columns: dict[str, Nest], xp: Any) -> None:
         self.layout, self.xp = layout, xp
@@ -100,10 +104,27 @@ class Ring(Stateful):
             xp.put(self.reward, index, steps.reward)
         xp.put(self.terminated, index, steps.terminated > 0)
         xp.put(self.valid, index, steps.valid > 0)
+        for name, column in (self.extras or {}).items():
+            xp.put(column, index, (steps.extras or {})[name])
+        if self.layout.index_episodes:
+            self._index_episodes(positions, ended, steps.valid > 0)
         if self.layout.prioritized:  # a new step is as urgent as any so far
             highest = self.highest + xp.cast(self.highest == 0, "float64")
             self._tree.set(index, highest * xp.cast(steps.valid, "float64"))
         xp.assign(self.newest, newest)
+
+    def _index_episodes(self, positions: Tensor, ended: Tensor, valid: Tensor) -> None:
+        """Note which episode each new step is in, and how far those episodes now reach."""
+        xp, n_envs, size = self.xp, self.layout.n_envs, self.layout.size
+        ends = xp.reshape(xp.cast(ended, "int64"), [-1, n_envs])
+        number = self.episodes_ended + xp.cumsum(ends, 0) - ends
+        # No more episodes than steps are held, so two of them never share a row.
+        episode = xp.reshape(number * n_envs + xp.arange(n_envs), [-1]) % size
+        xp.put(self.episode, positions % size, episode)
+        next_is_valid = xp.concat([valid[n_envs:], valid[:n_envs] & False], 0)
+        is_last = valid & (ended | ~next_is_valid)
+        xp.put(self.episode_last, xp.where(is_last, episode, size), positions)
+        xp.assign(self.episodes_ended, number[-1] + ends[-1])
 
     def end_episodes(self, which: Tensor = True) -> None:
         """Treat the episodes in progress as truncated, because what comes next starts afresh."""
@@ -114,6 +135,10 @@ class Ring(Stateful):
             self._keep_ends(positions, ended, (observation, mask)),
             positions % self.layout.size,
         )
+        if self.layout.index_episodes:
+            episode = xp.where(ended, xp.take(self.episode, index), self.layout.size)
+            xp.put(self.episode_last, episode, positions)
+            xp.assign(self.episodes_ended, self.episodes_ended + xp.cast(ended, "int64"))
         xp.put(self.following, index, xp.where(ended, kept, xp.take(self.following, index)))
 
     def _keep_ends(self, positions: Tensor, ended: Tensor, next_seen: Nest) -> Tensor:
@@ -155,8 +180,8 @@ class Ring(Stateful):
     def clear(self) -> None:
         """Start again from position 0. If that stops half way, `oldest` is past `newest`."""
         self.xp.assign(self.oldest, self.newest + 1)
-        counts = self.newest, self.ends, self.needed_until, self.sums, self.highest, self.oldest
-        for column in tree_leaves(counts):
+        counts = self.newest, self.ends, self.needed_until, self.sums, self.highest
+        for column in tree_leaves([counts, self.episode_last, self.episodes_ended, self.oldest]):
             self.xp.assign(column, np.zeros_like(np.asarray(column)))
 
     # ---- Reading ----
@@ -204,7 +229,7 @@ class Ring(Stateful):
         index = self._tree.find((below[0] + share * held) % total)
         return xp.minimum(oldest + (index - oldest) % size, newest - 1)
 
-    def read(self, positions: Tensor, td_steps: int, gamma: Tensor) -> Batch:
+    def read(self, positions: Tensor, td_steps: int, gamma: Tensor, windows: bool = True) -> Batch:
         """The transitions that start at these positions, each up to `td_steps` steps long."""
         xp, n_envs, size = self.xp, self.layout.n_envs, self.layout.size
         index, last = positions % size, positions
@@ -223,19 +248,30 @@ class Ring(Stateful):
         following = xp.take(self.following, last % size)
         terminated = xp.take(self.terminated, last % size)
         masks = self.masks(positions, following)
+        if windows and self.layout.window.reach:
+            seen = self._view(index, positions - n_envs, goes_on=False)
+            next_seen = self._view(following, last, goes_on=True)
+        else:
+            seen = tree_map(lambda x: xp.take(x, index), self.observation)
+            next_seen = tree_map(lambda x: xp.take(x, following), self.observation)
         return Batch(
-            observation=self._view(index, positions - n_envs, goes_on=False),
+            observation=seen,
             action=xp.take(self.action, index),
             reward=reward,
             terminated=xp.cast(terminated, "float32"),
             truncated=xp.cast((following >= size) & ~terminated, "float32"),
-            next_observation=self._view(following, last, goes_on=True),
+            next_observation=next_seen,
             next_action_mask=masks and masks[1],
             steps=xp.cast((last - positions) // n_envs + 1, "float32"),
             weight=xp.cast(xp.take(self.valid, index), "float32"),
             position=positions,
             action_mask=masks and masks[0],
+            extras=tree_map(lambda x: xp.take(x, index), self.extras),
         )
+
+    def read_with(self, function: Callable[..., Nest], *arrays: Tensor, **options: int) -> Nest:
+        """Call a function that reads a ring. A `Bridge` does the same for a ring in Python."""
+        return function(self, *arrays, **options)
 
     def masks(self, positions: Tensor, following: Tensor = None) -> tuple[Tensor, Tensor] | None:
         """The action masks before and after these steps, if any are kept."""
@@ -262,6 +298,8 @@ class Ring(Stateful):
             table = {"observation": seen, **table, "next_observation": next_seen}
         if self.layout.terms:
             table["terms"] = take(self.terms, index)
+        if self.extras:
+            table["extras"] = tree_map(lambda x: take(x, index), self.extras)
         if self.layout.prioritized:
             table["priority"] = take(self.sums[0], index)
         return table | {"valid": take(self.valid, index)}
@@ -272,8 +310,6 @@ class Ring(Stateful):
         With `goes_on`, the observation is that step's outcome, even if its episode ended there.
         """
         xp, n_envs, size, window = self.xp, self.layout.n_envs, self.layout.size, self.layout.window
-        if not window.reach:
-            return tree_map(lambda x: xp.take(x, row), self.observation)
 
         def rows(back: Tensor) -> Tensor:
             return (previous[:, None] - (back - 1) * n_envs) % size

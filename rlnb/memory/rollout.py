@@ -38,6 +38,7 @@ class Rollout(NamedTuple):
     next_info: Nest = None  # and with the next
     raw: Nest = None  # where the two observations are windows of several: the task's own
     terms: Terms | None = None  # in `update`, if the reward has any
+    extras: dict[str, Tensor] | None = None  # on its way into a replay that keeps extra fields
 
     def unwindowed(self) -> Self:
         """With the task's own observations, for a memory that stores each of them once."""
@@ -67,6 +68,28 @@ class Batch(NamedTuple):
     action_mask: Tensor | None = None
     next_action: Tensor = None  # for SARSA
     terms: Terms | None = None  # in a rollout's `transitions`, if the reward has any
+    extras: dict[str, Tensor] | None = None  # the first step's extra fields, if any are kept
+
+
+class Sequences(NamedTuple):
+    """Consecutive steps from replay, each column of one episode. Fields start with [time, batch].
+
+    Where a column runs out of steps, at either end, it is padded with the nearest real one.
+    """
+
+    observation: Nest
+    action: Tensor  # numbered from 0
+    reward: Tensor  # of this step alone
+    terminated: Tensor  # 1.0 where the task ended, so that nothing follows
+    truncated: Tensor  # 1.0 where the episode was cut off, though the task could go on
+    next_observation: Nest  # at an episode's end, its real last one
+    action_mask: Tensor | None
+    next_action_mask: Tensor | None
+    episode_start: Tensor  # True where a recurrent layer is to clear its state
+    valid: Tensor  # 0.0 on padding
+    weight: Tensor  # how much each step counts in the loss: 0.0 on padding and in the burn-in
+    position: Tensor  # which step it is, counted from the first ever stored
+    extras: dict[str, Tensor] | None
 
 
 class Experience(NamedTuple):

@@ -9,6 +9,7 @@ from optree import tree_map
 
 from rlnb.backend.frameworks import Nest, tf
 from rlnb.envs.spaces import layout
+from rlnb.memory.extras import Declared, declared_extras, extras_as_arrays
 from rlnb.memory.layout import room_for
 from rlnb.memory.logged import check_actions, steps_in
 from rlnb.memory.replay import ReplayMemory
@@ -82,18 +83,21 @@ class Dataset(Replay):
             """For `rlnb.check`: its data is small."""
             return super().probe_settings() | {"batch_size": 64}
 
-    def __init__(self, agent: HasContext) -> None:
+    def __init__(
+        self, agent: HasContext, *, extras: Declared | None = None, index_episodes: bool = False
+    ) -> None:
         context = Context.of(agent)
         steps = None
         if context.settings.n_envs != 1:
             raise ValueError(f"{context.name} takes no steps, so leave n_envs out.")
         if context.settings.data is not None:
             steps = _fitting_steps(context.settings.data, context)
+            steps = steps._replace(extras=_extras_in_use(steps, extras))
             room = max(room_for(steps), context.settings.batch_size)
             context.settings = context.settings.replace(buffer_size=room)
         elif context.settings.buffer_size == 1:
             raise ValueError(f"{context.name} learns from stored steps alone: give them as data=.")
-        super().__init__(agent)
+        super().__init__(agent, extras=extras, index_episodes=index_episodes)
         if steps is not None:
             self.ring.add(tree_map(tf.constant, steps))
 
@@ -115,6 +119,15 @@ def _fitting_steps(data: _Logged, context: Context) -> Rollout:
     mask = None if steps.action_mask is None else steps.action_mask[:, 0]
     check_actions(task.action_space, steps.action[:, 0], mask)
     return steps._replace(terms=_terms_in_use(data, context.settings.reward_terms))
+
+
+def _extras_in_use(steps: Rollout, declared: Declared | None) -> Nest:
+    """Those of the data's extra fields that the algorithm has declared."""
+    extras, held = declared_extras(declared), steps.extras or {}
+    if missing := [extra.name for extra in extras if extra.name not in held]:
+        raise ValueError(f"The algorithm needs the extra fields {missing}, which the data lacks.")
+    given = {extra.name: held[extra.name][:, 0] for extra in extras}
+    return tree_map(lambda x: x[:, None], extras_as_arrays(extras, given, len(steps.reward)))
 
 
 def _terms_in_use(data: _Logged, names: tuple[str, ...]) -> Terms | None:

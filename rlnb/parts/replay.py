@@ -2,19 +2,25 @@
 
 import contextlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
+from rlnb.backend.checks import check_argument, flag
 from rlnb.backend.frameworks import Tensor, tf
 from rlnb.maths.random import Random
+from rlnb.maths.shapes import check_same_shape
+from rlnb.memory import sequences
+from rlnb.memory.arrays import TENSORS
 from rlnb.memory.bridge import Bridge
+from rlnb.memory.extras import Declared, as_declared, declared_extras, extras_as_tensors
 from rlnb.memory.layout import Layout
 from rlnb.memory.logged import check_held_actions
-from rlnb.memory.replay import ReplayMemory
+from rlnb.memory.relabelling import Change, relabelled
+from rlnb.memory.replay import ReplayMemory, checked_lengths
 from rlnb.memory.ring import Ring
-from rlnb.memory.rollout import Batch, Rollout
+from rlnb.memory.rollout import Batch, Rollout, Sequences
 from rlnb.memory.storage import Storage
 from rlnb.parts import settings
 from rlnb.parts.context import HasContext
@@ -76,7 +82,12 @@ def batch_that_fits(preset: Values, given: Values) -> int:
 
 
 class Replay(Memory):
-    """The tensor methods are for `update`. `memory` is the same steps, for NumPy."""
+    """The tensor methods are for `update`. `memory` is the same steps, for NumPy.
+
+    Args:
+        extras: More fields to keep with each step: by name, a shape and a dtype.
+        index_episodes: Note where each episode ends, for `later_in_episode` and `last_in_episode`.
+    """
 
     not_state = (*Part.not_state, "memory")
 
@@ -135,7 +146,14 @@ class Replay(Memory):
             every_step = {"learning_starts": 0, "train_freq": 1, "batch_size": 64}
             return super().probe_settings() | every_step
 
-    def __init__(self, agent: HasContext, **given: Any) -> None:
+    def __init__(
+        self,
+        agent: HasContext,
+        *,
+        extras: Declared | None = None,
+        index_episodes: bool = False,
+        **given: Any,
+    ) -> None:
         super().__init__(agent, **given)
         context, config = self._context, self.config
         task = context.task
@@ -159,8 +177,15 @@ class Replay(Memory):
             )
         context.why_python = context.why_python or self.why_python
         layout = Layout(
-            context.window, config.buffer_size, config.n_envs, task.has_mask, config.prioritized
-        )._replace(terms=config.reward_terms)
+            context.window,
+            config.buffer_size,
+            config.n_envs,
+            task.has_mask,
+            config.prioritized,
+            terms=config.reward_terms,
+            extras=declared_extras(extras),
+            index_episodes=check_argument("index_episodes", index_episodes, flag),
+        )
         self.owns_memory = not isinstance(config.memory, ReplayMemory)
         seed = context.seed_for("memory")
         self.ring: Ring | Bridge
@@ -178,26 +203,69 @@ class Replay(Memory):
             self.ring.reweigh(*self.weighting())
         return rollout
 
-    def add(self, rollout: Rollout) -> None:
-        """Store the rollout that `update` was given."""
+    def add(self, rollout: Rollout, extras: Mapping[str, Tensor] | None = None) -> None:
+        """Store the rollout that `update` was given, with a value for each extra field."""
         if rollout.valid.shape[0]:  # it is empty when the agent learns offline
-            self.ring.add(rollout.unwindowed())
+            fields = extras_as_tensors(self.ring.layout.extras, extras, rollout.valid.shape)
+            self.ring.add(rollout.unwindowed()._replace(extras=fields))
 
     def sample(self, random: Random, batch_size: int | None = None) -> Batch:
         """Transitions drawn uniformly, or with `prioritized` in proportion to their priorities."""
         config = self.config
         size = batch_size or config.batch_size
         batch = self.ring.sample(random, size, config.td_steps, config.gamma, config.priority_beta)
-        if config.td_steps == 1:
-            return batch
-        _note("drawn")
-        return MultiStepBatch(*batch)
+        return self._watched(batch)
 
-    def prioritize(self, batch: Batch, errors: Tensor) -> None:
-        """Give the batch's transitions the priorities |errors|^priority_alpha."""
+    def sample_sequences(
+        self, random: Random, length: int, burn_in: int = 0, batch_size: int | None = None
+    ) -> Sequences:
+        """Steps drawn as by `sample`, each with the rest of its sequence: [time, batch].
+
+        The drawn step is at the time `burn_in`, and is the first of the `length` to learn from.
+        """
+        config, sizes = self.config, checked_lengths(length, burn_in)
+        size = batch_size or config.batch_size
+        drawn = self.ring.sample(random, size, 1, config.gamma, config.priority_beta)
+        return self.ring.read_with(sequences.sequences_from, drawn.position, drawn.weight, **sizes)
+
+    def steps_at(self, position: Tensor) -> Batch:
+        """The single steps at these positions, with the task's own observations, not windows."""
+        return self.ring.read_with(sequences.steps_at, position)
+
+    def later_in_episode(self, position: Tensor, random: Random) -> Tensor:
+        """For each position, one drawn uniformly from it to the last so far of its episode."""
+        self.ring.layout.require_index("Replay")
+        chance = random.integers(position.shape, 2**62)
+        return self.ring.read_with(sequences.later_in_episode, position, chance)
+
+    def last_in_episode(self, position: Tensor) -> Tensor:
+        """For each position, that of the last step so far of its episode."""
+        self.ring.layout.require_index("Replay")
+        return self.ring.read_with(sequences.last_in_episode, position)
+
+    def relabel(self, batch: Batch, change: Change) -> Batch:
+        """The batch as it would be if `change(steps)` had been stored. The memory stays as it is.
+
+        `steps` are all those that the batch is made of, as `Sequences`.
+        """
+        if not isinstance(batch, Batch) or batch.position is None:
+            raise TypeError("relabel takes a batch that the replay's sample has drawn.")
+        config = self.config
+        steps = self.ring.read_with(
+            sequences.steps_behind, batch.position, batch.weight, td_steps=config.td_steps
+        )
+        window = self.ring.layout.window
+        return self._watched(relabelled(steps, change, window, config.gamma, TENSORS))
+
+    def prioritize(self, batch: Batch | Sequences, errors: Tensor) -> None:
+        """Give each transition, or each sequence, the priority |error|^priority_alpha."""
         if not self.config.prioritized:
             raise ValueError("To set priorities, the replay needs prioritized=True.")
-        self.ring.prioritize(batch.position, errors, self.config.priority_alpha)
+        position = batch.position
+        if isinstance(batch, Sequences):  # whose priority is that of the first step to learn from
+            position = tf.reduce_min(tf.where(batch.weight > 0, position, position[-1]), axis=0)
+            check_same_shape(sequences=position, errors=errors)
+        self.ring.prioritize(position, errors, self.config.priority_alpha)
 
     def received(self) -> Tensor:
         """How many steps have ever been added."""
@@ -244,17 +312,32 @@ class Replay(Memory):
         self.ring.end_episodes()
 
     def traced_facts(self) -> Any:
-        # A program reaches any memory in the same way, and the ring follows from the settings.
+        # A program reaches any memory in the same way, and the ring follows from these facts.
         apart = {"memory": None, "owns_memory": None, "ring": None}
         given = self._given | {"memory": None, "replay_path": None}
         ours = {"why_python": bool(self.why_python), "_given": given}
-        return super().traced_facts() | apart | ours
+        layout = self.ring.layout
+        kept = {"extras": as_declared(layout.extras), "index_episodes": layout.index_episodes}
+        return super().traced_facts() | apart | ours | kept
+
+    def _watched(self, batch: Batch) -> Batch:
+        """The batch, in a form that notes whether the update allows for several steps."""
+        if self.config.td_steps == 1:
+            return batch
+        _note("drawn")
+        return MultiStepBatch(*batch)
 
     def _open(self, layout: Layout, seed: int) -> ReplayMemory:
         config, task = self.config, self._context.task
         if self.owns_memory:
             weights = config.reward_weights(0)
-            terms: dict[str, Any] = {"reward_terms": weights} if weights else {}
+            wanted = {
+                "reward_terms": weights,
+                "extras": as_declared(layout.extras),
+                "index_episodes": layout.index_episodes,
+            }
+            # A subclass's constructor need take only the keywords that are in use.
+            kept: dict[str, Any] = {name: value for name, value in wanted.items() if value}
             memory = (config.memory or ReplayMemory)(
                 task.observation_space,
                 task.action_space,
@@ -265,7 +348,7 @@ class Replay(Memory):
                 n_envs=config.n_envs,
                 action_masks=task.has_mask,
                 seed=seed,
-                **terms,
+                **kept,
             )
             Storage.of(memory).inherited = Storage.of(memory).span()[1] > 0
             return memory
