@@ -13,6 +13,7 @@ from .algorithms.dyna import DynaQ as DynaQ
 from .algorithms.expected_sarsa import ExpectedSARSA as ExpectedSARSA
 from .algorithms.ga3c import GA3C as GA3C
 from .algorithms.grpo import GRPO as GRPO
+from .algorithms.hindsight import HindsightReplay as HindsightReplay
 from .algorithms.imitation import Imitation as Imitation
 from .algorithms.mcts import MCTS as MCTS
 from .algorithms.monte_carlo import MonteCarlo as MonteCarlo
@@ -42,6 +43,7 @@ from .course.exercises import mark as mark
 from .debug.check import check as check
 from .debug.diagnose import diagnose as diagnose
 from .envs.bandit import Bandit as Bandit
+from .envs.bit_flip import BitFlip as BitFlip
 from .envs.deep_sea import DeepSea as DeepSea
 from .envs.gridworld import Gridworld as Gridworld
 from .envs.navigation.kitchen import Kitchen as Kitchen

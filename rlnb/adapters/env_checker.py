@@ -10,6 +10,7 @@ from gymnasium import Space, spaces
 from optree import tree_leaves, tree_map
 
 from rlnb.adapters.contract import require_a_choice
+from rlnb.adapters.goal_rules import GoalRules
 from rlnb.backend.frameworks import Nest
 from rlnb.backend.global_rng import OwnChance, seeded
 from rlnb.envs.actions import Actions, parts_of_action
@@ -34,6 +35,7 @@ class Trial:
     seeding: str = ""
     sharing: str = ""
     untrue_copy: str = ""
+    goals: GoalRules | None = None  # from `goal_check.py`, if the algorithm has asked
 
     def look_at(self, space: Space, seen: Nest) -> None:
         """Examine a batch of observations, whether they were played or logged."""

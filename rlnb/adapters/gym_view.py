@@ -1,5 +1,6 @@
 """A tensor environment as a Gymnasium one, so that other libraries can run on rlnb's tasks."""
 
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
@@ -8,6 +9,7 @@ from optree import tree_map
 
 from rlnb.adapters.task_graphs import Lifting
 from rlnb.adapters.tensor_batch import TensorBatch, TensorEnvs
+from rlnb.backend.frameworks import Tensor, tf
 from rlnb.envs.interface import Percept
 from rlnb.envs.registry import tensor_env_for
 from rlnb.envs.tensor_env import TensorEnv
@@ -31,6 +33,9 @@ class GymView(gym.Env):
 
     action_names = property(lambda self: self.tensor_env.action_names)
     observation_names = property(lambda self: self.tensor_env.observation_names)
+    # Those of a goal task. For any other, these raise an AttributeError, as if they were not here.
+    compute_reward = property(lambda self: _in_numpy(self.tensor_env.compute_reward))
+    compute_terminated = property(lambda self: _in_numpy(self.tensor_env.compute_terminated))
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
@@ -55,6 +60,13 @@ class GymView(gym.Env):
 
     def render(self) -> Any:
         return self._envs.render() if self.render_mode else None
+
+
+def _in_numpy(method: Callable[..., Tensor]) -> Callable[..., Any]:
+    def compute(achieved_goal: Any, desired_goal: Any, info: Any) -> Any:
+        return method(tf.constant(achieved_goal), tf.constant(desired_goal), info).numpy()
+
+    return compute
 
 
 def _seen(percept: Percept) -> tuple[Any, dict[str, Any]]:

@@ -75,6 +75,10 @@ class InTraining:
     def envs_of(self, batch: object) -> list[object]:
         return [env for env, _ in self._batches[batch]]
 
+    @property
+    def first_env(self) -> object:
+        return self._tracked()[0][0]
+
     def _tracked(self) -> list[tuple[object, Statistics]]:
         return [pair for pairs in list(self._batches.values()) for pair in pairs]
 

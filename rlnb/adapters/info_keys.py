@@ -53,7 +53,7 @@ def require_terms(task: Task, terms: Collection[str]) -> None:
 def _keys_in_play(task: Task, wanted: set[str], steps: int) -> set[str]:
     """The keys that `info` has had, by the time that all those `wanted` are among them."""
     keys: set[str] = set()
-    with seeded(0), _spare(task) as env:
+    with seeded(0), spare(task) as env:
         envs: Envs
         if isinstance(env, VectorEnv):
             envs = GymVectorEnvs(_NotingVector(env, keys), task.actions, any_mask=task.has_mask)
@@ -66,7 +66,7 @@ def _keys_in_play(task: Task, wanted: set[str], steps: int) -> set[str]:
 
 
 @contextlib.contextmanager
-def _spare(task: Task) -> Iterator[Any]:
+def spare(task: Task) -> Iterator[Any]:
     """A copy of the environment. Only if there can be none is the user's own played."""
     with contextlib.ExitStack() as afterwards:
         env: Any

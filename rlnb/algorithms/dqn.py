@@ -20,7 +20,12 @@ class DQN(rlnb.Agent):
     presets = "DQN"
     panels = ("reward", "loss", "mean_q", "epsilon")
 
-    class Settings(core.Replay.PacedSettings, core.Explorer.Settings, rlnb.Agent.Settings):
+    class Settings(
+        rlnb.HindsightReplay.Settings,
+        core.Replay.PacedSettings,
+        core.Explorer.Settings,
+        rlnb.Agent.Settings,
+    ):
         health_every = 10_000
         target_update_interval = setting(
             500,
@@ -66,7 +71,7 @@ class DQN(rlnb.Agent):
         self.target_network = self.network.copy()
         self.target_copied_at = core.variable(0, tf.int64)
         self.explorer = core.Explorer(self)
-        self.replay = core.Replay(self)
+        self.replay = rlnb.HindsightReplay(self) if self.config.hindsight else core.Replay(self)
         self.descent = core.Descent(self, self.network)
 
     def act(self, percept: Percept, state: Nest, random: Random, explore: bool) -> Nest:

@@ -51,7 +51,7 @@ class QRDQN(rlnb.DQN):
         self.target_network = self.network.copy()
         self.target_copied_at = core.variable(0, tf.int64)
         self.explorer = core.Explorer(self)
-        self.replay = core.Replay(self)
+        self.replay = rlnb.HindsightReplay(self) if self.config.hindsight else core.Replay(self)
         self.descent = core.Descent(self, self.network)
 
     def quantiles(self, network: core.Network, observation: Nest, training: bool = False) -> Tensor:

@@ -38,6 +38,7 @@ class SAC(rlnb.Agent):
     )
 
     class Settings(
+        rlnb.HindsightReplay.Settings,
         core.Replay.PacedSettings,
         core.ActionNoise.Settings,
         core.Critic.Settings,
@@ -92,7 +93,7 @@ class SAC(rlnb.Agent):
         self.target_critics = [critic.copy() for critic in self.critics]
         self.log_factor = core.variable(0.0)  # what has been learned of α
         self.noise = core.ActionNoise(self)
-        self.replay = core.Replay(self)
+        self.replay = rlnb.HindsightReplay(self) if self.config.hindsight else core.Replay(self)
         self.critic_descent = core.Descent(self, *self.critics)
         self.actor_descent = core.Descent(self, self.actor)
         self.temperature_descent = core.Descent(self, self.log_factor)

@@ -39,6 +39,7 @@ class TD3(rlnb.Agent):
     )
 
     class Settings(
+        rlnb.HindsightReplay.Settings,
         core.Replay.PacedSettings,
         core.ActionNoise.Settings,
         core.Critic.Settings,
@@ -82,7 +83,7 @@ class TD3(rlnb.Agent):
         self.target_actor = self.actor.copy()
         self.target_critics = [critic.copy() for critic in self.critics]
         self.noise = core.ActionNoise(self)
-        self.replay = core.Replay(self)
+        self.replay = rlnb.HindsightReplay(self) if self.config.hindsight else core.Replay(self)
         self.critic_descent = core.Descent(self, *self.critics)
         self.actor_descent = core.Descent(self, self.actor)
 

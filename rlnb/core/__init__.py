@@ -5,6 +5,7 @@ from rlnb.backend.checks import Number as Number
 from rlnb.backend.flow import Figures as Figures
 from rlnb.backend.flow import repeat as repeat
 from rlnb.backend.flow import when as when
+from rlnb.backend.flow import where_rows as where_rows
 from rlnb.backend.frameworks import Nest as Nest
 from rlnb.backend.frameworks import Tensor as Tensor
 from rlnb.backend.frameworks import tf as tf
@@ -31,6 +32,7 @@ from rlnb.parts.descent import Descent as Descent
 from rlnb.parts.explorer import Explorer as Explorer
 from rlnb.parts.explorer import SarsaExplorer as SarsaExplorer
 from rlnb.parts.explorer import TableExplorer as TableExplorer
+from rlnb.parts.goals import Goals as Goals
 from rlnb.parts.judge import Judge as Judge
 from rlnb.parts.navigator import ActorCritic as ActorCritic
 from rlnb.parts.network import Network as Network

@@ -31,6 +31,7 @@ OWN: dict[str, tuple[str, int | None]] = {
     "rlnb/FourRooms-v0": ("gridworld:four_rooms", 200),
     "rlnb/DynaMaze-v0": ("gridworld:dyna_maze", 5000),
     "rlnb/DeepSea-v0": ("deep_sea:DeepSea", 20),
+    "rlnb/BitFlip-v0": ("bit_flip:BitFlip", 20),
     "rlnb/Sorting-v0": ("sorting:Sorting", 4),
     "rlnb/ProAnti-v0": (
         "pro_anti:ProAnti",

@@ -117,6 +117,8 @@ class Context:
         self.models = ModelRegistry()
         self.building = False  # whether the algorithm's `build` is running
         self.why_python: str | None = None  # what, if anything, keeps its `update` from XLA
+        # Likewise, for a function that keeps no state, so that an update can be undone or redone.
+        self.calls_python: str | None = None
 
     @staticmethod
     def of(agent: "HasContext") -> "Context":

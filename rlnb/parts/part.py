@@ -4,6 +4,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from rlnb.backend import notes
 from rlnb.backend.frameworks import Nest, Tensor, tf
 from rlnb.backend.state import Stateful, find
 from rlnb.envs.interface import Percept
@@ -59,6 +60,10 @@ class Part(Stateful):
             vars(config)[name] = value
         return config
 
+    def note(self, **values: Nest) -> None:
+        """Put these tensors in the `notes` of `agent.step()`, as the agent's `note` does."""
+        notes.note(**values)
+
     def initial_state(self, n: int) -> dict[str, Nest]:
         """Its entries in the state that the agent carries from step to step."""
         return {}
@@ -73,6 +78,13 @@ class Part(Stateful):
 
     def track(self, rollout: Rollout) -> None:
         """Update running statistics. It follows `update`, so acting and learning see the same."""
+
+    def other_observations(self, rollout: Rollout) -> Nest:
+        """Any that it will make of the rollout's, which normalising must allow for too."""
+        return None
+
+    def raise_if_faulty(self) -> None:
+        """Runs between calls of the loop, to raise an error that compiled code could not."""
 
     def appraise(self, percept: Percept, state: Nest, so_far: Appraisal) -> Appraisal:
         return so_far

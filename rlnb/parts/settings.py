@@ -240,6 +240,9 @@ class Settings:
     def check(self) -> None:
         """Refuse values that are each in range but do not go together."""
 
+    def check_parts(self, parts: Sequence[object]) -> None:
+        """Refuse a value that needs a part which the algorithm's `build` has not made."""
+
     @classmethod
     def adapt_preset(cls, preset: Values, given: Values, python_task: bool) -> Values:
         """The values of a preset to change, so that it suits the settings that the user has given.

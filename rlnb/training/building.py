@@ -169,6 +169,7 @@ def _make_parts(run: Run, model: ModelSource | None) -> None:
     context.building = False
     if context.models.claim() is not None:
         raise ValueError(f"{run.name} has no network, so it cannot take model=.")
+    run.settings.check_parts(parts_in(agent))
     _name_descents(agent)
     _check_terms_can_be_kept(run)
     run.task.wanted = run.wanted_info()

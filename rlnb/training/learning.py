@@ -212,6 +212,7 @@ def _advance(
                 health.record_if_due(run, progress.first_step, progress.rollouts)
                 if on_step:
                     on_step(progress.first_step, progress.seen)
+        learner.check_parts()
         if pause and pause.reason:
             run.paused_by = pause.conclusion(run.steps)
 

@@ -73,6 +73,7 @@ def learn_from(run: Run, rollout: Rollout) -> dict[str, float]:
             if follows_on:
                 health.record_if_due(run, steps - int(rollout.valid.sum()), [rollout])
             check_converging(learner)
+            learner.check_parts()
     return {k: float(x) for k, x in figures.items()} if figures["updates"] else {"updates": 0.0}
 
 

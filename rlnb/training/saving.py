@@ -8,13 +8,15 @@ from optree import tree_leaves
 
 from rlnb.adapters.task import Task
 from rlnb.backend.frameworks import tf
-from rlnb.backend.state import paths_of, variables_of
+from rlnb.backend.host import Handle
+from rlnb.backend.state import find, paths_of, variables_of
 from rlnb.envs.gridworld import Gridworld
 from rlnb.envs.no_task import Data
 from rlnb.envs.registry import is_replaced
 from rlnb.envs.spaces import layout
 from rlnb.memory.storage import Storage
 from rlnb.parts import model_state
+from rlnb.parts.part import Part
 from rlnb.records import checkpoint
 from rlnb.records.history import History
 from rlnb.records.settings import encode_setting
@@ -104,13 +106,11 @@ def restore(
     # Only tensor environments keep their episodes in the snapshot. Offline there are none.
     carries_on = header["loop"] == run.loop.name in ("compiled", "offline")
     replay = not header["replay_left_out"] and not any(len(x.memory) for x in run.replays.values())
-    skipped = [] if replay else [f"{path}/" for path in run.replays]
+    stored, wanted = _under("state/", arrays), _state(run, replay)
+    for name in () if replay else run.replays:
+        stored = _without_replay(stored, name, run)
     if not carries_on:
-        skipped.append("loop/")
-    stored, wanted = (
-        {path: value for path, value in found.items() if not path.startswith(tuple(skipped))}
-        for found in (_under("state/", arrays), _state(run, replay))
-    )
+        stored, wanted = _without("loop/", stored), _without("loop/", wanted)
     for path in sorted(stored.keys() | wanted.keys(), key=lambda p: not p.startswith("network/")):
         old, new = (tuple(x[path].shape) if path in x else "absent" for x in (stored, wanted))
         if old != new:
@@ -142,14 +142,26 @@ def _state(run: Run, with_replay: bool) -> Arrays:
         raise ValueError(f"A checkpoint uses the name of {shared[0]} itself: rename the attribute.")
     state |= variables_of({"clock": run.clock, "loop": run.loop})
     del state["clock/scalars"]  # it follows from the settings, and a later release may have more
-    state = {path: x for path, x in state.items() if not path.startswith(_TASKS_CONSTANTS)}
+    for prefix in _TASKS_CONSTANTS, *(f"{path}/" for path in find(run.agent, Handle)):
+        state = _without(prefix, state)
     for name, replay in run.replays.items():
         if replay.why_python or not with_replay:
-            state = {path: x for path, x in state.items() if not path.startswith(f"{name}/")}
+            state = _without_replay(state, name, run)
         if replay.why_python and with_replay:
             columns = {f"{name}/ring": Storage.of(replay.memory).ring().columns()}
             state |= zip(tree_leaves(paths_of(columns)), tree_leaves(columns), strict=True)
     return state
+
+
+def _without_replay(arrays: Arrays, name: str, run: Run) -> Arrays:
+    """Without the replay at this path. Any other part that it holds is no part of its steps."""
+    inner = tuple(f"{path}/" for path in find(run.agent, Part) if path.startswith(f"{name}/"))
+    kept = {path: x for path, x in arrays.items() if path.startswith(inner)}
+    return _without(f"{name}/", arrays) | kept
+
+
+def _without(prefix: str, arrays: Arrays) -> Arrays:
+    return {path: x for path, x in arrays.items() if not path.startswith(prefix)}
 
 
 def _copy(source: Any, target: Any) -> None:

@@ -21,6 +21,7 @@ from rlnb.memory.rollout import Rollout, Terms, merge_time
 from rlnb.parts.common_settings import CommonSettings
 from rlnb.parts.context import UPDATING, Context
 from rlnb.parts.descent import Descent, as_figures
+from rlnb.parts.network import Network
 from rlnb.parts.part import Part, parts_in
 from rlnb.parts.replay import noting_fields
 from rlnb.training.loops.algorithm import Algorithm
@@ -87,7 +88,7 @@ class Learner(Stateful):
                 key=lambda: (self._first_signature(), *(x.key() for x in more)),
                 device=self.device,
                 eager=self.settings.eager,
-                xla=not (updates and self.context.why_python),
+                xla=not (updates and (self.context.why_python or self.context.calls_python)),
                 lease=self.lease,
             )
         if updates:
@@ -245,6 +246,9 @@ class Learner(Stateful):
         """Let the parts add a rollout from `seen` to their running statistics."""
         for part in parts_in(self.algorithm):
             part.track(rollout)
+            if (others := part.other_observations(rollout)) is not None:
+                for network in parts_in(self.algorithm, Network):
+                    network.track(rollout._replace(observation=others))
 
     def learn_from(self, rollout: Rollout, steps: Tensor = None) -> Figures:
         """The second half of an iteration. "updates" counts the gradient steps that it took."""
@@ -256,6 +260,11 @@ class Learner(Stateful):
         self.track(seen)
         taken = [descent.count - n for descent, n in zip(self.descents, before, strict=True)]
         return figures | {"updates": tf.cast(tf.reduce_max(taken or 1), tf.float32)}
+
+    def check_parts(self) -> None:
+        """Between calls: raise if a part has met something wrong."""
+        for part in parts_in(self.algorithm):
+            part.raise_if_faulty()
 
     def diverged(self) -> Tensor:
         """Whether a descent has refused a step that was not finite."""
