@@ -10,7 +10,6 @@ import numpy as np
 import optree
 
 from rlnb.backend.frameworks import Nest, Tensor, tf
-from rlnb.backend.state import Stateful, variable
 
 _numbers = itertools.count()
 _objects: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
@@ -22,13 +21,6 @@ def register(target: object) -> int:
     number = next(_numbers)
     _objects[number] = target
     return number
-
-
-class Handle(Stateful):
-    """An object's number, in a variable. It holds only in this process, so it is never saved."""
-
-    def __init__(self, target: object) -> None:
-        self.number = variable(register(target), tf.int64)
 
 
 def call_python(

@@ -505,8 +505,7 @@ class Agent(Stateful, sb3_compat.Habits, ABC):
     def __repr__(self) -> str:
         run = self._run
         eager = ", eager" if run.settings.eager else ""
-        cause = run.why_python or run.context.calls_python
-        why = f", because {cause}" if cause else ""
+        why = f", because {run.why_python}" if run.why_python else ""
         return (
             f"<{run.name} on {run.task.name}, seed {run.seed}: {run.steps:,} steps, "
             f"{run.history.count_episodes():,} episodes; "

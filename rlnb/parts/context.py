@@ -12,6 +12,7 @@ from gymnasium import Space
 
 from rlnb.adapters.env_checker import Trial
 from rlnb.backend.frameworks import Tensor, tf
+from rlnb.backend.host import register
 from rlnb.backend.state import Stateful, variable
 from rlnb.backend.tracing import LockOutsideTracing
 from rlnb.envs.actions import Actions
@@ -69,6 +70,13 @@ class Clock(Stateful):
         self.iterations.assign_add(count)
 
 
+class Handle(Stateful):
+    """An object's number for `call_python`. It holds only in this process, so it is never saved."""
+
+    def __init__(self, target: object) -> None:
+        self.number = variable(register(target), tf.int64)
+
+
 def derive_seed(seed: int, purpose: str, number: int = 0) -> int:
     """An independent seed for each purpose, so that no two uses share a random stream."""
     entropy = [seed, int.from_bytes(purpose.encode()), number]
@@ -117,8 +125,8 @@ class Context:
         self.models = ModelRegistry()
         self.building = False  # whether the algorithm's `build` is running
         self.why_python: str | None = None  # what, if anything, keeps its `update` from XLA
-        # Likewise, for a function that keeps no state, so that an update can be undone or redone.
-        self.calls_python: str | None = None
+        # A call of Python that keeps no state rules out XLA too, but not undoing or rewinding.
+        self.calls_python = False
 
     @staticmethod
     def of(agent: "HasContext") -> "Context":

@@ -9,11 +9,11 @@ from rlnb.adapters import goal_rules
 from rlnb.adapters.goal_check import judge_in_training, rules_of
 from rlnb.adapters.goal_rules import ACHIEVED, DESIRED, Fault, GoalRules, Info, RealSteps, Verdict
 from rlnb.backend.frameworks import Nest, Tensor, tf
-from rlnb.backend.host import Handle, call_python
+from rlnb.backend.host import call_python
 from rlnb.backend.state import variable
 from rlnb.memory.extras import Declared
 from rlnb.memory.rollout import Rollout, Sequences, merge_time
-from rlnb.parts.context import Context, HasContext, TaskSpec
+from rlnb.parts.context import Context, Handle, HasContext, TaskSpec
 from rlnb.parts.part import Part
 
 _MOST_EVIDENCE = 10  # steps, so that a change in the task soon outweighs what came before
@@ -46,7 +46,7 @@ class Goals(Part):
         self._handle = None
         if context.task.tensor_env is None:
             self._handle = Handle(context)
-            context.calls_python = "its task's compute_reward runs in Python"
+            context.calls_python = True
 
     @property
     def _rules(self) -> GoalRules:

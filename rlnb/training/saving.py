@@ -8,7 +8,6 @@ from optree import tree_leaves
 
 from rlnb.adapters.task import Task
 from rlnb.backend.frameworks import tf
-from rlnb.backend.host import Handle
 from rlnb.backend.state import find, paths_of, variables_of
 from rlnb.envs.gridworld import Gridworld
 from rlnb.envs.no_task import Data
@@ -16,6 +15,7 @@ from rlnb.envs.registry import is_replaced
 from rlnb.envs.spaces import layout
 from rlnb.memory.storage import Storage
 from rlnb.parts import model_state
+from rlnb.parts.context import Handle
 from rlnb.parts.part import Part
 from rlnb.records import checkpoint
 from rlnb.records.history import History
