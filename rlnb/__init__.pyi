@@ -19,6 +19,7 @@ from .algorithms.monte_carlo import MonteCarlo as MonteCarlo
 from .algorithms.n_step import NStepSARSA as NStepSARSA
 from .algorithms.ppo import PPO as PPO
 from .algorithms.qrdqn import QRDQN as QRDQN
+from .algorithms.recurrent_replay import RecurrentReplay as RecurrentReplay
 from .algorithms.reinforce import REINFORCE as REINFORCE
 from .algorithms.reward_model import RewardModel as RewardModel
 from .algorithms.rlhf import RLHF as RLHF

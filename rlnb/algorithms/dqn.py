@@ -20,7 +20,12 @@ class DQN(rlnb.Agent):
     presets = "DQN"
     panels = ("reward", "loss", "mean_q", "epsilon")
 
-    class Settings(core.Replay.PacedSettings, core.Explorer.Settings, rlnb.Agent.Settings):
+    class Settings(
+        rlnb.RecurrentReplay.Settings,
+        core.Replay.PacedSettings,
+        core.Explorer.Settings,
+        rlnb.Agent.Settings,
+    ):
         health_every = 10_000
         target_update_interval = setting(
             500,
@@ -62,15 +67,18 @@ class DQN(rlnb.Agent):
 
     def build(self) -> None:
         dueling, separate = self.config.dueling, self.config.separate_streams
-        self.network = core.QNetwork(self, dueling=dueling, separate_streams=separate)
+        recurrent = self.config.recurrent
+        make_network = core.RecurrentQNetwork if recurrent else core.QNetwork
+        self.network = make_network(self, dueling=dueling, separate_streams=separate)
         self.target_network = self.network.copy()
         self.target_copied_at = core.variable(0, tf.int64)
         self.explorer = core.Explorer(self)
-        self.replay = core.Replay(self)
+        self.replay = rlnb.RecurrentReplay(self, self.network) if recurrent else core.Replay(self)
         self.descent = core.Descent(self, self.network)
 
     def act(self, percept: Percept, state: Nest, random: Random, explore: bool) -> Nest:
-        q, filling = self.network(percept.observation), self.steps < self.config.learning_starts
+        q = self.network(self.network.recall(percept, state))
+        filling = self.steps < self.config.learning_starts
         return self.explorer.act(q, percept, state, random, explore, at_random=filling)
 
     def td_target(self, batch: Batch) -> Tensor:

@@ -47,11 +47,13 @@ class QRDQN(rlnb.DQN):
 
     def build(self) -> None:
         shape = self.n_actions + self.config.dueling, self.config.n_quantiles
-        self.network = core.Network(self, shape)  # type: ignore[assignment]
+        recurrent = self.config.recurrent
+        make_network = core.RecurrentNetwork if recurrent else core.Network
+        self.network = make_network(self, shape)  # type: ignore[assignment]
         self.target_network = self.network.copy()
         self.target_copied_at = core.variable(0, tf.int64)
         self.explorer = core.Explorer(self)
-        self.replay = core.Replay(self)
+        self.replay = rlnb.RecurrentReplay(self, self.network) if recurrent else core.Replay(self)
         self.descent = core.Descent(self, self.network)
 
     def quantiles(self, network: core.Network, observation: Nest, training: bool = False) -> Tensor:
@@ -66,7 +68,8 @@ class QRDQN(rlnb.DQN):
         return tf.reduce_mean(self.quantiles(self.network, observation), axis=2)
 
     def act(self, percept: Percept, state: Nest, random: Random, explore: bool) -> Nest:
-        q, filling = self.q(percept.observation), self.steps < self.config.learning_starts
+        q = self.q(self.network.recall(percept, state))
+        filling = self.steps < self.config.learning_starts
         return self.explorer.act(q, percept, state, random, explore, at_random=filling)
 
     def td_target(self, batch: Batch) -> Tensor:
@@ -99,8 +102,8 @@ class QRDQN(rlnb.DQN):
         return tf.reduce_mean(batch.weight * losses), {"mean_q": q, "spread": spread}
 
     def appraise(self, percept: Percept, state: Nest) -> core.Appraisal:
-        q = maths.masked(self.q(percept.observation), percept.action_mask)
+        q = maths.masked(self.q(self.network.recall(percept, state)), percept.action_mask)
         return core.Appraisal(tf.reduce_max(q, axis=1), q)
 
     def appraise_returns(self, percept: Percept, state: Nest) -> Tensor:
-        return self.quantiles(self.network, percept.observation)
+        return self.quantiles(self.network, self.network.recall(percept, state))

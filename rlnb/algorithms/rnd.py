@@ -40,6 +40,14 @@ class RND(rlnb.DQN):
             1.0, "What a bonus of 1 is worth, in units of reward.", slider=(0, 2), explores=True
         )
 
+        def check(self) -> None:
+            super().check()
+            if self.recurrent:
+                raise ValueError(
+                    "RND cannot be recurrent, as its bonus and B judge an observation without its "
+                    "past. Use history_sizes to give all its networks a window."
+                )
+
         @classmethod
         def probe_names(cls, usual: tuple[str, ...]) -> tuple[str, ...]:
             """`rlnb.check` also tests that the bonus leads to a distant reward."""

@@ -19,6 +19,7 @@ from rlnb.envs.interface import Percept as Percept
 from rlnb.maths.random import Random as Random
 from rlnb.memory.rollout import Batch as Batch
 from rlnb.memory.rollout import Experience as Experience
+from rlnb.memory.rollout import Recalled as Recalled
 from rlnb.memory.rollout import Rollout as Rollout
 from rlnb.memory.rollout import Sequences as Sequences
 from rlnb.memory.rollout import merge_time as merge_time
@@ -38,6 +39,8 @@ from rlnb.parts.part import Appraisal as Appraisal
 from rlnb.parts.part import Part as Part
 from rlnb.parts.policy import Policy as Policy
 from rlnb.parts.recent import RecentSteps as RecentSteps
+from rlnb.parts.recurrent import RecurrentNetwork as RecurrentNetwork
+from rlnb.parts.recurrent import RecurrentQNetwork as RecurrentQNetwork
 from rlnb.parts.replay import Replay as Replay
 from rlnb.parts.reward_scale import RewardScale as RewardScale
 from rlnb.parts.settings import setting as setting

@@ -10,7 +10,7 @@ import numpy as np
 from rlnb.backend.frameworks import Nest, Tensor
 from rlnb.backend.notes import taken
 from rlnb.maths.distributions import Categorical, Distribution, MultiCategorical
-from rlnb.memory.rollout import Batch, Experience, Rollout
+from rlnb.memory.rollout import Batch, Experience, Rollout, without_past
 from rlnb.records.step import MISFITS, EquationStep, ImitationStep, PolicyStep, Step, ValueStep
 from rlnb.views import step as drawing
 from rlnb.views.equations import draw_equation_step
@@ -115,7 +115,9 @@ class ValueView(StepView[LearnsValues]):
     def _of_batch(self, agent: LearnsValues, batch: Batch) -> Nest:
         q = agent.network(batch.observation)
         q.shape.assert_has_rank(2)
-        return {"batch": batch, "q": q, "target": agent.td_target(batch)}
+        seen, next_seen = without_past(batch.observation), without_past(batch.next_observation)
+        shown = batch._replace(observation=seen, next_observation=next_seen)
+        return {"batch": shown, "q": q, "target": agent.td_target(batch)}
 
     def _record(self, fields: dict[str, Any], seen: Nest, first: Nest) -> Step:
         more: dict[str, Any] = {}

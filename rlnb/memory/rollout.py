@@ -92,6 +92,20 @@ class Sequences(NamedTuple):
     extras: dict[str, Tensor] | None
 
 
+class Recalled(NamedTuple):
+    """A batch of observations, with the pasts that a recurrent network needs to go with them."""
+
+    observation: Nest  # [batch]: the observations alone
+    past: Nest  # [time, sequence]: consecutive observations of an episode, among which they are
+    state: Nest  # [sequence]: the network's, before those
+    row: Tensor | None  # [batch]: each one's time × sequences + sequence. None takes them all.
+
+
+def without_past(observation: Nest) -> Nest:
+    """The observations alone, whether or not they are `Recalled`."""
+    return observation.observation if isinstance(observation, Recalled) else observation
+
+
 class Experience(NamedTuple):
     """A rollout made ready to learn from. Every field starts with [time, sequence]."""
 

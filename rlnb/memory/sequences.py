@@ -19,6 +19,10 @@ def steps_at(ring: Ring, position: Tensor, windows: bool = False) -> Batch:
     return tree_map(lambda x: xp.reshape(x, [*leading, *x.shape[1:]]), steps)
 
 
+def transitions_at(ring: Ring, position: Tensor, gamma: Tensor, td_steps: int) -> Batch:
+    return ring.read(position, td_steps, gamma)
+
+
 def last_in_episode(ring: Ring, position: Tensor) -> Tensor:
     """The position of the last step so far of each step's episode."""
     xp, n_envs = ring.xp, ring.layout.n_envs

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,6 +39,11 @@ class Layout(NamedTuple):
         if self.picture_format == "auto":
             return picture_axes(part)
         return (0, 1) if is_image(part) else None
+
+    def split(self, separate: bool) -> tuple["Layout", "Layout"]:
+        """The layers that two streams share, and those that each has: the last, if `separate`."""
+        fork = len(self.hidden) - separate
+        return self._replace(hidden=self.hidden[:fork]), self._replace(hidden=self.hidden[fork:])
 
 
 def inputs_for(space: Space) -> Nest:
@@ -144,15 +149,52 @@ def dueling_model(
     """
     inputs = inputs_for(space)
     if streams is None:
-        fork, hidden = len(layout.hidden) - separate, layout.hidden
-        shared, own = (layout._replace(hidden=h) for h in (hidden[:fork], hidden[fork:]))
-        x = dense_stack(features(space, inputs, layout), shared)
-        advantage = output_layer(n_actions, "advantages")(dense_stack(x, own))
-        value = output_layer(1, "value")(dense_stack(x, own))
+        shared, own = layout.split(separate)
+        q = dueling_head(dense_stack(features(space, inputs, layout), shared), n_actions, own)
     else:
-        advantage, value = tf.nest.flatten(streams(inputs))
-    q = value + advantage - keras.ops.mean(advantage, axis=1, keepdims=True)
+        q = _dueling_sum(*tf.nest.flatten(streams(inputs)))
     return model_of(inputs, q, "dueling_q_network")
+
+
+def dueling_head(x: Tensor, n_actions: int, layout: Layout) -> Tensor:
+    """Q from features, by two streams that each have the layout's hidden layers."""
+    advantage = output_layer(n_actions, "advantages")(dense_stack(x, layout))
+    return _dueling_sum(advantage, output_layer(1, "value")(dense_stack(x, layout)))
+
+
+def _dueling_sum(advantage: Tensor, value: Tensor) -> Tensor:
+    return value + advantage - keras.ops.mean(advantage, axis=1, keepdims=True)
+
+
+def recurrent_stack(
+    x: Tensor, sizes: Sequence[int], cell: str
+) -> tuple[Tensor, tuple[Tensor, list[Tensor]], list[Tensor]]:
+    """The last layer's output; the inputs (episode_start, states) that they need; their states."""
+    episode_start = keras.Input((1,))
+    states = [keras.Input((CELLS[cell].parts * units,)) for units in sizes]
+    next_states = []
+    for units, state in zip(sizes, states, strict=True):
+        x, next_state = CELLS[cell](units)(x, episode_start, state)
+        next_states.append(next_state)
+    return x, (episode_start, states), next_states
+
+
+def recurrent_model(
+    space: Space,
+    layout: Layout,
+    encoder: keras.Model | None,
+    sizes: Sequence[int],
+    cell: str,
+    head: Callable[[Tensor], Tensor],
+) -> keras.Model:
+    """(observation, episode_start, states) → (the head's outputs, states).
+
+    `encoder` may replace the layers before the recurrent ones.
+    """
+    inputs = inputs_for(space)
+    x = dense_stack(features(space, inputs, layout), layout) if encoder is None else encoder(inputs)
+    x, more_inputs, next_states = recurrent_stack(x, sizes, cell)
+    return model_of((inputs, *more_inputs), (head(x), next_states), "recurrent_network")
 
 
 def actor_critic_model(
@@ -179,22 +221,12 @@ def actor_critic_model(
         # Separate layers are cheap here, and keep large value errors from swamping the policy.
         for_value = dense_stack(x, layout, gain=2**0.5)
 
-    episode_start, states = (
-        keras.Input((1,)),
-        [keras.Input((CELLS[cell].parts * units,)) for units in recurrent],
-    )
-    next_states = []
-    for units, state in zip(recurrent, states, strict=True):
-        for_policy, next_state = CELLS[cell](units)(for_policy, episode_start, state)
-        for_value = for_policy
-        next_states.append(next_state)
-
-    policy, value = heads(width, for_policy, for_value, xavier=cell == "elman")
-    if recurrent:
-        return model_of(
-            (inputs, episode_start, states), (policy, value, next_states), "actor_critic"
-        )
-    return model_of(inputs, (policy, value), "actor_critic")
+    xavier = cell == "elman"
+    if not recurrent:
+        return model_of(inputs, heads(width, for_policy, for_value, xavier), "actor_critic")
+    x, more_inputs, next_states = recurrent_stack(for_policy, recurrent, cell)
+    outputs = *heads(width, x, x, xavier), next_states
+    return model_of((inputs, *more_inputs), outputs, "actor_critic")
 
 
 def heads(

@@ -47,5 +47,8 @@ class QNetwork(Network):
     def appraise(self, percept: Percept, state: Nest, so_far: Appraisal) -> Appraisal:
         if so_far.q is not None:
             return so_far
-        q = masked(self(percept.observation), percept.action_mask)
+        q = masked(self(self._input(percept, state)), percept.action_mask)
         return so_far._replace(value=tf.reduce_max(q, axis=1), q=q)
+
+    def _input(self, percept: Percept, state: Nest) -> Nest:
+        return percept.observation

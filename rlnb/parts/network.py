@@ -10,9 +10,10 @@ from rlnb.backend.checks import check_argument, sizes
 from rlnb.backend.flow import Figures
 from rlnb.backend.frameworks import Nest, Tensor, keras, tf
 from rlnb.backend.state import clone, variables_of
+from rlnb.envs.interface import Percept
 from rlnb.envs.spaces import action_scale, map_space, zeros
 from rlnb.maths.running import RunningMoments
-from rlnb.memory.rollout import Rollout, merge_time
+from rlnb.memory.rollout import Rollout, merge_time, without_past
 from rlnb.models.custom import (
     call_with,
     check_outputs,
@@ -140,7 +141,7 @@ class Network(Part):
 
     def __call__(self, observation: Nest, action: Tensor = None, *, training: bool = False) -> Nest:
         """Only with `training` are Dropout, BatchNormalization and regularisers at work."""
-        actions = self._action_space
+        actions, observation = self._action_space, without_past(observation)
         if (action is None) != (actions is None):
             raise TypeError("A network takes an action if, and only if, it is made with_action.")
         first, like = (tf.nest.flatten(x)[0] for x in (observation, zeros(self.space)))
@@ -154,6 +155,15 @@ class Network(Part):
         if len(leading) == 2:
             return tf.nest.map_structure(lambda x: tf.reshape(x, [*leading, *x.shape[1:]]), outputs)
         return outputs
+
+    def recall(self, percept: Percept, state: Nest) -> Nest:
+        """What to call it on in `act`. Without recurrent layers, that is just the observation."""
+        if getattr(self._context.settings, "recurrent", ()):
+            raise ValueError(
+                "recurrent is set, but build has made a network without recurrent layers. Make a "
+                "RecurrentQNetwork and a RecurrentReplay, as DQN's file does."
+            )
+        return percept.observation
 
     def run_model(
         self, observation: Nest, *more_inputs: Nest, training: bool = False, as_acting: bool = False
@@ -221,7 +231,7 @@ class Network(Part):
 
     def observe(self, observation: Nest, valid: Tensor) -> None:
         """Add a batch to the statistics that normalise observations."""
-        encoded = tf.nest.flatten(encode(self.space, observation))
+        encoded = tf.nest.flatten(encode(self.space, without_past(observation)))
         for x, moments in zip(encoded, tf.nest.flatten(self.moments), strict=True):
             if moments is not None and not self._follows:
                 moments.update(x, valid)

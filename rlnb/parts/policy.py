@@ -22,10 +22,10 @@ from rlnb.models.defaults import actor_critic_model, with_value_output
 from rlnb.models.encoding import encode, encoded_zeros
 from rlnb.models.probing import ends_in_softmax, limits_are, output_limits, refuse_softmax
 from rlnb.models.recurrent import CELLS
-from rlnb.parts import settings
 from rlnb.parts.context import HasContext
 from rlnb.parts.network import Network
 from rlnb.parts.part import Appraisal, Part
+from rlnb.parts.recurrent import RecurrentNetwork
 from rlnb.parts.settings import setting
 
 # An attribute of `agent.model`, which tells an agent that is given that model how to read it.
@@ -40,14 +40,8 @@ class Policy(Network):
     in a rollout after its update. If it is `supervised`, they are in training mode for the loss.
     """
 
-    class Settings(settings.Settings):
+    class Settings(RecurrentNetwork.Settings):
         # fmt: off
-        recurrent = setting((),
-            "The sizes of stacked recurrent layers after the others; one number for one.",
-            check=sizes, kind="fixed", role="layers")
-        cell = setting("lstm",
-            "Their kind: 'lstm', or 'elman' for plain tanh units with Xavier's first weights.",
-            choices=("lstm", "elman"), kind="fixed")
         value_hidden = setting(None,
             "The sizes of dense layers that only the value has. Left out, it has a copy of "
             "`hidden`, or shares those if there are pictures or recurrent layers.",

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rlnb.backend.checks import check_argument, flag
-from rlnb.backend.frameworks import Tensor, tf
+from rlnb.backend.frameworks import Nest, Tensor, tf
 from rlnb.maths.random import Random
 from rlnb.maths.shapes import check_same_shape
 from rlnb.memory import sequences
@@ -20,7 +20,7 @@ from rlnb.memory.logged import check_held_actions
 from rlnb.memory.relabelling import Change, relabelled
 from rlnb.memory.replay import ReplayMemory, checked_lengths
 from rlnb.memory.ring import Ring
-from rlnb.memory.rollout import Batch, Rollout, Sequences
+from rlnb.memory.rollout import Batch, Recalled, Rollout, Sequences
 from rlnb.memory.storage import Storage
 from rlnb.parts import settings
 from rlnb.parts.context import HasContext
@@ -211,10 +211,13 @@ class Replay(Memory):
 
     def sample(self, random: Random, batch_size: int | None = None) -> Batch:
         """Transitions drawn uniformly, or with `prioritized` in proportion to their priorities."""
+        return self._watched(self.draw(random, batch_size or self.config.batch_size))
+
+    def draw(self, random: Random, batch_size: int) -> Batch:
+        """The batch that `sample` gives. A subclass may choose it in another way."""
         config = self.config
-        size = batch_size or config.batch_size
-        batch = self.ring.sample(random, size, config.td_steps, config.gamma, config.priority_beta)
-        return self._watched(batch)
+        horizon = config.td_steps, config.gamma
+        return self.ring.sample(random, batch_size, *horizon, config.priority_beta)
 
     def sample_sequences(
         self, random: Random, length: int, burn_in: int = 0, batch_size: int | None = None
@@ -231,6 +234,16 @@ class Replay(Memory):
     def steps_at(self, position: Tensor) -> Batch:
         """The single steps at these positions, with the task's own observations, not windows."""
         return self.ring.read_with(sequences.steps_at, position)
+
+    def transitions_at(self, position: Tensor) -> Batch:
+        """Those that start at a row of positions, with windows and `td_steps` as in `sample`."""
+        gamma = tf.convert_to_tensor(self.config.gamma, tf.float32)
+        td_steps = self.config.td_steps
+        return self.ring.read_with(sequences.transitions_at, position, gamma, td_steps=td_steps)
+
+    def stored_state(self, extras: Nest) -> dict[str, Nest]:
+        """For a subclass that keeps entries of the agent's state as extra fields: those entries."""
+        return {}
 
     def later_in_episode(self, position: Tensor, random: Random) -> Tensor:
         """For each position, one drawn uniformly from it to the last so far of its episode."""
@@ -250,6 +263,10 @@ class Replay(Memory):
         """
         if not isinstance(batch, Batch) or batch.position is None:
             raise TypeError("relabel takes a batch that the replay's sample has drawn.")
+        if isinstance(batch.observation, Recalled):
+            raise ValueError(
+                "A batch for recurrent layers cannot be relabelled, as its pasts stay."
+            )
         config = self.config
         steps = self.ring.read_with(
             sequences.steps_behind, batch.position, batch.weight, td_steps=config.td_steps

@@ -20,6 +20,7 @@ from rlnb.memory.rollout import Rollout, merge_time
 from rlnb.models.units import Units, dead_share, recording_units, saturated_share
 from rlnb.parts.actor import Critic
 from rlnb.parts.part import parts_in
+from rlnb.parts.replay import Replay
 from rlnb.records.history import HEALTH_CURVES
 from rlnb.training.loops.learner import Learner
 from rlnb.training.loops.policy import fetch
@@ -76,7 +77,7 @@ def _measure(run: Run, rollouts: Sequence[Rollout]) -> dict[str, float]:
     """Whichever of the curves can be had."""
     row = _weight_size(run.learner)
     if replays := list(run.replays.values()):
-        look, steps = _look, _from_memory(run.learner, replays[0].memory)
+        look, steps = _look_at_replayed, _from_memory(run.learner, replays[0].memory)
     else:
         look, steps = _look_through_window, _from_rollouts(rollouts)
     eager = len(run.history.tables["health"]) < _BEFORE_COMPILING
@@ -175,6 +176,20 @@ def _look_through_window(learner: Learner, steps: Rollout) -> _Sight:
     with learner.live():
         seen = learner.seen(tree_map(lambda x: x[None], steps))
     return _look(learner, merge_time(seen))
+
+
+def _look_at_replayed(learner: Learner, steps: Rollout) -> _Sight:
+    """For steps from replay. Recurrent layers go on from the state that is stored with them."""
+    with learner.live():
+        replay = parts_in(learner.algorithm, Replay)[0]
+        if stored := replay.stored_state(steps.extras):
+            goes_on, state = tf.zeros(SAMPLE_SIZE, tf.bool), steps.state | stored
+            percept = Percept(steps.observation, goes_on, tf.zeros(SAMPLE_SIZE), steps.action_mask)
+            next_state = dict(state)
+            for part in parts_in(learner.algorithm):
+                next_state |= part.remember(percept, state)
+            steps = steps._replace(episode_start=goes_on, state=state, next_state=next_state)
+    return _look(learner, steps)
 
 
 def _look(learner: Learner, steps: Rollout) -> _Sight:
