@@ -40,9 +40,9 @@ class Layout(NamedTuple):
             return picture_axes(part)
         return (0, 1) if is_image(part) else None
 
-    def split(self, separate: bool) -> tuple["Layout", "Layout"]:
-        """The layers that two streams share, and those that each has: the last, if `separate`."""
-        fork = len(self.hidden) - separate
+    def split(self, count: int) -> tuple["Layout", "Layout"]:
+        """One without the last `count` hidden layers, and one with only those."""
+        fork = len(self.hidden) - count
         return self._replace(hidden=self.hidden[:fork]), self._replace(hidden=self.hidden[fork:])
 
 
@@ -149,17 +149,18 @@ def dueling_model(
     """
     inputs = inputs_for(space)
     if streams is None:
-        shared, own = layout.split(separate)
-        q = dueling_head(dense_stack(features(space, inputs, layout), shared), n_actions, own)
+        q = dueling_head(features(space, inputs, layout), n_actions, layout, separate)
     else:
         q = _dueling_sum(*tf.nest.flatten(streams(inputs)))
     return model_of(inputs, q, "dueling_q_network")
 
 
-def dueling_head(x: Tensor, n_actions: int, layout: Layout) -> Tensor:
-    """Q from features, by two streams that each have the layout's hidden layers."""
-    advantage = output_layer(n_actions, "advantages")(dense_stack(x, layout))
-    return _dueling_sum(advantage, output_layer(1, "value")(dense_stack(x, layout)))
+def dueling_head(x: Tensor, n_actions: int, layout: Layout, separate: bool) -> Tensor:
+    """Q from features, through the layout's hidden layers and two streams."""
+    shared, own = layout.split(separate)
+    x = dense_stack(x, shared)
+    advantage = output_layer(n_actions, "advantages")(dense_stack(x, own))
+    return _dueling_sum(advantage, output_layer(1, "value")(dense_stack(x, own)))
 
 
 def _dueling_sum(advantage: Tensor, value: Tensor) -> Tensor:
@@ -185,16 +186,18 @@ def recurrent_model(
     encoder: keras.Model | None,
     sizes: Sequence[int],
     cell: str,
-    head: Callable[[Tensor], Tensor],
+    head: Callable[[Tensor, Layout], Tensor],
 ) -> keras.Model:
     """(observation, episode_start, states) → (the head's outputs, states).
 
-    `encoder` may replace the layers before the recurrent ones.
+    The head gets the last hidden layer: recurrent units stay within ±1, and would saturate if they
+    had to make large values by themselves. `encoder` may replace the layers before them.
     """
     inputs = inputs_for(space)
-    x = dense_stack(features(space, inputs, layout), layout) if encoder is None else encoder(inputs)
+    first, last = layout.split(1)
+    x = dense_stack(features(space, inputs, layout), first) if encoder is None else encoder(inputs)
     x, more_inputs, next_states = recurrent_stack(x, sizes, cell)
-    return model_of((inputs, *more_inputs), (head(x), next_states), "recurrent_network")
+    return model_of((inputs, *more_inputs), (head(x, last), next_states), "recurrent_network")
 
 
 def actor_critic_model(

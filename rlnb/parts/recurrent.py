@@ -12,7 +12,7 @@ from rlnb.backend.frameworks import Nest, Tensor, keras, tf
 from rlnb.envs.interface import Percept
 from rlnb.memory.rollout import Recalled, merge_time
 from rlnb.models.custom import check_outputs
-from rlnb.models.defaults import Layout, dueling_head, output_layer, recurrent_model
+from rlnb.models.defaults import Layout, dense_stack, dueling_head, output_layer, recurrent_model
 from rlnb.models.recurrent import CELLS
 from rlnb.parts import settings
 from rlnb.parts.action_values import QNetwork, count_actions
@@ -23,7 +23,7 @@ from rlnb.parts.settings import setting
 
 
 class RecurrentNetwork(Network):
-    """The usual layers, then recurrent ones, and then `outputs` numbers, or that shape of them.
+    """A `Network` with recurrent layers before its last hidden layer.
 
     Call it on observations with their pasts: those that `recall` gives, or those of a batch from
     a `RecurrentReplay`. It moves its own state on at each step that the agent takes.
@@ -33,7 +33,7 @@ class RecurrentNetwork(Network):
     class Settings(settings.Settings):
         # fmt: off
         recurrent = setting((),
-            "The sizes of stacked recurrent layers after the others; one number for one.",
+            "The sizes of stacked recurrent layers; one number for one.",
             check=sizes, kind="fixed", role="layers")
         cell = setting("lstm",
             "Their kind: 'lstm', or 'elman' for plain tanh units with Xavier's first weights.",
@@ -45,11 +45,13 @@ class RecurrentNetwork(Network):
     def __init__(self, agent: HasContext, outputs: int | tuple[int, ...], **given: Any) -> None:
         Part.__init__(self, agent, **given)
         self._shape = check_argument("outputs", outputs, sizes)
-        head = output_layer(math.prod(self._shape), "outputs")
-        self._hold(self._make_model(self._context.layout, head), "recurrent")
+        self._hold(self._make_model(self._plain_head), "recurrent")
 
-    def _make_model(self, layout: Layout, head: Callable[[Tensor], Tensor]) -> keras.Model:
-        config, space = self.config, self._context.window.space
+    def _plain_head(self, x: Tensor, last: Layout) -> Tensor:
+        return output_layer(math.prod(self._shape), "outputs")(dense_stack(x, last))
+
+    def _make_model(self, head: Callable[[Tensor, Layout], Tensor]) -> keras.Model:
+        config, space, layout = self.config, self._context.window.space, self._context.layout
         if not config.recurrent:
             raise ValueError(f"A {type(self).__name__} needs sizes, as in recurrent=32.")
         if (own := self._context.models.claim()) is not None:
@@ -126,20 +128,20 @@ class RecurrentNetwork(Network):
 
 
 class RecurrentQNetwork(RecurrentNetwork, QNetwork):
-    """Gives [batch, actions]. Separate `dueling` streams come after the recurrent layers."""
+    """Gives [batch, actions]. With `dueling`, that is made of a value and advantages."""
 
     def __init__(
         self, agent: HasContext, *, dueling: bool = False, separate_streams: bool = True
     ) -> None:
         Part.__init__(self, agent)
-        n, layout = count_actions(self._context), self._context.layout
+        n = count_actions(self._context)
         self._shape = (n,)
-        if not dueling:
-            self._hold(self._make_model(layout, output_layer(n, "q_values")), "recurrent")
-            return
-        shared, own = layout.split(separate_streams)
-        model = self._make_model(shared, lambda x: dueling_head(x, n, own))
-        self._hold(model, ("recurrent", "dueling", separate_streams))
+
+        def streams(x: Tensor, last: Layout) -> Tensor:
+            return dueling_head(x, n, last, separate_streams)
+
+        model = self._make_model(streams if dueling else self._plain_head)
+        self._hold(model, ("recurrent", dueling, separate_streams))
 
     def _input(self, percept: Percept, state: Nest) -> Nest:
         return self.recall(percept, state)

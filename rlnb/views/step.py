@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from optree import tree_flatten_with_path, tree_leaves
 
+from rlnb.memory.rollout import without_past
 from rlnb.records.step import MISFITS, PolicyStep, Step
 from rlnb.views.markup import bars, heading, number, remark, table, text
 
@@ -68,11 +69,11 @@ def transitions(step: Step) -> str:
 
 def steps_table(step: Step, batch: Any, rows: np.ndarray) -> str:
     columns = {
-        "s": cells(batch.observation),
+        "s": cells(without_past(batch.observation)),
         "a": action_names(step, batch.action),
         "r": batch.reward,
     }
-    columns |= {"s′": cells(batch.next_observation), "end": endings(batch)}
+    columns |= {"s′": cells(without_past(batch.next_observation)), "end": endings(batch)}
     return table({name: [x[i] for i in rows] for name, x in columns.items()}, most=3)
 
 

@@ -87,6 +87,8 @@ REFUSED = [
     (TABLES, "history_sizes", (2, 1, 0), "none for past actions"),
     (TABLES, "history_sizes", (1, 0, 2), "none for past actions"),
     ([rlnb.ExpectedSARSA, rlnb.MonteCarlo], "persistence", 0.5, "the chance of each action"),
+    ([rlnb.RND], "recurrent", 3, "without its past"),
+    ([rlnb.RND], "recurrent", (3, 2), "without its past"),
     ([rlnb.RewardModel], "normalize_observations", True, "is used alone"),
     ([rlnb.A3C, rlnb.GA3C], "loop", "hosted", "only on the asynchronous loop"),
     ([rlnb.BehaviorCloning, rlnb.CQL], "n_envs", 2, "takes no steps"),
@@ -150,6 +152,14 @@ def test_settings_combine(cls, task, chosen):
         assert np.isfinite(loss.dropna()).all()
         assert loss.notna().any()
         assert fork.evaluate(1).mean == agent.evaluate(1).mean
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("cls", [rlnb.DQN, rlnb.QRDQN])
+@pytest.mark.parametrize("i", range(4))
+def test_recurrent_layers_combine_with_each_feature_of_a_replay_agent(cls, i):
+    chosen = {"recurrent": 3, "sequence_length": 3, "burn_in": i} | dict(features_of(cls)[i::4])
+    test_settings_combine(cls, ["masked", "nested"][i % 2], chosen)
 
 
 @pytest.mark.parametrize(("agents", "name", "value", "reason"), REFUSED)
