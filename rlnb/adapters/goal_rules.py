@@ -143,7 +143,9 @@ def _verdict(
 
     n = achieved.shape[0]
     reward = ask(REWARD, achieved, desired, info)
-    ends = ask(TERMINATED, achieved, desired, info) > 0 if rules.has_terminated else np.zeros(n, bool)
+    ends = (
+        ask(TERMINATED, achieved, desired, info) > 0 if rules.has_terminated else np.zeros(n, bool)
+    )
     # What `info` adds to a reward, such as an action's cost, says nothing of the goal.
     for_the_goal = ask(REWARD, achieved, desired, usual_info(n)) if rules.info else reward
     on_the_goal = ask(REWARD, rules.goal[None], rules.goal[None], usual_info(1))
@@ -186,7 +188,9 @@ def review(
     """
     achieved, n = steps.next_observation[ACHIEVED], steps.reward.shape[0]
     goals = _possible_goals(steps)
-    repeated = tree_map(lambda x: tf.concat([x] * len(goals), 0), (achieved, steps.info, steps.valid))
+    repeated = tree_map(
+        lambda x: tf.concat([x] * len(goals), 0), (achieved, steps.info, steps.valid)
+    )
     verdict = judge(repeated[0], tf.concat(goals, 0), *repeated[1:])
     reward, ends, reached = (tf.reshape(x, [len(goals), n]) for x in verdict)
 

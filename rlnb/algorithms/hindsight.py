@@ -60,18 +60,22 @@ class HindsightReplay(core.Replay):
         @classmethod
         def adapt_preset(cls, preset: Nest, given: Nest, python_task: bool) -> dict[str, Any]:
             changes = super().adapt_preset(preset, given, python_task)
+            if given.get("hindsight") and (preset | given)["adapt_to_task"]:
+                changes["td_steps"] = 1  # the later actions were not chosen for the new goal
+                changes["normalize_observations"] = True  # goals often differ by very little
             return changes
 
-    def __init__(self, agent: rlnb.Agent, **given: Any) -> None:
+    def __init__(self, agent: rlnb.Agent, *, extras: Nest = None, **given: Any) -> None:
         self.goals = core.Goals(agent)
-        super().__init__(agent, extras=self.goals.extras, index_episodes=True, **given)
+        extras = {**self.goals.extras, **(extras or {})}
+        super().__init__(agent, extras=extras, index_episodes=True, **given)
 
     def add(self, rollout: Rollout, extras: Mapping[str, Tensor] | None = None) -> None:
         if rollout.valid.shape[0]:  # it is empty when the agent learns offline
-            super().add(rollout, self.goals.extras_of(rollout))
+            super().add(rollout, self.goals.extras_of(rollout) | dict(extras or {}))
 
-    def sample(self, random: Random, batch_size: int | None = None) -> Batch:
-        batch = super().sample(random, batch_size)
+    def draw(self, random: Random, batch_size: int) -> Batch:
+        batch = super().draw(random, batch_size)
         share = self.config.hindsight / (self.config.hindsight + 1)
         chosen = random.uniform(batch.reward.shape) < share
         if self.config.hindsight_goal == "future":

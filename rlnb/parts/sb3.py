@@ -12,6 +12,10 @@ _GAUSSIAN = "nothing: a Box action's noise is drawn afresh at each step, sized b
 _MODEL = "model=, a Keras model of your own"
 _NOTHING = "nothing: leave it out"
 _OPTIMIZER = "optimizer=rlnb.TorchAdam(epsilon=1e-5) or optimizer=rlnb.TorchRMSprop(epsilon=1e-5)"
+_REPLAY = (
+    "hindsight=4 in place of HerReplayBuffer and its n_sampled_goal, with hindsight_goal='future' "
+    "or 'final'; or for another buffer memory=, a ReplayMemory"
+)
 _OPTIMIZER_EPSILON = 1e-5  # what Stable-Baselines3's A2C gives to either
 
 # By keyword, what ends the sentence "Here, write ...".
@@ -22,7 +26,10 @@ INSTEAD = {
     "_init_setup_model": _NOTHING,
     **dict.fromkeys(["use_sde", "sde_sample_freq", "use_sde_at_warmup"], _GAUSSIAN),
     **dict.fromkeys(["rollout_buffer_class", "rollout_buffer_kwargs"], "your own experience()"),
-    **dict.fromkeys(["replay_buffer_class", "replay_buffer_kwargs"], "memory=, a ReplayMemory"),
+    **dict.fromkeys(["replay_buffer_class", "replay_buffer_kwargs"], _REPLAY),
+    "n_sampled_goal": "hindsight=4, for DQN, SAC or TD3",
+    "goal_selection_strategy": "hindsight=4, with hindsight_goal='future' or 'final'",
+    "copy_info_dict": "nothing: hindsight stores whatever compute_reward reads of info",
     "optimize_memory_usage": "nothing: each observation is always stored once",
     "n_steps": "td_steps=, for targets with several rewards",
     "exploration_fraction": _EPSILON,

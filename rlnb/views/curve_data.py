@@ -125,6 +125,8 @@ _TITLES = {
 
 def title_of(name: str, per_episode: bool = False) -> str:
     """The title of a curve's panel. `per_episode` is for a number of the training episodes."""
+    if per_episode and name in ("is_success", "success"):  # 1 or 0, so its mean is the rate
+        return "Success rate of the training episodes"
     is_users = per_episode and name not in ("reward", "length")  # such as a term called "bonus"
     if name in _TITLES and not is_users:
         return _TITLES[name]

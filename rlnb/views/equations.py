@@ -7,7 +7,7 @@ import numpy as np
 
 from rlnb.records.step import EquationStep
 from rlnb.views.markup import equation, heading, remark, table
-from rlnb.views.step import ending, or_plainly, steps_table, titled, transitions
+from rlnb.views.step import ending, or_plainly, relabelling, steps_table, titled, transitions
 
 _NAME = re.compile(r"\b[A-Za-z_]\w*\b(?!\()")
 _MOST_LISTED = 16
@@ -37,6 +37,7 @@ def draw_equation_step(step: EquationStep) -> str:
         parts += [
             heading(f"{len(parts) + 1}. Learn from {np.count_nonzero(batch.weight):,} step(s)")
             + steps_table(step, batch, rows)
+            + relabelling(step)
         ]
     for sentence, lines in step.equations.items():
         names = [*dict.fromkeys(name for line in lines for name in _NAME.findall(line))]

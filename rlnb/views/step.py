@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from optree import tree_flatten_with_path, tree_leaves
 
+from rlnb.memory.rollout import without_past
 from rlnb.records.step import MISFITS, PolicyStep, Step
 from rlnb.views.markup import bars, heading, number, remark, table, text
 
@@ -68,12 +69,52 @@ def transitions(step: Step) -> str:
 
 def steps_table(step: Step, batch: Any, rows: np.ndarray) -> str:
     columns = {
-        "s": cells(batch.observation),
+        "s": cells(without_past(batch.observation)),
         "a": action_names(step, batch.action),
         "r": batch.reward,
     }
-    columns |= {"s′": cells(batch.next_observation), "end": endings(batch)}
+    columns |= {"s′": cells(without_past(batch.next_observation)), "end": endings(batch)}
     return table({name: [x[i] for i in rows] for name, x in columns.items()}, most=3)
+
+
+def relabelling(step: Step) -> str:
+    """With hindsight: which rows of the batch got another goal, and what followed from that."""
+    if (seen := step.notes.get("relabelling")) is None:
+        return ""
+    chosen, real, new = seen["chosen"], seen["real"], seen["relabelled"]
+    changed = (new.reward != real.reward) | (new.terminated != real.terminated)
+    words = (
+        f"In hindsight, {chosen.sum():,} of these {len(chosen):,} rows got a goal that was achieved "
+        f"at that step or later in its episode. That changed the reward or the end of "
+        f"{changed.sum():,}."
+    )
+    # The first rows of the batch, and then some whose outcome changed.
+    rows = [*range(len(chosen))[:3], *(i for i in np.flatnonzero(changed) if i >= 3)][:6]
+
+    def was_and_is(old: Any, now: Any) -> list[str]:
+        pairs = ((number(old[i]) or "none", number(now[i]) or "none") for i in rows)
+        return [a if a == b else f"{a} → {b}" for a, b in pairs]
+
+    def source(i: int) -> str:
+        later = int(seen["steps_later"][i])
+        return f"{later} step(s) later" if later else "this step"
+
+    columns = {
+        "row": [i + 1 for i in rows],
+        "achieved": [_goal(seen["achieved_goal"][i]) for i in rows],
+        "real goal": [_goal(seen["real_goal"][i]) for i in rows],
+        "new goal": [_goal(seen["new_goal"][i]) if chosen[i] else "(kept)" for i in rows],
+        "from": [source(i) if chosen[i] else "" for i in rows],
+        "r": was_and_is(real.reward, new.reward),
+        "end": was_and_is(endings(real), endings(new)),
+    }
+    return remark(words) + table(columns)
+
+
+def _goal(goal: np.ndarray) -> str:
+    """Bits are written in full, as two goals may differ in only the last."""
+    are_bits = goal.dtype.kind != "f" and goal.size <= 64 and np.isin(goal, (0, 1)).all()
+    return "".join(map(str, goal.astype(int).flat)) if are_bits else number(goal)
 
 
 def gradient(step: Step) -> str:

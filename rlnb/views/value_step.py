@@ -11,6 +11,7 @@ from rlnb.views.step import (
     gradient,
     more_updates,
     or_plainly,
+    relabelling,
     term,
     titled,
     transitions,
@@ -50,6 +51,7 @@ def draw_value_step(step: ValueStep) -> str:
         if replayed
         else heading("2. Find the target"),
         table(columns, most=3) if replayed else "",
+        relabelling(step),
         remark(f"For the first row, with γ = {number(step.settings['gamma'])}:"),
         equation(*_target_lines(step)),
         table(errors, most=3) if len(rows) > 1 else "",
