@@ -220,9 +220,10 @@ def _possible_goals(steps: RealSteps) -> list[Tensor]:
     A task may show its next goal as soon as one is reached. And rounding may have moved a goal to
     the other side of a threshold.
     """
-    goal, achieved = steps.next_observation[DESIRED], steps.next_observation[ACHIEVED]
-    goals = [goal, steps.observation[DESIRED]]
-    if tf.as_dtype(goal.dtype).is_floating:
+    achieved = steps.next_observation[ACHIEVED]
+    shown = steps.next_observation[DESIRED], steps.observation[DESIRED]
+    goals = list(shown)
+    for goal in shown if tf.as_dtype(achieved.dtype).is_floating else ():
         error = _ROUNDING * tf.maximum(tf.abs(goal), tf.abs(achieved)) * tf.sign(goal - achieved)
         goals += [goal - error, goal + error]
     return goals
@@ -230,7 +231,7 @@ def _possible_goals(steps: RealSteps) -> list[Tensor]:
 
 def refuse(fault: Fault, task: str) -> None:
     """Raise an error that gives the cause, if there is a fault."""
-    kind, paid, computed = map(float, fault)
+    kind, paid, computed = (float(x) + 0 for x in fault)
     causes = {
         OTHER_REWARD: f"a step paid {paid:.6g}, but {REWARD} gives {computed:.6g} for its goals "
         f"and its info. The whole reward must come from {REWARD}, which must read no state of the "

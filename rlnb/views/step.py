@@ -84,8 +84,8 @@ def relabelling(step: Step) -> str:
     chosen, real, new = seen["chosen"], seen["real"], seen["relabelled"]
     changed = (new.reward != real.reward) | (new.terminated != real.terminated)
     words = (
-        f"In hindsight, {chosen.sum():,} of these {len(chosen):,} rows got a goal that was achieved "
-        f"at that step or later in its episode. That changed the reward or the end of "
+        f"In hindsight, {chosen.sum():,} of these {len(chosen):,} rows got a goal that was "
+        "achieved at that step or later in its episode. That changed the reward or the end of "
         f"{changed.sum():,}."
     )
     # The first rows of the batch, and then some whose outcome changed.

@@ -4,6 +4,7 @@ import random
 
 import numpy as np
 import pytest
+from goal_tasks import Line, SmoothLine
 from gymnasium import spaces
 from helpers import Anything, small_case, train
 from own_tasks import Game
@@ -160,6 +161,15 @@ def test_settings_combine(cls, task, chosen):
 def test_recurrent_layers_combine_with_each_feature_of_a_replay_agent(cls, i):
     chosen = {"recurrent": 3, "sequence_length": 3, "burn_in": i} | dict(features_of(cls)[i::4])
     test_settings_combine(cls, ["masked", "nested"][i % 2], chosen)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("cls", [rlnb.DQN, rlnb.QRDQN, rlnb.RND, rlnb.SAC, rlnb.TD3, rlnb.DDPG])
+@pytest.mark.parametrize("i", range(3))
+def test_hindsight_combines_with_each_feature_but_recurrent_layers(cls, i):
+    chosen = {name: value for name, value in features_of(cls)[i::3] if name != "recurrent"}
+    tasks = [Line, "rlnb/BitFlip-v0"] if issubclass(cls, rlnb.DQN) else [SmoothLine]
+    test_settings_combine(cls, tasks[i % len(tasks)], chosen | {"hindsight": 4})
 
 
 @pytest.mark.parametrize(("agents", "name", "value", "reason"), REFUSED)
