@@ -5,9 +5,11 @@
 The score is the mean of 100 greedy episodes of Gymnasium's own environment; for RockSample of
 1,000; for Sorting of 1,000 sampled ones; and for Tiger the reward a step over 100,000 steps. The
 time is that of `learn()`. Only a task's first seed compiles, so the slowest seed's includes that.
+With hindsight, the score is the success rate. A task whose package is missing is left out.
 """
 
 import functools
+import importlib.util
 import sys
 import time
 from collections.abc import Iterator
@@ -18,6 +20,7 @@ import rlnb
 BLIND = "rlnb/CartPoleNoVelocity-v0"
 BANDIT, CLIFF, GRID = "rlnb/Bandit-v0", "rlnb/Cliff-v0", "rlnb/Gridworld-v0"
 SEA, SORTING = "rlnb/DeepSea-v0", "rlnb/Sorting-v0"
+FETCH = "gymnasium_robotics:FetchReach-v4"
 
 
 class Target(NamedTuple):
@@ -27,6 +30,12 @@ class Target(NamedTuple):
     needed: int = 4
     seeds: int = 5
     recurrent: int = 0
+    hindsight: int = 0
+
+    @property
+    def is_installed(self) -> bool:
+        package, colon, _ = self.task.partition(":")
+        return not colon or importlib.util.find_spec(package) is not None
 
 
 TARGETS = [
@@ -61,6 +70,8 @@ TARGETS = [
     Target("TD3", "MountainCarContinuous-v0", 90),
     Target("TD3", "LunarLanderContinuous-v3", 200, 3, 3),
     Target("DDPG", "Pendulum-v1", -200),
+    Target("DQN", "rlnb/BitFlip-v0", 0.95, hindsight=4),
+    Target("SAC", FETCH, 0.95, 3, 3, hindsight=4),
     Target("QRDQN", "CartPole-v1", 475, 10, 10),
     Target("CountBonus", SEA, 0.98),  # the best is 0.99
     Target("RND", SEA, 0.98),
@@ -111,6 +122,8 @@ def train(target: Target, seed: int, **settings: Any) -> tuple[float, float, int
         started = time.perf_counter()
         agent.learn(display=False)
         seconds = time.perf_counter() - started
+        if target.hindsight:
+            return agent.evaluate(100).success_rate, seconds, agent.config.budget
         if "Tiger" in target.task:
             return agent.evaluate(steps=100_000).reward_per_step, seconds, agent.config.budget
         episodes = 1000 if "RockSample" in target.task or target.task == SORTING else 100
@@ -120,6 +133,8 @@ def train(target: Target, seed: int, **settings: Any) -> tuple[float, float, int
 
 def results(target: Target) -> Iterator[Result]:
     settings = {"recurrent": target.recurrent} if target.recurrent else {}
+    if target.hindsight:
+        settings["hindsight"] = target.hindsight
     for seed in range(target.seeds):
         score, seconds, steps = train(target, seed, **settings)
         bar = 2 * train(target, seed)[0] if target.score is None else target.score
@@ -132,6 +147,8 @@ def main(words: list[str]) -> int:
     missed = 0
     for target in TARGETS:
         if not all(word in (target.algorithm, target.task) for word in words):
+            continue
+        if not target.is_installed:
             continue
         runs = list(results(target))
         reached = sum(run.score >= run.bar for run in runs)

@@ -23,7 +23,7 @@ class Goals(Part):
     """Asks a goal task what stored steps would have earned with other goals.
 
     It refuses a task whose `compute_reward` disagrees with a real step: one that is played when
-    the agent is made, or any in training. Store `extras_of(rollout)` with the steps, as `extras`.
+    the agent is made, or any in training. A replay must keep `extras_of(rollout)` with its steps.
     """
 
     used_in_acting = False

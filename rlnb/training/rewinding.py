@@ -6,7 +6,6 @@ import warnings
 import numpy as np
 
 from rlnb.backend.checks import Number, check_argument
-from rlnb.backend.state import variables_of
 from rlnb.training import forking, learning, saving
 from rlnb.training.loops.offline import OfflineLoop
 from rlnb.training.owner import Owner
@@ -87,8 +86,8 @@ def _repeats(run: Run, moment: Moment, replayed: Run) -> bool:
     if run.loop.name != "hosted" or not is_python_task or moment.offline:
         return True
     with contextlib.closing(_replayed(run, moment, replayed.steps)) as again:
-        ours = variables_of(replayed.agent)
-        theirs = variables_of(again.agent)
+        ours = saving.lasting_variables(replayed.agent)
+        theirs = saving.lasting_variables(again.agent)
         return all(np.array_equal(ours[path], theirs[path], equal_nan=True) for path in ours)
 
 

@@ -135,15 +135,20 @@ def restore(
         run.restart_episodes()
 
 
+def lasting_variables(agent: object) -> dict[str, tf.Variable]:
+    """The agent's variables by path, but for those that mean something only in this process."""
+    handles = tuple(f"{path}/" for path in find(agent, Handle))
+    return {path: x for path, x in variables_of(agent).items() if not path.startswith(handles)}
+
+
 def _state(run: Run, with_replay: bool) -> Arrays:
     """The variables and arrays that make up the training state, by path."""
-    state: Arrays = variables_of(run.agent)
+    state: Arrays = lasting_variables(run.agent)
     if shared := [path for path in state if path.startswith(("clock/", "loop/"))]:
         raise ValueError(f"A checkpoint uses the name of {shared[0]} itself: rename the attribute.")
     state |= variables_of({"clock": run.clock, "loop": run.loop})
     del state["clock/scalars"]  # it follows from the settings, and a later release may have more
-    for prefix in _TASKS_CONSTANTS, *(f"{path}/" for path in find(run.agent, Handle)):
-        state = _without(prefix, state)
+    state = {path: x for path, x in state.items() if not path.startswith(_TASKS_CONSTANTS)}
     for name, replay in run.replays.items():
         if replay.why_python or not with_replay:
             state = _without_replay(state, name, run)
