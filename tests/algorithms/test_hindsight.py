@@ -395,7 +395,8 @@ def test_a_population_and_export(tmp_path):
     agent.export(tmp_path / "policy.keras")
     seen = agent.memory[:].observation
     policy = tf.keras.models.load_model(tmp_path / "policy.keras")
-    np.testing.assert_array_equal(policy(seen), agent.predict(seen)[0])
+    inputs = {f"observation_{key}": x for key, x in seen.items()}
+    np.testing.assert_array_equal(policy(inputs), agent.predict(seen)[0])
 
 
 # ---- The built-in task ----
