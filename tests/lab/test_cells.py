@@ -43,6 +43,7 @@ def test_a_cell_run_20_times_leaves_nothing_behind(name, monkeypatch):
         if run in (1, 19):
             if name == "dashboard":
                 made.pause()
+                made._turns.join()  # its thread ends once it has drawn the last pictures
             seen.append(counts())
     if name == "dashboard":
         made.close()
