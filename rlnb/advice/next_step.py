@@ -1,9 +1,9 @@
 """The line of code that follows a piece of advice."""
 
 from rlnb.core.agent import Agent
-from rlnb.lab.script import constructor_code, keywords_code
 from rlnb.parts.common_settings import CommonSettings
 from rlnb.parts.settings import Values
+from rlnb.scripting import constructor_code, keywords_code
 from rlnb.training.presets import complete
 from rlnb.training.run import Run
 

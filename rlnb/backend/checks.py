@@ -48,6 +48,14 @@ class Number:
         return f"{words}, or None" if self.optional else words
 
 
+def accepts(check: Check, value: object) -> bool:
+    try:
+        check(value)
+    except Exception:  # a user's check may fail in any way on a type that it does not expect
+        return False
+    return True
+
+
 def check_argument(name: str, value: Any, check: Check) -> Any:
     try:
         return check(value)

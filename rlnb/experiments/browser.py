@@ -3,11 +3,11 @@
 import ipywidgets as widgets
 
 from rlnb.experiments.comparison import Comparison
-from rlnb.lab.cells import close_on_rerun
-from rlnb.lab.page import Still
 from rlnb.views import markup
+from rlnb.views.cells import close_on_rerun
 from rlnb.views.comparing import Spotlight, tick
 from rlnb.views.curve_data import Curve
+from rlnb.views.page import Still
 
 
 class Browser:

@@ -15,20 +15,20 @@ from typing import Any
 from rlnb.backend.checks import Number, check_argument
 from rlnb.core.agent import Agent
 from rlnb.lab import file_names, registry, subjects
-from rlnb.lab.cells import CellRun, running_cell
 from rlnb.lab.controls import Control, controls_for, when_changed
 from rlnb.lab.panel import Panel
 from rlnb.lab.roster import Roster
 from rlnb.lab.screen import Screen
-from rlnb.lab.script import script
 from rlnb.lab.status import error_html, status
 from rlnb.lab.steering import Job, Steering
 from rlnb.lab.subjects import Subject
 from rlnb.lab.trainer import Ended, PauseCondition, Trainer
 from rlnb.populations.population import Population
 from rlnb.records.step import Step
+from rlnb.scripting import script
 from rlnb.training.inspecting import gridworld_of
 from rlnb.views import markup
+from rlnb.views.cells import CellRun, running_cell
 
 _STATUS_SECONDS = 0.5
 _SPEED = Number(above=True, optional=True)

@@ -4,17 +4,17 @@ from collections.abc import Callable
 
 import ipywidgets as widgets
 
-from rlnb.lab.cells import close_widgets
 from rlnb.lab.controls import Control, showing
 from rlnb.lab.instruments import Message
-from rlnb.lab.page import SeenBox
 from rlnb.lab.roster import Roster
 from rlnb.lab.screen import Screen
 from rlnb.lab.subjects import Subject, has_memory, run_of
 from rlnb.lab.trainer import PauseCondition
 from rlnb.populations.population import Population
 from rlnb.training.inspecting import curve_names
+from rlnb.views.cells import close_widgets
 from rlnb.views.markup import text
+from rlnb.views.page import SeenBox
 
 SPEEDS = 100, 1000, 3000, 10_000
 _BUTTONS = {

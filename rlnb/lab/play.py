@@ -9,10 +9,10 @@ from gymnasium import spaces
 
 from rlnb.adapters.task import Task
 from rlnb.backend.checks import Number, check_argument
-from rlnb.lab.cells import close_on_rerun
-from rlnb.lab.page import Still
 from rlnb.training.loops.scoring import in_words
 from rlnb.views import markup
+from rlnb.views.cells import close_on_rerun
+from rlnb.views.page import Still
 from rlnb.views.playback import drawn, fitted, no_screen, png
 
 

@@ -3,8 +3,8 @@
 import atexit
 from typing import Protocol
 
-from rlnb.lab.cells import after_each_cell
-from rlnb.lab.page import on_idle_interrupt
+from rlnb.views.cells import after_each_cell
+from rlnb.views.page import on_idle_interrupt
 
 
 class Board(Protocol):

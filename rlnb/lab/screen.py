@@ -10,7 +10,6 @@ import ipywidgets as widgets
 from rlnb.core.agent import Agent
 from rlnb.lab import subjects
 from rlnb.lab.instruments import Chart, Map
-from rlnb.lab.page import Still
 from rlnb.lab.roster import Roster
 from rlnb.lab.subjects import Subject
 from rlnb.training import evaluation, inspecting
@@ -18,6 +17,7 @@ from rlnb.training.run import Run
 from rlnb.views.curves import plot_series
 from rlnb.views.figure import png_of
 from rlnb.views.markup import remark
+from rlnb.views.page import Still
 from rlnb.views.playback import Playback
 
 _CLIP_FRAMES = 60  # of the policy playing: a few seconds

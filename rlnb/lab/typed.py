@@ -4,20 +4,8 @@ import ast
 import re
 from typing import Any
 
-from rlnb.backend.checks import Check
-from rlnb.maths.optimizers import OPTIMIZERS
-from rlnb.maths.schedules import linear
-
-# The names in rlnb that make a setting's value.
-MAKERS: dict[str, Any] = {"linear": linear} | {cls.__name__: cls for cls in OPTIMIZERS.values()}
-
-
-def accepts(check: Check, value: object) -> bool:
-    try:
-        check(value)
-    except Exception:  # a user's check may fail in any way on a type that it does not expect
-        return False
-    return True
+from rlnb.backend.checks import Check, accepts
+from rlnb.scripting import MAKERS
 
 
 def read(typed: str, check: Check) -> Any:

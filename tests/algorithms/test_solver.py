@@ -6,7 +6,7 @@ import pytest
 from helpers import Counting, assert_identical, train, weights
 
 import rlnb
-from rlnb.lab.script import script
+from rlnb.scripting import script
 
 TASK = "rlnb/ProAnti-v0"
 

@@ -9,7 +9,7 @@ from helpers import TensorCounting, small_dqn, train
 from matplotlib.figure import Figure
 
 import rlnb
-from rlnb.lab import cells
+from rlnb.views import cells
 
 
 def steer():

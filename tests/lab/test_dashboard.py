@@ -26,8 +26,9 @@ from hypothesis import strategies as st
 import rlnb
 from rlnb.backend.compiler import reuse
 from rlnb.backend.frameworks import keras
-from rlnb.lab import cells, registry
+from rlnb.lab import registry
 from rlnb.loading import ALGORITHMS
+from rlnb.views import cells
 
 
 @pytest.fixture(autouse=True)

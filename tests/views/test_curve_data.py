@@ -5,9 +5,9 @@ import json
 import numpy as np
 import pytest
 
-from rlnb.lab.cells import close_widgets
 from rlnb.lab.instruments import Chart
 from rlnb.records.history import History
+from rlnb.views.cells import close_widgets
 from rlnb.views.curve_data import Curve, Mark, Series, median_of
 from rlnb.views.curves import plot_history, plot_series
 from rlnb.views.history_curves import group_curves, latest_marks, marks_by_step

@@ -8,15 +8,19 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 
 from rlnb.adapters.atari import is_atari
+from rlnb.backend.checks import accepts
 from rlnb.core.agent import Agent
-from rlnb.lab.subjects import Subject, example
-from rlnb.lab.typed import MAKERS, accepts
+from rlnb.maths.optimizers import OPTIMIZERS
+from rlnb.maths.schedules import linear
 from rlnb.parts.settings import Kind
 from rlnb.populations.population import Population
 from rlnb.records.history import CLEARED
 from rlnb.training.presets import complete
 from rlnb.training.run import Run
 from rlnb.training.task_settings import FAMILY
+
+# The names in rlnb that make a setting's value.
+MAKERS: dict[str, Any] = {"linear": linear} | {cls.__name__: cls for cls in OPTIMIZERS.values()}
 
 
 class _Change(NamedTuple):
@@ -31,9 +35,9 @@ class _Change(NamedTuple):
     new: str
 
 
-def script(subject: Subject) -> str:
+def script(subject: Agent | Population) -> str:
     """A program that repeats the run of an agent or a population, and plots it."""
-    agent = example(subject)
+    agent = subject.example if isinstance(subject, Population) else subject
     run = Run.of(agent)
     first, changes = _beginning(agent)
 
