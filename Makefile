@@ -39,6 +39,8 @@ test-oldest test-python: .venv/installed-dev .venv-oldest/installed
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/deno lint --quiet
+	$(BIN)/deno fmt --check --quiet
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 

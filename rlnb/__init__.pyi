@@ -56,7 +56,7 @@ from .experiments.compare import compare as compare
 from .experiments.sweep import sweep as sweep
 from .experiments.swept import load_sweep as load_sweep
 from .experiments.tune import tune as tune
-from .lab.dashboard import dashboard as dashboard
+from .lab.opening import dashboard as dashboard
 from .lab.play import play as play
 from .loading import load as load
 from .maths.optimizers import SGD as SGD

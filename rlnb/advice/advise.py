@@ -5,6 +5,8 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 
+from matplotlib.figure import Figure
+
 from rlnb.advice.candidates import Wanted, candidates_for
 from rlnb.advice.evidence import Evidence
 from rlnb.advice.lanes import Lanes
@@ -41,12 +43,26 @@ def advise(
         steps: The length of each trial. By default, the agent's steps, or if none its budget.
         display: Whether to show progress.
     """
-    started = time.perf_counter()
-    run = Run.of(agent)
     seconds = check_argument("seconds", seconds, Number(above=True))
     steps = check_argument("steps", steps, OPTIONAL_COUNT)
     display = check_argument("display", display, flag)
 
+    def monitor(status: Callable[[], str], draw: Callable[[], Figure]) -> Monitor:
+        return choose_monitor(100, "%", status, draw, _WAITING) if display else Monitor()
+
+    return search_for_advice(agent, seconds, settings, steps, monitor)
+
+
+def search_for_advice(
+    agent: Agent,
+    seconds: float,
+    settings: Wanted | None,
+    steps: int | None,
+    make_monitor: Callable[[Callable[[], str], Callable[[], Figure]], Monitor],
+) -> Advice:
+    """`advise`, with a monitor of the percentage done. That is made from a status and a plot."""
+    started = time.perf_counter()
+    run = Run.of(agent)
     with contextlib.ExitStack() as afterwards:
         with run.lock:  # as the agent may be learning on another thread
             own_settings = run.settings
@@ -73,9 +89,7 @@ def advise(
         def status() -> str:
             return f"{len(evidence.ranked(evidence.candidates))} changes tried"
 
-        monitor = Monitor()
-        if display:
-            monitor = choose_monitor(100, "%", status, lambda: so_far().plot(), _WAITING)
+        monitor = make_monitor(status, lambda: so_far().plot())
         try:
             with _progress(monitor, started, seconds) as tick:
                 Search(evidence, trainer, lanes, started, seconds, tick).run(rewind_to)

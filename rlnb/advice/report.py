@@ -123,7 +123,8 @@ class Advice:
 
     # ---- The report ----
 
-    def _verdict(self) -> str:
+    def verdict(self) -> str:
+        """What to change and what that gained, or why nothing is advised."""
         evidence = self._evidence
         if evidence.best:
             name, value = evidence.best.setting, evidence.best.value
@@ -163,7 +164,8 @@ class Advice:
             f"(95% interval {_number(gain.low)} to {_number(gain.high)})."
         )
 
-    def _plan(self) -> str:
+    def plan(self) -> str:
+        """Where to start from, in words."""
         if self.step is None:
             return ""
         if self._needs_new_agent:
@@ -202,7 +204,8 @@ class Advice:
             )
         return remarks
 
-    def _shown_rows(self) -> dict[str, list[str]]:
+    def shown_rows(self) -> dict[str, list[str]]:
+        """The first rows of `table` as text, by column."""
         rows: list[Any] = list(self.table.head(_ROWS_SHOWN).itertuples())
         columns = {
             "change": [f"{x.setting}={x.value!r}" for x in rows],
@@ -218,20 +221,20 @@ class Advice:
         return {name: cells for name, cells in columns.items() if any(cells)}
 
     def __repr__(self) -> str:
-        lines = [f"Advice for {self._title}", self._verdict(), self._plan()]
+        lines = [f"Advice for {self._title}", self.verdict(), self.plan()]
         if self.code:
             lines.append(f"\n    {self.code}")
         if len(self.table):
-            lines.append("\n" + pd.DataFrame(self._shown_rows()).to_string(index=False))
+            lines.append("\n" + pd.DataFrame(self.shown_rows()).to_string(index=False))
         return "\n".join(filter(None, [*lines, *self._remarks()]))
 
     def _repr_html_(self) -> str:
         colour = f"color:{markup.GOOD}" if self.best else ""
-        pieces = [markup.heading(f"Advice for {self._title}"), markup.text(self._verdict(), colour)]
+        pieces = [markup.heading(f"Advice for {self._title}"), markup.text(self.verdict(), colour)]
         if self.code:
-            pieces += [markup.text(self._plan()), markup.equation(self.code)]
+            pieces += [markup.text(self.plan()), markup.equation(self.code)]
         if len(self.table):
-            pieces.append(markup.table(self._shown_rows(), _ROWS_SHOWN))
+            pieces.append(markup.table(self.shown_rows(), _ROWS_SHOWN))
         return "".join([*pieces, *map(markup.remark, self._remarks())])
 
 

@@ -40,8 +40,8 @@ def other_values(value: Any, facts: Facts) -> list[list[Any]]:
 
 
 def _middle(slider: tuple[Any, ...]) -> float:
-    low, high, *log = slider
-    return _rounded(math.sqrt(low * high) if log else (low + high) / 2)
+    low, high, *scale = slider
+    return _rounded(math.sqrt(low * high) if "log" in scale else (low + high) / 2)
 
 
 def _moved(value: float | Linear, factor: int, facts: Facts) -> float | Linear:
@@ -57,13 +57,13 @@ def _moved(value: float | Linear, factor: int, facts: Facts) -> float | Linear:
 
 def _step(value: float, factor: int, facts: Facts) -> float:
     check, slider = facts["check"], facts["slider"]
-    low, high, *log = slider or (check.low, check.high)
+    low, high, *scale = slider or (check.low, check.high)
     size, is_up = abs(factor), factor > 0
 
     if check.low < 0:  # it may cross 0, so add to it
         stride = max(1, abs(value)) * (1 if size <= 4 else size / 4)
         moved = _rounded(value + stride if is_up else value - stride)
-    elif math.isfinite(check.high) and not (log or check.whole):
+    elif math.isfinite(check.high) and not ("log" in scale or check.whole):
         moved = _step_in_odds(value, size if is_up else 1 / size, check)
     elif value == 0:  # which no factor would move
         usual = high / 200 if math.isfinite(high) else 0.01

@@ -30,7 +30,10 @@ class A2C(rlnb.Agent):
             5, "Steps of each environment in each rollout (t_max).", low=1, kind="shape"
         )
         gae_lambda = setting(
-            1.0, "0 trusts the value after one step; 1 uses all the rollout's real rewards.", high=1
+            1.0,
+            "0 trusts the value after one step; 1 uses all the rollout's real rewards.",
+            high=1,
+            slider=(0, 1, "near 1"),
         )
         ent_coef = setting(
             0.01,

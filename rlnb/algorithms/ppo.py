@@ -35,6 +35,7 @@ class PPO(rlnb.Agent):
             0.95,
             "0 trusts the value after one step; 1 uses all the rollout's real rewards.",
             high=1,
+            slider=(0, 1, "near 1"),
         )
         ent_coef = setting(
             0.0,

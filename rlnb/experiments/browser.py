@@ -64,4 +64,4 @@ class Browser:
         return sentence
 
     def _ipython_display_(self) -> None:
-        Still(self.widget, self._picture.value, self._sentence)
+        Still(self.widget, lambda: self._picture.value, self._sentence)

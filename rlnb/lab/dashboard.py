@@ -1,68 +1,46 @@
 """The dashboard's verbs, which steer an agent or a population while it trains.
 
-Its widgets are in `panel.py` and `screen.py`, who trains when in `steering.py` and `trainer.py`,
-its forks in `roster.py`, and what all open dashboards share in `registry.py`.
+The page's buttons call them through `commands.py`, and `screen.py` keeps the page up to date. Who
+trains when is in `steering.py` and `trainer.py`, the forks are in `roster.py`, and what all open
+dashboards share is in `registry.py`.
 """
 
 import functools
 import math
 import os
-import sys
 import time
 from pathlib import Path
 from typing import Any
 
-from rlnb.backend.checks import Number, check_argument
+from rlnb.advice.report import Advice
+from rlnb.backend.checks import OPTIONAL_COUNT, Number, check_argument
 from rlnb.core.agent import Agent
 from rlnb.lab import file_names, registry, subjects
-from rlnb.lab.controls import Control, controls_for, when_changed
-from rlnb.lab.panel import Panel
+from rlnb.lab.adviser import Adviser
+from rlnb.lab.channel import View
+from rlnb.lab.controls import Controls
+from rlnb.lab.episode_list import EpisodeList
+from rlnb.lab.grid_map import BRUSHES
 from rlnb.lab.roster import Roster
 from rlnb.lab.screen import Screen
 from rlnb.lab.status import error_html, status
-from rlnb.lab.steering import Job, Steering
+from rlnb.lab.steering import Steering
 from rlnb.lab.subjects import Subject
+from rlnb.lab.toolbar import toolbar
 from rlnb.lab.trainer import Ended, PauseCondition, Trainer
-from rlnb.populations.population import Population
 from rlnb.records.step import Step
 from rlnb.scripting import script
+from rlnb.training.episodes import Episodes
 from rlnb.training.inspecting import gridworld_of
 from rlnb.views import markup
-from rlnb.views.cells import CellRun, running_cell
+from rlnb.views.cells import CellRun, close_widgets
+from rlnb.views.curve_data import Mark
+from rlnb.views.page import SeenBox
 
+SPEED = Number(above=True, optional=True)
 _STATUS_SECONDS = 0.5
-_SPEED = Number(above=True, optional=True)
 _UNSEEN = "Paused, as the page lost sight of this dashboard. Press Start to go on."
 _REPLACED = "This is a new agent. The grey curves are those in this dashboard's `earlier` list."
-
-
-def dashboard(
-    agent: Subject,
-    *,
-    speed: float | None = None,
-    threaded: bool | None = None,
-    panels: list[str] | None = None,
-) -> "Dashboard":
-    """Controls and live curves for an agent or a population. Make it a cell's last line to show it.
-
-    `speed` limits the steps a second, to give you time to steer. With `threaded=False`, the default
-    on Colab, the browser drives the training and no thread is used. `panels` names the curves.
-    """
-    if not isinstance(agent, Agent | Population):
-        raise TypeError(
-            f"dashboard takes an agent, such as rlnb.DQN('CartPole-v1'); got {agent!r}."
-        )
-    speed = check_argument("speed", speed, _SPEED)
-    if threaded is None:
-        threaded = "google.colab" not in sys.modules
-    board = Dashboard(agent, speed, threaded, running_cell(), panels)
-    for other in list(registry.boards):
-        if isinstance(other, Dashboard):
-            rerun = board.cell.repeats(other.cell)  # which replaces that cell's dashboard
-            if rerun or agent in other.agents:
-                board.take_over(other, rerun)
-    registry.add(board)
-    return board
 
 
 class Dashboard(Steering):
@@ -80,21 +58,27 @@ class Dashboard(Steering):
         panels: list[str] | None = None,
     ) -> None:
         super().__init__(threaded)
-        self.agent = agent
-        self.past: Subject | None = None  # the copy that `rewind` made
         self.error: BaseException | None = None
         self.cell = cell  # that made this dashboard
         self.resumes_when_seen = False
-        self.roster = Roster(agent)
-        self._status_due = 0.0
+        self.screen = Screen(Roster(agent), panels)
+        channel = self.screen.channel
+        self.controls = Controls(channel, self.change)
+        self.episode_list = EpisodeList(channel)
+        self.widget = SeenBox([View(channel, "dashboard.js")], self._on_seen)
+        self._adviser = Adviser(channel)
         self._trainer = Trainer(speed)
-        self._screen = Screen(agent, panels, self._chart_used, self._map_used)
-        kinds = subjects.run_of(agent).kinds()
-        self.controls = controls_for(subjects.config_of(agent), kinds, self._moved)
-        self._panel = Panel(agent, self._screen, self.controls, speed, threaded, self._on_seen)
-        self.widget = self._panel.root
-        self._connect_widgets()
+        self._status_due = 0.0
+        self.screen.draw_map()
         self._show()
+
+    @property
+    def roster(self) -> Roster:
+        return self.screen.roster
+
+    @property
+    def agent(self) -> Subject:
+        return self.roster.selected
 
     @property
     def agents(self) -> list[Subject]:
@@ -105,6 +89,11 @@ class Dashboard(Steering):
         """The last few agents that were reset, dropped or replaced."""
         return self.roster.earlier
 
+    @property
+    def past(self) -> Subject | None:
+        """The copy that `rewind` made, for as long as it is on the screen."""
+        return self.roster.past
+
     # ---- Training ----
 
     @property
@@ -114,15 +103,13 @@ class Dashboard(Steering):
     def start(self) -> None:
         """Train in the background, until paused."""
         self._begin()
-        if self._threaded:
-            self._wake()
-        else:
-            self._panel.set_ticking(True)
+        self._wake()
 
     def pause(self) -> None:
-        """Stop training, and wait until the agents are still."""
+        """Stop training, or asking for advice, and wait until the agents are still."""
         self._running = False
         with self._my_turn():
+            self._adviser.stop()
             self._halt()
 
     def run(self, steps: int) -> None:
@@ -139,6 +126,11 @@ class Dashboard(Steering):
             while self._tidy():
                 pass
 
+    def limit_speed(self, speed: float | None) -> None:
+        """Train each agent at no more than so many steps a second, or with None at full speed."""
+        self._trainer.speed = check_argument("speed", speed, SPEED)
+        self.queue(self._show_status)
+
     def pause_when(self, condition: PauseCondition) -> None:
         """Set a breakpoint, as `learn` takes it, for all the agents. It is used once."""
         with self._my_turn():
@@ -148,19 +140,30 @@ class Dashboard(Steering):
     def step(self) -> Step:
         """Pause, do one iteration of the selected agent, and show its numbers."""
         with self._my_turn():
-            self.past = None
-            return self._step(self.agent)
+            self._leave_past()
+            return self._step()
+
+    # ---- Changes ----
+
+    def change(self, name: str, value: object) -> None:
+        """Give a setting a value, or text as it was typed. A refusal shows under the setting."""
+        self._do_at_once_if_idle(functools.partial(self._change, name, value))
 
     def paint(self, row: int, column: int, letter: str) -> None:
-        """Give one cell of the selected agent's gridworld another letter, such as "#"."""
+        """Give a cell of the gridworld another letter, such as "#". In the past, that branches."""
         with self._my_turn():
-            world = gridworld_of(subjects.run_of(self.agent))
+            world = gridworld_of(subjects.run_of(self.roster.shown))
             if world is None:
                 raise ValueError("Only a gridworld has cells to paint.")
+            painted = world.with_cell(row, column, letter)
             self._trainer.stop()
-            self._screen.drop_clip()
-            self.agent.set_env(world.with_cell(row, column, letter))
-            self._screen.draw_values(self.agent)
+            self.screen.clip.abandon()
+            if self.past is not None:
+                self.branch()
+            change = len(subjects.change_rows(self.agent))
+            self.agent.set_env(painted)
+            words = f"{BRUSHES.get(letter, letter)} at row {row}, column {column}"
+            self.roster.entries[self.agent].captions[change] = words
             self.select(self.agent)
 
     def clear_memory(self) -> None:
@@ -170,7 +173,7 @@ class Dashboard(Steering):
                 raise ValueError("Clear a population's memories one by one: pop[i].clear_memory().")
             self.agent.clear_memory()
             self.select(self.agent)
-            self._panel.say(markup.remark("The memory is empty, and training will fill it again."))
+            self._remark("The memory is empty, and training will fill it again.")
 
     # ---- The past ----
 
@@ -181,42 +184,45 @@ class Dashboard(Steering):
             if not subjects.have_same_controls(agent, self.agent):
                 raise ValueError("That run is of another kind: give it a dashboard of its own.")
             self._halt()
-            self._panel.say(markup.remark("Rewinding…"))
-            past, caveat = subjects.rewound(agent, step)
-            self.past = past
-            self._panel.say(markup.remark(caveat) if caveat else "")
-            self._past_of = self.roster.name(agent)
-            self._show(new_policy=True)
+            self._remark("Rewinding…")
+            try:
+                past, caveat = subjects.rewound(agent, step)
+            finally:
+                self._remark("")
+            if agent in self.agents:
+                self.roster.selected = agent
+            self.roster.past = past
+            self.roster.past_of = agent
+            self._show_another()
+            self._remark(caveat)
             return past
 
     def step_there(self) -> Step:
         """Do the next iteration of `past`, and show its numbers."""
         with self._my_turn():
-            return self._step(self._need_past())
+            self._need_past()
+            return self._step()
 
     def branch(self, **settings: Any) -> Subject:
         """Put `past` on the dashboard as a fork, with these settings changed, and select it."""
         with self._my_turn():
-            return self._add(self._need_past(), settings, copied=False)
+            return self._add(self._need_past(), self.roster.past_of, settings)
 
     # ---- Forks ----
 
     def fork(self, **settings: Any) -> Subject:
         """Copy the selected agent, and select the copy. Both go on training."""
         with self._my_turn():
-            return self._add(self.agent, settings, copied=True)
+            return self._add(self.agent, self.agent, settings)
 
     def select(self, agent: Subject) -> None:
-        """Have the controls and the buttons act on this one of `agents`."""
+        """Show this one of `agents` as it is now, and have the controls and buttons act on it."""
         if agent not in self.agents:
             raise ValueError("select takes one of this dashboard's agents.")
         with self._my_turn():
-            self.agent = agent
-            self.past = None
-            for control in self.controls.values():
-                control.refusal = ""
-            self._panel.clear("step", "error", "remark")
-            self._show(new_policy=True)
+            self.roster.selected = agent
+            self.roster.past = None
+            self._show_another()
 
     def reset(self) -> None:
         """Make the selected agent untrained, with its present settings. The old curves stay."""
@@ -238,22 +244,68 @@ class Dashboard(Steering):
             self._trainer.stop()
             self.select(self.roster.undo())
 
+    # ---- What to try next ----
+
+    def advise(self, seconds: float = 60, *, steps: int | None = None) -> Advice:
+        """Pause, and do `rlnb.advise` for the agent on the screen."""
+        with self._my_turn():
+            self.ask_for_advice(seconds, steps)
+            try:
+                while self._adviser.is_busy:
+                    self._adviser.follow()
+            finally:
+                self._adviser.stop()
+                self._show_status()
+            assert self._adviser.advice is not None
+            return self._adviser.advice
+
+    def ask_for_advice(self, seconds: float, steps: int | None) -> None:
+        """As `advise`, but in the background."""
+        seconds = check_argument("seconds", seconds, Number(above=True))
+        steps = check_argument("steps", steps, OPTIONAL_COUNT)
+        with self._my_turn():
+            agent = self.roster.shown
+            if not isinstance(agent, Agent):
+                raise ValueError("Advice is for one agent: make a dashboard of population[0].")
+            self.pause()
+            self._advised = self.roster.owner
+            self._adviser.ask(agent, self.roster.name(self._advised), seconds, steps)
+            self.screen.say("")
+            self.screen.open_tab("advice")
+            self._show_status()
+
+    def try_advice(self, row: int = 0) -> Subject:
+        """Add a fork with the change in that row of the advice's table, and select it."""
+        with self._my_turn():
+            agent, change, caveat = self._adviser.trial(row)
+            fork = self._add(agent, self._advised, change)
+            self._remark(caveat or f"Press Start to train {self.roster.name(fork)}.")
+            return fork
+
+    def worst_episodes(self, episodes: int | None = None) -> Episodes:
+        """Evaluate the agent on the screen, and list its episodes from the worst."""
+        with self._my_turn():
+            self.screen.open_tab("episodes")
+            name = self.roster.name(self.roster.owner)
+            return self.episode_list.play(subjects.example(self.roster.shown), name, episodes)
+
     # ---- Keeping and closing ----
 
     def save(self, path: str | os.PathLike[str] | None = None) -> Path:
-        """Save the selected agent: by default in this folder, under a name that is not taken."""
+        """Save the agent on the screen: by default in this folder, under a name that is free."""
         with self._my_turn():
-            name = self.roster.name(self.agent)
-            path = Path(path) if path else file_names.unused_path(self.agent, name)
-            self.agent.save(path)
-            opening = file_names.code_to_open(self.agent, path)
-            self._panel.say(markup.remark(f"Saved {name}. To open it: {opening}"))
+            agent = self.roster.shown
+            name = self.roster.name(self.roster.owner)
+            path = Path(path) if path else file_names.unused_path(agent, name)
+            agent.save(path)
+            opening = file_names.code_to_open(agent, path)
+            self._remark(f"Saved {name} at step {agent.steps:,}. To open it: {opening}")
             return path
 
     def code(self) -> str:
-        """The code that repeats the selected agent's run, with every change made by hand."""
+        """The code that repeats the run on the screen, with every change made by hand."""
         with self._my_turn():
-            return script(self.agent)
+            return script(self.roster.shown)
 
     def close(self) -> None:
         """Stop training and remove the widgets. The agents stay as they are."""
@@ -261,45 +313,52 @@ class Dashboard(Steering):
         with self._my_turn():  # a value that was just entered still counts
             self._closed = True
             self._running = False
-        self._turns.join()
+        self.shut_down()
         with self._my_turn():
-            self._trainer.stop()
-            self._screen.drop_clip()
-            self._panel.close()
+            self.screen.clip.abandon()
+            close_widgets(self.widget)
+            self.controls.close()
         registry.remove(self)
+
+    # ---- For the registry, and for the dashboard that replaces this one ----
 
     def shut_down(self) -> None:
         """End the training for good without touching the widgets, as Python exits."""
         self._closed = True
         self._turns.join()
+        self._adviser.abandon()
         self._trainer.stop()
 
     def take_over(self, old: "Dashboard", rerun: bool) -> None:
         """Replace another dashboard, and lose none of the training that it holds."""
         was_training = old.running or old.resumes_when_seen
         old.close()
-        if self.agent in old.agents:
-            self.roster = old.roster
+        agent = self.agent
+        if agent in old.agents:
+            self.screen.roster = old.roster
             self.resumes_when_seen = was_training
-            if rerun:
-                self.agent = old.agent
+            self.roster.past = None
+            if not rerun:
+                self.roster.selected = agent
+            self.screen.draw_map()
         else:  # the cell made a new agent
-            task = subjects.run_of(self.agent).task
-            trained = [agent for agent in old.agents if agent.steps] or old.earlier
+            task = subjects.run_of(agent).task
+            trained = [x for x in old.agents if x.steps] or old.earlier
             self.earlier.extend(x for x in trained if subjects.run_of(x).task.name == task.name)
             if self.earlier:
-                self._panel.say(markup.remark(_REPLACED))
+                self._remark(_REPLACED)
         self._show()
 
     def ask_to_pause(self) -> None:
-        """Stop training soon, without waiting for the agents to be still."""
+        """Stop training, or asking for advice, without waiting for the agents to be still."""
         self._running = False
-        self._queue(self._halt)
+        self._adviser.ask_to_stop()
+        self.queue(self._halt)
 
     def catch_up(self) -> None:
         """Show what a cell has done to the agents while the dashboard was paused."""
         if not self._running and self._shown != self._state():
-            self._queue(functools.partial(self._show, new_policy=True))
+            self.queue(functools.partial(self._show, new_policy=True))
 
     # ---- Behind the verbs ----
 
@@ -309,51 +368,88 @@ class Dashboard(Steering):
         registry.pause_others(self)
         with self._turns.mine():
             if not self._running:
+                self._adviser.stop()
                 self._running = True
                 self.resumes_when_seen = False
                 self.error = None
-                self._panel.clear("step", "error", "remark")
+                self.screen.say("")
+                self.screen.channel.show("step", None)
                 self._leave_past()
+                self._show()
 
     def _train(self, until: float = math.inf) -> bool:
         try:
             more = self._trainer.advance(self.agents, until)
         except Ended as ended:
+            self.roster.entries[ended.subject].pauses.append(
+                Mark(ended.subject.steps, ended.reason)
+            )
             self._halt()
             self.select(ended.subject)
-            self._panel.say(markup.text(ended.reason))
+            self.screen.say(markup.text(f"{ended.reason} Step shows the next iteration."), "pause")
             return False
         self._do_jobs()
         if time.perf_counter() > self._status_due:
             self._show_status()
-        self._screen.refresh(self.roster, self.past or self.agent, bool(self._trainer.speed))
+        self.screen.refresh(spare_time=bool(self._trainer.speed))
         return more
 
     def _halt(self) -> None:
         self._running = False
         self.resumes_when_seen = False
-        self._stale = self._stale or self._trainer.is_under_way
+        has_trained = self._trainer.is_under_way
         self._trainer.stop()
-        self._panel.set_ticking(False)
-        self._show()
+        self._show(new_policy=has_trained)
 
-    def _step(self, agent: Subject) -> Step:
+    @property
+    def _is_waiting(self) -> bool:
+        return self._adviser.is_busy
+
+    def _wait(self) -> None:
+        self._adviser.follow()
+        if not self._adviser.is_busy:
+            self._show_status()
+
+    def _step(self) -> Step:
         self._halt()
-        self._panel.say(markup.remark("Stepping. The first time, this has to compile."))
-        record = subjects.step(agent, self._trainer.log)
-        self._panel.say(record._repr_html_(), "step")
+        self.screen.open_tab("step")
+        self._remark("Stepping. The first time, this has to compile.")
+        try:
+            record = subjects.step(self.roster.shown, self._trainer.log)
+        finally:
+            self._remark("")
+        self.screen.channel.show("step", record._repr_html_())
+        self.screen.draw_map()
         self._show()
         return record
 
-    def _add(self, agent: Subject, settings: dict[str, Any], copied: bool) -> Subject:
-        """Put an agent, or if `copied` a copy of it, beside the others with these settings."""
-        inherited = len(subjects.example(agent).history.change_rows)
+    def _change(self, name: str, value: object) -> None:
+        dial = self.controls.dials[name]
+        try:
+            settings = {name: dial.meaning(value)}
+            if self.past is not None:  # the past cannot be changed, but it can be branched from
+                self.branch(**settings)
+            else:
+                self.agent.set(**settings)
+        except (ValueError, TypeError) as error:
+            self.error = error
+            dial.refusal = f"Not set. {error}"
+            return
+        dial.refusal = ""
+        self.screen.clear_error()
+        if not self._jobs:
+            self.screen.draw_map()  # as the exact values follow γ
+            self._show()
+
+    def _add(self, agent: Subject, parent: Subject, settings: dict[str, Any]) -> Subject:
+        """Put an agent beside the others with these settings, or a copy if it is there already."""
+        inherited = len(subjects.change_rows(agent))
         kinds = subjects.run_of(agent).kinds()
-        if copied or any(kinds.get(name) == "shape" for name in settings):
+        if agent in self.agents or any(kinds.get(name) == "shape" for name in settings):
             agent = agent.fork(**settings)
         else:  # a fork of the past would start new episodes in a Python environment
             agent.set(**settings)
-        self.roster.add(agent, inherited)
+        self.roster.add(agent, parent, inherited)
         self.select(agent)
         return agent
 
@@ -363,144 +459,86 @@ class Dashboard(Steering):
         return self.past
 
     def _leave_past(self) -> None:
-        was_in_the_past = self.past is not None
-        self.past = None
-        self._show(new_policy=was_in_the_past)
-
-    # ---- What the user does on the page ----
-
-    def _connect_widgets(self) -> None:
-        """The agents may be busy when a widget is used, so most widgets only queue a job."""
-        panel = self._panel
-        jobs: dict[str, Job] = {
-            "start": self.start,
-            "step": self.step,
-            "reset": self.reset,
-            "undo": self.undo,
-            "fork": self.fork,
-            "drop": self.drop,
-            "clear_memory": self.clear_memory,
-            "save": self.save,
-            "code": self._show_code,
-            "step_there": self.step_there,
-            "branch": self.branch,
-            "now": self._leave_past,
-        }
-        for name, job in jobs.items():
-            panel.on_click(name, functools.partial(self._queue, job))
-        panel.on_click("pause", self.ask_to_pause)
-        when_changed(panel.speed, self._limit_speed)
-        when_changed(panel.chooser, lambda name: self._queue(lambda: self._choose(name)))
-        when_changed(panel.breakpoint, lambda x: self._queue(lambda: self.pause_when(x or None)))
-        panel.on_ticker(self._tick, self._played)
-
-    def _limit_speed(self, speed: float) -> None:
-        self._trainer.speed = speed or None  # 0 is the menu's "full speed"
-
-    def _played(self, playing: bool) -> None:
-        if playing:
-            self.start()
-        elif self._running:
-            self.pause()
+        if self.past is not None:
+            self.select(self.agent)
 
     def _on_seen(self, seen: bool) -> None:
-        self._queue(self._resume if seen else self._suspend)
+        self.queue(self._resume if seen else self._suspend)
 
     def _suspend(self) -> None:
         if self._running:
             self._halt()
             self.resumes_when_seen = True
-            self._panel.say(markup.remark(_UNSEEN))
+            self._remark(_UNSEEN)
 
     def _resume(self) -> None:
         if self.resumes_when_seen:
             self.start()
-
-    def _moved(self, control: Control, value: object) -> None:
-        self._do_at_once_if_idle(functools.partial(self._change, control, value))
-
-    def _change(self, control: Control, value: object) -> None:
-        try:
-            settings = {control.name: control.meaning(value)}
-            if self.past:  # the past cannot be changed, but it can be branched from
-                self.branch(**settings)
-            else:
-                self.agent.set(**settings)
-        except (ValueError, TypeError) as error:
-            self.error = error
-            control.refusal = f"Not set. {error}"
-        else:
-            control.refusal = ""
-            self._panel.clear("error")
-            if not self._running and not self._jobs:
-                self._show()
-
-    def _choose(self, name: str) -> None:
-        self.select(next((a for a in self.agents if self.roster.name(a) == name), self.agent))
-
-    def _chart_used(self, panels: list[str] | None = None, key: str = "", step: int = 0) -> None:
-        if panels:
-            self._queue(functools.partial(self._screen.choose, panels))
-            self._queue(self._show)
-        for agent in *self.agents, *self.earlier:
-            if subjects.key_of(agent) == key:
-                self._queue(functools.partial(self.rewind, min(step, agent.steps), agent))
-
-    def _map_used(self, row: int, column: int, letter: str) -> None:
-        self._queue(functools.partial(self.paint, row, column, letter))
+        elif not self._running:
+            self._stale = True  # the policy is first recorded when there is someone to watch it
 
     # ---- What is shown ----
 
     def _tidy(self) -> bool:
         if self._stale and not self._closed:
-            self._stale = self._screen.tidy(self.roster, self.past or self.agent)
+            self._stale = self.screen.tidy()
         return self._stale and not self._closed
+
+    def _remark(self, sentence: str) -> None:
+        self.screen.say(markup.text(sentence) if sentence else "")
 
     def _report(self, error: Exception, halted: bool) -> None:
         self.error = error
-        self._panel.say(error_html(error, trace=halted), "error")
+        self.screen.say(error_html(error, trace=halted), "error")
         self._show_status()
 
     def _state(self) -> list[tuple[object, ...]]:
         """What a cell can change of the agents, to tell whether the page is out of date."""
-        return [(x.steps, x.config, subjects.run_of(x).task) for x in self.agents]
+        agents = [*self.agents, self.roster.shown]
+        return [
+            (x.steps, x.config, subjects.run_of(x).task, len(subjects.change_rows(x)))
+            for x in agents
+        ]
+
+    def _show_another(self) -> None:
+        """Take away all that was of the agent, or the moment, that was on the screen before."""
+        self.controls.forget_refusals()
+        self.episode_list.forget()
+        self.screen.say("")
+        self.screen.channel.show("step", None)
+        self.screen.clip.start_again()
+        self.screen.draw_map()
+        self._show(new_policy=True)
 
     def _show(self, new_policy: bool = False) -> None:
         if new_policy:
-            self._screen.drop_clip()
+            self.screen.clip.abandon()
             self._stale = True
         self._shown = self._state()
-        self._panel.show_choices(self.roster, self.agent)
-        if self.past is None:
-            self._screen.cursor = None
-            self._panel.show_past(None)
-        else:
-            self._screen.cursor = self.past.steps
-            self._panel.show_past(f"{self._past_of} at step {self.past.steps:,}")
-        self._screen.draw_curves(self.roster)
+        self.screen.draw_agents()
         self._show_status()
 
     def _show_status(self) -> None:
         started = time.perf_counter()
-        activity = self._trainer.activity(self.agent) if self._running else "paused"
-        sentences = status(self.agent, self.roster, activity, self._trainer.log.lines)
-        self._panel.show_state(sentences, self._running)
+        channel = self.screen.channel
+        activity = "trying changes for advice" if self._is_waiting else "paused"
+        if self._running:
+            activity = self._trainer.activity(self.agent)
+        channel.show("status", status(self.roster, activity))
+        channel.show("log", list(self._trainer.log.lines))
+        self.screen.draw_open_tab()
+        if not self._jobs:  # or a slider or a menu would jump back from under the hand
+            doing = {
+                "running": self._running,
+                "advising": self._is_waiting,
+                "ticks": not self._threaded,
+            }
+            channel.show("toolbar", toolbar(self.roster, self._trainer) | doing)
+            self.controls.show(self.roster.shown)
         self._status_due = started + max(_STATUS_SECONDS, 10 * (time.perf_counter() - started))
-        if self._panel.is_saying("code"):
-            self._panel.message.show(markup.equation(script(self.agent)))
-        if not self._jobs:  # or a slider would jump back from under the hand
-            self._panel.show_breakpoint(self._trainer.condition)
-            shown = self.past or self.agent
-            config = subjects.config_of(shown)
-            steps = shown.steps
-            for control in self.controls.values():
-                control.show(config, steps)
-
-    def _show_code(self) -> None:
-        self._panel.say(markup.equation(self.code()), "code")
 
     def _ipython_display_(self) -> None:
-        self._screen.display(self.widget, self.roster, repr(self))
+        self.screen.display(self.widget, repr(self))
 
     def __repr__(self) -> str:
         return f"<Dashboard of {self.agent.title}>"

@@ -95,4 +95,4 @@ class Game:
         return so_far
 
     def _ipython_display_(self) -> None:
-        Still(self.widget, self._picture.value, repr(self))
+        Still(self.widget, lambda: self._picture.value, repr(self))

@@ -1,117 +1,168 @@
-"""Who is on a dashboard, what each is called, and how to bring back one that has left."""
+"""Who is on a dashboard, who is shown, and how to bring back one that has left."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from rlnb.lab import subjects
 from rlnb.lab.subjects import Subject
-from rlnb.views.curve_data import Series
-from rlnb.views.history_curves import group_curves, latest_marks, setting_in_words
+from rlnb.views.curve_data import Mark
 
-_KEPT = 3  # of those that have left
-_DIFFERENCES = 3  # that a legend lists
-_GREY = "0.75"
+_KEPT = 3  # of those that have left, and of the steps that can be undone
+_GREY = "#9a9a9a"
+# Each stands out from white and from black.
+_COLOURS = (
+    "#3b8ad9",  # blue
+    "#e0720b",  # orange
+    "#2aa05a",  # green
+    "#a66fd9",  # purple
+    "#e5565f",  # red
+    "#159faf",  # teal
+    "#a38f14",  # olive
+    "#dc5cb0",  # pink
+    "#b07d5c",  # brown
+    "#7d84e8",  # indigo
+)
+
+
+class Line(NamedTuple):
+    """What is drawn in one colour: an agent, or a group of a population's members."""
+
+    tag: str  # such as "2", or "2.1" for a group; it tells lines apart without their colours
+    colour: str
+    label: str  # of its group
+
+
+@dataclass
+class Entry:
+    """What a dashboard knows of an agent that the agent's own history does not."""
+
+    number: int
+    lines: list[Line]
+    origin: Mark | None = None  # where it was forked or reset
+    inherited: int = 0  # how many of its changes of settings were its parent's
+    pauses: list[Mark] = field(default_factory=list)
+    captions: dict[int, str] = field(default_factory=dict)  # better words, by a change's index
+
+
+class _Departure(NamedTuple):
+    """All that a reset or a drop has changed."""
+
+    subject: Subject
+    old: Subject  # what it was, which for a drop is itself
+    entry: Entry
+    place: int  # among the agents
+    pushed_out: list[Subject]  # of `earlier`
 
 
 class Roster:
-    """`agents` are those that train, and `earlier` the last few that were reset or dropped."""
+    """`agents` are those that train, and `earlier` the last few that were reset or dropped.
+
+    The others are compared with the first. `past` is a copy of an agent at an earlier step.
+    """
 
     def __init__(self, first: Subject) -> None:
         self.agents: list[Subject] = [first]
         self.earlier: list[Subject] = []
-        self._numbers = {first: 0}
-        self._inherited = {first: 0}  # how many of its changes of settings are its parent's
-        self._undo: list[tuple[Subject, Subject]] = []  # each, and what it was
+        self.selected = first
+        self.past: Subject | None = None
+        self.past_of = first
+        self.entries: dict[Subject, Entry] = {}
+        self._departures: list[_Departure] = []
+        self._forks = 0
+        self.entries[first] = Entry(0, self._new_lines(first, 0))
+
+    @property
+    def shown(self) -> Subject:
+        """The one that is on the screen, and that the buttons act on."""
+        return self.selected if self.past is None else self.past
+
+    @property
+    def owner(self) -> Subject:
+        """The one whose present or past is on the screen."""
+        return self.selected if self.past is None else self.past_of
 
     def name(self, subject: Subject) -> str:
-        if subject not in self.agents:
+        if subject not in self.entries:
             return "earlier"
-        number = self._numbers[subject]
+        number = self.entries[subject].number
         return f"fork {number}" if number else "original"
 
-    def add(self, fork: Subject, inherited: int) -> None:
+    def lines(self, subject: Subject) -> list[Line]:
+        if subject in self.entries:
+            return self.entries[subject].lines
+        return [Line("", _GREY, label) for label in subjects.groups(subject)]
+
+    def find(self, key: str) -> Subject | None:
+        """The one that the page calls `key`, unless it has gone since."""
+        return next((x for x in (*self.agents, *self.earlier) if subjects.key_of(x) == key), None)
+
+    # ---- Coming and going ----
+
+    def add(self, fork: Subject, parent: Subject, inherited: int) -> None:
         """Add a fork, of whose changes of settings the first `inherited` were its parent's."""
-        self._numbers[fork] = 1 + max(self._numbers.values())
-        self._inherited[fork] = inherited
+        self._forks += 1
+        origin = Mark(fork.steps, f"forked from {self.name(parent)}")
+        entry = Entry(self._forks, self._new_lines(fork, self._forks), origin, inherited)
+        if parent in self.entries:
+            entry.captions = {
+                i: x for i, x in self.entries[parent].captions.items() if i < inherited
+            }
+        self.entries[fork] = entry
         self.agents.append(fork)
 
     def reset(self, subject: Subject) -> None:
-        self._retire(subject, subjects.become(subject))
-        self._inherited[subject] = 0
+        self._note_departure(subject, subjects.become(subject))
+        entry = self.entries[subject]
+        self.entries[subject] = Entry(entry.number, entry.lines, Mark(0, "reset"))
 
     def drop(self, subject: Subject) -> None:
         if len(self.agents) == 1:
             raise ValueError("The last agent cannot be dropped.")
+        self._note_departure(subject, subject)
         self.agents.remove(subject)
-        self._retire(subject, subject)
+        del self.entries[subject]
 
     @property
-    def can_undo(self) -> bool:
-        return bool(self._undo)
+    def undoable(self) -> str:
+        """What `undo` would take back, in words. It is empty if there is nothing."""
+        if not self._departures:
+            return ""
+        last = self._departures[-1]
+        name = f"fork {last.entry.number}" if last.entry.number else "the original"
+        return f"the {'drop' if last.subject is last.old else 'reset'} of {name}"
 
     def undo(self) -> Subject:
         """Take back the last reset or drop. What was learned since a reset goes to `earlier`."""
-        if not self._undo:
+        if not self._departures:
             raise ValueError("There is no reset or drop to undo.")
-        subject, old = self._undo[-1]
+        subject, old, entry, place, pushed_out = self._departures[-1]
         since = None if subject is old else subjects.become(subject, old)
-        self._undo.pop()
-        self.earlier.remove(old)
-        if since is not None and since.steps:
+        self._departures.pop()
+        self.entries[subject] = entry
+        self.earlier[:] = [*pushed_out, *(x for x in self.earlier if x is not old)]
+        if since is None:
+            self.agents.insert(place, subject)
+        elif since.steps:
             self.earlier.append(since)
-        if subject not in self.agents:
-            self.agents.append(subject)
         return subject
 
-    def _retire(self, subject: Subject, old: Subject) -> None:
-        self.earlier[:] = [*self.earlier, old][-_KEPT:]
-        self._undo = [x for x in (*self._undo, (subject, old)) if x[1] in self.earlier]
-        for table in self._numbers, self._inherited:  # so that the others' memory can be freed
-            kept = *self.agents, *(x for x, _ in self._undo)
-            for gone in [x for x in table if x not in kept]:
-                del table[gone]
+    def _note_departure(self, subject: Subject, old: Subject) -> None:
+        self.earlier.append(old)
+        pushed_out = self.earlier[:-_KEPT]
+        del self.earlier[:-_KEPT]
+        place = self.agents.index(subject)
+        self._departures.append(_Departure(subject, old, self.entries[subject], place, pushed_out))
+        del self._departures[:-_KEPT]
 
-    def series(self, panels: Sequence[str]) -> list[tuple[Subject, Series]]:
-        """What to draw in these panels: a series for each agent, or each group of a population.
-
-        The earlier ones are grey, and come first so as to lie behind the others.
-        """
-        found = []
-        for i, old in enumerate(self.earlier):
-            name = "earlier" if i == 0 else ""  # one line of the legend stands for them all
-            for histories in subjects.groups(old).values():
-                curves = group_curves(histories, panels)
-                found.append((old, Series(name, _GREY, curves, steps=old.steps)))
-        for subject in self.agents:
-            found += [(subject, each) for each in self._series_of(subject, panels)]
-        return found
-
-    def _series_of(self, subject: Subject, panels: Sequence[str]) -> list[Series]:
-        groups = subjects.groups(subject)
-        steps = subject.steps
-        # A change is marked once: on the parent and not its fork, and on the first group only.
-        inherited = 0 if subject is self.agents[0] else self._inherited[subject]
-        found = []
-        for i, (label, histories) in enumerate(groups.items()):
-            name = self._description(subject)
-            if label:
-                name += f", {label}"
-            colour = f"C{self._numbers[subject] * len(groups) + i}"
-            marks = latest_marks(histories[0], steps, skip=inherited) if i == 0 else []
-            found.append(Series(name, colour, group_curves(histories, panels), marks, steps))
-        return found
-
-    def _description(self, subject: Subject) -> str:
-        """Its name, and the settings in which it now differs from the first."""
-        config = subjects.config_of(subject)
-        ours, first = config.to_dict(), subjects.config_of(self.agents[0]).to_dict()
-        shared = config.declared_with("shared")  # the others differ in every fork
-        telling = shared.keys() - config.with_role("source").keys()
-        names = [k for k in ours if k in telling and ours[k] != first.get(k, ours[k])]
-        words = [setting_in_words(name, ours[name]) for name in names[:_DIFFERENCES]]
-        if subjects.run_of(subject).task.recipe != subjects.run_of(self.agents[0]).task.recipe:
-            words.append("another task")
-        if len(names) > _DIFFERENCES:
-            words.append("…")
-        if not words:
-            return self.name(subject)
-        return f"{self.name(subject)} ({', '.join(words)})"
+    def _new_lines(self, subject: Subject, number: int) -> list[Line]:
+        """Each gets the least used colour. Those that an undo could bring back count as used."""
+        entries = [*self.entries.values(), *(x.entry for x in self._departures)]
+        taken = [line.colour for entry in entries for line in entry.lines]
+        labels = list(subjects.groups(subject))
+        lines = []
+        for i, label in enumerate(labels):
+            colour = min(_COLOURS, key=taken.count)
+            taken.append(colour)
+            tag = f"{number}.{i + 1}" if len(labels) > 1 else str(number)
+            lines.append(Line(tag, colour, label))
+        return lines

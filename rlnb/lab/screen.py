@@ -1,27 +1,22 @@
-"""The dashboard's pictures, each redrawn only as often as its share of the time allows."""
+"""Keeps the page up to date. Each part is redrawn only as often as its share of the time allows."""
 
 import contextlib
 import time
-from collections.abc import Callable, Generator, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
-import ipywidgets as widgets
+import ipywidgets
 
-from rlnb.core.agent import Agent
-from rlnb.lab import subjects
-from rlnb.lab.instruments import Chart, Map
+from rlnb.lab import differences, subjects
+from rlnb.lab.channel import Channel
+from rlnb.lab.clip import Clip
+from rlnb.lab.curves import Curves
+from rlnb.lab.events import events_of
+from rlnb.lab.grid_map import grid_map
 from rlnb.lab.roster import Roster
-from rlnb.lab.subjects import Subject
-from rlnb.training import evaluation, inspecting
-from rlnb.training.run import Run
-from rlnb.views.curves import plot_series
-from rlnb.views.figure import png_of
-from rlnb.views.markup import remark
+from rlnb.scripting import script
 from rlnb.views.page import Still
-from rlnb.views.playback import Playback
 
-_CLIP_FRAMES = 60  # of the policy playing: a few seconds
-_SLICE_SECONDS = 0.02  # a clip is recorded in slices, so that training never waits for long
+_SECONDS_BETWEEN_CLIPS = 2
 
 
 class Throttle:
@@ -46,137 +41,105 @@ class Throttle:
 
 
 class Screen:
-    """The curves, a gridworld's values, a clip of the policy, and the still of a saved notebook."""
+    """The agents' names, curves, events and pictures, the open tab, and a message."""
 
-    def __init__(
-        self,
-        subject: Subject,
-        panels: Sequence[str] | None,
-        on_chart: Callable[..., None],
-        on_map: Callable[..., None],
-    ) -> None:
-        self._subject = subject  # whose figures are the choice of curves
+    def __init__(self, roster: Roster, panels: Sequence[str] | None) -> None:
+        self.roster = roster
+        self.curves = Curves(roster.selected, panels)
+        self.channel = Channel()
+        self.clip = Clip(self.channel)
         self._still: Still | None = None
-        self.cursor: int | None = None  # the step that a line marks
-        self.choose(panels)
-        self.curves = Chart(on_chart)
-        self.values = Map(on_map)
-        fit = {"max_width": "100%", "max_height": "250px", "object_fit": "contain"}
-        self.policy = widgets.Image(format="gif", layout=fit | {"display": "none"})
-        self.caption = widgets.HTML(remark("The policy will play here once training starts."))
+        self._tab = "settings"
+        self._message_kind = ""
         self._curves_throttle = Throttle(share=0.02, gap=0.35)
         self._clip_throttle = Throttle(share=0.02, gap=0)
-        self._values_throttle = Throttle(share=0.015, gap=0.3)
+        self._map_throttle = Throttle(share=0.015, gap=0.3)
         self._still_throttle = Throttle(share=0.005, gap=15)
-        self._clip: Generator[Playback, None, None] | None = None
-        self._clip_ended = 0.0
-        self._can_play = True
-        self.draw_values(subject)
+        self.open_tab(self._tab)
 
-    def choose(self, panels: Sequence[str] | None) -> None:
-        """Choose the curves by name, or with None leave the choice to the algorithm."""
-        if panels is not None and (isinstance(panels, str) or not panels):
-            raise ValueError(f"panels must be a list of names, such as ['loss']; got {panels!r}.")
-        run = subjects.run_of(self._subject)
-        known = inspecting.curve_names(run)
-        unknown = [name for name in panels or () if name not in known]
-        # Until the algorithm has reported its figures, any name may turn out to be one of them.
-        if unknown and len(run.history.figure_names()) > 1:
-            raise ValueError(f"There is no curve {unknown[0]!r}; there are {known}.")
-        self._chosen = panels
+    # ---- What the user asks for ----
 
-    @property
-    def panels(self) -> list[str]:
-        # An algorithm that names no panels has some once it has reported its first figures.
-        return list(self._chosen or inspecting.live_panels(subjects.run_of(self._subject)))
+    def open_tab(self, name: str) -> None:
+        self._tab = name
+        self.channel.show("tab", name)
 
-    def refresh(self, roster: Roster, subject: Subject, spare_time: bool) -> None:
-        """Do whatever is due. There is `spare_time` when training is held to a speed."""
+    def say(self, html: str, kind: str = "remark") -> None:
+        """Show a message in place of the last: a "remark", an "error" or why there is a "pause"."""
+        self._message_kind = kind
+        self.channel.show("message", {"html": html, "kind": kind} if html else None)
+
+    def clear_error(self) -> None:
+        if self._message_kind == "error":
+            self.say("")
+
+    # ---- What follows the agents ----
+
+    def refresh(self, spare_time: bool) -> None:
+        """In training, do whatever is due. There is `spare_time` when that is held to a speed."""
         if self._curves_throttle.is_due(spare_time):
             with self._curves_throttle.timing():
-                self.draw_curves(roster)
-        if self._values_throttle.is_due(spare_time):
-            self.draw_values(subject)
-        if self._clip_throttle.is_due(spare_time) and time.perf_counter() > self._clip_ended + 2:
+                self.draw_agents()
+        if self._map_throttle.is_due(spare_time):
+            self.draw_map()
+        has_rested = time.perf_counter() > self.clip.ended + _SECONDS_BETWEEN_CLIPS
+        if self.clip.is_missing or (has_rested and self._clip_throttle.is_due(spare_time)):
             with self._clip_throttle.timing():
-                self.record(subjects.example(subject))
+                self.clip.record(subjects.example(self.roster.shown))
         if self._still_throttle.is_due(spare_time=False):
-            self._update_still(roster)
+            self._update_still()
 
-    def tidy(self, roster: Roster, subject: Subject) -> bool:
+    def tidy(self) -> bool:
         """Bring the slower pictures up to date by a slice. True if there is more to do."""
-        if self._clip is None:
-            self.draw_values(subject)
-        more = self.record(subjects.example(subject))
+        if not self.clip.is_under_way:
+            self.draw_map()
+        more = self.clip.record(subjects.example(self.roster.shown))
         if not more:
-            self._update_still(roster)
+            self._update_still()
         return more
 
-    def draw_curves(self, roster: Roster) -> None:
-        self._subject = max(roster.agents, key=lambda subject: subject.steps)
-        choices = dict.fromkeys(
-            inspecting.curve_names(subjects.run_of(self._subject)) + self.panels
+    def draw_agents(self) -> None:
+        """Their names, their curves and their timeline."""
+        roster = self.roster
+        differing = differences.differing(roster.agents)
+        agents = [
+            {
+                "key": subjects.key_of(subject),
+                "name": roster.name(subject),
+                "differences": differences.in_words(differing, i),
+                "lines": [line._asdict() for line in roster.lines(subject)],
+            }
+            for i, subject in enumerate(roster.agents)
+        ]
+        owner = roster.owner
+        shown = {
+            "key": subjects.key_of(owner),
+            "colour": roster.lines(owner)[0].colour,
+            "step": roster.shown.steps,
+            "lastStep": owner.steps,
+            "isPast": roster.past is not None,
+        }
+        self.channel.show("agents", {"agents": agents, "shown": shown})
+        self.channel.show("curves", self.curves.description(roster))
+        self.channel.show("events", [event._asdict() for event in events_of(roster)])
+
+    def draw_map(self) -> None:
+        with self._map_throttle.timing():
+            self.channel.show("map", grid_map(subjects.run_of(self.roster.shown)))
+
+    def draw_open_tab(self) -> None:
+        """These two take time to work out, so they follow the agents only while they are open."""
+        tab = self._tab
+        self.channel.show("code", script(self.roster.shown) if tab == "code" else None)
+        self.channel.show(
+            "differences", differences.table(self.roster) if tab == "agents" else None
         )
-        panels = self.panels
-        series = [(subjects.key_of(subject), each) for subject, each in roster.series(panels)]
-        self.curves.draw(series, panels, [*choices], self.cursor)
 
-    def draw_values(self, subject: Subject) -> None:
-        run = subjects.run_of(subject)
-        if world := inspecting.gridworld_of(run):
-            with self._values_throttle.timing():
-                self.values.draw(world, *inspecting.grid_values(run))
+    # ---- The picture in a saved notebook ----
 
-    def display(self, widget: widgets.Widget, roster: Roster, words: str) -> None:
-        self._still = Still(widget, self._png(roster), words)
+    def display(self, widget: ipywidgets.Widget, words: str) -> None:
+        self._still = Still(widget, lambda: self.curves.png(self.roster), words)
 
-    def _update_still(self, roster: Roster) -> None:
+    def _update_still(self) -> None:
         with self._still_throttle.timing():
             if self._still:
-                self._still.update(self._png(roster))
-
-    def _png(self, roster: Roster) -> bytes:
-        panels = self.panels
-        series = [each for _, each in roster.series(panels)]
-        return png_of(plot_series(series, panels, self._subject.title))
-
-    def record(self, agent: Agent) -> bool:
-        """Go on with the clip for a moment, and show it if that ends it. True if there is more."""
-        if not self._can_play:
-            return False
-        self._clip = self._clip or evaluation.recording(Run.of(agent), True, None, None)  # type: ignore[assignment]
-        clip: Any = self._clip
-        deadline = time.perf_counter() + _SLICE_SECONDS
-        cut_short = False
-        try:
-            with Run.of(agent).up_to_date():
-                for playback in clip:
-                    if len(playback.frames) >= _CLIP_FRAMES:
-                        cut_short = True
-                        break
-                    self._playback = playback
-                    if time.perf_counter() > deadline:
-                        return True
-        except Exception as error:  # a task that cannot be drawn can still be trained
-            self._can_play = False
-            self.caption.value = remark(f"Nothing to watch. {error}")
-        else:
-            self._show_clip(self._playback, agent.steps, cut_short)
-        self.drop_clip()
-        self._clip_ended = time.perf_counter()
-        return False
-
-    def _show_clip(self, playback: Playback, step: int, cut_short: bool) -> None:
-        self.policy.value = playback.gif
-        self.policy.layout.display = None
-        length = f"the first {playback.length}" if cut_short else playback.length
-        self.caption.value = remark(
-            f"Greedy, at step {step:,}: reward {playback.reward:.4g} in {length} steps"
-        )
-
-    def drop_clip(self) -> None:
-        """Abandon the clip that is being recorded, if there is one."""
-        clip = self._clip
-        self._clip = None
-        if clip is not None:
-            clip.close()
+                self._still.update()

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from rlnb.backend.checks import Number
 from rlnb.maths.schedules import Linear
 
-SliderRange = tuple[float, float] | tuple[float, float, str]  # a third entry asks for a log scale
+SliderRange = tuple[float, float] | tuple[float, float, str]  # a third entry names its scale
 _IN_A_DECADE = 1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 7, 8, 9
-_FEWEST_NOTCHES = 200  # on a linear scale
+_NEAREST_TO_ONE = 1e-4
+_FEWEST_NOTCHES = 50  # on a linear scale
 
 
 def notches(
@@ -20,8 +21,13 @@ def notches(
     Those of a setting that can be switched off end with None.
     Without a `declared` range, it spans the setting's bounds, or reaches well beyond its `value`.
     """
-    low, high, *log = declared or _range_for(check, value)
-    numbers = _on_a_log_scale(low, high) if log else _evenly(low, high, check.whole)
+    low, high, *scale = declared or _range_for(check, value)
+    if scale == ["log"]:
+        numbers = _on_a_log_scale(low, high)
+    elif scale == ["near 1"]:
+        numbers = _near_one()
+    else:
+        numbers = _evenly(low, high, check.whole)
     allowed: list[float | None] = []
     for number in numbers:
         with contextlib.suppress(ValueError):
@@ -42,6 +48,12 @@ def nearest(notches: Sequence[float | None], value: float | None) -> int:
 def _on_a_log_scale(low: float, high: float) -> list[float]:
     powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
     return [float(f"{digits}e{power}") for power in powers for digits in _IN_A_DECADE]
+
+
+def _near_one() -> list[float]:
+    """From 0 to 1, with as much room from 0.9 to 0.99 as from 0.99 to 0.999."""
+    gaps = [gap for gap in _on_a_log_scale(_NEAREST_TO_ONE, 1) if gap <= 1]
+    return [round(1 - gap, 10) for gap in reversed(gaps)] + [1.0]
 
 
 def _evenly(low: float, high: float, whole: bool) -> list[float]:

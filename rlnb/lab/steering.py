@@ -1,6 +1,6 @@
 """Who does a dashboard's work, and when.
 
-The agent may be busy, and the kernel must not wait. So a widget queues a job, and whoever is
+The agent may be busy, and the kernel must not wait. So a button queues a job, and whoever is
 training does the jobs, in order, between two calls of the loop. If nobody is, a control acts at
 once.
 """
@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 
 from rlnb.lab.scheduler import Turns
 
-Job = Callable[[], object]
+Job = Callable[..., object]
 _TICK_SECONDS = 0.1
 
 
@@ -37,6 +37,15 @@ class Steering(ABC):
     def _tidy(self) -> bool:
         """While `_stale`, bring the slower pictures up to date by a slice. True if not done."""
 
+    @property
+    @abstractmethod
+    def _is_waiting(self) -> bool:
+        """Whether some other thread is at work for the dashboard."""
+
+    @abstractmethod
+    def _wait(self) -> None:
+        """Wait for that thread for a moment, and show how far it has got."""
+
     @abstractmethod
     def _halt(self) -> None: ...
 
@@ -46,7 +55,8 @@ class Steering(ABC):
     @abstractmethod
     def _show_status(self) -> None: ...
 
-    def _queue(self, job: Job) -> None:
+    def queue(self, job: Job) -> None:
+        """Have a job done as soon as the agents are still, after those that came before it."""
         self._jobs.append(job)
         self._wake()
 
@@ -75,13 +85,15 @@ class Steering(ABC):
                 pass
 
     def _has_work(self) -> bool:
-        return not self._closed and bool(self._running or self._jobs or self._stale)
+        if self._closed:
+            return False
+        return bool(self._running or self._jobs or self._stale or self._is_waiting)
 
-    def _tick(self) -> None:
-        """Without a thread, the browser's clock calls this to train for a while."""
+    def tick(self) -> None:
+        """Without a thread, the browser's clock calls this to work for a while."""
         deadline = time.perf_counter() + _TICK_SECONDS
         with self._turns.mine():
-            while self._running and time.perf_counter() < deadline:
+            while self._has_work() and time.perf_counter() < deadline:
                 self._work_a_moment()
 
     def _work_a_moment(self) -> None:
@@ -89,8 +101,10 @@ class Steering(ABC):
         with self._showing_errors(halt=True):
             if self._running:
                 self._train()
-            else:
+            elif self._stale:
                 self._tidy()
+            else:
+                self._wait()
 
     def _do_jobs(self) -> None:
         if self._in_job or self._closed or not self._jobs:  # a job must end before the next begins

@@ -58,6 +58,15 @@ def groups(subject: Subject) -> dict[str, list[History]]:
     return subject.groups() if isinstance(subject, Population) else {"": [subject.history]}
 
 
+def first_history(subject: Subject) -> History:
+    return subject.members[0].history if isinstance(subject, Population) else subject.history
+
+
+def change_rows(subject: Subject) -> list[dict[str, Any]]:
+    """The changes of its settings and its task. Those of a population are its first member's."""
+    return list(first_history(subject).change_rows)
+
+
 def calls(subject: Subject, log: Monitor, pause: Callable[[], Any]) -> Generator[None, Any, None]:
     """A generator that trains for a moment each time that it is sent a limit on the steps."""
     if isinstance(subject, Population):

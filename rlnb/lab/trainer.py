@@ -14,6 +14,7 @@ from rlnb.training.breakpoints import Breakpoint, Condition
 from rlnb.views.progress import Monitor
 
 PauseCondition = str | Condition | None  # a built-in breakpoint's name, the user's own, or none
+_LINES_KEPT = 100
 _PACED_SECONDS = 0.05  # of training in one call, under a speed limit
 
 
@@ -21,7 +22,7 @@ class Log(Monitor):
     """Keeps `print_every`'s lines, which from a thread would land in some other cell."""
 
     def __init__(self) -> None:
-        self.lines: deque[str] = deque(maxlen=8)
+        self.lines: deque[str] = deque(maxlen=_LINES_KEPT)
 
     def print(self, line: str) -> None:
         self.lines.append(line)
@@ -82,7 +83,7 @@ class Trainer:
         except StopIteration:
             raise self._why_it_ended(agent) from None
         finally:
-            if any(x.reason for x in self._breakpoints.values()):  # it would hold again at once
+            if any(x.reason for x in self._breakpoints.values()):  # it is used once
                 self.pause_when(None, agents)
         if self.speed:  # time lost to drawing is made up, but not that lost to a pause
             taken = agent.steps - before
@@ -105,7 +106,7 @@ class Trainer:
         if isinstance(agent, Population) and len(agent.errors) == len(agent):
             return agent.errors[0]
         if run.paused_by:
-            return Ended(agent, f"{run.paused_by} Step shows the next iteration.")
+            return Ended(agent, run.paused_by)
         return Ended(agent, "Paused, as an evaluation has reached stop_at or stop_accuracy.")
 
     @property

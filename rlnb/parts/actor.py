@@ -128,7 +128,7 @@ class ActionNoise(Part):
         # fmt: off
         noise_correlation = setting(0.0,
             "How much of its last value the exploring noise keeps. Near 1 it drifts, which "
-            "explores farther.", high=1, explores=True)
+            "explores farther.", high=1, slider=(0, 1, "near 1"), explores=True)
         # fmt: on
 
     def __init__(self, agent: HasContext, **given: Any) -> None:

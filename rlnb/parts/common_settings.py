@@ -53,7 +53,7 @@ class CommonSettings(Settings):
     learning_rate = setting(1e-3, "The size of each gradient step.",
         slider=(1e-6, 1, "log"), steadies="a lower learning_rate")
     gamma = setting(0.99, "What a reward one step later is worth now.",
-        high=1, in_use=_uses_rewards)
+        high=1, in_use=_uses_rewards, slider=(0, 1, "near 1"))
     max_grad_norm = setting(10.0, "Longer gradients are shortened to this length.",
         check=Number(above=True, optional=True), slider=(0.01, 1000, "log"), advanced=True)
     clip_rewards = setting(None,

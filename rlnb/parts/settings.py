@@ -82,8 +82,9 @@ def setting(
         check: In place of those: returns the value to keep, or raises ValueError("what is wanted").
         kind: In place of the guess.
         in_use: Of the config. The dashboard hides the setting while that gives False.
-        slider: The range worth exploring on the dashboard: (low, high) or (low, high, "log").
-        advanced: Its control comes after the others on the dashboard.
+        slider: The range worth exploring on the dashboard, as (low, high). A third entry names
+            its scale: "log" for decades, or "near 1" for a number such as γ.
+        advanced: Its control is under "More settings" on the dashboard.
         role: What it is about: see `Role`.
         path: It names a folder or a file to write to. Each run of a sweep gets one of its own.
         shared: Whether a fork may write to the same path. If not, it too gets one of its own.
@@ -148,11 +149,13 @@ def _checked_slider(slider: object, check: Check | None) -> tuple[float | str, .
     match slider, check:
         case [int() | float() as low, int() | float() as high, *scale], Number() as allowed:
             fits = allowed.low <= low < high <= allowed.high and math.isfinite(high - low)
-            if fits and (not scale or (scale == ["log"] and low > 0)):
-                return (low, high, "log") if scale else (low, high)
+            fits_log = scale == ["log"] and low > 0
+            fits_near_one = scale == ["near 1"] and low >= 0 and 0.5 < high <= 1
+            if fits and (not scale or fits_log or fits_near_one):
+                return low, high, *map(str, scale)
     raise ValueError(
-        "slider must be (low, high) within a number's own range, or (low, high, 'log') with low "
-        f"above 0; got {slider!r}."
+        "slider must be (low, high) within a number's own range; (low, high, 'log') with low "
+        f"above 0; or (low, high, 'near 1') from 0 up to 1; got {slider!r}."
     )
 
 

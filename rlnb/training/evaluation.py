@@ -104,7 +104,7 @@ def watch(
 
 def recording(
     run: Run, deterministic: bool, seed: int | None, env: EnvSource | None
-) -> Iterator[Playback]:
+) -> Generator[Playback, None, None]:
     """Play an episode, yielding the playback at each step. Hold the agent's lock for each.
 
     It raises if the task draws no pictures.

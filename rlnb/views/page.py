@@ -47,20 +47,23 @@ class Still:
     the picture is an output of its own, and a style sheet shows just one of the two.
     """
 
-    def __init__(self, widget: widgets.Widget, png: bytes, words: str) -> None:
+    def __init__(self, widget: widgets.Widget, draw: Callable[[], bytes], words: str) -> None:
+        """`draw` gives the picture as a PNG. The widget is sent first, and does not wait for it."""
         from IPython.display import display
 
+        self._draw = draw
         self._name = f"rlnb-{widget.model_id}"
         widget.add_class(self._name)
         view = {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}
         display({"application/vnd.jupyter.widget-view+json": view, "text/plain": words}, raw=True)
-        self._handle: Any = display(self._bundle(png), raw=True, display_id=True)
+        self._handle: Any = display(self._bundle(), raw=True, display_id=True)
 
-    def update(self, png: bytes) -> None:
+    def update(self) -> None:
         if self._handle:
-            self._handle.update(self._bundle(png), raw=True)
+            self._handle.update(self._bundle(), raw=True)
 
-    def _bundle(self, png: bytes) -> dict[str, Any]:
+    def _bundle(self) -> dict[str, Any]:
+        png = self._draw()
         live = f".{self._name}"
         still = f".{self._name}-still"
         dead = f".jp-OutputArea-child:has(+ * {still}):not(:has({live}))"

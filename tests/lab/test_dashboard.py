@@ -1,8 +1,7 @@
-"""The dashboard without a browser: its widgets are moved and clicked from Python."""
+"""The dashboard without a browser: its verbs, and the commands that the page sends."""
 
 import gc
 import itertools
-import json
 import threading
 import time
 from collections import deque
@@ -11,6 +10,20 @@ from types import SimpleNamespace
 import ipywidgets
 import numpy as np
 import pytest
+from board_helpers import (
+    closed_afterwards,  # noqa: F401
+    curve,
+    drop,
+    enter,
+    in_tab,
+    message,
+    notches,
+    post,
+    send,
+    shown,
+    timeline,
+    wait_until,
+)
 from helpers import (
     Counting,
     TensorCounting,
@@ -27,38 +40,9 @@ import rlnb
 from rlnb.backend.compiler import reuse
 from rlnb.backend.frameworks import keras
 from rlnb.lab import registry
+from rlnb.lab.subjects import key_of
 from rlnb.loading import ALGORITHMS
 from rlnb.views import cells
-
-
-@pytest.fixture(autouse=True)
-def _closed_afterwards():
-    yield
-    for board in list(registry.boards):
-        board.close()
-
-
-def wait_until(condition):
-    deadline = time.perf_counter() + 120
-    while not condition():
-        assert time.perf_counter() < deadline
-        time.sleep(0.01)
-
-
-def click(board, name):
-    board._panel.buttons[name].click()
-    wait_until(lambda: not board._jobs)
-    with board._my_turn():
-        return board._panel.message.value
-
-
-def enter(board, name, typed):
-    """Types into a setting's box, and returns the sentence under it."""
-    control = board.controls[name]
-    control._box.set_state({"value": typed})
-    with board._my_turn():
-        assert control._box.value == ""
-        return control._sentence.value
 
 
 def train_on(board, steps=500):
@@ -69,12 +53,12 @@ def train_on(board, steps=500):
 def test_a_hand_tuned_run_compiles_nothing_and_its_code_repeats_it(monkeypatch):
     agent = train(small_dqn(), 4)
     board, graphs = rlnb.dashboard(agent, speed=10_000), dict(reuse._settled)
-    click(board, "start")
+    send(board, "start")
     for name, value in ("gamma", 0.9), ("learning_rate", 0.01), ("target_update_interval", 123):
         train_on(board)
         board.controls[name].value = value
         wait_until(lambda name=name, value=value: getattr(agent.config, name) == value)
-    click(board, "fork")
+    send(board, "fork")
     board.controls["epsilon"].value = 0.5
     board.agent.set(epsilon=rlnb.linear(1, 0, 10**5), optimizer=rlnb.Adam())
     board.agent.set(optimizer="adam")
@@ -92,7 +76,7 @@ def test_a_hand_tuned_run_compiles_nothing_and_its_code_repeats_it(monkeypatch):
         board.select(each)
         exec(board.code(), names := {})
         assert_identical(names["agent"], each)
-    assert "agent.set(gamma=0.9)" in click(board, "code")
+    assert "agent.set(gamma=0.9)" in in_tab(board, "code", "code")
 
 
 def test_a_fork_goes_on_from_the_same_point_and_only_it_is_changed():
@@ -104,10 +88,10 @@ def test_a_fork_goes_on_from_the_same_point_and_only_it_is_changed():
     assert [a.steps for a in board.agents] == [800] * 3
     assert_identical(agent, same)
     assert not np.array_equal(weights(agent), weights(changed))
-    board._panel.chooser.value = "original"
+    send(board, "select", key=key_of(agent))
     assert board.agent is agent
     assert board.controls["learning_rate"].value == agent.config.learning_rate(800)
-    click(board, "drop")
+    drop(board)
     assert board.agents == [same, changed]
 
 
@@ -118,19 +102,20 @@ def test_step_reset_and_save(tmp_path, monkeypatch):
     agent = small_dqn(TensorCounting(), model=model)
     first, board = weights(agent), rlnb.dashboard(agent)
     board.run(100)
-    assert "step 100 → 104" in click(board, "step")
-    click(board, "save")
-    assert "104-2.rlnb" in click(board, "save")
+    send(board, "step")
+    assert (shown(board, "tab"), "step 100 → 104" in shown(board, "step")) == ("step", True)
+    send(board, "save")
+    assert "104-2.rlnb" in send(board, "save")
     assert len(list(tmp_path.iterdir())) == 2
 
     board.controls["gamma"].value = 0.5
-    click(board, "reset")
+    send(board, "reset")
     assert (agent.steps, len(agent.memory), agent.config.gamma) == (0, 0, 0.5)
     np.testing.assert_array_equal(weights(agent), first)
     assert (board.earlier[0].steps, len(board.earlier[0].memory)) == (104, 104)
     board.run(100)
     assert_identical(agent, train(small_dqn(TensorCounting(), model=model, gamma=0.5), 100))
-    assert bytes(board._screen.policy.value).startswith(b"GIF")
+    assert shown(board, "clip")["gif"].startswith("R0lGOD")  # "GIF" in base64
 
 
 def test_errors_show_as_text_and_training_can_go_on():
@@ -144,24 +129,25 @@ def test_errors_show_as_text_and_training_can_go_on():
     board = rlnb.dashboard(agent := small_dqn(Failing()))
     board.start()
     wait_until(lambda: board.error)
-    assert "&lt;b&gt;the robot is unplugged" in click(board, "pause")
+    assert "&lt;b&gt;the robot is unplugged" in send(board, "pause")
     assert (board.running, agent.steps) == (False, 28)
     assert "eval_every must be a whole number" in enter(board, "eval_every", "soon")
     board.start()
     train_on(board, 40)
     board.pause()
     assert board.error is None
-    wait_until(lambda: "Nothing to watch" in board._screen.caption.value)
+    wait_until(lambda: "Nothing to watch" in shown(board, "clip")["caption"])
 
 
 def test_without_a_thread_the_browsers_ticks_train():
     board = rlnb.dashboard(agent := train(small_dqn(), 4), threaded=False)
     board.start()
     assert agent.steps == 4
-    board._panel.ticker.value += 1
+    assert shown(board, "toolbar")["ticks"]
+    send(board, "tick")
     assert agent.steps > 4
     assert "rlnb dashboard" not in [thread.name for thread in threading.enumerate()]
-    setattr(board._panel.ticker, board._panel.playing, False)
+    send(board, "pause")
     assert not board.running
     assert agent.step().updates == 1
 
@@ -195,13 +181,14 @@ def test_every_changeable_setting_has_a_control_that_works(name):
     assert board.controls["max_grad_norm"].value == 5000  # which is off the slider
     assert agent.history.changes.empty
     for setting in agent.config.to_dict("scalar"):
-        control = board.controls[setting]
         if setting == "depth_coef" and name != "A2C":  # only a navigator takes it
-            assert control.layout.display == "none"
+            assert not shown(board, "values")[setting]["inUse"]
             continue
-        for position in 1, 0, control._picker.max:
-            control._picker.value = position
-            assert getattr(agent.config, setting) == control._notches[position]
+        stops = notches(board, setting)
+        for position in 1, 0, len(stops) - 1:
+            assert enter(board, setting, stops[position]) == ""
+            assert str(getattr(agent.config, setting)) == stops[position]
+            assert shown(board, "values")[setting]["position"] == position
     board.controls["optimizer"].value = "adadelta"
     board.controls["log_every"].value = "7"
     config = agent.config
@@ -239,9 +226,9 @@ def test_what_is_typed_is_set_exactly(ppo):
     ]:
         assert "Not set" not in enter(board, name, typed)
         assert getattr(ppo.config, name) == value
-    assert ">0.9995<" in board.controls["gamma"]._readout.value
-    assert ">&lt;b&gt;, old<" in board.controls["save_dir"]._readout.value
-    board.controls["optimizer"]._picker.label = str(rlnb.Adam(beta_1=0.8))
+    values = shown(board, "values")
+    assert (values["gamma"]["text"], values["save_dir"]["text"]) == ("0.9995", "<b>, old")
+    enter(board, "optimizer", values["optimizer"]["menu"][-1])
     assert ppo.config.optimizer == rlnb.Adam(beta_1=0.8)
 
     @given(st.floats(0, 1e30))
@@ -262,7 +249,7 @@ def test_what_cannot_be_set_is_refused_in_words(ppo):
         ("gamma", "1.5", "from 0 to 1; got 1.5"),
         ("gamma", "0.9x", "from 0 to 1"),
         ("gamma", "None", "from 0 to 1"),
-        ("gamma", "<b>", "&lt;b&gt;"),
+        ("gamma", "<b>", "<b>"),
         ("gamma", "float(1)", "from 0 to 1"),
         ("gamma", "linear(1, 2, 3)", "Each end of the schedule"),
         ("gamma", "linear(1, 0)", "steps"),
@@ -280,16 +267,17 @@ def test_what_cannot_be_set_is_refused_in_words(ppo):
     assert "Not set" not in enter(board, "gamma", "0.5")
 
 
-def test_neither_a_schedule_nor_a_fork_nor_a_cell_writes_to_a_box():
+def test_a_control_follows_a_schedule_a_fork_and_a_cell_and_changes_nothing_by_that():
     board = rlnb.dashboard(agent := small_dqn(epsilon=rlnb.linear(1, 0, 400)), threaded=False)
-    control, written = board.controls["epsilon"], []
-    control._box.observe(written.append)
+    control = board.controls["epsilon"]
+    assert isinstance(control, ipywidgets.DOMWidget)
     board.run(200)
-    assert (control.value, control._notches[control._picker.value]) == (0.5, 0.5)
-    assert agent.history.changes.empty
+    position = shown(board, "values")["epsilon"]["position"]
+    assert (control.value, notches(board, "epsilon")[position]) == (0.5, "0.5")
     board.fork(epsilon=0.25).set(epsilon=0.125)
     board.pause()
-    assert (control.value, written) == (0.125, [])
+    assert control.value == 0.125
+    assert agent.history.changes.empty
 
 
 def test_a_value_goes_to_the_agent_that_was_chosen_just_before():
@@ -297,9 +285,9 @@ def test_a_value_goes_to_the_agent_that_was_chosen_just_before():
     twin = board.fork(gamma=0.8)
     board.start()
     with board._turns.mine():  # as when the agents are busy
-        for chosen, typed in ("original", "0.8"), ("fork 1", "0.7"):
-            board._panel.chooser.value = chosen
-            board.controls["gamma"]._box.value = typed
+        for chosen, typed in (agent, "0.8"), (twin, "0.7"):
+            post(board, "select", key=key_of(chosen))
+            post(board, "set", name="gamma", value=typed)
     board.pause()
     assert (agent.config.gamma, twin.config.gamma, board.agent) == (0.8, 0.7, twin)
 
@@ -336,7 +324,10 @@ def test_running_the_cell_again_loses_no_agent(monkeypatch):
     board = run_cell(agent := train(small_dqn(), 4))
     forks = [board.fork(gamma=gamma) for gamma in (0.7, 0.6, 0.5)]
     board = run_cell(agent)
-    assert (board.agents, board._panel.chooser.value) == ([agent, *forks], "fork 3")
+    assert (board.agents, shown(board, "agents")["shown"]["key"]) == (
+        [agent, *forks],
+        key_of(forks[2]),
+    )
     assert board.controls["gamma"].value == 0.5
     board.run(4)
     assert [each.steps for each in board.agents] == [8] * 4
@@ -355,31 +346,21 @@ def test_an_asynchronous_agent_on_a_gridworld():
     board.pause()
     wait_until(lambda: board._turns.thread is None)
     assert board.error is None
-    assert "Learned: off by" in board._screen.values.shown
+    assert "Learned: off by" in next(iter(shown(board, "map")["grids"]))
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("rlnb work")]
     assert "may not repeat exactly" in board.code()
     assert agent.steps >= 100
-
-
-def chart(board):
-    return json.loads(board._screen.curves.shown)
-
-
-def tell(board, widget, **content):
-    """As the widget's script does."""
-    widget.channel._handle_custom_msg(content, [])
-    with board._my_turn():
-        return board._panel.message.value
 
 
 @pytest.mark.thorough
 def test_a_click_goes_back_to_watch_step_and_branch():
     board = rlnb.dashboard(agent := small_dqn(), threaded=False)
     board.run(400)
-    tell(board, board._screen.curves, key=chart(board)["runs"][0]["key"], step=199)
-    assert chart(board)["cursor"] == 200
-    assert "Greedy, at step 200:" in board._screen.caption.value
-    assert "step 200 → 204" in click(board, "step_there")
+    send(board, "rewind", key=key_of(agent), step=199)
+    assert shown(board, "toolbar")["past"] == {"name": "original", "step": 200}
+    assert "Greedy, at step 200:" in shown(board, "clip")["caption"]
+    send(board, "step_there")
+    assert "step 200 → 204" in shown(board, "step")
     board.controls["gamma"].value = 0.5  # which branches
     branch, alone = board.agent, train(small_dqn(), 204)
     assert (board.agents, board.past, agent.config.gamma) == ([agent, branch], None, 0.99)
@@ -389,16 +370,17 @@ def test_a_click_goes_back_to_watch_step_and_branch():
     assert_identical(agent, train(small_dqn(), 400))
     exec(board.code(), names := {})
     assert_identical(names["agent"], branch)
-    assert "First go back" in click(board, "branch")
+    assert "First go back" in send(board, "branch")
 
 
 @pytest.mark.thorough
 def test_a_breakpoint_pauses_once_and_selects_the_agent_that_met_it():
     board = rlnb.dashboard(rlnb.QLearning("rlnb/FourRooms-v0", seed=0), threaded=False)
-    board._panel.breakpoint.value = "first_reward"
+    send(board, "breakpoint", name="first_reward")
     board.run(10**6)
-    assert "a step pays 1" in board._panel.message.value
-    assert (board._panel.breakpoint.value, board.step().rollout.reward.item()) == ("", 1)
+    assert "a step pays 1" in message(board)
+    assert [(step, kind) for step, _, kind, _ in timeline(board)] == [(board.agent.steps, "pause")]
+    assert (shown(board, "toolbar")["breakpoint"], board.step().rollout.reward.item()) == ("", 1)
 
     fork = board.fork(learning_rate=0.75)
     board.select(board.agents[0])
@@ -414,7 +396,7 @@ def test_stop_at_pauses_and_is_no_error():
     board = rlnb.dashboard(small_dqn(eval_every=40, eval_episodes=1, stop_at=1), threaded=False)
     board.run(1000)
     assert (board.agent.steps, board.error) == (40, None)
-    assert "stop_at" in board._panel.message.value
+    assert "stop_at" in message(board)
 
 
 def test_forks_have_their_own_marks_legends_files_and_speeds(tmp_path, monkeypatch):
@@ -425,14 +407,18 @@ def test_forks_have_their_own_marks_legends_files_and_speeds(tmp_path, monkeypat
     for gamma in 0.5, 0.25:
         board.select(agent)
         board.fork(gamma=gamma)
-    assert [(run["name"], run["marks"]) for run in chart(board)["runs"]] == [
-        ("original", [[0, "tau=0.5"]]),
-        ("fork 1 (gamma=0.5)", [[100, "gamma=0.5"]]),
-        ("fork 2 (gamma=0.25)", [[100, "gamma=0.25"]]),
+    names = [(each["name"], each["differences"]) for each in shown(board, "agents")["agents"]]
+    assert names == [("original", ""), ("fork 1", "gamma=0.5"), ("fork 2", "gamma=0.25")]
+    assert timeline(board) == [
+        (0, "original", "change", "tau=0.5"),
+        (100, "fork 1", "fork", "forked from original"),
+        (100, "fork 1", "change", "gamma=0.5"),
+        (100, "fork 2", "fork", "forked from original"),
+        (100, "fork 2", "change", "gamma=0.25"),
     ]
     assert board.save().name == "DQN-CartPole-v1-fork-2-100.rlnb"
-    tell(board, board._screen.curves, panels=["length", "mean_q"])
-    assert chart(board)["runs"][0]["curves"][1][1] == agent.history.updates.mean_q.tolist()
+    send(board, "panels", names=["length", "mean_q"])
+    assert curve(board, 0, 1)[1].tolist() == agent.history.updates.mean_q.tolist()
     with pytest.raises(ValueError, match="no curve 'rewards'"):
         rlnb.dashboard(agent, panels=["rewards"])
 
@@ -445,11 +431,11 @@ def test_reset_and_drop_can_be_undone():
     board = rlnb.dashboard(agent := small_dqn(), threaded=False)
     board.run(100)
     fork = board.fork(gamma=0.5)
-    for button in "drop", "reset":
-        click(board, button)
+    drop(board)
+    send(board, "reset")
     board.run(40)
     for _ in range(2):
-        click(board, "undo")
+        send(board, "undo")
     assert (board.agents, board.agent, [x.steps for x in board.earlier]) == (
         [agent, fork],
         fork,
@@ -458,21 +444,21 @@ def test_reset_and_drop_can_be_undone():
     board.run(100)
     assert_identical(agent, train(small_dqn(), 200))
     assert agent.rewind(48).steps == 48
-    assert "no reset or drop" in click(board, "undo")
+    assert "no reset or drop" in send(board, "undo")
 
 
 def test_nothing_shown_goes_stale():
     board = rlnb.dashboard(agent := small_dqn(), threaded=False)
-    assert "cannot be dropped" in click(board, "drop")
+    assert "cannot be dropped" in drop(board)
     board.controls["gamma"].value = 0.5
-    assert board._panel.message.value == ""
-    click(board, "code")
+    assert message(board) == ""
+    send(board, "tab", name="code")
     board.run(40)
-    assert "agent.learn(40," in board._panel.message.value
+    assert "agent.learn(40," in shown(board, "code")
     train(agent, 60).set(gamma=0.25)
     registry.catch_up_all()  # as at the end of a cell
-    assert "100 steps" in board._panel.status.value
-    assert "gamma=0.25" in board._panel.message.value
+    assert "100 steps" in shown(board, "status")["facts"]
+    assert "gamma=0.25" in shown(board, "code")
     assert board.controls["gamma"].value == 0.25
 
 
@@ -484,12 +470,12 @@ def test_painting_a_map_compiles_nothing_and_the_values_flow_round_it(tmp_path):
     board.run(3000)
     assert agent.value(0) == -1.5
     graphs = set(reuse._settled)
-    tell(board, board._screen.values, row=0, column=1, letter="#")
+    send(board, "paint", row=0, column=1, letter="#")
     board.run(3000)
     assert agent.value(0) == -1.875
     assert (set(reuse._settled), world.cells[0, 1]) == (graphs, ".")
-    assert json.loads(board._screen.values.shown)["grids"]["Learned: off by 0"][0][:2] == ["S", "↓"]
-    assert "only start" in tell(board, board._screen.values, row=0, column=0, letter="X")
+    assert shown(board, "map")["grids"]["Learned: off by 0"][0][0] == "↓"
+    assert "only start" in send(board, "paint", row=0, column=0, letter="X")
 
     assert agent.rewind(2900).evaluate(1).mean == -2
     exec(board.code(), names := {})
@@ -503,22 +489,23 @@ def test_a_population_is_steered_as_one():
     board = rlnb.dashboard(population, threaded=False)
     board.run(5000)
     fork = board.fork()
-    assert "no clear difference. Reward +0," in board._panel.status.value
+    assert "no clear difference. Reward +0," in shown(board, "status")["notices"][0]
     board.controls["epsilon"].value = 0.6
     board.run(3000)
-    assert "Fork 1 against original: worse." in board._panel.status.value
+    assert "Fork 1 against original: worse." in shown(board, "status")["notices"][0]
     assert {history.changes.new.item() for history in fork.histories} == {0.6}
-    runs = chart(board)["runs"]
-    assert runs[3]["name"] == "fork 1 (epsilon=0.6), learning_rate=0.5"
-    _, median, low, high = np.array(runs[0]["curves"][0])
+    line = shown(board, "curves")["lines"][3]
+    assert (line["name"], line["label"], line["tag"]) == ("fork 1", "learning_rate=0.5", "1.2")
+    _, median, low, high = curve(board, 0, 0)
     assert (low <= median).all()
     assert (median <= high).all()
-    assert "step 8,000 → 8,001" in click(board, "step")
+    send(board, "step")
+    assert "step 8,000 → 8,001" in shown(board, "step")
     exec(board.code(), names := {})
     assert_identical(names["agent"][20], fork[20])
 
-    click(board, "reset")
+    send(board, "reset")
     assert (fork.steps, fork.config.epsilon) == (0, 0.6)
-    click(board, "undo")
+    send(board, "undo")
     assert board.rewind(100).steps == 100
     assert (fork.steps, board.error) == (8001, None)

@@ -2,6 +2,7 @@
 
 import math
 
+import board_helpers
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -48,9 +49,9 @@ def board():
     ],
 )
 def test_a_slider_spans_its_own_settings_range_whatever_its_name(board, name, ends):
-    slider = board.controls[name]._picker
-    for position, end in zip((0, slider.max), ends, strict=True):
-        slider.value = position
+    stops = board_helpers.notches(board, name)
+    for stop, end in zip((stops[0], stops[-1]), ends, strict=True):
+        board_helpers.enter(board, name, stop)
         assert getattr(board.agent.config, name) == end
 
 
@@ -61,13 +62,31 @@ def test_a_setting_may_declare_its_slider_and_a_new_default_keeps_that():
             price = rlnb.setting(3.0, "In euros.", slider=(0.1, 10, "log"))
 
     board = rlnb.dashboard(Own(BANDIT), threaded=False)
-    price, rate = (board.controls[name]._notches for name in ("price", "learning_rate"))
+    price, rate = (
+        [*map(float, board_helpers.notches(board, name))] for name in ("price", "learning_rate")
+    )
     assert (price[0], price[len(price) // 2], price[-1]) == (0.1, 1, 10)
     assert (rate[0], rate[-1]) == (1e-6, 1)
     board.close()
 
 
-@pytest.mark.parametrize("slider", [(0, 2), (1, 0), (0, 1, "log"), (0.1, 1, "exp"), (0,), 1, "ab"])
+def test_each_slider_has_a_scale_that_suits_its_setting():
+    board = rlnb.dashboard(rlnb.DQN("CartPole-v1", hidden=4), threaded=False)
+    gamma, rate, count = (
+        board_helpers.notches(board, name)
+        for name in ("gamma", "learning_rate", "target_update_interval")
+    )
+    board.close()
+    places = [gamma.index(x) for x in ("0.0", "0.9", "0.99", "0.999", "0.9999", "1.0")]
+    assert places == [0, 12, 24, 36, 48, 49]
+    assert [rate.index(x) for x in ("1e-05", "0.0001", "0.001")] == [12, 24, 36]
+    assert count[:4] == ["1", "2", "3", "4"]
+    assert all(x.isdigit() for x in count)
+
+
+@pytest.mark.parametrize(
+    "slider", [(0, 2), (1, 0), (0, 1, "log"), (0, 0.1, "near 1"), (0.1, 1, "exp"), (0,), 1, "ab"]
+)
 def test_a_slider_that_does_not_fit_its_setting_is_refused(slider):
     with pytest.raises(ValueError, match="slider must be"):
         rlnb.setting(0.5, high=1, slider=slider)

@@ -1,27 +1,15 @@
 """Curves as plain numbers, with no agent, and the same numbers wherever they are drawn."""
 
-import json
-
 import numpy as np
 import pytest
 
-from rlnb.lab.instruments import Chart
 from rlnb.records.history import History
-from rlnb.views.cells import close_widgets
 from rlnb.views.curve_data import Curve, Mark, Series, median_of
 from rlnb.views.curves import plot_history, plot_series
 from rlnb.views.history_curves import group_curves, latest_marks, marks_by_step
 
 
-def in_the_browser(series, panels):
-    chart = Chart(lambda **_: None)
-    chart.draw([("key", series)], panels, panels, None)
-    (run,) = json.loads(chart.shown)["runs"]
-    close_widgets(chart)
-    return run
-
-
-def test_any_named_numbers_are_drawn_by_matplotlib_and_sent_to_the_browser():
+def test_any_named_numbers_are_drawn():
     cost = Curve.of([10, 50], [3, 4], [2, 3], [5, 6])
     series = Series("mine", "C2", {"cost": cost}, [Mark(20, "<b>")])
 
@@ -33,10 +21,6 @@ def test_any_named_numbers_are_drawn_by_matplotlib_and_sent_to_the_browser():
     assert drawn.get_xlim() == (0, 51)
     assert not len(empty.lines[0].get_xdata())
 
-    run = in_the_browser(series, ["cost", "other"])
-    assert run["curves"] == [[[10, 50], [3, 4], [2, 3], [5, 6]], [[], []]]
-    assert run["marks"] == [[20, "&lt;b&gt;"]]
-
 
 def test_a_history_gives_the_same_curves_to_plot_and_to_the_dashboard():
     history = History()
@@ -46,8 +30,7 @@ def test_a_history_gives_the_same_curves_to_plot_and_to_the_dashboard():
     panels = ["reward", "loss", "evaluation"]
     expected = [[[5, 9], [1, 2]], [[4, 8], [0.5, 0.25]], [[8], [7]]]
 
-    series = Series("", "C0", group_curves([history], panels))
-    assert in_the_browser(series, panels)["curves"] == expected
+    assert [x.rows().tolist() for x in group_curves([history], panels).values()] == expected
     reward, loss, evaluation = plot_history(history, panels).axes
     lines = reward.lines[1], loss.lines[0], evaluation.lines[0]
     assert [line.get_xydata().T.tolist() for line in lines] == expected
