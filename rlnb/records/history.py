@@ -5,6 +5,7 @@ import csv
 import json
 import os
 import threading
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ CSV_FORMAT = "rlnb history"
 CSV_VERSION = 1
 CLEARED = "clear_memory"  # in `changes`, in place of a setting's name
 RECENT = 20  # episodes in a rolling mean of the reward
+RECENT_LOSSES = 100  # iterations whose losses are kept one by one
 HEALTH_CURVES = "weight_size", "dead_units", "saturated_units", "td_error"
 _COLUMNS = {  # those that a table has even when it is empty
     "episodes": ["step", "reward", "length"],
@@ -52,6 +54,8 @@ class History:
         self.change_rows: list[dict[str, Any]] = []
         self._weights: dict[int, list[np.ndarray]] = {}
         self._window = Table(["step"])  # the iterations not yet averaged into a row of updates
+        # By name, those of the last iterations that made an update. It is replaced, never changed.
+        self.recent_losses: dict[str, list[float]] = {}
         self.reward_range: list[float] = []  # the lowest and highest of any one step
         self._running = np.zeros((2, 0))  # reward and length so far, for each environment
         self._tally = Tally()
@@ -236,15 +240,25 @@ class History:
         closes = np.diff(np.r_[progress.first_step, steps] // log_every) > 0
         period = np.r_[np.zeros(len(self._window)), (closes.cumsum() - closes)[learned]]
         if learned.any():
-            self._window.extend(_taken({"step": steps} | figures, learned))
+            rows = _taken({"step": steps} | figures, learned)
+            self._window.extend(rows)
+            self._keep_losses(rows)
         closed = period < closes.sum()
         if closed.any():
             window = self._window.arrays()
             self._window = Table(["step"])
-            for name, rows in _means(_taken(window, closed), period[closed]).items():
-                self.tables[name].extend(rows)
+            for name, means in _means(_taken(window, closed), period[closed]).items():
+                self.tables[name].extend(means)
             if not closed.all():
                 self._window.extend(_taken(window, ~closed))
+
+    def _keep_losses(self, iterations: Columns) -> None:
+        kept = dict(self.recent_losses)
+        for name in loss_names(iterations):
+            losses = iterations[name]
+            newest = losses[np.isfinite(losses)][-RECENT_LOSSES:].tolist()
+            kept[name] = [*kept.get(name, ()), *newest][-RECENT_LOSSES:]
+        self.recent_losses = kept
 
     def record_evaluation(self, **row: float) -> None:
         with self.lock:
@@ -292,6 +306,7 @@ class History:
             if not rows:
                 data["lengths"] = {name: len(table) for name, table in self.tables.items()}
             data["reward_range"] = self.reward_range
+            data["recent_losses"] = self.recent_losses
             data["weights_at"] = list(self._weights)
             data["tally"] = list(self._tally.running)
             data["info_seen"] = sorted(self.info_seen)
@@ -323,6 +338,10 @@ class History:
         self.change_rows = list(data["changes"])
         self._running = arrays["running"].copy()
         self.reward_range = data.get("reward_range", [])
+        if "recent_losses" in data:
+            self.recent_losses = data["recent_losses"]
+        else:  # an earlier checkpoint has single losses only for the iterations not yet averaged
+            self._keep_losses(self._window.arrays())
         self.info_seen = set(data.get("info_seen", ()))
         for i, (name, way) in enumerate(data.get("tally", ())):
             self._tally.running[name, way] = arrays[f"tally/{i}"].copy()
@@ -346,6 +365,11 @@ class History:
             ):
                 return False
         return True
+
+
+def loss_names(figures: Collection[str]) -> list[str]:
+    """Among the names of an update's figures: "loss", or else all such as "critic_loss"."""
+    return ["loss"] if "loss" in figures else [name for name in figures if name.endswith("loss")]
 
 
 def _as_csv(frame: pd.DataFrame) -> str:

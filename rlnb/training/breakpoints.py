@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from rlnb.memory.storage import Storage
+from rlnb.records.history import RECENT_LOSSES, loss_names
 from rlnb.training.run import Run
 
 Figures = dict[str, float]
 Condition = Callable[[Figures], object]  # whatever is true pauses, and a string says why
-_JUMP, _LOOKS_BACK, _ENOUGH = 5, 100, 20  # times the highest loss of so many iterations
+_JUMP = 5  # times the highest of the recent losses
+_ENOUGH = 20  # losses to compare with
 _MARGIN = 1.1  # true values may lie at the bound itself, and estimates scatter round them
 
 
@@ -26,16 +28,23 @@ def largest_reward(run: Run) -> float | None:
 
 
 def _loss_jump(run: Run) -> Condition:
+    """It compares with the history's losses, and adds those of the call that is under way."""
+    recorded = None
     recent: dict[str, deque[float]] = {}
 
     def condition(figures: Figures) -> str | None:
-        names = ["loss"] if "loss" in figures else [k for k in figures if k.endswith("loss")]
-        for name in names if figures["updates"] else ():
-            loss, earlier = figures[name], recent.setdefault(name, deque(maxlen=_LOOKS_BACK))
+        nonlocal recorded, recent
+        if recorded is not run.history.recent_losses:
+            recorded = run.history.recent_losses
+            recent = {name: deque(map(abs, x), RECENT_LOSSES) for name, x in recorded.items()}
+        reason = None
+        for name in loss_names(figures) if figures["updates"] else ():
+            loss, earlier = figures[name], recent.setdefault(name, deque(maxlen=RECENT_LOSSES))
             if len(earlier) >= _ENOUGH and not abs(loss) <= _JUMP * max(earlier):
-                return f"{name} jumps to {loss:.4g}, from at most {max(earlier):.4g}"
-            earlier.append(abs(loss))
-        return None
+                reason = reason or f"{name} jumps to {loss:.4g}, from at most {max(earlier):.4g}"
+            if math.isfinite(loss):
+                earlier.append(abs(loss))
+        return reason
 
     return condition
 
@@ -74,7 +83,10 @@ CONDITIONS = {"loss_jump": _loss_jump, "q_too_large": _q_too_large, "first_rewar
 
 
 class Breakpoint:
-    """Says whether to pause at an iteration, and keeps the `reason`."""
+    """Says whether to pause at an iteration, and keeps the `reason`.
+
+    As in a debugger, it lets through the iteration at which the same condition last paused the run.
+    """
 
     def __init__(self, run: Run, condition: str | Condition) -> None:
         if not callable(condition) and condition not in [*CONDITIONS]:
@@ -82,6 +94,7 @@ class Breakpoint:
                 f"pause_when must be one of {[*CONDITIONS]}, or a function of an iteration's "
                 f"figures; got {condition!r}."
             )
+        self._run, self._given = run, condition
         self._condition = condition if callable(condition) else CONDITIONS[condition](run)
         self._name = getattr(condition, "__name__", "").replace("<lambda>", "") or "your condition"
         self.reason, self._step = "", 0
@@ -93,7 +106,8 @@ class Breakpoint:
         known |= {"step": step, "reward": max(rewards, default=0.0)}
         known["lowest_reward"] = min(rewards, default=0.0)
         try:
-            if found := self._condition(known):
+            found = self._condition(known)
+            if found and self._run.last_pause != (step, self._given):
                 self.reason = found if isinstance(found, str) else f"{self._name} holds"
         except Exception as error:  # it is raised once the agent and its history agree again
             self._error, self.reason = error, repr(error)
@@ -103,6 +117,7 @@ class Breakpoint:
         """Once the loop has stopped, at this step."""
         if self._error:
             raise self._error
+        self._run.last_pause = self._step, self._given
         if step < self._step:
             return f"Paused at step {step:,}. In the next iteration, {self.reason}."
         return (

@@ -71,6 +71,7 @@ class Run:
         self.under_way = False  # whether the environments are in the middle of a `learn`
         self.unlearned: Nest = None  # what `collect` last observed, until it is learned from
         self.paused_by: str | None = None
+        self.last_pause: tuple[int, object] | None = None  # its iteration's step, and its condition
         self.duties_done_at: dict[str, int] = {}
 
         # What the loop and the programs were made for.
