@@ -53,6 +53,10 @@ class GymView(gym.Env):
             self._batch.env = self.tensor_env
             self._envs.refresh()
 
+    def last_state(self) -> Any:
+        """The tensor environment's state after the last step, as NumPy values."""
+        return self._envs.last_state(0)
+
     def render(self) -> Any:
         return self._envs.render() if self.render_mode else None
 

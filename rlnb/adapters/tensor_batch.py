@@ -262,7 +262,11 @@ class TensorEnvs:
             raise stray.at(f"at step {self._steps} after a reset") from None
 
     def measures(self, i: int) -> dict[str, float]:
-        return self._batch.env.measures(tf.nest.map_structure(lambda x: x[i], self._last))
+        return self._batch.env.measures(self.last_state(i))
+
+    def last_state(self, i: int) -> Nest:
+        """The state that the last step led to in environment `i`, before any reset."""
+        return tf.nest.map_structure(lambda x: x[i], self._last)
 
     def render(self) -> np.ndarray | None:
         state = tf.nest.map_structure(lambda x: x[self._tap.shown], self._running.state)

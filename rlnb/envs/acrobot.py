@@ -7,7 +7,7 @@ from gymnasium import spaces
 
 from rlnb.backend.frameworks import Tensor, tf
 from rlnb.envs.names import OBSERVATION_NAMES
-from rlnb.envs.tensor_env import TensorEnv
+from rlnb.envs.tensor_env import TensorEnv, Verdict
 from rlnb.maths.random import Random
 
 GRAVITY = 9.8
@@ -60,6 +60,11 @@ class Acrobot(TensorEnv):
         shoulder, elbow, *speeds = tf.unstack(state, axis=1)
         angles = [tf.cos(shoulder), tf.sin(shoulder), tf.cos(elbow), tf.sin(elbow)]
         return tf.stack(angles + speeds, axis=1)
+
+    def verdict(self, state: np.ndarray, terminated: bool, rewards: np.ndarray) -> Verdict:
+        if terminated:
+            return True, "The tip of the arm swung above the line."
+        return False, "Time ran out before the tip of the arm swung above the line."
 
     def _rates(self, state: Tensor, torque: Tensor) -> Tensor:
         """The state's time derivative."""

@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw
 
 from rlnb.backend.frameworks import Tensor, tf
 from rlnb.envs.names import OBSERVATION_NAMES
-from rlnb.envs.tensor_env import TensorEnv
+from rlnb.envs.tensor_env import TensorEnv, Verdict
 from rlnb.maths.random import Random
 
 _HIGH = np.array([4.8, np.inf, math.radians(24), np.inf], np.float32)  # twice the thresholds
@@ -54,6 +54,13 @@ class CartPole(TensorEnv):
         off_the_track = tf.abs(state[:, 0]) > self.x_threshold
         failed = off_the_track | (tf.abs(state[:, 2]) > self.theta_threshold_radians)
         return state, tf.ones_like(angle), failed
+
+    def verdict(self, state: np.ndarray, terminated: bool, rewards: np.ndarray) -> Verdict:
+        if not terminated:
+            return True, "The pole stayed up, and the cart on the track, until the time limit."
+        if abs(state[0]) > self.x_threshold:
+            return False, "The cart left the track."
+        return False, f"The pole fell past {math.degrees(self.theta_threshold_radians):.3g}°."
 
 
 class CartPoleNoVelocity(CartPole):

@@ -5,7 +5,7 @@ from gymnasium import spaces
 
 from rlnb.backend.checks import Number, check_argument
 from rlnb.backend.frameworks import Tensor, tf
-from rlnb.envs.tensor_env import TensorEnv
+from rlnb.envs.tensor_env import TensorEnv, Verdict
 from rlnb.maths.random import Random
 
 
@@ -40,6 +40,14 @@ class DeepSea(TensorEnv):
         reward = tf.where(right, tf.where(column == last, 1.0, 0.0) - 0.01 / self.size, 0.0)
         column = tf.where(right, tf.minimum(column + 1, last), tf.maximum(column - 1, 0))
         return tf.minimum(row + 1, last) * self.size + column, reward, row == last
+
+    def verdict(self, state: np.ndarray, terminated: bool, rewards: np.ndarray) -> Verdict:
+        if rewards[-1] > 0:
+            return True, "You went right at every step, and found the treasure."
+        if not terminated:
+            return False, "Time ran out before you reached the bottom."
+        step = 1 + np.argmax(rewards == 0)  # only going left is free
+        return False, f"You went left at step {step}, and the treasure needs right at every step."
 
     def render(self, state: np.ndarray) -> np.ndarray:
         depth = np.linspace(0, 1, self.size)[:, None, None]

@@ -14,8 +14,9 @@ from scipy import sparse
 from rlnb.backend.checks import COUNT, FRACTION, Number, check_argument
 from rlnb.backend.data import DATA
 from rlnb.backend.frameworks import Tensor, tf
-from rlnb.envs.tensor_env import TensorEnv
+from rlnb.envs.tensor_env import TensorEnv, Verdict
 from rlnb.envs.text_maps import describe, read_cells, read_text
+from rlnb.envs.wording import times
 from rlnb.maths import planning
 from rlnb.maths.random import Random
 
@@ -136,6 +137,22 @@ class Gridworld(TensorEnv):
         code = tf.gather(codes, cell)
         state = tf.where(tf.gather(letters == "C", code), self.reset(n, random), cell)
         return state, tf.gather(self._pay(), code), tf.gather(np.isin(letters, [*"GX"]), code)
+
+    def verdict(self, state: np.ndarray, terminated: bool, rewards: np.ndarray) -> Verdict:
+        falls = ""
+        # The state does not count the falls, but the rewards do if a fall pays unlike other steps.
+        fall = np.float32(self.cliff_reward)
+        if fall != np.float32(self.step_reward):
+            on_the_way = rewards[:-1] if terminated else rewards
+            if count := np.count_nonzero(on_the_way == fall):
+                falls = f" You fell off the cliff {times(count)}."
+        if terminated and self.cells.flat[state] == "G":
+            return True, f"You reached the goal.{falls}"
+        if terminated:
+            return False, f"You fell into a pit.{falls}"
+        if "G" in self.cells:
+            return False, f"Time ran out before you reached the goal.{falls}"
+        return None, f"Time ran out, and this map has no goal.{falls}"
 
     def codes(self) -> np.ndarray:
         """A number for each cell's letter."""

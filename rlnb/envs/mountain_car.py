@@ -5,7 +5,7 @@ from gymnasium import spaces
 
 from rlnb.backend.frameworks import Tensor, tf
 from rlnb.envs.names import OBSERVATION_NAMES
-from rlnb.envs.tensor_env import TensorEnv
+from rlnb.envs.tensor_env import TensorEnv, Verdict
 from rlnb.maths.random import Random
 
 
@@ -42,3 +42,8 @@ class MountainCar(TensorEnv):
         velocity = tf.where(position <= self.min_position, tf.maximum(velocity, 0.0), velocity)
         arrived = (position >= self.goal_position) & (velocity >= self.goal_velocity)
         return tf.stack([position, velocity], axis=1), -tf.ones_like(position), arrived
+
+    def verdict(self, state: np.ndarray, terminated: bool, rewards: np.ndarray) -> Verdict:
+        if terminated:
+            return True, "The car reached the flag."
+        return False, "Time ran out before the car reached the flag."

@@ -6,7 +6,7 @@ from PIL import Image, ImageDraw
 
 from rlnb.backend.checks import COUNT, FRACTION, OPTIONAL_COUNT, check_argument, flag, one_of
 from rlnb.backend.frameworks import Nest, Tensor, tf
-from rlnb.envs.tensor_env import TensorEnv
+from rlnb.envs.tensor_env import TensorEnv, Verdict
 from rlnb.maths.random import Random
 
 PHASES = "interval", "rule cue", "delay", "target", "go"
@@ -120,6 +120,11 @@ class ProAnti(TensorEnv):
         shares = zip(("", "_pro", "_anti"), (sum(hits), *hits), (sum(tried), *tried), strict=True)
         return {f"accuracy{which}": h / t for which, h, t in shares if t}
 
+    def verdict(self, state: Nest, terminated: bool, rewards: np.ndarray) -> Verdict:
+        ending = "You finished the session." if terminated else "Time ran out."
+        hits, tried = state["hits"].sum(), state["tried"].sum()
+        return None, f"{ending} You chose the correct side in {hits:.0f} of {tried:.0f} trials."
+
     def _block(self, n: int, random: Random) -> Tensor:
         return tf.maximum(self.block_length + tf.cast(tf.round(random.normal([n])), tf.int64), 1)
 
@@ -146,9 +151,8 @@ class ProAnti(TensorEnv):
         trial, phase = divmod(int(state["time"]), 5)
         image = Image.new("RGB", (360, 200), "#f7f3ea")
         draw = ImageDraw.Draw(image)
-        draw.text(
-            (180, 24), f"trial {trial + 1}: {PHASES[phase]}", "black", anchor="mm", font_size=18
-        )
+        title = f"trial {trial + 1}: {PHASES[phase]}" if trial < self.trials else "session over"
+        draw.text((180, 24), title, "black", anchor="mm", font_size=18)
         for side, x in enumerate((60, 300)):
             lit = phase == TARGET and side == state["side"]
             draw.ellipse((x - 30, 80, x + 30, 140), "#ffc400" if lit else "#ccc", "#555", 2)

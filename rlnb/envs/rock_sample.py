@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw
 
 from rlnb.backend.checks import check_argument, flag
 from rlnb.backend.frameworks import Nest, Tensor, tf
-from rlnb.envs.tensor_env import TensorEnv
+from rlnb.envs.tensor_env import TensorEnv, Verdict
 from rlnb.maths.random import Random
 
 SIZE, START = 7, (0, 3)  # places are (x to the east, y to the south)
@@ -93,6 +93,10 @@ class RockSample(TensorEnv):
         if self.belief:
             return state["place"], state["belief"]
         return tf.concat([state["place"], state["reading"][:, None]], axis=1)
+
+    def verdict(self, state: Nest, terminated: bool, rewards: np.ndarray) -> Verdict:
+        ending = "You left by the exit." if terminated else "Time ran out before you left."
+        return None, f"{ending} Good rocks not sampled: {state['good'].sum()}."
 
     def render(self, state: Nest) -> np.ndarray:
         cell = 45

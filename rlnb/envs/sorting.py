@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from rlnb.backend.checks import COUNT, FRACTION, Number, check_argument
 from rlnb.backend.frameworks import Nest, Tensor, tf
-from rlnb.envs.tensor_env import TensorEnv
+from rlnb.envs.tensor_env import TensorEnv, Verdict
 from rlnb.maths.random import Random
 
 
@@ -54,6 +54,14 @@ class Sorting(TensorEnv):
 
     def measures(self, state: np.ndarray) -> dict[str, float]:
         return {"accuracy": float((np.sort(state[: self.length]) == state[-self.length :]).all())}
+
+    def verdict(self, state: np.ndarray, terminated: bool, rewards: np.ndarray) -> Verdict:
+        if not terminated:
+            return False, "Time ran out before the answer was whole."
+        right = np.sort(state[: self.length])
+        if (state[-self.length :] == right).all():
+            return True, "You wrote the digits in order."
+        return False, f"The digits in order are {self.text(right)}."
 
     def text(self, tokens: Any) -> str:
         return " ".join(self.tokens[token] for token in tokens)

@@ -9,6 +9,9 @@ from gymnasium import Space
 from rlnb.backend.frameworks import Nest, Tensor, tf
 from rlnb.maths.random import Random
 
+# Whether the player has won, or None if there is no winning or losing; and a sentence on why.
+Verdict = tuple[bool | None, str]
+
 
 class TensorEnv(ABC):
     """Many copies of a task at once, as functions of a state.
@@ -48,6 +51,14 @@ class TensorEnv(ABC):
     def measures(self, state: Nest) -> dict[str, float]:
         """Scores for `evaluate` to report, from one copy's last state, given as NumPy values."""
         return {}
+
+    def verdict(self, state: Nest, terminated: bool, rewards: np.ndarray) -> Verdict | None:
+        """For `play`: whether an episode was won, and why. By default, the task does not say.
+
+        It gets one copy's last state as NumPy values, and the reward of each step. An episode that
+        has not `terminated` was cut off at the time limit.
+        """
+        return None
 
     def render(self, state: Nest) -> np.ndarray | None:
         """An RGB picture, [height, width, 3] bytes, of one copy's state, given as NumPy values."""

@@ -13,7 +13,8 @@ from PIL import Image, ImageDraw
 
 from rlnb.backend.checks import Number, check_argument, flag
 from rlnb.backend.frameworks import Nest, Tensor, tf
-from rlnb.envs.tensor_env import TensorEnv
+from rlnb.envs.tensor_env import TensorEnv, Verdict
+from rlnb.envs.wording import times
 from rlnb.maths.planning import value_iteration
 from rlnb.maths.random import Random
 
@@ -72,6 +73,14 @@ class Tiger(TensorEnv):
             return state["heard"]
         left = self._chance_of_left(tf.cast(state["lead"], tf.float32))
         return tf.stack([left, 1 - left], axis=1)
+
+    def verdict(self, state: Nest, terminated: bool, rewards: np.ndarray) -> Verdict:
+        ending = "Time ran out, as it always does here."
+        pay = np.array([self.treasure_reward, self.tiger_reward, self.listen_reward], np.float32)
+        if len(set(pay)) < 3:  # then the rewards do not tell what happened
+            return None, ending
+        found, met = (times(np.count_nonzero(rewards == x)) for x in pay[:2])
+        return None, f"{ending} You found the treasure {found}, and met the tiger {met}."
 
     def _chance_of_left(self, lead: Tensor) -> Tensor:
         """Bayes' rule. Hearings on opposite sides cancel, so only the lead matters."""

@@ -9,11 +9,19 @@ from gymnasium import spaces
 
 from rlnb.adapters.task import Task
 from rlnb.backend.checks import Number, check_argument
+from rlnb.lab.referee import Referee
 from rlnb.training.loops.scoring import in_words
 from rlnb.views import markup
 from rlnb.views.cells import close_on_rerun
 from rlnb.views.page import Still
-from rlnb.views.playback import drawn, fitted, no_screen, png
+from rlnb.views.playback import drawn, fitted, png
+
+# By whether the player has won: the headline, and the colour of the bar beside it.
+_HEADLINES = {
+    True: ("✓ You won.", markup.GOOD),
+    False: ("✗ You lost.", markup.BAD),
+    None: ("■ The episode is over.", markup.DIM),
+}
 
 
 def play(env: Any, *, seed: int | None = None) -> "Game":
@@ -23,19 +31,21 @@ def play(env: Any, *, seed: int | None = None) -> "Game":
 
 
 class Game:
-    """A task that a person plays. `act(action)` and `restart()` do what the buttons do."""
+    """A task that a person plays. `act(action)` and `restart()` do what the buttons do.
+
+    Once it is `over`, `reason` says how it went, and `won` is True or False. Before that, and in a
+    task that has no winning or losing, `won` is None.
+    """
 
     def __init__(self, task: Task, seed: int | None) -> None:
         space = task.action_space
         if not isinstance(space, spaces.Discrete):
             raise ValueError(f"Buttons need Discrete actions, and {task.name} has {space}.")
         self._name = task.name
-        self._actions = task.actions
         self._seeds = np.random.default_rng(seed)
         self._names = task.action_names or tuple(f"action {a}" for a in range(space.n))
-        with no_screen():
-            self._envs = task.open_copies(1, render=True)
-        weakref.finalize(self, self._envs.close)
+        self._referee = Referee(task)
+        weakref.finalize(self, self._referee.envs.close)
 
         self._picture = widgets.Image(layout={"max_width": "100%", "align_self": "flex-start"})
         self._status = widgets.HTML()
@@ -52,10 +62,8 @@ class Game:
         self.restart()
 
     def restart(self) -> None:
-        self.reward = 0.0
-        self.length = 0
-        self.over = False
-        self._show(self._envs.reset(int(self._seeds.integers(2**31))).action_mask)
+        self._referee.reset(int(self._seeds.integers(2**31)))
+        self._follow()
 
     def act(self, action: int | str) -> None:
         """Take an action, by its name or its number from 0."""
@@ -65,11 +73,8 @@ class Game:
             raise ValueError(f"There is no action {action!r}; there are {list(self._names)}.")
         if self._buttons[action].disabled:
             raise ValueError("The episode is over." if self.over else "That action is masked.")
-        outcome, percept = self._envs.step(self._actions.values(np.full(self._envs.n, action)))
-        self.reward += float(outcome.reward[0])
-        self.length += 1
-        self.over = bool(outcome.terminated[0] or outcome.truncated[0])
-        self._show(percept.action_mask)
+        self._referee.step(int(action))
+        self._follow()
 
     def _pressed(self, action: int | None) -> None:
         try:
@@ -80,19 +85,39 @@ class Game:
         except Exception as error:  # a notebook would only log it
             self._status.value = markup.text(repr(error), f"color:{markup.BAD}")
 
-    def _show(self, mask: np.ndarray | None) -> None:
-        if not self.over:  # or the environment has begun its next episode already
-            with no_screen():
-                self._picture.value = png(fitted(drawn(self._envs.render(), self._name)))
+    def _follow(self) -> None:
+        """Bring the attributes and the widgets up to date with the episode."""
+        referee = self._referee
+        self.reward = float(sum(referee.rewards))
+        self.length = len(referee.rewards)
+        self.over = referee.over
+        self.won: bool | None = None
+        self.reason = ""
+        self._picture.value = png(fitted(drawn(referee.frame, self._name)))
         for action, button in enumerate(self._buttons):
-            button.disabled = self.over or (mask is not None and not mask[0, action])
-        self._status.value = markup.text(repr(self))
+            button.disabled = self.over or not (referee.mask is None or referee.mask[0, action])
+        if not self.over:
+            self._status.value = markup.text(self._score())
+            return
 
-    def __repr__(self) -> str:
+        self.won, self.reason = referee.verdict()
+        headline, colour = _HEADLINES[self.won]
+        # The words keep the theme's own colour, so that they can be read in a light or a dark one.
+        style = f"border-left:5px solid {colour};padding:0.2em 0.7em;line-height:1.5;max-width:40em"
+        lines = markup.text(headline, "font-weight:700;font-size:130%")
+        lines += markup.text(self.reason) + markup.text(self._score())
+        self._status.value = f'<div role="status" style="{style}">{lines}</div>'
+
+    def _score(self) -> str:
         so_far = f"{self.length} steps, reward {self.reward:.4g}"
         if self.over:
-            return f"Over after {so_far}{in_words(self._envs.measures(0))}"
+            return f"Over after {so_far}{in_words(self._referee.envs.measures(0))}"
         return so_far
+
+    def __repr__(self) -> str:
+        if self.over:
+            return f"{_HEADLINES[self.won][0]} {self.reason} {self._score()}"
+        return self._score()
 
     def _ipython_display_(self) -> None:
         Still(self.widget, self._picture.value, repr(self))

@@ -25,6 +25,7 @@ from rlnb.envs.navigation.floor_plan import (
 from rlnb.envs.navigation.plan_generator import generate_plan
 from rlnb.envs.navigation.renderer import Camera, Scene
 from rlnb.envs.navigation.scenery import TILE_OF
+from rlnb.envs.tensor_env import Verdict
 from rlnb.envs.text_maps import read_text
 from rlnb.maths.random import Random
 
@@ -144,6 +145,18 @@ class Kitchen(FirstPerson):
         needed = self._rooms.actions_needed(int(state["plan"]), frozenset(places.tolist()))
         return {"success_rate": 1.0, "spl": float(needed[*state["first_pose"]] / state["steps"])}
 
+    def verdict(self, state: Nest, terminated: bool, rewards: np.ndarray) -> Verdict:
+        if state["found"].all():
+            return True, f"You found the {' and the '.join(self.targets)}."
+        if not terminated:
+            left = " and the ".join(np.array(self.targets)[~state["found"]])
+            return False, f"Time ran out before you pressed Done at the {left}."
+        name, metres = self._nearest(state)
+        if metres > (reach := NEAR * self.cell_metres):
+            where = f"it was {metres:.1f} m away, and must be within {reach:g} m"
+            return False, f"You pressed Done too far from the {name}: {where}."
+        return False, f"You pressed Done near the {name}, but it was not in full view."
+
     def caption(self, state: Nest) -> str:
         """Whether Done would win now, and if not, why. Near and far are hard to tell by eye."""
         if not len(left := np.flatnonzero(~state["found"])):
@@ -151,13 +164,18 @@ class Kitchen(FirstPerson):
         batch = {name: tf.constant(x)[None] for name, x in state.items()}
         for target in left[self._in_sight(batch)[0].numpy()[left]]:
             return f"Done wins: the {self.targets[target]} is in reach."
-        centres = self._rooms.centres[state["plan"], state["places"][self._wanted()]][left, :2]
-        cells = np.hypot(*(centres - self._position(batch["pose"][:, 0]).numpy()).T)
-        name = self.targets[left[cells.argmin()]]
-        if cells.min() > NEAR:
-            metres = np.ceil(10 * cells.min() * self.cell_metres) / 10  # up, so never 1.0
+        name, metres = self._nearest(state)
+        if metres > NEAR * self.cell_metres:
             return f"Too far: the {name} is {metres:.1f} m away."
         return f"Near, but the {name} is not in full view."
+
+    def _nearest(self, state: Nest) -> tuple[str, float]:
+        """The nearest target that one copy has yet to find, and how many metres away it is."""
+        left = np.flatnonzero(~state["found"])
+        centres = self._rooms.centres[state["plan"], state["places"][self._wanted()]][left, :2]
+        cells = np.hypot(*(centres - self._position(state["pose"][:1]).numpy()).T)
+        metres = np.ceil(10 * cells.min() * self.cell_metres) / 10  # up, so too far is never 1.0
+        return self.targets[left[cells.argmin()]], metres
 
     def _wanted(self) -> list[int]:
         return [_NAMES.index(target) for target in self.targets]

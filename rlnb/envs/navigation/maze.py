@@ -10,6 +10,8 @@ from rlnb.backend.frameworks import Nest, Tensor, tf
 from rlnb.envs.navigation.first_person import FirstPerson, extended, new_trail
 from rlnb.envs.navigation.renderer import Camera, Scene
 from rlnb.envs.navigation.scenery import BLOCK_OF, TILE_OF
+from rlnb.envs.tensor_env import Verdict
+from rlnb.envs.wording import times
 from rlnb.maths.random import Random
 
 # For each action: the push ahead, the push to the right, and the turn to the right.
@@ -127,6 +129,14 @@ class Maze(FirstPerson):
 
     def measures(self, state: Nest) -> dict[str, float]:
         return {"goals": float(state["goals"]), "fruit": float(state["eaten"].sum())}
+
+    def verdict(self, state: Nest, terminated: bool, rewards: np.ndarray) -> Verdict:
+        reason = (
+            f"Time ran out, as it always does here. You reached the goal {times(state['goals'])}"
+        )
+        if self.fruit:
+            reason += f", and ate {state['eaten'].sum()} of the {self.fruit} apples"
+        return None, f"{reason}."
 
     def _start(self, cells: Tensor, random: Random) -> tuple[Tensor, Tensor]:
         n, empty = cells.shape[0], cells[:, 1 + self.fruit :]

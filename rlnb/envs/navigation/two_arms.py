@@ -5,6 +5,8 @@ import numpy as np
 from rlnb.backend.frameworks import Nest, Tensor, tf
 from rlnb.envs.navigation.maze import Maze
 from rlnb.envs.navigation.scenery import BLOCK_OF
+from rlnb.envs.tensor_env import Verdict
+from rlnb.envs.wording import times
 from rlnb.maths.random import Random
 
 # A digit is a wall of that colour, G a place for the goal, and S the place to start from.
@@ -50,6 +52,12 @@ class TwoArmMaze(Maze):
         goals, first = float(state["goals"]), float(state["first_trip"])
         later = (state["steps"] - first) / (goals - 1) if goals > 1 else state["steps"]
         return {"goals": goals, "first_trip": first, "later_trip": float(later)}
+
+    def verdict(self, state: Nest, terminated: bool, rewards: np.ndarray) -> Verdict:
+        if not state["goals"]:
+            return None, "Time ran out before you found the goal."
+        trips = f"{times(state['goals'])}, first at step {state['first_trip']}"
+        return None, f"Time ran out, as it always does here. You reached the goal {trips}."
 
     def caption(self, state: Nest) -> str:
         if not state["goals"]:
