@@ -6,7 +6,7 @@ PYTEST_OPTIONS = -n auto --dist worksteal -rsfE $(TEST_OPTIONS)
 # The installs skip compiling to bytecode, so the first import must be free to cache it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: lab test test-e2e test-thorough test-full test-oldest test-python lint notebooks docs site bench bench-waiting bench-replay bench-pong bench-dashboard bench-advice bench-gridworlds bench-health bench-lab bench-marking bench-gpu bench-hlo bench-rat bench-sweep bench-defaults scores navigation
+.PHONY: lab test test-e2e test-thorough test-full test-oldest test-python lint notebooks docs animation site bench bench-waiting bench-replay bench-pong bench-dashboard bench-advice bench-gridworlds bench-health bench-lab bench-marking bench-gpu bench-hlo bench-rat bench-sweep bench-defaults scores navigation
 
 lab: .venv/installed
 	$(BIN)/rlnb lab
@@ -51,6 +51,10 @@ notebooks: .venv/installed-dev
 docs: .venv/installed
 	$(BIN)/python docs/write_settings.py > docs/settings.md
 
+# The README's animation of the dashboard.
+animation: .venv/installed-dev
+	$(BIN)/python docs/record_dashboard.py
+
 # The manual, the lessons and the API reference as a static site. A broken link is an error.
 site: .venv/installed-dev
 	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --conf-dir docs . site/html
@@ -69,6 +73,7 @@ bench-pong: .venv/installed-dev
 
 bench-dashboard: .venv/installed-dev
 	$(BIN)/python benchmarks/dashboard.py $(ONLY)
+	$(BIN)/python benchmarks/dashboard_page.py
 
 bench-gridworlds: .venv/installed
 	$(BIN)/python benchmarks/gridworlds.py $(ONLY)

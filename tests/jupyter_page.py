@@ -145,6 +145,12 @@ class Notebook:
         self.page.get_by_title(re.compile("^Restart the kernel( \\(|$)")).first.click()
         self.page.locator(".jp-Dialog .jp-mod-accept").click()
 
+    def kill_kernel(self):
+        """As the system does when memory runs out. Jupyter says so, and starts another."""
+        psutil.Process(self.ask("__import__('os').getpid()")).kill()
+        self.page.locator(".jp-Dialog .jp-mod-accept").click()
+        self._wait_for_the_kernel()
+
     def shut_down_kernel(self):
         api = f"{self._address}/api/sessions"
         for session in self.page.request.get(api, params=self._token).json():

@@ -109,7 +109,8 @@ class Game:
         self._status.value = f'<div role="status" style="{style}">{lines}</div>'
 
     def _score(self) -> str:
-        so_far = f"{self.length} steps, reward {self.reward:.4g}"
+        steps = "1 step" if self.length == 1 else f"{self.length} steps"
+        so_far = f"{steps}, reward {self.reward:.4g}"
         if self.over:
             return f"Over after {so_far}{in_words(self._referee.envs.measures(0))}"
         return so_far

@@ -1,5 +1,6 @@
 // Turns a playback's GIF into frames with a scrubber, and what the agent thought beside each.
-function (name, data) {
+// deno-lint-ignore no-unused-vars -- playback.py puts a call round it
+function scrubber(name, data) {
   const add = (parent, tag, style = "", text = "") => {
     const element = parent.appendChild(document.createElement(tag));
     element.style.cssText = style;
@@ -16,8 +17,14 @@ function (name, data) {
     const image = root.querySelector("img"), left = add(root, "div");
     left.appendChild(image);
     const controls = add(left, "div", "display:flex;gap:0.5em");
-    const button = add(controls, "button", "width:4.5em"), slider = add(controls, "input", "flex:1");
-    Object.assign(slider, { type: "range", max: data.frames.length - 1, value: 0, ariaLabel: "frame" });
+    const button = add(controls, "button", "width:4.5em"),
+      slider = add(controls, "input", "flex:1");
+    Object.assign(slider, {
+      type: "range",
+      max: data.frames.length - 1,
+      value: 0,
+      ariaLabel: "frame",
+    });
 
     const side = add(root, "div", "font-variant-numeric:tabular-nums;width:22em");
     const status = add(side, "div", "white-space:pre-line;margin-bottom:0.5em");
@@ -35,12 +42,20 @@ function (name, data) {
     const histograms = (data.quantiles ? data.names : []).map((label) => {
       const row = add(side, "div", "display:flex;gap:0.5em;align-items:end;margin-bottom:2px");
       add(row, "span", "width:7em;text-align:right", label);
-      const plot = add(row, "div", "display:flex;align-items:end;width:14em;height:2.6em;background:#8882");
+      const plot = add(
+        row,
+        "div",
+        "display:flex;align-items:end;width:14em;height:2.6em;background:#8882",
+      );
       plot.className = "rlnb-returns";
       return Array.from({ length: BINS }, () => add(plot, "div", "flex:1"));
     });
     if (data.quantiles) {
-      const axis = add(side, "div", "display:flex;justify-content:space-between;margin-left:7.5em;width:14em");
+      const axis = add(
+        side,
+        "div",
+        "display:flex;justify-content:space-between;margin-left:7.5em;width:14em",
+      );
       for (const end of [least, most]) add(axis, "span", "", String(+end.toPrecision(3)));
     }
     if (data.states) add(side, "div", "margin-top:0.5em", "recurrent state");
@@ -50,8 +65,7 @@ function (name, data) {
     const show = () => {
       const i = slider.valueAsNumber;
       image.src = `data:image/png;base64,${data.frames[i]}`;
-      status.textContent =
-        `step ${i * data.stride}, reward so far ${data.totals[i]}\n` +
+      status.textContent = `step ${i * data.stride}, reward so far ${data.totals[i]}\n` +
         (Number.isNaN(data.values[i]) ? "" : `value ${data.values[i]}\n`) +
         (data.names && !Array.isArray(data.actions[i]) ? "" : `action ${data.actions[i]}\n`) +
         (data.names ? `${data.scoresAre} for each action:` : "");
@@ -63,8 +77,10 @@ function (name, data) {
       });
       histograms.forEach((bins, a) => {
         // Equal shares of the chance lie between neighbouring quantiles, so spread each over its bins.
-        const binOf = (x) => Math.min(BINS - 1, Math.floor((BINS * (x - least)) / (most - least || 1)));
-        const places = data.quantiles[i][a].map(binOf).sort((x, y) => x - y), counts = bins.map(() => 0);
+        const binOf = (x) =>
+          Math.min(BINS - 1, Math.floor((BINS * (x - least)) / (most - least || 1)));
+        const places = data.quantiles[i][a].map(binOf).sort((x, y) => x - y),
+          counts = bins.map(() => 0);
         places.forEach((to, j) => {
           const from = j ? Math.min(places[j - 1] + 1, to) : to;
           for (let k = from; k <= to; k++) counts[k] += 1 / (to - from + 1);
