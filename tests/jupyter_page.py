@@ -99,9 +99,14 @@ class Notebook:
         self._wait_for_the_kernel()
 
     def _wait_for_the_kernel(self):
-        idle = self.page.locator(".jp-Notebook-ExecutionIndicator[data-status=idle]")
-        expect(idle).to_be_attached()
-        expect(self.cell(self._names[0])).to_be_attached()
+        expect(self.cell(self._names[0])).to_be_visible()
+        expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
+        for _ in range(1200):
+            kernels = self.page.request.get(f"{self._address}/api/kernels", params=self._token)
+            if any(kernel["connections"] for kernel in kernels.json()):
+                break
+            self.page.wait_for_timeout(100)
+        expect(self.page.locator(".jp-Notebook-ExecutionIndicator[data-status=idle]")).to_be_attached()
         self.page.add_style_tag(content=".Toastify {display: none}")  # which would hide buttons
 
     def cell(self, name):
@@ -110,6 +115,7 @@ class Notebook:
     def run(self, name):
         """Starts the cell, and returns its output."""
         self.cell(name).locator(".jp-InputPrompt").click()
+        expect(self.cell(name)).to_be_focused()
         self.page.keyboard.press("Control+Enter")
         return self.cell(name).locator(".jp-OutputArea")
 
