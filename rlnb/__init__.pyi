@@ -69,6 +69,10 @@ from .maths.optimizers import TorchRMSprop as TorchRMSprop
 from .maths.schedules import linear as linear
 from .memory.replay import ReplayMemory as ReplayMemory
 from .models.transformer import transformer as transformer
+from .pieces.collector import Collector as Collector
+from .pieces.networks import policy_network as policy_network
+from .pieces.networks import q_network as q_network
+from .pieces.networks import value_network as value_network
 from .populations.making import load_population as load_population
 from .populations.making import population as population
 from .records.loggers import MLflow as MLflow
@@ -76,6 +80,7 @@ from .records.loggers import WandB as WandB
 from .source_code import source as source
 from .studies import rat as rat
 from .studies import textbook as textbook
+from .views.live_plot import LivePlot as LivePlot
 from .views.maps import plot_grid as plot_grid
 
 __version__: str

@@ -58,6 +58,7 @@ def check_argument(name: str, value: Any, check: Check) -> Any:
 FRACTION = Number(0, 1)
 COUNT = Number(1, whole=True)
 OPTIONAL_COUNT = Number(1, whole=True, optional=True)
+SEED = Number(0, whole=True, optional=True)
 
 
 def flag(value: Any) -> bool:

@@ -8,6 +8,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import pandas as pd
+
 import rlnb
 from rlnb.backend.checks import OPTIONAL_COUNT, Number, check_argument, flag, one_of
 from rlnb.experiments.comparison import SCORES, Comparison, require_number
@@ -74,8 +76,11 @@ def compare(
     objective = _objective(items, maximize, minimize)
     together = _together(items, score, env, options, episodes, seed, record)
 
-    played = _played(items, score, together)
-    groups = _groups(items, played, objective)
+    logged = {path: _episodes_in(path, objective) for path in files}
+    span = _longest(items, logged)
+    played = _played(items, score, together, span)
+    from_files = {path: _file_run(path, episodes, span) for path, episodes in logged.items()}
+    groups = _groups(items, played, from_files)
     for label, runs in groups.items():
         require_number(runs, objective.name)
         if same_task:
@@ -143,7 +148,16 @@ def _require_one_task(groups: Groups, score: str, objective: Objective) -> None:
     require_one_task(tasks, mend)
 
 
-def _groups(items: list[Item], played: dict[int, _Played], objective: Objective) -> Groups:
+def _longest(items: list[Item], logged: Mapping[Path, pd.DataFrame]) -> int:
+    """The steps of the longest run. All are averaged alike, so that shared pasts coincide."""
+    of_agents = [x.steps for _, x in items if _is_agent(x)]
+    of_files = [int(episodes["step"].max()) for episodes in logged.values()]
+    return max(of_agents + of_files, default=0)
+
+
+def _groups(
+    items: list[Item], played: dict[int, _Played], from_files: Mapping[Path, RunRecord]
+) -> Groups:
     sweeps = [x for name, x in items if isinstance(x, Comparison) and name is None]
     groups: Groups = {}
     for number, (name, thing) in enumerate(items):
@@ -151,7 +165,7 @@ def _groups(items: list[Item], played: dict[int, _Played], objective: Objective)
             prefix = name or (_numbered(thing, sweeps) if len(items) > 1 else None)
             found = _prefixed(thing.groups, prefix)
         elif isinstance(thing, Path):
-            found = {str(name): [_file_run(thing, objective)]}
+            found = {str(name): [from_files[thing]]}
         else:
             found = {played[number].label: played[number].runs}
         for label, runs in found.items():
@@ -159,7 +173,9 @@ def _groups(items: list[Item], played: dict[int, _Played], objective: Objective)
     return groups
 
 
-def _played(items: list[Item], score: str, together: dict[str, Any]) -> dict[int, _Played]:
+def _played(
+    items: list[Item], score: str, together: dict[str, Any], span: int
+) -> dict[int, _Played]:
     """All that is neither a sweep nor a file, by its place in the list."""
     things = {i: x for i, (_, x) in enumerate(items) if not isinstance(x, Comparison | Path)}
     if not things:
@@ -175,7 +191,7 @@ def _played(items: list[Item], score: str, together: dict[str, Any]) -> dict[int
     runs, results = {}, {}
     for i, thing in things.items():
         if _is_agent(thing):
-            runs[i], results[i] = live_runs.agent_run(thing, agents, score, together)
+            runs[i], results[i] = live_runs.agent_run(thing, agents, score, together, span)
         elif _is_planner(thing):
             runs[i], results[i] = live_runs.planner_run(thing, planners, together)
     labels = live_runs.labels_of([(things[i], run) for i, run in runs.items()])
@@ -191,13 +207,17 @@ def _played(items: list[Item], score: str, together: dict[str, Any]) -> dict[int
     return {i: x._replace(label=items[i][0] or x.label) for i, x in played.items()}
 
 
-def _file_run(path: Path, objective: Objective) -> RunRecord:
+def _episodes_in(path: Path, objective: Objective) -> pd.DataFrame:
     episodes = read_episodes(path, objective.name)
     if episodes.empty:
         raise ValueError(f"{path} holds no finished episode.")
+    return episodes
+
+
+def _file_run(path: Path, episodes: pd.DataFrame, span: int) -> RunRecord:
     name = _task_name_in(path)
     tasks = Tasks(TaskIdentity(name)) if name else Tasks()
-    return RunRecord({}, None, tasks=tasks, **condensed(episodes))
+    return RunRecord({}, None, tasks=tasks, **condensed(episodes, span=span))
 
 
 def _task_name_in(path: Path) -> str | None:

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from numbers import Real
 from typing import Any
 
@@ -206,12 +206,12 @@ class Comparison:
         A policy that was only evaluated has one point, at a step of NaN, if it was evaluated on
         the task that the curves are of.
         """
+        curves = {label: _curves_of(runs, name) for label, runs in self.groups.items()}
+        grid = None if name.startswith("evaluation/") else _shared_steps(curves.values())
         bands = {}
         for label, runs in self.groups.items():
-            curves = [Curve.of(*run.curve_of(name)) for run in runs if not run.error]
-            curves = [curve for curve in curves if len(curve)]
-            if curves:
-                bands[label] = _mean_of(curves, at_own_steps=name.startswith("evaluation/"))
+            if curves[label]:
+                bands[label] = _mean_of(curves[label], grid)
             elif all(map(_is_untrained, runs)) and self._is_on_the_curves_task(runs[0], name):
                 values = [run.value(name.removeprefix("evaluation/")) for run in runs]
                 if None not in values:
@@ -294,17 +294,33 @@ class Comparison:
         return png_of(self.plot())
 
 
-def _mean_of(curves: Sequence[Curve], at_own_steps: bool) -> Curve:
+def _curves_of(runs: Sequence[RunRecord], name: str) -> list[Curve]:
+    """The curves of that name, from the whole runs that have one."""
+    curves = [Curve.of(*run.curve_of(name)) for run in runs if not run.error]
+    return [curve for curve in curves if len(curve)]
+
+
+def _reach(curves: Sequence[Curve]) -> tuple[float, float]:
+    """Where the mean of some runs' curves starts and ends."""
+    return min(curve.steps[0] for curve in curves), min(curve.steps[-1] for curve in curves)
+
+
+def _shared_steps(groups: Iterable[Sequence[Curve]]) -> np.ndarray:
+    """Evenly spaced steps for all the groups, so that where they agree, their lines coincide."""
+    ends = [step for curves in groups if curves for step in _reach(curves)]
+    return np.linspace(min(ends, default=0), max(ends, default=0), _POINTS)
+
+
+def _mean_of(curves: Sequence[Curve], grid: np.ndarray | None) -> Curve:
     """The mean of some runs' curves with its interval, as far as the shortest goes.
 
-    It is taken at evenly spaced steps, or with `at_own_steps` at those of the first curve.
+    It is taken at its two ends and the `grid`'s steps between, or else at the first curve's steps.
     """
-    first = min(curve.steps[0] for curve in curves)
-    last = min(curve.steps[-1] for curve in curves)
-    if at_own_steps:
+    first, last = _reach(curves)
+    if grid is None:
         steps = np.array([step for step in curves[0].steps if step <= last] or [last])
     else:
-        steps = np.linspace(first, last, _POINTS)
+        steps = np.r_[first, grid[(first < grid) & (grid < last)], last]
     samples = np.array([np.interp(steps, curve.steps, curve.values) for curve in curves])
     return Curve.of(steps, *bootstrap(np.mean, samples.T, resamples=500))
 

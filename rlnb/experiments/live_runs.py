@@ -28,13 +28,16 @@ def tasks_of(agent: Agent) -> Tasks:
 
 
 def agent_run(
-    agent: Agent, agents: Sequence[Agent], score: str, keywords: Keywords
+    agent: Agent, agents: Sequence[Agent], score: str, keywords: Keywords, span: int
 ) -> tuple[RunRecord, list[Episodes]]:
-    """An agent's record, with the settings in which the `agents` differ, and any evaluation."""
+    """An agent's record, with the settings in which the `agents` differ, and any evaluation.
+
+    `span` is the steps of the longest run that it is compared with.
+    """
     with Run.of(agent).lock:
         Run.of(agent).follow_task()  # so that what was assigned by hand is among its changes
     history = agent.history
-    summed_up = condensed(history.episodes, history.updates, history.evaluations)
+    summed_up = condensed(history.episodes, history.updates, history.evaluations, span)
     settings = _own_settings(agent, agents, score)
     tasks = _as_trained_on(tasks_of(agent), agent)
     run = RunRecord(settings, agent.seed, steps=agent.steps, tasks=tasks, **summed_up)

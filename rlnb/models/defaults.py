@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from gymnasium import Space
@@ -33,6 +33,11 @@ class Layout(NamedTuple):
     subtract_background: bool = False
     picture_format: str = "auto"
     picture_scale: str = "bounds"
+
+    @classmethod
+    def of(cls, settings: object) -> Self:
+        """From an agent's settings, which have the same names."""
+        return cls(*(getattr(settings, name) for name in cls._fields))
 
     def picture_axes(self, part: Space) -> tuple[int, int] | None:
         """The axes of height and width, or None if this part of a space is not a picture."""

@@ -146,7 +146,7 @@ class Context:
     @property
     def layout(self) -> Layout:
         """The settings that the default models are built from."""
-        return Layout(*(getattr(self.settings, name) for name in Layout._fields))
+        return Layout.of(self.settings)
 
     def settle(self, **found: object) -> None:
         """Keep what a part has found out in the agent's settings, for checkpoints and forks."""

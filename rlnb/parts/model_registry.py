@@ -10,6 +10,7 @@ from rlnb.backend.frameworks import keras
 from rlnb.models.custom import computation_hash, private_copy
 from rlnb.models.encoding import encoded_zeros
 from rlnb.models.freezing import set_trainable_flags, trainable_flags
+from rlnb.models.raw_inputs import without_encoding
 
 # What `model=` takes: a model, or a function of the observation space and the action space.
 ModelSource: TypeAlias = keras.Model | Callable[..., keras.Model]
@@ -47,7 +48,7 @@ class ModelRegistry:
         example = encoded_zeros(seen_space, 2)
         if callable(model) and not isinstance(model, keras.Layer):
             model = model(seen_space, action_space)
-        own = private_copy(model, example)
+        own = private_copy(without_encoding(model), example)
         self.own = self._unclaimed = own
         self._first_weights = own.get_weights()
         self._own_flags = trainable_flags(own)

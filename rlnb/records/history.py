@@ -56,6 +56,7 @@ class History:
         self._running = np.zeros((2, 0))  # reward and length so far, for each environment
         self._tally = Tally()
         self.info_seen: set[str] = set()  # the tracked names that a step has given
+        self.offline_steps = 0  # those that were counted, though no environment took them
 
     @property
     def episodes(self) -> pd.DataFrame:
@@ -182,6 +183,7 @@ class History:
         counts = progress.valid.sum(2) + progress.untaken
         steps = progress.first_step + counts.cumsum().reshape(counts.shape)
         with self.lock:
+            self.offline_steps += progress.untaken * counts.size
             if progress.valid.any():
                 rewards = progress.reward[progress.valid]
                 seen = [*self.reward_range, rewards.min(), rewards.max()]
@@ -295,6 +297,7 @@ class History:
             data["weights_at"] = list(self._weights)
             data["tally"] = list(self._tally.running)
             data["info_seen"] = sorted(self.info_seen)
+            data["offline_steps"] = self.offline_steps
 
             whole = tables if rows else {"window": self._window}
             arrays = {name: np.array([*table.arrays().values()]) for name, table in whole.items()}
@@ -324,6 +327,7 @@ class History:
         self._running = arrays["running"].copy()
         self.reward_range = data.get("reward_range", [])
         self.info_seen = set(data.get("info_seen", ()))
+        self.offline_steps = data.get("offline_steps", 0)
         for i, (name, way) in enumerate(data.get("tally", ())):
             self._tally.running[name, way] = arrays[f"tally/{i}"].copy()
         n_weights = sum(name.startswith("weights/") for name in arrays)

@@ -103,8 +103,13 @@ def condensed(
     episodes: pd.DataFrame,
     updates: pd.DataFrame | None = None,
     evaluations: pd.DataFrame | None = None,
+    span: int = 0,
 ) -> dict[str, Any]:
-    """The fields of a `RunRecord` that sum up the tables of a history."""
+    """The fields of a `RunRecord` that sum up the tables of a history.
+
+    A curve's points are means over equal shares of `span` steps, or of the table's own if that is
+    more. Runs with one `span` have the same points wherever their histories are the same.
+    """
     curves: dict[str, Curve] = {}
     late = {}
     for prefix, table in ("", updates), ("", episodes), ("evaluation/", evaluations):
@@ -114,7 +119,7 @@ def condensed(
         last = step.max()
         # What ends at exactly nine tenths lies wholly before the last tenth. `last` may be 0.
         in_last_tenth = (10 * step > 9 * last) | (step == last)
-        means = table.groupby(step * _POINTS // (last + 1)).mean()
+        means = table.groupby(step * _POINTS // (max(last, span) + 1)).mean()
         for name in table.columns.difference(["step", "worker", "episodes", "std"], sort=False):
             known = means[np.isfinite(means[name])]
             curves[prefix + name] = known["step"].tolist(), known[name].tolist()

@@ -7,7 +7,7 @@ from typing import Any
 
 from rlnb.adapters.info_keys import require_terms
 from rlnb.adapters.task import Task
-from rlnb.backend.checks import Number, check_argument
+from rlnb.backend.checks import SEED, check_argument
 from rlnb.backend.devices import choose_device
 from rlnb.backend.frameworks import tf
 from rlnb.backend.global_rng import seeded
@@ -34,7 +34,6 @@ from rlnb.training.presets import complete
 from rlnb.training.run import Run
 from rlnb.training.task_settings import TaskSettings
 
-_SEED = Number(0, whole=True, optional=True)
 _EVALUATIONS = 10  # in the budget, on a test task, unless `eval_every` says otherwise
 _USERS_LINE = 6  # for a warning: up from `build`'s steps to where the agent is being made
 
@@ -52,7 +51,7 @@ def plan(
     if isinstance(env, ReplayMemory):
         env, settings = _without_a_task(cls, env, eval_env, settings)
     given = cls.Settings.checked(spelt_out(settings))
-    given_seed = check_argument("seed", seed, _SEED)
+    given_seed = check_argument("seed", seed, SEED)
     seed = secrets.randbelow(2**31) if given_seed is None else int(given_seed)
 
     task = env if isinstance(env, Task) else _make_task(cls, env, seed, given)

@@ -162,8 +162,17 @@ def plot(run: Run, panels: Sequence[str], ax: Axes | Sequence[Axes] | None) -> F
         ]:
             raise ValueError(f"There is no curve {name!r}; there are {[*dict.fromkeys(known)]}.")
     panels = panels or (("reward",) if isinstance(ax, Axes) else default_panels(run))
-    xlabel = "updates" if run.agent.learns_offline else "environment steps"
-    return plot_history(run.history, panels, run.title, ax, maps(run, panels), xlabel)
+    return plot_history(run.history, panels, run.title, ax, maps(run, panels), _steps_label(run))
+
+
+def _steps_label(run: Run) -> str:
+    """What the run's steps count. `learn(offline=True)` counts some that were never taken."""
+    offline = run.history.offline_steps
+    if run.agent.learns_offline:
+        return "updates"
+    if not offline:
+        return "environment steps"
+    return "offline steps" if offline >= run.steps else f"steps, of which {offline:,} offline"
 
 
 def plot_values(

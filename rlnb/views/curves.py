@@ -12,11 +12,24 @@ from matplotlib.typing import ColorType
 
 from rlnb.records.history import RECENT, History
 from rlnb.views.curve_data import MOST_POINTS, Curve, Mark, Series, short_title_of, title_of
-from rlnb.views.figure import OwnAxes, axes_for, finish, in_legend, style
+from rlnb.views.figure import (
+    OwnAxes,
+    axes_for,
+    finish,
+    in_legend,
+    legend_above,
+    legend_below,
+    size_in_points,
+    style,
+    text_width,
+)
 from rlnb.views.history_curves import HistoryCurves, marks_by_step
 
 _MOST_MARKS = 20  # in the plot of one run
 _ROWS_OF_WORDS = 8  # over which the marks of several runs are spread, so as not to overlap
+_MARK_SIZE = 7  # of their words, in points
+_GAP = 2  # between a mark and its words, in points
+_LEEWAY = 1.06  # letters are fitted to pixels, which can make text this much wider
 
 
 def draw_curve(
@@ -39,6 +52,12 @@ def label_steps(ax: Axes) -> None:
     ax.xaxis.set_major_formatter(EngFormatter(sep=""))
 
 
+def log_scale_if_spiky(ax: Axes, values: np.ndarray) -> None:
+    """Use a logarithmic axis where one spike would flatten all the other values."""
+    if len(values) and values.min() > 0 and values.max() > 100 * np.median(values):
+        ax.set_yscale("log")
+
+
 def plot_series(
     series: Sequence[Series], panels: Sequence[str], title: str, ax: OwnAxes = None
 ) -> Figure:
@@ -50,19 +69,31 @@ def plot_series(
         label_steps(panel)
         panel.set_xlim(0, 1.02 * last_step)
 
-    n_marks = 0
+    keys = {}
     for each in series:
         for name, panel in zip(panels, axes, strict=True):
-            in_the_legend = panel is axes[0] and len(series) > 1 and each.name != ""
-            label = in_legend(each.name) if in_the_legend else None
-            curve = each.curve(name)
-            draw_curve(panel, curve, each.colour, band_alpha=0.2, linewidth=1.4, label=label)
-        for mark in each.marks:
-            height = 0.03 + 0.08 * (n_marks % _ROWS_OF_WORDS)
-            _draw_mark(axes, mark, each.colour)
-            _write_mark(axes[0], mark, each.colour, height)
-            n_marks += 1
-    return finish(axes)
+            line = draw_curve(panel, each.curve(name), each.colour, band_alpha=0.2, linewidth=1.4)
+        if len(series) > 1 and each.name:
+            keys[line] = in_legend(each.name)
+    for i, (mark, colour) in enumerate(_distinct_marks(series).items()):
+        _draw_mark(axes, mark, colour)
+        _write_mark(axes[0], mark, colour, height=0.03 + 0.08 * (i % _ROWS_OF_WORDS))
+
+    figure = finish(axes)
+    if keys and ax is None:
+        legend_below(figure, keys)
+    elif keys:
+        legend_above(axes[0], keys)
+    return figure
+
+
+def _distinct_marks(series: Sequence[Series]) -> dict[Mark, str]:
+    """Each mark once, in the colour of its series, or in grey if several series have it."""
+    colours: dict[Mark, str] = {}
+    for each in series:
+        for mark in dict.fromkeys(each.marks):
+            colours[mark] = "0.35" if mark in colours else each.colour
+    return colours
 
 
 def plot_history(
@@ -81,7 +112,7 @@ def plot_history(
     axes = axes_for(len(panels), title, ax)
     curves = HistoryCurves(history, MOST_POINTS)
     marks = marks_by_step(history)[-_MOST_MARKS:]
-    backing = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 0}
+    last_step = max([1, curves.last_step, *(mark.step for mark in marks)])
 
     for name, panel in zip(panels, axes, strict=True):
         if maps and name in maps:
@@ -98,12 +129,13 @@ def plot_history(
             _draw_health(panel, curves.curve(name), name)
         else:
             _draw_evaluations(panel, curves.evaluated(name))
+        panel.set_xlim(0, 1.02 * last_step)
+        label_steps(panel)
         for mark in marks:
             _draw_mark([panel], mark, "C3")
             if panel is axes[0]:
-                _write_mark(panel, mark, "C3", 0.03, rotation=90, clip_on=True, bbox=backing)
-        panel.set_xlim(0, 1.02 * max(1, curves.last_step))
-        label_steps(panel)
+                _write_mark(panel, mark, "C3", height=0.03, upright=True)
+        legend_above(panel)
     return finish(axes)
 
 
@@ -119,8 +151,8 @@ def _draw_updates(ax: Axes, curve: Curve, name: str) -> None:
     # A user's own figure may have this name and be no chance, so the values are checked too.
     if name == "epsilon" and np.all((values >= 0) & (values <= 1)):
         ax.set_ylim(-0.03, 1.03)
-    elif len(values) and values.min() > 0 and values.max() > 100 * np.median(values):
-        ax.set_yscale("log")  # or one spike would flatten all the rest
+    else:
+        log_scale_if_spiky(ax, values)
 
 
 def _draw_health(ax: Axes, curve: Curve, name: str) -> None:
@@ -140,15 +172,42 @@ def _draw_mark(axes: Sequence[Axes], mark: Mark, colour: str) -> None:
         ax.axvline(mark.step, color=colour, linestyle=":", linewidth=1)
 
 
-def _write_mark(ax: Axes, mark: Mark, colour: str, height: float, **look: Any) -> None:
-    """Write a mark's words to the left of its step. `height` is a share of the panel's."""
+def _write_mark(ax: Axes, mark: Mark, colour: str, height: float, upright: bool = False) -> None:
+    """Write a mark's words beside its step, on the side with more room, and within the panel.
+
+    They start at `height`, which is a share of the panel's. `upright` words run up the mark.
+    """
+    panel_width, panel_height = size_in_points(ax)
+    place = mark.step / ax.get_xlim()[1]  # as a share of the panel's width
+    beside = panel_width * max(place, 1 - place) - 2 * _GAP
+    above = panel_height * (1 - height) - _GAP
+    along, across = (above, beside) if upright else (beside, above)
+
+    lines = mark.words.split("\n")
+    most_lines = max(1, int(across / (1.3 * _MARK_SIZE)))
+    if len(lines) > most_lines:
+        lines = [*lines[: most_lines - 1], f"and {len(lines) - most_lines + 1} more"]
+    on_the_left = place > 0.5
     ax.annotate(
-        mark.words,
+        "\n".join(_shortened(line, along) for line in lines),
         (mark.step, height),
         xycoords=("data", "axes fraction"),
-        ha="right",
-        fontsize=7,
+        xytext=(-_GAP if on_the_left else _GAP, 0),
+        textcoords="offset points",
+        ha="right" if on_the_left else "left",
+        va="bottom",
+        rotation=90 if upright else 0,
+        fontsize=_MARK_SIZE,
         color=colour,
         parse_math=False,
-        **look,
+        bbox={"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 0},
     )
+
+
+def _shortened(line: str, room: float) -> str:
+    """As much of a mark's line as fits in so many points."""
+    shown = line
+    while shown != "…" and (width := _LEEWAY * text_width(shown, _MARK_SIZE)) > room:
+        fitting = int(len(shown) * max(room, 0) / width)
+        shown = f"{line[: max(fitting - 1, 0)]}…"
+    return shown

@@ -3,19 +3,27 @@
 import io
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 from matplotlib import rc_context
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import text_to_path
 
 from rlnb.records.files import atomic_write
 
 # The `ax` argument of a plot: the user's axes, one for each panel, or None for a new figure.
 OwnAxes: TypeAlias = Axes | Sequence[Axes] | np.ndarray | None
+Keys: TypeAlias = Mapping[Artist, str]  # the lines in a legend, with their labels
+
+_POINTS_IN_AN_INCH = 72
+_LEGEND_SIZE = 8
+_LEGEND_KEY = 5 * _LEGEND_SIZE  # the width of the sample of a line, and of the gaps beside it
 
 
 class Plot(Figure):
@@ -86,14 +94,66 @@ def axes_for(count: int, title: str, ax: OwnAxes) -> list[Axes]:
 def finish(axes: list[Axes]) -> Figure:
     """Add the legends, say which panels are empty, and return the figure."""
     for ax in axes:
-        if not ax.has_data():
+        if not np.isfinite(ax.dataLim.intervaly).all():  # an empty line or a mark is no data
             ax.text(0.5, 0.5, "nothing yet", ha="center", color="0.5", transform=ax.transAxes)
         low, high = ax.get_ylim()
         if abs(high - low) < 1e-5 * abs(high):  # a constant: do not magnify its rounding errors
             ax.set_ylim(low - 0.1 * abs(low), high + 0.1 * abs(high))
-        if ax.get_legend_handles_labels()[0]:
+        if ax.get_legend_handles_labels()[0] and not ax.get_legend():
             ax.legend(fontsize=8, loc="best", framealpha=0.7)
     return axes[0].get_figure(root=True)  # type: ignore[return-value]
+
+
+def legend_above(ax: Axes, keys: Keys | None = None) -> None:
+    """Put any legend at the top of a finished panel, and raise the axis until the data is below it.
+
+    Without `keys`, the legend has the panel's labelled lines.
+    """
+    keys = keys or dict(zip(*ax.get_legend_handles_labels(), strict=True))
+    if not keys:
+        return
+    width, height = size_in_points(ax)
+    columns, legend_height = _legend_shape(keys, width)
+    look: dict[str, Any] = {"loc": "upper left", "ncols": columns, "borderpad": 0}
+    ax.legend(keys, keys.values(), fontsize=_LEGEND_SIZE, frameon=False, **look)
+    share = min(legend_height / height, 0.7)
+    scale = ax.yaxis.get_transform()  # which may be logarithmic
+    low, high = scale.transform(ax.get_ylim())
+    ax.set_ylim(*scale.inverted().transform([low, low + (high - low) / (1 - share)]))
+
+
+def legend_below(figure: Figure, keys: Keys) -> None:
+    """Make a figure from `axes_for` taller, and put a legend under its panels."""
+    width, height = figure.get_size_inches()
+    columns, legend_height = _legend_shape(keys, width * _POINTS_IN_AN_INCH)
+    taller = height + legend_height / _POINTS_IN_AN_INCH
+    figure.set_size_inches(width, taller)
+    for ax in figure.axes:  # each keeps its size, and its distance from the top
+        box = ax.get_position()
+        bottom = 1 - (1 - box.y0) * height / taller
+        ax.set_position((box.x0, bottom, box.width, box.height * height / taller))
+    look: dict[str, Any] = {"loc": "lower center", "ncols": columns, "borderpad": 0}
+    figure.legend(keys, keys.values(), fontsize=_LEGEND_SIZE, frameon=False, **look)
+
+
+def _legend_shape(keys: Keys, width: float) -> tuple[int, float]:
+    """How many columns of a legend fit in a width, and its height then. Both are in points."""
+    widest = max(text_width(label, _LEGEND_SIZE) for label in keys.values()) + _LEGEND_KEY
+    columns = max(1, int(width // widest))
+    rows = math.ceil(len(keys) / columns)
+    return columns, (1.6 * rows + 0.4) * _LEGEND_SIZE
+
+
+def size_in_points(ax: Axes) -> tuple[float, float]:
+    scale = _POINTS_IN_AN_INCH / ax.figure.dpi
+    return ax.bbox.width * scale, ax.bbox.height * scale
+
+
+def text_width(words: str, size: float) -> float:
+    """How wide some text is at a font size, in points."""
+    font = FontProperties(size=size)
+    lines = words.split("\n")
+    return max(text_to_path.get_text_width_height_descent(x, font, False)[0] for x in lines)
 
 
 def style(ax: Axes, title: str, xlabel: str = "environment steps") -> None:

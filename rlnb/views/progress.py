@@ -1,5 +1,6 @@
-"""What `learn` shows while it runs: live curves in a notebook, a bar in a terminal."""
+"""What `learn` and `LivePlot` show as they run: live curves in a notebook, a bar in a terminal."""
 
+import math
 import sys
 import threading
 import time
@@ -9,6 +10,7 @@ from typing import Any
 from matplotlib.figure import Figure
 from tqdm import tqdm
 
+from rlnb.backend.interrupts import remembered_interrupt
 from rlnb.views.figure import png_of
 
 
@@ -26,19 +28,21 @@ class Monitor:
 
 
 class ProgressBar(Monitor):
-    """A bar in a terminal, followed by what `status` says."""
+    """A bar in a terminal, followed by what `status` says. With no total, it is a count."""
 
-    def __init__(self, total: int, unit: str, status: Callable[[], str], waiting: str) -> None:
+    def __init__(
+        self, total: int | None, unit: str, status: Callable[[], str], waiting: str
+    ) -> None:
         # A log file gets a line now and then, not ten a second.
         interval = 0.1 if sys.stderr.isatty() else 5
         self._bar = tqdm(
             total=total,
             mininterval=interval,
             unit=f" {unit}",
-            unit_scale=total >= 10_000,
+            unit_scale=total is not None and total >= 10_000,
             postfix=waiting or None,
         )
-        self._total = total
+        self._total = math.inf if total is None else total
         self._status = status
 
     def update(self, done: int) -> None:
@@ -71,9 +75,10 @@ class LiveCurves(Monitor):
 
     def close(self, done: int) -> None:
         started = time.perf_counter()
-        figure = self._draw()
-        bundle = {"image/png": png_of(figure), "text/plain": figure.get_suptitle()}
-        self._handle.update(bundle, raw=True)
+        with remembered_interrupt():
+            figure = self._draw()
+            bundle = {"image/png": png_of(figure), "text/plain": figure.get_suptitle()}
+            self._handle.update(bundle, raw=True)
         now = time.perf_counter()
         self._due = now + max(0.3, 4 * (now - started))  # drawing takes a fifth of the time at most
 
@@ -82,11 +87,19 @@ def ipython_shell() -> Any:
     return sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
 
 
+def in_notebook() -> bool:
+    return hasattr(ipython_shell(), "kernel")
+
+
 def choose_monitor(
-    total: int, unit: str, status: Callable[[], str], draw: Callable[[], Figure], waiting: str = ""
+    total: int | None,
+    unit: str,
+    status: Callable[[], str],
+    draw: Callable[[], Figure],
+    waiting: str = "",
 ) -> Monitor:
     """Live curves in a notebook, or else a bar. `waiting` is shown until the first update."""
-    if not hasattr(ipython_shell(), "kernel"):
+    if not in_notebook():
         return ProgressBar(total, unit, status, waiting)
     # From another thread, output would land in whichever cell happens to be running.
     in_cell = threading.current_thread() is threading.main_thread()

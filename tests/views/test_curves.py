@@ -28,13 +28,63 @@ def test_plotting_on_given_axes_and_before_training():
     agent, figure = small_dqn(), Figure()
     untrained = agent.plot()
     assert untrained._repr_png_()
-    assert as_shown(*untrained.axes[0].texts) == ["nothing yet"]
+    assert [as_shown(*ax.texts) for ax in untrained.axes] == [["nothing yet"]] * 4
     assert not any(len(line.get_xdata()) for ax in untrained.axes for line in ax.lines)
     assert train(agent, 100).plot("grad_norm", ax=figure.subplots()) is figure
     (line,) = figure.axes[0].lines
     np.testing.assert_array_equal(line.get_xydata(), agent.history.updates[["step", "grad_norm"]])
     with pytest.raises(ValueError, match="no curve 'los'"):
         agent.plot("los")
+
+
+@pytest.mark.thorough
+def test_steps_that_no_environment_took_are_called_offline(tmp_path):
+    def label(agent):
+        (only,) = {ax.get_xlabel() for ax in agent.plot().axes}
+        return only
+
+    agent = train(small_dqn(), 100)
+    assert label(agent) == "environment steps"
+    train(agent, 40, offline=True).save(tmp_path / "agent.rlnb")
+    for same in agent, agent.fork(), rlnb.load(tmp_path / "agent.rlnb"):
+        assert label(same) == "steps, of which 40 offline"
+    assert label(agent.rewind(60)) == "environment steps"
+
+    student = small_dqn()
+    for _ in range(30):
+        student.memory.add(np.zeros(4), 0, 1, np.zeros(4))
+    assert label(train(student, 40, offline=True)) == "offline steps"
+
+
+@pytest.mark.filterwarnings("ignore:Too few seeds")
+def test_two_forks_shared_past_is_one_curve(tmp_path):
+    rewards = np.random.default_rng(0).normal(size=(2, 2000))
+    rewards[1, :1000] = rewards[0, :1000]
+    agents = {}
+    for name, reward, episodes in ("long", rewards[0], 2000), ("short", rewards[1], 1357):
+        agents[name] = agent = small_dqn()
+        steps = 10 * np.arange(1, episodes + 1)
+        rows = {"step": steps, "reward": reward[:episodes], "length": 10}
+        agent.history.tables["episodes"].extend(rows)
+        agent._run.clock.steps.assign(steps[-1])
+        agent.history.to_csv(tmp_path / name)
+
+    for runs in agents, {name: tmp_path / name for name in agents}:
+        lines = rlnb.compare(runs, score="training").plot("reward").axes[0].lines
+        long, short = (line.get_xydata() for line in lines)
+        shared = long[long[:, 0] < 9700]
+        assert len(shared) > 25
+        np.testing.assert_array_equal(short[: len(shared)], shared)
+        assert short[-1, 0] == pytest.approx(13_570, abs=200)
+
+
+@pytest.mark.thorough
+def test_a_population_marks_a_change_once():
+    population = rlnb.population(rlnb.QLearning, "rlnb/Cliff-v0", 2, gamma=[0.9, 0.8, 0.7])
+    train(population, 200).set(epsilon=0.25)
+    reward = train(population, 200).plot().axes[0]
+    assert as_shown(*reward.texts) == ["epsilon=0.25"]
+    assert [line.get_linestyle() for line in reward.lines] == ["-", "-", "-", ":"]
 
 
 def test_a_long_run_is_drawn_with_few_points():
