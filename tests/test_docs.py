@@ -18,9 +18,11 @@ EXAMPLES = {p.name: re.findall(r"```python\n(.*?)```", p.read_text(), re.DOTALL)
 @pytest.mark.parametrize("page", [name for name, blocks in EXAMPLES.items() if blocks])
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    # A page that trains for long says so in this constant, and has a `long` test of its own.
+    code = re.sub(r"(?m)^ITERATIONS = .*", "ITERATIONS = 100", "\n".join(EXAMPLES[page]))
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
-        exec("\n".join(EXAMPLES[page]), {"__name__": "__main__"})
+        exec(code, {"__name__": "__main__"})
     assert [str(w.message) for w in caught if w.category is UserWarning] == []
 
 
