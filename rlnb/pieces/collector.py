@@ -122,14 +122,17 @@ class Collector:
         if memory is not None:
             self._check_fits(memory)
         rows: list[Rollout] = []
-        with self._in_use(), deferred_interrupt() as interrupted:
+        with self._in_use():
             try:
-                while len(rows) < n_steps and not interrupted():
-                    rows.append(self._step(choose(self._percept)))
-                    if memory is not None:
-                        _add(memory, rows[-1])
-            finally:  # the steps before a fault count too
-                rollout = self._record(rows)
+                for _ in range(n_steps):
+                    action = choose(self._percept)
+                    with deferred_interrupt():  # a step is taken and kept, or neither
+                        rows.append(self._step(action))
+                        if memory is not None:
+                            _add(memory, rows[-1])
+            finally:  # the steps before a fault or an interrupt count too
+                with deferred_interrupt():
+                    rollout = self._record(rows)
         assert rollout is not None
         return rollout
 

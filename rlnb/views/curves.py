@@ -19,6 +19,7 @@ from rlnb.views.figure import (
     in_legend,
     legend_above,
     legend_below,
+    make_room,
     size_in_points,
     style,
     text_width,
@@ -27,6 +28,7 @@ from rlnb.views.history_curves import HistoryCurves, marks_by_step
 
 _MOST_MARKS = 20  # in the plot of one run
 _ROWS_OF_WORDS = 8  # over which the marks of several runs are spread, so as not to overlap
+_ROW = 0.08  # the height of one, as a share of the panel's
 _MARK_SIZE = 7  # of their words, in points
 _GAP = 2  # between a mark and its words, in points
 _LEEWAY = 1.06  # letters are fitted to pixels, which can make text this much wider
@@ -75,11 +77,14 @@ def plot_series(
             line = draw_curve(panel, each.curve(name), each.colour, band_alpha=0.2, linewidth=1.4)
         if len(series) > 1 and each.name:
             keys[line] = in_legend(each.name)
-    for i, (mark, colour) in enumerate(_distinct_marks(series).items()):
+    marks = _distinct_marks(series)
+    for i, (mark, colour) in enumerate(marks.items()):
         _draw_mark(axes, mark, colour)
-        _write_mark(axes[0], mark, colour, height=0.03 + 0.08 * (i % _ROWS_OF_WORDS))
+        _write_mark(axes[0], mark, colour, height=0.02 + _ROW * (i % _ROWS_OF_WORDS))
 
     figure = finish(axes)
+    if marks:  # with more rows, the curves would be left too little room
+        make_room(axes[0], below=_ROW * min(len(marks), _ROWS_OF_WORDS // 2))
     if keys and ax is None:
         legend_below(figure, keys)
     elif keys:

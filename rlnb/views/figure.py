@@ -116,10 +116,15 @@ def legend_above(ax: Axes, keys: Keys | None = None) -> None:
     columns, legend_height = _legend_shape(keys, width)
     look: dict[str, Any] = {"loc": "upper left", "ncols": columns, "borderpad": 0}
     ax.legend(keys, keys.values(), fontsize=_LEGEND_SIZE, frameon=False, **look)
-    share = min(legend_height / height, 0.7)
+    make_room(ax, above=min(legend_height / height, 0.7))
+
+
+def make_room(ax: Axes, above: float = 0.0, below: float = 0.0) -> None:
+    """Stretch the axis of values, so that these shares of the panel's height hold no data."""
     scale = ax.yaxis.get_transform()  # which may be logarithmic
     low, high = scale.transform(ax.get_ylim())
-    ax.set_ylim(*scale.inverted().transform([low, low + (high - low) / (1 - share)]))
+    whole = (high - low) / (1 - above - below)
+    ax.set_ylim(*scale.inverted().transform([low - below * whole, high + above * whole]))
 
 
 def legend_below(figure: Figure, keys: Keys) -> None:

@@ -191,16 +191,22 @@ def test_a_change_to_a_tensor_task_takes_effect():
 
 
 def test_an_interrupt_loses_no_step_and_no_episode():
-    def policy(observation):
-        if observation[0, 0] == 1:
-            signal.raise_signal(signal.SIGINT)
-        return [0]
+    interrupts = []
 
-    collector = rlnb.Collector(Counting(4))
+    class Interrupted(Counting):
+        def step(self, action):
+            if self.count == 1 and interrupts:
+                signal.raise_signal(interrupts.pop())
+            return super().step(action)
+
+    collector = rlnb.Collector(Interrupted(4))
     memory = memory_for(collector)
+    interrupts.append(signal.SIGINT)
     with pytest.raises(KeyboardInterrupt):
-        collector.collect(policy, 100, memory=memory)
+        collector.collect(first, 100, memory=memory)
     assert collector.steps == len(memory) == 2
+    with pytest.raises(KeyboardInterrupt):
+        collector.collect(lambda _: signal.raise_signal(signal.SIGINT), 100, memory=memory)
     collector.collect(first, 2, memory=memory)
     assert memory[:].reward.tolist() == [1, 2, 3, 4]
     assert collector.episodes.to_numpy().tolist() == [[4, 10, 4]]

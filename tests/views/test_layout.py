@@ -62,4 +62,6 @@ def test_the_legend_of_several_runs_hides_nothing(own_axes):
     else:
         assert legend.get_window_extent().y1 < reward.xaxis.label.get_window_extent().y0
     assert as_shown(*reward.texts) == [mark.words for mark in marks]
+    lowest = reward.transData.transform((0, 0))[1]
+    assert all(words.get_window_extent().y1 < lowest for words in reward.texts)
     assert all(is_inside(words, reward) for words in reward.texts)

@@ -41,12 +41,12 @@ def test_panels_are_chosen_shared_and_smoothed():
     plot = rlnb.LivePlot(["a", "b"], "never", smooth={"a": 2}, display=False)
     assert plot.to_frame().empty
     for x in 1, 3, 9:
-        plot.add(a=x, b=-x, unseen=0)
+        plot.add(a=x, b=-x, unseen=0, never=[])
     shared, empty = plot.plot().axes
     assert [list(line.get_ydata()) for line in shared.lines] == [[1, 3, 9], [1, 2, 6], [-1, -3, -9]]
     assert as_shown(*shared.get_legend().texts) == ["a: 9", "b: -9"]
     assert as_shown(*empty.texts) == ["nothing yet"]
-    assert "unseen" in plot.to_frame()
+    assert plot.to_frame().count().to_dict() == {"step": 3, "a": 3, "b": 3, "unseen": 3, "never": 0}
 
 
 def test_a_million_points_are_kept_and_few_are_drawn():
