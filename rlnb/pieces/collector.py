@@ -19,7 +19,7 @@ from rlnb.adapters.tensor_batch import TensorEnvs
 from rlnb.backend.checks import COUNT, OPTIONAL_COUNT, SEED, Number, check_argument, flag
 from rlnb.backend.frameworks import Nest
 from rlnb.backend.interrupts import deferred_interrupt
-from rlnb.envs.interface import Envs
+from rlnb.envs.interface import Envs, Percept
 from rlnb.envs.spaces import layout, to_env_action
 from rlnb.memory.replay import ReplayMemory
 from rlnb.memory.rollout import Rollout
@@ -89,6 +89,7 @@ class Collector:
 
         # Apart, so that a change of policy or of ε does not change where episodes start.
         self._starts, self._choices = np.random.default_rng(self.seed).spawn(2)
+        self._percept: Percept  # what the policy is to act on next
         self._closed = False
         with task.training.in_use():
             _examine(task, is_seeded=given_seed is not None)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -71,7 +72,7 @@ def plot_series(
         label_steps(panel)
         panel.set_xlim(0, 1.02 * last_step)
 
-    keys = {}
+    keys: dict[Artist, str] = {}
     for each in series:
         for name, panel in zip(panels, axes, strict=True):
             line = draw_curve(panel, each.curve(name), each.colour, band_alpha=0.2, linewidth=1.4)

@@ -107,8 +107,8 @@ class LivePlot(keras.callbacks.Callback):
         with self._lock:
             for name, table in self._tables.items():
                 points = pd.DataFrame(table.arrays())
-                repeat = points.groupby("step").cumcount()  # a step may have several points
-                columns[name] = points.set_index(["step", repeat])["value"]
+                points["repeat"] = points.groupby("step").cumcount()  # a step may have several
+                columns[name] = points.set_index(["step", "repeat"])["value"]
         if not columns:
             return pd.DataFrame({"step": []})
         frame = pd.concat(columns, axis=1).sort_index()
