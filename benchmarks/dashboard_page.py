@@ -68,12 +68,17 @@ def main() -> None:
                 page.wait_for_timeout(3000)
             return f"{statistics.median(seconds):.2f} | {max(seconds):.2f}"
 
-        print("| What is shown | Appears, median, s | Longest, s | Frames a second | Longest frame, ms |")
+        print(
+            "| What is shown | Appears, median, s | Longest, s | Frames a second | Longest frame, ms |"
+        )
         print("|---|--:|--:|--:|--:|")
         notebook.run("short").get_by_text("ready").wait_for()
         notebook.slow_down(4)
         print(f"| one slider | {appearing('slider', '.noUi-handle')} | {smoothness(page)} |")
-        for name, words in ("short", "DQN, 20,000 steps"), ("long", "PPO, a million steps, 8 forks, 50 changes"):
+        for name, words in (
+            ("short", "DQN, 20,000 steps"),
+            ("long", "PPO, a million steps, 8 forks, 50 changes"),
+        ):
             if name == "long":
                 notebook.run(name).get_by_text("ready").wait_for(timeout=0)
             appears = appearing("dashboard", ".rlnb-main-curve canvas")

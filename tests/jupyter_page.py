@@ -106,7 +106,9 @@ class Notebook:
             if any(kernel["connections"] for kernel in kernels.json()):
                 break
             self.page.wait_for_timeout(100)
-        expect(self.page.locator(".jp-Notebook-ExecutionIndicator[data-status=idle]")).to_be_attached()
+        expect(
+            self.page.locator(".jp-Notebook-ExecutionIndicator[data-status=idle]")
+        ).to_be_attached()
         self.page.add_style_tag(content=".Toastify {display: none}")  # which would hide buttons
 
     def cell(self, name):

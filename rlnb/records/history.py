@@ -60,6 +60,7 @@ class History:
         self._running = np.zeros((2, 0))  # reward and length so far, for each environment
         self._tally = Tally()
         self.info_seen: set[str] = set()  # the tracked names that a step has given
+        self.offline_steps = 0  # those that were counted, though no environment took them
 
     @property
     def episodes(self) -> pd.DataFrame:
@@ -186,6 +187,7 @@ class History:
         counts = progress.valid.sum(2) + progress.untaken
         steps = progress.first_step + counts.cumsum().reshape(counts.shape)
         with self.lock:
+            self.offline_steps += progress.untaken * counts.size
             if progress.valid.any():
                 rewards = progress.reward[progress.valid]
                 seen = [*self.reward_range, rewards.min(), rewards.max()]
@@ -310,6 +312,7 @@ class History:
             data["weights_at"] = list(self._weights)
             data["tally"] = list(self._tally.running)
             data["info_seen"] = sorted(self.info_seen)
+            data["offline_steps"] = self.offline_steps
 
             whole = tables if rows else {"window": self._window}
             arrays = {name: np.array([*table.arrays().values()]) for name, table in whole.items()}
@@ -343,6 +346,7 @@ class History:
         else:  # an earlier checkpoint has single losses only for the iterations not yet averaged
             self._keep_losses(self._window.arrays())
         self.info_seen = set(data.get("info_seen", ()))
+        self.offline_steps = data.get("offline_steps", 0)
         for i, (name, way) in enumerate(data.get("tally", ())):
             self._tally.running[name, way] = arrays[f"tally/{i}"].copy()
         n_weights = sum(name.startswith("weights/") for name in arrays)
