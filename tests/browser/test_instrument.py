@@ -71,7 +71,7 @@ def visit_the_past(notebook, board):
     for label in "Reset", "Drop", "Undo":
         expect(board.button(label)).to_be_disabled()
     board.click("Save")
-    board.says(f"Gridworld-{step}.rlnb")
+    board.says(f"Cliff-v0-{step}.rlnb")
     expect(board.open("Code")).to_contain_text(f"agent.learn({step:_},")
     board.click("Copy")
     expect(board.button("Copied")).to_be_visible()

@@ -2,6 +2,7 @@
 
 import { rootElement } from "./dom.js";
 import { Kernel } from "./kernel.js";
+import { keepKeys } from "./keyboard.js";
 import { settingRows } from "./settings.js";
 import { followTheme } from "./theme.js";
 
@@ -13,5 +14,6 @@ export function render(holder, channel, name) {
   root.append(settingRows(kernel, (dial) => dial.name === name));
   kernel.follow(["agents"], ({ shown }) => root.style.setProperty("--agent", shown.colour));
   kernel.watch(() => (root.inert = kernel.isGone));
+  keepKeys(root, kernel);
   return () => kernel.close();
 }

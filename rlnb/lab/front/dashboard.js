@@ -5,6 +5,7 @@ import { keepTime } from "./clock.js";
 import { curves } from "./curves.js";
 import { element, rootElement } from "./dom.js";
 import { Kernel } from "./kernel.js";
+import { keepKeys } from "./keyboard.js";
 import { picture } from "./picture.js";
 import { message, notices, pastLabel, statusLine } from "./status.js";
 import { tabs } from "./tabs.js";
@@ -36,6 +37,7 @@ export function render(holder, channel) {
   });
   kernel.watch(() => kernel.isGone && switchOff(root, alert));
   keepTime(kernel);
+  keepKeys(root, kernel);
   return () => kernel.close();
 }
 

@@ -15,10 +15,6 @@ export function element(tag, properties = {}, ...children) {
 export function rootElement(className) {
   return element("div", {
     class: `rlnb-lab ${className} tex2jax_ignore mathjax_ignore`, // a $ starts no formula
-    onkeydown(event) {
-      // Jupyter would take the arrows and Enter for itself. Its shortcuts with Ctrl still work.
-      if (!event.ctrlKey && !event.metaKey) event.stopPropagation();
-    },
   });
 }
 
