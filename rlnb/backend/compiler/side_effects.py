@@ -2,7 +2,8 @@
 
 Traced code runs in Python a single time. A draw from NumPy's or Python's generator would stand for
 ever, and an assignment to `self` would never be repeated. Both are found by their effect: the
-generators' states and the objects' attributes are compared before and after each line.
+generators' states and the objects' attributes are compared before and after each line. A draw
+from `tf.random`, whose seed XLA ignores, is refused too.
 """
 
 import collections
@@ -29,15 +30,22 @@ Tracer = Callable[[types.FrameType, str, Any], Any]  # as `sys.settrace` takes
 _GENERATORS = np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random
 _GRAPH_BUILDERS = "rlnb.", "tensorflow.", "keras."  # time spent in these is not the user's
 _ENTROPY = {"getrandbits", "random", "randbytes"}  # the methods of `random.SystemRandom`
+_TF_RANDOM = "tensorflow.python.ops.gen_random_ops"  # the module of its draws that keep a state
 _TRACES = 6  # at most, to tell the code's own draws from another thread's
 _CHECKS_OF_A_LINE = 20  # so that a long Python loop is not slowed much
 _MOST_ITEMS, _MOST_NUMBERS = 200, 100_000  # that are compared in one container, and in one array
+_ONLY_ONCE = "Compiled code runs in Python only once"
+_HOW_TO_DRAW = (
+    "Draw from the `random` that act, update, exploration and a TensorEnv's methods are given. In "
+    "a model, use keras.random with a SeedGenerator."
+)
 
 
 class Effect(NamedTuple):
     code: types.CodeType
     line: int
     assigned: str | None  # such as "self.count"; None for a draw
+    in_tensorflow: bool = False  # whether the draw is one of `tf.random`
 
     def place(self) -> str:
         return f"line {self.line}: {linecache.getline(self.code.co_filename, self.line).strip()}"
@@ -46,21 +54,18 @@ class Effect(NamedTuple):
         if self.assigned:
             what = f"changes {self.assigned}"
             why = (
-                "so that would not happen at each step or update. Keep what changes in a variable: "
-                "an agent makes one with core.variable in build(), and changes it with assign. A "
-                "TensorEnv keeps it in its state. For a passing value, use a local name."
+                f"{_ONLY_ONCE}, so that would not happen at each step or update. Keep what changes "
+                "in a variable: an agent makes one with core.variable in build(), and changes it "
+                "with assign. A TensorEnv keeps it in its state. For a passing value, use a local "
+                "name."
             )
+        elif self.in_tensorflow:
+            what = "draws from tf.random"
+            why = f"Compiled, that ignores every seed, so no run could be repeated. {_HOW_TO_DRAW}"
         else:
             what = "draws from NumPy's or Python's generator"
-            why = (
-                "so that one draw would stand for ever. Draw from the `random` that act, update, "
-                "exploration and a TensorEnv's methods are given. In a model, use keras.random "
-                "with a SeedGenerator."
-            )
-        return RuntimeError(
-            f"{self.code.co_name}() {what}, at {self.place()}\n"
-            f"Compiled code runs in Python only once, {why}"
-        )
+            why = f"{_ONLY_ONCE}, so that one draw would stand for ever. {_HOW_TO_DRAW}"
+        return RuntimeError(f"{self.code.co_name}() {what}, at {self.place()}\n{why}")
 
 
 def run_watched(
@@ -153,6 +158,8 @@ class _Watch:
         module = frame.f_globals.get("__name__", "")
         if not is_library(module):
             return self._enter_users(frame)
+        if module == _TF_RANDOM:
+            self._note_tf_random()
         call = self._calls[-1]
         if call is None:
             return None
@@ -165,6 +172,11 @@ class _Watch:
         self._calls.append(None)
         frame.f_trace_lines = False
         return self._on_event
+
+    def _note_tf_random(self) -> None:
+        """The innermost of the user's functions has asked for it, through any of TensorFlow's."""
+        if call := next(filter(None, reversed(self._calls)), None):
+            self.effects.setdefault(Effect(call.code, call.line, None, in_tensorflow=True), set())
 
     def _enter_users(self, frame: types.FrameType) -> Tracer | None:
         code = frame.f_code

@@ -162,3 +162,13 @@ def test_a_task_and_a_layer_may_not_assign_but_a_new_helper_may():
     agent = Helped(ENDLESS, log_every=1)
     agent.tally = Tally()
     assert train(agent, 1).history.updates["count"].tolist() == [1]
+
+
+def test_a_task_that_draws_from_tf_random_is_refused():
+    class Noisy(TensorCounting):
+        def step(self, state, action, random):
+            state, reward, ended = super().step(state, action, random)
+            return state, reward + tf.random.normal(reward.shape), ended
+
+    with pytest.raises(RuntimeError, match=r"step\(\) draws from tf.random, at line.*\n.*seed"):
+        Idle(Noisy()).evaluate(1)
