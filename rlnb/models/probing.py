@@ -53,6 +53,13 @@ def ends_in_softmax(model: keras.Model, space: Space, counts: Sequence[int] = ()
     return [is_probabilities(x) for x in outputs]
 
 
+def ends_in_sigmoid(model: keras.Model, space: Space, n: int) -> bool:
+    """Whether each of the first output's `n` numbers runs from 0 to 1."""
+    first = _outputs_of_random_weights(model, space, np.array([3.0]))[0]
+    may_do = bool(((first >= 0) & (first <= 1)).all())  # a quick look, which clears most models
+    return may_do and limits_are(output_limits(model, space, n), 0, 1)
+
+
 def refuse_softmax(what: str) -> ValueError:
     return ValueError(
         f"The model's output for {what} ends in softmax, so it always sums to 1 and cannot be "

@@ -20,7 +20,13 @@ from rlnb.memory.rollout import Experience, Rollout, merge_time
 from rlnb.models.custom import check_outputs
 from rlnb.models.defaults import actor_critic_model, with_value_output
 from rlnb.models.encoding import encode, encoded_zeros
-from rlnb.models.probing import ends_in_softmax, limits_are, output_limits, refuse_softmax
+from rlnb.models.probing import (
+    ends_in_sigmoid,
+    ends_in_softmax,
+    limits_are,
+    output_limits,
+    refuse_softmax,
+)
 from rlnb.models.recurrent import CELLS
 from rlnb.parts import settings
 from rlnb.parts.context import HasContext
@@ -77,7 +83,7 @@ class Policy(Network):
         Part.__init__(self, agent, **given)
         context, config = self._context, self.config
         self._has_value, self._actions = value == "learned", context.task.action_space
-        self._gives_probabilities = False  # whether the model ends in softmax, and gives no logits
+        self._gives_probabilities = False  # or else logits. Softmax and sigmoid give the former.
         own = context.models.claim()
         self._is_own = own is not None
         self._learns_as_it_acts = self._is_own and not supervised
@@ -123,8 +129,9 @@ class Policy(Network):
         if isinstance(actions, spaces.Box) and not self.config.recurrent:
             means = tf.nest.flatten(self.model(encoded_zeros(self.space, 1)))[0]
             scaled = not _well_within(actions, np.reshape(means, actions.shape))
-        discrete = isinstance(actions, spaces.Discrete)
-        return {"probabilities": self._gives_probabilities and discrete, "scaled": scaled}
+        softmax = self._gives_probabilities and isinstance(actions, spaces.Discrete)
+        softmax = softmax and ends_in_softmax(self.model, self.space)[0]
+        return {"probabilities": softmax, "scaled": scaled}
 
     def standalone_model(self) -> keras.Model:
         model = super().standalone_model()
@@ -277,6 +284,9 @@ class Policy(Network):
                 raise refuse_softmax("the value" if flat else outputs)
             if in_parts:  # it may end in a softmax for each part
                 self._gives_probabilities = ends_in_softmax(own, space, actions.nvec.tolist())[0]
+            if (discrete or in_parts) and not self._gives_probabilities:
+                # As logits, these could never make one action more than e times another's chance.
+                self._gives_probabilities = ends_in_sigmoid(own, space, width)
         return own
 
     def _default_model(self, *design: Any) -> keras.Model:

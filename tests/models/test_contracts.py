@@ -93,6 +93,15 @@ def test_a_softmax_for_each_part_of_an_action_gives_probabilities():
     np.testing.assert_allclose(agent.fork().action_probabilities(SEEN), model(SEEN), atol=1e-5)
 
 
+def test_a_policy_that_ends_in_sigmoid_gives_probabilities_in_proportion():
+    model = keras.Sequential([keras.Input((3,)), layers.Dense(2, "sigmoid")])
+    agent = rlnb.REINFORCE(
+        Anything(spaces.Box(-3, 3, (3,))), model=model, baseline=False, eager=True
+    )
+    shares = model(SEEN) / np.sum(model(SEEN), axis=1, keepdims=True)
+    np.testing.assert_allclose(agent.fork().action_probabilities(SEEN), shares, atol=1e-5)
+
+
 def test_softmax_is_found_whatever_makes_it():
     by_hand = layers.Lambda(lambda x: keras.ops.exp(x - keras.ops.logsumexp(x, 1, True)))
     with pytest.raises(ValueError, match="ends in softmax"):
