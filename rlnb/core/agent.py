@@ -407,14 +407,16 @@ class Agent(Stateful, sb3_compat.Habits, ABC):
         at: Nest = None,
         ranges: inspecting.Ranges | None = None,
         labels: Sequence[str] | None = None,
+        action_mask: inspecting.Masks | None = None,
         ax: Sequence[Axes] | None = None,
     ) -> Figure:
         """The value and the greedy action over two dimensions of the observation, by place or name.
 
         The others are as in the observation `at`. `ranges` is ((low, high), (low, high)). Both are
         otherwise taken from some episodes. On a gridworld, it shows the learned and exact values.
+        A task with masks needs `action_mask`: one mask, or a function that gives an observation's.
         """
-        return inspecting.plot_values(self._run, x, y, at, ranges, labels, ax)
+        return inspecting.plot_values(self._run, x, y, at, ranges, labels, action_mask, ax)
 
     def explain(
         self,

@@ -170,7 +170,7 @@ def appraise(
     if answer is not None:
         # A critic's V is the same under any mask. With Q, V is that of the best allowed action.
         if what != "value" or found.q is not None:
-            _require_mask(run, observation, mask)
+            require_mask(run, observation, mask)
         return np.where(answer > -1e29, answer, -np.inf)  # a masked action's Q
     if what == "probabilities" and isinstance(run.task.action_space, spaces.Box):
         raise ValueError("Box actions have a density, not probabilities: use predict().")
@@ -180,7 +180,7 @@ def appraise(
     )
 
 
-def _require_mask(run: Run, observation: Nest, mask: ArrayLike | None) -> None:
+def require_mask(run: Run, observation: Nest, mask: ArrayLike | None) -> None:
     if mask is not None or not run.task.has_mask:
         return
     batch, _ = as_batch(run.task.observation_space, observation)
@@ -209,7 +209,7 @@ def predict(
     reward: ArrayLike | None,
     action_mask: ArrayLike | None,
 ) -> tuple[Any, Nest]:
-    _require_mask(run, observation, action_mask)
+    require_mask(run, observation, action_mask)
     rest = run.predict_keys.integers(2**63), np.float32(0)
     extras = {"episode_start": episode_start, "reward": reward, "action_mask": action_mask}
     action, state = _query(run, CHOOSERS[not deterministic], observation, state, *rest, **extras)
@@ -221,7 +221,7 @@ def situation(
     run: Run, observation: Nest, state: Nest, reward: ArrayLike | None, mask: ArrayLike | None
 ) -> tuple[Percept, Nest]:
     """For a user's batch: the percept, and the state, in which any window ends with that batch."""
-    _require_mask(run, observation, mask)
+    require_mask(run, observation, mask)
     return ask(run, _as_given, observation, state, reward, mask)
 
 

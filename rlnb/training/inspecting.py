@@ -1,6 +1,7 @@
 """Asks an agent about many observations at once, for the pictures of what it has learned."""
 
 import math
+import operator
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -8,7 +9,8 @@ import numpy as np
 from gymnasium import spaces
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from optree import tree_flatten, tree_leaves
+from numpy.typing import ArrayLike
+from optree import tree_flatten, tree_leaves, tree_map
 
 from rlnb.backend.checks import Number, check_argument
 from rlnb.backend.compiler.fingerprint import fingerprint
@@ -35,6 +37,7 @@ _MOST_ROWS = 4**8  # the cells that an agent is asked about at once
 _KEPT_SOLUTIONS = 8  # as a live plot asks again and again
 
 Ranges = Sequence[Sequence[float]]  # ((low, high), (low, high))
+Masks = ArrayLike | Callable[[Nest], ArrayLike]  # one for all observations, or each one's
 Grid = tuple[np.ndarray, np.ndarray]  # a value and an action for each cell
 _solutions: dict[Hashable, Grid] = {}
 
@@ -173,6 +176,7 @@ def plot_values(
     at: Nest,
     ranges: Ranges | None,
     labels: Sequence[str] | None,
+    action_mask: Masks | None,
     ax: Sequence[Axes] | None,
 ) -> Figure:
     if drawers := maps(run, GRID_PANELS):
@@ -213,7 +217,10 @@ def plot_values(
     batch = structure.unflatten(
         c.reshape(-1, *p.shape) for c, p in zip(columns, parts, strict=True)
     )
-    value, action = asking.ask(run, _value_and_action, batch)
+    if callable(action_mask):
+        action_mask = _masks_of(action_mask, as_batch(space, batch)[0], len(rows))
+    asking.require_mask(run, batch, action_mask)
+    value, action = asking.ask(run, _value_and_action, batch, mask=action_mask)
 
     names = None
     if isinstance(choices := run.task.action_space, spaces.Discrete):
@@ -225,6 +232,12 @@ def plot_values(
     labels = labels or (f"observation[{x}]", f"observation[{y}]")
     value, action = value.reshape(len(ys), -1), action.reshape(len(ys), -1)
     return plot_plane(xs, ys, value, action, names, labels, run.title, ax)
+
+
+def _masks_of(function: Callable[[Nest], Any], batch: Nest, count: int) -> np.ndarray:
+    """A row for each observation. A mask may come in parts, one for each part of the action."""
+    observations = (tree_map(operator.itemgetter(i), batch) for i in range(count))
+    return np.array([np.hstack(function(observation)) for observation in observations])
 
 
 def _dimension(argument: str, given: int | str, names: list[str]) -> int:

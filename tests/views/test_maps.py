@@ -1,5 +1,6 @@
 """The pictures of what an agent has learned."""
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from helpers import TensorCounting, as_shown, small_dqn, train
@@ -27,6 +28,26 @@ def test_values_and_actions_over_two_dimensions():
         agent.plot_values(0, 4)
     with pytest.raises(ValueError, match="two or more numbers"):
         small_dqn(TensorCounting()).plot_values()
+
+
+class Masked(gym.Wrapper):
+    def action_masks(self):
+        return np.array([True, True])
+
+
+def test_values_are_those_of_the_allowed_actions():
+    agent = small_dqn(Masked(gym.make("CartPole-v1")))
+    with pytest.raises(ValueError, match=r"forbids some actions.*action_mask="):
+        agent.plot_values()
+
+    def inward(observation):
+        return [observation[0] > 0, observation[0] <= 0]
+
+    plane = {"at": [0, 0, 0, 0], "ranges": ((-1, 1), (-1, 1))}
+    q = agent.q_values([[-1, -1, 0, 0], [1, -1, 0, 0]], action_mask=True)
+    for mask, expected in (inward, [q[0, 1], q[1, 0]]), ([True, False], q[:, 0]):
+        values = agent.plot_values(**plane, action_mask=mask).axes[0].collections[0].get_array()
+        np.testing.assert_allclose([values[0, 0], values[0, -1]], expected, atol=1e-5)
 
 
 def test_a_gridworlds_curves_hold_the_learned_and_the_exact_values():
