@@ -7,7 +7,7 @@ import pandas as pd
 from rlnb.adapters.env_checker import far_from_one
 from rlnb.core.agent import Agent
 from rlnb.debug import progress
-from rlnb.debug.findings import Diagnosis, Finding
+from rlnb.debug.findings import Diagnosis, Finding, LastingFault
 from rlnb.debug.standing import ENOUGH_EPISODES, Standing, why_not_played
 from rlnb.debug.symptoms import (
     ENOUGH_ROWS,
@@ -32,12 +32,14 @@ def diagnose(agent: Agent) -> Diagnosis:
         updates, episodes = agent.history.updates, agent.history.episodes
         found = [symptom(agent, updates, episodes) for symptom in FAULTS]
         handicaps = [symptom(agent, updates, episodes) for symptom in HANDICAPS]
-        too_short = _too_short(agent, updates)
+        of_the_task = list(_faults_of_the_task(agent, episodes))
+        may_go_on = not any(isinstance(x, LastingFault) for x in [*of_the_task, *found, *handicaps])
+        too_short = _too_short(agent, updates, may_go_on)
         standing, summary = _standing(agent, updates)
         if standing is None:
             found += [*handicaps, too_short]
         else:
-            outcome = progress.lack_of_progress(agent, standing)
+            outcome = progress.lack_of_progress(agent, standing, may_go_on)
             if outcome or standing.may_do_better():
                 found += handicaps
             elif noticed := [finding.fault for finding in handicaps if finding]:
@@ -48,7 +50,7 @@ def diagnose(agent: Agent) -> Diagnosis:
             elif len(episodes) < ENOUGH_EPISODES and not standing.is_solved:
                 found.append(too_short)
         if any(found) or not has_improved(episodes):
-            found[:0] = _faults_of_the_task(agent, episodes)
+            found[:0] = of_the_task
         return Diagnosis(agent.title, tuple(filter(None, found)), summary)
 
 
@@ -64,7 +66,7 @@ def _standing(agent: Agent, updates: pd.DataFrame) -> tuple[Standing | None, str
     return None, f"Whether it is learning has not been judged, because {obstacle}."
 
 
-def _too_short(agent: Agent, updates: pd.DataFrame) -> Finding | None:
+def _too_short(agent: Agent, updates: pd.DataFrame, may_go_on: bool) -> Finding | None:
     if len(updates) >= ENOUGH_ROWS:
         return None
     evidence = (
@@ -73,7 +75,8 @@ def _too_short(agent: Agent, updates: pd.DataFrame) -> Finding | None:
     )
     if len(updates):
         evidence += f" The first is at step {updates['step'].iloc[0]:,}."
-    return Finding("too short to judge", evidence, "training for longer.")
+    advice = "training for longer." if may_go_on else "a new agent, with a longer run."
+    return Finding("too short to judge", evidence, advice)
 
 
 def _faults_of_the_task(agent: Agent, episodes: pd.DataFrame) -> Iterator[Finding]:
@@ -82,7 +85,7 @@ def _faults_of_the_task(agent: Agent, episodes: pd.DataFrame) -> Iterator[Findin
     look = "mend that, and run rlnb.check on the environment."
     if trial.scale and not config.normalize_observations:
         advice = "a new agent with normalize_observations=True."
-        yield Finding("unscaled observations", trial.scale, advice)
+        yield LastingFault("unscaled observations", trial.scale, advice)
     scaled = config.clip_rewards or getattr(config, "normalize_rewards", False)
     if span and not scaled and (evidence := far_from_one(max(map(abs, span)))):
         yield Finding("unscaled rewards", evidence, look)
@@ -96,4 +99,4 @@ def _faults_of_the_task(agent: Agent, episodes: pd.DataFrame) -> Iterator[Findin
         and agent.steps >= 10_000 * config.n_envs
     ):
         evidence = f"None has ended in {agent.steps:,} steps, and the task has no time limit."
-        yield Finding("no episode ends", evidence, "a new agent with max_episode_steps.")
+        yield LastingFault("no episode ends", evidence, "a new agent with max_episode_steps.")

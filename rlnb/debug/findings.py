@@ -13,6 +13,12 @@ class Finding(NamedTuple):
     advice: str
 
 
+class LastingFault(Finding):
+    """One that further training will not mend, so that its advice is a new agent."""
+
+    __slots__ = ()
+
+
 @dataclass(frozen=True, repr=False)
 class Diagnosis:
     """`summary` says how well the agent plays, or why that could not be judged."""

@@ -7,10 +7,15 @@ from rlnb.debug.findings import Finding
 from rlnb.debug.standing import ENOUGH_EPISODES, Standing
 
 
-def lack_of_progress(agent: Agent, standing: Standing) -> Finding | None:
-    """The first of these that holds. Each would make those after it hold too."""
+def lack_of_progress(agent: Agent, standing: Standing, may_go_on: bool = True) -> Finding | None:
+    """The first of these that holds. Each would make those after it hold too.
+
+    `may_go_on` is False if another finding calls for a new agent, so that more training is no use.
+    """
     return (
-        _forgetting(agent, standing) or _not_learning(agent, standing) or _stalled(agent, standing)
+        _forgetting(agent, standing, may_go_on)
+        or _not_learning(agent, standing, may_go_on)
+        or _stalled(agent, standing, may_go_on)
     )
 
 
@@ -21,7 +26,7 @@ def summary(standing: Standing) -> str:
     )
 
 
-def _forgetting(agent: Agent, standing: Standing) -> Finding | None:
+def _forgetting(agent: Agent, standing: Standing, may_go_on: bool) -> Finding | None:
     if (earlier := standing.earlier_best()) is None:
         return None
     best, step = earlier
@@ -31,11 +36,12 @@ def _forgetting(agent: Agent, standing: Standing) -> Finding | None:
         return None
     lately = standing.training(0.9, 1)
     if lately.beats(standing.now) and not best.beats(lately):
+        longer = "training for longer, " if may_go_on else ""
         return Finding(
             "evaluation is worse than training",
             f"Its latest training episodes earn {lately}, but evaluated it earns {standing.now}. "
             "It may rely on random actions to get out of a loop, or have just become worse.",
-            "training for longer, a lower learning_rate, or evaluate(deterministic=False).",
+            f"{longer}a lower learning_rate, or evaluate(deterministic=False).",
         )
     return Finding(
         "forgetting",
@@ -44,7 +50,7 @@ def _forgetting(agent: Agent, standing: Standing) -> Finding | None:
     )
 
 
-def _not_learning(agent: Agent, standing: Standing) -> Finding | None:
+def _not_learning(agent: Agent, standing: Standing, may_go_on: bool) -> Finding | None:
     now, random, untrained = standing.now, standing.random, standing.untrained
     if not now.beats(random):
         evidence = f"It earns {now}, which is not clearly more than random actions do, {random}."
@@ -61,7 +67,7 @@ def _not_learning(agent: Agent, standing: Standing) -> Finding | None:
     if names := agent.config.declared_with("explores"):
         advice += f", or a higher {' or '.join(names)}"
     fault = "learning slowly" if last.beats(first) and last.beats(random) else "not learning"
-    return Finding(fault, evidence, f"{_longer(agent)}{advice}.")
+    return Finding(fault, evidence, f"{_longer(agent, may_go_on)}{advice}.")
 
 
 def _is_as_good_as_it_gets(standing: Standing) -> bool:
@@ -76,7 +82,7 @@ def _is_as_good_as_it_gets(standing: Standing) -> bool:
     return is_always_the_most and has_succeeded
 
 
-def _stalled(agent: Agent, standing: Standing) -> Finding | None:
+def _stalled(agent: Agent, standing: Standing, may_go_on: bool) -> Finding | None:
     target = standing.target()
     if target is None or not standing.falls_short_of(target.reward):
         return None
@@ -84,7 +90,8 @@ def _stalled(agent: Agent, standing: Standing) -> Finding | None:
     if len(standing.episodes) < ENOUGH_EPISODES:
         if agent.steps < agent.config.budget:
             return None  # nothing shows whether it is still rising
-        return Finding("stalled", evidence, "another learning_rate, or training for longer.")
+        longer = ", or training for longer" if may_go_on else ""
+        return Finding("stalled", evidence, f"another learning_rate{longer}.")
     before, lately = standing.training(0.5, 0.75), standing.training(0.75, 1)
     if agent.steps < agent.config.budget / 4 and lately.beats(standing.training(0, 0.5)):
         return None  # so early, a pause means little
@@ -92,18 +99,19 @@ def _stalled(agent: Agent, standing: Standing) -> Finding | None:
         f" From the third quarter of training to the last, the reward went from {before.mean:.4g} "
         f"to {lately.mean:.4g}."
     )
-    advice = f"{_longer(agent)}another learning_rate or gamma, or less or more exploration."
+    longer = _longer(agent, may_go_on)
+    advice = f"{longer}another learning_rate or gamma, or less or more exploration."
     if not lately.beats(before, errors=2):
         return Finding("stalled", evidence, advice)
     runs_needed = (target.reward - standing.now.mean) / (4 * (lately.mean - before.mean))
     if runs_needed < 1 or agent.steps < agent.config.budget / 2:  # learning often starts slowly
         return None
     evidence += f" At that pace it needs {runs_needed * agent.steps:,.0f} more steps."
-    return Finding("learning slowly", evidence, f"{_longer(agent)}a higher learning_rate.")
+    return Finding("learning slowly", evidence, f"{longer}a higher learning_rate.")
 
 
-def _longer(agent: Agent) -> str:
+def _longer(agent: Agent, may_go_on: bool) -> str:
     """The start of a sentence of advice, if the run may just be too short."""
-    if agent.steps >= agent.config.budget:
+    if not may_go_on or agent.steps >= agent.config.budget:
         return ""
     return f"training for longer, as its budget is {agent.config.budget:,} steps. Then "

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rlnb.core.agent import Agent
-from rlnb.debug.findings import Finding
+from rlnb.debug.findings import Finding, LastingFault
 from rlnb.debug.standing import ENOUGH_EPISODES, Standing
 from rlnb.envs.actions import parts_of_action
 from rlnb.envs.spaces import action_scale
@@ -77,7 +77,7 @@ def _collapsed_entropy(
     entropy = _lately(updates["entropy"])
     if entropy >= floor or has_improved(episodes) or _is_at_its_best(episodes):
         return None
-    return Finding(
+    return LastingFault(
         "collapsed entropy",
         f"Entropy has fallen from {start:.2f} to {entropy:.2g}, and the reward is no better than "
         "at the start. The policy is sure of itself, so it no longer tries anything else.",
@@ -156,7 +156,7 @@ def _dead_units(agent: Agent, updates: pd.DataFrame, episodes: pd.DataFrame) -> 
     died_at_once = share > 0.5 and health["dead_units"].diff().max() > 0.4
     if not (share > 0.75 or died_at_once):
         return None
-    return Finding(
+    return LastingFault(
         "dead units",
         f"{share:.0%} of the hidden units give the same output for every observation, so they "
         f"tell the network nothing. {_weights_in_words(health)}",
@@ -169,7 +169,7 @@ def _saturated_units(agent: Agent, updates: pd.DataFrame, episodes: pd.DataFrame
     health = agent.history.health
     if not (share := _latest(health, "saturated_units")) > 0.5:
         return None
-    return Finding(
+    return LastingFault(
         "saturated units",
         f"{share:.0%} of the hidden units are nearly always at a limit of their activation, where "
         f"they have next to no gradient. {_weights_in_words(health)}",

@@ -136,3 +136,13 @@ def test_an_agent_that_is_not_judged_by_its_reward_says_so():
     env, settings = small_case("RewardModel")
     diagnosis = rlnb.diagnose(train(rlnb.RewardModel(env, seed=0, **settings), 5000))
     assert "not been judged, because it is judged by agreement" in diagnosis.summary
+
+
+@pytest.mark.thorough
+def test_it_does_not_advise_going_on_beneath_a_finding_that_takes_a_new_agent():
+    env = gym.wrappers.TransformObservation(gym.make("CartPole-v1"), lambda x: 1e4 * x, None)
+    agent = small_dqn(env, normalize_observations=False, learning_rate=0, log_every=20)
+    for steps, outcome in (8, "too short to judge"), (300, "not learning"):
+        diagnosis = rlnb.diagnose(train(agent, steps))
+        assert (diagnosis.faults[0], diagnosis.faults[-1]) == ("unscaled observations", outcome)
+        assert "for longer" not in repr(diagnosis)
