@@ -24,6 +24,7 @@ from rlnb.envs.spaces import layout
 from rlnb.parts import model_state
 from rlnb.parts.reward_weights import spelt_out
 from rlnb.records import checkpoint
+from rlnb.records.families import FAMILY
 from rlnb.records.save_dir import newest_checkpoint
 from rlnb.records.settings import decode_settings
 from rlnb.training import migrations, resuming
@@ -31,7 +32,6 @@ from rlnb.training.attributes import restore_plain_attributes
 from rlnb.training.owner import EnvSource
 from rlnb.training.run import Run
 from rlnb.training.saving import restore
-from rlnb.training.task_settings import FAMILY
 
 
 def _built_in_algorithms() -> dict[str, Any]:

@@ -5,7 +5,8 @@ import inspect
 from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
-from rlnb.adapters.places import Special, read
+from rlnb.adapters.places import Special, Unusable, read
+from rlnb.backend.code import attributes_of
 from rlnb.backend.global_rng import seeded
 
 _BY_NAME = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY
@@ -57,15 +58,39 @@ def build(original: object, values: Values, aliases: Mapping[str, str], lean: bo
     return Built(new, bypassed)
 
 
-def aliases_for(original: object, values: Values, lean: bool) -> dict[str, str]:
-    """The arguments that become these attributes under another name, as in `self.price = p`."""
-    found: dict[str, str] = {}
-    for attribute, variables in build(original, values, {}, lean).bypassed.items():
+def aliases_for(
+    original: object, values: Values, known: Mapping[str, str], lean: bool
+) -> dict[str, str]:
+    """Those `known`, and the arguments that become these attributes, as in `self.price = p`."""
+    found = dict(known)
+    for attribute, variables in build(original, values, known, lean).bypassed.items():
         for name in sorted(variables):
             with contextlib.suppress(Exception):  # it was another argument with the same value
-                if attribute not in build(original, values, {name: attribute}, lean).bypassed:
+                aliases = {**known, name: attribute}
+                if attribute not in build(original, values, aliases, lean).bypassed:
                     found[name] = attribute
                     break
+    return found
+
+
+def renamed_arguments(original: object) -> dict[str, str]:
+    """The arguments that are kept just as they are under another name, each with that name.
+
+    The constructor is given a marker for each in turn, and runs for as long as it can with that.
+    """
+    cls: type = type(original)
+    arguments = arguments_of(original)
+    arguments |= {name: Unusable() for name, x in arguments.items() if x is Special.ABSENT}
+    found = {}
+    for name in unkept_arguments(original):
+        marker = Unusable()
+        new: object = object.__new__(cls)
+        with contextlib.suppress(Exception), seeded(0):
+            cls.__init__(new, **arguments | {name: marker})  # type: ignore[misc]
+        for attribute, value in attributes_of(new).items():
+            if value is marker and read(original, (attribute,)) is not Special.ABSENT:
+                found[name] = attribute
+                arguments[name] = read(original, (attribute,))
     return found
 
 
@@ -101,12 +126,7 @@ def arguments_of(holder: object, lean: bool = False) -> dict[str, object]:
     `lean`, an attribute that is more than a single value comes last, as the constructor may have
     made it itself, in the way of `self.grid = grid or make_grid(size)`.
     """
-    spec = vars(holder).get("spec") if hasattr(holder, "__dict__") else None
-    noted = {
-        **getattr(spec, "kwargs", {}),
-        **getattr(holder, "_ezpickle_kwargs", {}),
-        **getattr(holder, "_saved_kwargs", {}),
-    }
+    noted = _noted_arguments(holder)
     arguments: dict[str, object] = {}
     for name, parameter in _parameters_of(type(holder)).items():
         kept = read(holder, (name,))
@@ -124,6 +144,20 @@ def arguments_of(holder: object, lean: bool = False) -> dict[str, object]:
     if "render_mode" in arguments:
         arguments["render_mode"] = None  # so that no window opens
     return arguments
+
+
+def unkept_arguments(holder: object) -> list[str]:
+    """Those whose values neither an attribute of that name nor Gymnasium's notes can tell."""
+    names = [name for name in _parameters_of(type(holder)) if name not in _noted_arguments(holder)]
+    return [x for x in names if not hasattr(holder, x) and not hasattr(holder, f"_{x}")]
+
+
+def _noted_arguments(holder: object) -> dict[str, object]:
+    return {
+        **getattr(attributes_of(holder).get("spec"), "kwargs", {}),
+        **getattr(holder, "_ezpickle_kwargs", {}),
+        **getattr(holder, "_saved_kwargs", {}),
+    }
 
 
 def _parameters_of(cls: type) -> dict[str, inspect.Parameter]:

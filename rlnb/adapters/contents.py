@@ -25,6 +25,7 @@ _MOST_ITEMS = 64  # in a dict or list that is looked into
 _ENVIRONMENTS = gym.Env, gym.vector.VectorEnv
 _GYMNASIUMS_OWN = "_np_random", "_np_random_seed", "_cached_spec"  # which it fills in when asked
 NOTED_OVERRIDES = "_rlnb_overrides"  # the attribute that says which settings it has been given
+NOTES = *_GYMNASIUMS_OWN, NOTED_OVERRIDES  # attributes that are no part of the task
 _SCALARS = bool, int, float, str, np.number, np.bool_, types.NoneType
 _HOLD_NOTHING = "abc", "typing"  # the modules of base classes that only declare
 _DRAWING = "pygame", "matplotlib"
@@ -123,7 +124,7 @@ def _steps_from(container: object) -> dict[Step, object] | None:
     return {
         Item(key) if has_items else str(key): value
         for key, value in list(parts.items())  # a list, as another thread may add more
-        if key not in (*_GYMNASIUMS_OWN, NOTED_OVERRIDES) and not _is_left_out(value)
+        if key not in NOTES and not _is_left_out(value)
     }
 
 

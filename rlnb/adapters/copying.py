@@ -18,7 +18,8 @@ import socket
 import sys
 import types
 import weakref
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import cloudpickle
@@ -40,6 +41,25 @@ _copies = weakref.WeakValueDictionary[int, object]()  # those that `true_copy` h
 def layers(env: Any) -> list[Any]:
     """The wrappers from the outside in, and then the environment itself."""
     return [env, *layers(env.env)] if isinstance(env, gym.Wrapper | VectorWrapper) else [env]
+
+
+def all_layers(env: Any) -> list[Any]:
+    """The same, and on into a vector environment's first environment."""
+    found = layers(env)
+    if isinstance(found[-1], SyncVectorEnv):
+        found += layers(found[-1].envs[0])
+    return found
+
+
+def by_class_name(objects: Iterable[Any]) -> dict[str, Any]:
+    """Such as "Clip", and for the second of that class "Clip 2"."""
+    named = {}
+    counts = Counter[str]()
+    for x in objects:
+        name = type(x).__name__
+        counts[name] += 1
+        named[name if counts[name] == 1 else f"{name} {counts[name]}"] = x
+    return named
 
 
 def autoreset_mode(envs: VectorEnv) -> AutoresetMode:
@@ -96,21 +116,26 @@ def _copy_from_processes(envs: AsyncVectorEnv) -> SyncVectorEnv:
     duplicate = SyncVectorEnv(envs.env_fns, autoreset_mode=autoreset_mode(envs))
     duplicate.reset(seed=0)  # which makes any simulator, as that could not be sent
     attributes = [item for layer in layers(duplicate.envs[0]) for item in vars(layer).items()]
-    for name in {name for name, value in attributes if _can_be_sent(name, value)}:
+    for name in {name for name, value in attributes if _can_be_fetched(name, value)}:
         if all(envs.call("has_wrapper_attr", name)):
             duplicate.set_attr(name, envs.get_attr(name))
     return duplicate
 
 
-def _can_be_sent(name: str, value: object) -> bool:
+def _can_be_fetched(name: str, value: object) -> bool:
     """Whether it is safe to ask a process for this attribute. One that fails to send it dies."""
     if name.startswith("_") or value is None or callable(value) or isinstance(value, gym.Env):
         return False
+    return name != "spec" and can_be_sent(value)  # a wrapper's spec cannot be set
+
+
+def can_be_sent(value: object) -> bool:
+    """Whether it can pass to or from one of Gymnasium's worker processes."""
     try:
         pickle.dumps(value)
     except Exception:
         return False
-    return name != "spec"  # a wrapper's cannot be set
+    return True
 
 
 def size_of(env: object) -> int:
@@ -166,6 +191,10 @@ def _deep_copy(env: Any, held: dict[int, Any]) -> Any:
         for cell in function.__closure__ or ():
             with contextlib.suppress(ValueError):  # not assigned yet
                 memo[id(cell)].cell_contents = copy_of_part(cell.cell_contents, memo)
+    for function in functions:  # it may also reach a global in other ways, as through `eval`
+        for name, value in list(function.__globals__.items()):
+            if id(value) in held and id(value) in memo:
+                memo[id(function)].__globals__[name] = memo[id(value)]
     return duplicate
 
 

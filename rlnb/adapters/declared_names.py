@@ -6,7 +6,7 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.vector import AsyncVectorEnv, VectorEnv
 
-from rlnb.adapters.copying import layers
+from rlnb.adapters.copying import all_layers
 from rlnb.envs.names import ACTION_NAMES, OBSERVATION_NAMES
 from rlnb.envs.spaces import keyed_parts
 
@@ -16,7 +16,7 @@ GymEnv = gym.Env | VectorEnv
 def observation_names(env: GymEnv) -> Any:
     """The outermost names, unless a wrapper round them changes the observation's shape."""
     shapes = _shapes(env)
-    for layer in _layers(env):
+    for layer in all_layers(env):
         if _shapes(layer) != shapes:
             return None
         if (names := _declared(layer, "observation_names", OBSERVATION_NAMES)) is not None:
@@ -29,7 +29,7 @@ def action_names(env: GymEnv) -> list[str] | None:
     space = _space(env, "action")
     if not isinstance(space, gym.spaces.Discrete):
         return None
-    for layer in _layers(env):
+    for layer in all_layers(env):
         if _space(layer, "action") != space:
             return None
         names = _declared(layer, "action_names", ACTION_NAMES)
@@ -38,12 +38,6 @@ def action_names(env: GymEnv) -> list[str] | None:
         if isinstance(names, Collection) and len(names) == space.n:
             return list(names)
     return None
-
-
-def _layers(env: GymEnv) -> list[Any]:
-    """From the outside in, and on into a vector environment's first member."""
-    members = getattr(env.unwrapped, "envs", ()) if isinstance(env, VectorEnv) else ()
-    return [*layers(env), *(layers(members[0]) if members else ())]
 
 
 def _space(env: Any, kind: str) -> Any:

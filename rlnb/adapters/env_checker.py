@@ -34,6 +34,7 @@ class Trial:
     seeding: str = ""
     sharing: str = ""
     untrue_copy: str = ""
+    copies_checked: bool = False  # whether `untrue_copy` has been looked for
 
     def look_at(self, space: Space, seen: Nest) -> None:
         """Examine a batch of observations, whether they were played or logged."""

@@ -104,9 +104,8 @@ def _make(pickled: bytes, n: int, limit: int | None, any_mask: bool, statistics:
 def _give(pickled: bytes) -> None:
     overrides: Overrides = pickle.loads(pickled)
     for env, statistics in zip(_envs, _statistics, strict=True):
-        learned = set(statistics.read())
-        overrides.give_to(env)
-        statistics.take_as_given(learned)
+        with statistics.not_learning():
+            overrides.give_to(env)
 
 
 def _reset(index: int, seed: int | None, keys: list[str]) -> Any:

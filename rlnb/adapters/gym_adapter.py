@@ -19,6 +19,7 @@ from rlnb.adapters.contract import (
 )
 from rlnb.adapters.copying import autoreset_mode
 from rlnb.adapters.env_process import EnvProcess, StandIn
+from rlnb.adapters.places import shadowed
 from rlnb.adapters.tap import Tap
 from rlnb.backend.frameworks import Nest
 from rlnb.backend.global_rng import OwnChance
@@ -27,6 +28,8 @@ from rlnb.envs.actions import Actions, mask_width
 from rlnb.envs.errors import BrokenContract
 from rlnb.envs.interface import Envs, Outcome, Percept
 from rlnb.envs.spaces import Stray, as_arrays, map_space, stack
+
+NUMERIC = int, float, np.number, np.bool_, np.ndarray  # what may be a number in `info`
 
 
 def _percept(observation: Nest, start: np.ndarray, reward: np.ndarray, *rest: Any) -> Percept:
@@ -82,6 +85,23 @@ def _row(info: dict[str, Any], i: int) -> dict[str, Any]:
         if isinstance(x, dict | np.ndarray) and not key.startswith("_")
         if info.get(f"_{key}") is None or info[f"_{key}"][i]
     }
+
+
+def _keeping_fractions(envs: VectorEnv) -> contextlib.AbstractContextManager[None]:
+    """Gymnasium gathers an entry of `info` in an array of the first environment's type.
+
+    After a 0 it would cut the next one's 0.5 to 0, so the array is widened first.
+    """
+    gather = envs.unwrapped._add_info  # noqa: SLF001
+
+    def widening(gathered: dict[str, Any], info: dict[str, Any], i: int) -> dict[str, Any]:
+        for key, value in info.items():
+            array = gathered.get(key)
+            if isinstance(array, np.ndarray) and isinstance(value, NUMERIC) and key != "final_obs":
+                gathered[key] = array.astype(np.result_type(array, np.asarray(value)), copy=False)
+        return gather(gathered, info, i)
+
+    return shadowed(envs.unwrapped, "_add_info", widening)
 
 
 @contextlib.contextmanager
@@ -233,7 +253,8 @@ class GymVectorEnvs:
             return self._step(action.astype(self._actions.space.dtype))
 
     def _step(self, action: np.ndarray) -> tuple[Outcome, Percept]:
-        observation, reward, *ends, info = called("step", self._envs.step, action)
+        with _keeping_fractions(self._envs):
+            observation, reward, *ends, info = called("step", self._envs.step, action)
         reward, info = np.array(reward, np.float32).reshape(self.n), self._told(observation, info)
         terminated, truncated = (np.array(x, bool).reshape(self.n) for x in ends)
         if self._any_mask and MASK in info and not self._has_mask:

@@ -7,7 +7,6 @@ import contextlib
 import dataclasses
 import itertools
 import weakref
-from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
@@ -17,7 +16,7 @@ from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 
 from rlnb.adapters.contents import NOTED_OVERRIDES, Item, Path
 from rlnb.adapters.contract import Checked
-from rlnb.adapters.copying import CannotCopy, layers, true_copy
+from rlnb.adapters.copying import CannotCopy, all_layers, by_class_name, layers, true_copy
 from rlnb.adapters.digests import DEEPEST, Digests, digest_of, members_of, uncached_attributes
 from rlnb.adapters.drawing import set_render_mode
 from rlnb.adapters.gym_adapter import GymEnvs, GymVectorEnvs
@@ -286,7 +285,7 @@ def _own_chance(task: Task, seed: int) -> contextlib.AbstractContextManager[None
 def _read(env: Any) -> Digests:
     """A vector environment is its first environment, and whatever the others have otherwise."""
     named = _named_layers(env)
-    contents = Digests(owners=[*_all_layers(env), *named.values()])
+    contents = Digests(owners=[*all_layers(env), *named.values()])
     contents.parts["the environment with its wrappers"] = " of ".join(named)
     own = {name: uncached_attributes(layer) for name, layer in named.items()}
     for name, layer in named.items():
@@ -295,7 +294,7 @@ def _read(env: Any) -> Digests:
     contents.sizes.clear()  # copies share their classes, and the globals that those read
     for name, layer in named.items():
         _add_all(contents, name, layer, own[name])
-    limits = [x for x in _all_layers(env) if isinstance(x, wrappers.TimeLimit)]
+    limits = [x for x in all_layers(env) if isinstance(x, wrappers.TimeLimit)]
     if limits:
         contents.parts[_LIMIT] = str(min(vars(limit)["_max_episode_steps"] for limit in limits))
 
@@ -317,24 +316,7 @@ def _add_all(contents: Digests, name: str, layer: object, attributes: dict[str, 
             contents.add(f"{name}.{key}", value)
 
 
-def _all_layers(env: Any) -> list[Any]:
-    """From the outside in, and on into a vector environment's first environment."""
-    found = layers(env)
-    if type(found[-1]) is SyncVectorEnv:
-        found += layers(found[-1].envs[0])
-    return found
-
-
 def _named_layers(env: Any) -> dict[str, Any]:
     """Those that make the task what it is, by the names of their classes."""
-    named = {}
-    counts = Counter[str]()
-    for layer in _all_layers(env):
-        if type(layer) in ONLOOKERS or type(layer) is SyncVectorEnv:
-            continue
-        if isinstance(layer, GymView):
-            layer = layer.tensor_env
-        name = type(layer).__name__
-        counts[name] += 1
-        named[name if counts[name] == 1 else f"{name} {counts[name]}"] = layer
-    return named
+    counted = [x for x in all_layers(env) if type(x) not in {*ONLOOKERS, SyncVectorEnv}]
+    return by_class_name(x.tensor_env if isinstance(x, GymView) else x for x in counted)

@@ -119,11 +119,11 @@ class InTraining:
             self._sent = self._sent[0], _hash_as_sent(self._sent[0])
 
     def _give_to(self, env: object, overrides: Overrides) -> None:
-        statistics = [x for tracked, x in self._tracked() if tracked is env]
-        learned = [set(x.read()) for x in statistics]
-        overrides.give_to(env)
-        for each, names in zip(statistics, learned, strict=True):
-            each.take_as_given(names)  # a wrapper's new parameter is nothing that it has learned
+        with contextlib.ExitStack() as afterwards:
+            for tracked, statistics in self._tracked():
+                if tracked is env:
+                    afterwards.enter_context(statistics.not_learning())
+            overrides.give_to(env)
 
     # ---- What the user changes ----
 

@@ -7,12 +7,14 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.vector import VectorEnv, VectorWrapper
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv, VectorWrapper
 
 from rlnb.adapters.contract import MASK
-from rlnb.adapters.copying import CannotCopy
+from rlnb.adapters.copying import CannotCopy, all_layers, layers
 from rlnb.adapters.env_checker import random_steps
-from rlnb.adapters.gym_adapter import GymEnvs, GymVectorEnvs
+from rlnb.adapters.gym_adapter import NUMERIC, GymEnvs, GymVectorEnvs
+from rlnb.adapters.identify import ONLOOKERS
+from rlnb.adapters.reward_wrappers import RewardWatch
 from rlnb.adapters.task import Task
 from rlnb.backend.global_rng import seeded
 from rlnb.envs.interface import Envs
@@ -20,7 +22,7 @@ from rlnb.envs.no_task import Data
 from rlnb.envs.reward_terms import TASK_REWARD
 
 _FEWEST_STEPS, _MOST_STEPS = 2000, 20_000  # that are played before a term counts as missing
-_NUMERIC = int, float, np.generic, np.ndarray
+_STEPS_FOR_WRAPPERS = 200  # in which one that changes the reward must show it
 
 
 def require_terms(task: Task, terms: Collection[str]) -> None:
@@ -48,18 +50,53 @@ def require_terms(task: Task, terms: Collection[str]) -> None:
             f"It gave {sorted(given) or 'nothing'}, and {TASK_REWARD!r} names the task's own "
             f"reward.{rare}"
         )
+    replaces_reward = task.tensor_env is None and TASK_REWARD not in terms
+    if replaces_reward and (name := _idle_wrapper(task, terms)):
+        raise ValueError(
+            f"{name} changes the reward that step() returns. reward_terms replaces that reward, so "
+            f"the wrapper would have no effect. Take it off, or add the term {TASK_REWARD!r}. To "
+            "clip or scale the weighted sum, set clip_rewards or normalize_rewards."
+        )
+
+
+def _idle_wrapper(task: Task, terms: Collection[str]) -> str | None:
+    """The name of a wrapper that changes the reward, and none of these terms."""
+    with seeded(0), _spare(task) as env:
+        inside = layers(env)[-1]
+        if isinstance(inside, AsyncVectorEnv):  # whose own environments are out of reach
+            with contextlib.closing(SyncVectorEnv(inside.env_fns[:1])) as here:
+                if name := _idle_wrapper_in(here, task, terms):
+                    return name
+        return _idle_wrapper_in(env, task, terms)
+
+
+def _idle_wrapper_in(env: Any, task: Task, terms: Collection[str]) -> str | None:
+    wrappers = [x for x in all_layers(env) if isinstance(x, gym.Wrapper | VectorWrapper)]
+    if all(type(x) in ONLOOKERS for x in wrappers):
+        return None
+    watches = [RewardWatch(env, terms)]
+    if isinstance(inside := layers(env)[-1], SyncVectorEnv):
+        watches.append(RewardWatch(inside.envs[0], terms))
+    with contextlib.ExitStack() as afterwards:
+        for watch in watches:
+            afterwards.enter_context(watch.watching())
+        steps = random_steps(_batch(env, task), task.actions, 0)
+        list(itertools.islice(steps, _STEPS_FOR_WRAPPERS))
+    return next(filter(None, (watch.idle_wrapper() for watch in watches)), None)
+
+
+def _batch(env: Any, task: Task) -> Envs:
+    if isinstance(env, VectorEnv):
+        return GymVectorEnvs(env, task.actions, any_mask=task.has_mask)
+    return GymEnvs([env], task.actions)
 
 
 def _keys_in_play(task: Task, wanted: set[str], steps: int) -> set[str]:
     """The keys that `info` has had, by the time that all those `wanted` are among them."""
     keys: set[str] = set()
     with seeded(0), _spare(task) as env:
-        envs: Envs
-        if isinstance(env, VectorEnv):
-            envs = GymVectorEnvs(_NotingVector(env, keys), task.actions, any_mask=task.has_mask)
-        else:
-            envs = GymEnvs([_Noting(env, keys)], task.actions)
-        for _ in itertools.islice(random_steps(envs, task.actions, 0), steps):
+        noting = _NotingVector(env, keys) if isinstance(env, VectorEnv) else _Noting(env, keys)
+        for _ in itertools.islice(random_steps(_batch(noting, task), task.actions, 0), steps):
             if wanted <= keys:
                 break
     return keys - {MASK}
@@ -80,7 +117,7 @@ def _spare(task: Task) -> Iterator[Any]:
 
 def _numbers_in(info: dict[str, Any]) -> list[str]:
     """The keys that hold one number."""
-    arrays = {key: np.asarray(x) for key, x in info.items() if isinstance(x, _NUMERIC)}
+    arrays = {key: np.asarray(x) for key, x in info.items() if isinstance(x, NUMERIC)}
     return [str(key) for key, x in arrays.items() if x.size == 1 and x.dtype.kind in "biuf"]
 
 

@@ -6,14 +6,13 @@ they can be taken back when another agent uses the same object. Nothing here loa
 
 import copy
 import dataclasses
-from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple, Self, TypeVar
 
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
 from rlnb.adapters.contents import NOTED_OVERRIDES, Path, digest, values_of
-from rlnb.adapters.copying import layers
+from rlnb.adapters.copying import by_class_name, layers
 from rlnb.adapters.places import Special, copy_with, read, shallow_copy, write
 
 INNERMOST = ""  # the name of the layer that is no wrapper
@@ -103,13 +102,7 @@ def members_of(env: object) -> list[object]:
 def named_layers(env: object) -> dict[str, object]:
     """From the inside out: the environment itself, and then each wrapper by its class."""
     innermost, *wrappers = reversed(layers(env))
-    named = {INNERMOST: innermost}
-    counts = Counter[str]()
-    for wrapper in wrappers:
-        name = type(wrapper).__name__
-        counts[name] += 1
-        named[f"{name} {counts[name]}"] = wrapper
-    return named
+    return {INNERMOST: innermost} | by_class_name(wrappers)
 
 
 def value_at(env: object, address: Address) -> object:

@@ -20,6 +20,7 @@ from rlnb.backend.checks import Number, check_argument, flag, plain_data, text
 from rlnb.backend.code import is_library, module_of
 from rlnb.backend.frameworks import tf
 from rlnb.envs.tensor_env import TensorEnv
+from rlnb.records.families import FAMILY
 
 _DEEPEST = 4
 _MOST_NUMBERS = 10_000  # in an array that is one setting
@@ -40,7 +41,7 @@ class Parameter(NamedTuple):
 
     def converted(self, name: str, value: object) -> object:
         """A setting's value in the form that the environment holds, or an error."""
-        own, name = self.plain, f"env__{name}"
+        own, name = self.plain, FAMILY + name
         if own is None or value is None:
             return value
         if isinstance(own, tuple):
@@ -140,10 +141,10 @@ def _is_computed(declared: object) -> bool:
 
 def unknown(task: str, name: str, names: Collection[str]) -> TypeError:
     """The error for a name that the task does not have."""
-    listed = ", ".join(f"env__{each}" for each in sorted(names)[:_MOST_SHOWN])
+    listed = ", ".join(FAMILY + each for each in sorted(names)[:_MOST_SHOWN])
     if len(names) > _MOST_SHOWN:
         listed += f" and {len(names) - _MOST_SHOWN} more"
     close = difflib.get_close_matches(name, names, n=1)
-    hint = f" Did you mean env__{close[0]}?" if close else ""
+    hint = f" Did you mean {FAMILY}{close[0]}?" if close else ""
     has = f"It has {listed}." if names else "It has none: keep one in an attribute, as self.price."
-    return TypeError(f"{task} has no parameter for env__{name}.{hint} {has}")
+    return TypeError(f"{task} has no parameter for {FAMILY}{name}.{hint} {has}")

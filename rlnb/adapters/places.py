@@ -1,11 +1,12 @@
 """Reads and writes a value that lies some steps inside an object. Nothing here loads TensorFlow."""
 
+import contextlib
 import copy
 import dataclasses
 import enum
 import types
-from collections.abc import Mapping, MutableMapping
-from typing import NamedTuple, TypeGuard, TypeVar, cast
+from collections.abc import Iterator, Mapping, MutableMapping
+from typing import NamedTuple, NoReturn, TypeGuard, TypeVar, cast
 
 from rlnb.adapters.contents import Item, Path, Step, parts_in
 
@@ -15,6 +16,15 @@ Holder = TypeVar("Holder")
 class Special(enum.Enum):
     ABSENT = "absent"  # there is no value at the place; writing this deletes the one that is
     THE_ENV = "the environment"  # inside a value: whichever environment the value is written to
+
+
+class Unusable:
+    """Raises when anything is done with it, which shows that a value is read."""
+
+    def _fail(self, *_: object) -> NoReturn:
+        raise TypeError("This value was used.")
+
+    __eq__ = __ne__ = __bool__ = __hash__ = __str__ = __format__ = _fail
 
 
 def read(holder: object, path: Path) -> object:
@@ -46,6 +56,17 @@ def write(holder: object, path: Path, value: object) -> None:
         object.__setattr__(holder, step, value)  # which a frozen one allows too
     else:
         setattr(holder, step, value)
+
+
+@contextlib.contextmanager
+def shadowed(holder: object, name: str, value: object) -> Iterator[None]:
+    """Meanwhile this one object has the value in place of a method or an attribute."""
+    own = vars(holder).get(name, Special.ABSENT)
+    vars(holder)[name] = value
+    try:
+        yield
+    finally:
+        write(holder, (name,), own)
 
 
 def copy_with(holder: object, values: Mapping[Path, object]) -> object:

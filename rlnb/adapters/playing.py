@@ -7,6 +7,7 @@ import gymnasium as gym
 from gymnasium.vector import VectorEnv
 
 from rlnb.adapters.drawing import drawing
+from rlnb.adapters.examining import check_copies
 from rlnb.adapters.tap import Tap
 from rlnb.adapters.task import Task
 from rlnb.adapters.tensor_batch import TensorEnvs
@@ -43,6 +44,7 @@ def playing(
             afterwards.enter_context(task.training.in_use())
             envs = [afterwards.enter_context(drawing(task.given, render))]
         else:
+            check_copies(task)
             count = 1 if task.is_vector else n
             envs = [task.new_env(_FIRST_FOR_PLAYING + i, render) for i in range(count)]
             for env in envs:

@@ -11,12 +11,27 @@ from typing import NamedTuple
 
 import gymnasium as gym
 
-from rlnb.adapters.constructors import aliases_for, arguments_of, build
-from rlnb.adapters.contents import Path, Step, contents, differences, is_under, name_of, parts_in
+from rlnb.adapters.constructors import (
+    aliases_for,
+    arguments_of,
+    build,
+    renamed_arguments,
+    unkept_arguments,
+)
+from rlnb.adapters.contents import (
+    NOTES,
+    Path,
+    Step,
+    contents,
+    differences,
+    is_under,
+    name_of,
+    parts_in,
+)
 from rlnb.adapters.copying import held_by
 from rlnb.adapters.overrides import Assignment
-from rlnb.adapters.places import Special, copy_with, inside, is_named_tuple, read
-from rlnb.backend.code import is_library, module_of
+from rlnb.adapters.places import Special, Unusable, copy_with, inside, is_named_tuple, read
+from rlnb.backend.code import attributes_of, is_library, module_of
 
 _INNER: Step = "env"  # from a wrapper to what it wraps
 _SPACES = "observation_space", "action_space"
@@ -36,12 +51,14 @@ class Consequences:
     shared: set[Path] = dataclasses.field(default_factory=set)  # came from outside the object
     derived: bool = False  # whether a constructor works anything out from the values
     complete: bool = True  # whether every constructor ran again, and made just what was there
+    doubt: str = ""  # why a constructor may have worked out something that was not found
 
     def include(self, step: Step, inner: "Consequences") -> None:
         self.assignments |= {(step, *path): x for path, x in inner.assignments.items()}
         self.shared |= {(step, *path) for path in inner.shared}
         self.derived |= inner.derived
         self.complete &= inner.complete
+        self.doubt = self.doubt or inner.doubt
 
 
 def consequences(
@@ -56,6 +73,8 @@ def consequences(
         built = rebuilt(holder, changed, state)
         if built is None:
             found.complete = False
+            if _holds_more(holder, changed, state):
+                found.doubt = _cannot_run_again(holder, _lost_arguments(holder, state))
         else:
             _add_derived(found, holder, built, changed, state)
 
@@ -105,6 +124,8 @@ class Rebuilt(NamedTuple):
     again: object
     changed: object
     is_sure: bool  # that the constructor saw the changes wherever it used those values
+    aliases: dict[str, str]  # these two say how they were built
+    lean: bool
 
 
 def rebuilt(
@@ -114,15 +135,50 @@ def rebuilt(
     if parts_in(holder) is None:
         return None
     lean = _builds_lean(holder, state)
+    values = {str(step): value for step, value in changed.items()}
+    renamed = {k: x for k, x in _renamed(holder, state).items() if k not in values}
     try:
-        build(holder, {}, {}, lean)
+        build(holder, {}, renamed, lean)
     except Exception:  # it takes something that it does not keep
         return None
-    values = {str(step): value for step, value in changed.items()}
-    aliases = aliases_for(holder, values, lean)
+    aliases = aliases_for(holder, values, renamed, lean)
     as_it_is, again = (build(holder, {}, aliases, lean).new for _ in range(2))
     new, bypassed = build(holder, values, aliases, lean)
-    return Rebuilt(as_it_is, again, new, is_sure=not bypassed)
+    return Rebuilt(as_it_is, again, new, not bypassed, aliases, lean)
+
+
+def _renamed(holder: object, state: Collection[Path]) -> dict[str, str]:
+    """State, such as a stock, no longer has the value that its argument had."""
+    return {k: x for k, x in renamed_arguments(holder).items() if not is_under((x,), state)}
+
+
+def _lost_arguments(holder: object, state: Collection[Path]) -> list[str]:
+    renamed = _renamed(holder, state)
+    return [name for name in unkept_arguments(holder) if name not in renamed]
+
+
+def _holds_more(holder: object, changed: Collection[Step], state: Collection[Path]) -> bool:
+    """Whether it has an attribute that its constructor could have worked out from those changed."""
+    given = arguments_of(holder) if dataclasses.is_dataclass(holder) else ()
+    others = attributes_of(holder).keys() - {*changed, *given, *NOTES}
+    return bool(_unexplained({(name,) for name in others}, state))
+
+
+def _cannot_run_again(holder: object, lost: list[str]) -> str:
+    name = type(holder).__name__
+    why = f"{name}.__init__ may work something out from it, and cannot be run again to find that"
+    if not lost:
+        return f"{why}. Make the environment with that value"
+    return f"{why}, as it does not keep its argument {lost[0]}. Keep that as self.{lost[0]}"
+
+
+def _only_keeps(holder: object, built: Rebuilt, changed: Collection[Step]) -> bool:
+    """Whether the constructor does nothing with these values but keep them."""
+    try:
+        build(holder, {str(step): Unusable() for step in changed}, built.aliases, built.lean)
+    except Exception:
+        return False
+    return True
 
 
 def _builds_lean(holder: object, state: Collection[Path]) -> bool:
@@ -161,6 +217,11 @@ def _add_derived(
             f"does not give the {name_of(min(doubtful, key=str))} that the task has now. "
             "An assignment by hand may have left that behind"
         )
+    # Comparing shows nothing of what is drawn at random, or is made from a guessed argument.
+    drawn = _unexplained(by_chance, state)
+    lost = _lost_arguments(holder, state) if unknown else []
+    if (drawn or lost) and not _only_keeps(holder, built, changed):
+        found.doubt = _draws(holder, drawn) if drawn else _cannot_run_again(holder, lost)
     for path in derived:
         own, value = _detached(before, path), _detached(after, path)
         found.assignments[path] = Assignment(own, value)
@@ -168,6 +229,14 @@ def _add_derived(
     found.complete &= built.is_sure
     found.complete &= not by_chance and not unknown and derived == differing
     found.complete &= bool(derived) or not is_only_an_argument
+
+
+def _draws(holder: object, drawn: set[Path]) -> str:
+    return (
+        f"{type(holder).__name__}.__init__ uses it, and gives another "
+        f"{name_of(min(drawn, key=str))} each time, so what follows from it cannot be found. "
+        "Seed what it draws from, or draw in reset()"
+    )
 
 
 def _unexplained(paths: set[Path], state: Collection[Path]) -> set[Path]:

@@ -6,7 +6,6 @@ All of it is done on private copies, so a value that is refused has changed noth
 import contextlib
 import functools
 import itertools
-import pickle
 from collections.abc import Iterator, Mapping
 from typing import NoReturn, cast
 
@@ -14,7 +13,7 @@ from gymnasium.vector import AsyncVectorEnv
 
 from rlnb.adapters import rebuilding
 from rlnb.adapters.contents import Path, contents, differences
-from rlnb.adapters.copying import layers
+from rlnb.adapters.copying import can_be_sent, layers
 from rlnb.adapters.env_checker import REPEATED, STEPS, random_steps, same_episodes
 from rlnb.adapters.movement import play
 from rlnb.adapters.overrides import (
@@ -28,11 +27,12 @@ from rlnb.adapters.overrides import (
     named_layers,
 )
 from rlnb.adapters.parameters import Parameter, parameters_in, unknown
-from rlnb.adapters.places import Special, read
+from rlnb.adapters.places import Special, Unusable, read
 from rlnb.adapters.rebuilding import CannotFollow, Consequences
 from rlnb.adapters.task import Task
 from rlnb.backend.global_rng import seeded
 from rlnb.envs.interface import Envs
+from rlnb.records.families import FAMILY
 
 Values = Mapping[str, object]  # by names such as "price" and "cfg__level"
 _MEND = "Make the environment with that value, and give it to a new agent or to set_env."
@@ -113,16 +113,18 @@ class TaskParameters:
     # ---- Whether they take effect ----
 
     def _check_read(self, name: str, value: object) -> None:
-        """If it is not known what the constructor does with a value, the task must read it."""
+        """A new value must be read, and all that a constructor works out from it must be known."""
         with self._specimen() as env:
             parameter = parameters_in(env)[name]
             found = self._consequences(env, {name: value})
             if value == parameter.plain and type(value) in (int, float):
                 self._check_up_to_date(env, name, parameter)
-        if value == parameter.plain or found.derived or found.complete:
+        if value == parameter.plain:
             return
-        if not self._is_read(parameter.path):
+        if not (found.derived or found.complete or self._is_read(parameter.path)):
             self._refuse([name], "it is read when the task is made, and not when it is played")
+        if found.doubt:
+            self._refuse([name], found.doubt, mend="")
 
     def _check_up_to_date(self, env: object, name: str, parameter: Parameter) -> None:
         """A value that was assigned by hand may have left what follows from it behind."""
@@ -140,7 +142,7 @@ class TaskParameters:
             if read(env, path) is Special.ABSENT:
                 return False
             address = _address(env, path)
-            spoilt = {address: Assignment(own=None, new=_Unusable())}
+            spoilt = {address: Assignment(own=None, new=Unusable())}
             Overrides(assignments=spoilt, shared=frozenset(address.holders())).give_to(env)
             try:
                 self._play(env)
@@ -217,7 +219,7 @@ class TaskParameters:
                 if not holds(env, address, assignment.own):
                     self._refuse(list(overrides.values), "the vector's environments differ in it")
                 attribute = read(named_layers(env)[address.layer], address.path[:1])
-                if in_processes and not _can_be_sent(attribute):
+                if in_processes and not can_be_sent(attribute):
                     self._refuse(list(overrides.values), "it cannot be sent to the processes")
 
     # ---- Playing ----
@@ -236,22 +238,13 @@ class TaskParameters:
     # ---- Errors ----
 
     def _refuse(self, names: list[str], why: str, mend: str = _MEND) -> NoReturn:
-        settings = " and ".join(f"env__{name}" for name in names)
+        settings = " and ".join(FAMILY + name for name in names)
         message = f"{settings} cannot be set on {self._task.name}: {why}. {mend}"
         raise ValueError(message.strip()) from None
 
     def _rejected(self, values: Values, error: Exception) -> ValueError:
-        settings = ", ".join(f"env__{name}={value!r}" for name, value in values.items())
+        settings = ", ".join(f"{FAMILY}{name}={value!r}" for name, value in values.items())
         return ValueError(f"{self._task.name} does not work with {settings}: it raises {error!r}.")
-
-
-class _Unusable:
-    """Raises when anything is done with it, which shows that a value is read."""
-
-    def _fail(self, *_: object) -> NoReturn:
-        raise TypeError("This value was used.")
-
-    __eq__ = __ne__ = __bool__ = __hash__ = __str__ = __format__ = _fail
 
 
 def _as_task(env: object) -> Task:
@@ -279,11 +272,3 @@ def _address(env: object, path: Path) -> Address:
 
 def _path_to_layer(env: object, layer: str) -> Path:
     return ("env",) * list(reversed(named_layers(env))).index(layer)
-
-
-def _can_be_sent(value: object) -> bool:
-    try:
-        pickle.dumps(value)
-    except Exception:
-        return False
-    return True

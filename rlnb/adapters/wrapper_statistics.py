@@ -60,6 +60,13 @@ class Statistics:
         """All its numbers but these have been set by the user, and are not learned."""
         self._first |= {path: x for path, x in self._now().items() if path not in learned}
 
+    @contextlib.contextmanager
+    def not_learning(self) -> Iterator[None]:
+        """What is assigned meanwhile, such as a wrapper's new parameter, is nothing learned."""
+        learned = set(self.read())
+        yield
+        self.take_as_given(learned)
+
     def write(self, values: Mapping[str, np.ndarray], only_observations: bool = False) -> None:
         for path, wrapper, holder, key in [*self._places()]:
             sees = isinstance(wrapper, gym.ObservationWrapper | VectorObservationWrapper)

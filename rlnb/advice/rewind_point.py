@@ -36,10 +36,8 @@ def _earliest(run: Run) -> int | None:
 
     An agent that was rewound to before that would be scored on another task, or in another way.
     """
-    roles = run.settings.declared_with("role")
-    problem = ["env", *(x for x in roles if roles[x] in ("task", "objective", "evaluation"))]
-    changes = run.history.changes
-    last_change = max(changes["step"][changes["setting"].isin(problem)], default=-1)
+    problem = run.settings.with_role("task", "objective", "evaluation")
+    last_change = run.history.last_change_of_task(problem)
     earliest = None
     for moment in reversed(run.timeline.moments):
         if moment.task.version != moment.task.task.training.version:  # changed by hand since

@@ -21,7 +21,6 @@ from rlnb.training.run import Run
 ENOUGH_EPISODES = 20  # of training, to judge a trend by
 _STEPS_TO_PLAY = 5000  # about, for each policy
 _EPISODES = 10, 30, 100  # only a few counts, as each is compiled
-_TASK_CHANGES = "env", "reward__", "max_episode_steps"  # how their rows of `changes` begin
 
 
 class Score(NamedTuple):
@@ -72,10 +71,10 @@ class Standing:
     def of(cls, agent: Agent) -> Self:
         """Play some episodes, on a separate environment, with the agent and with random actions."""
         run, history = Run.of(agent), agent.history
-        changes = history.changes
-        since = changes["step"][[name.startswith(_TASK_CHANGES) for name in changes["setting"]]]
-        moving = [x for x in run.settings.with_role("task").values() if isinstance(x, Linear)]
-        settled = max([-1, *since, *(schedule.steps for schedule in moving)])
+        of_the_task = run.settings.with_role("task")
+        last_change = history.last_change_of_task(of_the_task)
+        moving = [x for x in of_the_task.values() if isinstance(x, Linear)]
+        settled = max([last_change, *(schedule.steps for schedule in moving)])
         episodes, evaluations = (
             table[table["step"] > settled] for table in (history.episodes, history.evaluations)
         )
@@ -89,7 +88,7 @@ class Standing:
         untrained = None
         if now.beats(random) and not _part_of(episodes, 0.8, 1).beats(random):
             untrained = _play_untrained(run, count)  # a new network's greedy policy may be lucky
-        threshold = None if len(since) else _threshold(run)
+        threshold = None if last_change >= 0 else _threshold(run)
         return cls(now, random, untrained, episodes, evaluations, threshold)
 
     @property

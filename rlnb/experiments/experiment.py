@@ -29,13 +29,14 @@ from rlnb.envs.tensor_env import TensorEnv
 from rlnb.experiments.comparison import require_number
 from rlnb.experiments.running import do_job, opened
 from rlnb.memory.replay import ReplayMemory
-from rlnb.parts.reward_weights import WEIGHT, refuse_unknown_weights
+from rlnb.parts.reward_weights import refuse_unknown_weights
 from rlnb.populations.grid import Choices, Combination, plain_values, refuse_overlap
+from rlnb.records.families import FAMILY, WEIGHT
 from rlnb.records.runs import Objective, RunFolder, RunRecord, Tasks, plain_value
 from rlnb.records.task_identity import TaskIdentity
 from rlnb.training.migrations import upgraded_sweep
 from rlnb.training.presets import global_precision, tuned_for
-from rlnb.training.task_settings import FAMILY, TaskSettings
+from rlnb.training.task_settings import TaskSettings
 
 Job = tuple[Combination, int]  # the settings that vary, and a seed
 _DIGEST_METHOD = 3  # raise it whenever `lasting_digest` changes

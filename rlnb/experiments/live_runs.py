@@ -8,11 +8,11 @@ import pandas as pd
 
 from rlnb.adapters.identify import identify
 from rlnb.core import Agent, Planner
+from rlnb.records.families import FAMILY
 from rlnb.records.runs import RunRecord, Tasks, condensed, label_of, plain_value
 from rlnb.training.episodes import Episodes
 from rlnb.training.rules import evaluate_alone
 from rlnb.training.run import Run
-from rlnb.training.task_settings import FAMILY
 
 Keywords = Mapping[str, Any]  # for `evaluate`
 
@@ -48,19 +48,18 @@ def agent_run(
     return run.evaluated(result), [result]
 
 
-def _edits(agent: Agent) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The changes to its task's parameters: those before its last episode, and those after it."""
+def _later_edits(agent: Agent) -> pd.DataFrame:
+    """The changes to its task's parameters since its last episode."""
     changes = agent.history.changes
     edits = changes.loc[[name.startswith(FAMILY) for name in changes["setting"]]]
-    last_episode = agent.history.episodes["step"].max()  # with none, NaN makes both empty
-    return edits[edits["step"] < last_episode], edits[edits["step"] >= last_episode]
+    last_episode = agent.history.episodes["step"].max()  # with none, NaN leaves no row
+    return edits[edits["step"] >= last_episode]
 
 
 def _as_trained_on(tasks: Tasks, agent: Agent) -> Tasks:
     """The tasks are read as they are now. That of training gets back what was edited since."""
-    _, later = _edits(agent)
     parts = {}
-    for name, rows in later.groupby("setting"):
+    for name, rows in _later_edits(agent).groupby("setting"):
         then, now = str(rows["old"].iloc[0]), str(rows["new"].iloc[-1])
         if then != now:
             parts[f"{name} before its edit"] = then
@@ -85,14 +84,12 @@ def evaluated(run: RunRecord, agent: Agent, result: Episodes | None = None) -> R
 
 def _since_its_last_move(run: RunRecord, agent: Agent) -> RunRecord:
     """The record, scored only on the episodes since its task or its reward last changed."""
-    changes = agent.history.changes
-    edits, _ = _edits(agent)
-    of_the_task = changes["setting"].isin(["env", *agent.config.with_role("task")])
-    moves = [*changes["step"][of_the_task], *edits["step"]]
     episodes = agent.history.episodes
-    if not moves or episodes.empty:
+    of_the_task = agent.config.with_role("task")
+    last_move = agent.history.last_change_of_task(of_the_task, edits_before=episodes["step"].max())
+    if last_move < 0 or episodes.empty:
         return run
-    later = condensed(episodes[episodes["step"] > max(moves)])
+    later = condensed(episodes[episodes["step"] > last_move])
     if later["late_reward"] is None:
         raise ValueError(
             f"{agent.title} has ended no episode since set_env, or since a setting of its task "

@@ -10,6 +10,7 @@ from rlnb.backend.read_only import read_only
 from rlnb.experiments.browser import Browser
 from rlnb.experiments.comparison import Comparison
 from rlnb.maths.intervals import Estimate
+from rlnb.records.families import WEIGHT
 from rlnb.records.runs import Objective, RunFolder, RunRecord, Tasks, label_of
 from rlnb.records.task_identity import DifferentTasks
 from rlnb.views import markup
@@ -40,7 +41,7 @@ class Sweep(Comparison):
         return super().probability_of_improvement(a, b)
 
     def _can_be_ranked(self) -> bool:
-        reward_varies = any(name.startswith(("reward__", "reward_terms")) for name in self._varied)
+        reward_varies = any(name.startswith((WEIGHT, "reward_terms")) for name in self._varied)
         return not (reward_varies and self.objective.name == "reward")
 
     @property

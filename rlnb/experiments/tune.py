@@ -18,8 +18,8 @@ from rlnb.experiments.comparison import Comparison
 from rlnb.experiments.experiment import Experiment, Job
 from rlnb.experiments.sweep import warn_of_errors
 from rlnb.populations.grid import Choices, checked_choices, plain_values
+from rlnb.records.families import FAMILY
 from rlnb.records.runs import RunRecord, Tasks, label_of, plain_value
-from rlnb.training.task_settings import FAMILY
 from rlnb.views import comparing, markup
 from rlnb.views.figure import OwnAxes
 from rlnb.views.progress import Monitor, choose_monitor

@@ -18,8 +18,9 @@ from rlnb.backend.checks import (
 from rlnb.envs.reward_terms import TASK_REWARD
 from rlnb.maths.optimizers import OPTIMIZERS, Optimizer
 from rlnb.maths.schedules import Linear
-from rlnb.parts.reward_weights import WEIGHT, names_or_weights, spelt_out, with_every_weight
+from rlnb.parts.reward_weights import names_or_weights, spelt_out, with_every_weight
 from rlnb.parts.settings import Settings, Values, setting
+from rlnb.records.families import FAMILY, WEIGHT
 from rlnb.records.runs import Objective
 from rlnb.records.tally import WAYS, Track
 
@@ -196,7 +197,7 @@ class CommonSettings(Settings):
         return changes
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("env__"):
+        if name.startswith(FAMILY):
             raise AttributeError(f"{name} has not been set. See agent.task_parameters.")
         return super().__getattr__(name)
 

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 
 from rlnb.backend.frameworks import Tensor, tf
 from rlnb.parts.part import Part
-from rlnb.parts.reward_weights import WEIGHT
+from rlnb.records.families import WEIGHT
 
 
 class Memory(Part, ABC):

@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from rlnb.backend.checks import Named, check_argument
+from rlnb.records.families import WEIGHT
 
-WEIGHT = "reward__"  # the family of the weights' settings
 _WEIGHTED = Named(lambda weight: weight, "{'sales': 1.0, 'waste': -0.2}, with a weight for each")
 
 

@@ -29,8 +29,8 @@ from rlnb.populations.grid import (
 from rlnb.populations.members import Member
 from rlnb.populations.population import Population
 from rlnb.records import population_file
+from rlnb.records.families import FAMILY
 from rlnb.records.runs import label_of
-from rlnb.training.task_settings import FAMILY
 
 MOST_MEMBERS = 100_000
 _SNAPSHOT_MEGABYTES = 1024  # shared between the members

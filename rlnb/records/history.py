@@ -3,8 +3,10 @@
 import contextlib
 import csv
 import json
+import math
 import os
 import threading
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from rlnb.backend.read_only import read_only
+from rlnb.records.families import FAMILY, WEIGHT
 from rlnb.records.files import as_cell, atomic_write
 from rlnb.records.progress import Progress
 from rlnb.records.table import Columns, Table
@@ -266,6 +269,21 @@ class History:
             row |= {k: repr(row[k]) for k in reprs} | {"reprs": reprs}
         with self.lock:
             self.change_rows.append(row)
+
+    def last_change(self, settings: Collection[str]) -> int:
+        """The last step at which one of these changed, or -1. A `set_env` is one of "env"."""
+        steps = (row["step"] for row in self.change_rows if row["setting"] in settings)
+        return max(steps, default=-1)
+
+    def last_change_of_task(self, also: Collection[str], edits_before: float = math.inf) -> int:
+        """The step since which the task, its reward and `also` these settings have been the same.
+
+        That is -1 if they always have. A parameter that is not among those settings has been edited
+        by hand, which counts only before the step `edits_before`.
+        """
+        rows = [row for row in self.change_rows if row["setting"].startswith((FAMILY, WEIGHT))]
+        edits = [row["step"] for row in rows if row["step"] < edits_before]
+        return max([self.last_change({"env", "max_episode_steps", *also}), *edits])
 
     def was_cleared_at(self, step: int) -> bool:
         """Whether `clear_memory` was called at this step."""

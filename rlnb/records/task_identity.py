@@ -12,6 +12,8 @@ from dataclasses import dataclass, field, replace
 from importlib import metadata
 from typing import Any, Self
 
+from rlnb.records.families import WEIGHT
+
 Parts = Mapping[str, str]  # by a path such as "Shop.prices.milk": a number, or else a digest
 DIGEST_MARK = "#"  # starts a digest
 # These end a digest that may change with the version of Python, or with a library's release.
@@ -61,12 +63,12 @@ class TaskIdentity:
 
     def paying(self, weights: Mapping[str, float]) -> Self:
         """The task whose reward is the sum of these terms, each times its weight."""
-        parts = {f"reward__{name}": repr(weight + 0.0) for name, weight in weights.items()}
+        parts = {WEIGHT + name: repr(weight + 0.0) for name, weight in weights.items()}
         return replace(self, parts={**self.parts, **parts}) if parts else self
 
     def unweighted(self) -> Self:
         """The task without the weights that `paying` has added."""
-        parts = {path: x for path, x in self.parts.items() if not path.startswith("reward__")}
+        parts = {path: x for path, x in self.parts.items() if not path.startswith(WEIGHT)}
         return replace(self, parts=parts)
 
     def to_data(self) -> dict[str, Any]:

@@ -6,17 +6,18 @@ import threading
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
+from rlnb.adapters.examining import check_copies
 from rlnb.adapters.task import Task
 from rlnb.backend.frameworks import tf
 from rlnb.memory.disk import spare_path
 from rlnb.memory.storage import Storage
 from rlnb.parts.common_settings import CommonSettings
+from rlnb.records.families import FAMILY
 from rlnb.records.settings import decode_settings
 from rlnb.training import building, saving
 from rlnb.training.attributes import attributes_of, copied_attributes, counterparts
 from rlnb.training.owner import Owner
 from rlnb.training.run import Run
-from rlnb.training.task_settings import FAMILY
 from rlnb.training.timeline import Moment
 
 AnOwner = TypeVar("AnOwner", bound=Owner)
@@ -49,7 +50,10 @@ def reset(agent: AnOwner) -> AnOwner:
     """Make the agent untrained again, with its present settings. Returns it as it was."""
     run = Run.of(agent)
     with run.lock:
-        return replace(agent, untrained(run, run.settings, run.lock).agent)
+        new = untrained(run, run.settings, run.lock)
+        if agent.learns_offline and not any(x.held() for x in new.replays.values()):
+            saving.copy_replays(run, new)  # a loaded agent's data is only in its memory
+        return replace(agent, new.agent)
 
 
 def replace(agent: AnOwner, other: Owner) -> AnOwner:
@@ -128,4 +132,7 @@ def _copied_tasks(
         task = then.task.recalled()
         eval_task = then.eval_task.recalled() if then.eval_task else None
     task = task.for_a_fork(config.max_episode_steps)
-    return task, eval_task.for_a_forks_evaluation() if eval_task else None
+    if eval_task is None:
+        return task, None
+    check_copies(eval_task)
+    return task, eval_task.for_a_forks_evaluation()

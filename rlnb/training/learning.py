@@ -25,6 +25,7 @@ from rlnb.training.objective import is_best, judged, judged_since, note_judging,
 from rlnb.training.run import Run
 from rlnb.training.saving import keep_as_best
 from rlnb.training.snapshots import hand_over, on_the_record
+from rlnb.training.task_settings import schedules_in
 from rlnb.views.progress import Monitor, choose_monitor
 
 _NEVER = 2**62
@@ -258,8 +259,9 @@ class _Duties:
     def do_due(self) -> bool:
         """Do what is due, and say whether to go on. A duty that is interrupted stays due."""
         steps, done_at = self._run.steps, self._run.duties_done_at
-        with self._run.lock, deferred_interrupt():
-            self._run.task_settings.apply(self._run.settings, steps)
+        if schedules_in(self._run.settings):  # so that the duties meet the values of this step
+            with self._run.lock, deferred_interrupt():
+                self._run.task_settings.apply(self._run.settings, steps)
         for name, action in self._actions.items():
             every = getattr(self._run.settings, name)
             if every and steps // every > done_at.get(name, steps) // every:

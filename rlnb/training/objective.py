@@ -71,9 +71,8 @@ def note_judging(best: dict[str, Any], task: TaskIdentity | None, since: int) ->
 
 def is_best(history: History, config: Any, objective: Objective, value: float, since: int) -> bool:
     """Among the evaluations since the task, what counts, or the way of evaluating last changed."""
-    changes = history.changes
-    start_afresh = ["env", *config.with_role("objective", "evaluation")]
-    last_change = max(changes["step"][changes["setting"].isin(start_afresh)], default=-1)
+    # `since` stands for the task's parameters, as those of a test task stay when training's move.
+    last_change = history.last_change(["env", *config.with_role("objective", "evaluation")])
     earlier = history.evaluations
     earlier = earlier[(earlier["step"] > last_change) & (earlier["step"] >= since)]
     values = objective.sign * np.asarray(earlier.get(objective.name, []), float)

@@ -20,6 +20,7 @@ from rlnb.envs.interface import Envs, Outcome, Percept
 from rlnb.envs.spaces import keyed_parts
 from rlnb.parts.part import Appraisal
 from rlnb.records.columns import SparseColumns, apart_from, as_rows, is_large, names_for
+from rlnb.records.families import WEIGHT
 from rlnb.records.steps import Steps
 
 # No observation or `info` takes these names, whether or not the agent gives such a column.
@@ -193,7 +194,7 @@ class Recorder:
         return dict(zip(names or [kind], columns, strict=True)) if columns else {}
 
     def _term_columns(self) -> list[str]:
-        return [f"reward__{name}" for name in self.weights]
+        return [WEIGHT + name for name in self.weights]
 
     def _scores(self, kind: str) -> dict[str, np.ndarray]:
         """Q or the probability, in a column for each action."""

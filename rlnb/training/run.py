@@ -20,8 +20,9 @@ from rlnb.parts.common_settings import CommonSettings
 from rlnb.parts.network import Network
 from rlnb.parts.part import parts_in
 from rlnb.parts.replay import Replay
-from rlnb.parts.reward_weights import WEIGHT, refuse_unknown_weights, spelt_out
+from rlnb.parts.reward_weights import refuse_unknown_weights, spelt_out
 from rlnb.parts.settings import Kind
+from rlnb.records.families import FAMILY, WEIGHT
 from rlnb.records.history import History
 from rlnb.records.log import LoggedRun
 from rlnb.records.runs import plain_value
@@ -208,7 +209,9 @@ class Run:
 
     def changed_settings(self, changes: Mapping[str, Any], forking: bool) -> CommonSettings:
         """The settings with these changes. Raises if one takes a fork, or a new agent."""
-        self.follow_task()
+        # Looking for edits hashes the task. A fork's history must have them, as its task does.
+        if forking or any(name.startswith(FAMILY) for name in [*changes, *self.settings.kinds()]):
+            self.follow_task()
         refuse_unknown_weights(changes, self.settings.reward_terms)
         changes = self.settings.checked(spelt_out(changes))
         kinds, present = self.kinds(), self.settings.to_dict()

@@ -118,10 +118,7 @@ def restore(
                 f"The saved agent does not fit this model, class or environment: {path} is {old} "
                 f"in the file and {new} here. Pass the ones that it was trained with."
             )
-    with tf.device(run.device):
-        # A replay file counts as empty until `newest` is written.
-        for path in sorted(wanted, key=lambda path: path.endswith("/newest")):
-            _copy(stored[path], wanted[path])
+    _copy_all(stored, wanted, run.device)
     model_state.after_restoring(run.context, run.agent, header)
     run.task_settings.apply(run.settings, run.steps)
     run.history.restore(header["history"], _under("history/", arrays), rows)
@@ -133,6 +130,21 @@ def restore(
         run.loop.resume(run.learner, episodes)
     elif not carries_on:
         run.restart_episodes()
+
+
+def copy_replays(source: Run, target: Run) -> None:
+    """Give a newly built agent the steps that another holds, and nothing else of it."""
+    prefixes = tuple(f"{path}/" for path in source.replays)
+    stored, wanted = (
+        {path: x for path, x in _state(run, with_replay=True).items() if path.startswith(prefixes)}
+        for run in (source, target)
+    )
+    if {k: x.shape for k, x in stored.items()} != {k: x.shape for k, x in wanted.items()}:
+        raise ValueError("The steps in the memory do not fit an agent with this setting.")
+    _copy_all(stored, wanted, target.device)
+    for replay in target.replays.values():
+        replay.on_restart()
+        replay.follow_weights(changed=False)
 
 
 def _state(run: Run, with_replay: bool) -> Arrays:
@@ -150,6 +162,13 @@ def _state(run: Run, with_replay: bool) -> Arrays:
             columns = {f"{name}/ring": Storage.of(replay.memory).ring().columns()}
             state |= zip(tree_leaves(paths_of(columns)), tree_leaves(columns), strict=True)
     return state
+
+
+def _copy_all(stored: Arrays, wanted: Arrays, device: str) -> None:
+    with tf.device(device):
+        # A replay file counts as empty until `newest` is written.
+        for path in sorted(wanted, key=lambda path: path.endswith("/newest")):
+            _copy(stored[path], wanted[path])
 
 
 def _copy(source: Any, target: Any) -> None:

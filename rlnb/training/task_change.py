@@ -5,11 +5,11 @@ from rlnb.adapters.task import Task
 from rlnb.backend.compiler.fingerprint import fingerprint
 from rlnb.backend.frameworks import tf
 from rlnb.backend.interrupts import deferred_interrupt
+from rlnb.records.families import FAMILY
 from rlnb.training import validation
 from rlnb.training.loop_choice import check_task, make_loop
 from rlnb.training.owner import EnvSource
 from rlnb.training.run import Run
-from rlnb.training.task_settings import FAMILY
 
 
 def set_env(run: Run, env: EnvSource, eval_env: EnvSource | None) -> None:

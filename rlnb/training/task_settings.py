@@ -13,8 +13,8 @@ from rlnb.adapters.task_parameters import TaskParameters, Values
 from rlnb.envs.spaces import layout
 from rlnb.maths.schedules import Linear
 from rlnb.parts.common_settings import CommonSettings
+from rlnb.records.families import FAMILY
 
-FAMILY = "env__"
 # Python moves a task's parameter, between two calls of the loop. So a schedule goes in stairs.
 _STAIRS = 100
 _TENSOR_STAIRS = 20  # each costs a trace of the task, which takes as long as thousands of steps

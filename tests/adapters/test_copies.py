@@ -113,6 +113,40 @@ def test_where_no_true_copy_can_be_made_it_asks_for_a_function():
             small_dqn(env).evaluate()
 
 
+def from_a_cell(code):
+    cell = {"__name__": "__main__", "gym": gym, "inner": Counting(4)}
+    exec(code, cell)
+    return cell["env"]
+
+
+INDIRECTLY = {
+    "eval": "return eval('inner.count')",
+    "globals": "return globals()['inner'].count",
+    "class body": "class Seen: count = inner.count\n        return Seen.count",
+}
+
+
+@pytest.mark.parametrize("way", INDIRECTLY)
+def test_a_function_that_names_the_original_indirectly_gets_the_copy(way):
+    wrap = "env = gym.wrappers.TransformReward(inner, pay)"
+    env = from_a_cell(f"def pay(_):\n        {INDIRECTLY[way]}\n{wrap}")
+    assert small_dqn(env).evaluate(2).rewards.tolist() == [10, 10]
+    assert env.unwrapped.total == 0
+
+
+@pytest.mark.parametrize("way", INDIRECTLY)
+def test_a_method_that_reaches_the_original_indirectly_is_refused(way):
+    method = f"    def reward(self, _):\n        {INDIRECTLY[way]}"
+    env = from_a_cell(f"class Pay(gym.RewardWrapper):\n{method}\nenv = Pay(inner)")
+    agent = small_dqn(env)
+    for copying in agent.evaluate, agent.fork:
+        with pytest.raises(TypeError, match=r"in a copy, .* reads count of the original"):
+            copying()
+    assert type(env.unwrapped) is Counting
+    assert set(train(agent, 40).history.episodes.reward) == {10}  # which needs no copy
+    assert small_dqn(Counting(), eval_env=env).fork().evaluate(1).mean == 10  # nor does this
+
+
 def test_with_state_kept_on_the_class_there_is_one_copy_at_a_time():
     class Shared(Counting):
         seen = []  # noqa: RUF012

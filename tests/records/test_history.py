@@ -45,3 +45,15 @@ def test_csv_holds_the_frames_and_keeps_text_as_text(tmp_path):
             pd.read_csv(tmp_path / f"run/{name}.csv"), getattr(agent.history, name)
         )
     assert pd.read_csv(tmp_path / "run/changes.csv").new.tolist() == ["'=1+1"]
+
+
+def test_the_step_since_which_the_task_has_been_the_same():
+    history = History()
+    assert history.last_change_of_task(also=[]) == -1
+    for step, name in enumerate(["env", "reward__waste", "env__price", "envy", "gamma"], start=1):
+        history.record_change(step, name, 0, 1)
+    assert history.last_change(["env"]) == 1
+    assert history.last_change_of_task(also=[]) == 3
+    assert history.last_change_of_task(also=["gamma"]) == 5
+    assert history.last_change_of_task(also=[], edits_before=3) == 2
+    assert history.last_change_of_task(also=["env__price"], edits_before=3) == 3

@@ -376,3 +376,67 @@ def test_every_replay_keeps_the_terms(name):
     agent = train(getattr(rlnb, name)(env, reward_terms=TERMS, seed=0, **small), 12)
     agent.set(reward__waste=-5)
     assert stored(agent).reward[:3].tolist() == [10, 20, 10]
+
+
+# ---- Wrappers and vector environments ----
+
+
+class Wasting(Shop):
+    def __init__(self, waste):
+        super().__init__()
+        self.waste = waste
+
+    def step(self, action):
+        *rest, info = super().step(action)
+        return *rest, info | {"waste": self.waste}
+
+
+@pytest.mark.parametrize("mode", [AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP])
+def test_a_whole_number_from_one_environment_does_not_cut_anothers_term(mode):
+    envs = SyncVectorEnv([lambda: Wasting(0), lambda: Wasting(0.5)], autoreset_mode=mode)
+    assert sorted(shop(envs, n_envs=2).evaluate(2).rewards) == [60 - 0.5 * 3 * 0.5, 60]
+
+
+class Doubling(gym.Wrapper):
+    def step(self, action):
+        observation, reward, *rest = self.env.step(action)
+        return observation, 2 * reward, *rest
+
+
+class Reporting(gym.Wrapper):
+    """Gives the reward beneath it as the term "sales", and pays something else itself."""
+
+    def step(self, action):
+        observation, reward, *ends, info = self.env.step(action)
+        return observation, 0.0, *ends, info | {"sales": reward}
+
+
+@pytest.mark.parametrize(
+    ("make", "wrapper"),
+    [
+        (lambda: gym.wrappers.ClipReward(Shop(), -100, 100), "ClipReward"),
+        (lambda: Doubling(Shop()), "Doubling"),
+        (lambda: SyncVectorEnv([lambda: Doubling(Shop())]), "Doubling"),
+        (lambda: gym.wrappers.vector.NormalizeReward(SyncVectorEnv([Shop])), "NormalizeReward"),
+    ],
+)
+def test_a_reward_wrapper_that_would_have_no_effect_is_refused(make, wrapper):
+    with pytest.raises(ValueError, match=f"{wrapper} changes the reward.*no effect"):
+        shop(make())
+
+
+def test_a_reward_wrapper_is_kept_if_a_term_depends_on_it():
+    own = shop(Doubling(Shop()), reward_terms={"task_reward": 1, "sales": 1})
+    assert own.evaluate(1).mean == 12 + 60
+    assert shop(Reporting(Doubling(Shop()))).evaluate(1).mean == 12 - 2
+
+
+@thorough
+def test_the_same_holds_for_environments_in_other_processes():
+    def in_processes(*makers):
+        return lambda: gym.vector.AsyncVectorEnv(makers)
+
+    agent = shop(in_processes(lambda: Wasting(0), lambda: Wasting(0.5)), n_envs=2)
+    assert sorted(agent.evaluate(2).rewards) == [60 - 0.5 * 3 * 0.5, 60]
+    with pytest.raises(ValueError, match="Doubling changes the reward"):
+        shop(in_processes(lambda: Doubling(Shop())))

@@ -370,7 +370,6 @@ class FromData(Paying):
         (Nested, {"env__battery__capacity": 20}, 14),
         (Nested, {"env__options__big box": 11.0, "env__pair__b": 1.0}, 20),
         (Nested, {"env__prices": (0, 4), "env__frozen__rate": 2}, 20),
-        (lambda: FromData([2, 4]), {"env__price": 4}, 6),
     ],
 )
 def test_what_follows_from_a_parameter_follows(make, settings, pay):
@@ -454,6 +453,7 @@ class Sized(Paying):
         (Shop, {"env__sold": 2}, "sets it by itself"),
         (Overwriting, {"env__price": 2}, "sets it by itself"),
         (lambda: FromData([2, 4]), {"env__tax": 1}, "read when the task is made, and not when"),
+        (lambda: FromData([2, 4]), {"env__price": 4}, "Keep that as self.data"),
         (Drawn, {"env__rate": 5}, "read when the task is made, and not when"),
         (lambda: Unkept(3.0), {"env__price": 2}, "does not give the cents that the task has now"),
         (Local, {"env__price": 3}, "read when the task is made, and not when"),
@@ -605,3 +605,69 @@ def test_the_rewards_weights_work_in_each_application_too():
     board.close()
     assert list(agent.history.episodes["reward"][::8]) == [0, -3]
     assert_identical(names["agent"], agent)
+
+
+class Bulk(Paying):
+    """It keeps both of its arguments, but one under another name."""
+
+    def __init__(self, n, price=1.0):
+        self.size = n
+        self.price = price
+        self.total = n * price
+
+    def pay(self):
+        return self.price + self.total
+
+
+class Forgets(Bulk):
+    def __init__(self, sizes):
+        self.price = 1.0
+        self.total = sum(sizes) * self.price
+
+
+class ForgetsAnOption(Bulk):
+    def __init__(self, share=0.0):
+        self.price = 1.0
+        self.total = share * self.price
+
+
+class DrawsFromIt(Bulk):
+    def __init__(self, price=1.0, tip=0.0):
+        self.price, self.tip = price, tip
+        self.total = np.random.default_rng().normal(price, 1e-9)
+
+    def pay(self):
+        return super().pay() + self.tip
+
+
+def test_an_argument_that_is_kept_under_another_name_is_found():
+    assert pay_of(Bulk(10), env__price=2) == 2 + 10 * 2
+
+
+@pytest.mark.parametrize(
+    ("env", "cause"),
+    [
+        (Forgets([4, 6]), "does not keep its argument sizes"),
+        (ForgetsAnOption(10), "does not keep its argument share"),
+        (DrawsFromIt(), "gives another total each time"),
+    ],
+)
+def test_a_parameter_is_refused_if_what_follows_from_it_cannot_be_found(env, cause):
+    with pytest.raises(ValueError, match=cause):
+        pay_of(env, env__price=2)
+    assert pay_of(env, env__price=1) == pytest.approx(env.pay())  # its own value changes nothing
+
+
+def test_a_constructor_that_only_keeps_a_parameter_may_draw_at_random():
+    assert pay_of(DrawsFromIt(), env__tip=5) == pytest.approx(7)
+
+
+def test_setting_something_else_does_not_look_through_the_task(monkeypatch):
+    env = Shop()
+    agent = train(small_dqn(env), 8)
+    env.price = 2.0
+    with monkeypatch.context() as patch:
+        patch.delattr("rlnb.adapters.tracking.contents")
+        agent.set(gamma=0.5)
+    assert paid(agent) == {2}
+    assert changes(agent)[1:] == [[8, "env__price", 1, 2]]

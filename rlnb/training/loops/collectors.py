@@ -17,7 +17,7 @@ from rlnb.envs.reward_terms import Weights, weighed, weighed_step
 from rlnb.envs.spaces import to_env_action, zeros
 from rlnb.maths.random import Random
 from rlnb.memory.rollout import Rollout
-from rlnb.parts.reward_weights import WEIGHT
+from rlnb.records.families import WEIGHT
 from rlnb.training.loops.learner import Learner
 from rlnb.training.loops.policy import Bits, blank_percept
 
