@@ -11,7 +11,13 @@ from rlnb.advice.lanes import Lanes
 from rlnb.advice.report import Advice
 from rlnb.advice.rewind_point import rewind_point
 from rlnb.advice.search import Search
-from rlnb.advice.trials import Trainer, episodes_for, quiet_settings, replay_files
+from rlnb.advice.trials import (
+    Trainer,
+    episodes_for,
+    holds_users_steps,
+    quiet_settings,
+    replay_files,
+)
 from rlnb.backend.checks import OPTIONAL_COUNT, Number, check_argument, flag
 from rlnb.backend.interrupts import remembered_interrupt
 from rlnb.core.agent import Agent
@@ -60,7 +66,7 @@ def advise(
             rewind_to = rewind_point(run)
             episodes = episodes_for(run, steps)
             copy = agent.fork(**quiet_settings(run))
-        trainer = Trainer(Run.of(copy), steps, episodes, replay_files(run))
+        trainer = Trainer(Run.of(copy), steps, episodes, replay_files(run), holds_users_steps(run))
         afterwards.callback(trainer.close)
         # Trials of bad settings would warn of what is no fault of the agent's.
         afterwards.enter_context(warnings.catch_warnings(action="ignore"))

@@ -55,7 +55,7 @@ class Advice:
         self.seconds_needed = evidence.seconds_needed and math.ceil(evidence.seconds_needed)
         self.interrupted = interrupted
 
-        self._title = run.title
+        self._title = run.title if run.steps else f"{run.name} on {run.task.name}, untrained"
         self._objective = Objective.of(run.settings.maximize, run.settings.minimize)
         self._evidence = evidence
         self._settings = settings

@@ -53,6 +53,12 @@ def replay_files(run: Run) -> list[Path]:
     return [Path(path).resolve() for path in paths if path]
 
 
+def holds_users_steps(run: Run) -> bool:
+    """Whether its memory has steps that a new agent would be given too, and not gather itself."""
+    is_given = not run.steps or run.agent.learns_offline
+    return any(x.held() and (is_given or not x.owns_memory) for x in run.replays.values())
+
+
 def episodes_for(run: Run, steps: int) -> int:
     """How many episodes to score a trial on: more than usual, where they are cheap."""
     lengths = run.history.episodes["length"]
@@ -65,11 +71,17 @@ class Trainer:
     """Does trials of `steps` steps each, from any thread, on copies of a `template`.
 
     The template is a quiet fork of the user's agent, which is itself never trained. Each copy's
-    replay file is deleted after it, unless that is among the `users_files`.
+    replay file is deleted after it, unless that is among the `users_files`. If `prefilled`, a new
+    agent starts with the steps in the template's memory.
     """
 
     def __init__(
-        self, template: Run, steps: int, episodes: int, users_files: Collection[Path] = ()
+        self,
+        template: Run,
+        steps: int,
+        episodes: int,
+        users_files: Collection[Path] = (),
+        prefilled: bool = False,
     ) -> None:
         self.template = template
         self.steps = steps
@@ -77,6 +89,7 @@ class Trainer:
         self.objective = Objective.of(template.settings.maximize, template.settings.minimize)
         self.stopping = threading.Event()
         self._users_files = users_files
+        self._prefilled = prefilled
         self._origins = {template.steps: template}  # by step: the runs that trials go on from
 
     def close(self) -> None:
@@ -122,6 +135,9 @@ class Trainer:
     def _copy(self, trial: Trial) -> Iterator[Run]:
         run = self._copy_for(trial)
         try:
+            if self._prefilled and not trial.start and not holds_users_steps(run):
+                with self.template.lock:
+                    saving.copy_replays(self.template, run)
             yield run
         finally:
             self._discard(run)

@@ -12,11 +12,13 @@ import numpy as np
 import psutil
 import pytest
 from gymnasium import spaces
-from helpers import SMALL, assert_identical, small_dqn, train
+from helpers import SMALL, assert_identical, small_case, small_dqn, train
 
 import rlnb
 from rlnb.advice import lanes, search, trials
+from rlnb.advice.next_step import next_line
 from rlnb.backend.frameworks import keras, tf
+from rlnb.training import forking
 
 AMPLE = 10_000
 
@@ -277,6 +279,11 @@ def offline():
     return rlnb.CQL(data, hidden=SMALL["hidden"], batch_size=8, minimize="loss", seed=0)
 
 
+def loaded_offline():
+    offline().save("agent")
+    return rlnb.load("agent")
+
+
 @pytest.mark.thorough
 @pytest.mark.parametrize(
     "make",
@@ -285,8 +292,11 @@ def offline():
         offline,
         lambda: small_dqn(replay_path="replay.h5"),
         lambda: rlnb.A3C("CartPole-v1", n_workers=2, hidden=(16,), seed=0),
+        lambda: rlnb.GA3C("CartPole-v1", seed=0, **small_case("GA3C")[1]),
+        lambda: rlnb.A2C("CartPole-v1", hidden=8, recurrent=4, n_envs=2, n_steps=4, seed=0),
+        loaded_offline,
     ],
-    ids=["own model", "offline", "on disk", "A3C"],
+    ids=["own model", "offline", "on disk", "A3C", "GA3C", "recurrent", "loaded offline"],
 )
 def test_other_kinds_of_agent_are_tried_and_nothing_is_left_over(make, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
@@ -312,3 +322,67 @@ def test_other_kinds_of_agent_are_tried_and_nothing_is_left_over(make, monkeypat
 def test_it_shows_progress(capsys):
     rlnb.advise(train(saver(), 300), AMPLE, settings={"gamma": [0.9]})
     assert "100/100" in capsys.readouterr().err
+
+
+def add_steps(memory):
+    for _ in range(30):
+        memory.add(np.zeros(4), 0, 7.0, np.zeros(4), True)
+    return memory
+
+
+def given_a_memory():
+    env = gym.make("CartPole-v1")
+    memory = rlnb.ReplayMemory(env.observation_space, env.action_space, SMALL["buffer_size"])
+    return small_dqn(memory=add_steps(memory))
+
+
+def filled_by_hand():
+    agent = small_dqn()
+    add_steps(agent.memory)
+    return agent
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(
+    ("make", "held"),
+    [(given_a_memory, 30), (filled_by_hand, 30), (lambda: train(small_dqn(), 40), 0)],
+)
+def test_a_new_agent_in_a_trial_starts_with_the_steps_that_the_user_gave(make, held, monkeypatch):
+    train_trial, rewards = trials.Trainer._train, []
+
+    def noting(self, run, *arguments):
+        if not run.steps:
+            rewards.append(run.agent.memory[:].reward.tolist() if len(run.agent.memory) else [])
+        return train_trial(self, run, *arguments)
+
+    monkeypatch.setattr(trials.Trainer, "_train", noting)
+    agent = make()
+    before = len(agent.memory)
+    advise(agent, {"gamma": [0.5]}, steps=40)
+    assert {tuple(x) for x in rewards} == {(7.0,) * held}
+    assert len(agent.memory) == before
+
+
+@pytest.mark.thorough
+def test_an_untrained_agent_is_called_so():
+    advice = advise(saver(), {"gamma": [0.9]}, steps=300)
+    assert repr(advice).startswith("Advice for QLearning on Saving, untrained")
+    figure = advice.plot()
+    titles = figure.get_suptitle(), figure.axes[0].get_title("left"), figure.axes[0].get_title()
+    assert "QLearning on Saving, untrained" in titles
+
+
+@pytest.mark.thorough
+def test_the_line_for_a_new_start_keeps_the_users_steps(monkeypatch, tmp_path):
+    def held(agent):
+        return sum(replay.held() for replay in agent._run.replays.values())
+
+    monkeypatch.chdir(tmp_path)
+    for agent in filled_by_hand(), train(loaded_offline(), 8):
+        line = next_line(agent, agent.config, {"gamma": 0.5}, start=0, steps=0)
+        cell = {"rlnb": rlnb, "agent": agent, "env": gym.make("CartPole-v1")}
+        exec(line, cell)
+        assert (cell["agent"].steps, cell["agent"].config.gamma) == (0, 0.5)
+        assert held(cell["agent"]) == held(agent) > 0
+    forking.reset(agent)
+    assert (agent.steps, held(agent)) == (0, 200)
