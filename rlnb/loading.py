@@ -3,6 +3,7 @@
 import functools
 import importlib
 import inspect
+import json
 import os
 import pkgutil
 import re
@@ -21,11 +22,12 @@ from rlnb.core import Agent
 from rlnb.envs.gridworld import Gridworld
 from rlnb.envs.no_task import Data
 from rlnb.envs.spaces import layout
+from rlnb.maths.keras_optimizers import with_what_it_brings
 from rlnb.parts import model_state
 from rlnb.parts.reward_weights import spelt_out
 from rlnb.records import checkpoint
 from rlnb.records.save_dir import newest_checkpoint
-from rlnb.records.settings import decode_settings
+from rlnb.records.settings import decode_settings, encode_setting
 from rlnb.training import migrations, resuming
 from rlnb.training.attributes import restore_plain_attributes
 from rlnb.training.owner import EnvSource
@@ -61,8 +63,9 @@ def load(
     """The agent in a file written by `agent.save`, ready to go on learning.
 
     Given a `save_dir`, it takes the newest checkpoint there.
-    A file holds no code. If the agent had your own environment, test environment, class or model,
-    pass it again: the error says which. `settings` replace the saved ones, as in `fork`.
+    A file holds no code. If the agent had your own environment, test environment, class, model or
+    optimiser class, pass it again: the error says which. `settings` replace the saved ones, as in
+    `fork`.
     """
     path = Path(path).expanduser()
     if path.is_dir():
@@ -74,7 +77,10 @@ def load(
         env, eval_env = _tasks(header, env, eval_env)
         _require_code(header, cls, env, eval_env, model)
         cls = cls or ALGORITHMS[header["algorithm"]]
-        saved = decode_settings(header["settings"], settings)
+        supplied = with_what_it_brings(settings)
+        saved = decode_settings(header["settings"], supplied)
+        if not _has_saved_optimizer(supplied, header):  # or else the saved rate stands
+            settings = supplied
         seed, spaces = header["seed"], header["spaces"]
         model = migrations.model_as_trained(model, header)
     except (KeyError, AttributeError) as error:
@@ -117,6 +123,12 @@ def load(
     run.note_changes(agent.config.replace(**saved))
     resuming.take_up(run, header, path)
     return agent
+
+
+def _has_saved_optimizer(settings: dict[str, Any], header: dict[str, Any]) -> bool:
+    """Whether the optimiser among the settings is the one that the saved agent was given."""
+    given = encode_setting(settings.get("optimizer"))
+    return bool(json.loads(json.dumps(given)) == header["settings"].get("optimizer"))
 
 
 def _for_this_task(saved: dict[str, Any], env: EnvSource, saved_name: str) -> dict[str, Any]:

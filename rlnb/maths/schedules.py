@@ -95,6 +95,8 @@ class KerasSchedule(Curve):
     __tf_tensor__ = __float__ = __mul__ = __rmul__ = __truediv__ = _refuse
 
     def __repr__(self) -> str:
+        if self.own is None:
+            return f"keras.optimizers.schedules.{self.name}"
         return f"<Keras schedule {self.name}>"
 
 

@@ -9,6 +9,7 @@ bookkeeping, so `custom.private_copy` checks each copy against its original.
 import functools
 import types
 from collections import OrderedDict, defaultdict, deque
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,17 @@ def copy_model(model: keras.Model) -> keras.Model:
     Containers and arrays are copied too. Any other object of the user's is shared. Initialisers
     without a seed draw a new one, so layers that are not built yet follow the agent's seed.
     """
-    return _Copier(model).run()
+    return copy_together([model])(model)
+
+
+def copy_together(models: Sequence[keras.Layer]) -> Callable[[Any], Any]:
+    """Copies models so that the layers which they share stay shared.
+
+    The result gives the copy of one of them or of their layers, or of a function that uses those.
+    """
+    copier = _Copier(models)
+    copier.run()
+    return copier.copy_of
 
 
 def reseed(model: keras.Model) -> None:
@@ -46,16 +57,17 @@ def reseed(model: keras.Model) -> None:
 class _Copier:
     """Makes each object empty and fills it later, as a deep model would overflow the stack."""
 
-    def __init__(self, model: keras.Model) -> None:
-        self._model = model
-        self._parts = {id(part) for part in (*layers_in(model), *model.variables)}
+    def __init__(self, models: Sequence[keras.Layer]) -> None:
+        self._models = models
+        self._parts = {id(part) for x in models for part in (*layers_in(x), *x.variables)}
         self._copies: dict[int, Any] = {}  # by the id of the original
         self._empty: deque[object] = deque()  # the originals whose copies are not filled yet
         self._filled: list[object] = []
         self._found_all_layers = False
 
-    def run(self) -> keras.Model:
-        duplicate = self._copy(self._model)
+    def run(self) -> None:
+        for model in self._models:
+            self._copy(model)
         self._fill_all()
 
         # The lists of calls lead to other models too, whose layers are left as they are.
@@ -69,6 +81,10 @@ class _Copier:
             self._update_ids(original)
         for original in self._filled:
             self._track(original)
+
+    def copy_of(self, value: Any) -> Any:
+        duplicate = self._copy(value)
+        self._fill_all()
         return duplicate
 
     def _copy(self, value: Any) -> Any:

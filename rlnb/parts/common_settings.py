@@ -16,6 +16,7 @@ from rlnb.backend.checks import (
     text,
 )
 from rlnb.envs.reward_terms import TASK_REWARD
+from rlnb.maths.keras_optimizers import KerasOptimizer, with_what_it_brings
 from rlnb.maths.optimizers import OPTIMIZERS, Optimizer
 from rlnb.maths.schedules import Linear
 from rlnb.parts.reward_weights import WEIGHT, names_or_weights, spelt_out, with_every_weight
@@ -25,8 +26,8 @@ from rlnb.records.tally import WAYS, Track
 
 _OPTIMIZER = Choice(
     tuple(OPTIMIZERS),
-    lambda value: isinstance(value, Optimizer),
-    ", or an object such as rlnb.Adam(beta_1=0.8)",
+    lambda value: isinstance(value, Optimizer | KerasOptimizer),
+    ", or an object such as rlnb.Adam(beta_1=0.8) or keras.optimizers.Nadam(1e-3)",
 )
 _TRACK = Named(
     one_of(*WAYS), f"{{'cost': 'sum'}}, which says how to sum up an episode: by {', '.join(WAYS)}"
@@ -67,7 +68,8 @@ class CommonSettings(Settings):
     reward__ = setting(1.0, "The weight of the term NAME in the reward.",
         low=-math.inf, kind="scalar", role="task")
     optimizer = setting("adam",
-        "'adam', 'rmsprop', 'sgd', 'adadelta', or an object such as rlnb.Adam(beta_1=0.8).",
+        "'adam', 'rmsprop', 'sgd', 'adadelta', an object such as rlnb.Adam(beta_1=0.8), or any "
+        "Keras optimiser.",
         check=_OPTIMIZER)
     hidden = setting((64, 64), "The sizes of the default model's dense layers.",
         check=sizes, kind="fixed", role="layers")
@@ -179,6 +181,13 @@ class CommonSettings(Settings):
         role="inspection")
     # fmt: on
 
+    def __init_subclass__(cls) -> None:
+        if "optimizer" in vars(cls):  # as a default too, a Keras optimiser brings its rate
+            for name, value in with_what_it_brings({"optimizer": vars(cls)["optimizer"]}).items():
+                if name not in vars(cls):
+                    setattr(cls, name, value)
+        super().__init_subclass__()
+
     def __new__(cls, **values: Any) -> Self:
         return super().__new__(cls, **with_every_weight(values, cls.reward_terms))
 
@@ -186,7 +195,7 @@ class CommonSettings(Settings):
         super().__init__(**with_every_weight(values, type(self).reward_terms))
 
     def replace(self, **values: Any) -> Self:
-        return super().replace(**spelt_out(values))
+        return super().replace(**with_what_it_brings(spelt_out(values)))
 
     @classmethod
     def adapt_preset(cls, preset: Values, given: Values, python_task: bool) -> Values:

@@ -1,12 +1,13 @@
 """The Keras models of one agent: the one that the user gave, and the one of each network."""
 
-from collections.abc import Callable
+import weakref
+from collections.abc import Callable, Iterable
 from typing import Protocol, TypeAlias
 
 import numpy as np
 from gymnasium import Space
 
-from rlnb.backend.frameworks import keras
+from rlnb.backend.frameworks import keras, tf
 from rlnb.models.custom import computation_hash, private_copy
 from rlnb.models.encoding import encoded_zeros
 from rlnb.models.freezing import set_trainable_flags, trainable_flags
@@ -16,7 +17,7 @@ ModelSource: TypeAlias = keras.Model | Callable[..., keras.Model]
 
 
 class HoldsModel(Protocol):
-    """A `Network`, as the registry sees it."""
+    """A `Network` or a `PlainModel`, as the registry sees it."""
 
     model: keras.Model
 
@@ -37,10 +38,23 @@ class ModelRegistry:
         self._unclaimed: keras.Model | None = None
         self._first_weights: list[np.ndarray] = []
         self._own_flags = ""
+        self._originals = weakref.WeakValueDictionary[int, tf.Variable]()  # by their ids
 
     def add(self, network: HoldsModel) -> None:
         self.networks.append(network)
         self.first_flags[id(network.model)] = trainable_flags(network.model)
+
+    def note_originals(self, variables: Iterable[tf.Variable]) -> None:
+        """These belong to models of the user's, of which the agent trains copies."""
+        self._originals.update({id(variable): variable for variable in variables})
+
+    def refuse_originals(self, used: Iterable[tf.Variable]) -> None:
+        """Raise if a loss has used one of those, and so would leave the copy untrained."""
+        if any(id(variable) in self._originals for variable in used):
+            raise ValueError(
+                "The loss calls your own Keras model, but the agent trains a copy of it. Call it "
+                "through the attribute that holds it, as in self.dynamics(x)."
+            )
 
     def take_in(self, model: ModelSource, seen_space: Space, action_space: Space) -> None:
         """Keep a copy of the user's model. `seen_space` is what the networks see."""

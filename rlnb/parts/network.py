@@ -25,6 +25,7 @@ from rlnb.models.encoding import encode, encoded_zeros
 from rlnb.models.fast_gradients import for_a_loss, speed_up_gradients
 from rlnb.models.freezing import trainable_mask
 from rlnb.models.normalization import standardizer
+from rlnb.models.parameters import parameter_names
 from rlnb.parts.context import HasContext
 from rlnb.parts.part import Part
 
@@ -44,6 +45,7 @@ class Network(Part):
     _shape: tuple[int, ...] | None = None  # of one output, if the model's own is not kept
     _action_space: Any = None  # if it takes an action
     _follows = False  # whether it is a copy, which takes its statistics from its source
+    _is_users = False  # whether it was made with a Keras model of the user's
     is_trained = False  # whether a `Descent` has been given it
 
     def __init__(
@@ -66,6 +68,7 @@ class Network(Part):
             if own is None:
                 made = outputs if isinstance(outputs, keras.Layer) else outputs(space, actions)
                 own = private_copy(made, example)
+            self._is_users = True
             self._hold(own, computation_hash(own, example))
             return
         self._shape = check_argument("outputs", outputs, sizes)
@@ -214,6 +217,12 @@ class Network(Part):
 
     def trained_weights(self) -> list[tf.Variable]:
         return self.weights
+
+    def weight_paths(self) -> list[str]:
+        """The names by which a Keras optimiser knows the model's trainable weights."""
+        if self._is_users or self.model is self._context.models.own:
+            return [weight.path for weight in self.model.trainable_variables]
+        return parameter_names(self.model)  # Keras would number a fork's layers differently
 
     def track(self, rollout: Rollout) -> None:
         if any(tf.nest.flatten(self.moments)) and rollout.valid.shape[0]:

@@ -14,6 +14,7 @@ import numpy as np
 
 from rlnb.backend.checks import Check, Number, check_argument, flag, one_of, optional_path, text
 from rlnb.backend.frameworks import Tensor, keras, tf
+from rlnb.maths.keras_optimizers import KerasOptimizer
 from rlnb.maths.schedules import Curve, KerasSchedule, Linear
 from rlnb.parts import sb3
 
@@ -413,6 +414,8 @@ def along(knots: Sequence[float], done: Tensor) -> Tensor:
 
 
 def _checked(name: str, value: Any, facts: Mapping[str, Any]) -> Any:
+    if isinstance(value, keras.Optimizer) and name == "optimizer":
+        value = KerasOptimizer.of(value)
     if isinstance(value, keras.optimizers.schedules.LearningRateSchedule):
         value = KerasSchedule.of(value)
     if isinstance(value, KerasSchedule) and name != "learning_rate":

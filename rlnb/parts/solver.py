@@ -6,7 +6,7 @@ import numpy as np
 
 from rlnb.backend.checks import OPTIONAL_COUNT, Named, one_of, text
 from rlnb.backend.flow import Figures, when
-from rlnb.backend.frameworks import Tensor, tf
+from rlnb.backend.frameworks import Tensor, keras, tf
 from rlnb.backend.read_only import read_only
 from rlnb.backend.state import variable
 from rlnb.maths.optimizers import OPTIMIZERS, Optimizer
@@ -14,6 +14,7 @@ from rlnb.models.parameters import Mixed, chosen_for, initialize, parameter_name
 from rlnb.parts import settings
 from rlnb.parts.context import HasContext
 from rlnb.parts.descent import Descent, flatten
+from rlnb.parts.keras_stepper import KerasStepper
 from rlnb.parts.network import Network
 from rlnb.parts.settings import setting
 
@@ -43,6 +44,7 @@ class Solver(Descent):
         super().__init__(agent, network)
         self._network = network
         initialize(network.model, self.config.initializers)
+        self.reset()  # a Keras optimiser may start from the weights' values
         self.optimizer()  # a wrong name is refused now, not when training starts
         if self.config.update_every > 1:
             self._gradient_sum = variable(tf.zeros_like(flatten(self.weights())))
@@ -69,7 +71,16 @@ class Solver(Descent):
         weights = (read_only(w.numpy()) for w in model.trainable_variables)
         return dict(zip(parameter_names(model), weights, strict=True))
 
-    def optimizer(self) -> Optimizer:
+    def stepper_for(self, optimizer: object) -> KerasStepper | None:
+        stepper = super().stepper_for(optimizer)
+        if stepper is not None and self.config.optimizers:
+            raise ValueError(
+                "optimizers= mixes rlnb's own optimisers, so it cannot go with a Keras one. Leave "
+                "it out, and give a keras.optimizers.MultiOptimizer as optimizer=."
+            )
+        return stepper
+
+    def optimizer(self) -> Optimizer | keras.Optimizer:
         usual = super().optimizer()
         if not self.config.optimizers:
             return usual

@@ -9,7 +9,7 @@ import numpy as np
 from rlnb.adapters.copying import copy_of_part
 from rlnb.backend.frameworks import keras, tf
 from rlnb.backend.state import OWNERS, Stateful, copy_state, copy_variable, find, owned_variables
-from rlnb.models.copying import layers_in
+from rlnb.models.copying import copy_together
 from rlnb.training.loops.algorithm import Algorithm
 
 _STATE = Stateful, tf.Variable, *OWNERS
@@ -55,8 +55,13 @@ def counterparts(attributes: Attributes, rebuilt: Algorithm) -> dict[int, object
 
 def copied_attributes(attributes: dict[str, Any], stand_ins: Mapping[int, Any]) -> dict[str, Any]:
     """For a fork, which shares nothing with them, except things like an open file."""
+    models: dict[str, keras.Layer] = find(attributes, keras.Layer)
+    own_models = [x for x in models.values() if id(x) not in stand_ins]
+    copy_model = copy_together(own_models)
 
     def copy_other(value: object) -> object:
+        if isinstance(value, keras.Layer):
+            return copy_model(value)
         if isinstance(value, OWNERS):
             return _copy_owner(value)
         try:
@@ -121,10 +126,8 @@ def _copy_owner(owner: object) -> object:
         f"The agent holds a {type(owner).__name__} that cannot be copied with its variables. Make "
         "it in build(), so that each fork makes its own."
     )
-    layers = layers_in(owner) if isinstance(owner, keras.Layer) else []
-    classes = {type(x).__name__: type(x) for x in (owner, *layers)}
     try:
-        with keras.saving.custom_object_scope(classes):
+        with keras.saving.custom_object_scope({type(owner).__name__: type(owner)}):
             new = copy.deepcopy(owner)
     except Exception as error:
         raise refusal from error

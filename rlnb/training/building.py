@@ -26,7 +26,7 @@ from rlnb.parts.model_registry import ModelSource
 from rlnb.parts.part import parts_in
 from rlnb.parts.reward_scale import RewardScale
 from rlnb.parts.reward_weights import spelt_out
-from rlnb.training import model_advice, validation
+from rlnb.training import model_advice, plain_models, validation
 from rlnb.training.loop_choice import check_task, make_loop
 from rlnb.training.owner import Blueprint, EnvSource, Owner
 from rlnb.training.preset_checks import without_unusable
@@ -164,7 +164,7 @@ def _make_parts(run: Run, model: ModelSource | None) -> None:
         context.models.take_in(model, context.window.space, run.task.action_space)
     run.set_before_build = set(agent.own_attributes())
     context.building = True
-    with run.setting_uses.noting("fixed"):
+    with run.setting_uses.noting("fixed"), plain_models.noting_variables() as made:
         agent.build()
     context.building = False
     if context.models.claim() is not None:
@@ -172,6 +172,7 @@ def _make_parts(run: Run, model: ModelSource | None) -> None:
     _name_descents(agent)
     _check_terms_can_be_kept(run)
     run.task.wanted = run.wanted_info()
+    plain_models.take_in(run.learner, made)
 
 
 def _name_descents(agent: Owner) -> None:

@@ -12,6 +12,7 @@ from rlnb.adapters.task import Task
 from rlnb.backend.data import DATA
 from rlnb.backend.frameworks import keras
 from rlnb.envs.spaces import bounds, has_image, parts_of, picture_axes
+from rlnb.maths.keras_optimizers import with_what_it_brings
 from rlnb.maths.schedules import linear
 from rlnb.memory.replay import ReplayMemory
 from rlnb.memory.storage import Storage
@@ -39,7 +40,7 @@ def algorithms_of(cls: Any) -> list[Any]:
 def complete(cls: Any, task: Task, given: Values, own_model: bool = False) -> Any:
     """The settings for an agent of this class: those given, then its preset, then the defaults."""
     defaults = cls.Settings().to_dict()
-    given = global_precision() | given
+    given = global_precision() | with_what_it_brings(given)
     if task.n_envs is not None:
         given.setdefault("n_envs", task.n_envs)
         if task.is_vector and given["n_envs"] != task.n_envs:

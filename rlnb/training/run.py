@@ -13,6 +13,7 @@ from rlnb.backend.compiler.fingerprint import Fingerprint
 from rlnb.backend.frameworks import Nest, tf
 from rlnb.backend.interrupts import deferred_interrupt
 from rlnb.backend.state import find, variables_of
+from rlnb.maths.keras_optimizers import same_rule
 from rlnb.maths.schedules import Linear
 from rlnb.memory.storage import Storage
 from rlnb.parts import model_state
@@ -228,6 +229,8 @@ class Run:
                 )
         settings = self.settings.replace(**changes).with_curves_placed("budget" not in changes)
         self.task_settings.check(settings, changes)
+        for descent in self.learner.descents if "optimizer" in changes else ():
+            descent.stepper_for(settings.optimizer)  # one that cannot be built is refused now
         return settings
 
     def adopt(self, settings: CommonSettings, noted: bool = True) -> None:
@@ -250,7 +253,7 @@ class Run:
         for name, value in now.items():
             if value != before[name]:
                 self.history.record_change(self.steps, name, before[name], value)
-        if self.settings.optimizer != old.optimizer:
+        if not same_rule(self.settings.optimizer, old.optimizer):
             for descent in self.learner.descents:
                 descent.reset()
         for replay in self.replays.values() if self.settings.reward_terms else ():

@@ -8,16 +8,17 @@ from optree import tree_leaves
 
 from rlnb.adapters.task import Task
 from rlnb.backend.frameworks import tf
-from rlnb.backend.state import paths_of, variables_of
+from rlnb.backend.state import find, paths_of, variables_of
 from rlnb.envs.gridworld import Gridworld
 from rlnb.envs.no_task import Data
 from rlnb.envs.registry import is_replaced
 from rlnb.envs.spaces import layout
 from rlnb.memory.storage import Storage
 from rlnb.parts import model_state
+from rlnb.parts.descent import Descent
 from rlnb.records import checkpoint
 from rlnb.records.history import History
-from rlnb.records.settings import encode_setting
+from rlnb.records.settings import encode_setting, keras_rule
 from rlnb.training.attributes import plain_attributes
 from rlnb.training.loops.base import Episodes
 from rlnb.training.resuming import replay_digest
@@ -107,6 +108,8 @@ def restore(
     skipped = [] if replay else [f"{path}/" for path in run.replays]
     if not carries_on:
         skipped.append("loop/")
+    afresh = _with_another_optimizer(run, header)
+    skipped += [f"{path}/moments/" for path in afresh]
     stored, wanted = (
         {path: value for path, value in found.items() if not path.startswith(tuple(skipped))}
         for found in (_under("state/", arrays), _state(run, replay))
@@ -122,6 +125,8 @@ def restore(
         # A replay file counts as empty until `newest` is written.
         for path in sorted(wanted, key=lambda path: path.endswith("/newest")):
             _copy(stored[path], wanted[path])
+    for descent in afresh.values():
+        descent.reset()
     model_state.after_restoring(run.context, run.agent, header)
     run.task_settings.apply(run.settings, run.steps)
     run.history.restore(header["history"], _under("history/", arrays), rows)
@@ -133,6 +138,12 @@ def restore(
         run.loop.resume(run.learner, episodes)
     elif not carries_on:
         run.restart_episodes()
+
+
+def _with_another_optimizer(run: Run, header: dict[str, Any]) -> dict[str, Descent]:
+    """The descents by their paths, if a snapshot's moments would not fit them. Otherwise none."""
+    then, now = header["settings"].get("optimizer"), encode_setting(run.settings.optimizer)
+    return {} if keras_rule(then) == keras_rule(now) else find(run.agent, Descent)
 
 
 def _state(run: Run, with_replay: bool) -> Arrays:

@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rlnb.backend.frameworks import Nest
+from rlnb.backend.frameworks import Nest, tf
 from rlnb.backend.notes import taken
 from rlnb.models.custom import owners
 from rlnb.parts.descent import NOTED, Descent
-from rlnb.parts.network import Network
 from rlnb.records.step import Step
 from rlnb.training import learning
 from rlnb.training.run import Run
@@ -73,19 +72,18 @@ def _is_users(method: Any) -> bool:
 
 def _by_layer(descent: Descent, norms: np.ndarray) -> pd.Series:
     """The gradient's length for each layer, from its length for each weight."""
-    labels: list[str] = []
+    labels: dict[int, str] = {}  # by the id of a weight
     numbers: dict[int, str] = {}
     for trained in descent.trained:
-        if not isinstance(trained, Network):
-            labels.append("variables")
+        if isinstance(trained, tf.Variable):
+            labels[id(trained)] = "variables"
             continue
-        weights = trained.model.trainable_variables
-        for layer, weight in zip(owners(trained.model), weights, strict=True):
+        for layer, weight in zip(owners(trained.model), trained.trained_weights(), strict=False):
             kind, size = type(layer).__name__, getattr(layer, "units", weight.shape[-1])
             named = layer.name.rstrip("0123456789").replace("_", "") not in (kind.lower(), "conv2d")
             label = f"{len(numbers) + 1}. {layer.name if named else kind} ({size})"
-            labels.append(numbers.setdefault(id(layer), label))
-        labels += ["log σ"] * (len(trained.trained_weights()) - len(weights))
-    index = np.array([descent.prefix.replace("_", " ") + label for label in labels])
+            labels[id(weight)] = numbers.setdefault(id(layer), label)
+    prefix = descent.prefix.replace("_", " ")
+    index = np.array([prefix + labels.get(id(weight), "log σ") for weight in descent.weights()])
     squares = pd.Series(norms.astype(float) ** 2).groupby(index, sort=False).sum()
     return (squares**0.5).rename("gradient norm")

@@ -41,6 +41,8 @@ PLAIN_OBJECTS = (
     keras.DTypePolicy,
 )
 
+_KERAS_CLASSES = keras.Layer, keras.Optimizer, *PLAIN_OBJECTS
+
 # The special attributes that code may name. Others, such as `__dict__`, lead anywhere.
 SPECIAL_NAMES = {"__init__", "__call__", "__class__", "__name__"}
 
@@ -126,7 +128,7 @@ def name_of(thing: object) -> str | None:
     """The full name of a library's function or class, if it is safe."""
     if isinstance(thing, type | types.FunctionType):
         module = str(thing.__module__)
-        is_of_a_model = isinstance(thing, type) and issubclass(thing, (keras.Layer, *PLAIN_OBJECTS))
+        is_of_a_model = isinstance(thing, type) and issubclass(thing, _KERAS_CLASSES)
         if may_be_traced(module) or (is_of_a_model and module.startswith("keras.")):
             return f"{module}.{thing.__qualname__}"
     name, _ = _listed().get(id(thing), (None, None))
