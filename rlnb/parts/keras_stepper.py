@@ -50,13 +50,13 @@ class KerasStepper:
         call_rebound(self._apply, own, [*weights, *variables], list(gradients), rate, updates)
 
     def _apply(self, gradients: list[Tensor], rate: Tensor, updates: Tensor) -> None:
-        for optimizer, own_rate in self._rates:
+        for optimizer, own_rate in reversed(self._rates):  # an outer one may pass its rate on
             if own_rate is not None:  # an inner optimiser's keeps its proportion to the agent's
                 first = _value_of(self._first_rate, updates)
                 share = tf.where(first > 0, rate / first, 1.0)
-                optimizer.learning_rate = share * _value_of(own_rate, updates)
+                optimizer.learning_rate.assign(share * _value_of(own_rate, updates))
             elif hasattr(optimizer, "learning_rate"):  # a MultiOptimizer has none
-                optimizer.learning_rate = rate
+                optimizer.learning_rate.assign(rate)
         with tf.variable_creator_scope(_refuse_a_variable):
             scaled = [self.optimizer.scale_loss(gradient) for gradient in gradients]
             self.optimizer.apply(scaled, self._weights)

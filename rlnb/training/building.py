@@ -160,12 +160,13 @@ def _examine_task(run: Run, blueprint: Blueprint) -> None:
 def _make_parts(run: Run, model: ModelSource | None) -> None:
     """Run the algorithm's own `build`."""
     agent, context = run.agent, run.context
-    if model is not None:
-        context.models.take_in(model, context.window.space, run.task.action_space)
-    run.set_before_build = set(agent.own_attributes())
-    context.building = True
-    with run.setting_uses.noting("fixed"), plain_models.noting_variables() as made:
-        agent.build()
+    with plain_models.noting_variables() as made:
+        if model is not None:
+            context.models.take_in(model, context.window.space, run.task.action_space)
+        run.set_before_build = set(agent.own_attributes())
+        context.building = True
+        with run.setting_uses.noting("fixed"):
+            agent.build()
     context.building = False
     if context.models.claim() is not None:
         raise ValueError(f"{run.name} has no network, so it cannot take model=.")

@@ -1,6 +1,6 @@
-"""Readies the plain Keras models that an algorithm has handed to its descents.
+"""Readies the plain Keras models that an algorithm holds, as opposed to those of its networks.
 
-They are copied if they come from outside `build`, and built if they have no weights yet.
+One that has no weights yet is built. If a descent trains any, those from outside are copied.
 """
 
 import contextlib
@@ -16,13 +16,13 @@ from rlnb.backend.frameworks import keras, tf
 from rlnb.backend.state import Stateful, copy_state, find, variables_of
 from rlnb.models.copying import copy_together, layers_in, reseed
 from rlnb.models.normalization import normalize_by_weights
-from rlnb.parts.descent import Descent
+from rlnb.parts.context import ACTING, UPDATING
 from rlnb.parts.plain_model import PlainModel
 from rlnb.training.loops.collectors import blank_rollout
 from rlnb.training.loops.learner import Learner
-from rlnb.parts.context import UPDATING
+from rlnb.training.loops.policy import blank_percept
 
-_CALLABLES = types.FunctionType, types.MethodType, functools.partial
+_CALLABLES = types.FunctionType, types.MethodType, functools.partial  # which may use a model
 
 
 @contextlib.contextmanager
@@ -41,35 +41,27 @@ def noting_variables() -> Iterator[list[tf.Variable]]:
 def take_in(learner: Learner, made_in_build: Collection[tf.Variable]) -> None:
     """Call this after the algorithm's `build`."""
     descents = [descent for descent in learner.descents if descent.plain_models()]
-    trained = [x for descent in descents for x in descent.plain_models()]
+    trained = [plain for descent in descents for plain in descent.plain_models()]
     if not trained:
+        with contextlib.suppress(Exception):  # `learn` will meet the mistake, if it is one
+            _build_by_tracing(learner)
         return
+
     _check_held(learner, trained)
-    own = set(map(id, made_in_build))
-    foreign = [
-        x.model
-        for x in trained
-        if not _is_built(x.model) or any(id(v.value) not in own for v in x.model.variables)
-    ]
-    if foreign:
-        _replace_by_copies(learner, foreign, trained)
-    if not all(_is_built(x.model) for x in trained):
-        _build_by_tracing(learner, descents)
+    _copy_those_from_outside(learner, trained, made_in_build)
+    _build_by_tracing(learner)
+    for model in _held_models(learner):
+        normalize_by_weights(model)
     for plain in trained:
         if not plain.model.weights:
             raise ValueError(
                 f"The {type(plain.model).__name__} that a Descent is to train has no weights, as "
                 "update() never calls it. Give it a keras.Input, or call it once in build()."
             )
-        normalize_by_weights(plain.model)
         plain.follow_freezing()
         learner.context.models.add(plain)
     for descent in descents:
         descent.reset()
-
-
-def _is_built(model: keras.Layer) -> bool:
-    return all(layer.built for layer in layers_in(model))
 
 
 def _held_models(learner: Learner) -> list[keras.Layer]:
@@ -77,8 +69,16 @@ def _held_models(learner: Learner) -> list[keras.Layer]:
     return list(held.values())
 
 
+def _layer_ids(models: list[keras.Layer]) -> set[int]:
+    return {id(layer) for model in models for layer in layers_in(model)}
+
+
+def _is_built(model: keras.Layer) -> bool:
+    return all(layer.built for layer in layers_in(model))
+
+
 def _check_held(learner: Learner, trained: list[PlainModel]) -> None:
-    held = {id(layer) for model in _held_models(learner) for layer in layers_in(model)}
+    held = _layer_ids(_held_models(learner))
     for plain in trained:
         if id(plain.model) not in held:
             raise ValueError(
@@ -88,52 +88,62 @@ def _check_held(learner: Learner, trained: list[PlainModel]) -> None:
             )
 
 
-def _replace_by_copies(
-    learner: Learner, foreign: list[keras.Layer], trained: list[PlainModel]
+def _copy_those_from_outside(
+    learner: Learner, trained: list[PlainModel], made_in_build: Collection[tf.Variable]
 ) -> None:
-    """The user's own models stay as they are. Any model that shares a layer is copied with them."""
-    agent = learner.algorithm
-    layers = {id(layer) for model in foreign for layer in layers_in(model)}
-    sharing = [x for x in _held_models(learner) if not layers.isdisjoint(map(id, layers_in(x)))]
-    copy = copy_together(sharing)
-    copied = {id(layer) for model in sharing for layer in layers_in(model)}
-    learner.context.models.note_originals(variables_of(sharing).values())
+    """The user's own stay as they are. One with no weights yet may be theirs, so it counts too."""
+    held, own = _held_models(learner), set(map(id, made_in_build))
+    from_outside = [
+        model
+        for model in held
+        if not _is_built(model) or any(id(v.value) not in own for v in model.variables)
+    ]
+    layers = _layer_ids(from_outside)
+    models = [model for model in held if layers & _layer_ids([model])]  # with any that share one
+    if not models:
+        return
+    copy_of, copied = copy_together(models), _layer_ids(models)
+    learner.context.models.note_originals(variables_of(models).values())
+    for model in models:
+        reseed(copy_of(model))
 
     def copy_other(value: object) -> object:
-        return copy(value) if id(value) in copied or isinstance(value, _CALLABLES) else value
+        return copy_of(value) if id(value) in copied or isinstance(value, _CALLABLES) else value
 
-    parts = {id(part): part for part in find(agent, Stateful).values()}
-    for name, value in agent.own_attributes().items():
-        inside = find(value, keras.Layer).values()
-        if isinstance(value, _CALLABLES) or not copied.isdisjoint(map(id, inside)):
-            vars(agent)[name] = copy_state(value, lambda v: v, copy_other, parts)
-    for part in parts.values():  # a part of the user's own may hold one too
-        vars(part).update({k: copy(x) for k, x in vars(part).items() if id(x) in copied})
+    holders = {id(x): x for x in find(learner.algorithm, Stateful).values()}  # it and its parts
+    for holder in holders.values():
+        for name, value in vars(holder).copy().items():
+            inside: dict[str, keras.Layer] = find(value, keras.Layer)
+            if isinstance(value, _CALLABLES) or copied & set(map(id, inside.values())):
+                vars(holder)[name] = copy_state(value, lambda v: v, copy_other, holders)
     for plain in trained:
         plain.model = copy_other(plain.model)
-    for model in sharing:
-        reseed(copy(model))
 
 
-def _build_by_tracing(learner: Learner, descents: list[Descent]) -> None:
-    """Keras makes a model's weights at its first call. So trace `update`, which runs nothing."""
-    rollout = blank_rollout(learner, learner.settings.n_envs)
+def _build_by_tracing(learner: Learner) -> None:
+    """Keras makes a model's weights at its first call. Tracing makes that, and runs nothing."""
+    if all(map(_is_built, _held_models(learner))):
+        return
+    n_envs = learner.settings.n_envs
+    blanks = *blank_percept(learner, n_envs), blank_rollout(learner, n_envs)
 
-    def update() -> None:
+    def act_and_update() -> None:
+        percept, state, rollout = optree.tree_map(tf.constant, blanks)
         with learner.live():
-            seen = learner.seen(optree.tree_map(tf.constant, rollout))
-            learner.update(seen, learner.clock.random(UPDATING))
+            learner.act(percept, state, learner.clock.random(ACTING), explore=True)
+            learner.update(learner.seen(rollout), learner.clock.random(UPDATING))
 
-    for descent in descents:
+    for descent in learner.descents:
         descent.rehearsing = True
     try:
         with tracing(for_cpu=False):
-            tf.function(update, autograph=False).get_concrete_function()
+            tf.function(act_and_update, autograph=False).get_concrete_function()
     except Exception as error:
         error.add_note(
-            "This came up while tracing update(), to build a Keras model that has no weights yet. "
-            "A model that has a keras.Input, or that build() calls once, does not need that."
+            "This came up while tracing act() and update(), to build a Keras model that has no "
+            "weights yet. One that has a keras.Input, or that build() calls, does not need that."
         )
         raise
-    for descent in descents:
-        del descent.rehearsing
+    finally:
+        for descent in learner.descents:
+            del descent.rehearsing

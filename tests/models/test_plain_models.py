@@ -199,6 +199,31 @@ def test_models_from_outside_are_copied_and_still_share_their_layers():
 
 
 @pytest.mark.thorough
+def test_a_second_critic_with_a_target_that_nothing_has_called(tmp_path):
+    class TwoCritics(rlnb.DQN):
+        def build(self):
+            super().build()
+            self.critics = {name: keras.Sequential([layers.Dense(2)]) for name in ("new", "old")}
+            self.descent = rlnb.Descent(self, self.network, self.critics["new"])
+
+        def loss(self, batch):
+            loss, _ = super().loss(batch)
+            target = batch.reward[:, None] + 0.5 * self.critics["old"](batch.next_observation)
+            return loss + tf.reduce_mean((self.critics["new"](batch.observation) - target) ** 2)
+
+        def update(self, rollout, random):
+            for new, old in zip(*(x.weights for x in self.critics.values()), strict=False):
+                old.assign(0.9 * old + 0.1 * new)
+            return super().update(rollout, random)
+
+    agent = small_dqn(cls=TwoCritics, optimizer=keras.optimizers.AdamW(0.01))
+    first = values(agent.critics["old"])
+    train(agent, 40).save(tmp_path / "agent")
+    assert (values(agent.critics["old"]) != first).all()
+    assert_identical(train(rlnb.load(tmp_path / "agent", cls=TwoCritics), 8), train(agent, 8))
+
+
+@pytest.mark.thorough
 def test_freezing_and_adapting_carry_over_to_a_fork():
     given = keras.Sequential([keras.Input((4,)), layers.Normalization(), *sequential().layers])
     agent = train(small_dqn(cls=Given, dynamics=given), 8)
@@ -232,6 +257,7 @@ def test_a_model_that_could_not_be_saved_or_built_is_refused():
 
     class NeverCalled(Joint):
         def build(self):
+            super().build()
             self.idle = sequential()
             self.descent = rlnb.Descent(self, self.idle)
 

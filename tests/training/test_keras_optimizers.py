@@ -47,12 +47,16 @@ class PowerSign(keras.Optimizer):
         self.assign_sub(variable, learning_rate * boost * gradient)
 
 
-class Lookahead(keras.Optimizer):
+class Doubling(keras.Optimizer):
     """A user's wrapper of another optimiser."""
 
     def __init__(self, inner):
         super().__init__(0.5)
         self.inner = inner
+
+    @property
+    def learning_rate(self):
+        return self.inner.learning_rate
 
     def build(self, variables):
         super().build(variables)
@@ -154,7 +158,7 @@ CASES = {
 }
 CASES |= {
     "subclass": lambda: PowerSign(Halving(), power=3.0, weight_decay=0.3, global_clipnorm=0.5),
-    "wrapper": lambda: Lookahead(optimizers.Adam(0.02, epsilon=0.1)),
+    "wrapper": lambda: Doubling(optimizers.Adam(decaying(), epsilon=0.1)),
     "clipvalue": lambda: optimizers.SGD(0.1, momentum=0.9, nesterov=True, clipvalue=0.05),
     "ema": lambda: optimizers.Adam(0.05, use_ema=True, ema_momentum=0.5, ema_overwrite_frequency=3),
     "accumulation": lambda: optimizers.Adam(decaying(), gradient_accumulation_steps=3),
@@ -262,6 +266,13 @@ def test_swapping_optimisers_forking_and_rewinding():
         assert_identical(train(fork, 3), train(agent, 3))
     agent.set(optimizer=optimizers.Lion(0.02))  # only the rate is new
     assert (int(agent.descent.count), agent.config.learning_rate) == (3, 0.02)
+
+
+@pytest.mark.thorough
+def test_an_asynchronous_agent_can_swap_its_optimiser():
+    with train(fit("adam", AsynchronousFit, n_workers=1, learning_rate=0), 3) as agent:
+        agent.set(optimizer=nadam())
+        assert_as_keras(train(agent, 7), nadam())
 
 
 @pytest.mark.thorough
@@ -406,7 +417,7 @@ def test_a_sweep_sends_them_to_its_workers():
 
     grid = {"optimizer": [optimizers.SGD(0.0), optimizers.SGD(0.5), Sign(0.1)]}
     how = {"grid": grid, "seeds": [0], "steps": 300, "log_every": 10, "display": False}
-    runs = rlnb.sweep(rlnb.QLearning, "rlnb/ProbeActionChoice-v0", **how).records
+    runs = rlnb.sweep(rlnb.QLearning, "rlnb/Gridworld-v0", **how).records
     rates = {run.settings["optimizer"]: run.late["learning_rate"] for run in runs}
     assert rates == pytest.approx(
         {

@@ -8,14 +8,14 @@ import numpy as np
 from rlnb.backend.cores import allowed
 from rlnb.backend.devices import automatic_gpus
 from rlnb.backend.flow import Figures
-from rlnb.backend.frameworks import Nest, Tensor, tf
-from rlnb.backend.state import clone, variables_of
+from rlnb.backend.frameworks import Nest, Tensor, keras, tf
+from rlnb.backend.state import clone, find, variables_of
 from rlnb.memory.rollout import Rollout
 from rlnb.parts.context import ACTING
 from rlnb.parts.network import Network
 from rlnb.parts.part import parts_in
 from rlnb.records.progress import Progress
-from rlnb.training.loops.base import check_finite, check_inside
+from rlnb.training.loops.base import check_finite, check_inside, undoing
 from rlnb.training.loops.collectors import HostedCollector, TensorCollector, blank_rollout
 from rlnb.training.loops.gradients import apply_gradient, compute_gradient
 from rlnb.training.loops.learner import Learner
@@ -139,9 +139,12 @@ class A3CLoop(AsynchronousLoop):
         if self._needs_new_workers(learner):
             apply = learner.program(_apply)
             values = fetch(learner.acting_variables())
+            # The workers share any plain Keras model, whose statistics their trials would change.
+            undo = undoing(variables_of(find(learner.algorithm, keras.Layer)))
             for index in range(allowed("n_workers", learner.settings.n_workers)):
                 self._workers.append(Worker(learner, index, values))
                 apply.prepare(self._workers[-1].prepare(), np.False_)
+            undo()
             self._apply = apply
         for worker in self._workers:
             if isinstance(worker.collector, TensorCollector):
