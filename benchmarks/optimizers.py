@@ -10,7 +10,7 @@ import sys
 import tempfile
 import time
 
-STEPS = {"DQN": 20_000, "PPO": 100_000}
+STEPS = {"DQN": 200_000, "PPO": 750_000}
 
 
 def measure(name: str, whose: str) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 import psutil
 
 from rlnb.backend.checks import seed_list
+from rlnb.backend.frameworks import keras
 from rlnb.backend.state import variables_of
 from rlnb.core import Agent
 from rlnb.loading import load
@@ -144,5 +145,7 @@ def _is_several(cls: type[Agent], name: str, value: object) -> bool:
 def _as_written(cls: type[Agent], name: str, value: object) -> object:
     """Check a value of the grid, and return it unchanged, as labels show what the user wrote."""
     if cls.Settings.declares(name):  # any other keyword is checked as the members are made
-        cls.Settings.checked({name: value})
+        checked = cls.Settings.checked({name: value})
+        if isinstance(value, keras.Optimizer):  # its own name, such as "adam_3", says nothing
+            return checked[name]
     return value

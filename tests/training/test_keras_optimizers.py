@@ -410,6 +410,18 @@ def test_a_population_of_tables_trains_as_its_members_would():
 
 
 @pytest.mark.thorough
+def test_a_population_names_its_groups_by_their_optimisers():
+    grid = {"optimizer": [optimizers.SGD(0.5), PowerSign(0.1, power=3.0)]}
+    population = rlnb.population(rlnb.QLearning, "rlnb/Gridworld-v0", seeds=1, grid=grid)
+    assert list(population.labels) == [
+        "optimizer=keras.optimizers.SGD(learning_rate=0.5)",
+        "optimizer=PowerSign(learning_rate=0.1, power=3.0)",
+    ]
+    assert [member.config.learning_rate for member in population] == [0.5, 0.1]
+    assert population[1].descent.optimizer().power == 3
+
+
+@pytest.mark.thorough
 def test_a_sweep_sends_them_to_its_workers():
     class Sign(keras.Optimizer):  # as in a cell, it can be sent only by value
         def update_step(self, gradient, variable, learning_rate):
