@@ -18,7 +18,7 @@ import numpy as np
 from rlnb.backend.compiler.fingerprint import lasting_digest
 from rlnb.backend.frameworks import keras, tf
 from rlnb.backend.state import Stateful, find
-from rlnb.maths.schedules import KerasSchedule, LearningRateSchedule
+from rlnb.maths.schedules import KerasSchedule
 
 Rate = float | KerasSchedule
 OnMade = Callable[[keras.Optimizer, Rate | None], None]
@@ -165,7 +165,7 @@ def _leader(optimizer: keras.Optimizer) -> keras.Optimizer:
 
 def _rate(optimizer: keras.Optimizer) -> Rate:
     given = vars(optimizer)[_RATE]
-    if isinstance(given, LearningRateSchedule):
+    if isinstance(given, keras.optimizers.schedules.LearningRateSchedule):
         return KerasSchedule.of(given)
     if callable(given):
         raise TypeError(

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from rlnb.parts.part import Part
 from rlnb.parts.plain_model import PlainModel
 
 Loss = Callable[..., Tensor | tuple[Tensor, Figures]]
-Trained = Network | keras.Layer | tf.Variable | keras.Variable
+Trained: TypeAlias = Network | keras.Layer | tf.Variable | keras.Variable
 NOTED = "first step of "  # before a descent's prefix, in the notes
 
 
