@@ -134,16 +134,20 @@ class Descent(Part):
         else:
             finite, norm = self._admit_scaled(figures["loss"], rate, norm, self.loss_scale)
 
-        if self._stepper is not None and not self.rehearsing:
-            self._move_by_keras(self._stepper, gradient, rate, finite)
-        elif not self.rehearsing:
+        if not self.rehearsing:
             self._move(gradient, rate, finite)
-        for network in self._networks():
-            network.apply_constraints()
-        plain_model.apply_constraints(self.plain_models())
         return {**figures, "grad_norm": norm, "learning_rate": rate}
 
     def _move(self, gradient: Tensor, rate: Tensor, finite: Tensor) -> None:
+        if self._stepper is None:
+            self._move_as_one_vector(gradient, rate, finite)
+        else:
+            self._move_by_keras(self._stepper, gradient, rate, finite)
+        for network in self._networks():
+            network.apply_constraints()
+        plain_model.apply_constraints(self.plain_models())
+
+    def _move_as_one_vector(self, gradient: Tensor, rate: Tensor, finite: Tensor) -> None:
         old = self.moments[0].read_value(), self.moments[1].read_value()
         direction, new = self.optimizer().direction(gradient, old, tf.cast(self.count, tf.float32))
         for kept, before, after in zip(self.moments, old, new, strict=True):
@@ -236,7 +240,7 @@ class Descent(Part):
             self.moments = list(self._stepper.variables)
         elif had_stepper or not self.moments or self.moments[0].shape != [size]:
             self.moments = [variable(tf.zeros([size])) for _ in range(2)]
-        else:
+        else:  # with the same variables, the programs can stay
             for moment in self.moments:
                 moment.assign(tf.zeros_like(moment))
 
