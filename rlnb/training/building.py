@@ -26,7 +26,7 @@ from rlnb.parts.model_registry import ModelSource
 from rlnb.parts.part import parts_in
 from rlnb.parts.reward_scale import RewardScale
 from rlnb.parts.reward_weights import spelt_out
-from rlnb.training import model_advice, validation
+from rlnb.training import model_advice, plain_models, validation
 from rlnb.training.loop_choice import check_task, make_loop
 from rlnb.training.owner import Blueprint, EnvSource, Owner
 from rlnb.training.preset_checks import without_unusable
@@ -159,18 +159,20 @@ def _examine_task(run: Run, blueprint: Blueprint) -> None:
 def _make_parts(run: Run, model: ModelSource | None) -> None:
     """Run the algorithm's own `build`."""
     agent, context = run.agent, run.context
-    if model is not None:
-        context.models.take_in(model, context.window.space, run.task.action_space)
-    run.set_before_build = set(agent.own_attributes())
-    context.building = True
-    with run.setting_uses.noting("fixed"):
-        agent.build()
+    with plain_models.noting_variables() as made:
+        if model is not None:
+            context.models.take_in(model, context.window.space, run.task.action_space)
+        run.set_before_build = set(agent.own_attributes())
+        context.building = True
+        with run.setting_uses.noting("fixed"):
+            agent.build()
     context.building = False
     if context.models.claim() is not None:
         raise ValueError(f"{run.name} has no network, so it cannot take model=.")
     _name_descents(agent)
     _check_terms_can_be_kept(run)
     run.task.wanted = run.wanted_info()
+    plain_models.take_in(run.learner, made)
 
 
 def _name_descents(agent: Owner) -> None:

@@ -4,11 +4,13 @@ import math
 
 import board_helpers
 import pytest
+from helpers import small_dqn
 from hypothesis import given
 from hypothesis import strategies as st
 
 import rlnb
 from rlnb.backend.checks import Number, text
+from rlnb.backend.frameworks import keras
 from rlnb.lab.slider_ranges import nearest, notches
 from rlnb.lab.typed import read
 
@@ -132,6 +134,16 @@ def test_objects_stay_objects_in_the_code_after_a_load(board, tmp_path):
     loaded = rlnb.dashboard(rlnb.load(tmp_path / "agent", cls=Thermostat), threaded=False)
     assert loaded.code() == board.code()
     loaded.close()
+
+
+def test_a_keras_optimiser_in_the_code_does_not_bring_back_its_first_rate():
+    first = keras.optimizers.Nadam(0.5, clipnorm=1.0)
+    agent = small_dqn(optimizer=first, learning_rate=1e-3, max_grad_norm=10.0)
+    board = rlnb.dashboard(agent, threaded=False)
+    assert settings_in_code(board) == agent.config
+    agent.set(optimizer=keras.optimizers.SGD(0.25), learning_rate=1e-3)
+    assert settings_in_code(board) == agent.config
+    board.close()
 
 
 def test_the_code_keeps_a_task_that_was_held_out():
