@@ -68,9 +68,7 @@ def main() -> None:
                 page.wait_for_timeout(3000)
             return f"{statistics.median(seconds):.2f} | {max(seconds):.2f}"
 
-        print(
-            "| What is shown | Appears, median, s | Longest, s | Frames a second | Longest frame, ms |"
-        )
+        print("| Shown | Appears, median, s | Longest, s | Frames a second | Longest frame, ms |")
         print("|---|--:|--:|--:|--:|")
         notebook.run("short").get_by_text("ready").wait_for()
         notebook.slow_down(4)

@@ -18,6 +18,7 @@ class Clip:
         self.ended = 0.0  # when the last recording did
         self._channel = channel
         self._recording: Generator[Playback, None, None] | None = None
+        self._can_play = True
         self.start_again()
 
     @property

@@ -67,7 +67,7 @@ class Curves:
         """The picture that a saved notebook shows."""
         subject = furthest(roster)
         panels = self._panels(subjects.run_of(subject))
-        series = []
+        series: list[Series] = []
         for old in roster.earlier:
             name = "" if series else "earlier"  # one line of the legend stands for them all
             for line, curves in zip(roster.lines(old), self._of(old, panels), strict=True):

@@ -437,9 +437,8 @@ class Dashboard(Steering):
             return
         dial.refusal = ""
         self.screen.clear_error()
-        if not self._jobs:
-            self.screen.draw_map()  # as the exact values follow γ
-            self._show()
+        self.screen.draw_map()  # as the exact values follow γ
+        self._show()
 
     def _add(self, agent: Subject, parent: Subject, settings: dict[str, Any]) -> Subject:
         """Put an agent beside the others with these settings, or a copy if it is there already."""

@@ -2,7 +2,8 @@
 
 import { element } from "./dom.js";
 import { brief } from "./numbers.js";
-import { Pointer } from "./pointer.js";
+import { drawRules, drawTags } from "./overlays.js";
+import { nameOf, Pointer } from "./pointer.js";
 import uPlot from "./uplot/uPlot.esm.js";
 
 // curves.css gives the timeline the same margins, so that its marks lie under their steps.
@@ -10,7 +11,8 @@ const LEFT_PIXELS = 46;
 const RIGHT_PIXELS = 22;
 const FONT = "11px system-ui, sans-serif";
 const GRID = "rgba(128, 128, 128, 0.2)";
-const TAG_RADIUS = 7;
+const POWERS_OF_TEN = Array.from({ length: 12 }, (_, power) => 10 ** power);
+const WHOLE_STRIDES = POWERS_OF_TEN.flatMap((power) => [power, 2 * power, 5 * power]);
 
 export class Chart {
   #holder;
@@ -87,77 +89,14 @@ export class Chart {
         bind: { dblclick: () => null },
       },
       hooks: {
-        drawAxes: [(plot) => this.#drawRules(plot)],
-        draw: [(plot) => this.#drawTags(plot)],
+        drawAxes: [(plot) => drawRules(plot, this.#content, this.#zoom, this.#theme)],
+        draw: [(plot) => drawTags(plot, this.#content, this.#theme)],
         setCursor: [() => this.#pointer.read()],
         setSelect: [() => this.#pointer.zoomIn()],
       },
     };
   }
-
-  // A faint rule for each event of the agent on the screen, and a firm one for a step in the past.
-  #drawRules(plot) {
-    const { events, shown } = this.#content;
-    const { ctx, bbox } = plot;
-    const rule = (step) => {
-      if (this.#zoom.holds(step)) {
-        ctx.fillRect(plot.valToPos(step, "x", true), bbox.top, uPlot.pxRatio, bbox.height);
-      }
-    };
-    ctx.save();
-    ctx.fillStyle = `${shown.colour}55`;
-    new Set(events.filter(({ agent }) => agent === shown.key).map(({ step }) => step)).forEach(
-      rule,
-    );
-    ctx.fillStyle = this.#theme.ink;
-    if (shown.isPast) rule(shown.step);
-    ctx.restore();
-  }
-
-  // Each line ends in its tag, so that it can be told without its colour.
-  #drawTags(plot) {
-    const { lines, shown, isLog } = this.#content;
-    const tagged = lines.filter(({ tag, steps }) => tag && steps.length);
-    if (lines.length < 2) return;
-    const { ctx, bbox } = plot;
-    const radius = TAG_RADIUS * uPlot.pxRatio;
-    ctx.save();
-    ctx.font = `${9 * uPlot.pxRatio}px system-ui, sans-serif`;
-    ctx.textAlign = "center";
-    ctx.textBaseline = "middle";
-    ctx.lineWidth = 1.5 * uPlot.pxRatio;
-
-    const taken = [];
-    for (
-      const line of tagged.toSorted((a, b) => (b.agent === shown.key) - (a.agent === shown.key))
-    ) {
-      const places = line.steps
-        .map((step, i) => [step, line.values[i]])
-        .filter(([step, value]) => this.#zoom.holds(step) && (!isLog || value > 0))
-        .map(([step, value]) => [plot.valToPos(step, "x", true), plot.valToPos(value, "y", true)]);
-      // The last place on the line that no other tag has taken.
-      const place = places.findLast(([x, y]) =>
-        taken.every((other) => Math.hypot(x - other[0], y - other[1]) > 2 * radius)
-      );
-      if (!place || place[1] < 0 || place[1] > bbox.top + bbox.height) continue;
-      taken.push(place);
-      ctx.beginPath();
-      ctx.arc(...place, radius, 0, 2 * Math.PI);
-      ctx.fillStyle = this.#theme.paper;
-      ctx.strokeStyle = line.colour;
-      ctx.fill();
-      ctx.stroke();
-      ctx.fillStyle = this.#theme.ink;
-      ctx.fillText(line.tag, ...place);
-    }
-    ctx.restore();
-  }
 }
-
-const WHOLE_STRIDES = Array.from(
-  { length: 12 },
-  (_, power) => [1, 2, 5].map((n) => n * 10 ** power),
-).flat();
 
 // uPlot wants one row of steps for all the lines. Where a line has no value, it is left out.
 function joined(lines, isLog) {
@@ -182,16 +121,15 @@ function looksOf(lines, shown) {
 
 function paddedRange(_, low, high) {
   if (low === null) return [0, 1];
-  const margin = 0.06 * (high - low) || 0.1 * Math.abs(high) || 1;
+  const size = Math.max(Math.abs(low), Math.abs(high));
+  const isFlat = high - low <= 1e-6 * size; // or rounding errors would be drawn as mountains
+  const margin = isFlat ? 0.1 * size || 1 : 0.06 * (high - low);
   return [low - margin, high + margin];
 }
 
 // For those who cannot see the curves.
 function summary(lines) {
   const begun = lines.filter(({ steps }) => steps.length);
-  return begun.map(({ name, label, values }) => {
-    return `${[name, label].filter(Boolean).join(", ")} ends at ${
-      Number(values.at(-1).toPrecision(4))
-    }.`;
-  }).join(" ");
+  const ending = (line) => `${nameOf(line)} ends at ${Number(line.values.at(-1).toPrecision(4))}.`;
+  return begun.map(ending).join(" ");
 }

@@ -91,7 +91,8 @@ function panel(kernel, zoom, theme, redraw) {
   function update(shown) {
     name = shown.name;
     const { titles, unit } = kernel.latest("curves");
-    const isPositive = shown.lines.every(({ values }) => values.every((value) => value >= 0));
+    const values = shown.lines.flatMap((line) => line.values);
+    const isPositive = values.some((value) => value > 0) && values.every((value) => value >= 0);
     setOptions(title, Object.entries(titles), name);
     remove.hidden = shown.isFirst;
     remove.setAttribute("aria-label", `Take away the curve ${titles[name]}`);

@@ -55,10 +55,9 @@ export class Pointer {
     this.#readout.hidden = this.#dot.hidden = !point;
     if (!point) return;
     const { line, step, value, left, top } = point;
-    const name = [line.name, line.label].filter(Boolean).join(", ");
     const where = this.#content.unit === "updates" ? "update" : "step";
     const numbers = `${Number(value.toPrecision(5))} at ${where} ${whole(step)}`;
-    this.#readout.replaceChildren(line.tag ? badge(line) : "", `${name}: ${numbers}`);
+    this.#readout.replaceChildren(line.tag ? badge(line) : "", `${nameOf(line)}: ${numbers}`);
     this.#dot.style.cssText = `left:${left}px;top:${top}px;background:${line.colour}`;
   }
 
@@ -108,6 +107,11 @@ export class Pointer {
     }
     return key in moves || key in factors;
   }
+}
+
+// A line's agent, and its group if it is one of a population's.
+export function nameOf({ name, label }) {
+  return label ? `${name}, ${label}` : name;
 }
 
 function within(pixels, most) {

@@ -14,10 +14,8 @@ export function toolbar(kernel) {
   const step = button("", () => send("step", "step_there"), { repeats: true });
   const fork = button("", () => send("fork", "branch"));
   const reset = button("Reset", () => send("reset"));
-  const drop = button(
-    "Drop",
-    () => kernel.send("drop", { key: kernel.latest("agents").shown.key }),
-  );
+  const shownKey = () => kernel.latest("agents").shown.key;
+  const drop = button("Drop", () => kernel.send("drop", { key: shownKey() }));
   const undo = button("Undo", () => send("undo"), { repeats: true });
   const advise = button("Advise", () => askForAdvice(kernel));
   const save = button("Save", () => send("save"));
@@ -37,16 +35,8 @@ export function toolbar(kernel) {
     explain(step, "Do one iteration, and show its numbers");
     explain(fork, "Copy this agent, and train both");
     explain(reset, "Start again untrained, with the settings as they are now", off);
-    explain(
-      drop,
-      "Take this agent off",
-      off || (now.canDrop ? "" : "The last agent cannot be dropped."),
-    );
-    explain(
-      undo,
-      `Take back ${now.undoable}`,
-      off || (now.undoable ? "" : "There is no reset or drop to undo."),
-    );
+    explain(drop, "Take this agent off the dashboard", off || whyNoDrop(now));
+    explain(undo, `Take back ${now.undoable}`, off || whyNoUndo(now));
     explain(advise, "Find out by experiment which change would help", whyNoAdvice(now));
     explain(save, "Write this agent to a new file");
 
@@ -75,6 +65,14 @@ function showStart(start, state) {
   const label = state.past ? "Back to now" : isBusy(state) ? "Pause" : "Start";
   if (start.textContent === label) return;
   start.replaceChildren(state.past ? "" : icon(isBusy(state) ? "pause" : "start"), label);
+}
+
+function whyNoDrop({ canDrop }) {
+  return canDrop ? "" : "The last agent cannot be dropped.";
+}
+
+function whyNoUndo({ undoable }) {
+  return undoable ? "" : "There is no reset or drop to undo.";
 }
 
 function whyNoAdvice({ isOneAgent, advising }) {
