@@ -35,6 +35,7 @@ class Trial:
     seeding: str = ""
     sharing: str = ""
     untrue_copy: str = ""
+    copies_checked: bool = False  # whether `untrue_copy` has been looked for
     goals: GoalRules | None = None  # from `goal_check.py`, if the algorithm has asked
 
     def look_at(self, space: Space, seen: Nest) -> None:

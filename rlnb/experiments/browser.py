@@ -3,11 +3,11 @@
 import ipywidgets as widgets
 
 from rlnb.experiments.comparison import Comparison
-from rlnb.lab.cells import close_on_rerun
-from rlnb.lab.page import Still
 from rlnb.views import markup
+from rlnb.views.cells import close_on_rerun
 from rlnb.views.comparing import Spotlight, tick
 from rlnb.views.curve_data import Curve
+from rlnb.views.page import Still
 
 
 class Browser:
@@ -64,4 +64,4 @@ class Browser:
         return sentence
 
     def _ipython_display_(self) -> None:
-        Still(self.widget, self._picture.value, self._sentence)
+        Still(self.widget, lambda: self._picture.value, self._sentence)

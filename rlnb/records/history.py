@@ -3,8 +3,10 @@
 import contextlib
 import csv
 import json
+import math
 import os
 import threading
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from rlnb.backend.read_only import read_only
+from rlnb.records.families import FAMILY, WEIGHT
 from rlnb.records.files import as_cell, atomic_write
 from rlnb.records.progress import Progress
 from rlnb.records.table import Columns, Table
@@ -21,6 +24,7 @@ CSV_FORMAT = "rlnb history"
 CSV_VERSION = 1
 CLEARED = "clear_memory"  # in `changes`, in place of a setting's name
 RECENT = 20  # episodes in a rolling mean of the reward
+RECENT_LOSSES = 100  # iterations whose losses are kept one by one
 HEALTH_CURVES = "weight_size", "dead_units", "saturated_units", "td_error"
 _COLUMNS = {  # those that a table has even when it is empty
     "episodes": ["step", "reward", "length"],
@@ -52,10 +56,13 @@ class History:
         self.change_rows: list[dict[str, Any]] = []
         self._weights: dict[int, list[np.ndarray]] = {}
         self._window = Table(["step"])  # the iterations not yet averaged into a row of updates
+        # By name, those of the last iterations that made an update. It is replaced, never changed.
+        self.recent_losses: dict[str, list[float]] = {}
         self.reward_range: list[float] = []  # the lowest and highest of any one step
         self._running = np.zeros((2, 0))  # reward and length so far, for each environment
         self._tally = Tally()
         self.info_seen: set[str] = set()  # the tracked names that a step has given
+        self.offline_steps = 0  # those that were counted, though no environment took them
 
     @property
     def episodes(self) -> pd.DataFrame:
@@ -182,6 +189,7 @@ class History:
         counts = progress.valid.sum(2) + progress.untaken
         steps = progress.first_step + counts.cumsum().reshape(counts.shape)
         with self.lock:
+            self.offline_steps += progress.untaken * counts.size
             if progress.valid.any():
                 rewards = progress.reward[progress.valid]
                 seen = [*self.reward_range, rewards.min(), rewards.max()]
@@ -236,15 +244,25 @@ class History:
         closes = np.diff(np.r_[progress.first_step, steps] // log_every) > 0
         period = np.r_[np.zeros(len(self._window)), (closes.cumsum() - closes)[learned]]
         if learned.any():
-            self._window.extend(_taken({"step": steps} | figures, learned))
+            rows = _taken({"step": steps} | figures, learned)
+            self._window.extend(rows)
+            self._keep_losses(rows)
         closed = period < closes.sum()
         if closed.any():
             window = self._window.arrays()
             self._window = Table(["step"])
-            for name, rows in _means(_taken(window, closed), period[closed]).items():
-                self.tables[name].extend(rows)
+            for name, means in _means(_taken(window, closed), period[closed]).items():
+                self.tables[name].extend(means)
             if not closed.all():
                 self._window.extend(_taken(window, ~closed))
+
+    def _keep_losses(self, iterations: Columns) -> None:
+        kept = dict(self.recent_losses)
+        for name in loss_names(iterations):
+            losses = iterations[name]
+            newest = losses[np.isfinite(losses)][-RECENT_LOSSES:].tolist()
+            kept[name] = [*kept.get(name, ()), *newest][-RECENT_LOSSES:]
+        self.recent_losses = kept
 
     def record_evaluation(self, **row: float) -> None:
         with self.lock:
@@ -266,6 +284,21 @@ class History:
             row |= {k: repr(row[k]) for k in reprs} | {"reprs": reprs}
         with self.lock:
             self.change_rows.append(row)
+
+    def last_change(self, settings: Collection[str]) -> int:
+        """The last step at which one of these changed, or -1. A `set_env` is one of "env"."""
+        steps = (row["step"] for row in self.change_rows if row["setting"] in settings)
+        return max(steps, default=-1)
+
+    def last_change_of_task(self, also: Collection[str], edits_before: float = math.inf) -> int:
+        """The step since which the task, its reward and `also` these settings have been the same.
+
+        That is -1 if they always have. A parameter that is not among those settings has been edited
+        by hand, which counts only before the step `edits_before`.
+        """
+        rows = [row for row in self.change_rows if row["setting"].startswith((FAMILY, WEIGHT))]
+        edits = [row["step"] for row in rows if row["step"] < edits_before]
+        return max([self.last_change({"env", "max_episode_steps", *also}), *edits])
 
     def was_cleared_at(self, step: int) -> bool:
         """Whether `clear_memory` was called at this step."""
@@ -292,9 +325,11 @@ class History:
             if not rows:
                 data["lengths"] = {name: len(table) for name, table in self.tables.items()}
             data["reward_range"] = self.reward_range
+            data["recent_losses"] = self.recent_losses
             data["weights_at"] = list(self._weights)
             data["tally"] = list(self._tally.running)
             data["info_seen"] = sorted(self.info_seen)
+            data["offline_steps"] = self.offline_steps
 
             whole = tables if rows else {"window": self._window}
             arrays = {name: np.array([*table.arrays().values()]) for name, table in whole.items()}
@@ -323,7 +358,12 @@ class History:
         self.change_rows = list(data["changes"])
         self._running = arrays["running"].copy()
         self.reward_range = data.get("reward_range", [])
+        if "recent_losses" in data:
+            self.recent_losses = data["recent_losses"]
+        else:  # an earlier checkpoint has single losses only for the iterations not yet averaged
+            self._keep_losses(self._window.arrays())
         self.info_seen = set(data.get("info_seen", ()))
+        self.offline_steps = data.get("offline_steps", 0)
         for i, (name, way) in enumerate(data.get("tally", ())):
             self._tally.running[name, way] = arrays[f"tally/{i}"].copy()
         n_weights = sum(name.startswith("weights/") for name in arrays)
@@ -346,6 +386,11 @@ class History:
             ):
                 return False
         return True
+
+
+def loss_names(figures: Collection[str]) -> list[str]:
+    """Among the names of an update's figures: "loss", or else all such as "critic_loss"."""
+    return ["loss"] if "loss" in figures else [name for name in figures if name.endswith("loss")]
 
 
 def _as_csv(frame: pd.DataFrame) -> str:

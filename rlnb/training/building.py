@@ -7,7 +7,7 @@ from typing import Any
 
 from rlnb.adapters.info_keys import require_terms
 from rlnb.adapters.task import Task
-from rlnb.backend.checks import Number, check_argument
+from rlnb.backend.checks import SEED, check_argument
 from rlnb.backend.devices import choose_device
 from rlnb.backend.frameworks import tf
 from rlnb.backend.global_rng import seeded
@@ -26,7 +26,7 @@ from rlnb.parts.model_registry import ModelSource
 from rlnb.parts.part import parts_in
 from rlnb.parts.reward_scale import RewardScale
 from rlnb.parts.reward_weights import spelt_out
-from rlnb.training import model_advice, validation
+from rlnb.training import model_advice, plain_models, validation
 from rlnb.training.loop_choice import check_task, make_loop
 from rlnb.training.owner import Blueprint, EnvSource, Owner
 from rlnb.training.preset_checks import without_unusable
@@ -34,7 +34,6 @@ from rlnb.training.presets import complete
 from rlnb.training.run import Run
 from rlnb.training.task_settings import TaskSettings
 
-_SEED = Number(0, whole=True, optional=True)
 _EVALUATIONS = 10  # in the budget, on a test task, unless `eval_every` says otherwise
 _USERS_LINE = 6  # for a warning: up from `build`'s steps to where the agent is being made
 
@@ -52,7 +51,7 @@ def plan(
     if isinstance(env, ReplayMemory):
         env, settings = _without_a_task(cls, env, eval_env, settings)
     given = cls.Settings.checked(spelt_out(settings))
-    given_seed = check_argument("seed", seed, _SEED)
+    given_seed = check_argument("seed", seed, SEED)
     seed = secrets.randbelow(2**31) if given_seed is None else int(given_seed)
 
     task = env if isinstance(env, Task) else _make_task(cls, env, seed, given)
@@ -160,12 +159,13 @@ def _examine_task(run: Run, blueprint: Blueprint) -> None:
 def _make_parts(run: Run, model: ModelSource | None) -> None:
     """Run the algorithm's own `build`."""
     agent, context = run.agent, run.context
-    if model is not None:
-        context.models.take_in(model, context.window.space, run.task.action_space)
-    run.set_before_build = set(agent.own_attributes())
-    context.building = True
-    with run.setting_uses.noting("fixed"):
-        agent.build()
+    with plain_models.noting_variables() as made:
+        if model is not None:
+            context.models.take_in(model, context.window.space, run.task.action_space)
+        run.set_before_build = set(agent.own_attributes())
+        context.building = True
+        with run.setting_uses.noting("fixed"):
+            agent.build()
     context.building = False
     if context.models.claim() is not None:
         raise ValueError(f"{run.name} has no network, so it cannot take model=.")
@@ -173,6 +173,7 @@ def _make_parts(run: Run, model: ModelSource | None) -> None:
     _name_descents(agent)
     _check_terms_can_be_kept(run)
     run.task.wanted = run.wanted_info()
+    plain_models.take_in(run.learner, made)
 
 
 def _name_descents(agent: Owner) -> None:

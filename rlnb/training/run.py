@@ -13,6 +13,7 @@ from rlnb.backend.compiler.fingerprint import Fingerprint
 from rlnb.backend.frameworks import Nest, tf
 from rlnb.backend.interrupts import deferred_interrupt
 from rlnb.backend.state import find, variables_of
+from rlnb.maths.keras_optimizers import same_rule
 from rlnb.maths.schedules import Linear
 from rlnb.memory.storage import Storage
 from rlnb.parts import model_state
@@ -20,8 +21,9 @@ from rlnb.parts.common_settings import CommonSettings
 from rlnb.parts.network import Network
 from rlnb.parts.part import parts_in
 from rlnb.parts.replay import Replay
-from rlnb.parts.reward_weights import WEIGHT, refuse_unknown_weights, spelt_out
+from rlnb.parts.reward_weights import refuse_unknown_weights, spelt_out
 from rlnb.parts.settings import Kind
+from rlnb.records.families import FAMILY, WEIGHT
 from rlnb.records.history import History
 from rlnb.records.log import LoggedRun
 from rlnb.records.runs import plain_value
@@ -71,6 +73,7 @@ class Run:
         self.under_way = False  # whether the environments are in the middle of a `learn`
         self.unlearned: Nest = None  # what `collect` last observed, until it is learned from
         self.paused_by: str | None = None
+        self.last_pause: tuple[int, object] | None = None  # its iteration's step, and its condition
         self.duties_done_at: dict[str, int] = {}
 
         # What the loop and the programs were made for.
@@ -208,7 +211,9 @@ class Run:
 
     def changed_settings(self, changes: Mapping[str, Any], forking: bool) -> CommonSettings:
         """The settings with these changes. Raises if one takes a fork, or a new agent."""
-        self.follow_task()
+        # Looking for edits hashes the task. A fork's history must have them, as its task does.
+        if forking or any(name.startswith(FAMILY) for name in [*changes, *self.settings.kinds()]):
+            self.follow_task()
         refuse_unknown_weights(changes, self.settings.reward_terms)
         changes = self.settings.checked(spelt_out(changes))
         kinds, present = self.kinds(), self.settings.to_dict()
@@ -228,6 +233,8 @@ class Run:
                 )
         settings = self.settings.replace(**changes).with_curves_placed("budget" not in changes)
         self.task_settings.check(settings, changes)
+        for descent in self.learner.descents if "optimizer" in changes else ():
+            descent.stepper_for(settings.optimizer)  # one that cannot be built is refused now
         return settings
 
     def adopt(self, settings: CommonSettings, noted: bool = True) -> None:
@@ -250,7 +257,7 @@ class Run:
         for name, value in now.items():
             if value != before[name]:
                 self.history.record_change(self.steps, name, before[name], value)
-        if self.settings.optimizer != old.optimizer:
+        if not same_rule(self.settings.optimizer, old.optimizer):
             for descent in self.learner.descents:
                 descent.reset()
         for replay in self.replays.values() if self.settings.reward_terms else ():

@@ -16,10 +16,11 @@ from rlnb.envs.spaces import layout
 from rlnb.memory.storage import Storage
 from rlnb.parts import model_state
 from rlnb.parts.context import Handle
+from rlnb.parts.descent import Descent
 from rlnb.parts.part import Part
 from rlnb.records import checkpoint
 from rlnb.records.history import History
-from rlnb.records.settings import encode_setting
+from rlnb.records.settings import encode_setting, keras_rule
 from rlnb.training.attributes import plain_attributes
 from rlnb.training.loops.base import Episodes
 from rlnb.training.resuming import replay_digest
@@ -111,6 +112,9 @@ def restore(
         stored = _without_replay(stored, name, run)
     if not carries_on:
         stored, wanted = _without("loop/", stored), _without("loop/", wanted)
+    afresh = _with_another_optimizer(run, header)
+    for moments in (f"{path}/moments/" for path in afresh):
+        stored, wanted = _without(moments, stored), _without(moments, wanted)
     for path in sorted(stored.keys() | wanted.keys(), key=lambda p: not p.startswith("network/")):
         old, new = (tuple(x[path].shape) if path in x else "absent" for x in (stored, wanted))
         if old != new:
@@ -118,10 +122,9 @@ def restore(
                 f"The saved agent does not fit this model, class or environment: {path} is {old} "
                 f"in the file and {new} here. Pass the ones that it was trained with."
             )
-    with tf.device(run.device):
-        # A replay file counts as empty until `newest` is written.
-        for path in sorted(wanted, key=lambda path: path.endswith("/newest")):
-            _copy(stored[path], wanted[path])
+    _copy_all(stored, wanted, run.device)
+    for descent in afresh.values():
+        descent.reset()
     model_state.after_restoring(run.context, run.agent, header)
     run.task_settings.apply(run.settings, run.steps)
     run.history.restore(header["history"], _under("history/", arrays), rows)
@@ -133,6 +136,27 @@ def restore(
         run.loop.resume(run.learner, episodes)
     elif not carries_on:
         run.restart_episodes()
+
+
+def copy_replays(source: Run, target: Run) -> None:
+    """Give a newly built agent the steps that another holds, and nothing else of it."""
+    prefixes = tuple(f"{path}/" for path in source.replays)
+    stored, wanted = (
+        {path: x for path, x in _state(run, with_replay=True).items() if path.startswith(prefixes)}
+        for run in (source, target)
+    )
+    if {k: x.shape for k, x in stored.items()} != {k: x.shape for k, x in wanted.items()}:
+        raise ValueError("The steps in the memory do not fit an agent with this setting.")
+    _copy_all(stored, wanted, target.device)
+    for replay in target.replays.values():
+        replay.on_restart()
+        replay.follow_weights(changed=False)
+
+
+def _with_another_optimizer(run: Run, header: dict[str, Any]) -> dict[str, Descent]:
+    """The descents by their paths, if a snapshot's moments would not fit them. Otherwise none."""
+    then, now = header["settings"].get("optimizer"), encode_setting(run.settings.optimizer)
+    return {} if keras_rule(then) == keras_rule(now) else find(run.agent, Descent)
 
 
 def lasting_variables(agent: object) -> dict[str, tf.Variable]:
@@ -167,6 +191,13 @@ def _without_replay(arrays: Arrays, name: str, run: Run) -> Arrays:
 
 def _without(prefix: str, arrays: Arrays) -> Arrays:
     return {path: x for path, x in arrays.items() if not path.startswith(prefix)}
+
+
+def _copy_all(stored: Arrays, wanted: Arrays, device: str) -> None:
+    with tf.device(device):
+        # A replay file counts as empty until `newest` is written.
+        for path in sorted(wanted, key=lambda path: path.endswith("/newest")):
+            _copy(stored[path], wanted[path])
 
 
 def _copy(source: Any, target: Any) -> None:

@@ -8,15 +8,19 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 
 from rlnb.adapters.atari import is_atari
+from rlnb.backend.checks import accepts
 from rlnb.core.agent import Agent
-from rlnb.lab.subjects import Subject, example
-from rlnb.lab.typed import MAKERS, accepts
+from rlnb.maths.optimizers import OPTIMIZERS
+from rlnb.maths.schedules import linear
 from rlnb.parts.settings import Kind
 from rlnb.populations.population import Population
 from rlnb.records.history import CLEARED
 from rlnb.training.presets import complete
 from rlnb.training.run import Run
 from rlnb.training.task_settings import FAMILY
+
+# The names in rlnb that make a setting's value.
+MAKERS: dict[str, Any] = {"linear": linear} | {cls.__name__: cls for cls in OPTIMIZERS.values()}
 
 
 class _Change(NamedTuple):
@@ -31,13 +35,13 @@ class _Change(NamedTuple):
     new: str
 
 
-def script(subject: Subject) -> str:
+def script(subject: Agent | Population) -> str:
     """A program that repeats the run of an agent or a population, and plots it."""
-    agent = example(subject)
+    agent = subject.example if isinstance(subject, Population) else subject
     run = Run.of(agent)
     first, changes = _beginning(agent)
 
-    lines = ["import rlnb", ""]
+    lines = []
     if agent.loop != "compiled":
         lines.append(f"# On the {agent.loop} loop, a run may not repeat exactly.")
     first_task = _env(run.task.id or run.task.recipe)
@@ -62,13 +66,16 @@ def script(subject: Subject) -> str:
     if run.eval_task is not None:
         eval_env = _env(run.eval_task.id or run.eval_task.recipe)
         arguments.append(f"eval_env={eval_env}," if eval_env else "eval_env=eval_env,  # your own")
-    for name, code in _worth_writing(agent, first).items():
+    for name, code in _beside_an_optimizer(_worth_writing(agent, first), first).items():
         if name not in varied:
             arguments.append(f"{_keyword(name, code)},")
 
     lines += [f"agent = {maker}(", *(f"    {argument}" for argument in arguments), ")"]
-    lines += _training(run, changes, subject.steps)
-    return "\n".join([*lines, "agent.plot()"])
+    lines += _training(run, first, changes, subject.steps)
+    imports = ["import rlnb"]
+    if any("keras." in line for line in lines):
+        imports.append("import keras")
+    return "\n".join([*imports, "", *lines, "agent.plot()"])
 
 
 def keywords_code(settings: dict[str, Any]) -> list[str]:
@@ -156,9 +163,10 @@ def _seeds_and_grid(population: Population, varied: dict[str, str]) -> list[str]
     return arguments
 
 
-def _training(run: Run, changes: list[_Change], steps: int) -> list[str]:
+def _training(run: Run, first: dict[str, str], changes: list[_Change], steps: int) -> list[str]:
     """The calls of `learn`, with the changes between them."""
     kinds = run.kinds()
+    present = dict(first)
     lines = []
     done = 0
     for step, group in itertools.groupby(changes, lambda change: change.step):
@@ -170,18 +178,26 @@ def _training(run: Run, changes: list[_Change], steps: int) -> list[str]:
             # The order matters round a call, and between two swaps of the optimiser.
             is_a_call = change.setting in ("env", CLEARED)
             if is_a_call or change.setting in values.keys() & {"optimizer"}:
-                lines += _setting(values, kinds)
+                lines += _setting(_beside_an_optimizer(values, present), kinds)
                 values = {}
             if change.setting == "env":
                 lines.append(f"agent.set_env({change.new or 'next_env'})")
             elif change.setting == CLEARED:
                 lines.append("agent.clear_memory()")
             else:
-                values[change.setting] = change.new
-        lines += _setting(values, kinds)
+                values[change.setting] = present[change.setting] = change.new
+        lines += _setting(_beside_an_optimizer(values, present), kinds)
     if steps > done:
         lines.append(f"agent.learn({steps - done:_}, display=False)")
     return lines
+
+
+def _beside_an_optimizer(values: dict[str, str], present: dict[str, str]) -> dict[str, str]:
+    """A Keras optimiser brings its own rate and clipping, unless those are given with it."""
+    is_rlnbs_own = values.get("optimizer", "'").startswith(("'", "rlnb."))
+    if is_rlnbs_own:
+        return values
+    return values | {name: present[name] for name in ("learning_rate", "max_grad_norm")}
 
 
 def _setting(values: dict[str, str], kinds: dict[str, Kind]) -> list[str]:
