@@ -26,7 +26,9 @@ from rlnb.adapters.goal_rules import (
     WatchedInfo,
     owner_of,
 )
+from rlnb.adapters.gym_adapter import NUMERIC
 from rlnb.adapters.info_keys import spare
+from rlnb.adapters.places import shadowed
 from rlnb.adapters.tap import Tap
 from rlnb.adapters.task import Task
 from rlnb.adapters.tensor_batch import TensorBatch, TensorEnvs
@@ -105,7 +107,6 @@ def _examine(task: Task, env: Any) -> GoalRules:
     if owner_of(env, REWARD) is None:
         raise _Unfit(f"it has no method {REWARD}(achieved_goal, desired_goal, info).")
     played = _play(task, env)
-    _check_goal_is_hidden(played.next_observation)
 
     methods = _Methods(task, env, played)
     achieved, desired = played.next_observation[ACHIEVED], played.next_observation[DESIRED]
@@ -137,6 +138,7 @@ def _examine(task: Task, env: Any) -> GoalRules:
     judge = goal_rules.judge_in_tensors if in_tensors else goal_rules.judge_in_python
     steps = _real_steps(played, rules)
     verdicts = [judge(env, rules, achieved, goals, steps.info, steps.valid) for goals in trials]
+    _check_goal_is_hidden(steps, np.asarray(verdicts[0].reached))
     rules = dataclasses.replace(rules, is_sparse=_is_sparse(matters, *verdicts))
     fault, _ = goal_rules.review(functools.partial(judge, env, rules), rules, steps)
     goal_rules.refuse(fault, task.name)
@@ -183,21 +185,15 @@ def _copy_of(info: dict[str, Any]) -> dict[str, Any]:
 def _recording_steps(layer: Any) -> Iterator[list[Any]]:
     """Gives a list, which gets the observation and the reward of each `step` of this layer."""
     results: list[Any] = []
-    step, is_own = layer.step, "step" in vars(layer)
+    step = layer.step
 
     def recorded(action: Any) -> Any:
         result = step(action)
         results.append(copy.deepcopy(result[:2]))
         return result
 
-    layer.step = recorded
-    try:
+    with shadowed(layer, "step", recorded):
         yield results
-    finally:
-        if is_own:
-            layer.step = step
-        else:
-            del layer.step
 
 
 def _check_wrappers(inner: list[Any], outcomes: list[Any]) -> None:
@@ -229,24 +225,33 @@ def _close(a: Any, b: Any) -> bool:
     return np.size(a) == np.size(b) and np.allclose(np.ravel(a), np.ravel(b), 1e-5, 1e-6)
 
 
-def _check_goal_is_hidden(observation: Nest) -> None:
-    """Refuse a copy of the goal, or of the way to it, in the rest of the observation."""
+def _check_goal_is_hidden(steps: RealSteps, reached: np.ndarray) -> None:
+    """Refuse a number that gives the real goal away, among those that relabelling leaves."""
 
     def columns(x: np.ndarray) -> np.ndarray:
         return x.reshape(len(x), -1).T.astype(float)
 
-    desired, achieved = columns(observation[DESIRED]), columns(observation[ACHIEVED])
+    seen = steps.next_observation
+    desired, achieved = columns(seen[DESIRED]), columns(seen[ACHIEVED])
     varies = np.array([len(np.unique(column)) >= _DISTINCT for column in desired])
-    offset = (desired - achieved)[varies]
-    telltales = [*desired[varies], *offset, *-offset]
-    for key, part in observation.items():
-        if key in (ACHIEVED, DESIRED) or not isinstance(part, np.ndarray) or part.ndim > 2:
+    way = desired - achieved
+    distances = np.array([np.linalg.norm(way, order, axis=0) for order in (1, 2)])
+    telltales = [*desired[varies], *way[varies], *-way[varies], *distances, *-distances]
+    telltales = [x for x in telltales if varies.any() and len(np.unique(x)) >= _DISTINCT]
+    if min(reached.sum(), (~reached).sum()) >= _DISTINCT:
+        telltales.append(reached)
+
+    kept = {f"observation[{key!r}]": x for key, x in seen.items() if key not in (ACHIEVED, DESIRED)}
+    kept |= {f"info[{key!r}]": x for key, x in steps.info.items()}
+    for name, values in kept.items():
+        if not isinstance(values, np.ndarray) or values.ndim > 2:  # such as a picture
             continue
-        for i, column in enumerate(columns(part)):
-            if any(np.allclose(column, telltale, 1e-5, 1e-6) for telltale in telltales):
+        for i, column in enumerate(columns(values)):
+            if any(_close(column, telltale) for telltale in telltales):
+                place = f"{name}[{i}]" if values.ndim == 2 else name
                 raise _Unfit(
-                    f"observation[{key!r}][{i}] follows from the goal, and would still show the "
-                    f"real goal after relabelling. Show the goal only as {DESIRED}."
+                    f"{place} follows from the goal, and would still tell of the real one after "
+                    f"relabelling. Let the agent and {REWARD} know the goal only as {DESIRED}."
                 )
 
 
@@ -310,15 +315,14 @@ class _Methods:
 
 
 def _is_numeric(value: object) -> bool:
-    kinds = int, float, list, tuple, np.generic, np.ndarray
     with contextlib.suppress(ValueError):  # a ragged list
-        return isinstance(value, kinds) and np.asarray(value).dtype.kind in "biuf"
+        return isinstance(value, (*NUMERIC, list, tuple)) and np.asarray(value).dtype.kind in "biuf"
     return False
 
 
 def _is_flag(key: str, infos: np.ndarray) -> bool:
     given = [info[key] for info in infos if key in info]
-    return bool(given) and all(_is_numeric(x) and np.size(x) == 1 for x in given)
+    return bool(given) and all(_is_numeric(x) and not np.ndim(x) for x in given)
 
 
 def _usual_value(key: str, infos: np.ndarray, step: int) -> np.ndarray:

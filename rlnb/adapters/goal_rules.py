@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from optree import tree_map
 
-from rlnb.adapters.copying import layers
-from rlnb.adapters.overrides import members_of
+from rlnb.adapters.copying import all_layers
 from rlnb.backend.frameworks import Nest, Tensor, tf
 
 ACHIEVED, DESIRED = "achieved_goal", "desired_goal"
@@ -49,8 +48,7 @@ Judge = Callable[[Tensor, Tensor, Info, Tensor], Verdict]  # achieved, desired, 
 
 def owner_of(env: object, method: str) -> Any:
     """The wrapper or environment whose method of this name counts, or None if none has one."""
-    every = [*layers(env), *layers(members_of(env)[0])]
-    owners = [layer for layer in every if callable(getattr(layer, method, None))]
+    owners = [layer for layer in all_layers(env) if callable(getattr(layer, method, None))]
     for layer in owners[:-1]:
         if inspect.getattr_static(layer, method, None):  # and does not just pass the name on
             return layer
@@ -143,9 +141,9 @@ def _verdict(
 
     n = achieved.shape[0]
     reward = ask(REWARD, achieved, desired, info)
-    ends = (
-        ask(TERMINATED, achieved, desired, info) > 0 if rules.has_terminated else np.zeros(n, bool)
-    )
+    ends = np.zeros(n, bool)
+    if rules.has_terminated:
+        ends = ask(TERMINATED, achieved, desired, info) > 0
     # What `info` adds to a reward, such as an action's cost, says nothing of the goal.
     for_the_goal = ask(REWARD, achieved, desired, usual_info(n)) if rules.info else reward
     on_the_goal = ask(REWARD, rules.goal[None], rules.goal[None], usual_info(1))

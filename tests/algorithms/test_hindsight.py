@@ -238,6 +238,10 @@ UNFIT = {
     r"observation\['observation'\]\[0\] follows from the goal": lambda: changed(
         seen=showing_the_way
     )(goals=range(10, 20)),
+    r"info\['gap'\] follows from the goal": lambda: changed(
+        info=lambda self, action: {"gap": abs(self.goal - self.place)},
+        compute_reward=lambda self, a, b, info: (a == b)[0] - info["gap"],
+    )(goals=range(10, 20)),
     "arrays of one kind": changed(
         observation_space=spaces.Dict(
             {**Line.observation_space, "desired_goal": spaces.Box(-9, 9, (1,), np.int64)}
@@ -281,7 +285,7 @@ def test_rounding_at_a_threshold_and_a_goal_that_moves_on_are_no_faults():
             return -float(abs(achieved_goal - desired_goal)[0] > 0.1)
 
         def step(self, action):
-            seen, reward, *rest = super().step(action)
+            _, reward, *rest = super().step(action)
             self.goal += 5 * (reward == 0)
             return self.seen(), reward, *rest
 
