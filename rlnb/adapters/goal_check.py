@@ -5,7 +5,7 @@ import copy
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -173,10 +173,10 @@ def _play(task: Task, env: Any) -> _Played:
 
     rows = [(x.observation, y.next_observation, y.reward, y.terminated, y.valid) for x, y in run]
     *columns, valid = tree_map(lambda *parts: np.concatenate(parts), *rows)
-    return tree_map(lambda x: x[valid], _Played(*columns, np.array(infos)))
+    return tree_map(lambda x: x[valid], _Played._make([*columns, np.array(infos)]))
 
 
-def _copy_of(info: dict[str, Any]) -> dict[str, Any]:
+def _copy_of(info: Mapping[str, Any]) -> dict[str, Any]:
     """A task may go on to write into its `info`, or into an array in it."""
     return {key: x.copy() if isinstance(x, np.ndarray) else x for key, x in info.items()}
 
@@ -238,7 +238,8 @@ def _check_goal_is_hidden(steps: RealSteps, reached: np.ndarray) -> None:
     distances = np.array([np.linalg.norm(way, order, axis=0) for order in (1, 2)])
     telltales = [*desired[varies], *way[varies], *-way[varies], *distances, *-distances]
     telltales = [x for x in telltales if varies.any() and len(np.unique(x)) >= _DISTINCT]
-    if min(reached.sum(), (~reached).sum()) >= _DISTINCT:
+    goals_reached = {goal.tobytes() for goal in seen[DESIRED][reached]}
+    if len(goals_reached) >= _DISTINCT and not reached.all():
         telltales.append(reached)
 
     kept = {f"observation[{key!r}]": x for key, x in seen.items() if key not in (ACHIEVED, DESIRED)}

@@ -26,7 +26,7 @@ def _count(value: object) -> int:
 class HindsightReplay(core.Replay):
     """A replay for a goal task, which gives most of each batch a goal that was reached."""
 
-    class Settings(core.Goals.Settings):
+    class Settings(core.Replay.Settings):
         hindsight = setting(
             0,
             "On a goal task: the transitions that are replayed with a goal that was reached "

@@ -69,7 +69,7 @@ class Goals(Part):
         shape = steps.reward.shape
         steps, goal, where = merge_time((steps, goal, where))
         achieved, real_goal = (steps.next_observation[key] for key in (ACHIEVED, DESIRED))
-        info = {key: steps.extras[name] for key, name in self._field_names().items()}  # type: ignore[index]
+        info = {key: steps.extras[name] for key, name in self._field_names().items()}
         terminated = where & (steps.terminated > 0)
 
         imagined = self._judge(achieved, goal, info, where)

@@ -89,7 +89,7 @@ def relabelling(step: Step) -> str:
         f"{changed.sum():,}."
     )
     # The first rows of the batch, and then some whose outcome changed.
-    rows = [*range(len(chosen))[:3], *(i for i in np.flatnonzero(changed) if i >= 3)][:6]
+    rows = [*range(len(chosen))[:3], *(i for i in np.flatnonzero(changed).tolist() if i >= 3)][:6]
 
     def was_and_is(old: Any, now: Any) -> list[str]:
         pairs = ((number(old[i]) or "none", number(now[i]) or "none") for i in rows)
@@ -99,7 +99,7 @@ def relabelling(step: Step) -> str:
         later = int(seen["steps_later"][i])
         return f"{later} step(s) later" if later else "this step"
 
-    columns = {
+    columns: dict[str, Any] = {
         "row": [i + 1 for i in rows],
         "achieved": [_goal(seen["achieved_goal"][i]) for i in rows],
         "real goal": [_goal(seen["real_goal"][i]) for i in rows],
