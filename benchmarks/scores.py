@@ -37,6 +37,8 @@ TARGETS = [
     Target("DQN", "MountainCar-v0", -130),
     Target("DQN", CLIFF, -15),  # the shortest path earns -13
     Target("DQN", "rlnb/Tiger-v0", 0.95),
+    Target("DQN", "rlnb/Tiger-v0", 1.0, recurrent=32),
+    Target("DQN", BLIND, 475, recurrent=32),
     Target("DQN", "rlnb/TigerBelief-v0", 0.95),
     Target("DQN", "rlnb/RockSample-v0", 12),  # walking straight to the exit earns 10
     Target("DQN", "rlnb/RockSampleBelief-v0", 12),

@@ -202,7 +202,7 @@ class _Bench:
 
     def discount(self) -> str:
         exact = {probes.Probes.number(1, time): GAMMA ** (2 - time) for time in range(3)}
-        values, words, right = _values(self._learn(probes.Discounting), exact)
+        values, words, right = _values(self._learn(probes.Discounting), exact, in_turn=True)
         evidence = f"the third step pays 1, and γ is {GAMMA}. The values {words}."
         if not right:
             raise Wrong("sign" if values[1] < -0.3 else "discount", evidence)
@@ -326,9 +326,19 @@ def _has_value(agent: Agent) -> bool:
     return asking.ask(Run.of(agent), asking.appraisal, _PLUS).value is not None
 
 
-def _values(agent: Agent, exact: dict[int, float]) -> tuple[np.ndarray, str, bool]:
-    """Its values of these observations, those in words, and whether they are right."""
+def _values(
+    agent: Agent, exact: dict[int, float], in_turn: bool = False
+) -> tuple[np.ndarray, str, bool]:
+    """Its values of these observations, those in words, and whether they are right.
+
+    With `in_turn` they make up an episode, through which an agent that has a state carries it.
+    """
     values, wanted = agent.value([*exact]), np.array([*exact.values()])
+    if in_turn and Run.of(agent).learner.playing_state(1):
+        state = None
+        for time, observation in enumerate(exact):
+            values[time] = agent.value(observation, state=state)
+            _, state = agent.predict(observation, state)
     words = f"should be {', '.join(map(_short, wanted))}; learned {', '.join(map(_short, values))}"
     return values, words, bool((abs(values - wanted) < _TOLERANCE * np.maximum(wanted, 1)).all())
 

@@ -141,7 +141,8 @@ def test_it_has_the_tools_of_any_agent(cls, tmp_path):
 
 @pytest.mark.thorough
 def test_the_health_curves_td_error_is_found_with_the_stored_states():
-    agent = small(Counting(), gradient_steps=0, health_every=100, epsilon=0, learning_starts=0)
+    still = {"gradient_steps": 0, "normalize_observations": False}
+    agent = small(Counting(), health_every=100, epsilon=0, learning_starts=0, **still)
     train(agent, 100)
     state, errors = None, []
     for t in range(3):
@@ -166,7 +167,9 @@ def test_a_pasted_copy_and_a_population_train_as_the_built_in_does():
 
 @pytest.mark.thorough
 def test_it_learns_the_exact_values_of_the_probes_and_recalls_a_cue():
-    assert (report := rlnb.check(rlnb.DQN, recurrent=8, sequence_length=4, burn_in=2)).passed, report
+    assert (report := rlnb.check(rlnb.DQN, recurrent=8, sequence_length=4, burn_in=2)).passed, (
+        report
+    )
     agent = small("rlnb/ProbeRecall-v0", recurrent=8, batch_size=32, learning_rate=0.01)
     assert train(agent, 3000).evaluate(50).mean == 1
 

@@ -138,6 +138,15 @@ def test_version_3_keeps_the_tasks_parameters_the_rewards_terms_and_the_health()
     assert set(steps.reward[steps.weight > 0]) == {2}  # also those that were paid 0.5
 
 
+@pytest.mark.parametrize("name", ["DQN", "QRDQN"])
+def test_version_3_keeps_recurrent_layers_and_their_stored_states(name):
+    folder = FIXTURES / "checkpoint_v3/recurrent"
+    expected = json.loads((folder / "expected.json").read_text())[name]
+    agent = rlnb.load(folder / f"{name}.rlnb", eager=True)
+    assert agent.value(expected["observation"]) == pytest.approx(expected["value"], rel=1e-4)
+    assert agent.memory[:].extras["state"].any(axis=1).mean() > 0.5
+
+
 def test_version_3_keeps_the_test_task_the_frozen_layers_and_its_replay_file(tmp_path):
     folder = shutil.copytree(FIXTURES / "checkpoint_v3/own_tasks", tmp_path / "own_tasks")
     expected = json.loads((folder / "expected.json").read_text())["own_model"]

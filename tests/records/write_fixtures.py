@@ -91,8 +91,15 @@ def with_task_settings(_):
     return train(agent, 20)
 
 
+def with_recurrent_layers(name):
+    cls, task = ALGORITHMS[name], "rlnb/CartPoleNoVelocity-v0"
+    settings = {"recurrent": 4, "buffer_size": 100, "log_every": 20}
+    return train(small_dqn(task, cls, **settings), 60)
+
+
 if __name__ == "__main__":
     folder = TESTS / "fixtures" / f"checkpoint_v{checkpoint.VERSION}"
     write(folder, dict.fromkeys(ALGORITHMS, small_agent))
     write(folder / "own_tasks", {"own_model": with_own_model, "replay_file": with_replay_file})
     write(folder / "task_settings", {"task_settings": with_task_settings})
+    write(folder / "recurrent", dict.fromkeys(["DQN", "QRDQN"], with_recurrent_layers))
