@@ -141,7 +141,8 @@ def test_it_has_the_tools_of_any_agent(cls, tmp_path):
 
 @pytest.mark.thorough
 def test_the_health_curves_td_error_is_found_with_the_stored_states():
-    agent = small(Counting(), gradient_steps=0, health_every=100, epsilon=0, learning_starts=0)
+    still = {"gradient_steps": 0, "normalize_observations": False}
+    agent = small(Counting(), health_every=100, epsilon=0, learning_starts=0, **still)
     train(agent, 100)
     state, errors = None, []
     for t in range(3):
