@@ -138,6 +138,14 @@ def test_version_3_keeps_the_tasks_parameters_the_rewards_terms_and_the_health()
     assert set(steps.reward[steps.weight > 0]) == {2}  # also those that were paid 0.5
 
 
+def test_version_3_keeps_hindsight():
+    folder = FIXTURES / "checkpoint_v3/hindsight"
+    expected = json.loads((folder / "expected.json").read_text())["DQN"]
+    agent = rlnb.load(folder / "DQN.rlnb", eager=True)
+    assert agent.value(expected["observation"]) == pytest.approx(expected["value"], rel=1e-4)
+    assert agent.step().notes["relabelling"]["chosen"].any()
+
+
 @pytest.mark.parametrize("name", ["DQN", "QRDQN"])
 def test_version_3_keeps_recurrent_layers_and_their_stored_states(name):
     folder = FIXTURES / "checkpoint_v3/recurrent"

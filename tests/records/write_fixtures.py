@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from optree import tree_map
 
 TESTS = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(TESTS))
@@ -44,7 +45,7 @@ def small_agent(name):
 def description(agent):
     history = agent.history
     agent.observation_space.seed(0)
-    observation = np.asarray(agent.observation_space.sample()).tolist()
+    observation = tree_map(lambda x: np.asarray(x).tolist(), agent.observation_space.sample())
     loss_name = "loss" if "loss" in history.updates else "critic_loss"
     facts = {
         "steps": agent.steps,
@@ -97,9 +98,15 @@ def with_recurrent_layers(name):
     return train(small_dqn(task, cls, **settings), 60)
 
 
+def with_hindsight(_):
+    settings = {"hindsight": 4, "env__n_bits": 4, "buffer_size": 100, "log_every": 20}
+    return train(small_dqn("rlnb/BitFlip-v0", **settings), 60)
+
+
 if __name__ == "__main__":
     folder = TESTS / "fixtures" / f"checkpoint_v{checkpoint.VERSION}"
     write(folder, dict.fromkeys(ALGORITHMS, small_agent))
     write(folder / "own_tasks", {"own_model": with_own_model, "replay_file": with_replay_file})
     write(folder / "task_settings", {"task_settings": with_task_settings})
     write(folder / "recurrent", dict.fromkeys(["DQN", "QRDQN"], with_recurrent_layers))
+    write(folder / "hindsight", {"DQN": with_hindsight})
