@@ -59,8 +59,10 @@ class HindsightReplay(core.Replay):
 
         @classmethod
         def adapt_preset(cls, preset: Nest, given: Nest, python_task: bool) -> dict[str, Any]:
+            """With hindsight, the settings that suit it on any task."""
             changes = super().adapt_preset(preset, given, python_task)
             if given.get("hindsight") and (preset | given)["adapt_to_task"]:
+                changes["gamma"] = min(preset["gamma"], 0.95)  # or Q runs away for distant goals
                 changes["td_steps"] = 1  # the later actions were not chosen for the new goal
                 changes["normalize_observations"] = True  # goals often differ by very little
             return changes
@@ -98,6 +100,8 @@ class HindsightReplay(core.Replay):
             return core.where_rows(rows, imagined, steps)
 
         relabelled = self.relabel(batch, change)
+
+        # The rest is only for `agent.step()` to show.
         real = self.steps_at(batch.position).next_observation
         self.note(
             relabelling={

@@ -137,7 +137,7 @@ def test_a_new_value_of_the_tasks_parameter_is_paid():
 @pytest.mark.thorough
 def test_normalising_allows_for_the_goals_of_hindsight():
     agent = filled(Line(goals=[3]))
-    assert agent.config.normalize_observations
+    assert (agent.config.normalize_observations, agent.config.gamma) == (True, 0.95)
     places = place(agent.memory[:].observation)
     both = np.concatenate([places, np.full_like(places, 3)])
     moments = agent.network.moments["desired_goal"]
