@@ -46,7 +46,20 @@ class RecurrentReplay(core.Replay):
                 changes["batch_size"] = min(wanted, max(64, room))
             return changes
 
-    def __init__(self, agent: rlnb.Agent, network: core.RecurrentNetwork) -> None:
+        def check(self: Nest) -> None:
+            super().check()
+            span = self.burn_in + self.sequence_length
+            if self.recurrent and span > getattr(self, "buffer_size", span):
+                raise ValueError(
+                    f"burn_in and sequence_length come to {span:,} steps, which is more than "
+                    f"buffer_size ({self.buffer_size:,}): lower them or raise that."
+                )
+
+    def __init__(self, agent: rlnb.Agent, network: core.Network) -> None:
+        if not isinstance(network, core.RecurrentNetwork):
+            raise TypeError(
+                "A RecurrentReplay stores the state of a RecurrentNetwork: give it one."
+            )
         self.network = network
         super().__init__(agent, extras={"state": ((network.state_size,), "float32")})
 

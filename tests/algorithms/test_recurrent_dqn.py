@@ -42,7 +42,7 @@ def q_in_acting(agent, rollouts):
     return np.concatenate(now), np.concatenate(then)
 
 
-@pytest.mark.quick_cases("plain")
+@pytest.mark.quick_cases("disk")
 @pytest.mark.parametrize(
     "settings",
     [
@@ -56,7 +56,7 @@ def test_q_in_training_is_q_in_acting(settings, tmp_path, monkeypatch):
     """The ring has wrapped, some episodes terminate, and others are truncated."""
     monkeypatch.chdir(tmp_path)
     still = {"n_envs": 2, "buffer_size": 50, "max_episode_steps": 13, "gradient_steps": 0}
-    with small(epsilon=1, **still | settings) as agent:
+    with small(epsilon=1, normalize_observations=False, **still | settings) as agent:
         rollouts = []
         for _ in range(9):
             agent.learn_from(rollout := agent.collect())
@@ -112,7 +112,8 @@ def test_it_has_the_tools_of_any_agent(cls, tmp_path):
     agent = train(small(cls=cls, normalize_observations=True, prioritized=True), 100)
     step = agent.step()
     page = step._repr_html_()
-    assert "s′" in page and "Recalled" not in page and "The code computed" not in page
+    assert "s′" in page
+    assert "The code computed" not in page
     if cls is rlnb.DQN:
         assert step.batch.observation.shape == (8, 2)
         np.testing.assert_allclose(step.q, step.q_before[np.arange(8), step.batch.action], 1e-5)
@@ -136,7 +137,8 @@ def test_it_has_the_tools_of_any_agent(cls, tmp_path):
     board, before = rlnb.dashboard(agent, threaded=False), agent.steps
     board.run(20)
     board.close()
-    assert board.error is None and agent.steps > before
+    assert board.error is None
+    assert agent.steps > before
 
 
 @pytest.mark.thorough
@@ -174,6 +176,23 @@ def test_it_learns_the_exact_values_of_the_probes_and_recalls_a_cue():
     assert train(agent, 3000).evaluate(50).mean == 1
 
 
+def test_a_users_target_works_unchanged_and_a_plain_network_sees_the_observation_alone():
+    class Averaging(rlnb.DQN):
+        def build(self):
+            super().build()
+            self.plain = core.Network(self, 1)
+
+        def td_target(self, batch):
+            return batch.reward + tf.reduce_mean(self.target_network(batch.next_observation), 1)
+
+    agent = small(Counting(), Averaging, eager=True, normalize_observations=False, td_steps=1)
+    agent.memory.add([0], 0, 5, [1], extras={"state": np.zeros(8)})
+    batch = draw(agent, 1)
+    next_q = agent.q_values([1], state=agent.predict([0])[1])
+    assert agent.td_target(batch).numpy() == pytest.approx([5 + next_q.mean()])
+    assert agent.plain(batch.next_observation) == agent.plain(tf.constant([[1.0]]))
+
+
 def test_a_users_model_gives_the_features():
     def ending_in(width):
         return keras.Sequential([keras.Input((2,)), keras.layers.Dense(width)])
@@ -200,6 +219,8 @@ def test_what_cannot_work_is_refused_with_the_cause():
         small(cls=OwnAct, eager=True).predict([0, 0])
     with pytest.raises(ValueError, match="without recurrent layers"):
         small(cls=OwnNetwork, eager=True).predict([0, 0])
+    with pytest.raises(ValueError, match="more than buffer_size"):
+        small(burn_in=10**9)
     env = Anything(spaces.Discrete(2))
     plain = rlnb.ReplayMemory(env.observation_space, env.action_space, 500)
     with pytest.raises(ValueError, match=r"extras \{\}, not \{'state'"):

@@ -61,7 +61,7 @@ def make(where, tmp_path, **settings):
     return Keeper(env, **SETTINGS | own.get(where, {}) | settings)
 
 
-@pytest.mark.quick_cases("compiled", "disk")
+@pytest.mark.quick_cases("compiled")
 @pytest.mark.parametrize("where", ["compiled", "hosted", "disk", "own"])
 def test_what_is_drawn_is_right(where, tmp_path):
     agent = train(make(where, tmp_path), 100)
