@@ -5,6 +5,8 @@ Repeat:
     keep the transition in the replay memory
     draw a batch from the memory, and move Q(s, a) toward r + γ max Q_target(s', ·)
     now and then, copy the network to the target network
+
+With `recurrent`, s includes the episode so far: `rlnb.RecurrentReplay` says how it is replayed.
 """
 
 from typing import Any

@@ -76,30 +76,28 @@ class RecurrentReplay(core.Replay):
         length, burn_in = config.sequence_length, config.burn_in
         n = math.ceil(batch_size / length)
 
-        # Draw a step for each stretch, with all that the stretch could need on either side.
-        drawn = burn_in + length - 1  # its time
+        # Draw a step for each of n stretches, with all that it could need on either side.
+        drawn = burn_in + length - 1  # its time in the sequence
         steps = self.sample_sequences(random, length + config.td_steps - 1, drawn, n)
         real = tf.cast(steps.valid, tf.int64)
         first_real = drawn - tf.reduce_sum(real[:drawn], axis=0)
         last_real = drawn + tf.reduce_sum(real[drawn + 1 :], axis=0)
 
-        # The drawn step lies anywhere in its stretch, which is cut to fit its episode. The rows go
-        # round and round a short one. So each stored step is as likely to be a row as in DQN.
+        # The drawn step lies anywhere in its stretch, which is then cut to fit its episode.
         start = drawn - random.integers([n], length)
-        first, last = tf.maximum(start, first_real), tf.minimum(start + length - 1, last_real)
-        row = tf.range(batch_size, dtype=tf.int64)
-        turn, column = row // n, row % n
-        earliest, size = tf.gather(first, column), tf.gather(last - first + 1, column)
-        time = earliest + (drawn - earliest + turn) % size
+        first = tf.maximum(start, first_real)
+        last = tf.minimum(start + length - 1, last_real)
+        time, column = _rows(first, last, drawn, batch_size)
         batch = self.transitions_at(_at(steps.position, time, column))
 
+        # Give each observation its past, and say where in that past it is.
         begin = tf.maximum(first - burn_in, first_real)
         state, past = self._past(steps, begin)
-        time -= tf.gather(begin, column)
-        later = time + tf.cast(batch.steps, tf.int64)
-        shorter = tf.nest.map_structure(lambda x: x[: burn_in + length], past)
+        now = time - tf.gather(begin, column)
+        later = now + tf.cast(batch.steps, tf.int64)
+        shorter = tf.nest.map_structure(lambda x: x[: burn_in + length], past)  # all `now` needs
         return batch._replace(
-            observation=core.Recalled(batch.observation, shorter, state, time * n + column),
+            observation=core.Recalled(batch.observation, shorter, state, now * n + column),
             next_observation=core.Recalled(batch.next_observation, past, state, later * n + column),
             weight=tf.gather(steps.weight[drawn], column),
         )
@@ -118,6 +116,18 @@ class RecurrentReplay(core.Replay):
         past = tf.nest.map_structure(observations, steps.observation, steps.next_observation)
         extras = tf.nest.map_structure(lambda x: _at(x, begin, columns), steps.extras)
         return self.stored_state(extras), past
+
+
+def _rows(first: Tensor, last: Tensor, drawn: int, batch_size: int) -> tuple[Tensor, Tensor]:
+    """The time and the column of each row of a batch, for stretches from `first` to `last`.
+
+    The stretches take turns. Each starts at its drawn step, and goes round again if it is short.
+    So every stored step is as likely to be a row as in DQN, however long its episode is.
+    """
+    row, n = tf.range(batch_size, dtype=tf.int64), first.shape[0]
+    turn, column = row // n, row % n
+    first, last = tf.gather(first, column), tf.gather(last, column)
+    return first + (drawn - first + turn) % (last - first + 1), column
 
 
 def _at(values: Tensor, time: Tensor, column: Tensor) -> Tensor:

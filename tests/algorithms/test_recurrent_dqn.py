@@ -193,6 +193,13 @@ def test_a_users_target_works_unchanged_and_a_plain_network_sees_the_observation
     assert agent.plain(batch.next_observation) == agent.plain(tf.constant([[1.0]]))
 
 
+def test_only_a_recurrent_agent_gets_the_recurrent_presets():
+    assert rlnb.DQN(BLIND, buffer_size=500).config.n_envs == 1
+    assert rlnb.DQN(BLIND, buffer_size=500, recurrent=4).config.n_envs == 8
+    tiger = rlnb.DQN("rlnb/Tiger-v0", buffer_size=500, recurrent=4)
+    assert tiger.config.history_sizes == (1, 0, 0)
+
+
 def test_a_users_model_gives_the_features():
     def ending_in(width):
         return keras.Sequential([keras.Input((2,)), keras.layers.Dense(width)])
