@@ -6,12 +6,17 @@ The defaults were not tuned on Puck. Crane showed that gamma had to be lower.
 """
 
 import time
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete
 
 import rlnb
+
+Place = np.ndarray
+Seen = dict[str, Any]
+Info = dict[str, Any]
 
 
 class Crane(gym.Env):
@@ -23,12 +28,12 @@ class Crane(gym.Env):
     )
     moves = 10 * np.concatenate([np.eye(3), -np.eye(3)])
 
-    def reset(self, *, seed=None, options=None):
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Seen, Info]:
         super().reset(seed=seed)
         self.place, self.goal, self.time = self.safe_place(), self.safe_place(), 0
         return self.seen(), {}
 
-    def step(self, action):
+    def step(self, action: Any) -> tuple[Seen, float, bool, bool, Info]:
         self.place = np.clip(self.place + self.moves[action], 0, 140)
         self.time += 1
         arrived, shock = np.array_equal(self.place, self.goal), self.on_the_wire(self.place)
@@ -36,17 +41,17 @@ class Crane(gym.Env):
         reward = self.compute_reward(self.place, self.goal, info)
         return self.seen(), reward, arrived or shock, self.time >= 50, info
 
-    def compute_reward(self, achieved_goal, desired_goal, info):
+    def compute_reward(self, achieved_goal: Place, desired_goal: Place, info: Info) -> float:
         return float(np.array_equal(achieved_goal, desired_goal)) - float(info["shock"])
 
-    def on_the_wire(self, place):
+    def on_the_wire(self, place: Place) -> bool:
         return place[0] == place[2] == 70
 
-    def safe_place(self):
+    def safe_place(self) -> Place:
         place = 10.0 * self.np_random.integers(15, size=3)
         return self.safe_place() if self.on_the_wire(place) else place
 
-    def seen(self):
+    def seen(self) -> Seen:
         place, goal = np.float32(self.place), np.float32(self.goal)
         return {"observation": place, "achieved_goal": place, "desired_goal": goal}
 
@@ -61,13 +66,13 @@ class Puck(gym.Env):
         desired_goal=Box(0, 200, (2,)),
     )
 
-    def reset(self, *, seed=None, options=None):
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Seen, Info]:
         super().reset(seed=seed)
         self.place, self.goal = self.np_random.uniform(0, 200, (2, 2))
         self.speed, self.time = np.zeros(2), 0
         return self.seen(), {}
 
-    def step(self, action):
+    def step(self, action: Any) -> tuple[Seen, float, bool, bool, Info]:
         self.speed = 0.6 * self.speed + action
         self.place = np.clip(self.place + self.speed, 0, 200)
         self.time += 1
@@ -75,12 +80,12 @@ class Puck(gym.Env):
         reward = self.compute_reward(seen["achieved_goal"], seen["desired_goal"], {})
         return seen, reward, reward == 0, self.time >= 40, {"is_success": reward == 0}
 
-    def compute_reward(self, achieved_goal, desired_goal, info):
+    def compute_reward(self, achieved_goal: Place, desired_goal: Place, info: Info) -> float:
         return 0.0 if np.hypot(*(achieved_goal - desired_goal)) < 3 else -1.0
 
-    def seen(self):
+    def seen(self) -> Seen:
         return {
-            "observation": np.float32([*self.place, *self.speed]),
+            "observation": np.array([*self.place, *self.speed], np.float32),
             "achieved_goal": np.float32(self.place),
             "desired_goal": np.float32(self.goal),
         }
