@@ -17,6 +17,7 @@ from .algorithms.imitation import Imitation as Imitation
 from .algorithms.mcts import MCTS as MCTS
 from .algorithms.monte_carlo import MonteCarlo as MonteCarlo
 from .algorithms.n_step import NStepSARSA as NStepSARSA
+from .algorithms.pets import PETS as PETS
 from .algorithms.ppo import PPO as PPO
 from .algorithms.qrdqn import QRDQN as QRDQN
 from .algorithms.reinforce import REINFORCE as REINFORCE

@@ -106,7 +106,7 @@ def _recipe(trainer: Trainer) -> bytes | None:
         return None
     keywords = run.settings.to_dict()
     if run.own_model is not None:
-        keywords["model"] = run.context.models.untrained_copy(run.context.window.space)
+        keywords["model"] = run.context.models.untrained_copy()
     if run.eval_task is not None:
         keywords["eval_env"] = for_a_worker(run.eval_task.source, run.eval_task)
     env = for_a_worker(run.task.source, run.task)

@@ -4,7 +4,9 @@ from rlnb.adapters.simulators import Simulator as Simulator
 from rlnb.backend.checks import Number as Number
 from rlnb.backend.flow import Figures as Figures
 from rlnb.backend.flow import repeat as repeat
+from rlnb.backend.flow import scan as scan
 from rlnb.backend.flow import when as when
+from rlnb.backend.flow import where_rows as where_rows
 from rlnb.backend.frameworks import Nest as Nest
 from rlnb.backend.frameworks import Tensor as Tensor
 from rlnb.backend.frameworks import tf as tf
@@ -14,6 +16,7 @@ from rlnb.core.planner import Planner as Planner
 from rlnb.core.step_views import Equations as Equations
 from rlnb.core.step_views import ImitationView as ImitationView
 from rlnb.core.step_views import PolicyView as PolicyView
+from rlnb.core.step_views import SearchView as SearchView
 from rlnb.core.step_views import ValueView as ValueView
 from rlnb.envs.interface import Percept as Percept
 from rlnb.maths.random import Random as Random
@@ -27,6 +30,8 @@ from rlnb.parts.actor import Actor as Actor
 from rlnb.parts.actor import Critic as Critic
 from rlnb.parts.dataset import Dataset as Dataset
 from rlnb.parts.descent import Descent as Descent
+from rlnb.parts.dynamics import Dynamics as Dynamics
+from rlnb.parts.dynamics import Imagined as Imagined
 from rlnb.parts.explorer import Explorer as Explorer
 from rlnb.parts.explorer import SarsaExplorer as SarsaExplorer
 from rlnb.parts.explorer import TableExplorer as TableExplorer
@@ -35,6 +40,8 @@ from rlnb.parts.navigator import ActorCritic as ActorCritic
 from rlnb.parts.network import Network as Network
 from rlnb.parts.part import Appraisal as Appraisal
 from rlnb.parts.part import Part as Part
+from rlnb.parts.plans import Plan as Plan
+from rlnb.parts.plans import Search as Search
 from rlnb.parts.policy import Policy as Policy
 from rlnb.parts.recent import RecentSteps as RecentSteps
 from rlnb.parts.replay import Replay as Replay

@@ -91,6 +91,8 @@ class Agent(Stateful, sb3_compat.Habits, ABC):
     group_size = 1  # with those: how many neighbouring environments start each episode alike
     learns_offline = False  # whether it takes no steps, and learns from a `Dataset` alone
     actions_in_parts = False  # if not, an action's parts are combined into one Discrete action
+    acts_by_search = False  # whether each action takes a search, which is dear, and a loop
+    model_is_dynamics = False  # whether `model=` is for a `Dynamics`, and so takes an action too
     loop_class: ClassVar[type[AsynchronousLoop] | None] = None  # in place of the usual loops
 
     seed: int

@@ -103,6 +103,11 @@ class Equations(StepView[object]):
 
 
 @dataclasses.dataclass(frozen=True)
+class SearchView(Equations):
+    pass
+
+
+@dataclasses.dataclass(frozen=True)
 class ValueView(StepView[LearnsValues]):
     """For an agent whose `network` gives Q, and whose `td_target` computes `formula`.
 

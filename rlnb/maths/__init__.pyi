@@ -2,6 +2,9 @@ from .actions import greedy as greedy
 from .actions import masked as masked
 from .actions import pick as pick
 from .actions import random_action as random_action
+from .cross_entropy import CategoricalPlans as CategoricalPlans
+from .cross_entropy import GaussianPlans as GaussianPlans
+from .cross_entropy import elite_weights as elite_weights
 from .distributions import Categorical as Categorical
 from .distributions import Gaussian as Gaussian
 from .distributions import MultiCategorical as MultiCategorical

@@ -34,6 +34,7 @@ class ModelRegistry:
         self.standalone: dict[int, keras.Model] = {}  # by its id: its `Network.standalone_model`
         self.own: keras.Model | None = None  # a copy of the user's `model=`
         self.own_hash: bytes | None = None  # of what that computes
+        self.own_space: Space = Space()  # of what it takes
         self._unclaimed: keras.Model | None = None
         self._first_weights: list[np.ndarray] = []
         self._own_flags = ""
@@ -49,6 +50,7 @@ class ModelRegistry:
             model = model(seen_space, action_space)
         own = private_copy(model, example)
         self.own = self._unclaimed = own
+        self.own_space = seen_space
         self._first_weights = own.get_weights()
         self._own_flags = trainable_flags(own)
         self.own_hash = computation_hash(own, example)
@@ -59,11 +61,11 @@ class ModelRegistry:
         self._unclaimed = None
         return model
 
-    def untrained_copy(self, seen_space: Space) -> keras.Model | None:
+    def untrained_copy(self) -> keras.Model | None:
         """The user's model with the weights that it came with, and frozen as it was then."""
         if self.own is None:
             return None
-        model = private_copy(self.own, encoded_zeros(seen_space, 2))
+        model = private_copy(self.own, encoded_zeros(self.own_space, 2))
         model.set_weights(self._first_weights)
         set_trainable_flags(model, self._own_flags)
         return model

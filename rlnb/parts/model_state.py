@@ -87,7 +87,7 @@ def _outputs(context: Context) -> list[float] | None:
     """Of the user's model, for fixed inputs. None if there is none, or they do not repeat."""
     if (model := context.models.own) is None:
         return None
-    inputs = random_inputs(encoded_zeros(context.window.space, 2))
+    inputs = random_inputs(encoded_zeros(context.models.own_space, 2))
     with tf.device(context.device):
         calls = [call_with(model, model.variables, inputs, training=False) for _ in range(2)]
     first, second = (as_one_array(call.outputs)[:_OUTPUTS_KEPT] for call in calls)

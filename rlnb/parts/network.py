@@ -59,7 +59,7 @@ class Network(Part):
         own = context.models.claim()
         self._action_space = actions if with_action else None
         example = encoded_zeros(space, 2)
-        example = (example, _encoded(actions, zeros(actions, 2))) if with_action else example
+        example = (example, encoded_action(actions, zeros(actions, 2))) if with_action else example
         if own is not None and with_action:
             raise ValueError("model= is for the first network, and that must not take an action.")
         if callable(outputs):
@@ -136,7 +136,7 @@ class Network(Part):
         """Keras inputs for what the model takes after the observation."""
         if (actions := self._action_space) is None:
             return []
-        return [keras.Input(_encoded(actions, zeros(actions, 1)).shape[1:])]
+        return [keras.Input(encoded_action(actions, zeros(actions, 1)).shape[1:])]
 
     def __call__(self, observation: Nest, action: Tensor = None, *, training: bool = False) -> Nest:
         """Only with `training` are Dropout, BatchNormalization and regularisers at work."""
@@ -147,13 +147,17 @@ class Network(Part):
         leading = list(first.shape)[: len(first.shape) - like.ndim]
         if len(leading) == 2:
             observation, action = merge_time((observation, action))
-        more = [] if actions is None else [_encoded(actions, action)]
+        more = [] if actions is None else [encoded_action(actions, action)]
         outputs = self.run_model(observation, *more, training=training)
         if (shape := self._shape) is not None:
             return tf.reshape(outputs, [*(-1 if n is None else n for n in leading), *shape])
         if len(leading) == 2:
             return tf.nest.map_structure(lambda x: tf.reshape(x, [*leading, *x.shape[1:]]), outputs)
         return outputs
+
+    def run_on(self, observation: Nest, action: Tensor) -> None:
+        """Pass some steps through the layers, so that their units can be watched."""
+        self(observation, None if self._action_space is None else action)
 
     def run_model(
         self, observation: Nest, *more_inputs: Nest, training: bool = False, as_acting: bool = False
@@ -236,7 +240,7 @@ def _in_float32(nest: Nest) -> Nest:
     return tf.nest.map_structure(lambda x: tf.cast(x, tf.float32), nest)
 
 
-def _encoded(space: Any, action: Tensor) -> Tensor:
+def encoded_action(space: Any, action: Tensor) -> Tensor:
     """One-hot, or from −1 to 1."""
     if isinstance(space, spaces.Discrete):
         return tf.one_hot(action, int(space.n))

@@ -17,6 +17,7 @@ from rlnb.envs.no_task import Data
 from rlnb.memory.replay import ReplayMemory
 from rlnb.memory.storage import Storage
 from rlnb.models.custom import in_precision
+from rlnb.parts import dynamics
 from rlnb.parts.common_settings import CommonSettings
 from rlnb.parts.context import Context, derive_seed
 from rlnb.parts.dataset import logged_observations
@@ -125,7 +126,8 @@ def _complete_settings(
 ) -> CommonSettings:
     """The settings that were given, then the task's preset, then the defaults."""
     config = complete(cls, task, given, has_own_model)
-    if has_own_model and "normalize_observations" not in given:  # whatever a preset says
+    takes_observations = has_own_model and not cls.model_is_dynamics
+    if takes_observations and "normalize_observations" not in given:  # whatever a preset says
         return config.replace(normalize_observations=False)
     return config
 
@@ -161,7 +163,8 @@ def _make_parts(run: Run, model: ModelSource | None) -> None:
     """Run the algorithm's own `build`."""
     agent, context = run.agent, run.context
     if model is not None:
-        context.models.take_in(model, context.window.space, run.task.action_space)
+        space = dynamics.input_space(context) if agent.model_is_dynamics else context.window.space
+        context.models.take_in(model, space, run.task.action_space)
     run.set_before_build = set(agent.own_attributes())
     context.building = True
     with run.setting_uses.noting("fixed"):

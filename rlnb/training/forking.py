@@ -92,7 +92,7 @@ def untrained(
     vars(agent).update(copied_attributes(early, {id(attributes.agent): agent}))
 
     task, eval_task = _copied_tasks(run, config, then)
-    model = run.context.models.untrained_copy(run.context.window.space)
+    model = run.context.models.untrained_copy()
     seed = run.seed if seed is None else seed
     agent.start_run(building.plan(cls, task, seed, model, eval_task, settings, lock))
     new = Run.of(agent)

@@ -192,7 +192,7 @@ def _look(learner: Learner, steps: Rollout) -> _Sight:
         with recording_units(network.model for network in networks) as units:
             appraisal = algorithm.appraise(percept, joined(steps.state, steps.next_state))
             if not tree_leaves(appraisal) and not units:  # it has not called its network
-                networks[0](percept.observation)
+                networks[0].run_on(percept.observation, joined(steps.action, steps.action))
         q = appraisal.q
         if q is None and (critics := parts_in(algorithm, Critic)):
             q = critics[0](steps.observation, steps.action)
