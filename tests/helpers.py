@@ -33,6 +33,7 @@ SMALL = {
     "target_update_interval": 50,
     "log_every": 100,
 }
+SMALL_SEARCH = {"horizon": 3, "candidates": 6, "search_rounds": 2, "ensemble_size": 2}
 LOOPS = ["compiled", "hosted"]
 TAXI = "Taxi-v4" if "Taxi-v4" in gym.registry else "Taxi-v3"
 
@@ -203,6 +204,7 @@ def small_case(name):
     cases = {
         "DQN QRDQN RND": (choice, replay),
         "SAC TD3 DDPG": ("Pendulum-v1", replay | {"batch_size": 8, "max_episode_steps": 20}),
+        "PETS": ("Pendulum-v1", replay | SMALL_SEARCH | {"batch_size": 8, "max_episode_steps": 20}),
         "REINFORCE": (choice, small),
         "A2C": (choice, small | {"n_steps": 4}),
         "PPO": (choice, ppo),

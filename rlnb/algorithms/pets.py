@@ -10,12 +10,11 @@ Repeat:
     take the best plan's first action, and keep the transition in the replay memory
     draw a batch for each model, and make what really happened more likely under that model
 
-The models agree where there is data. Elsewhere they differ, so no one's error can sell a plan.
+The models agree where there is data. Elsewhere they differ, and the average blunts each one's errors.
 """
 
 from typing import Any
 
-from matplotlib.figure import Figure
 from optree import tree_map
 
 import rlnb
@@ -24,16 +23,17 @@ from rlnb.core import Batch, Figures, Nest, Percept, Random, Rollout, Tensor, se
 
 
 class PETS(rlnb.Agent):
-    """Learns what each action leads to, and searches for the actions that lead furthest."""
+    """Learns what each action leads to, and searches for the actions that earn the most."""
 
     presets = "PETS"
     panels = ("reward", "model_error", "planned_return", "loss")
     acts_by_search = True
     model_is_dynamics = True
+    plot_imagined = core.plot_imagined
     step_view = core.SearchView(
         """
         Each model gives a Gaussian for the change in each number and for the reward, standardised
-            gaussian_losses = sum(0.5 * ((target - predicted) / std)**2 + log(std))
+            gaussian_losses = sum(std * (0.5 * ((target - predicted) / std)**2 + log(std)))
         It also gives a chance to each discrete outcome, such as whether the episode ended
             losses = gaussian_losses - log_chance
         """
@@ -55,11 +55,6 @@ class PETS(rlnb.Agent):
         elite_share = setting(0.15, "The share of the candidates that are the elites.", high=1)
         refit_rate = setting(0.8, "How far the plans' distribution moves to the elites.", high=1)
         epsilon = setting(0.05, "The chance of a random action.", high=1, explores=True)
-
-        def check(self) -> None:
-            super().check()
-            if self.td_steps > 1 or self.prioritized:
-                raise ValueError("PETS has no TD error, so it takes no td_steps or prioritized.")
 
         @classmethod
         def probe_settings(cls) -> dict[str, Any]:
@@ -88,39 +83,41 @@ class PETS(rlnb.Agent):
             action = self.plan.actions(tf.tile(planned, [futures, 1]))
             after, reward, end = self.imagine(observation, action, random.at(t))
             maths.check_same_shape(reward=reward, end=end, total=total)
-            return (after, discount * self.config.gamma * (1 - end), total + discount * reward), ()
+            total += discount * reward
+            return (after, discount * self.config.gamma * (1 - end), total), ()
 
         # There is a row for each future of each observation's each candidate.
         start = tree_map(lambda x: tf.concat([tf.repeat(x, count, 0)] * futures, 0), observation)
-        ones = tf.ones([futures * rows])
-        (_, _, total), _ = core.scan(step, (start, ones, 0 * ones), horizon)
+        discount, total = tf.ones([futures * rows]), tf.zeros([futures * rows])
+        (_, _, total), _ = core.scan(step, (start, discount, total), horizon)
         return tf.reduce_mean(tf.reshape(total, [futures, n, count]), axis=0)
 
     def search(self, percept: Percept, state: Nest, key: Tensor) -> core.Search:
         """The cross-entropy method. The same key gives the same search."""
-        config, luck, draws = self.config, Random(key).at(0), Random(key).at(1)
+        config = self.config
+        luck, draws = Random(key), Random(key + 1)  # for the futures, and for the candidates
 
         def one_round(carry: Nest, i: Tensor) -> Nest:
             plans, best = carry
             candidates = self.plan.candidates(plans, best, draws.at(i))
             returns = self.returns(percept.observation, candidates, luck)
             weights = maths.elite_weights(returns, config.elite_share)
-            best = maths.pick(candidates, tf.argmax(maths.elite_weights(returns, 0.0), axis=1))
+            winner = tf.argmax(maths.elite_weights(returns, share=0.0), axis=1)  # the one elite
             tried = returns, weights, self.plan.actions(candidates[:, :, 0])
-            return (plans.refit(candidates, weights, config.refit_rate), best), tried
+            plans = plans.refit(candidates, weights, config.refit_rate)
+            return (plans, maths.pick(candidates, winner)), tried
 
         last = self.plan.carried(percept, state)
-        (_, best), tried = core.scan(one_round, (self.plan.around(last), last), config.search_rounds)
+        start = self.plan.around(last), last
+        (_, best), tried = core.scan(one_round, start, config.search_rounds)
         return core.Search(best, *tried)
 
     def initial_state(self, n: int) -> dict[str, Nest]:
         return {"planned_return": tf.zeros([n]), "_search_key": tf.zeros([n], tf.int64)}
 
     def act(self, percept: Percept, state: Nest, random: Random, explore: bool) -> Nest:
-        if percept.action_mask is not None:
-            raise ValueError("PETS takes no action_mask: it cannot know those of imagined states.")
         n = percept.reward.shape[0]
-        key = random.integers([], 2**62) if explore else 0
+        key = random.integers([], 2**62) if explore else 0  # a greedy action always repeats
         search = self.search(percept, state, key)
         action = self.plan.actions(search.plan[:, 0])
         kept = self.plan.keep(search.plan)
@@ -136,7 +133,9 @@ class PETS(rlnb.Agent):
         numbers, choices = self.dynamics(batch.observation, batch.action, training=True)
         target, happened = self.dynamics.targets(batch)
         error, std = target - numbers.mean, tf.exp(numbers.log_std)
-        gaussian_losses = tf.reduce_sum(maths.squared(error / std) + numbers.log_std, axis=1)
+        surprise = maths.squared(error / std) + numbers.log_std  # −log likelihood
+        # Unweighted, what it knows best would have the largest gradient, and drown out the rest.
+        gaussian_losses = tf.reduce_sum(tf.stop_gradient(std) * surprise, axis=1)
         log_chance = choices.log_prob(happened)
         losses = gaussian_losses - log_chance
         self.note(batch=batch, target=target, predicted=numbers.mean, std=std)
@@ -153,7 +152,9 @@ class PETS(rlnb.Agent):
             return self.descent.step(self.loss, batch)
 
         figures = core.repeat(self.replay.updates_due(), learn_from_a_batch)
-        return figures | {"planned_return": rollout.next_state["planned_return"]}
+        if rollout.valid.shape[0]:  # it is empty when the agent learns offline
+            figures["planned_return"] = rollout.next_state["planned_return"]
+        return figures
 
     @property
     def rollout_length(self) -> int:

@@ -52,6 +52,7 @@ from rlnb.parts.tables import QTable as QTable
 from rlnb.parts.tables import TableDescent as TableDescent
 from rlnb.parts.tables import TableModel as TableModel
 from rlnb.parts.teacher import Teacher as Teacher
+from rlnb.training.imagining import plot_imagined as plot_imagined
 from rlnb.training.loops.a3c import A3CLoop as A3CLoop
 from rlnb.training.loops.ga3c import GA3CLoop as GA3CLoop
 from rlnb.views.workers import plot_throughput as plot_throughput

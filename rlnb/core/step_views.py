@@ -3,18 +3,32 @@
 import contextlib
 import dataclasses
 import textwrap
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 import numpy as np
+from optree import tree_map
 
 from rlnb.backend.frameworks import Nest, Tensor
 from rlnb.backend.notes import taken
+from rlnb.envs.interface import Percept
 from rlnb.maths.distributions import Categorical, Distribution, MultiCategorical
+from rlnb.maths.random import Random
 from rlnb.memory.rollout import Batch, Experience, Rollout
-from rlnb.records.step import MISFITS, EquationStep, ImitationStep, PolicyStep, Step, ValueStep
+from rlnb.parts.plans import Plan, Search
+from rlnb.records.step import (
+    MISFITS,
+    EquationStep,
+    ImitationStep,
+    PolicyStep,
+    SearchStep,
+    Step,
+    ValueStep,
+)
+from rlnb.training.imagining import Imagines, imagined_futures
 from rlnb.views import step as drawing
 from rlnb.views.equations import draw_equation_step
 from rlnb.views.policy_step import draw_imitation_step, draw_policy_step
+from rlnb.views.search_step import draw_search_step
 from rlnb.views.value_step import draw_value_step
 
 
@@ -38,6 +52,14 @@ class Imitates(LearnsAPolicy, Protocol):
     def correct_actions(self, rollout: Rollout) -> tuple[Tensor, Tensor]: ...
 
 
+class Searches(Imagines, Protocol):
+    """What `SearchView` needs of an algorithm, whose search imagines with `Random(key)`."""
+
+    plan: Plan
+
+    def search(self, percept: Percept, state: Nest, key: Tensor) -> Search: ...
+
+
 Viewed = TypeVar("Viewed")
 
 
@@ -47,6 +69,8 @@ class StepView(Generic[Viewed]):
 
     An algorithm that has been changed until its own view no longer fits gets this one.
     """
+
+    looks_twice: ClassVar[bool] = True  # whether it looks at the rollout after the update too
 
     def look_at_rollout(self, agent: Viewed, rollout: Rollout) -> Nest:
         """What to compare before and after the whole update."""
@@ -104,7 +128,30 @@ class Equations(StepView[object]):
 
 @dataclasses.dataclass(frozen=True)
 class SearchView(Equations):
-    pass
+    """The search for the rollout's first action, and then these equations.
+
+    It does that search again, from the `_search_key` that `act` has left in the state.
+    """
+
+    looks_twice: ClassVar[bool] = False
+
+    def _of_rollout(self, agent: Any, rollout: Rollout) -> Nest:
+        planner: Searches = agent
+        first = tree_map(lambda x: x[0, :1], rollout)
+        percept = Percept(first.observation, first.episode_start, first.reward, None)
+        key = first.next_state["_search_key"][0]
+        plan, *rounds = planner.search(percept, first.state, key)
+        actions = planner.plan.actions(plan[0])
+        start = tree_map(lambda x: x[0], first.observation)
+        return {
+            "search": Search(plan[0], *(x[:, 0] for x in rounds)),
+            "plan": actions,
+            "imagined": imagined_futures(planner, start, actions, Random(key)),
+        }
+
+    def _record(self, fields: dict[str, Any], seen: Nest, first: Nest) -> Step:
+        more = seen["before"] or {}  # offline, there is no action
+        return SearchStep(**fields, **more, equations=self._sections(), draw=draw_search_step)
 
 
 @dataclasses.dataclass(frozen=True)

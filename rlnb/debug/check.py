@@ -323,12 +323,21 @@ def _data(task: probes.Probes, wrong: float, n: int = 100) -> rlnb.ReplayMemory:
 
 
 def _has_value(agent: Agent) -> bool:
+    if agent.acts_by_search:
+        return "planned_return" in agent.initial_state(1)
     return asking.ask(Run.of(agent), asking.appraisal, _PLUS).value is not None
+
+
+def _value_of(agent: Agent, observations: list[int]) -> np.ndarray:
+    """In the probes a plan reaches so far ahead that its return is the value."""
+    if agent.acts_by_search:
+        return agent.predict(observations)[1]["planned_return"]
+    return agent.value(observations)
 
 
 def _values(agent: Agent, exact: dict[int, float]) -> tuple[np.ndarray, str, bool]:
     """Its values of these observations, those in words, and whether they are right."""
-    values, wanted = agent.value([*exact]), np.array([*exact.values()])
+    values, wanted = _value_of(agent, [*exact]), np.array([*exact.values()])
     words = f"should be {', '.join(map(_short, wanted))}; learned {', '.join(map(_short, values))}"
     return values, words, bool((abs(values - wanted) < _TOLERANCE * np.maximum(wanted, 1)).all())
 

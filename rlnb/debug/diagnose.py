@@ -84,6 +84,7 @@ def _faults_of_the_task(agent: Agent, episodes: pd.DataFrame) -> Iterator[Findin
         advice = "a new agent with normalize_observations=True."
         yield Finding("unscaled observations", trial.scale, advice)
     scaled = config.clip_rewards or getattr(config, "normalize_rewards", False)
+    scaled = scaled or agent.model_is_dynamics  # which standardises what it predicts
     if span and not scaled and (evidence := far_from_one(max(map(abs, span)))):
         yield Finding("unscaled rewards", evidence, look)
     if trial.pictures:

@@ -105,6 +105,13 @@ class Dynamics(Network):
             "chance in a noisy task.", low=1, high=100)
         # fmt: on
 
+        def check(self) -> None:
+            super().check()
+            if getattr(self, "td_steps", 1) > 1:
+                raise ValueError("td_steps must be 1, as the models predict one step at a time.")
+            if getattr(self, "prioritized", False):
+                raise ValueError("prioritized goes by TD errors, and the models have none.")
+
     def __init__(self, agent: HasContext, **given: Any) -> None:
         Part.__init__(self, agent, **given)
         context = self._context
@@ -171,7 +178,10 @@ class Dynamics(Network):
     def rescale(self, batch: Batch) -> None:
         """Add a batch to the statistics that standardise the inputs and the targets."""
         numbers, _ = self._columns.split(batch.observation)
-        for moments, x in (self.input_moments, numbers), (self.target_moments, self._outcomes(batch)):
+        for moments, x in (
+            (self.input_moments, numbers),
+            (self.target_moments, self._outcomes(batch)),
+        ):
             moments.count.assign(tf.minimum(moments.count, _REMEMBERED * batch.weight.shape[0]))
             moments.update(x, batch.weight)
 

@@ -18,6 +18,7 @@ from rlnb.parts.part import Part
 from rlnb.parts.settings import setting
 
 LONGEST = 200  # steps. The state has room for so many, so that `horizon` can change in mid-run.
+_MOST_ROWS = 2**18
 
 
 class Search(NamedTuple):
@@ -48,6 +49,15 @@ class Plan(Part):
             "longer, which reaches farther.", high=1, explores=True)
         # fmt: on
 
+        def check(self) -> None:
+            super().check()
+            names = "candidates", "ensemble_size", "particles", "n_envs"
+            if (rows := math.prod(getattr(self, name, 1) for name in names)) > _MOST_ROWS:
+                raise ValueError(
+                    f"{' × '.join(names)} makes {rows:,} futures to imagine at once, and there is "
+                    f"room for {_MOST_ROWS:,}. Lower one of them."
+                )
+
     def __init__(self, agent: HasContext, **given: Any) -> None:
         super().__init__(agent, **given)
         context = self._context
@@ -67,7 +77,11 @@ class Plan(Part):
         return {"plan": tf.zeros([n, LONGEST, self._width])}
 
     def carried(self, percept: Percept, state: Nest) -> Tensor:
-        """What is left of the last plan. Zeros stand for no preference, as at an episode's start."""
+        """What is left of the last plan. Zeros are no preference, as at an episode's start."""
+        if percept.action_mask is not None:
+            raise ValueError(
+                "A plan takes no action_mask, as those of its later steps are unknown."
+            )
         plan = state["plan"][:, : self.config.horizon]
         return where_rows(percept.episode_start, tf.zeros_like(plan), plan)
 

@@ -48,6 +48,15 @@ class EquationStep(Step):
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class SearchStep(EquationStep):
+    """Of PETS. The search is the one for the first action of the first environment."""
+
+    search: Any = None  # its `returns`, `weights` and `first_actions`, each [round, candidate]
+    plan: Any = None  # the best plan's actions
+    imagined: Any = None  # their `next_observation`, `reward` and `end`, each [step, future]
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class ValueStep(Step):
     """Of DQN or a tabular agent. The arrays have a row for each transition of the first batch."""
 

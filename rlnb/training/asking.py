@@ -90,6 +90,8 @@ def run_on_rows(
     if state is None:
         state = initial_state(run, n)
     size = 4 ** math.ceil(math.log2(max(n, 1)) / 2)
+    if run.agent.acts_by_search:  # a row of padding would cost more than compiling does
+        size = n
     results = function(*pad_rows((percept, state), size), *rest)
     return tree_map(lambda x: x[:n], results)
 

@@ -18,6 +18,7 @@ from rlnb.backend.frameworks import Nest
 from rlnb.envs.interface import Envs, Percept
 from rlnb.envs.no_task import Data
 from rlnb.envs.reward_terms import Weighted
+from rlnb.memory.rollout import Rollout
 from rlnb.models.recurrent import CELLS
 from rlnb.parts.part import parts_in
 from rlnb.parts.teacher import Teacher
@@ -25,6 +26,7 @@ from rlnb.records.runs import Objective
 from rlnb.training import asking
 from rlnb.training.episodes import Episodes
 from rlnb.training.loops import scoring
+from rlnb.training.loops.collectors import one_step
 from rlnb.training.loops.scoring import ENDLESS, Plan, Player, play, warn_of_cut
 from rlnb.training.objective import tracked_info
 from rlnb.training.options import GivenOptions, listed_options, with_options
@@ -160,6 +162,25 @@ def visited(run: Run) -> Nest:
         steps = play(envs, _player(run, False, 0.1, keys), 0, min(task.time_limit or 500, 500))
         rows = [tree_map(lambda x, p=p: x[p], o.next_observation) for o, p in steps if o]
     return tree_map(lambda *parts: np.concatenate(parts), *rows)
+
+
+def first_steps(run: Run, count: int, seed: int | None) -> Rollout:
+    """Up to so many steps of a greedy episode. Fields start with [time]. Hold the agent's lock."""
+    task, keys = _task_to_play(run, None), _keys(run, seed)
+    choose, state = _player(run, True, 0.0, keys), None
+    rows = []
+    with _opened(run, task, 1) as envs:
+        percept = envs.reset(int(keys.integers(2**31)))
+        for _ in range(count):
+            action, state = choose(percept, state)
+            outcome, next_percept = envs.step(action)
+            own_action = np.array(run.task.actions.scored(action[0]) or action)
+            row = one_step(percept, None, own_action, outcome, None)
+            rows.append(row._replace(info=None, next_info=None))
+            if outcome.terminated[0] or outcome.truncated[0]:
+                break
+            percept = next_percept
+    return tree_map(lambda *steps: np.concatenate(steps), *rows)
 
 
 def situations(run: Run, at_least: int) -> Iterator[tuple[Percept, Nest]]:

@@ -37,6 +37,12 @@ def export(run: Run, path: str | os.PathLike[str]) -> None:
         raise ValueError(
             f"Name the file *.onnx or *.keras, not {path}. To keep the whole agent, use save()."
         )
+    if run.agent.acts_by_search:
+        raise ValueError(
+            f"{run.name} has no policy to export: it searches for each action, in loops that such "
+            "a file cannot hold. Keep the agent whole with save(), or teach a network its "
+            "actions with BehaviorCloning, and export that."
+        )
     with run.lock, _unrolled(run), tf.device(run.device):
         policy = _Policy(run)
         model = as_keras_model(policy, policy.example(1))

@@ -22,11 +22,16 @@ FUNCTIONS: dict[str, Any] = {
 @or_plainly
 def draw_equation_step(step: EquationStep) -> str:
     parts = [transitions(step)] if step.rollout.valid.size else []
+    return titled(step, equation_sections(step, parts))
+
+
+def equation_sections(step: EquationStep, parts: list[str]) -> list[str]:
+    """These first sections of a view, and after them those on the update."""
     if not step.updates:
         starts = step.settings.get("learning_starts", 0)
         why = f"The memory is filled first, until learning_starts={starts:,.0f} steps."
         why = why if step.steps < starts else "It took no gradient step."
-        return titled(step, [*parts, heading("No update"), remark(why)])
+        return [*parts, heading("No update"), remark(why)]
 
     batch = step.notes.get("batch")
     numbers = step.settings | step.notes
@@ -47,7 +52,7 @@ def draw_equation_step(step: EquationStep) -> str:
             body = table(columns, most=3) + remark("For the first row:") if columns else ""
             body += equation(*(row for line in lines for row in _worked(line, first)))
         parts.append(heading(f"{len(parts) + 1}. {sentence}") + body)
-    return titled(step, [*parts, *ending(step, len(parts) + 1)])
+    return [*parts, *ending(step, len(parts) + 1)]
 
 
 def _worked(line: str, numbers: dict[str, Any]) -> list[str]:

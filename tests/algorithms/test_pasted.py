@@ -79,7 +79,8 @@ def test_it_trains_as_the_built_in_does_and_has_the_same_tools(name, tmp_path):
         assert sorted(n.op for n in graphs[0]) == sorted(n.op for n in graphs[1]) != []
 
         step = own.step()
-        assert type(step).__name__ in ("ValueStep", "PolicyStep", "ImitationStep", "EquationStep")
+        kinds = "ValueStep", "PolicyStep", "ImitationStep", "EquationStep", "SearchStep"
+        assert type(step).__name__ in kinds
         if hasattr(step, "equations"):
             waits = name == "TD3" and own.critic_descent.count % 2  # its actor's turn is next
             assert_sums_check_out(own.step() if waits else step)

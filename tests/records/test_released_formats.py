@@ -40,9 +40,13 @@ def test_it_opens_whole(path):
     # What the release that wrote the file said of it.
     expected = json.loads(path.with_name("expected.json").read_text())[path.stem]
     assert agent.steps == expected["steps"]
-    ask = agent.value if "value" in expected else agent.action_probabilities
-    answer = expected.get("value", expected.get("probabilities"))
-    assert ask(expected["observation"]) == pytest.approx(answer, rel=1e-4)
+    questions = {
+        "value": agent.value,
+        "probabilities": agent.action_probabilities,
+        "planned_return": lambda x: agent.predict(x)[1]["planned_return"],
+    }
+    (asked,) = questions.keys() & expected.keys()
+    assert questions[asked](expected["observation"]) == pytest.approx(expected[asked], rel=1e-4)
     sums = {str(step): sum(map(np.sum, x)) for step, x in agent.history.weights.items()}
     assert sums == pytest.approx(expected.get("weights", {}))
     assert agent.history.episodes.reward.tolist() == expected["rewards"]

@@ -36,6 +36,10 @@ QUICK = {
     "log_every": 1,
     "group_size": 2,
     "planning_steps": 1,
+    "horizon": 2,
+    "candidates": 4,
+    "search_rounds": 1,
+    "ensemble_size": 2,
 }
 OPTIONS = {
     "history_sizes": [2, (2, 1, 0), (1, 0, 2)],
@@ -65,6 +69,7 @@ OPTIONS = {
     "rate_decay": [0.5],
     "noise_correlation": [0.5],
     "online": [True],
+    "particles": [2],
 }
 TABULAR = "MonteCarlo ExpectedSARSA DoubleQLearning NStepSARSA SARSALambda DynaQ CountBonus"
 PLACES = {
@@ -76,6 +81,7 @@ PLACES = {
     **{cls: ["masked", "continuous"] for cls in (rlnb.RewardModel, rlnb.DPO, rlnb.GRPO)},
     **{cls: ["continuous", "Pendulum-v1"] for cls in (rlnb.SAC, rlnb.TD3, rlnb.DDPG)},
     **{cls: ["logged"] for cls in (rlnb.BehaviorCloning, rlnb.CQL)},
+    rlnb.PETS: ["continuous", "tensors", "rlnb/Gridworld-v0"],
     rlnb.Imitation: ["rlnb/ProAnti-v0"],
     rlnb.GA3C: ["tensors"],
     rlnb.A3C: ["tensors"],
@@ -90,6 +96,9 @@ REFUSED = [
     ([rlnb.RewardModel], "normalize_observations", True, "is used alone"),
     ([rlnb.A3C, rlnb.GA3C], "loop", "hosted", "only on the asynchronous loop"),
     ([rlnb.BehaviorCloning, rlnb.CQL], "n_envs", 2, "takes no steps"),
+    *(([rlnb.PETS], "history_sizes", x, "last one alone") for x in OPTIONS["history_sizes"]),
+    ([rlnb.PETS], "td_steps", 3, "one step at a time"),
+    ([rlnb.PETS], "prioritized", True, "TD errors"),
 ]
 CASES_PER_AGENT = 6
 

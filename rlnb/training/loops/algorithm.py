@@ -1,6 +1,6 @@
 """An algorithm, as a loop sees it. `rlnb.Agent` fits this protocol, and documents each member."""
 
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 from rlnb.backend.flow import Figures
 from rlnb.backend.frameworks import Nest, Tensor
@@ -12,6 +12,8 @@ from rlnb.parts.part import Appraisal
 
 class Probe(Protocol):
     """Says which tensors the stepped loop is to compare before and after an update."""
+
+    looks_twice: ClassVar[bool]
 
     def look_at_rollout(self, algorithm: "Algorithm", rollout: Rollout, /) -> Nest: ...
 

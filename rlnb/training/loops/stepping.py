@@ -26,7 +26,9 @@ def noted(learner: Learner, rollout: Rollout, steps: Tensor = None) -> dict[str,
     before = algorithm.step_view.look_at_rollout(algorithm, seen)
     with taking_notes(functools.partial(algorithm.step_view.look_at_batch, algorithm)) as notes:
         figures = learner.learn_from(rollout, steps)
-    after = algorithm.step_view.look_at_rollout(algorithm, seen)
+    after = None
+    if algorithm.step_view.looks_twice:
+        after = algorithm.step_view.look_at_rollout(algorithm, seen)
     record = {"rollout": rollout, "before": before, "after": after}
     return record | {"notes": notes, "figures": figures}
 
