@@ -10,7 +10,7 @@ Repeat:
     take the best plan's first action, and keep the transition in the replay memory
     draw a batch for each model, and make what really happened more likely under that model
 
-The models agree where there is data. Elsewhere they differ, and the average blunts each one's errors.
+The models agree where there is data. Elsewhere they differ, and averaging blunts their errors.
 """
 
 from typing import Any

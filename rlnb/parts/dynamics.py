@@ -130,8 +130,8 @@ class Dynamics(Network):
         self._hold(ensemble_of(first, size, space.shape[0], context.seed_for("ensemble")))
         # `run_model` is handed the members' vectors, which are standardised already.
         self.space, self.moments = spaces.Tuple([space] * size), (None,) * size
-        self.input_moments = RunningMoments((columns.n_numbers,), weight=1e-30)
-        self.target_moments = RunningMoments((columns.n_numbers + 1,), weight=1e-30)
+        self.input_moments = _blank_moments(columns.n_numbers)
+        self.target_moments = _blank_moments(columns.n_numbers + 1)
 
     @property
     def futures(self) -> int:
@@ -203,6 +203,13 @@ class Dynamics(Network):
         before, _ = self._columns.split(batch.observation)
         after, _ = self._columns.split(batch.next_observation)
         return tf.concat([after - before, batch.reward[:, None]], axis=1)
+
+
+def _blank_moments(size: int) -> RunningMoments:
+    """With no first guess, which would give some spread to a number that is always 0."""
+    moments = RunningMoments((size,), weight=1e-30)
+    moments.variance.assign(tf.zeros_like(moments.variance))
+    return moments
 
 
 def _mean_and_std(moments: RunningMoments) -> tuple[Tensor, Tensor]:

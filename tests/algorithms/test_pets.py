@@ -192,7 +192,7 @@ def test_it_works_with_populations_and_the_tools_that_examine_a_run():
     members.learn(40, display=False)
     assert_identical(members[0], train(agent := small_pets(), 40))
     assert len(agent.explain([1.0, 0.0, 0.5]).effects) == 3
-    assert "too short to judge" in repr(rlnb.diagnose(agent))
+    assert "too little history" in repr(rlnb.diagnose(agent))
 
 
 class Drift(gym.Env):
@@ -229,6 +229,6 @@ def test_it_learns_a_task_in_odd_units_and_follows_a_new_reward():
 
     assert resting_place() == pytest.approx(1, abs=0.3)
     agent.set(reward__high=0.0, reward__low=1.0)
-    train(agent, 400, offline=True)  # the stored steps are enough
+    train(agent, 1200, offline=True)  # the stored steps are enough
     assert resting_place() == pytest.approx(-1, abs=0.3)
     assert agent.step().updates
