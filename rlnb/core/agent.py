@@ -311,7 +311,8 @@ class Agent(Stateful, sb3_compat.Habits, ABC):
     ) -> tuple[Any, Nest]:
         """The action for an observation, or a batch of them, and the state to pass in next time.
 
-        The state is None unless the agent has a window or an LSTM. `episode_start` clears it.
+        The state is None unless the agent has a window, an LSTM or a plan. `episode_start` clears
+        it.
         """
         return asking.predict(
             self._run, observation, state, episode_start, deterministic, reward, action_mask

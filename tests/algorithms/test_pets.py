@@ -83,6 +83,7 @@ def test_the_plan_is_carried_within_an_episode_and_no_further():
     assert agent.predict([4.0], stale)[0] != fresh
 
 
+@pytest.mark.thorough
 def test_an_imagined_observation_is_one_of_its_space():
     space = spaces.Dict(
         speed=spaces.Box(-np.inf, np.inf, (2, 2)),
@@ -193,6 +194,16 @@ def test_it_works_with_populations_and_the_tools_that_examine_a_run():
     assert_identical(members[0], train(agent := small_pets(), 40))
     assert len(agent.explain([1.0, 0.0, 0.5]).effects) == 3
     assert "too little history" in repr(rlnb.diagnose(agent))
+
+
+@pytest.mark.thorough
+def test_check_finds_a_planner_that_ignores_the_end():
+    class Endless(rlnb.PETS):
+        def imagine(self, observation, action, random):
+            imagined = super().imagine(observation, action, random)
+            return imagined._replace(end=0 * imagined.end)
+
+    assert not rlnb.check(Endless).passed
 
 
 class Drift(gym.Env):
