@@ -14,7 +14,7 @@ from small_tasks import Small
 
 import rlnb
 
-EPISODES = {"episodes": 20, "seed": 0}
+EPISODES: dict[str, Any] = {"episodes": 20, "seed": 0}
 
 
 class Vat(Small):
@@ -24,7 +24,7 @@ class Vat(Small):
     The sensors give kelvin, pascals and cubic metres a second.
     """
 
-    observation_space = spaces.Box(np.float32([280, 9e4, 0]), np.float32([310, 2e5, 1e-3]))
+    observation_space = spaces.Box(np.array([280, 9e4, 0], "f4"), np.array([310, 2e5, 1e-3], "f4"))
     action_space = spaces.Box(16, 28, (1,))
 
     def start(self, random: Any) -> None:
@@ -47,7 +47,7 @@ def by_the_equations(observation: np.ndarray) -> np.ndarray:
     brew, jacket = observation[0] - 273.15, (observation[1] - 101_325) / 350
     heat = 0.4 * observation[2] / 2e-5 * np.exp((brew - 25) / 5)
     wanted = brew + (0.5 * (25 - brew) - heat) / 0.15
-    return np.float32([np.clip(jacket + (wanted - jacket) / 0.3, 16, 28)])
+    return np.array([np.clip(jacket + (wanted - jacket) / 0.3, 16, 28)], np.float32)
 
 
 def main() -> None:

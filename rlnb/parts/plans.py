@@ -61,17 +61,18 @@ class Plan(Part):
     def __init__(self, agent: HasContext, **given: Any) -> None:
         super().__init__(agent, **given)
         context = self._context
-        self._space: Any = context.task.action_space
-        self._discrete = isinstance(self._space, spaces.Discrete)
-        if not self._discrete and not (
-            isinstance(self._space, spaces.Box) and np.isfinite(bounds(self._space)).all()
-        ):
+        self._space = space = context.task.action_space
+        self._discrete = isinstance(space, spaces.Discrete)
+        if isinstance(space, spaces.Discrete):
+            self._width = int(space.n)
+        elif isinstance(space, spaces.Box) and np.isfinite(bounds(space)).all():
+            self._width = math.prod(space.shape)
+        else:
             raise ValueError(
                 f"{context.name} searches among actions that are Discrete or have two bounds, and "
-                f"{context.task.name} has {self._space}. Give its action_space a finite low and "
+                f"{context.task.name} has {space}. Give its action_space a finite low and "
                 "high, or use PPO."
             )
-        self._width = int(self._space.n) if self._discrete else math.prod(self._space.shape)
 
     def initial_state(self, n: int) -> dict[str, Nest]:
         return {"plan": tf.zeros([n, LONGEST, self._width])}
@@ -111,7 +112,7 @@ class Plan(Part):
         if self._discrete:
             return tf.argmax(rows, axis=-1)
         middle, reach = action_scale(self._space)
-        return middle + reach * tf.reshape(rows, [*rows.shape[:-1], *self._space.shape])
+        return middle + reach * tf.reshape(rows, [*rows.shape[:-1], *middle.shape])
 
     def random_actions(self, n: int, random: Random) -> Tensor:
         """An action for each of n environments, all being equally likely."""

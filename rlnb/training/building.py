@@ -163,8 +163,7 @@ def _make_parts(run: Run, model: ModelSource | None) -> None:
     """Run the algorithm's own `build`."""
     agent, context = run.agent, run.context
     if model is not None:
-        space = dynamics.input_space(context) if agent.model_is_dynamics else context.window.space
-        context.models.take_in(model, space, run.task.action_space)
+        _take_in_model(run, model)
     run.set_before_build = set(agent.own_attributes())
     context.building = True
     with run.setting_uses.noting("fixed"):
@@ -175,6 +174,18 @@ def _make_parts(run: Run, model: ModelSource | None) -> None:
     _name_descents(agent)
     _check_terms_can_be_kept(run)
     run.task.wanted = run.wanted_info()
+
+
+def _take_in_model(run: Run, model: ModelSource) -> None:
+    context, actions = run.context, run.task.action_space
+    if not run.agent.model_is_dynamics:
+        context.models.take_in(model, context.window.space, actions)
+        return
+    try:
+        context.models.take_in(model, dynamics.input_space(context), actions)
+    except ValueError as error:
+        error.add_note(f"{run.name}'s model takes one vector: the observation, then the action.")
+        raise
 
 
 def _name_descents(agent: Owner) -> None:

@@ -36,8 +36,7 @@ def plot_trajectories(
         label = "real" if has_legend else None
         axis.plot(curve.steps, curve.real, "k", marker=marker, linewidth=2.5, label=label)
         for model, futures in enumerate(np.split(curve.imagined, n_models, axis=1)):
-            look = {"color": f"C{model % 10}", "marker": marker, "linewidth": 1, "alpha": 0.9}
-            first, *_ = axis.plot(curve.steps, futures, **look)
+            first, *_ = axis.plot(curve.steps, futures, f"C{model % 10}-{marker}", linewidth=1)
             if has_legend and model < _MOST_NAMED:
                 first.set_label(f"model {model + 1}")
         if horizon < curve.steps[-1]:

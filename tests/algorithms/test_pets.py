@@ -36,6 +36,10 @@ class Walker(rlnb.PETS):
         )
 
 
+def on_observations_alone(observation_space, action_space):
+    return keras.Sequential([keras.Input((3,)), keras.layers.Dense(10)])
+
+
 def walker(**settings):
     return Walker(Anything(LINE, spaces.Box(20, 24, (1,))), seed=0, **TINY | settings)
 
@@ -127,6 +131,7 @@ def test_the_plot_shows_a_real_episode_and_each_model():
         ("Pendulum-v1", {"recurrent": 8}, "recurrent"),
         ("Pendulum-v1", {"candidates": 10_000, "particles": 100}, "4,000,000 futures"),
         ("Pendulum-v1", {"model": keras.Sequential([keras.layers.Dense(3)])}, r"\(None, 10\)"),
+        ("Pendulum-v1", {"model": on_observations_alone}, "then the action"),
     ],
 )
 def test_what_it_cannot_plan_for_is_refused(env, settings, cause):
