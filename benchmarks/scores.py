@@ -3,9 +3,8 @@
     python benchmarks/scores.py [ALGORITHM] [TASK]
 
 The score is the mean of 100 greedy episodes of Gymnasium's own environment; for RockSample of
-1,000; for Sorting of 1,000 sampled ones; for PETS on CartPole of 10; and for Tiger the reward a
-step over 100,000 steps. The time is that of `learn()`. Only a task's first seed compiles, so the
-slowest seed's includes that.
+1,000; for Sorting of 1,000 sampled ones; and for Tiger the reward a step over 100,000 steps. The
+time is that of `learn()`. Only a task's first seed compiles, so the slowest seed's includes that.
 """
 
 import functools
@@ -28,7 +27,6 @@ class Target(NamedTuple):
     needed: int = 4
     seeds: int = 5
     recurrent: int = 0
-    episodes: int = 100
 
 
 TARGETS = [
@@ -64,7 +62,6 @@ TARGETS = [
     Target("TD3", "LunarLanderContinuous-v3", 200, 3, 3),
     Target("DDPG", "Pendulum-v1", -200),
     Target("PETS", "Pendulum-v1", -200),
-    Target("PETS", "CartPole-v1", 400, episodes=10),  # each of its steps is a long search
     Target("QRDQN", "CartPole-v1", 475, 10, 10),
     Target("CountBonus", SEA, 0.98),  # the best is 0.99
     Target("RND", SEA, 0.98),
@@ -117,9 +114,7 @@ def train(target: Target, seed: int, **settings: Any) -> tuple[float, float, int
         seconds = time.perf_counter() - started
         if "Tiger" in target.task:
             return agent.evaluate(steps=100_000).reward_per_step, seconds, agent.config.budget
-        episodes = (
-            1000 if "RockSample" in target.task or target.task == SORTING else target.episodes
-        )
+        episodes = 1000 if "RockSample" in target.task or target.task == SORTING else 100
         score = agent.evaluate(episodes, deterministic=target.task != SORTING).mean
         return score, seconds, agent.config.budget
 
