@@ -61,6 +61,7 @@ TARGETS = [
     Target("TD3", "MountainCarContinuous-v0", 90),
     Target("TD3", "LunarLanderContinuous-v3", 200, 3, 3),
     Target("DDPG", "Pendulum-v1", -200),
+    Target("PETS", "Pendulum-v1", -200),
     Target("QRDQN", "CartPole-v1", 475, 10, 10),
     Target("CountBonus", SEA, 0.98),  # the best is 0.99
     Target("RND", SEA, 0.98),

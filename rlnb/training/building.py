@@ -17,6 +17,7 @@ from rlnb.envs.no_task import Data
 from rlnb.memory.replay import ReplayMemory
 from rlnb.memory.storage import Storage
 from rlnb.models.custom import in_precision
+from rlnb.parts import dynamics
 from rlnb.parts.common_settings import CommonSettings
 from rlnb.parts.context import Context, derive_seed
 from rlnb.parts.dataset import logged_observations
@@ -124,7 +125,8 @@ def _complete_settings(
 ) -> CommonSettings:
     """The settings that were given, then the task's preset, then the defaults."""
     config = complete(cls, task, given, has_own_model)
-    if has_own_model and "normalize_observations" not in given:  # whatever a preset says
+    takes_observations = has_own_model and not cls.model_is_dynamics
+    if takes_observations and "normalize_observations" not in given:  # whatever a preset says
         return config.replace(normalize_observations=False)
     return config
 
@@ -161,7 +163,7 @@ def _make_parts(run: Run, model: ModelSource | None) -> None:
     agent, context = run.agent, run.context
     with plain_models.noting_variables() as made:
         if model is not None:
-            context.models.take_in(model, context.window.space, run.task.action_space)
+            _take_in_model(run, model)
         run.set_before_build = set(agent.own_attributes())
         context.building = True
         with run.setting_uses.noting("fixed"):
@@ -173,6 +175,18 @@ def _make_parts(run: Run, model: ModelSource | None) -> None:
     _check_terms_can_be_kept(run)
     run.task.wanted = run.wanted_info()
     plain_models.take_in(run.learner, made)
+
+
+def _take_in_model(run: Run, model: ModelSource) -> None:
+    context, actions = run.context, run.task.action_space
+    if not run.agent.model_is_dynamics:
+        context.models.take_in(model, context.window.space, actions)
+        return
+    try:
+        context.models.take_in(model, dynamics.input_space(context), actions)
+    except ValueError as error:
+        error.add_note(f"{run.name}'s model takes one vector: the observation, then the action.")
+        raise
 
 
 def _name_descents(agent: Owner) -> None:
