@@ -144,11 +144,14 @@ def _differences(population: Population) -> tuple[dict[str, str], bool]:
     """The code of the values of each setting in its grid, and whether all were changed alike."""
     examples = dict.fromkeys(member.example for member in population.members)
     beginnings = [_beginning(agent) for agent in examples]
+    label = population.labels[0]
     varied = {}
     for name in beginnings[0][0]:
         codes = dict.fromkeys(first.get(name, "") for first, _ in beginnings)
-        if len(codes) > 1 and f"{name}=" in population.labels[0]:
+        if len(codes) > 1 and f"{name}=" in label:
             varied[name] = f"[{', '.join(codes)}]"
+    # In the order of the grid, on which that of the members depends.
+    varied = {name: varied[name] for name in sorted(varied, key=lambda x: label.index(f"{x}="))}
     courses = {tuple((c.step, c.setting, c.new) for c in changes) for _, changes in beginnings}
     return varied, len(courses) == 1
 

@@ -15,6 +15,7 @@ from rlnb.training.run import Run
 from rlnb.views.progress import Monitor
 
 _WAIT_SECONDS = 0.1
+_TRY_LONGER = "A change may need longer trials to show what it gains."
 
 
 class _Progress(Monitor):
@@ -138,7 +139,7 @@ class Adviser:
         content = {
             "title": self._title,
             "verdict": advice.verdict(),
-            "plan": advice.plan() if advice.best else "",
+            "plan": advice.plan() if advice.best else _TRY_LONGER,
             "columns": list(cells),
             "rows": rows,
             "secondsNeeded": None if advice.interrupted else advice.seconds_needed,

@@ -9,6 +9,7 @@ import traitlets
 from rlnb.lab import subjects
 from rlnb.lab.channel import Channel, View
 from rlnb.lab.dials import Dial, value_at
+from rlnb.lab.differences import differing
 from rlnb.lab.subjects import Subject
 from rlnb.views.cells import close_widgets
 
@@ -88,7 +89,12 @@ class Controls(Mapping[str, Control]):
             }
             self._channel.show("dials", [dial.description() for dial in self.dials.values()])
 
-        readings = {name: dial.reading(config, steps) for name, dial in self.dials.items()}
+        groups = subjects.examples(subject)
+        varied = differing(groups) if len(groups) > 1 else {}
+        readings = {
+            name: dial.reading(config, steps, varied.get(name, ()))
+            for name, dial in self.dials.items()
+        }
         self._channel.show("values", readings)
         self._values = {name: value_at(getattr(config, name), steps) for name in self.dials}
         for name, value in self._values.items():

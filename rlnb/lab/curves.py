@@ -52,12 +52,13 @@ class Curves:
         lines = []
         for subject in *roster.earlier, *roster.agents:
             about = {"agent": subjects.key_of(subject), "name": roster.name(subject)}
-            for line, curves in zip(roster.lines(subject), self._of(subject, panels), strict=True):
+            described = described_lines(roster, subject)
+            for line, curves in zip(described, self._of(subject, panels), strict=True):
                 numbers = [[_packed(row) for row in curves[name].rows()] for name in panels]
-                lines.append(line._asdict() | about | {"curves": numbers})
+                lines.append(line | about | {"curves": numbers})
         return {
             "panels": panels,
-            "titles": {name: short_title_of(name) for name in choices},
+            "titles": {name: _title(name, run) for name in choices},
             "lines": lines,
             "lastStep": max(subject.steps for subject in (*roster.earlier, *roster.agents)),
             "unit": "updates" if run.agent.learns_offline else "steps",
@@ -79,17 +80,18 @@ class Curves:
     def _named_series(self, roster: Roster, index: int, panels: list[str]) -> list[Series]:
         subject = roster.agents[index]
         name = roster.name(subject)
-        if words := differences.in_words(differences.differing([roster.agents[0], subject]), 1):
+        if words := differences.from_the_first(roster, subject):
             name += f" ({words})"
         # A change is marked once: on the parent and not its fork, and on the first line only.
         inherited = roster.entries[subject].inherited if index else 0
         marks = latest_marks(subjects.first_history(subject), subject.steps, skip=inherited)
-        series: list[Series] = []
-        for line, curves in zip(roster.lines(subject), self._of(subject, panels), strict=True):
-            label = f"{name}, {line.label}" if line.label else name
-            series.append(
-                Series(label, line.colour, curves, [] if series else marks, subject.steps)
-            )
+        labels = differences.group_labels(subject)
+        everything = zip(roster.lines(subject), labels, self._of(subject, panels), strict=True)
+        series = []
+        for line, label, curves in everything:
+            words = f"{name}, {label}" if label else name
+            series.append(Series(words, line.colour, curves, marks, subject.steps, line.pattern))
+            marks = []
         return series
 
     def _panels(self, run: Run) -> list[str]:
@@ -103,6 +105,19 @@ class Curves:
         if subject not in self._read or self._read[subject].state != state:
             self._read[subject] = _Read(state, [group_curves(group, panels) for group in groups])
         return self._read[subject].lines
+
+
+def described_lines(roster: Roster, subject: Subject) -> list[dict[str, object]]:
+    """Each has the step from which it is the agent's own, and no longer its parent's."""
+    origin = roster.entries[subject].origin if subject in roster.entries else None
+    about = {"ownFrom": origin.step if origin else 0}
+    lines = zip(roster.lines(subject), differences.group_labels(subject), strict=True)
+    return [line._asdict() | about | {"label": label} for line, label in lines]
+
+
+def _title(name: str, run: Run) -> str:
+    is_of_episodes = name in ("reward", "length", *run.history.tracked_names())
+    return f"{short_title_of(name)}, rolling mean" if is_of_episodes else short_title_of(name)
 
 
 def furthest(roster: Roster) -> Subject:

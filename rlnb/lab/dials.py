@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Sequence
 
 from rlnb.backend import checks
 from rlnb.backend.checks import Check, Choice, Number, flag
@@ -46,8 +47,11 @@ class Dial:
             "typed": takes_objects or not self._menu,
         }
 
-    def reading(self, config: Settings, step: int) -> dict[str, object]:
-        """What the row shows of an agent with these settings, at this step."""
+    def reading(self, config: Settings, step: int, of_groups: Sequence[str]) -> dict[str, object]:
+        """What the row shows of an agent with these settings, at this step.
+
+        `of_groups` has the values of a population's groups, if those differ.
+        """
         setting = getattr(config, self.name)
         value = value_at(setting, step)
         text = getattr(value, "__name__", str(value))
@@ -55,6 +59,12 @@ class Dial:
             text = f"≈ {value:.3g}"
         if self._menu:
             self._menu[text] = value  # the user's own object stays on offer
+
+        sentences = self._help(setting)
+        if of_groups:
+            text = "varies"
+            listed = ", ".join(dict.fromkeys(of_groups))
+            sentences = f"The groups have {listed}. A new value goes to them all. {sentences}"
 
         position = None
         if self._notches and isinstance(value, int | float | None):
@@ -64,7 +74,7 @@ class Dial:
             "text": text,
             "position": position,
             "menu": list(self._menu),
-            "help": self._help(setting),
+            "help": sentences,
             "refusal": self.refusal,
             "inUse": in_use is None or bool(in_use(config)),
         }

@@ -1,6 +1,7 @@
 """How a dashboard's agents differ: in their settings, their tasks and their rewards."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,12 +11,12 @@ from rlnb.lab.subjects import Subject
 from rlnb.populations.population import Population
 from rlnb.records.history import History
 from rlnb.records.task_identity import DifferentTasks
-from rlnb.views.history_curves import setting_in_words
 
 _TASK = "the task"  # which no setting can be called
+_LONGEST = 24  # characters of a name or a value, beside an agent's name
 
 
-def differing(agents: list[Subject]) -> dict[str, list[str]]:
+def differing(agents: Sequence[Subject]) -> dict[str, list[str]]:
     """By name, each agent's value of every setting in which any two of them differ."""
     everyones = [_telling_settings(subject) for subject in agents]
     names = dict.fromkeys(name for settings in everyones for name in settings)
@@ -39,30 +40,53 @@ def _telling_settings(subject: Subject) -> dict[str, object]:
     return {name: value for name, value in config.to_dict().items() if name in telling}
 
 
-def in_words(differences: dict[str, list[str]], index: int) -> str:
-    """How one of the agents differs from the first, short enough to stand beside its name."""
+def from_the_first(roster: Roster, subject: Subject) -> str:
+    """How an agent differs from the first, or any of its groups from the same group of that."""
+    pairs = zip(subjects.examples(roster.agents[0]), subjects.examples(subject), strict=False)
+    found: dict[str, str] = {}
+    for first, own in pairs:
+        if first is not own:
+            found |= {name: values[1] for name, values in differing([first, own]).items()}
+    return _in_words(found)
+
+
+def group_labels(subject: Subject) -> list[str]:
+    """For each group, its present values of the settings in which the groups differ."""
+    examples = subjects.examples(subject)
+    varied = differing(examples) if len(examples) > 1 else {}
+    return [_in_words({k: values[i] for k, values in varied.items()}) for i in range(len(examples))]
+
+
+def _in_words(values: dict[str, str]) -> str:
     words = [
-        "another task" if name == _TASK else setting_in_words(name, values[index])
-        for name, values in differences.items()
-        if values[index] != values[0]
+        "another task" if name == _TASK else f"{_short(name)}={_short(value)}"
+        for name, value in values.items()
     ]
     return ", ".join(words)
 
 
+def _short(text: str) -> str:
+    half = _LONGEST // 2
+    return text if len(text) <= _LONGEST else f"{text[:half]}…{text[1 - half :]}"
+
+
 def table(roster: Roster) -> dict[str, object]:
     """A row for each line on the curves, and a column for each setting that differs."""
-    differences = differing(roster.agents)
-    rows = []
-    for i, subject in enumerate(roster.agents):
+    rows: list[dict[str, object]] = []
+    examples: list[Subject] = []
+    for subject in roster.agents:
+        examples += subjects.examples(subject)
         groups = subjects.groups(subject).values()
         for line, histories in zip(roster.lines(subject), groups, strict=True):
-            row = {
-                "name": ", ".join(filter(None, [roster.name(subject), line.label])),
+            facts = {
+                "name": roster.name(subject),
                 "steps": f"{subject.steps:,}",
                 "reward": recent_reward(histories) or "–",
-                "settings": [values[i] for values in differences.values()],
             }
-            rows.append(line._asdict() | row)
+            rows.append(line._asdict() | facts)
+    differences = differing(examples)
+    for i, row in enumerate(rows):
+        row["settings"] = [values[i] for values in differences.values()]
     verdicts = [verdict(fork, roster) for fork in roster.agents[1:]]
     return {"settings": list(differences), "rows": rows, "verdicts": list(filter(None, verdicts))}
 

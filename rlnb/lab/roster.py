@@ -1,6 +1,9 @@
 """Who is on a dashboard, who is shown, and how to bring back one that has left."""
 
+from collections import Counter
 from dataclasses import dataclass, field
+from itertools import count
+from string import ascii_lowercase
 from typing import NamedTuple
 
 from rlnb.lab import subjects
@@ -27,9 +30,9 @@ _COLOURS = (
 class Line(NamedTuple):
     """What is drawn in one colour: an agent, or a group of a population's members."""
 
-    tag: str  # such as "2", or "2.1" for a group; it tells lines apart without their colours
+    tag: str  # such as "2", or "2b" for a group; it tells lines apart without their colours
     colour: str
-    label: str  # of its group
+    pattern: int = 0  # 0 is solid. Lines that have to share a colour have different dashes.
 
 
 @dataclass
@@ -90,7 +93,7 @@ class Roster:
     def lines(self, subject: Subject) -> list[Line]:
         if subject in self.entries:
             return self.entries[subject].lines
-        return [Line("", _GREY, label) for label in subjects.groups(subject)]
+        return [Line("", _GREY) for _ in subjects.groups(subject)]
 
     def find(self, key: str) -> Subject | None:
         """The one that the page calls `key`, unless it has gone since."""
@@ -155,14 +158,23 @@ class Roster:
         del self._departures[:-_KEPT]
 
     def _new_lines(self, subject: Subject, number: int) -> list[Line]:
-        """Each gets the least used colour. Those that an undo could bring back count as used."""
-        entries = [*self.entries.values(), *(x.entry for x in self._departures)]
-        taken = [line.colour for entry in entries for line in entry.lines]
-        labels = list(subjects.groups(subject))
-        lines = []
-        for i, label in enumerate(labels):
-            colour = min(_COLOURS, key=taken.count)
-            taken.append(colour)
-            tag = f"{number}.{i + 1}" if len(labels) > 1 else str(number)
-            lines.append(Line(tag, colour, label))
+        """An agent gets the least used colour. Groups have theirs in every fork, to be compared."""
+        entries = [*self.entries.values(), *(x.entry for x in self._departures)]  # undo's too
+        taken = [line for entry in entries for line in entry.lines]
+        uses = Counter(line.colour for line in taken)
+        n_groups = len(subjects.groups(subject))
+        lines: list[Line] = []
+        for i in range(n_groups):
+            if n_groups == 1:
+                tag, colour = str(number), min(_COLOURS, key=uses.__getitem__)
+            else:
+                tag, colour = f"{number}{_letters(i)}", _COLOURS[i % len(_COLOURS)]
+            patterns = {line.pattern for line in (*taken, *lines) if line.colour == colour}
+            lines.append(Line(tag, colour, next(x for x in count() if x not in patterns)))
         return lines
+
+
+def _letters(index: int) -> str:
+    """a to z, and then aa, ab and so on."""
+    rounds, place = divmod(index, len(ascii_lowercase))
+    return (_letters(rounds - 1) if rounds else "") + ascii_lowercase[place]

@@ -9,7 +9,7 @@ import ipywidgets
 from rlnb.lab import differences, subjects
 from rlnb.lab.channel import Channel
 from rlnb.lab.clip import Clip
-from rlnb.lab.curves import Curves
+from rlnb.lab.curves import Curves, described_lines
 from rlnb.lab.events import events_of
 from rlnb.lab.grid_map import grid_map
 from rlnb.lab.roster import Roster
@@ -100,15 +100,14 @@ class Screen:
     def draw_agents(self) -> None:
         """Their names, their curves and their timeline."""
         roster = self.roster
-        differing = differences.differing(roster.agents)
         agents = [
             {
                 "key": subjects.key_of(subject),
                 "name": roster.name(subject),
-                "differences": differences.in_words(differing, i),
-                "lines": [line._asdict() for line in roster.lines(subject)],
+                "differences": differences.from_the_first(roster, subject),
+                "lines": described_lines(roster, subject),
             }
-            for i, subject in enumerate(roster.agents)
+            for subject in roster.agents
         ]
         owner = roster.owner
         shown = {

@@ -5,6 +5,7 @@ import traceback
 from rlnb.lab import differences, subjects
 from rlnb.lab.roster import Roster
 from rlnb.populations.population import Population
+from rlnb.records.history import RECENT
 from rlnb.views import markup
 
 
@@ -14,7 +15,10 @@ def status(roster: Roster, activity: str) -> dict[str, object]:
     histories = [history for group in subjects.groups(subject).values() for history in group]
     facts = [subject.title]
     if reward := differences.recent_reward(histories):
-        facts.append(f"{'median reward' if len(histories) > 1 else 'reward'} {reward}")
+        episodes = min(RECENT, max(history.count_episodes() for history in histories))
+        last = "the last episode" if episodes == 1 else f"the last {episodes} episodes"
+        average = "median" if len(histories) > 1 else "mean"
+        facts.append(f"{average} reward {reward} over {last}")
     facts.append(f"{subject.loop} loop on {subjects.example(subject).device}")
 
     # With the first one selected, the verdict is on the newest fork.

@@ -58,6 +58,16 @@ def groups(subject: Subject) -> dict[str, list[History]]:
     return subject.groups() if isinstance(subject, Population) else {"": [subject.history]}
 
 
+def examples(subject: Subject) -> list[Agent]:
+    """For each group, an agent with its settings, only to look at."""
+    if not isinstance(subject, Population):
+        return [subject]
+    firsts: dict[str, Agent] = {}
+    for member in subject.members:
+        firsts.setdefault(member.label, member.example)
+    return list(firsts.values())
+
+
 def first_history(subject: Subject) -> History:
     return subject.members[0].history if isinstance(subject, Population) else subject.history
 

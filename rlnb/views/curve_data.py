@@ -86,6 +86,7 @@ class Series:
     curves: Mapping[str, Curve]
     marks: Sequence[Mark] = ()
     steps: int | None = None  # how far the run has got, if that is not where its curves end
+    pattern: int = 0  # 0 is a solid line, and other numbers are different dashes
 
     def curve(self, name: str) -> Curve:
         """The curve of that name, or an empty one."""

@@ -27,6 +27,7 @@ from rlnb.views.figure import (
 )
 from rlnb.views.history_curves import HistoryCurves, marks_by_step
 
+_PATTERNS = "solid", "dashed", "dotted", "dashdot"
 _MOST_MARKS = 20  # in the plot of one run
 _ROWS_OF_WORDS = 8  # over which the marks of several runs are spread, so as not to overlap
 _ROW = 0.08  # the height of one, as a share of the panel's
@@ -76,6 +77,7 @@ def plot_series(
     for each in series:
         for name, panel in zip(panels, axes, strict=True):
             line = draw_curve(panel, each.curve(name), each.colour, band_alpha=0.2, linewidth=1.4)
+            line.set_linestyle(_PATTERNS[each.pattern % len(_PATTERNS)])
         if len(series) > 1 and each.name:
             keys[line] = in_legend(each.name)
     marks = _distinct_marks(series)

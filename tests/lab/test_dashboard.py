@@ -495,7 +495,7 @@ def test_a_population_is_steered_as_one():
     assert "Fork 1 against original: worse." in shown(board, "status")["notices"][0]
     assert {history.changes.new.item() for history in fork.histories} == {0.6}
     line = shown(board, "curves")["lines"][3]
-    assert (line["name"], line["label"], line["tag"]) == ("fork 1", "learning_rate=0.5", "1.2")
+    assert (line["name"], line["label"], line["tag"]) == ("fork 1", "learning_rate=0.5", "1b")
     _, median, low, high = curve(board, 0, 0)
     assert (low <= median).all()
     assert (median <= high).all()

@@ -142,6 +142,30 @@ def test_the_table_has_a_column_for_each_setting_that_differs():
     assert timeline(board)[-1] == (0, "fork 2", "task", "env__slip=0.25")
 
 
+def test_each_group_of_a_population_shows_its_own_present_settings():
+    world = rlnb.Gridworld("S..G\n....")
+    grid = {"epsilon": [0.05, 0.5], "gamma": [0.8, 0.9]}
+    crowd = rlnb.population(rlnb.QLearning, world, 1, grid=grid, max_episode_steps=3)
+    board = rlnb.dashboard(crowd, threaded=False)
+    assert shown(board, "values")["epsilon"]["text"] == "varies"
+    assert "grid={'epsilon': [0.05, 0.5], 'gamma': [0.8, 0.9]}" in board.code()
+
+    board.fork(epsilon=0.05)
+    assert shown(board, "values")["epsilon"]["text"] == "0.05"
+    assert shown(board, "agents")["agents"][1]["differences"] == "epsilon=0.05"
+    table = in_tab(board, "agents", "differences")
+    assert table["settings"] == ["gamma", "epsilon"]
+    assert [row["settings"][1] for row in table["rows"]] == ["0.05"] * 2 + ["0.5"] * 2 + [
+        "0.05"
+    ] * 4
+    lines = shown(board, "curves")["lines"]
+    assert [(x["tag"], x["label"], x["pattern"]) for x in lines[3::4]] == [
+        ("0d", "gamma=0.9, epsilon=0.5", 0),
+        ("1d", "gamma=0.9", 1),
+    ]
+    assert lines[3]["colour"] == lines[7]["colour"]
+
+
 def test_every_one_of_many_close_changes_is_on_the_timeline():
     board = rlnb.dashboard(agent := on_a_map(), threaded=False)
     for i in range(300):

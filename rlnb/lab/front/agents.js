@@ -3,11 +3,13 @@
 import { badge, element, hint, keyedList, setText, table, tableRow } from "./dom.js";
 
 const MOST_BADGES = 6; // on one name, for a population's groups
+const MOST_IN_FULL = 4; // with more agents, only the one on the screen has words beside its badge
 
 export function agentChooser(kernel) {
   const holder = element("div", { class: "rlnb-agents", role: "group", "aria-label": "Agents" });
   const show = keyedList(holder, (agent) => agent.key, (agent) => agentName(kernel, agent));
   kernel.follow(["agents"], ({ agents, shown }) => {
+    holder.classList.toggle("rlnb-crowded", agents.length > MOST_IN_FULL);
     show(agents.map((agent) => ({ ...agent, isShown: agent.key === shown.key })));
   });
   return holder;
@@ -15,11 +17,12 @@ export function agentChooser(kernel) {
 
 function agentName(kernel, { key, name, lines }) {
   const differences = element("span", { class: "rlnb-differs" });
+  const badges = lines.slice(0, MOST_BADGES).map(badge);
   const node = element(
     "button",
     { type: "button", "aria-label": name, style: `--line:${lines[0].colour}` },
-    ...lines.slice(0, MOST_BADGES).map(badge),
-    name,
+    ...badges,
+    element("span", { class: "rlnb-name" }, name),
     differences,
   );
   node.onclick = () => kernel.send("select", { key });
@@ -28,6 +31,7 @@ function agentName(kernel, { key, name, lines }) {
     node.setAttribute("aria-pressed", agent.isShown);
     node.title = agent.differences ? `${name}: ${agent.differences}` : name;
     setText(differences, agent.differences);
+    badges.forEach((each, i) => (each.title = agent.lines[i].label || node.title));
   }
   return { node, update };
 }
@@ -43,10 +47,10 @@ export function agentTable(kernel) {
         return element(value === rows[0].settings[i] ? "span" : "strong", {}, value);
       });
       const name = element("span", { class: "rlnb-named" }, badge(row), row.name);
-      return tableRow([name, row.steps, row.reward, ...values]);
+      return tableRow([name, ...values, row.reward, row.steps]);
     });
     holder.replaceChildren(
-      table(["agent", "steps", "recent reward", ...settings], drawn),
+      table(["agent", ...settings, "reward", "steps"], drawn),
       ...verdicts.map((verdict) => element("p", {}, verdict)),
       hint(advice(rows, settings)),
     );
@@ -55,7 +59,9 @@ export function agentTable(kernel) {
 }
 
 function advice(rows, settings) {
-  if (settings.length) return "A value is in bold where it differs from the first agent's.";
+  if (settings.length) {
+    return "Bold values differ from the first row's. The reward is a recent mean.";
+  }
   if (rows.length > 1) return "Any setting in which they come to differ gets a column here.";
   return "Press Fork and change a setting. This table then shows how the agents differ.";
 }

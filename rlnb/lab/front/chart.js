@@ -11,6 +11,7 @@ const LEFT_PIXELS = 46;
 const RIGHT_PIXELS = 22;
 const FONT = "11px system-ui, sans-serif";
 const GRID = "rgba(128, 128, 128, 0.2)";
+const DASHES = [[], [6, 4], [2, 3], [8, 3, 2, 3]];
 const POWERS_OF_TEN = Array.from({ length: 12 }, (_, power) => 10 ** power);
 const WHOLE_STRIDES = POWERS_OF_TEN.flatMap((power) => [power, 2 * power, 5 * power]);
 
@@ -34,14 +35,14 @@ export class Chart {
   }
 
   draw(content) {
-    const { lines, isLog, shown, title } = content;
+    const { lines, isLog, hasStepAxis, shown, title } = content;
     this.#content = content;
     const size = { width: this.#holder.clientWidth, height: this.#holder.clientHeight };
     const data = joined(lines, isLog);
 
     // uPlot is given its lines and their looks once, so it is made again when those change.
-    const looks = lines.map(({ agent, colour, band }) => [agent, colour, band.length]);
-    const shape = JSON.stringify([looks, isLog, shown.key, size, this.#theme.ink]);
+    const looks = lines.map((line) => [line.agent, line.colour, line.band.length, isADot(line)]);
+    const shape = JSON.stringify([looks, isLog, hasStepAxis, shown.key, size, this.#theme.ink]);
     if (shape === this.#shape) {
       this.#plot.setData(data);
     } else {
@@ -59,7 +60,7 @@ export class Chart {
   }
 
   #options() {
-    const { lines, isLog, shown } = this.#content;
+    const { lines, isLog, isFirst, hasStepAxis, shown } = this.#content;
     const axis = {
       font: FONT,
       stroke: this.#theme.ink,
@@ -68,6 +69,7 @@ export class Chart {
       gap: 3,
       values: (_, ticks) => ticks.map((tick) => (tick === null ? "" : brief(tick))),
     };
+    const stepLabels = hasStepAxis ? {} : { values: () => [] };
     const { series, bands } = looksOf(lines, shown);
     return {
       series,
@@ -79,8 +81,8 @@ export class Chart {
         y: isLog ? { distr: 3 } : { range: paddedRange },
       },
       axes: [
-        { ...axis, size: 17, space: 60, incrs: WHOLE_STRIDES },
-        { ...axis, size: LEFT_PIXELS, space: isLog ? 14 : 22 },
+        { ...axis, size: hasStepAxis ? 17 : 4, space: 60, incrs: WHOLE_STRIDES, ...stepLabels },
+        { ...axis, size: LEFT_PIXELS, space: isFirst && !isLog ? 20 : 12 },
       ],
       cursor: {
         y: false,
@@ -110,13 +112,24 @@ function looksOf(lines, shown) {
   const series = [{}]; // the steps
   const bands = [];
   const plain = { spanGaps: true, points: { show: false } };
-  for (const { agent, colour, band } of lines) {
-    series.push({ ...plain, stroke: colour, width: agent === shown.key ? 2 : 1.2 });
+  for (const line of lines) {
+    const { agent, colour, pattern, band } = line;
+    series.push({
+      spanGaps: true,
+      stroke: colour,
+      width: agent === shown.key ? 2 : 1.2,
+      dash: DASHES[pattern % DASHES.length],
+      points: { show: isADot(line), fill: colour },
+    });
     if (!band.length) continue;
     series.push({ ...plain, width: 0 }, { ...plain, width: 0 });
     bands.push({ series: [series.length - 1, series.length - 2], fill: `${colour}30` });
   }
   return { series, bands };
+}
+
+function isADot({ steps }) {
+  return steps.length === 1;
 }
 
 function paddedRange(_, low, high) {

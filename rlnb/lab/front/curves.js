@@ -36,11 +36,11 @@ export function curves(kernel, zoom, theme) {
     const [first, ...others] = panels.map((name, i) => ({
       name,
       isFirst: i === 0,
+      hasStepAxis: i === 0 || i === panels.length - 1, // the small ones share the lowest
       lines: lines.map((each) => lineOf(each, i, tools.smoothing())),
     }));
     showMain([first]);
     showSide(others);
-    side.dataset.count = others.length;
     line.draw();
     tools.draw();
   }
@@ -102,6 +102,8 @@ function panel(kernel, zoom, theme, redraw) {
       title: titles[name],
       unit,
       lines: shown.lines,
+      isFirst: shown.isFirst,
+      hasStepAxis: shown.hasStepAxis,
       isLog: isLog && isPositive,
       shown: kernel.latest("agents").shown,
       events: kernel.latest("events"),

@@ -63,10 +63,10 @@ export function keyedList(holder, keyOf, make) {
       node.remove();
     }
     items.forEach((item, i) => {
-      const { node, update } = rows.get(keyOf(item));
+      const { node } = rows.get(keyOf(item));
       if (holder.children[i] !== node) holder.insertBefore(node, holder.children[i] ?? null);
-      update?.(item);
     });
+    for (const item of items) rows.get(keyOf(item)).update?.(item); // now that each has its size
   };
 }
 
@@ -85,8 +85,9 @@ export function hint(text) {
 }
 
 // A line's tag in a ring of its colour.
-export function badge({ tag, colour }) {
-  return element("span", { class: "rlnb-badge", style: `--line:${colour}` }, tag);
+export function badge({ tag, colour, pattern }) {
+  const style = `--line:${colour};border-style:${pattern ? "dashed" : "solid"}`;
+  return element("span", { class: "rlnb-badge", style }, tag);
 }
 
 export function whole(number) {

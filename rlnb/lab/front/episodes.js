@@ -36,10 +36,7 @@ function listing(kernel, { columns, rows, numbers, shown, gif, plot, remarks }) 
     element("img", { src: `data:image/${type};base64,${data}`, alt });
   const curves = image("png", plot, `The numbers of episode ${shown}, step by step`);
   const list = element("div", { class: "rlnb-scrolls" }, table(columns, drawn));
-  const animation = gif ? image("gif", gif, `Episode ${shown}`) : "";
-  return [
-    element("div", { class: "rlnb-episodes" }, list, animation),
-    ...remarks.map(hint),
-    curves,
-  ];
+  const beside = gif ? image("gif", gif, `Episode ${shown}`) : curves;
+  const top = element("div", { class: "rlnb-episodes" }, list, beside);
+  return [top, ...remarks.map(hint), gif ? curves : ""];
 }

@@ -6,7 +6,10 @@ import { element, setOptions, setText } from "./dom.js";
 const TITLE_PIXELS = 18;
 const GAP_PIXELS = 8;
 const LARGEST_CELL = 56;
+const CELL_WITH_AN_ARROW = 9;
 const CELL_WITH_A_VALUE = 30; // the least, in pixels, that has room for its number
+const KEY = "A darker cell has a higher value, and an arrow is the greedy action. " +
+  "“Off by” is the mean gap between the learned values and the exact ones.";
 const MOVES = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
 
 export function gridMap(kernel) {
@@ -61,7 +64,7 @@ function arrange(maps, { width, height }, count) {
 }
 
 function grid({ width, height, isLarge }, paint) {
-  const title = element("div", { class: "rlnb-grid-title" });
+  const title = element("div", { class: "rlnb-grid-title", title: KEY });
   const cells = isLarge ? [] : Array.from({ length: width * height }, () => element("span"));
   const cursor = element("i");
   const board = element(
@@ -102,6 +105,7 @@ function grid({ width, height, isLarge }, paint) {
     board.style.width = `${Math.max(side * width, GAP_PIXELS)}px`;
     board.style.height = `${Math.max(side * height, GAP_PIXELS)}px`;
     board.style.fontSize = `${side < CELL_WITH_A_VALUE ? 0.7 * side : 10}px`;
+    board.classList.toggle("rlnb-fine", side < CELL_WITH_AN_ARROW);
     if (isLarge) board.style.backgroundImage = `url(data:image/png;base64,${values})`;
     cells.forEach((cell, i) => {
       const [arrow, value, colour] = values[i];

@@ -34,6 +34,8 @@ const COMPACT = new Intl.NumberFormat("en-US", {
 // For an axis: 0.25, 12.5k, 3e-5.
 export function brief(number) {
   const size = Math.abs(number);
-  if (size && (size < 0.001 || size >= 1e9)) return Number(number.toPrecision(3)).toExponential();
+  if (size && (size < 0.001 || size >= 1e9)) {
+    return Number(number.toPrecision(3)).toExponential().replace("+", "");
+  }
   return COMPACT.format(number).replace("K", "k").replace("-", "−");
 }

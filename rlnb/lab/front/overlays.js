@@ -2,6 +2,8 @@
 // They are drawn on uPlot's canvas, whose pixels are those of the screen.
 
 const TAG_RADIUS = 7;
+const FURTHEST_BACK = 60; // pixels from the end of its line, to which a tag may give way
+const MOST_ON_A_SMALL_CHART = 3;
 
 // A faint rule for each event of the agent on the screen, and a firm one for a step in the past.
 export function drawRules(plot, { events, shown }, zoom, theme) {
@@ -21,8 +23,8 @@ export function drawRules(plot, { events, shown }, zoom, theme) {
 }
 
 // So that a line can be told without its colour. The agent on the screen has the first choice.
-export function drawTags(plot, { lines, shown }, theme) {
-  if (lines.length < 2) return;
+export function drawTags(plot, { lines, shown, isFirst }, theme) {
+  if (lines.length < 2 || (!isFirst && lines.length > MOST_ON_A_SMALL_CHART)) return;
   const own = lines.filter(({ agent }) => agent === shown.key);
   const others = lines.filter(({ agent }) => agent !== shown.key);
   const taken = [];
@@ -35,11 +37,14 @@ export function drawTags(plot, { lines, shown }, theme) {
 }
 
 // The last point of the line that is in view, and that no other tag would overlap.
-function lastFreePlace(plot, { steps, values }, taken) {
+function lastFreePlace(plot, { steps, values, ownFrom }, taken) {
   const { left, top, width, height } = plot.bbox;
   const diameter = 2 * TAG_RADIUS * devicePixelRatio;
+  const end = Math.min(plot.valToPos(steps.at(-1), "x", true), left + width);
   for (let i = steps.length - 1; i >= 0; i--) {
     const x = plot.valToPos(steps[i], "x", true);
+    const isItsOwn = steps[i] >= ownFrom || i === steps.length - 1;
+    if (!isItsOwn || x < end - FURTHEST_BACK * devicePixelRatio) break;
     const y = plot.valToPos(values[i], "y", true);
     const isInView = x >= left && x <= left + width + 1 && y >= top && y <= top + height;
     const isFree = taken.every((other) => Math.hypot(x - other.x, y - other.y) > diameter);

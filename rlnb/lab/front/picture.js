@@ -39,6 +39,8 @@ export function picture(kernel) {
     setText(caption, words);
   });
 
+  const whose = element("span", { class: "rlnb-hint" }, "of member 0");
+  kernel.follow(["toolbar"], ({ isOneAgent }) => (whose.hidden = isOneAgent));
   const worst = button("Worst episodes", () => kernel.send("worst_episodes"));
   worst.title = "Play some episodes, and show the worst";
   const bar = element(
@@ -46,6 +48,7 @@ export function picture(kernel) {
     { class: "rlnb-tab-bar" },
     values,
     policy,
+    whose,
     worst,
     enlarger(holder, "the picture"),
   );

@@ -16,6 +16,7 @@ export class Pointer {
   #plot;
   #content;
   #point = null; // the nearest to the cursor
+  #followed = null; // the index of the line to which the keyboard keeps
   #pressedAt = 0;
   #timer;
 
@@ -27,6 +28,7 @@ export class Pointer {
     holder.append(this.#readout);
 
     const pick = (point) => point && onPick(point.line.agent, point.stepUnderCursor);
+    holder.onpointermove = () => (this.#followed = null);
     holder.onpointerdown = (event) => (this.#pressedAt = event.clientX);
     holder.onclick = (event) => {
       clearTimeout(this.#timer);
@@ -39,7 +41,10 @@ export class Pointer {
       if (event.key === "Enter") pick(this.#point);
       else if (this.#moveOrZoom(event.key)) event.preventDefault();
     };
-    holder.onblur = () => this.#plot?.setCursor({ left: -10, top: -10 });
+    holder.onblur = () => {
+      this.#followed = null;
+      this.#plot?.setCursor({ left: -10, top: -10 });
+    };
   }
 
   follow(plot, content) {
@@ -75,7 +80,11 @@ export class Pointer {
     if (!(cursor.left >= 0)) return null;
     const stepUnderCursor = Math.max(0, Math.round(plot.posToVal(cursor.left, "x")));
     let best = null;
-    for (const line of this.#content.lines.filter(({ steps }) => steps.length)) {
+    const { lines } = this.#content;
+    const candidates = this.#followed === null
+      ? lines
+      : lines.slice(this.#followed, this.#followed + 1);
+    for (const line of candidates.filter(({ steps }) => steps.length)) {
       const index = nearestIndex(line.steps, stepUnderCursor);
       const [step, value] = [line.steps[index], line.values[index]];
       const [left, top] = [plot.valToPos(step, "x"), plot.valToPos(value, "y")];
@@ -92,15 +101,17 @@ export class Pointer {
   // True if the key is one of those that do so.
   #moveOrZoom(key) {
     const plot = this.#plot;
-    const { clientWidth: width, clientHeight: height } = plot.over;
+    const { lines, shown } = this.#content;
+    const width = plot.over.clientWidth;
     const left = plot.cursor.left >= 0 ? plot.cursor.left : width;
-    const top = plot.cursor.left >= 0 ? plot.cursor.top : height / 2;
     const moves = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
     const factors = { "+": 0.5, "=": 0.5, "-": 2 };
 
     if (key in moves) {
-      const [across, down] = moves[key].map((way) => way * KEY_PIXELS);
-      plot.setCursor({ left: within(left + across, width), top: within(top + down, height) });
+      const [across, down] = moves[key];
+      const line = this.#followed ?? lines.findIndex(({ agent }) => agent === shown.key);
+      this.#followed = within(line + down, lines.length - 1);
+      plot.setCursor({ left: within(left + across * KEY_PIXELS, width), top: 0 });
     } else if (key in factors) {
       const centre = plot.posToVal(left, "x");
       this.#zoom.to(...this.#zoom.range.map((end) => centre + factors[key] * (end - centre)));
@@ -114,6 +125,6 @@ export function nameOf({ name, label }) {
   return label ? `${name}, ${label}` : name;
 }
 
-function within(pixels, most) {
-  return Math.min(Math.max(pixels, 0), most);
+function within(number, most) {
+  return Math.min(Math.max(number, 0), most);
 }

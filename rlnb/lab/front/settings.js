@@ -14,7 +14,7 @@ export function agentSettings(kernel) {
     element("summary", {}, "More settings"),
     settingRows(kernel, (dial) => dial.group === "more"),
   );
-  return withHelp(settingRows(kernel, (dial) => dial.group === "main"), more);
+  return withHelp(kernel, settingRows(kernel, (dial) => dial.group === "main"), more);
 }
 
 export function taskSettings(kernel) {
@@ -26,19 +26,22 @@ export function taskSettings(kernel) {
     const whyOff = past ? "The past cannot be changed. Press Branch from here first." : "";
     explain(clear, "Forget the stored steps, and keep what has been learned", whyOff);
   });
-  return withHelp(settingRows(kernel, (dial) => dial.group === "task"), none, clear);
+  return withHelp(kernel, settingRows(kernel, (dial) => dial.group === "task"), none, clear);
 }
 
 // Beneath the rows is the sentence of the one that has the pointer or the focus.
-function withHelp(...contents) {
-  const help = element("p", { class: "rlnb-help" }, USUAL_HELP);
+function withHelp(kernel, ...contents) {
+  const help = element("p", { class: "rlnb-help" });
   const list = element("div", { class: "rlnb-scrolls" }, ...contents);
+  let row = null;
+  const show = () => setText(help, row?.dataset.help ?? USUAL_HELP);
   for (const type of ["pointerover", "focusin"]) {
     list.addEventListener(type, ({ target }) => {
-      const row = target.closest(".rlnb-setting");
-      if (row) setText(help, row.dataset.help);
+      row = target.closest(".rlnb-setting") ?? row;
+      show();
     });
   }
+  kernel.follow(["values"], show);
   return element("div", { class: "rlnb-settings" }, list, help);
 }
 

@@ -1,9 +1,9 @@
 // The dashboard's sentences: its status, notices about a population, and what a button has to say.
 
 import { button, element, setText, whole } from "./dom.js";
+import { icon } from "./icons.js";
 
 const SILENT_AFTER_MS = 5000;
-const SIGNS = { error: "⚠", pause: "⏸", remark: "" };
 
 export function statusLine(kernel) {
   const line = element("div", { class: "rlnb-status" });
@@ -42,7 +42,7 @@ export function notices(kernel) {
 }
 
 export function message(kernel) {
-  const sign = element("span", { "aria-hidden": "true" });
+  const sign = element("span");
   const body = element("div", { role: "status" });
   const close = button("×", () => {
     frame.hidden = true; // at once, as the kernel may be busy
@@ -54,7 +54,7 @@ export function message(kernel) {
   kernel.follow(["message"], (said) => {
     frame.hidden = !said;
     frame.dataset.kind = said?.kind;
-    sign.textContent = SIGNS[said?.kind] ?? "";
+    sign.replaceChildren(!said || said.kind === "remark" ? "" : icon(said.kind));
     body.innerHTML = said?.html ?? ""; // the kernel has escaped the user's text
   });
   return frame;

@@ -5,7 +5,10 @@ import { element, keyedList, setText, whole } from "./dom.js";
 import { described, inWords } from "./events.js";
 import { icon } from "./icons.js";
 
-const MARK_PIXELS = 44;
+const MARK_PIXELS = 44; // the least room that a mark is given
+const OVERHANG_PIXELS = 30; // beyond the last step
+const ICON_PIXELS = 25;
+const LETTER_PIXELS = 6.7;
 const MOST_IN_A_TITLE = 12;
 const SETTLES_MS = 400; // after the last press of an arrow key
 
@@ -18,7 +21,7 @@ export function timeline(kernel, zoom) {
 
   function draw() {
     const events = described(kernel.latest("events"), kernel.latest("agents").agents);
-    show(clusters(events, zoom, marks.clientWidth));
+    show(captioned(clusters(events, zoom, marks.clientWidth)));
     scrubber.draw();
     setText(unit, kernel.latest("curves").unit);
   }
@@ -38,9 +41,33 @@ function clusters(events, zoom, width) {
       continue;
     }
     if (last) last.room = left - last.left;
-    found.push({ events: [event], left, room: width + MARK_PIXELS - left });
+    found.push({ events: [event], left, room: width + OVERHANG_PIXELS - left });
   }
   return found;
+}
+
+// Each gets the fullest caption that fits whole. One that has more room to its left turns that way.
+function captioned(clusters) {
+  let freeFrom = 0;
+  return clusters.map((cluster) => {
+    const toTheRight = caption(cluster.events, cluster.room);
+    const toTheLeft = caption(cluster.events, cluster.left - freeFrom);
+    const isFlipped = toTheLeft.length > toTheRight.length && cluster === clusters.at(-1);
+    freeFrom = cluster.left + widthOf(toTheRight);
+    return { ...cluster, isFlipped, caption: isFlipped ? toTheLeft : toTheRight };
+  });
+}
+
+function caption(events, room) {
+  const names = { fork: (event) => event.name, pause: () => "breakpoint" };
+  const each = events.map((event) => names[event.kind]?.(event) ?? event.words);
+  const [nameAlone] = each[0].split("=");
+  const briefer = events.length > 1 ? [`${events.length} events`, `${events.length}`] : [nameAlone];
+  return [each.join(", "), ...briefer].find((text) => widthOf(text) <= room) ?? "";
+}
+
+function widthOf(caption) {
+  return ICON_PIXELS + LETTER_PIXELS * caption.length;
 }
 
 function mark(zoom) {
@@ -55,24 +82,18 @@ function mark(zoom) {
     const [first] = events;
     const isOneAgents = events.every((event) => event.agent === first.agent);
     node.style.left = `${cluster.left}px`;
-    node.style.maxWidth = `${cluster.room - 2}px`;
+    node.classList.toggle("rlnb-flipped", cluster.isFlipped);
     node.style.setProperty("--line", isOneAgents ? first.line.colour : "var(--dim)");
     node.dataset.count = events.length;
     node.title = listing(events);
     node.setAttribute("aria-label", node.title);
-    setText(words, caption(events));
+    setText(words, cluster.caption);
 
     const kind = events.find((event) => event.kind !== "change")?.kind ?? "change";
     if (kind !== drawnKind) node.replaceChildren(icon(kind), words);
     drawnKind = kind;
   }
   return { node, update };
-}
-
-function caption(events) {
-  const last = events.at(-1);
-  const words = last.kind === "fork" ? last.name : last.words;
-  return events.length > 1 ? `×${events.length} ${words}` : words;
 }
 
 function listing(events) {
