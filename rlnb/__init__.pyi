@@ -20,6 +20,7 @@ from .algorithms.n_step import NStepSARSA as NStepSARSA
 from .algorithms.pets import PETS as PETS
 from .algorithms.ppo import PPO as PPO
 from .algorithms.qrdqn import QRDQN as QRDQN
+from .algorithms.recurrent_replay import RecurrentReplay as RecurrentReplay
 from .algorithms.reinforce import REINFORCE as REINFORCE
 from .algorithms.reward_model import RewardModel as RewardModel
 from .algorithms.rlhf import RLHF as RLHF

@@ -13,7 +13,7 @@ from rlnb.backend.notes import taken
 from rlnb.envs.interface import Percept
 from rlnb.maths.distributions import Categorical, Distribution, MultiCategorical
 from rlnb.maths.random import Random
-from rlnb.memory.rollout import Batch, Experience, Rollout
+from rlnb.memory.rollout import Batch, Experience, Rollout, without_past
 from rlnb.parts.plans import Plan, Search
 from rlnb.records.step import (
     MISFITS,
@@ -167,7 +167,9 @@ class ValueView(StepView[LearnsValues]):
     def _of_batch(self, agent: LearnsValues, batch: Batch) -> Nest:
         q = agent.network(batch.observation)
         q.shape.assert_has_rank(2)
-        return {"batch": batch, "q": q, "target": agent.td_target(batch)}
+        seen, next_seen = without_past(batch.observation), without_past(batch.next_observation)
+        shown = batch._replace(observation=seen, next_observation=next_seen)
+        return {"batch": shown, "q": q, "target": agent.td_target(batch)}
 
     def _record(self, fields: dict[str, Any], seen: Nest, first: Nest) -> Step:
         more: dict[str, Any] = {}
