@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from gymnasium import Space, spaces
+from numpy.typing import ArrayLike
 from optree import tree_leaves, tree_map
 
 from rlnb.backend import checks
@@ -219,6 +220,16 @@ class ReplayMemory:
                 step = step._replace(action_mask=mask | (jumped | ~goes_on)[:, None])
             ring.add(self._in(tree_map(lambda x: x[None], step)))
             self._storage.added = True
+
+    def end_episodes(self, which: ArrayLike = True) -> None:
+        """Treat the episodes in progress as truncated: all, or those of the environments marked.
+
+        Call it after an early reset, which `add` cannot see if the observation stays the same.
+        """
+        ending = _rows("which", which, bool, self._layout.n_envs)
+        with self._storage.lock:
+            if len(self):
+                self._storage.ring().end_episodes(ending)
 
     def prioritize(self, positions: Any, errors: Any, alpha: float = 0.6) -> None:
         """Give the transitions at a batch's positions the priorities |errors|^alpha."""

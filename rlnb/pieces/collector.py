@@ -300,6 +300,8 @@ def _from_zero(space: Space) -> Space:
 
 
 def _add(memory: ReplayMemory, row: Rollout) -> None:
+    if row.episode_start.any():  # after a reset or a fault, the memory has seen no end
+        memory.end_episodes(row.episode_start > 0)
     memory.add(
         row.observation,
         row.action,

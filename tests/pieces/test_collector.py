@@ -314,3 +314,12 @@ def test_workers_follow_a_change_to_the_users_environment():
         assert children() == started
         env.best = np.array(1)
         assert collector.collect(first, 1).reward == 0
+
+
+def test_no_transition_runs_across_a_reset_even_if_the_observation_stays_the_same():
+    collector = rlnb.Collector(rlnb.Gridworld("S.G", step_reward=-1))
+    memory = memory_for(collector)
+    collector.collect(first, 2, memory=memory)  # up, into the edge
+    collector.reset()
+    collector.collect(first, 2, memory=memory)
+    assert memory.get(slice(None), td_steps=4).reward.tolist() == [-2, -1, -2, -1]
