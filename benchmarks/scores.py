@@ -74,6 +74,7 @@ TARGETS = [
     Target("DDPG", "Pendulum-v1", -200),
     Target("DQN", "rlnb/BitFlip-v0", 0.95, hindsight=4),
     Target("SAC", FETCH, 0.95, 3, 3, hindsight=4),
+    Target("PETS", "Pendulum-v1", -200),
     Target("QRDQN", "CartPole-v1", 475, 10, 10),
     Target("CountBonus", SEA, 0.98),  # the best is 0.99
     Target("RND", SEA, 0.98),

@@ -323,7 +323,16 @@ def _data(task: probes.Probes, wrong: float, n: int = 100) -> rlnb.ReplayMemory:
 
 
 def _has_value(agent: Agent) -> bool:
+    if agent.acts_by_search:
+        return "planned_return" in agent.initial_state(1)
     return asking.ask(Run.of(agent), asking.appraisal, _PLUS).value is not None
+
+
+def _value_of(agent: Agent, observations: list[int]) -> np.ndarray:
+    """In the probes a plan reaches so far ahead that its return is the value."""
+    if agent.acts_by_search:
+        return agent.predict(observations)[1]["planned_return"]
+    return agent.value(observations)
 
 
 def _values(
@@ -333,8 +342,8 @@ def _values(
 
     With `in_turn` they make up an episode, through which an agent that has a state carries it.
     """
-    values, wanted = agent.value([*exact]), np.array([*exact.values()])
-    if in_turn and Run.of(agent).learner.playing_state(1):
+    values, wanted = _value_of(agent, [*exact]), np.array([*exact.values()])
+    if in_turn and not agent.acts_by_search and Run.of(agent).learner.playing_state(1):
         state = None
         for time, observation in enumerate(exact):
             values[time] = agent.value(observation, state=state)
