@@ -73,7 +73,7 @@ def main() -> None:
         JUPYTER["opened"](browser, Path(folder), {"dashboard": CELL}) as notebook,
     ):
         board = notebook.dashboard("dashboard")
-        board.root.get_by_text("Greedy").wait_for()
+        board.root.get_by_text("Greedy, at step").wait_for()
         board.scroll_to()
         camera = Camera(board.root)
 

@@ -5,28 +5,19 @@ back commands, which `commands.py` carries out.
 """
 
 import base64
-import functools
 import json
 from collections.abc import Callable
-from pathlib import Path
 
 import anywidget
 import ipywidgets
 import traitlets
 
-_FRONT = Path(__file__).with_name("front")
+from rlnb.lab import bundle
 
 
 def _part() -> traitlets.Unicode:
     """A part of the screen, as JSON. It is sent only when it has changed."""
     return traitlets.Unicode("null").tag(sync=True)
-
-
-@functools.cache
-def _files() -> dict[str, str]:
-    """The scripts and the style sheets by name. Nothing is fetched from the web."""
-    paths = [*_FRONT.rglob("*.js"), *_FRONT.rglob("*.css")]
-    return {path.relative_to(_FRONT).as_posix(): path.read_text("utf-8") for path in paths}
 
 
 class Channel(ipywidgets.Widget):
@@ -35,8 +26,6 @@ class Channel(ipywidgets.Widget):
     anywidget gives a script 2 s to load. On a busy machine even a small one takes longer, and then
     its widget drops every later update, in silence. A plain widget has no such deadline.
     """
-
-    files = traitlets.Dict().tag(sync=True)
 
     toolbar = _part()
     status = _part()
@@ -56,9 +45,6 @@ class Channel(ipywidgets.Widget):
     code = _part()
     log = _part()
 
-    def __init__(self) -> None:
-        super().__init__(files=_files())
-
     def show(self, part: str, content: object) -> None:
         """Describe a part of the screen. None leaves it empty."""
         setattr(self, part, json.dumps(content, allow_nan=False))
@@ -69,18 +55,18 @@ class Channel(ipywidgets.Widget):
 
 
 class View(anywidget.AnyWidget):
-    """A widget that one of the scripts draws from a channel.
+    """The dashboard as the scripts draw it from a channel, or with a `setting` that one's row.
 
     No synced trait of its own may change once it is made, as the page might never hear of that.
     """
 
-    _esm = (_FRONT / "loader.js").read_text("utf-8")
+    _esm = bundle.script()
+    _css = bundle.style_sheet()
     channel_id = traitlets.Unicode().tag(sync=True)
-    script = traitlets.Unicode().tag(sync=True)
-    argument = traitlets.Unicode().tag(sync=True)  # for the script
+    setting = traitlets.Unicode().tag(sync=True)
 
-    def __init__(self, channel: Channel, script: str, argument: str = "") -> None:
-        super().__init__(channel_id=channel.model_id, script=script, argument=argument)
+    def __init__(self, channel: Channel, setting: str = "") -> None:
+        super().__init__(channel_id=channel.model_id, setting=setting)
         self.channel = channel
 
 

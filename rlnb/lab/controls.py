@@ -26,7 +26,7 @@ class Control(View):
     value = traitlets.Any()
 
     def __init__(self, channel: Channel, name: str, on_change: OnChange) -> None:
-        super().__init__(channel, "control.js", name)
+        super().__init__(channel, name)
         self.name = name
         self._on_change = on_change
         self._follower: int | None = None  # the thread that is in `follow`

@@ -65,7 +65,7 @@ class Dashboard(Steering):
         channel = self.screen.channel
         self.controls = Controls(channel, self.change)
         self.episode_list = EpisodeList(channel)
-        self.widget = SeenBox([View(channel, "dashboard.js")], self._on_seen)
+        self.widget = SeenBox([View(channel)], self._on_seen)
         self._adviser = Adviser(channel)
         self._trainer = Trainer(speed)
         self._status_due = 0.0

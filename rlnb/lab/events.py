@@ -40,7 +40,7 @@ def events_of(roster: Roster) -> list[Event]:
 
 def _changes(subject: Subject, captions: dict[int, str]) -> Iterator[Event]:
     key = subjects.key_of(subject)
-    roles = subjects.config_of(subject).declared_with("role")
+    roles = subject.config.declared_with("role")
     for i, row in enumerate(subjects.change_rows(subject)):
         step, name = row["step"], row["setting"]
         if name == CLEARED:

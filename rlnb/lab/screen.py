@@ -52,8 +52,8 @@ class Screen:
         self._tab = "settings"
         self._message_kind = ""
         self._curves_throttle = Throttle(share=0.02, gap=0.35)
-        self._clip_throttle = Throttle(share=0.02, gap=0)
-        self._map_throttle = Throttle(share=0.015, gap=0.3)
+        self._clip_throttle = Throttle(share=0.012, gap=0)
+        self._map_throttle = Throttle(share=0.01, gap=0.3)
         self._still_throttle = Throttle(share=0.005, gap=15)
         self.open_tab(self._tab)
 

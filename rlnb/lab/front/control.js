@@ -6,7 +6,7 @@ import { keepKeys } from "./keyboard.js";
 import { settingRows } from "./settings.js";
 import { followTheme } from "./theme.js";
 
-export function render(holder, channel, name) {
+export function renderControl(holder, channel, name) {
   const kernel = new Kernel(channel);
   const root = rootElement("rlnb-control");
   holder.append(root);

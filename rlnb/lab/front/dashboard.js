@@ -13,7 +13,7 @@ import { followTheme } from "./theme.js";
 import { toolbar } from "./toolbar.js";
 import { Zoom } from "./zoom.js";
 
-export function render(holder, channel) {
+export function renderDashboard(holder, channel) {
   const kernel = new Kernel(channel);
   const root = rootElement("rlnb-dashboard");
   const alert = element("div", { class: "rlnb-alert", role: "alert" });
