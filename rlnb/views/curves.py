@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
-from matplotlib.typing import ColorType
+from matplotlib.typing import ColorType, LineStyleType
 
 from rlnb.records.history import RECENT, History
 from rlnb.views.curve_data import MOST_POINTS, Curve, Mark, Series, short_title_of, title_of
@@ -27,7 +27,7 @@ from rlnb.views.figure import (
 )
 from rlnb.views.history_curves import HistoryCurves, marks_by_step
 
-_PATTERNS = "solid", "dashed", "dotted", "dashdot"
+_PATTERNS: tuple[LineStyleType, ...] = "solid", "dashed", "dotted", "dashdot"
 _MOST_MARKS = 20  # in the plot of one run
 _ROWS_OF_WORDS = 8  # over which the marks of several runs are spread, so as not to overlap
 _ROW = 0.08  # the height of one, as a share of the panel's
