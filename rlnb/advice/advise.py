@@ -1,8 +1,8 @@
 """`advise`: checks its arguments, sets the search going on a copy of the agent, and reports."""
 
 import contextlib
+import threading
 import time
-import warnings
 from collections.abc import Callable, Iterator
 
 from matplotlib.figure import Figure
@@ -22,6 +22,7 @@ from rlnb.advice.trials import (
 )
 from rlnb.backend.checks import OPTIONAL_COUNT, Number, check_argument, flag
 from rlnb.backend.interrupts import remembered_interrupt
+from rlnb.backend.quiet import no_warnings
 from rlnb.core.agent import Agent
 from rlnb.training.run import Run
 from rlnb.views.progress import Monitor, choose_monitor
@@ -56,7 +57,7 @@ def advise(
     def monitor(status: Callable[[], str], draw: Callable[[], Figure]) -> Monitor:
         return choose_monitor(100, "%", status, draw, _WAITING) if display else Monitor()
 
-    return search_for_advice(agent, seconds, settings, steps, monitor)
+    return search_for_advice(agent, seconds, settings, steps, monitor, threading.Event())
 
 
 def search_for_advice(
@@ -65,8 +66,12 @@ def search_for_advice(
     settings: Wanted | None,
     steps: int | None,
     make_monitor: Callable[[Callable[[], str], Callable[[], Figure]], Monitor],
+    stopping: threading.Event,
 ) -> Advice:
-    """`advise`, with a monitor of the percentage done. That is made from a status and a plot."""
+    """`advise`, with a monitor of the percentage done. That is made from a status and a plot.
+
+    Another thread may set `stopping`, which acts as an interrupt does.
+    """
     started = time.perf_counter()
     run = Run.of(agent)
     with contextlib.ExitStack() as afterwards:
@@ -85,7 +90,7 @@ def search_for_advice(
         trainer = Trainer(Run.of(copy), steps, episodes, replay_files(run), holds_users_steps(run))
         afterwards.callback(trainer.close)
         # Trials of bad settings would warn of what is no fault of the agent's.
-        afterwards.enter_context(warnings.catch_warnings(action="ignore"))
+        afterwards.enter_context(no_warnings())
         lanes = Lanes(trainer, seconds)
         afterwards.callback(lanes.close)
 
@@ -97,7 +102,7 @@ def search_for_advice(
 
         monitor = make_monitor(status, lambda: so_far().plot())
         try:
-            with _progress(monitor, started, seconds) as tick:
+            with _progress(monitor, started, seconds, stopping) as tick:
                 Search(evidence, trainer, lanes, started, seconds, tick).run(rewind_to)
         except KeyboardInterrupt:
             return so_far(interrupted=True)
@@ -105,13 +110,17 @@ def search_for_advice(
 
 
 @contextlib.contextmanager
-def _progress(monitor: Monitor, started: float, seconds: float) -> Iterator[Callable[[], None]]:
+def _progress(
+    monitor: Monitor, started: float, seconds: float, stopping: threading.Event
+) -> Iterator[Callable[[], None]]:
     """Yields a function to call often. It shows the progress, and lets an interrupt through."""
     percent = 0
 
     def tick() -> None:
         nonlocal percent
         check_interrupt()
+        if stopping.is_set():
+            raise KeyboardInterrupt
         now = int(100 * (time.perf_counter() - started) / seconds)
         if now >= percent + 4:  # seldom, to leave the cores to the trials
             percent = now

@@ -7,7 +7,6 @@ task that Python steps holds Python's lock, and only processes give it more than
 import functools
 import math
 import pickle
-import warnings
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import psutil
@@ -15,6 +14,7 @@ import psutil
 from rlnb.adapters.copying import dumps
 from rlnb.advice.trials import Result, Trainer, Trial
 from rlnb.backend.cores import usable_cores
+from rlnb.backend.quiet import no_warnings
 from rlnb.backend.state import variables_of
 from rlnb.experiments.experiment import for_a_worker
 from rlnb.experiments.running import LocalProcesses
@@ -67,7 +67,7 @@ class Lanes:
         if self._here and not trial.start and self._is_checked() and self._uses_processes():
             return self._processes.submit(_do, self._recipe, trial, most_seconds)
 
-        job = self._threads.submit(self._trainer.do, trial, most_seconds)
+        job = self._threads.submit(_quietly, self._trainer, trial, most_seconds)
         self._here.append(job)
         if self._recipe is not None and self._first is None:
             self._first = job
@@ -118,8 +118,14 @@ def _recipe(trainer: Trainer) -> bytes | None:
 
 def _do(recipe: bytes, trial: Trial, most_seconds: float) -> Result:
     """In a worker process."""
-    with warnings.catch_warnings(action="ignore"):  # the user has had them from the agent itself
+    with no_warnings():  # the user has had them from the agent itself
         return _trainer_from(recipe).do(trial, most_seconds)
+
+
+def _quietly(trainer: Trainer, trial: Trial, most_seconds: float) -> Result:
+    """On a thread."""
+    with no_warnings():
+        return trainer.do(trial, most_seconds)
 
 
 @functools.lru_cache(1)

@@ -19,16 +19,11 @@ _TRY_LONGER = "A change may need longer trials to show what it gains."
 
 
 class _Progress(Monitor):
-    """Keeps the percentage, and interrupts the search once it is told to stop."""
-
     def __init__(self) -> None:
         self.percent = 0
-        self.stopping = threading.Event()
 
     def update(self, done: int) -> None:
         self.percent = min(done, 99)  # the last trials may run over
-        if self.stopping.is_set():
-            raise KeyboardInterrupt
 
 
 class Trial(NamedTuple):
@@ -45,6 +40,7 @@ class Adviser:
     def __init__(self, channel: Channel) -> None:
         self.advice: Advice | None = None
         self._channel = channel
+        self._origin: Agent | None = None
         self._search: concurrent.futures.Future[Advice] | None = None
 
     @property
@@ -53,14 +49,14 @@ class Adviser:
 
     def ask(self, agent: Agent, name: str, seconds: float, steps: int | None) -> None:
         """Begin the search. `follow` must then be called until it is no longer busy."""
-        self.advice = None
+        self.close()
         self._origin = agent.fork()  # so that a change is tried on the agent as it was now
         self._title = f"Advice for {name} at step {agent.steps:,}"
-        self._progress = _Progress()
+        self._progress = progress = _Progress()
+        self._stopping = threading.Event()
         self._thread = concurrent.futures.ThreadPoolExecutor(1, "rlnb adviser")
-        self._search = self._thread.submit(
-            search_for_advice, self._origin, seconds, None, steps, lambda *_: self._progress
-        )
+        arguments = self._origin, seconds, None, steps, lambda *_: progress, self._stopping
+        self._search = self._thread.submit(search_for_advice, *arguments)
         self._show_progress()
 
     def follow(self) -> None:
@@ -81,23 +77,26 @@ class Adviser:
     def ask_to_stop(self) -> None:
         """Have the search end soon, with what it has found so far."""
         if self.is_busy:
-            self._progress.stopping.set()
+            self._stopping.set()
 
     def stop(self) -> None:
         self.ask_to_stop()
         while self.is_busy:
             self.follow()
 
-    def abandon(self) -> None:
-        """End the search, and show nothing of it."""
+    def close(self) -> None:
+        """End any search without showing its result, and let go of the copy of the agent."""
         if self.is_busy:
             self.ask_to_stop()
             self._thread.shutdown()
             self._search = None
+        if self._origin is not None:
+            self._origin.close()
+        self._origin = self.advice = None
 
     def trial(self, row: int) -> Trial:
         """For a row of the advice's table, from the step that the advice would start at."""
-        if self.advice is None:
+        if self.advice is None or self._origin is None:
             raise ValueError("First ask for advice: press Advise, or call advise().")
         if row not in range(len(self.advice.table)):
             raise ValueError(f"The advice has {len(self.advice.table)} rows; got row {row!r}.")
@@ -117,11 +116,12 @@ class Adviser:
 
     def _start(self, advice: Advice, setting: str) -> int:
         """Without word from the advice, a new agent, as that is how the gain was measured."""
+        assert self._origin is not None
         is_built_in = Run.of(self._origin).kinds()[setting] == "fixed"
         return 0 if is_built_in or advice.step is None else advice.step
 
     def _show_progress(self) -> None:
-        progress = {"percent": self._progress.percent, "stopping": self._progress.stopping.is_set()}
+        progress = {"percent": self._progress.percent, "stopping": self._stopping.is_set()}
         self._channel.show("advice", {"title": self._title, "progress": progress})
 
     def _show_advice(self, advice: Advice) -> None:

@@ -326,7 +326,7 @@ class Dashboard(Steering):
         """End the training for good without touching the widgets, as Python exits."""
         self._closed = True
         self._turns.join()
-        self._adviser.abandon()
+        self._adviser.close()
         self._trainer.stop()
 
     def take_over(self, old: "Dashboard", rerun: bool) -> None:

@@ -1,7 +1,6 @@
 """The dashboard's tab of episodes: some are played and recorded, and listed from the worst."""
 
-import warnings
-
+from rlnb.backend.quiet import no_warnings
 from rlnb.core.agent import Agent
 from rlnb.lab.channel import Channel, encoded
 from rlnb.training.episodes import Episodes
@@ -21,7 +20,7 @@ class EpisodeList:
         """Evaluate the agent that has this name, and show its worst episode."""
         self._channel.show("episodes", {"title": "Playing and recording episodes…"})
         try:
-            with warnings.catch_warnings(action="ignore"):  # the title says if any were cut off
+            with no_warnings():  # the title says if any were cut off
                 self._played = agent.evaluate(episodes, record=True)
         except BaseException:
             self.forget()
@@ -36,8 +35,7 @@ class EpisodeList:
             return
         worst = self._played.worst(_ROWS)
         rows = [[markup.number(cell) for cell in row] for row in worst.itertuples(index=False)]
-        # From the dashboard's thread, a warning would land in some other cell.
-        with warnings.catch_warnings(record=True, action="always", category=UserWarning) as said:
+        with no_warnings():  # one that cannot be played again is shown by its numbers alone
             playback = self._played.watch(episode)
         content = {
             "title": self._title,
@@ -47,7 +45,6 @@ class EpisodeList:
             "shown": episode,
             "gif": encoded(playback.gif) if playback.frames else None,
             "plot": encoded(png_of(self._played.plot(episode))),
-            "remarks": [str(x.message) for x in said if issubclass(x.category, UserWarning)],
         }
         self._channel.show("episodes", content)
 

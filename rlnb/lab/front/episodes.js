@@ -25,7 +25,7 @@ export function episodes(kernel) {
   return element("div", {}, holder, play);
 }
 
-function listing(kernel, { columns, rows, numbers, shown, gif, plot, remarks }) {
+function listing(kernel, { columns, rows, numbers, shown, gif, plot }) {
   const drawn = rows.map(([number, ...cells], i) => {
     const watch = button(number, () => kernel.send("episode", { episode: numbers[i] }));
     watch.setAttribute("aria-label", `Watch episode ${number}`);
@@ -38,5 +38,5 @@ function listing(kernel, { columns, rows, numbers, shown, gif, plot, remarks }) 
   const list = element("div", { class: "rlnb-scrolls" }, table(columns, drawn));
   const beside = gif ? image("gif", gif, `Episode ${shown}`) : curves;
   const top = element("div", { class: "rlnb-episodes" }, list, beside);
-  return [top, ...remarks.map(hint), gif ? curves : ""];
+  return [top, gif ? curves : ""];
 }

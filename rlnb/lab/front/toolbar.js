@@ -10,7 +10,7 @@ export function toolbar(kernel) {
   const state = () => kernel.latest("toolbar");
   const send = (now, inThePast = now) => kernel.send(state().past ? inThePast : now);
 
-  const start = button("", () => send(isBusy(state()) ? "pause" : "start", "now"));
+  const start = button("", () => isBusy(state()) ? send("pause") : send("start", "now"));
   const step = button("", () => send("step", "step_there"), { repeats: true });
   const fork = button("", () => send("fork", "branch"));
   const reset = button("Reset", () => send("reset"));
@@ -62,9 +62,10 @@ function isBusy({ running, advising }) {
 }
 
 function showStart(start, state) {
-  const label = state.past ? "Back to now" : isBusy(state) ? "Pause" : "Start";
-  if (start.textContent === label) return;
-  start.replaceChildren(state.past ? "" : icon(isBusy(state) ? "pause" : "start"), label);
+  let [label, sign] = ["Start", icon("start")];
+  if (isBusy(state)) [label, sign] = ["Pause", icon("pause")];
+  else if (state.past) [label, sign] = ["Back to now", ""];
+  if (start.textContent !== label) start.replaceChildren(sign, label);
 }
 
 function whyNoDrop({ canDrop }) {
