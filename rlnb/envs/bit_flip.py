@@ -6,7 +6,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from rlnb.backend.checks import Number, check_argument
 from rlnb.backend.frameworks import Nest, Tensor, tf
-from rlnb.envs.tensor_env import TensorEnv
+from rlnb.envs.tensor_env import TensorEnv, Verdict
 from rlnb.maths.random import Random
 
 _CELL, _MARGIN = 24, 60  # pixels: of a bit, and for the rows' names
@@ -57,6 +57,12 @@ class BitFlip(TensorEnv):
 
     def measures(self, state: Nest) -> dict[str, float]:
         return {"success_rate": float((state["achieved_goal"] == state["desired_goal"]).all())}
+
+    def verdict(self, state: Nest, terminated: bool, rewards: np.ndarray) -> Verdict:
+        if terminated:
+            return True, "Every bit matches the goal."
+        wrong = np.count_nonzero(state["achieved_goal"] != state["desired_goal"])
+        return False, f"Time ran out with {wrong} of the {self.n_bits} bits still wrong."
 
     def render(self, state: Nest) -> np.ndarray:
         """The goal above the bits, of which those that match it are green and the others red."""

@@ -1,8 +1,8 @@
 """Maps far larger than the textbook's. benchmarks/gridworlds.py measures their time."""
 
-import json
 import tracemalloc
 
+import board_helpers
 import numpy as np
 import pytest
 from helpers import small_dqn
@@ -57,10 +57,10 @@ def test_the_plots_and_the_dashboard_of_a_large_map():
         assert [text.get_text() for text in exact.texts] == ["G"]
 
     board = rlnb.dashboard(agent, threaded=False)
-    assert len(board._screen.values.shown) < 5 * 10_000
+    assert len(board.screen.channel.map) < 5 * 10_000
     board.paint(0, 99, "#")
-    assert json.loads(board._screen.values.shown)["letters"][98:101] == ".#."
-    assert board._screen.policy.value
+    assert board_helpers.shown(board, "map")["letters"][98:101] == ".#."
+    assert board_helpers.shown(board, "clip")["gif"]
     board.close()
 
 

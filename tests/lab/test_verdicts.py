@@ -294,3 +294,9 @@ def test_sorting():
         played(game, [*digits[:2], (digits[2] + wrong) % 6])
         assert game.won is not bool(wrong)
     assert game.reason == "The digits in order are {} {} {}.".format(*digits)
+
+
+def test_bit_flipping_is_won_by_matching_the_goal():
+    assert verdict(rlnb.BitFlip(1), [0]) == (True, "Every bit matches the goal.")
+    won, reason = verdict(rlnb.BitFlip(20), [0])
+    assert (won, reason.endswith("of the 20 bits still wrong.")) == (False, True)

@@ -1,5 +1,6 @@
 """`clear_memory`: old steps go, what was learned stays, and a user's own data is safe."""
 
+import board_helpers
 import numpy as np
 import pytest
 from helpers import Counting, assert_identical, small_case, small_dqn, stored, train, weights
@@ -26,7 +27,7 @@ def test_forks_rewinding_and_the_dashboards_code_repeat_it():
     agent = small_dqn()
     board = rlnb.dashboard(agent, threaded=False)
     before = train(agent, 60).fork()
-    board._panel.buttons["clear_memory"].click()
+    board_helpers.send(board, "clear_memory")
     fork = agent.fork()
     halfway = train(agent, 40).fork()
     train(agent, 40)
@@ -52,7 +53,7 @@ def test_an_agent_without_a_memory_has_no_button():
     with pytest.raises(ValueError, match="no memory to clear"):
         agent.clear_memory()
     board = rlnb.dashboard(agent, threaded=False)
-    assert board._panel.buttons["clear_memory"].layout.display == "none"
+    assert not board_helpers.shown(board, "toolbar")["hasMemory"]
     board.close()
 
 

@@ -3,6 +3,7 @@
 import re
 import signal
 
+import board_helpers
 import numpy as np
 import pytest
 from helpers import LOOPS, assert_identical, small_dqn, stored, train, weights
@@ -92,7 +93,8 @@ def test_how_a_setting_is_used_decides_how_it_can_change():
     assert agent.fork(n_steps=2).rollout_length == 2
     board = rlnb.dashboard(agent, threaded=False)
     assert {"weight", "first", "n_steps"} & board.controls.keys() == {"weight"}
-    assert board.controls["weight"]._notches[0] < -2 < board.controls["weight"]._notches[-1]
+    lowest, *_, highest = map(float, board_helpers.notches(board, "weight"))
+    assert lowest < -2 < highest
     board.close()
 
 

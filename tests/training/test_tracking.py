@@ -1,9 +1,9 @@
 """Numbers from `info` and an algorithm's figures: in the history, and as what is judged."""
 
-import json
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
+import board_helpers
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -109,8 +109,8 @@ def test_they_are_on_the_curves_and_the_dashboard():
     (line,) = agent.plot("evaluation/cost").axes[0].lines
     assert line.get_ydata().tolist() == agent.history.evaluations["cost"].tolist()
     board = rlnb.dashboard(agent)
-    assert board._screen.panels == ["reward", "late", "cost", "day"]
-    assert set(json.loads(board._screen.curves.shown)["runs"][0]["curves"][3][1]) == {2}
+    assert board_helpers.shown(board, "curves")["panels"] == ["reward", "late", "cost", "day"]
+    assert set(board_helpers.curve(board, 0, 3)[1]) == {2}
     board.close()
 
 
