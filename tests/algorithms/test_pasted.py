@@ -66,6 +66,7 @@ def test_a_file_is_short_and_uses_only_public_names(name):
 
 @pytest.mark.quick_cases("DQN", "QLearning", "SAC")
 @each
+@pytest.mark.e2e
 def test_it_trains_as_the_built_in_does_and_has_the_same_tools(name, tmp_path):
     with make(name) as own, make(name, ALGORITHMS[name]) as built_in:
         assert repr(own.config.to_dict()) == repr(built_in.config.to_dict())

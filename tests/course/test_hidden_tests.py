@@ -106,6 +106,7 @@ def test_a_helper_of_the_cases_is_no_test():
     assert hidden_tests(teacher, ["best"]).hidden == []
 
 
+@pytest.mark.e2e
 def test_a_test_sees_the_teachers_data_and_the_answer_as_it_was_marked():
     write("teacher.ipynb", "Q = [1, 1, 0]", exercise(), hidden("assert best(Q) == 0"), "Q = [0, 1]")
     through_a_list = "order = [1]\ndef best(q): return list(q)[:: order[0]].index(max(q))"

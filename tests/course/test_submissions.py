@@ -128,6 +128,7 @@ def test_a_students_two_notebooks_may_each_hold_a_part():
 
 
 @pytest.mark.posix
+@pytest.mark.e2e
 def test_nothing_is_installed(tmp_path, monkeypatch):
     """Every installer within reach is a mock, which notes that it ran."""
     log = tmp_path / "installed.txt"

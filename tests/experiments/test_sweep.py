@@ -63,6 +63,7 @@ def test_runs_equal_those_made_alone_and_share_one_program():
     assert results.reward.nunique() > 2
 
 
+@pytest.mark.e2e
 def test_in_worker_processes_a_death_or_a_fault_loses_only_its_own_run(tmp_path, monkeypatch):
     class Fragile(rlnb.QLearning):  # as in a cell: no worker can import it
         def learn(self, *arguments, **keywords):

@@ -28,6 +28,7 @@ CELLS = {
 @pytest.mark.quick_cases("dashboard")
 @pytest.mark.filterwarnings("ignore:Too few seeds")
 @pytest.mark.parametrize("name", CELLS)
+@pytest.mark.e2e
 def test_a_cell_run_20_times_leaves_nothing_behind(name, monkeypatch):
     def counts():
         gc.collect()

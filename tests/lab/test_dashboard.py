@@ -152,6 +152,7 @@ def test_without_a_thread_the_browsers_ticks_train():
     assert agent.step().updates == 1
 
 
+@pytest.mark.e2e
 def test_making_it_again_leaves_one_trainer_and_no_widgets():
     def counts():
         gc.collect()

@@ -112,6 +112,7 @@ def test_a_full_disk_leaves_the_earlier_checkpoint(path, monkeypatch):
     assert os.listdir(path.parent) == [path.name]
 
 
+@pytest.mark.e2e
 def test_a_killed_process_leaves_the_earlier_checkpoint(path):
     code = f"""
         import os, numpy, helpers

@@ -124,6 +124,7 @@ def interrupt(agent):
     raise KeyboardInterrupt
 
 
+@pytest.mark.e2e
 def test_mlflow_says_how_each_run_ended_and_takes_any_name(tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
     monkeypatch.chdir(tmp_path)

@@ -62,6 +62,7 @@ def test_evaluation_seeds():
         agent.evaluate(env="Acrobot-v1")
 
 
+@pytest.mark.e2e
 def test_endless_episodes_are_cut_and_say_so():
     agent = small_dqn("CliffWalking-v1")
     agent.model.set_weights([0 * w for w in agent.model.get_weights()])  # always up, into the wall

@@ -45,6 +45,7 @@ def test_seeds_forks_loads_and_scalars_compile_nothing(loop, traces, tmp_path):
     assert not traces
 
 
+@pytest.mark.e2e
 def test_memory_stays_flat_over_100_000_changing_steps():
     # In a process of its own: one that has run other tests holds gigabytes, which drift.
     code = """
@@ -136,6 +137,7 @@ def test_a_run_is_the_same_however_it_is_split(monkeypatch, tmp_path):
     assert not np.array_equal(weights(whole), weights(train(small_dqn(seed=1), 3000)))
 
 
+@pytest.mark.e2e
 def test_a_run_goes_on_in_a_new_process(tmp_path):
     train(small_dqn(), 1000).save(tmp_path / "half")
     code = "import rlnb; rlnb.load('half').learn(1000, display=False).save('whole')"

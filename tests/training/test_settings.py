@@ -1,6 +1,7 @@
 import dataclasses
 from types import SimpleNamespace
 
+import gymnasium
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete
@@ -94,7 +95,7 @@ def test_presets_are_valid_and_keywords_override_them(name):
                 observation_space=Counting.observation_space,
             )
             cls.Settings().replace(**preset(name, described, recurrent))
-    task = next(task for task in _presets()[name] if task[-3:-1] == "-v")
+    task = next(task for task in _presets()[name] if task in gymnasium.registry)
     config = complete(cls, Task(task, None, 0), {"gamma": 0.123})
     own = _presets()[name][task]
     assert config.gamma == 0.123

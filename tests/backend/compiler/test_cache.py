@@ -63,6 +63,7 @@ def run(order=1, prelude="", **variables):
     return *json.loads(result.stdout), result.stderr
 
 
+@pytest.mark.e2e
 def test_a_new_process_makes_nothing_again_and_learns_the_same(folder):
     weights, made, _ = run()
     assert made == ["trace", "write"]

@@ -101,6 +101,7 @@ def test_one_worker_a3c_makes_the_updates_of_a2c(env):
 
 @pytest.mark.quick_cases("GA3C")
 @BOTH
+@pytest.mark.e2e
 def test_a_cells_environment_trains_and_goes_on(cls, tmp_path):
     agent = train(
         small(cls, callback_every=200), 600, callback=lambda a: a.save(tmp_path / "agent")
@@ -219,6 +220,7 @@ def test_a3c_closes_the_environment_of_a_stuck_worker_when_it_wakes():
 
 
 @pytest.mark.posix
+@pytest.mark.e2e
 def test_no_process_outlives_a_killed_kernel():
     code = f"""{CELL}
 import rlnb
