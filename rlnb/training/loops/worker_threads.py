@@ -130,6 +130,7 @@ class AsynchronousLoop(Loop):
         self._diverged = False
         self._alone: HostedLoop | None = None  # the worker of `step`
         self._version = 0  # how many updates the weights have had
+        self._has_sampled_work = False
         self._new_sample()
 
     @property
@@ -153,10 +154,11 @@ class AsynchronousLoop(Loop):
                 time.sleep(0.005)
         finally:
             with crew.changed:
+                reached = self._reached()
                 self._goal, reports, self._reports = None, self._reports, []
             learner.clock.steps.assign(self._steps)
             self._seconds += time.perf_counter() - started
-            yield self._progress(learner, first_step, reports)
+            yield self._progress(learner, first_step, reports, reached)
         crew.raise_failure()
         if self._diverged:
             self._diverged = False
@@ -256,7 +258,9 @@ class AsynchronousLoop(Loop):
     def _new_sample(self) -> None:
         self._seconds, self._predictions, self._trainings, self._lag = 0.0, 0, 0, 0.0
 
-    def _progress(self, learner: Learner, first_step: int, reports: list[_Report]) -> Progress:
+    def _progress(
+        self, learner: Learner, first_step: int, reports: list[_Report], reached: bool
+    ) -> Progress:
         # Each report is an iteration in which only one worker's environments have valid steps.
         width = learner.settings.n_envs
         workers = 1 + max((report.worker for report in reports), default=0)
@@ -270,7 +274,10 @@ class AsynchronousLoop(Loop):
         figures = figure_columns([report.figures for report in reports])
 
         sample = None
-        if self._seconds >= self._sample_seconds:
+        # A run that is over sooner than the first row is due gets one all the same.
+        may_be_last_chance = reached and self._predictions > 0 and not self._has_sampled_work
+        if self._seconds >= self._sample_seconds or may_be_last_chance:
+            self._has_sampled_work |= self._predictions > 0
             sample = {
                 "seconds": self._seconds,
                 "predictions_per_second": self._predictions / self._seconds,

@@ -314,13 +314,21 @@ def test_the_preset_leaves_v_trace_off_for_a_subclass_that_acts_in_its_own_way()
             assert agent.config.v_trace == (cls is rlnb.GA3C)
 
 
+def test_a_run_that_ends_before_the_first_row_of_throughput_is_due_has_one(monkeypatch):
+    monkeypatch.setattr(AsynchronousLoop, "_sample_seconds", 1e9)
+    frame = train(small(rlnb.GA3C, TensorCounting(3)), 20).history.throughput
+    assert (frame.predictions_per_second > 0).tolist() == [True]
+
+
 def test_ga3c_adjusts_its_threads_and_plots_it(monkeypatch):
     monkeypatch.setattr(AsynchronousLoop, "_sample_seconds", 0.1)
     agent = small(rlnb.GA3C, TensorCounting(3), adjust_every=0.1, callback_every=50, queue_size=3)
     train(agent, 10**6, callback=lambda a: len(a.history.throughput) < 12 or a.steps < 500)
     frame = agent.history.throughput
-    assert set(frame.adjustment[::2]) == {MOVED}
-    assert set(frame.adjustment[1::2]) <= {KEPT, TAKEN_BACK}
+    adjustments = frame.adjustment[frame.adjustment != 0]  # the first row may come too early
+    assert len(adjustments) >= len(frame) - 1
+    assert set(adjustments[::2]) == {MOVED}
+    assert set(adjustments[1::2]) <= {KEPT, TAKEN_BACK}
     assert len(frame[["n_workers", "n_predictors", "n_trainers"]].drop_duplicates()) > 1
     assert frame[["prediction_queue", "training_queue"]].max().max() <= 3
     seconds = np.diff(frame.seconds, prepend=0)
