@@ -117,7 +117,9 @@ class Notebook:
     def run(self, name):
         """Starts the cell, and returns its output."""
         self.cell(name).locator(".jp-InputPrompt").click()
-        expect(self.cell(name)).to_be_focused()
+        # JupyterLab 4 gives the focus to the cell, and JupyterLab 3 to the notebook.
+        focused = self.page.locator(".jp-Notebook:focus .jp-mod-active, .jp-Cell:focus")
+        expect(self.cell(name).and_(focused)).to_be_attached()
         self.page.keyboard.press("Control+Enter")
         return self.cell(name).locator(".jp-OutputArea")
 
