@@ -4,7 +4,6 @@ The kernel describes each part of the screen as plain data, and a script draws i
 back commands, which `commands.py` carries out.
 """
 
-import base64
 import json
 from collections.abc import Callable
 
@@ -68,8 +67,3 @@ class View(anywidget.AnyWidget):
     def __init__(self, channel: Channel, setting: str = "") -> None:
         super().__init__(channel_id=channel.model_id, setting=setting)
         self.channel = channel
-
-
-def encoded(data: bytes) -> str:
-    """Bytes as text that JSON can hold."""
-    return base64.b64encode(data).decode()

@@ -4,9 +4,10 @@ import time
 from collections.abc import Generator
 
 from rlnb.core.agent import Agent
-from rlnb.lab.channel import Channel, encoded
+from rlnb.lab.channel import Channel
 from rlnb.training import evaluation
 from rlnb.training.run import Run
+from rlnb.views.markup import encoded
 from rlnb.views.playback import Playback
 
 _FRAMES = 60  # a few seconds

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from rlnb.lab import differences, subjects
-from rlnb.lab.channel import encoded
 from rlnb.lab.roster import Roster
 from rlnb.lab.subjects import Subject
 from rlnb.training import inspecting
@@ -16,6 +15,7 @@ from rlnb.views.curve_data import Curve, Series, short_title_of
 from rlnb.views.curves import plot_series
 from rlnb.views.figure import png_of
 from rlnb.views.history_curves import group_curves, latest_marks
+from rlnb.views.markup import encoded
 
 
 class _Read(NamedTuple):

@@ -2,10 +2,11 @@
 
 from rlnb.backend.quiet import no_warnings
 from rlnb.core.agent import Agent
-from rlnb.lab.channel import Channel, encoded
+from rlnb.lab.channel import Channel
 from rlnb.training.episodes import Episodes
 from rlnb.views import markup
 from rlnb.views.figure import png_of
+from rlnb.views.markup import encoded
 
 _ROWS = 20
 

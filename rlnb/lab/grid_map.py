@@ -3,10 +3,10 @@
 import numpy as np
 
 from rlnb.envs.gridworld import Gridworld
-from rlnb.lab.channel import encoded
 from rlnb.training import inspecting
 from rlnb.training.run import Run
 from rlnb.views.maps import MOST_DETAILED_CELLS, cell_colours, cell_labels
+from rlnb.views.markup import encoded
 from rlnb.views.playback import png
 
 BRUSHES = {"#": "wall", "X": "pit", "G": "goal", "C": "cliff", ".": "floor"}

@@ -114,7 +114,6 @@ class Screen:
             "key": subjects.key_of(owner),
             "colour": roster.lines(owner)[0].colour,
             "step": roster.shown.steps,
-            "lastStep": owner.steps,
             "isPast": roster.past is not None,
         }
         self.channel.show("agents", {"agents": agents, "shown": shown})

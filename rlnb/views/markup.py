@@ -72,6 +72,9 @@ def bars(values: Mapping[str, float]) -> str:
 
 
 def picture(png: bytes) -> str:
-    return (
-        f'<img style="max-width:100%" src="data:image/png;base64,{base64.b64encode(png).decode()}">'
-    )
+    return f'<img style="max-width:100%" src="data:image/png;base64,{encoded(png)}">'
+
+
+def encoded(data: bytes) -> str:
+    """Bytes as text that HTML and JSON can hold."""
+    return base64.b64encode(data).decode()

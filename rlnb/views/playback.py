@@ -1,6 +1,5 @@
 """An episode as an animation that plays inline, with no screen, kernel or video codec."""
 
-import base64
 import contextlib
 import html
 import io
@@ -208,7 +207,7 @@ class Playback:
             return None if values is None else np.round(values[shown].astype(float), 3).tolist()
 
         data = {
-            "frames": [_encoded(png(image)) for image in images],
+            "frames": [markup.encoded(png(image)) for image in images],
             "stride": self.stride,
             "milliseconds": 1000 * self._seconds_per_frame,
             "scoresAre": self._scores_are,
@@ -222,7 +221,7 @@ class Playback:
             "values": listed(self.values),
         }
         # The GIF is what a notebook shows if it does not run scripts.
-        gif = _encoded(self._animated(images))
+        gif = markup.encoded(self._animated(images))
         caption = html.escape(repr(self))
         name = f"rlnb-{secrets.token_hex(6)}"
         script = Path(__file__).with_name("scrubber.js").read_text(encoding="utf-8")
@@ -265,7 +264,3 @@ def png(image: Image.Image | np.ndarray) -> bytes:
     buffer = io.BytesIO()
     image.save(buffer, "PNG")
     return buffer.getvalue()
-
-
-def _encoded(data: bytes) -> str:
-    return base64.b64encode(data).decode()
