@@ -33,6 +33,7 @@ from .algorithms.tabular import QLearning as QLearning
 from .algorithms.td3 import DDPG as DDPG
 from .algorithms.td3 import TD3 as TD3
 from .backend.data import DATA as DATA
+from .backend.worker_pool import end_idle_workers as end_idle_workers
 from .core import Agent as Agent
 from .core import Descent as Descent
 from .core import Network as Network

@@ -14,6 +14,7 @@ import psutil
 from rlnb.adapters.copying import dumps
 from rlnb.advice.trials import Result, Trainer, Trial
 from rlnb.backend.cores import usable_cores
+from rlnb.backend.leftovers import end_of_call
 from rlnb.backend.quiet import no_warnings
 from rlnb.backend.state import variables_of
 from rlnb.experiments.experiment import for_a_worker
@@ -48,7 +49,8 @@ class Lanes:
         gains = template.loop.name == "hosted" and template.device.startswith("CPU")
         is_worth_it = gains and self._n_processes and seconds >= _SECONDS_FOR_PROCESSES
         self._recipe = _recipe(trainer) if is_worth_it else None
-        self._processes = LocalProcesses()
+        # Started as a sweep's are, so that the same workers serve both.
+        self._processes = LocalProcesses(share_gpus=template.settings.device == "auto")
 
     @property
     def width(self) -> int:
@@ -75,7 +77,7 @@ class Lanes:
         return job
 
     def close(self) -> None:
-        """Stop the trials that are under way, and leave no thread or process behind."""
+        """Stop the trials that are under way, and leave no thread or busy process behind."""
         self._trainer.stopping.set()
         self._processes.shutdown()
         self._threads.shutdown(cancel_futures=True)
@@ -131,4 +133,8 @@ def _quietly(trainer: Trainer, trial: Trial, most_seconds: float) -> Result:
 @functools.lru_cache(1)
 def _trainer_from(recipe: bytes) -> Trainer:
     cls, env, seed, keywords, steps, episodes = pickle.loads(recipe)
-    return Trainer(Run.of(cls(env, seed=seed, **keywords)), steps, episodes)
+    trainer = Trainer(Run.of(cls(env, seed=seed, **keywords)), steps, episodes)
+    # The next call may send the same recipe, though a module that it names has been edited.
+    end_of_call.callback(_trainer_from.cache_clear)
+    end_of_call.callback(trainer.close)
+    return trainer

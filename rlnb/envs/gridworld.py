@@ -6,7 +6,6 @@ import os
 from typing import Any, Self
 
 import numpy as np
-import psutil
 from gymnasium import spaces
 from PIL import Image, ImageColor, ImageDraw
 from scipy import sparse
@@ -14,6 +13,7 @@ from scipy import sparse
 from rlnb.backend.checks import COUNT, FRACTION, Number, check_argument
 from rlnb.backend.data import DATA
 from rlnb.backend.frameworks import Tensor, tf
+from rlnb.backend.worker_pool import free_memory
 from rlnb.envs.tensor_env import TensorEnv, Verdict
 from rlnb.envs.text_maps import describe, read_cells, read_text
 from rlnb.envs.wording import times
@@ -212,7 +212,7 @@ class Gridworld(TensorEnv):
     def model(self) -> tuple[np.ndarray, np.ndarray]:
         """The chances of going on, [cell, action, next cell], and the rewards, [cell, action]."""
         need = 4 * self.cells.size**2 * np.dtype(float).itemsize
-        if need > psutil.virtual_memory().available:
+        if need > free_memory(need):
             raise MemoryError(
                 f"model() has a chance for each pair of the {self.cells.size:,} cells, which takes "
                 f"{need / 1e9:,.0f} GB. value_iteration and policy_values do without it."

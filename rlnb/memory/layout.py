@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import psutil
 from optree import tree_leaves, tree_map
 
 from rlnb.backend.frameworks import Nest
 from rlnb.backend.state import paths_of
+from rlnb.backend.worker_pool import free_memory
 from rlnb.envs.actions import mask_width
 from rlnb.envs.spaces import layout, zeros
 from rlnb.memory.extras import Extra, as_declared
@@ -145,7 +145,7 @@ class Layout(NamedTuple):
             )
 
     def check_fits(self) -> None:
-        free = psutil.virtual_memory().available
+        free = free_memory(self.nbytes)
         if self.nbytes > free:
             raise self.too_large(f"{free / 1e9:,.1f} GB of memory is free")
 

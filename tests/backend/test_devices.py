@@ -185,7 +185,7 @@ def test_cudas_libraries_are_looked_for_by_tensorflows_own_list(monkeypatch):
 
 def test_a_replay_on_a_gpu_is_measured_against_the_gpu(monkeypatch):
     shapes = rlnb.DQN("CartPole-v1", buffer_size=100).replay.ring.layout
-    monkeypatch.setattr(layout.psutil, "virtual_memory", lambda: SimpleNamespace(available=10))
+    monkeypatch.setattr(layout, "free_memory", lambda _: 10)
     with pytest.raises(MemoryError, match="of memory is free"):
         ring.Ring.in_tensors(shapes, "CPU:0")
     assert ring.Ring.in_tensors(shapes, "GPU:0").reward.shape == (101,)

@@ -138,15 +138,16 @@ def _settle(known: Fingerprint, own: OwnCode, program: object) -> Found:
 
 def _slot(known: Fingerprint) -> Hashable:
     """Its key in this process, where a program may hold on to a variable of the user's."""
-    return known.contents, known.variables, _options()
+    return known.contents, known.variables, global_options()
 
 
 def lasting_key(known: Fingerprint, device: str) -> str:
     """Its key on disk."""
-    return cache.digest([known.contents, _options(), cache.releases(), machine(device)])
+    return cache.digest([known.contents, global_options(), cache.releases(), machine(device)])
 
 
-def _options() -> Hashable:
+def global_options() -> Hashable:
+    """Those of Keras and TensorFlow that change what is traced."""
     config = keras.config
     numbers = config.floatx(), config.epsilon(), config.dtype_policy().name
     numpy_rules = hasattr(tf.Tensor, "astype")  # for the types of results
