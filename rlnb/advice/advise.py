@@ -67,10 +67,12 @@ def search_for_advice(
     steps: int | None,
     make_monitor: Callable[[Callable[[], str], Callable[[], Figure]], Monitor],
     stopping: threading.Event,
+    prefilled: bool = False,
 ) -> Advice:
     """`advise`, with a monitor of the percentage done. That is made from a status and a plot.
 
-    Another thread may set `stopping`, which acts as an interrupt does.
+    Another thread may set `stopping`, which acts as an interrupt does. `prefilled` says that the
+    steps in the agent's memory are the user's, which a fork cannot tell by itself.
     """
     started = time.perf_counter()
     run = Run.of(agent)
@@ -87,7 +89,8 @@ def search_for_advice(
             rewind_to = rewind_point(run)
             episodes = episodes_for(run, steps)
             copy = agent.fork(**quiet_settings(run))
-        trainer = Trainer(Run.of(copy), steps, episodes, replay_files(run), holds_users_steps(run))
+        prefilled = prefilled or holds_users_steps(run)
+        trainer = Trainer(Run.of(copy), steps, episodes, replay_files(run), prefilled)
         afterwards.callback(trainer.close)
         # Trials of bad settings would warn of what is no fault of the agent's.
         afterwards.enter_context(no_warnings())

@@ -59,6 +59,13 @@ def holds_users_steps(run: Run) -> bool:
     return any(x.held() and (is_given or not x.owns_memory) for x in run.replays.values())
 
 
+def prefill(new: Run, origin: Run) -> None:
+    """Give a new agent the steps in the origin's memory, unless its settings have brought some."""
+    if not holds_users_steps(new):
+        with origin.lock:
+            saving.copy_replays(origin, new)
+
+
 def episodes_for(run: Run, steps: int) -> int:
     """How many episodes to score a trial on: more than usual, where they are cheap."""
     lengths = run.history.episodes["length"]
@@ -135,9 +142,8 @@ class Trainer:
     def _copy(self, trial: Trial) -> Iterator[Run]:
         run = self._copy_for(trial)
         try:
-            if self._prefilled and not trial.start and not holds_users_steps(run):
-                with self.template.lock:
-                    saving.copy_replays(self.template, run)
+            if self._prefilled and not trial.start:
+                prefill(run, self.template)
             yield run
         finally:
             self._discard(run)

@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 from rlnb.advice.advise import search_for_advice
 from rlnb.advice.report import Advice
+from rlnb.advice.trials import holds_users_steps, prefill
 from rlnb.core.agent import Agent
+from rlnb.lab import subjects
 from rlnb.lab.channel import Channel
 from rlnb.parts.settings import Values
-from rlnb.training import forking, rewinding
+from rlnb.training import forking
 from rlnb.training.run import Run
 from rlnb.views.progress import Monitor
 
@@ -29,7 +31,7 @@ class _Progress(Monitor):
 class Trial(NamedTuple):
     """An agent to try a change on, and the settings that it has yet to be given."""
 
-    agent: Agent
+    agent: subjects.Subject
     change: Values
     caveat: str = ""
 
@@ -51,12 +53,13 @@ class Adviser:
         """Begin the search. `follow` must then be called until it is no longer busy."""
         self.close()
         self._origin = agent.fork()  # so that a change is tried on the agent as it was now
+        self._prefilled = holds_users_steps(Run.of(agent))
         self._title = f"Advice for {name} at step {agent.steps:,}"
         self._progress = progress = _Progress()
         self._stopping = threading.Event()
         self._thread = concurrent.futures.ThreadPoolExecutor(1, "rlnb adviser")
         arguments = self._origin, seconds, None, steps, lambda *_: progress, self._stopping
-        self._search = self._thread.submit(search_for_advice, *arguments)
+        self._search = self._thread.submit(search_for_advice, *arguments, self._prefilled)
         self._show_progress()
 
     def follow(self) -> None:
@@ -105,14 +108,19 @@ class Adviser:
         run = Run.of(self._origin)
         start = self._start(self.advice, setting)
         if start == 0:
-            new = forking.untrained(run, run.settings.replace(**change)).agent
-            assert isinstance(new, Agent)
-            return Trial(new, {})
+            return Trial(self._untrained(run, change), {})
         if start == run.steps:
             return Trial(self._origin.fork(), change)
-        past, caveat = rewinding.rewound(run, start)
-        assert isinstance(past, Agent)
+        past, caveat = subjects.rewound(self._origin, start)
         return Trial(past, change, caveat)
+
+    def _untrained(self, origin: Run, change: Values) -> Agent:
+        """A new agent, which starts with the user's steps in its memory, as the trials did."""
+        new = forking.untrained(origin, origin.settings.replace(**change))
+        if self._prefilled:
+            prefill(new, origin)
+        assert isinstance(new.agent, Agent)
+        return new.agent
 
     def _start(self, advice: Advice, setting: str) -> int:
         """Without word from the advice, a new agent, as that is how the gain was measured."""

@@ -61,7 +61,7 @@ class Curves:
             "titles": {name: _title(name, run) for name in choices},
             "lines": lines,
             "lastStep": max(subject.steps for subject in (*roster.earlier, *roster.agents)),
-            "unit": "updates" if run.agent.learns_offline else "steps",
+            "unit": _unit(run),
         }
 
     def png(self, roster: Roster) -> bytes:
@@ -75,7 +75,8 @@ class Curves:
                 series.append(Series(name, line.colour, curves, steps=old.steps))
         for index in range(len(roster.agents)):
             series += self._named_series(roster, index, panels)
-        return png_of(plot_series(series, panels, subject.title))
+        unit = _unit(subjects.run_of(subject))
+        return png_of(plot_series(series, panels, subject.title, unit=unit))
 
     def _named_series(self, roster: Roster, index: int, panels: list[str]) -> list[Series]:
         subject = roster.agents[index]
@@ -113,6 +114,15 @@ def described_lines(roster: Roster, subject: Subject) -> list[dict[str, object]]
     about = {"ownFrom": origin.step if origin else 0}
     lines = zip(roster.lines(subject), differences.group_labels(subject), strict=True)
     return [line._asdict() | about | {"label": label} for line, label in lines]
+
+
+def _unit(run: Run) -> str:
+    """What the axis counts. `learn(offline=True)` counts steps that no environment took."""
+    if run.agent.learns_offline:
+        return "updates"
+    if not run.history.offline_steps:
+        return "steps"
+    return "offline steps" if run.history.offline_steps >= run.steps else "steps, some offline"
 
 
 def _title(name: str, run: Run) -> str:

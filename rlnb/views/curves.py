@@ -63,13 +63,17 @@ def log_scale_if_spiky(ax: Axes, values: np.ndarray) -> None:
 
 
 def plot_series(
-    series: Sequence[Series], panels: Sequence[str], title: str, ax: OwnAxes = None
+    series: Sequence[Series],
+    panels: Sequence[str],
+    title: str,
+    ax: OwnAxes = None,
+    unit: str = "steps",
 ) -> Figure:
     """A panel for each name in `panels`, with each series' curve of that name, and its marks."""
     axes = axes_for(len(panels), title, ax)
     last_step = max([10, *(each.last_step for each in series)])
     for name, panel in zip(panels, axes, strict=True):
-        style(panel, short_title_of(name), "steps")  # which offline are updates
+        style(panel, short_title_of(name), unit)
         label_steps(panel)
         panel.set_xlim(0, 1.02 * last_step)
 

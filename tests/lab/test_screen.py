@@ -2,8 +2,10 @@
 
 import random
 import threading
+from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 from board_helpers import (
     closed_afterwards,  # noqa: F401
@@ -16,9 +18,10 @@ from board_helpers import (
     shown,
     timeline,
 )
-from helpers import assert_identical, small_dqn, train
+from helpers import SMALL, assert_identical, small_dqn, train
 
 import rlnb
+from rlnb.lab import adviser
 from rlnb.lab.subjects import key_of
 from rlnb.scripting import script
 
@@ -242,6 +245,51 @@ def test_advice_is_ranked_and_a_change_is_tried_as_a_fork(threaded):
     fork = board.agents[1]
     assert (board.agent, fork.steps) == (fork, found["rows"][0]["start"])
     assert fork.config == agent.config.replace(epsilon=0.1).replace(**{setting: value})
+
+
+def with_steps_of_the_users(is_given):
+    """They are put in an untrained agent's memory, or in a memory that the agent is given."""
+    agent = small_dqn()
+    spaces = agent.observation_space, agent.action_space
+    memory = rlnb.ReplayMemory(*spaces, SMALL["buffer_size"]) if is_given else agent.memory
+    for _ in range(30):
+        memory.add(np.zeros(4), 0, 7.0, np.zeros(4), True)
+    return train(small_dqn(memory=memory), 8) if is_given else agent
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(
+    ("make", "held"),
+    [
+        (lambda: with_steps_of_the_users(is_given=False), 30),
+        (lambda: with_steps_of_the_users(is_given=True), 30),
+        (lambda: train(small_dqn(), 40), 0),
+    ],
+)
+def test_advice_tried_from_the_start_has_the_steps_that_the_user_gave(make, held, monkeypatch):
+    def search(origin, *arguments):
+        assert arguments[-1] == bool(held)  # its trials are given them too
+        return SimpleNamespace(table=pd.DataFrame({"setting": ["gamma"], "value": [0.5]}), step=0)
+
+    monkeypatch.setattr(adviser, "search_for_advice", search)
+    monkeypatch.setattr(adviser.Adviser, "_show_advice", lambda *_: None)
+    board = rlnb.dashboard(make(), threaded=False)
+    board.advise(30)
+    new = board.try_advice()
+    rewards = new.memory[:].reward.tolist() if len(new.memory) else []
+    assert (new.steps, new.config.gamma, rewards.count(7.0)) == (0, 0.5, held)
+    assert bool(rewards) == bool(held)
+
+
+@pytest.mark.thorough
+def test_the_axis_says_when_steps_were_offline():
+    def unit(agent):
+        return shown(rlnb.dashboard(agent, threaded=False), "curves")["unit"]
+
+    online = train(small_dqn(), 40)
+    assert unit(online.fork()) == "steps"
+    assert unit(train(online, 40, offline=True)) == "steps, some offline"
+    assert unit(train(with_steps_of_the_users(False), 40, offline=True)) == "offline steps"
 
 
 @pytest.mark.parametrize("threaded", [True, False])
