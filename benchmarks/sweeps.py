@@ -1,6 +1,7 @@
 """A sweep of PPO on CartPole, against Stable-Baselines3 on the same cores, and ten times as big.
 
 Each is timed twice: the call, which starts its workers, and the whole process, imports included.
+A second call in the same process finds its workers waiting.
 """
 
 import argparse
@@ -60,7 +61,8 @@ def timed(name: str, python: str, side: str, seeds: int) -> None:
                 peak = max([peak, *(worker.memory_info().rss for worker in workers)])
             time.sleep(0.2)
         rewards, call = json.loads(process.communicate()[0])
-    figures = call, time.perf_counter() - started, peak / 1e6
+    whole = 0 if side == "again" else time.perf_counter() - started  # that would be of two calls
+    figures = call, whole, peak / 1e6
     mean, low, high, _ = mean_intervals(pd.DataFrame(rewards)).iloc[0]
     cells = [f"{x:,.0f}" if x else "" for x in figures] + [f"{mean:.0f} ({low:.0f} to {high:.0f})"]
     print(f"| {name} | {len(rewards)} | {' | '.join(cells)} |", flush=True)
@@ -68,7 +70,7 @@ def timed(name: str, python: str, side: str, seeds: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", nargs="*", default=["rlnb", "threads", "sb3", "large"])
+    parser.add_argument("rows", nargs="*", default=["rlnb", "again", "threads", "sb3", "large"])
     parser.add_argument("--peers", help="a Python that has Stable-Baselines3")
     parser.add_argument("--side", help=argparse.SUPPRESS)
     parser.add_argument("--seeds", type=int, help=argparse.SUPPRESS)
@@ -76,10 +78,13 @@ def main() -> None:
     if options.side:
         side, seeds = options.side, options.seeds
         threads = ThreadPoolExecutor(os.cpu_count()) if side == "threads" else None
+        if side == "again":
+            with_rlnb(seeds, None)
         print(json.dumps(with_sb3(seeds) if side == "sb3" else with_rlnb(seeds, threads)))
         return
     rows = {
         "rlnb": ("rlnb", sys.executable, "rlnb", 5),
+        "again": ("rlnb, a second call", sys.executable, "again", 5),
         "threads": ("rlnb, on threads", sys.executable, "threads", 5),
         "sb3": ("Stable-Baselines3", options.peers, "sb3", 5),
         "large": ("rlnb", sys.executable, "rlnb", 50),

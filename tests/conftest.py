@@ -10,6 +10,7 @@ import pytest
 
 from rlnb.backend import cache
 from rlnb.backend.cores import usable_cores
+from rlnb.backend.worker_pool import end_idle_workers
 from rlnb.course.exercises import declared
 
 ROOT = Path(__file__).parents[1]
@@ -118,6 +119,13 @@ def _interrupts_arrive():
 def _no_exercise_is_declared():
     """They last as long as the process, and win over the lessons' own of the same name."""
     declared.clear()
+
+
+@pytest.fixture(autouse=True)
+def _no_idle_worker_is_left():
+    """It would hold a gigabyte, and end in the middle of a test that counts processes."""
+    yield
+    end_idle_workers()
 
 
 def pytest_collection_finish():

@@ -136,5 +136,5 @@ def _trainer_from(recipe: bytes) -> Trainer:
     trainer = Trainer(Run.of(cls(env, seed=seed, **keywords)), steps, episodes)
     # The next call may send the same recipe, though a module that it names has been edited.
     end_of_call.callback(_trainer_from.cache_clear)
-    end_of_call.callback(trainer.close)
+    end_of_call.callback(trainer.template.close)
     return trainer

@@ -17,6 +17,7 @@ import site
 import sys
 import threading
 import time
+import types
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -48,6 +49,7 @@ def begin_call(module: str, folder: str) -> bool:
 def end_call() -> list[str]:
     """Undo what can be undone. Returns the reasons, if any, not to use this process again."""
     end_of_call.close()
+    sys.stdout.flush()  # or what this call printed would appear during a later one
     reasons = _baseline().restore()
     os.chdir(Path.cwd().anchor)  # Windows cannot delete a folder that a process is in
     gc.collect()
@@ -111,8 +113,7 @@ class _Baseline:
         installed = {package_of(name) for name in self._libraries.modules}
         installed |= {package_of(name) for name in new if is_library(name)}
         others = {name for name in new if package_of(name) not in installed}
-        # Compiled libraries make up modules of their own, which were never imported.
-        return {name for name in others if getattr(sys.modules[name], "__spec__", None)}
+        return {name for name in others if not _is_made_up(sys.modules[name])}
 
     def _forget_users_code(self) -> list[str]:
         """So that the next call imports it anew. Returns the modules for which that cannot be."""
@@ -145,6 +146,11 @@ def _stamp(file: str) -> _Stamp | None:
     except OSError:
         return None
     return _Stamp(max(status.st_mtime, status.st_ctime), status.st_size)
+
+
+def _is_made_up(module: object) -> bool:
+    """Compiled libraries list modules of their own, which no import could bring back."""
+    return isinstance(module, types.ModuleType) and module.__spec__ is None
 
 
 def _file_of(module: object) -> str | None:

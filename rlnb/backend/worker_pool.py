@@ -79,11 +79,12 @@ def keep(workers: list[KeptWorker]) -> None:
     most = usable_cores() if has_room else 0
     with _lock:
         for worker in workers:
-            timer = _idle[worker] = threading.Timer(IDLE_SECONDS, _end_if_idle, [worker])
+            worker.tidy()
+            timer = threading.Timer(IDLE_SECONDS, _end_if_idle, [worker])
             timer.name = "rlnb idle worker"
             timer.daemon = True
             timer.start()
-            worker.tidy()
+            _idle[worker] = timer
         too_many = max(0, len(_idle) - most)
         _end(list(_idle)[:too_many])
 

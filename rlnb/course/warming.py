@@ -56,7 +56,7 @@ def _run(cells: list[str], folder: Path) -> None:
 
     vars(learning)["learn"] = learn_a_little
     Population.learn = lambda self, *_, **__: learn_together(self, 1, display=False)  # type: ignore[method-assign]
-    vars(running)["LocalProcesses"] = lambda *_: ThreadPoolExecutor(1)  # to cut sweeps short too
+    vars(running)["LocalProcesses"] = lambda *_, **__: ThreadPoolExecutor(1)  # sweeps are cut too
     names = {"__name__": "__main__", "display": print}
     for cell in cells:
         with contextlib.suppress(Exception):  # some need an agent that has learned, or an extra

@@ -265,6 +265,10 @@ def test_processes_are_used_only_if_they_repeat_a_trial(monkeypatch, arrives_who
     children = psutil.Process().children()
     advice = advise(train(saver(Local(), gamma=0.2), 300), {"gamma": [0.9]})
     assert (advice.gain, any(sent)) == ((2, 2, 2), arrives_whole)
+    (kept,) = set(psutil.Process().children()) - set(children)
+    again = advise(train(saver(Local(), gamma=0.2), 300), {"gamma": [0.9]})
+    assert (again.gain, kept.is_running()) == ((2, 2, 2), True)
+    rlnb.end_idle_workers()
     assert psutil.Process().children() == children
 
 

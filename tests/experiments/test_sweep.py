@@ -75,6 +75,7 @@ def test_in_worker_processes_a_death_or_a_fault_loses_only_its_own_run(tmp_path,
                 self.set(learning_rate=1e30)
             return super().learn(*arguments, **keywords)
 
+    before = set(psutil.Process().children())
     monkeypatch.setenv("RLNB_CORES", "1")
     options = {"cls": Fragile, "grid": {"learning_rate": [0.5]}, "seeds": 4, "path": tmp_path}
     with pytest.warns(UserWarning, match="3 of 4 runs did not finish"):
@@ -85,7 +86,9 @@ def test_in_worker_processes_a_death_or_a_fault_loses_only_its_own_run(tmp_path,
         assert cause in error
     np.testing.assert_array_equal(results.reward, [np.nan] * 3 + [alone(0.5, 3)])
     assert "no such thing" in result._repr_html_()
-    assert not [p for p in psutil.Process().children() if "runtime.worker" in "".join(p.cmdline())]
+    assert len(set(psutil.Process().children()) - before) <= 1  # the one that waits for a call
+    rlnb.end_idle_workers()
+    assert set(psutil.Process().children()) <= before
 
     with pytest.warns(UserWarning, match="2 of 3"):
         sweep(**options | {"seeds": [1, 2, 3]}, executor=(again := Counted(1)))
