@@ -87,7 +87,7 @@ def _on_patches(x: Tensor, kernel: Tensor) -> Tensor:
     size, _, channels, filters = kernel.shape
     rows, columns = x.shape[1] // size, x.shape[2] // size
     x = tf.reshape(x[:, : rows * size, : columns * size], [-1, size, columns, size * channels])
-    patches = _kept_apart(tf.transpose(x, [0, 2, 1, 3]))
+    patches = tf.concat(tf.unstack(x, axis=1), axis=-1)  # each patch's rows, end to end
     patches = _kept_apart(tf.reshape(patches, [-1, size * size * channels]))
 
     @tf.custom_gradient
@@ -129,7 +129,8 @@ def _for_input(x: Tensor, kernel: Tensor, dy: Tensor, stride: int) -> Tensor:
     )
     kernel = tf.reshape(kernel, [rows, stride, columns, stride * channels, filters])
     kernel = tf.transpose(kernel[::-1, :, ::-1], [0, 2, 4, 1, 3])
-    dy = tf.pad(dy, [(0, 0), (rows - 1, rows), (columns - 1, columns), (0, 0)])
+    below, right = (math.ceil(x.shape[i] / stride) - dy.shape[i] for i in (1, 2))
+    dy = tf.pad(dy, [(0, 0), (rows - 1, below), (columns - 1, right), (0, 0)])
     blocks = _ordinary(dy, tf.reshape(kernel, [rows, columns, filters, -1]))
     dx = tf.nn.depth_to_space(blocks, stride) if stride > 1 else blocks
     return dx[:, : x.shape[1], : x.shape[2]]

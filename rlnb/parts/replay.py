@@ -130,6 +130,9 @@ class Replay(Memory):
         train_freq = setting(4, "Steps of each environment in each iteration.", low=1, kind="shape")
         gradient_steps = setting(1, "Updates in each iteration. −1 makes one for each step taken.",
             low=-1, kind="scalar", slider=(0, 16))
+        overlap = setting(False,
+            "Step a Python task while the update runs, by choosing that step's actions before it.",
+            kind="host")
         # fmt: on
 
         @classmethod

@@ -1,5 +1,6 @@
 """All use of TensorFlow's private modules. If a release moves one, rlnb takes the public way."""
 
+import contextlib
 import warnings
 from typing import Any
 
@@ -7,8 +8,9 @@ from rlnb.backend.frameworks import Tensor, tf
 
 try:
     from tensorflow.compiler.tf2xla.python.xla import optimization_barrier
-    from tensorflow.python.eager.context import Context, context
+    from tensorflow.python.eager.context import Context, context, executor_scope
     from tensorflow.python.eager.execute import quick_execute
+    from tensorflow.python.eager.executor import new_executor
     from tensorflow.python.framework.ops import EagerTensor
     from tensorflow.python.ops.control_flow_util_v2 import get_func_graph
 
@@ -56,9 +58,32 @@ class DirectCall:
         self._count = len(functions[-1].ret)  # of its results
         self._options = "config_proto", context().function_call_options.config_proto_serialized
 
-    def __call__(self, arrays: list[Any], tensors: list[Tensor]) -> list[Any]:
+    def __call__(self, arrays: list[Any], tensors: list[Tensor]) -> list[Tensor]:
         """Run it on the current device. The arrays come first among its inputs."""
         now = context()
         inputs = [EagerTensor(x, now.device_name) for x in arrays] + tensors
-        results = quick_execute(self._name, self._count, inputs, self._options, now)
-        return [x._numpy().copy() for x in results]
+        return quick_execute(self._name, self._count, inputs, self._options, now)
+
+
+def as_arrays(tensors: list[Tensor]) -> list[Any]:
+    """Their values, sooner than by `numpy()`."""
+    return [x._numpy().copy() if AVAILABLE else x.numpy() for x in tensors]
+
+
+class Background:
+    """One of TensorFlow's own threads. A Python thread would wait for the interpreter's lock."""
+
+    def __init__(self) -> None:
+        self._executor = new_executor(enable_async=True) if AVAILABLE else None
+
+    def taking_over(self) -> contextlib.AbstractContextManager[None]:
+        """Inside, an operation is only started, and returns tensors that have no values yet."""
+        return executor_scope(self._executor) if self._executor else contextlib.nullcontext()
+
+    def wait(self) -> None:
+        """Return when all that was started is done, or raise its error."""
+        if self._executor:
+            try:
+                self._executor.wait()
+            finally:
+                self._executor.clear_error()

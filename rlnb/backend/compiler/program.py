@@ -6,6 +6,7 @@ runs the same machine code on its own state. `reuse.py` decides when a graph may
 """
 
 import contextlib
+import functools
 import re
 import threading
 import traceback
@@ -37,6 +38,8 @@ compiling_for_cpu = ContextVar("compiling_for_cpu", default=False)  # for the co
 # that thread touches the programs that are kept.
 _compiler = ThreadPoolExecutor(max_workers=1, thread_name_prefix="rlnb-compiler")
 
+Launch = Callable[[list[Any]], list[Tensor]]  # the arguments' leaves → the packed results
+
 
 class _Traced(NamedTuple):
     library: bytes
@@ -53,17 +56,20 @@ class _Compiled:
         self._inputs = inputs
         self._direct = internals.DirectCall(traced.library) if internals.AVAILABLE else None
 
-    def on(self, variables: dict[str, tf.Variable], device: str) -> Callable[[list[Any]], Nest]:
-        """A function that runs it on these variables, and takes the arguments' leaves."""
-        _, paths, outputs, concrete = self.traced
+    def on(self, variables: dict[str, tf.Variable], device: str) -> Launch:
+        """The function that runs it on these variables."""
+        _, paths, _, concrete = self.traced
         pack = self._inputs.pack
         direct = self._direct
         used = [variables[path] for path in paths]
         if direct is None:
-            return lambda leaves: outputs.unpack([x.numpy() for x in concrete(pack(leaves), used)])
+            return lambda leaves: concrete(pack(leaves), used)
         tensors = [v.handle for v in used] + (concrete.captured_inputs if concrete else [])
         call = visiting(direct, tensors, device)
-        return lambda leaves: outputs.unpack(call(pack(leaves)))
+        return lambda leaves: call(pack(leaves))
+
+    def results(self, packed: list[Tensor]) -> Nest:
+        return self.traced.outputs.unpack(internals.as_arrays(packed))
 
 
 class Program:
@@ -95,7 +101,7 @@ class Program:
         self.lease = lease or Lease()
         self.provisional = False  # whether it reads something that its fingerprint may not cover
         self._term = self.lease.term
-        self._ready: dict[Hashable, tuple[_Compiled, Callable[[list[Any]], Nest]]] = {}
+        self._ready: dict[Hashable, tuple[_Compiled, Launch]] = {}
         self._harmless: dict[Hashable, Nest] = {}  # by shapes: arguments to compile with again
 
     def prepare(self, *arguments: Nest) -> None:
@@ -113,12 +119,32 @@ class Program:
         if self._eager:
             return self.run_eagerly(arguments)
         leaves, shapes = _flatten(arguments)
-        run = self._runner(arguments, shapes)
+        compiled, launch = self._runner(arguments, shapes)
         with tf.device(self._device):
             try:
-                return run(leaves)
+                return compiled.results(launch(leaves))
             except tf.errors.OpError as error:
                 raise original_error(error) from None
+
+    def start(self, *arguments: Nest) -> Callable[[], Nest]:
+        """Run in the background. Returns a function that waits for the results, and gives them."""
+        if self._eager or not self._xla:  # it may need Python, so nothing else can meanwhile
+            results = self(*arguments)
+            return lambda: results
+        leaves, shapes = _flatten(arguments)
+        compiled, launch = self._runner(arguments, shapes)
+        with tf.device(self._device), self._background.taking_over():
+            packed = launch(leaves)
+
+        def finish() -> Nest:
+            self._background.wait()
+            return compiled.results(packed)
+
+        return finish
+
+    @functools.cached_property
+    def _background(self) -> internals.Background:
+        return internals.Background()
 
     def once(self, *arguments: Nest) -> Nest:
         """Run, where the user has control between any two calls, as with `predict`.
@@ -161,8 +187,8 @@ class Program:
             results = self._function(*self._parts, *optree.tree_map(tf.constant, arguments))
             return optree.tree_map(lambda x: x.numpy(), results)
 
-    def _runner(self, arguments: Nest, shapes: Hashable) -> Callable[[list[Any]], Nest]:
-        """The compiled function for these shapes, which takes the arguments' leaves."""
+    def _runner(self, arguments: Nest, shapes: Hashable) -> tuple[_Compiled, Launch]:
+        """The compiled function for these shapes, and the way to run it on our variables."""
         if self._term != self.lease.term:
             if self.provisional:
                 self._ready = {}
@@ -178,7 +204,7 @@ class Program:
             ready[shapes] = compiled, compiled.on(self.variables, self._device)
             if self.provisional:
                 self._harmless[shapes] = arguments
-        return ready[shapes][1]
+        return ready[shapes]
 
     def _passable(self) -> list[str]:
         """The paths of the variables to pass in. The graph itself holds on to a Keras object's."""
@@ -220,12 +246,14 @@ class Program:
 
     def _compile(self, traced: _Traced, arguments: Nest) -> _Compiled:
         compiled = _Compiled(traced, Packing(arguments))
-        run = compiled.on(self.variables, self._device)
+        launch = compiled.on(self.variables, self._device)
         used = [self.variables[path] for path in traced.paths]
+
+        def run() -> Nest:
+            return compiled.results(launch(optree.tree_leaves(arguments)))
+
         try:
-            machine_code.ensure(
-                traced.library, used, self._device, lambda: run(optree.tree_leaves(arguments))
-            )
+            machine_code.ensure(traced.library, used, self._device, run)
         except tf.errors.InvalidArgumentError as error:
             error.add_note(
                 f"Make your variable with tf.device({self._device!r}), where this code runs."

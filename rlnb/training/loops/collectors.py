@@ -21,8 +21,8 @@ from rlnb.records.families import WEIGHT
 from rlnb.training.loops.learner import Learner
 from rlnb.training.loops.policy import Bits, blank_percept
 
-# (percept, state, random bits) → (action, the environment's form of it, next state)
-Policy = Callable[[Percept, Nest, Bits], tuple[np.ndarray, np.ndarray, Nest]]
+Choice = tuple[np.ndarray, np.ndarray, Nest]  # an action, the task's form of it, the next state
+Policy = Callable[[Percept, Nest, Bits], Choice]
 
 
 def one_step(
@@ -143,6 +143,7 @@ class HostedCollector:
         self._percept, self._state = self.envs.reset(seed, self._group_size), self._initial_state
         self._rows: list[tuple[Any, ...]] = []  # the arguments of `one_step`
         self.waiting: Rollout | None = None  # collected, and handed back
+        self._chosen: Choice | None = None  # for the next step, if it has been made already
         self._playing = self._everyone = np.ones(self.envs.n, bool)
         self._bits = Bits([seed, 1], self.envs.n)  # not the stream that Gymnasium makes of `seed`
 
@@ -164,20 +165,31 @@ class HostedCollector:
         while len(rows) < self._length and (not self._stop_at_end or self._playing.any()):
             if stop():
                 return None
-            seen = Percept(*self._percept[:4])  # without its info
-            action, env_action, next_state = policy(seen, self._state, self._bits)
-            outcome, percept = weighed_step(self.envs, env_action, weights)
-            if self._stop_at_end:
-                cut = self._whole and len(rows) == self._length - 1
-                outcome, self._playing = first_episode_only(outcome, self._playing, cut)
-            rows.append((self._percept, self._state, action, outcome, next_state))
-            self._percept, self._state = percept, next_state
+            self.choose(policy)
+            self.take_step(weights)
 
         self._rows, self._playing = [], self._everyone
         if self._whole:
             self.restart(int(self._bits.next()[0]) >> 33)
         rollout = one_step(*map(_stacked, zip(*rows, strict=True)))
         return rollout if len(rows) == self._length else pad_rows(rollout, self._length)
+
+    def choose(self, policy: Policy) -> None:
+        """Choose the next step's actions, unless that has been done."""
+        if self._chosen is None:
+            seen = Percept(*self._percept[:4])  # without its info
+            self._chosen = policy(seen, self._state, self._bits)
+
+    def take_step(self, weights: Weights) -> None:
+        """Take the actions that were chosen."""
+        assert self._chosen is not None
+        action, env_action, next_state = self._chosen
+        outcome, percept = weighed_step(self.envs, env_action, weights)
+        if self._stop_at_end:
+            cut = self._whole and len(self._rows) == self._length - 1
+            outcome, self._playing = first_episode_only(outcome, self._playing, cut)
+        self._rows.append((self._percept, self._state, action, outcome, next_state))
+        self._percept, self._state, self._chosen = percept, next_state, None
 
 
 def _stacked(rows: Sequence[Nest]) -> Nest:

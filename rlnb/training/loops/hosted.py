@@ -1,4 +1,9 @@
-"""The hosted loop: Python steps the environments, and acting and updating are compiled."""
+"""The hosted loop: Python steps the environments, and acting and updating are compiled.
+
+With `overlap`, each rollout's first actions are chosen before the update on the rollout before it.
+The environments can then take them while that update runs. The order of the choice and the update
+is fixed, so the result is the same whether or not the two did run at once.
+"""
 
 import time
 from collections.abc import Callable, Iterator
@@ -46,6 +51,11 @@ def _noted_program(learner: Learner) -> Program:
     return learner.program(noted_update, updates=True)
 
 
+def _overlaps(learner: Learner) -> bool:
+    """Only an algorithm that can learn from an older policy's actions has that setting."""
+    return getattr(learner.settings, "overlap", False)
+
+
 class HostedLoop(Loop):
     name = "hosted"
 
@@ -82,22 +92,28 @@ class HostedLoop(Loop):
         first_step = steps = learner.steps
         episodes = 0
         summaries, rows = [], []
+        overlaps = _overlaps(learner) and not pause
+
+        def should_stop() -> bool:
+            return stop() or time.perf_counter() > deadline
+
         try:
             while steps < goal.steps and episodes < goal.episodes:
                 self._policy.bind(values)
-                weights = learner.settings.reward_weights(steps)
-                rollout = self._collector.collect(
-                    self._policy, lambda: stop() or time.perf_counter() > deadline, weights
-                )
-                if rollout is None:
+                if (rollout := self._next_rollout(learner, steps, should_stop)) is None:
                     break
                 check_finite(rollout, steps)
                 _, ended, valid, _ = steps_taken = summary(rollout)
-                figures, diverged, values = update(rollout, np.True_)
-                paused = False
-                if pause:
-                    rewards = rollout.reward[valid].tolist()
-                    paused = pause(int(steps + valid.sum()), rewards, dict(figures))
+                steps_after = steps + int(np.count_nonzero(valid))
+                episodes += int(np.count_nonzero(ended))
+                goes_on = steps_after < goal.steps and episodes < goal.episodes
+                fault = None
+                if overlaps and goes_on and not should_stop():
+                    results, fault = self._update_and_step(learner, rollout, steps_after)
+                else:
+                    results = update(rollout, np.True_)
+                figures, diverged, values = results
+                paused = pause and pause(steps_after, rollout.reward[valid].tolist(), dict(figures))
                 if undo and paused:  # the steps cannot be taken back, so they wait for the update
                     undo()
                     for earlier in learned:
@@ -108,11 +124,11 @@ class HostedLoop(Loop):
                     learned.append(rollout)
                 summaries.append(steps_taken)
                 rows.append(figures)
-                latest = rollout
-                steps += int(np.count_nonzero(valid))
-                episodes += int(np.count_nonzero(ended))
+                latest, steps = rollout, steps_after
                 if diverged:
                     check_converging(learner)
+                if fault:
+                    raise fault
                 if paused:
                     break
         except BrokenContract as error:
@@ -121,6 +137,27 @@ class HostedLoop(Loop):
         finally:  # the iterations before a fault belong in the history
             if rows:
                 yield progress_of(first_step, summaries, rows)._replace(rollouts=[latest])
+
+    def _next_rollout(
+        self, learner: Learner, steps: int, stop: Callable[[], bool]
+    ) -> Rollout | None:
+        """The rollout that follows so many steps, or None if `stop()` came first."""
+        weights = learner.settings.reward_weights(steps)
+        rollout = self._collector.collect(self._policy, stop, weights)
+        if rollout is not None and _overlaps(learner):
+            self._collector.choose(self._policy)
+        return rollout
+
+    def _update_and_step(
+        self, learner: Learner, rollout: Rollout, steps: int
+    ) -> tuple[Nest, BaseException | None]:
+        """Both at once. Returns the update's results, which stand, and any error of the step."""
+        finish = update_program(learner).start(rollout, np.True_)
+        try:
+            self._collector.take_step(learner.settings.reward_weights(steps))
+        except BaseException as fault:
+            return finish(), fault
+        return finish(), None
 
     def prepare_step(self, learner: Learner) -> None:
         self.prepare(learner)
@@ -143,8 +180,7 @@ class HostedLoop(Loop):
     def collect(self, learner: Learner, stop: Callable[[], bool]) -> Rollout | None:
         self.prepare(learner)
         self._policy.bind(fetch(self._policy.variables))
-        weights = learner.settings.reward_weights(learner.steps)
-        return self._collector.collect(self._policy, stop, weights)
+        return self._next_rollout(learner, learner.steps, stop)
 
     def episodes(self, learner: Learner, most_bytes: float) -> Episodes | None:
         paused = pausing.paused(learner.task, self._collector.envs, most_bytes)
