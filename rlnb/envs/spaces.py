@@ -224,8 +224,19 @@ def to_agent_mask(actions: Actions, mask: Tensor) -> Tensor:
     return actions.viewed_mask(mask, lambda x: tf.cast(x, tf.float32))
 
 
+def _is_one_valid_array(space: Space, observation: Nest) -> bool:
+    """A quick test for the most usual observation: finite floats, for a Box of floats."""
+    if type(space) is not spaces.Box or type(observation) is not np.ndarray:
+        return False
+    if observation.shape != space.shape or not observation.dtype.kind == space.dtype.kind == "f":
+        return False
+    return np.count_nonzero(np.isfinite(observation)) == observation.size
+
+
 def as_batch(space: Space, observation: Nest) -> tuple[Nest, bool]:
     """Check a user's observation or batch. Returns a batch, and whether it was a single one."""
+    if _is_one_valid_array(space, observation):
+        return observation.astype(_FLOAT)[None], True
     sizes: set[int | None] = set()
 
     def check(part: Space, value: Any) -> np.ndarray:

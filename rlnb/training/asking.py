@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
-from optree import tree_map
+from optree import tree_leaves, tree_map
 
 from rlnb.adapters.contract import mask_in
 from rlnb.backend.compiler.program import pad_rows
@@ -49,6 +49,13 @@ def _choose(
     return to_env_action(learner.task.actions, action), state
 
 
+def _predict(explore: bool, learner: Learner, percept: Percept, state: Nest, bits: Tensor) -> Nest:
+    key = tf.bitwise.right_shift(tf.reshape(bits, []), tf.constant(1, tf.uint64))  # as an int64
+    with learner.live():
+        action, state = learner.act(percept, state, Random(key), explore)
+    return to_env_action(learner.task.actions, action), state
+
+
 def _choose_and_appraise(
     explore: bool, learner: Learner, percept: Percept, state: Nest, *rest: Nest
 ) -> Nest:
@@ -75,6 +82,7 @@ def asker(question: Question) -> Callable[..., Nest]:
 
 
 CHOOSERS = {explore: functools.partial(_choose, explore) for explore in (False, True)}
+_PREDICTORS = {explore: functools.partial(_predict, explore) for explore in (False, True)}
 WATCHERS = {explore: functools.partial(_choose_and_appraise, explore) for explore in (False, True)}
 
 
@@ -82,18 +90,62 @@ def initial_state(run: Run, n: int) -> Nest:
     return tree_map(np.asarray, run.learner.playing_state(n))
 
 
+def _padded_size(run: Run, n: int) -> int:
+    """Batches are padded to a few sizes, as each size is compiled."""
+    if n == 1 or run.agent.acts_by_search:  # a row of padding would cost more than compiling does
+        return n
+    return 4 ** math.ceil(math.log2(max(n, 1)) / 2)
+
+
 def run_on_rows(
     run: Run, function: Callable[..., Nest], percept: Percept, state: Nest, *rest: Nest
 ) -> Nest:
-    """Run a function of a batch. Batches are padded to a few sizes, as each size is compiled."""
+    """Run a function of a batch, which is padded for it."""
     n, percept = len(percept.episode_start), percept._replace(info=None)
     if state is None:
         state = initial_state(run, n)
-    size = 4 ** math.ceil(math.log2(max(n, 1)) / 2)
-    if run.agent.acts_by_search:  # a row of padding would cost more than compiling does
-        size = n
-    results = function(*pad_rows((percept, state), size), *rest)
+    results = function(*pad_rows((percept, state), _padded_size(run, n)), *rest)
     return tree_map(lambda x: x[:n], results)
+
+
+def _column(name: str, value: ArrayLike, dtype: type, *shape: int) -> np.ndarray:
+    column: np.ndarray = np.empty(shape, dtype)
+    try:
+        given = np.asarray(value, dtype)
+        column[...] = given if given.ndim <= len(shape) else np.broadcast_to(given, shape)
+    except ValueError:
+        raise ValueError(f"{name} must have shape {shape}; got {value!r}.") from None
+    return column
+
+
+def _checked_mask(run: Run, mask: Any, n: int) -> np.ndarray:
+    actions = run.task.actions
+    if not len(actions.counts):
+        raise ValueError("action_mask is only for actions that are chosen from a list.")
+    if isinstance(mask, tuple) and len(actions.counts) > 1:  # one for each part
+        mask = np.concatenate([np.atleast_1d(x) for x in mask], axis=-1)
+    if np.size(mask) in (actions.mask_size, n * actions.mask_size):
+        mask = np.reshape(mask, (-1, actions.mask_size))
+    return actions.viewed_mask(_column("action_mask", mask, bool, n, actions.mask_size))
+
+
+def _percept(
+    run: Run,
+    observation: Nest,
+    episode_start: ArrayLike | None,
+    reward: ArrayLike | None,
+    mask: ArrayLike | None,
+) -> Percept:
+    """A batch of observations, with what the user has given beside them, checked."""
+    n = len(tree_leaves(observation)[0])
+    if mask is None and run.task.has_mask:
+        mask = mask_in(observation, {})
+    starts, rewards = np.zeros(n, bool), np.zeros(n, np.float32)
+    if episode_start is not None:
+        starts = _column("episode_start", episode_start, bool, n)
+    if reward is not None:
+        rewards = _column("reward", reward, np.float32, n)
+    return Percept(observation, starts, rewards, None if mask is None else _checked_mask(run, mask, n))
 
 
 def _query(
@@ -101,49 +153,30 @@ def _query(
     function: Callable[..., Nest],
     observation: Nest,
     state: Nest,
-    *rest: Nest,
-    episode_start: ArrayLike | None = None,
-    reward: ArrayLike | None = None,
-    action_mask: ArrayLike | None = None,
+    episode_start: ArrayLike | None,
+    reward: ArrayLike | None,
+    mask: ArrayLike | None,
+    draws: bool = False,
 ) -> tuple[Any, Nest]:
-    """Run `function(run, percept, state, *rest)` → (answer, state) on a user's observations."""
+    """Run `function(learner, percept, state)` → (answer, state) on a user's observations.
+
+    One that `draws` also takes a random word.
+    """
     observation, single = as_batch(run.task.observation_space, observation)
-    n = len(tf.nest.flatten(observation)[0])
-
-    def column(name: str, value: ArrayLike, dtype: type, *shape: int) -> np.ndarray:
-        try:
-            return np.broadcast_to(np.asarray(value, dtype), (n, *shape))
-        except ValueError:
-            raise ValueError(f"{name} must have shape {(n, *shape)}; got {value!r}.") from None
-
-    if action_mask is None and run.task.has_mask:
-        action_mask = mask_in(observation, {})
-    if action_mask is not None:
-        if not len((actions := run.task.actions).counts):
-            raise ValueError("action_mask is only for actions that are chosen from a list.")
-        if isinstance(action_mask, tuple) and len(actions.counts) > 1:  # one for each part
-            action_mask = np.concatenate([np.atleast_1d(x) for x in action_mask], axis=-1)
-        if np.size(action_mask) in (actions.mask_size, n * actions.mask_size):
-            action_mask = np.reshape(action_mask, (-1, actions.mask_size))
-        action_mask = column("action_mask", action_mask, bool, actions.mask_size)
-        action_mask = actions.viewed_mask(action_mask)
-    if state is not None:
-        expected = tree_map(np.shape, initial_state(run, n))
-        if not isinstance(state, dict) or tree_map(np.shape, state) != expected:
-            raise ValueError(
-                f"state must be None, or what predict returned for {n} observation(s)."
-            )
-    percept = Percept(
-        observation,
-        column("episode_start", False if episode_start is None else episode_start, bool)
-        | (state is None),
-        column("reward", 0 if reward is None else reward, np.float32),
-        action_mask,
-    )
-    with run.up_to_date():
-        program = run.learner.program(function)
-        answer, state = run_on_rows(run, program.once, percept, state, *rest)
-    return tree_map(lambda x: x[0], answer) if single else answer, state or None
+    percept = _percept(run, observation, episode_start, reward, mask)
+    if state is None:
+        percept.episode_start.fill(True)
+    n = len(percept.reward)
+    size = _padded_size(run, n)
+    with run.lock:
+        run.answers.catch_up(run)
+        state = run.answers.checked_state(state, n)
+        if size > n:
+            percept, state = pad_rows((percept, state), size)
+        answer, state = run.answers.run(function, percept, state, draws)
+    # Copies, as a result may be an array that is kept for the next call.
+    answer = tree_map(lambda x: (x[0] if single else x[:n]).copy(), answer)
+    return answer, tree_map(lambda x: x[:n].copy(), state) if state else None
 
 
 def ask(
@@ -155,7 +188,7 @@ def ask(
     mask: ArrayLike | None = None,
 ) -> Any:
     """The answer to a question, for a user's observation or batch."""
-    return _query(run, asker(question), observation, state, reward=reward, action_mask=mask)[0]
+    return _query(run, asker(question), observation, state, None, reward, mask)[0]
 
 
 def appraise(
@@ -212,11 +245,10 @@ def predict(
     action_mask: ArrayLike | None,
 ) -> tuple[Any, Nest]:
     require_mask(run, observation, action_mask)
-    rest = run.predict_keys.integers(2**63), np.float32(0)
-    extras = {"episode_start": episode_start, "reward": reward, "action_mask": action_mask}
-    action, state = _query(run, CHOOSERS[not deterministic], observation, state, *rest, **extras)
-    space = run.task.actions.space
-    return action if space.dtype.kind == "f" else action.astype(space.dtype), state
+    given = observation, state, episode_start, reward, action_mask
+    action, state = _query(run, _PREDICTORS[not deterministic], *given, draws=True)
+    dtype = run.task.actions.space.dtype
+    return action if dtype.kind == "f" or dtype == action.dtype else action.astype(dtype), state
 
 
 def situation(

@@ -28,6 +28,7 @@ from rlnb.records.history import History
 from rlnb.records.log import LoggedRun
 from rlnb.records.runs import plain_value
 from rlnb.records.save_dir import RunFiles
+from rlnb.training.answers import Answers
 from rlnb.training.loops.base import Loop
 from rlnb.training.loops.learner import Learner
 from rlnb.training.objective import tracked_info
@@ -58,7 +59,7 @@ class Run:
         self.task_settings = TaskSettings(self.task)
         self.setting_uses = SettingUses(self.context)
         self.set_before_build: set[str] = set()  # the attributes from a subclass's constructor
-        self.predict_keys = np.random.default_rng(self.seed_for("predict"))
+        self.answers = Answers(self.learner)
 
         # What has been recorded.
         self.history = History()

@@ -94,7 +94,7 @@ def test_it_leaves_the_agent_as_it_was():
     assert explanation.effects.equals(asked.explain(observation).effects)
     gap = explanation.scores - explanation.usual_scores
     np.testing.assert_allclose(explanation.effects.sum(), gap)
-    assert asked._run.predict_keys.random() == other._run.predict_keys.random()
+    assert asked._run.answers.keys.next() == other._run.answers.keys.next()
     assert explanation.action == asked.predict(observation)[0]
     assert_identical(train(asked, 100), train(other, 100))
 

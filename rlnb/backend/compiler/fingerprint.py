@@ -14,7 +14,7 @@ import functools
 import hashlib
 import sys
 import types
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable
 from typing import Any
 
 import gymnasium as gym
@@ -92,6 +92,28 @@ def lasting_digest(value: object) -> str:
     """
     contents = _TableWalk(()).over(value).contents
     return hashlib.blake2b(repr(contents).encode(), digest_size=8).hexdigest()
+
+
+def sources_of(facts: Callable[[], object], passed: Collection[tf.Variable]) -> list[object]:
+    """The objects that `fingerprint(facts(), passed)` reads, and that a user could change.
+
+    Doubts are left out: a program that reads one is provisional, whatever its fingerprint.
+    """
+    # Much of what a walk meets was made just for that walk. What two walks meet is lasting.
+    first, second = _NotingWalk(passed), _NotingWalk(passed)
+    first.over(facts())
+    doubtful = {id(identity.value) for identity in second.over(facts()).doubtful}
+    lasting = first.met.keys() - doubtful
+    return [x for number, x in second.met.items() if number in lasting and _may_change(x)]
+
+
+def _may_change(value: object) -> bool:
+    """The libraries' own code is taken to stay as it is, and variables are read as they are."""
+    if isinstance(value, type):
+        return not _is_librarys(value) or str(value.__module__).startswith("rlnb.")
+    if isinstance(value, types.FunctionType):
+        return _is_users(value)
+    return not isinstance(value, (*_VARIABLES, *_DESCRIBED, tf.Tensor))
 
 
 def _is_users(function: types.FunctionType) -> bool:
@@ -350,3 +372,15 @@ class _TableWalk(_Walk):
         if module_of(value).startswith("pandas") and hasattr(value, "to_csv"):
             return hashlib.blake2b(value.to_csv().encode()).digest()
         return super().doubt(value)
+
+
+class _NotingWalk(_Walk):
+    """Also keeps every object that it meets, by its id."""
+
+    def __init__(self, passed: Collection[tf.Variable]) -> None:
+        super().__init__(passed)
+        self.met: dict[int, object] = {}
+
+    def visit(self, value: Any) -> Hashable:
+        self.met[id(value)] = value
+        return super().visit(value)

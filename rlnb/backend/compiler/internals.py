@@ -1,6 +1,7 @@
 """All use of TensorFlow's private modules. If a release moves one, rlnb takes the public way."""
 
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 from rlnb.backend.frameworks import Tensor, tf
@@ -9,6 +10,7 @@ try:
     from tensorflow.compiler.tf2xla.python.xla import optimization_barrier
     from tensorflow.python.eager.context import Context, context
     from tensorflow.python.eager.execute import quick_execute
+    from tensorflow.python.framework import op_def_registry
     from tensorflow.python.framework.ops import EagerTensor
     from tensorflow.python.ops.control_flow_util_v2 import get_func_graph
 
@@ -43,6 +45,15 @@ def graph_called(op: tf.Operation, attribute: str) -> tf.Graph:
     """The graph of a function that the operation calls, such as a loop's body."""
     inputs = op.inputs[1:] if op.type.endswith("If") else op.inputs  # without the condition
     return get_func_graph(op, [x.shape for x in inputs], op.get_attr(attribute).name)
+
+
+def reader(variables: list[tf.Variable]) -> Callable[[], list[Tensor]]:
+    """A function that gives the present values of these variables, all in one operation."""
+    if not (AVAILABLE and variables and op_def_registry.get("_ReadVariablesOp")):
+        return lambda: [v.read_value() for v in variables]
+    handles = [v.handle for v in variables]
+    options = "N", len(variables), "dtypes", [v.dtype.as_datatype_enum for v in variables]
+    return lambda: quick_execute(b"_ReadVariablesOp", len(handles), handles, options, context())
 
 
 class DirectCall:

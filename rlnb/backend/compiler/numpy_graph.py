@@ -22,6 +22,8 @@ from rlnb.backend.compiler.numpy_kernels import (
 )
 from rlnb.backend.frameworks import Nest, tf
 
+_MOST_AHEAD = 256  # numbers in a row
+
 
 def _as_function(steps: list[tuple[Kernel, list[int], int]]) -> Callable[[list[Any]], None]:
     """The steps as lines of Python, which run in two thirds of the time that a loop takes."""
@@ -62,6 +64,13 @@ class Stage(enum.IntEnum):
     CALL = 3  # in every call
 
 
+def _fits_ahead(op: tf.Operation, stages: list[Stage]) -> bool:
+    """Not if it would spread one number over so many that all the rows took much memory."""
+    shape = op.outputs[0].shape
+    varying = [x for x, stage in zip(op.inputs, stages, strict=True) if stage]
+    return shape.num_elements() <= _MOST_AHEAD or all(x.shape.rank == shape.rank for x in varying)
+
+
 class NumpyGraph:
     """The steps that compute a graph's outputs from its arguments and from variables.
 
@@ -81,6 +90,8 @@ class NumpyGraph:
         with tf.Graph().as_default() as graph:
             definition = tf.compat.v1.GraphDef.FromString(function.graph)
             tf.graph_util.import_graph_def(definition, name="")
+        self.operations: set[str] = set()  # the types of those that it uses
+        self.dtypes: set[tf.DType] = set()  # of their results
         self.values: list[Any] = []  # a slot for each tensor; constants filled
         self._stages: list[Stage] = []
         self._steps: list[list[tuple[Kernel, list[int], int]]] = [[] for _ in Stage]
@@ -113,18 +124,18 @@ class NumpyGraph:
         kernel = tensor.shape.is_fully_defined() and kernel_for(op, tensor.value_index)
         if not kernel:
             raise NotImplementedError(op.type)
+        self.operations.add(op.type)
+        self.dtypes.add(tensor.dtype)
         if kernel is same or (op.type == "Reshape" and op.inputs[0].shape == tensor.shape):
             return self._slot(op.inputs[0])
         inputs = [self._slot(x) for x in op.inputs]
         stages = [self._stages[i] for i in inputs]
         if set(stages) - {Stage.ONCE} == {Stage.AHEAD} and (for_rows := kernel_for_rows(op)):
-            varying = [x for x, stage in zip(op.inputs, stages, strict=True) if stage]
-            if op.type in ELEMENTWISE:  # broadcasting must not move the axis of the rows
-                fits = all(x.shape.rank == tensor.shape.rank for x in varying)
-            else:
-                fits = not any(stages[1:])
-            if fits:
+            if op.type not in ELEMENTWISE and not any(stages[1:]):
                 return self._add(Stage.AHEAD, for_rows, inputs)
+            if op.type in ELEMENTWISE and _fits_ahead(op, stages):
+                pairs = zip(inputs, op.inputs, strict=True)
+                return self._add(Stage.AHEAD, for_rows, [self._align(*x, tensor) for x in pairs])
         inputs = [self._for_one_call(i) for i in inputs]
         stage = max(self._stages[i] for i in inputs)
         if op.type in ELEMENTWISE and stage == Stage.CALL:
@@ -146,6 +157,14 @@ class NumpyGraph:
             return self._add(stage, operator.methodcaller("reshape", shape), [slot])
         return self._add(stage, lambda x: np.full(shape, x), [slot])
 
+    def _align(self, slot: int, tensor: tf.Tensor, result: tf.Tensor) -> int:
+        """Give it as many axes as the result, so that broadcasting leaves the rows in front."""
+        missing = result.shape.rank - tensor.shape.rank
+        if self._stages[slot] != Stage.AHEAD or not missing:
+            return slot
+        shape = -1, *[1] * missing, *tensor.shape
+        return self._add(Stage.AHEAD, operator.methodcaller("reshape", shape), [slot])
+
     def _for_one_call(self, slot: int) -> int:
         if self._stages[slot] != Stage.AHEAD:
             return slot
@@ -166,8 +185,10 @@ class NumpyFunction:
 
     def __init__(self, graph: NumpyGraph) -> None:
         self.paths = set(graph.variables)
+        self.operations, self.dtypes = graph.operations, graph.dtypes
         self._graph = graph
         self._values = list(graph.values)
+        self._rows: np.ndarray | None = None
         self._run = graph.run[Stage.CALL]
         self._build = graph.structure.unflatten
 
@@ -178,8 +199,10 @@ class NumpyFunction:
 
     def look_ahead(self, rows: np.ndarray) -> None:
         """Give the last argument for many calls. Each then passes the number of its row instead."""
-        self._values[self._graph.rows] = rows
-        self._graph.run[Stage.AHEAD](self._values)
+        if rows is not self._rows:
+            self._values[self._graph.rows] = rows
+            self._graph.run[Stage.AHEAD](self._values)
+            self._rows = rows  # last, in case of an interrupt
 
     def __call__(self, *arguments: Nest) -> Nest:
         graph, values = self._graph, self._values

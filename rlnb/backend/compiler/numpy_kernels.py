@@ -16,7 +16,35 @@ def same(x: Any) -> Any:
     return x
 
 
+def _softmax(x: np.ndarray) -> np.ndarray:
+    shares = np.exp(x - x.max(-1, keepdims=True))
+    return shares / shares.sum(-1, keepdims=True)
+
+
+def _elu(x: np.ndarray, alpha: float = 1.0) -> np.ndarray:
+    return np.where(x > 0, x, alpha * np.expm1(x))
+
+
+_OF_OTHER_LAYERS: dict[str, Kernel] = {
+    "Square": np.square,
+    "SquaredDifference": lambda x, y: np.square(x - y),
+    "Rsqrt": lambda x: 1 / np.sqrt(x),
+    "Softplus": lambda x: np.logaddexp(x, 0),
+    "Elu": _elu,
+    "Selu": lambda x: 1.0507009873554805 * _elu(x, 1.6732632423543772),
+    "Relu6": lambda x: np.clip(x, 0, 6),
+    "Sin": np.sin,
+    "Log1p": np.log1p,
+    "Sign": np.sign,
+    "LessEqual": np.less_equal,
+    "NotEqual": np.not_equal,
+}
+# NumPy rounds differently from XLA. Training and evaluation leave a graph with one of these to XLA,
+# so that a seeded run stays what it was before they had kernels.
+ONLY_FOR_ASKING = {*_OF_OTHER_LAYERS, "LeakyRelu", "Softmax", "Squeeze"}
+
 ELEMENTWISE: dict[str, Kernel] = {
+    **_OF_OTHER_LAYERS,
     **dict.fromkeys(["AddV2", "BiasAdd"], np.add),
     "Sub": np.subtract,
     "Mul": np.multiply,
@@ -52,6 +80,7 @@ _PLAIN: dict[str, Kernel] = {
     **ELEMENTWISE,
     **dict.fromkeys(["Identity", "ReadVariableOp", "StopGradient"], same),
     "LogSoftmax": lambda x: x - np.logaddexp.reduce(x, axis=-1, keepdims=True),
+    "Softmax": _softmax,
     "Reshape": lambda x, shape: x.reshape(shape),
     "ExpandDims": lambda x, axis: np.expand_dims(x, int(axis)),
     "BroadcastTo": np.broadcast_to,
@@ -72,6 +101,11 @@ def kernel_for(op: tf.Operation, port: int) -> Kernel | None:
     if op.type == "Relu":
         zeros = np.zeros(op.outputs[0].shape, op.outputs[0].dtype.as_numpy_dtype)
         return functools.partial(np.maximum, zeros)
+    if op.type == "LeakyRelu":
+        slope = op.get_attr("alpha")
+        return lambda x: np.where(x > 0, x, slope * x)
+    if op.type == "Squeeze":
+        return operator.methodcaller("reshape", tuple(op.outputs[0].shape))
     if op.type == "Unpack" and op.get_attr("axis") == 0:
         return operator.itemgetter(port)
     if op.type == "Slice" and op.inputs[0].shape.rank == 1:

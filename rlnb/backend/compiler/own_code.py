@@ -2,11 +2,9 @@
 
 import functools
 import hashlib
-import itertools
-import operator
 import sys
 import types
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +12,7 @@ import numpy as np
 from rlnb.backend.cache import digest
 from rlnb.backend.code import code_digest, is_library
 from rlnb.backend.compiler.safe_list import SCALARS, may_be_traced
+from rlnb.backend.compiler.watch import Watch
 
 _NOTES = {"__file__", "__cached__", "__doc__"}
 _NOT_TRACED = "rlnb.training.learning"  # it only calls programs
@@ -32,9 +31,7 @@ class _Reading:
     """What the modules held at one time, and the means to tell quickly whether they still do."""
 
     def __init__(self) -> None:
-        self._views: list[Iterable[object]] = []  # of the values of each table that was read
-        self._values: list[object] = []  # what those were
-        self._arrays: list[tuple[np.ndarray, bytes]] = []
+        self._watch = Watch()  # of each table and array that was read
         self._has_users_code = False
         self._loaded = len(sys.modules)
         digests = {}
@@ -50,11 +47,7 @@ class _Reading:
             if _traced_modules().keys() != self.found.digests.keys():
                 return False
             self._loaded = loaded  # only other libraries' modules have come
-        now = list(itertools.chain.from_iterable(self._views))
-        if len(now) != len(self._values):
-            return False
-        same_arrays = all(array.tobytes() == then for array, then in self._arrays)
-        return same_arrays and all(map(operator.is_, now, self._values))
+        return self._watch.sees_no_change()
 
     def _digest(self, module: types.ModuleType) -> str:
         self._name = module.__name__
@@ -66,9 +59,8 @@ class _Reading:
     def _members(
         self, table: Mapping[Any, Any], constant: bool = False
     ) -> list[tuple[Any, object]]:
+        self._watch.add_view(table.values())
         members = dict(table)
-        self._views.append(table.values())
-        self._values += members.values()
         found = []
         for name, value in members.items():
             held = self._held(value, constant or name.isupper())
@@ -96,7 +88,7 @@ class _Reading:
         if isinstance(value, tuple):
             return [self._held(part, constant) for part in value]
         if isinstance(value, np.ndarray):
-            self._arrays.append((value, value.tobytes()))
+            self._watch.add(value)
             return hashlib.blake2b(value.tobytes()).digest()
         return value if isinstance(value, SCALARS) else None
 

@@ -97,12 +97,17 @@ class Learner(Stateful):
 
     def signature(self, variables: Collection[tf.Variable] = ()) -> Fingerprint:
         """All that tracing the algorithm would bake in. Give its `variables`, if at hand."""
+        # The variables are arguments of the program; whatever lies beside them is not.
+        return fingerprint(self.facts(), passed=variables or variables_of(self.algorithm).values())
+
+    def facts(self) -> object:
+        """What the `signature` describes."""
         algorithm, task = self.algorithm, self.task
         shapes = (
             *(task.observation_space, task.action_space, task.has_mask, task.has_gaps),
             *(task.actions.space, task.wanted, algorithm.rollout_length, algorithm.group_size),
         )
-        facts = (
+        return (
             type(algorithm),
             algorithm.own_attributes(),
             self._baked_settings(),
@@ -110,8 +115,6 @@ class Learner(Stateful):
             shapes,
             OUTSIDE_THE_AGENT,
         )
-        # The variables are arguments of the program; whatever lies beside them is not.
-        return fingerprint(facts, passed=variables or variables_of(algorithm).values())
 
     def _baked_settings(self) -> tuple[object, ...]:
         """What a program fixes of the settings. It reads the scalars' values from the clock."""

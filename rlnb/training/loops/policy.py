@@ -7,6 +7,7 @@ import numpy as np
 from optree import tree_map
 
 from rlnb.backend.compiler.numpy_graph import NumpyFunction
+from rlnb.backend.compiler.numpy_kernels import ONLY_FOR_ASKING
 from rlnb.backend.compiler.program import Program
 from rlnb.backend.frameworks import Nest, Tensor, tf
 from rlnb.envs.actions import mask_width
@@ -24,9 +25,9 @@ Values = Mapping[str, np.ndarray]
 class Bits:
     """The random words that a policy is given: a row for each step, drawn many rows at a time."""
 
-    def __init__(self, seed: list[int], n_envs: int) -> None:
+    def __init__(self, seed: list[int], n_envs: int, at_a_time: int = 8192) -> None:
         self._source, width = np.random.PCG64(seed), 1 + 8 * n_envs
-        self._shape = max(8192 // width, 1), width
+        self._shape = max(at_a_time // width, 1), width
         self.rows, self._row = np.zeros((1, width), np.uint64), 0
 
     def next_row(self) -> int:
@@ -83,7 +84,9 @@ def in_numpy(
     """The program in NumPy, if it can be translated and needs only `policy_variables`."""
     available = policy_variables(learner)
     quick = program.in_numpy(*example, ahead=ahead) if available else None
-    return quick if quick and quick.paths <= available.keys() else None
+    if quick is None or quick.operations & ONLY_FOR_ASKING:
+        return None
+    return quick if quick.paths <= available.keys() else None
 
 
 class HostedPolicy:
@@ -103,7 +106,6 @@ class HostedPolicy:
             self.program.prepare(*self._example)
         self._term = term
         self._bound: Values | None = None
-        self._rows: np.ndarray | None = None
 
     def bind(self, values: Values) -> None:
         if self.program.provisional and self._term != self.program.lease.term:
@@ -116,7 +118,5 @@ class HostedPolicy:
         if self.quick is None:
             return self.program(percept, state, bits.next())
         row = bits.next_row()
-        if bits.rows is not self._rows:
-            self.quick.look_ahead(bits.rows)
-            self._rows = bits.rows
+        self.quick.look_ahead(bits.rows)
         return self.quick(percept, state, row)

@@ -1,0 +1,82 @@
+"""Tells in microseconds that nothing has changed, where a fingerprint takes a millisecond.
+
+A watch does not describe anything. It keeps what some dicts, lists and objects hold, and looks
+whether they still hold the very same things.
+"""
+
+import collections
+import functools
+import operator
+import types
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from rlnb.backend.code import attributes_of, is_library, module_of
+from rlnb.backend.compiler.references import values_named
+
+_CHANGEABLE = list, set, collections.deque, bytearray
+
+
+class Watch:
+    """Each thing is watched from the moment that it is added."""
+
+    def __init__(self) -> None:
+        self._views: list[Iterable[object]] = []
+        self._held: list[object] = []  # what those showed
+        self._arrays: list[tuple[np.ndarray, bytes]] = []
+
+    def add(self, thing: object) -> None:
+        """Watch what it holds itself: its items and attributes, but not what those hold in turn."""
+        if isinstance(thing, np.ndarray):
+            self._add_array(thing)
+        elif isinstance(thing, dict):
+            self.add_view(thing.keys())
+            self.add_view(thing.values())
+        elif isinstance(thing, _CHANGEABLE):
+            self.add_view(thing)
+        elif isinstance(thing, types.FunctionType):
+            self.add_view(_Calling(_used_by, thing))
+
+        if not (isinstance(thing, type) or is_library(module_of(thing))):
+            self.add_view(_Calling(_class_and_attributes, thing))  # which may be in slots
+        elif hasattr(thing, "__dict__"):
+            self.add_view(vars(thing).values())
+
+    def add_view(self, view: Iterable[object]) -> None:
+        """Watch a list, a dict's `values()`, or anything else that shows what it holds now."""
+        self._views.append(view)
+        self._held += view
+
+    def _add_array(self, array: np.ndarray) -> None:
+        if array.dtype == object:
+            self.add_view(_Calling(np.ravel, array))
+        else:
+            self._arrays.append((array, array.tobytes()))
+
+    def sees_no_change(self) -> bool:
+        now: list[object] = functools.reduce(operator.iadd, self._views, [])
+        if len(now) != len(self._held) or not all(map(operator.is_, now, self._held)):
+            return False
+        return all([array.tobytes() == then for array, then in self._arrays])
+
+
+class _Calling:
+    """A view of what `read(thing)` returns."""
+
+    def __init__(self, read: Callable[[Any], Iterable[object]], thing: object) -> None:
+        self._read, self._thing = read, thing
+
+    def __iter__(self) -> Iterator[object]:
+        return iter(self._read(self._thing))
+
+
+def _used_by(function: types.FunctionType) -> list[object]:
+    defaults = function.__defaults__, function.__kwdefaults__
+    return [function.__code__, *defaults, *values_named(function)]
+
+
+def _class_and_attributes(thing: object) -> list[object]:
+    attributes = attributes_of(thing)
+    return [type(thing), *attributes, *attributes.values()]

@@ -1,0 +1,165 @@
+"""Runs the programs behind `predict` and `value`, between whose calls a user may change anything.
+
+A small network takes microseconds, so each call only checks that nothing has changed. A `Watch`
+looks at the code and the settings, and `LiveWeights` at the variables.
+"""
+
+import contextlib
+import math
+from collections.abc import Callable, Hashable, Iterable
+from typing import Protocol
+
+import numpy as np
+from optree import tree_map
+
+from rlnb.backend.compiler.fingerprint import sources_of
+from rlnb.backend.compiler.live_numpy import LiveWeights, agree
+from rlnb.backend.compiler.numpy_graph import NumpyFunction
+from rlnb.backend.compiler.program import Program
+from rlnb.backend.compiler.watch import Watch
+from rlnb.backend.frameworks import Nest, tf
+from rlnb.backend.state import variables_of
+from rlnb.envs.interface import Percept
+from rlnb.envs.spaces import has_image
+from rlnb.models.copying import layers_in
+from rlnb.training.loops.learner import Learner
+from rlnb.training.loops.policy import Bits
+
+# Beyond these, XLA is quicker than NumPy, though a call into it takes about 0.3 ms.
+_MOST_WEIGHTS = 400_000
+_MOST_ROWS = 64
+_KEYS_AT_A_TIME = 64
+
+
+class Watched(Protocol):
+    """A run, as its answers see it."""
+
+    def up_to_date(self) -> contextlib.AbstractContextManager[None]: ...
+
+
+class Answers:
+    """Hold the run's lock for each of these methods, and call `catch_up` first."""
+
+    def __init__(self, learner: Learner) -> None:
+        self._learner = learner
+        self.keys = Bits([learner.context.seed_for("predict")], 0, _KEYS_AT_A_TIME)
+        self._watch: Watch | None = None
+        self._just_changed = True
+        self._answerers: dict[Hashable, _Answerer] = {}
+        self._forms: dict[int, Nest] = {}  # by the number of rows: a state with the right shapes
+
+    def catch_up(self, run: Watched) -> None:
+        """Bring the run up to date, unless nothing has changed since the last time."""
+        if self._watch and self._watch.sees_no_change():
+            return
+        # Making a watch takes a millisecond, which is lost on a user who changes something for
+        # every call. So it is made at the call after a change.
+        wait = self._just_changed or self._watch is not None
+        self._watch, self._just_changed = None, False
+        watch = None if wait else self._new_watch(run)  # first, so that no change slips between
+        with run.up_to_date():
+            programs = self._learner.programs.values()
+            self._answerers = {k: x for k, x in self._answerers.items() if x.program in programs}
+            self._forms = {}
+        self._watch = watch
+
+    def _new_watch(self, run: Watched) -> Watch:
+        learner, watch = self._learner, Watch()
+        models = [network.model for network in learner.context.models.networks]
+        layers = [layer for model in models for layer in layers_in(model)]
+        sources = sources_of(learner.facts, variables_of(learner.algorithm).values())
+        # The facts are copied out of all but the last of these.
+        for thing in run, learner.context, learner.task, learner.algorithm, *layers, *sources:
+            watch.add(thing)
+        return watch
+
+    def checked_state(self, state: Nest, n: int) -> Nest:
+        """A user's state for `n` observations, or a blank one in place of None."""
+        form = self._forms.get(n)
+        if form is None or (form and state is None):  # a blank state may be read from variables
+            form = tree_map(np.asarray, self._learner.playing_state(n))
+            self._forms = {n: form}
+        if state is None:
+            return form
+        if not isinstance(state, dict) or tree_map(np.shape, state) != tree_map(np.shape, form):
+            raise ValueError(
+                f"state must be None, or what predict returned for {n} observation(s)."
+            )
+        return tree_map(lambda blank, x: np.asarray(x, blank.dtype), form, state)
+
+    def run(
+        self, function: Callable[..., Nest], percept: Percept, state: Nest, draws: bool
+    ) -> Nest:
+        """`function(learner, percept, state)`. If it `draws`, a random word comes after those."""
+        name = function, len(percept.reward), percept.action_mask is None
+        if name not in self._answerers:
+            keys = self.keys if draws else None
+            self._answerers[name] = _Answerer(self._learner, function, percept, state, keys)
+        answerer = self._answerers[name]
+        if answerer.program.provisional:  # so the form of its state may change unseen too
+            self._forms = {}
+        return answerer(percept, state)
+
+
+class _Answerer:
+    """One function for one size of batch: in NumPy if that is quicker, and gives the same."""
+
+    def __init__(
+        self,
+        learner: Learner,
+        function: Callable[..., Nest],
+        percept: Percept,
+        state: Nest,
+        keys: Bits | None,
+    ) -> None:
+        self.program = learner.program(function)
+        self._keys = keys
+        self._quick: tuple[NumpyFunction, LiveWeights] | None = None
+        example = (percept, state) if keys is None else (percept, state, keys.rows[0])
+        if _suits_numpy(learner, len(percept.reward)) and not self.program.provisional:
+            self._quick = _verified_in_numpy(self.program, example, keys)
+
+    def __call__(self, percept: Percept, state: Nest) -> Nest:
+        keys = self._keys
+        if self._quick is None:
+            rest = () if keys is None else (keys.next(),)
+            return self.program.once(percept, state, *rest)
+        function, weights = self._quick
+        weights.follow()
+        if keys is None:
+            return function(percept, state)
+        row = keys.next_row()
+        function.look_ahead(keys.rows)
+        return function(percept, state, row)
+
+
+def _suits_numpy(learner: Learner, rows: int) -> bool:
+    """Whether it is worth tracing a function to see if NumPy can run it."""
+    if rows > _MOST_ROWS or not learner.device.startswith("CPU"):
+        return False
+    return not has_image(learner.task.observation_space) and _are_few(learner.acting_variables().values())
+
+
+def _are_few(variables: Iterable[tf.Variable]) -> bool:
+    return sum(math.prod(v.shape) for v in variables) <= _MOST_WEIGHTS
+
+
+def _verified_in_numpy(
+    program: Program, example: tuple[Nest, ...], keys: Bits | None
+) -> tuple[NumpyFunction, LiveWeights] | None:
+    """The program in NumPy, if for the example that gives what the model itself does."""
+    function = program.in_numpy(*example, ahead=keys is not None)
+    if function is None or program.provisional or function.dtypes & {tf.float16, tf.bfloat16}:
+        return None
+    if not _are_few(program.variables[path] for path in function.paths):
+        return None
+    weights = LiveWeights(function, program.variables)
+    weights.follow()
+    if keys is not None:
+        function.look_ahead(keys.rows)
+    ours = function(*example) if keys is None else function(*example[:-1], 0)
+    try:
+        theirs = program.run_eagerly(example)
+    except tf.errors.OpError:  # such as for an index that is out of range, which XLA clips
+        return None
+    return (function, weights) if agree(ours, theirs) else None
