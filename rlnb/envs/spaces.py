@@ -224,19 +224,22 @@ def to_agent_mask(actions: Actions, mask: Tensor) -> Tensor:
     return actions.viewed_mask(mask, lambda x: tf.cast(x, tf.float32))
 
 
-def _is_one_valid_array(space: Space, observation: Nest) -> bool:
-    """A quick test for the most usual observation: finite floats, for a Box of floats."""
+def _is_plainly_valid(space: Any, observation: Any) -> bool:
+    """A quick test for the usual observations: finite floats for a Box, or a Discrete's number."""
+    if type(space) is spaces.Discrete and isinstance(observation, int | np.integer):
+        return space.start <= observation < space.start + space.n
     if type(space) is not spaces.Box or type(observation) is not np.ndarray:
         return False
-    if observation.shape != space.shape or not observation.dtype.kind == space.dtype.kind == "f":
-        return False
-    return np.count_nonzero(np.isfinite(observation)) == observation.size
+    fits = space.shape in (observation.shape, observation.shape[1:])
+    are_floats = observation.dtype.kind == space.dtype.kind == "f"
+    return fits and are_floats and np.count_nonzero(np.isfinite(observation)) == observation.size
 
 
 def as_batch(space: Space, observation: Nest) -> tuple[Nest, bool]:
     """Check a user's observation or batch. Returns a batch, and whether it was a single one."""
-    if _is_one_valid_array(space, observation):
-        return observation.astype(_FLOAT)[None], True
+    if _is_plainly_valid(space, observation):
+        array = np.array(observation, dtype_of(space), order="C")
+        return (array[None], True) if array.shape == space.shape else (array, False)
     sizes: set[int | None] = set()
 
     def check(part: Space, value: Any) -> np.ndarray:

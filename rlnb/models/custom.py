@@ -11,6 +11,7 @@ from gymnasium import Space
 
 from rlnb.backend.code import is_library
 from rlnb.backend.compiler.canonical import canonical_library
+from rlnb.backend.compiler.watch import Watch
 from rlnb.backend.frameworks import Nest, Tensor, keras, tf
 from rlnb.models.copying import copy_model, layers_in, reseed
 from rlnb.models.encoding import encoded_zeros
@@ -217,6 +218,16 @@ def user_code_in(model: keras.Model) -> list[Any]:
         if weight.constraint is not None or weight.regularizer is not None:
             facts.append((i, _rule(weight.constraint), _rule(weight.regularizer)))
     return facts
+
+
+def watch_layers(model: keras.Model, watch: Watch) -> None:
+    """Add the attributes that `user_code_in` copies out, and which layers there are."""
+    for layer in layers_in(model):
+        if is_library(type(layer).__module__):
+            # A Sequential makes a new `_functional` when a layer is added or removed.
+            watch.add_entries(vars(layer), [*_CHANGEABLE, "_trainable", "_functional"])
+        else:
+            watch.add(layer)
 
 
 def _rule(rule: object) -> object:

@@ -4,10 +4,9 @@ A small network takes microseconds, so each call only checks that nothing has ch
 looks at the code and the settings, and `LiveWeights` at the variables.
 """
 
-import contextlib
 import math
 from collections.abc import Callable, Hashable, Iterable
-from typing import Protocol
+from contextlib import AbstractContextManager
 
 import numpy as np
 from optree import tree_map
@@ -21,7 +20,7 @@ from rlnb.backend.frameworks import Nest, tf
 from rlnb.backend.state import variables_of
 from rlnb.envs.interface import Percept
 from rlnb.envs.spaces import has_image
-from rlnb.models.copying import layers_in
+from rlnb.models.custom import watch_layers
 from rlnb.training.loops.learner import Learner
 from rlnb.training.loops.policy import Bits
 
@@ -31,12 +30,6 @@ _MOST_ROWS = 64
 _KEYS_AT_A_TIME = 64
 
 
-class Watched(Protocol):
-    """A run, as its answers see it."""
-
-    def up_to_date(self) -> contextlib.AbstractContextManager[None]: ...
-
-
 class Answers:
     """Hold the run's lock for each of these methods, and call `catch_up` first."""
 
@@ -44,34 +37,24 @@ class Answers:
         self._learner = learner
         self.keys = Bits([learner.context.seed_for("predict")], 0, _KEYS_AT_A_TIME)
         self._watch: Watch | None = None
-        self._just_changed = True
+        self._watch_is_due = False
         self._answerers: dict[Hashable, _Answerer] = {}
         self._forms: dict[int, Nest] = {}  # by the number of rows: a state with the right shapes
 
-    def catch_up(self, run: Watched) -> None:
+    def catch_up(self, up_to_date: Callable[[], AbstractContextManager[None]]) -> None:
         """Bring the run up to date, unless nothing has changed since the last time."""
         if self._watch and self._watch.sees_no_change():
             return
         # Making a watch takes a millisecond, which is lost on a user who changes something for
-        # every call. So it is made at the call after a change.
-        wait = self._just_changed or self._watch is not None
-        self._watch, self._just_changed = None, False
-        watch = None if wait else self._new_watch(run)  # first, so that no change slips between
-        with run.up_to_date():
+        # every call. So it waits for the call after a change. Eager code has no need of one.
+        is_due = self._watch_is_due and not self._learner.settings.eager
+        self._watch, self._watch_is_due = None, not is_due
+        watch = _watch_of(self._learner) if is_due else None  # first, so that no change slips by
+        with up_to_date():
             programs = self._learner.programs.values()
             self._answerers = {k: x for k, x in self._answerers.items() if x.program in programs}
             self._forms = {}
         self._watch = watch
-
-    def _new_watch(self, run: Watched) -> Watch:
-        learner, watch = self._learner, Watch()
-        models = [network.model for network in learner.context.models.networks]
-        layers = [layer for model in models for layer in layers_in(model)]
-        sources = sources_of(learner.facts, variables_of(learner.algorithm).values())
-        # The facts are copied out of all but the last of these.
-        for thing in run, learner.context, learner.task, learner.algorithm, *layers, *sources:
-            watch.add(thing)
-        return watch
 
     def checked_state(self, state: Nest, n: int) -> Nest:
         """A user's state for `n` observations, or a blank one in place of None."""
@@ -99,6 +82,19 @@ class Answers:
         if answerer.program.provisional:  # so the form of its state may change unseen too
             self._forms = {}
         return answerer(percept, state)
+
+
+def _watch_of(learner: Learner) -> Watch:
+    """Sees any change to the learner's signature or its programs."""
+    watch = Watch()
+    watch.add(learner.programs)
+    for holder in learner, learner.context, learner.task, learner.algorithm:  # of the facts
+        watch.add(holder)
+    for network in learner.context.models.networks:
+        watch_layers(network.model, watch)
+    for source in sources_of(learner.facts, variables_of(learner.algorithm).values()):
+        watch.add(source)
+    return watch
 
 
 class _Answerer:
@@ -137,7 +133,9 @@ def _suits_numpy(learner: Learner, rows: int) -> bool:
     """Whether it is worth tracing a function to see if NumPy can run it."""
     if rows > _MOST_ROWS or not learner.device.startswith("CPU"):
         return False
-    return not has_image(learner.task.observation_space) and _are_few(learner.acting_variables().values())
+    if has_image(learner.task.observation_space):
+        return False
+    return _are_few(learner.acting_variables().values())
 
 
 def _are_few(variables: Iterable[tf.Variable]) -> bool:

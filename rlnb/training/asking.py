@@ -137,7 +137,7 @@ def _percept(
     mask: ArrayLike | None,
 ) -> Percept:
     """A batch of observations, with what the user has given beside them, checked."""
-    n = len(tree_leaves(observation)[0])
+    n = len(observation if type(observation) is np.ndarray else tree_leaves(observation)[0])
     if mask is None and run.task.has_mask:
         mask = mask_in(observation, {})
     starts, rewards = np.zeros(n, bool), np.zeros(n, np.float32)
@@ -145,7 +145,16 @@ def _percept(
         starts = _column("episode_start", episode_start, bool, n)
     if reward is not None:
         rewards = _column("reward", reward, np.float32, n)
-    return Percept(observation, starts, rewards, None if mask is None else _checked_mask(run, mask, n))
+    if mask is not None:
+        mask = _checked_mask(run, mask, n)
+    return Percept(observation, starts, rewards, mask)
+
+
+def _rows(results: Nest, which: int | slice) -> Nest:
+    """They are copied, as a result may be an array that is kept for the next call."""
+    if type(results) is np.ndarray:  # tree_map takes half as long as a small network
+        return results[which].copy()
+    return tree_map(lambda x: x[which].copy(), results)
 
 
 def _query(
@@ -169,14 +178,12 @@ def _query(
     n = len(percept.reward)
     size = _padded_size(run, n)
     with run.lock:
-        run.answers.catch_up(run)
+        run.answers.catch_up(run.up_to_date)
         state = run.answers.checked_state(state, n)
         if size > n:
             percept, state = pad_rows((percept, state), size)
         answer, state = run.answers.run(function, percept, state, draws)
-    # Copies, as a result may be an array that is kept for the next call.
-    answer = tree_map(lambda x: (x[0] if single else x[:n]).copy(), answer)
-    return answer, tree_map(lambda x: x[:n].copy(), state) if state else None
+    return _rows(answer, 0 if single else slice(n)), _rows(state, slice(n)) if state else None
 
 
 def ask(

@@ -20,11 +20,12 @@ _CHANGEABLE = list, set, collections.deque, bytearray
 
 
 class Watch:
-    """Each thing is watched from the moment that it is added."""
+    """Watches each thing from the moment that it is added."""
 
     def __init__(self) -> None:
         self._views: list[Iterable[object]] = []
         self._held: list[object] = []  # what those showed
+        self._entries: list[tuple[dict[str, Any], str, object]] = []
         self._arrays: list[tuple[np.ndarray, bytes]] = []
 
     def add(self, thing: object) -> None:
@@ -49,6 +50,10 @@ class Watch:
         self._views.append(view)
         self._held += view
 
+    def add_entries(self, table: dict[str, Any], keys: Iterable[str]) -> None:
+        """Watch those of these keys that a dict has. That is quicker, if it has many others."""
+        self._entries += [(table, key, table[key]) for key in keys if key in table]
+
     def _add_array(self, array: np.ndarray) -> None:
         if array.dtype == object:
             self.add_view(_Calling(np.ravel, array))
@@ -59,7 +64,8 @@ class Watch:
         now: list[object] = functools.reduce(operator.iadd, self._views, [])
         if len(now) != len(self._held) or not all(map(operator.is_, now, self._held)):
             return False
-        return all([array.tobytes() == then for array, then in self._arrays])
+        same_entries = all([table.get(key) is then for table, key, then in self._entries])
+        return same_entries and all([array.tobytes() == then for array, then in self._arrays])
 
 
 class _Calling:
