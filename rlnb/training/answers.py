@@ -1,7 +1,7 @@
 """Runs the programs behind `predict` and `value`, between whose calls a user may change anything.
 
 A small network takes microseconds, so each call only checks that nothing has changed. A `Watch`
-looks at the code and the settings, and `LiveWeights` at the variables.
+looks at the code and the settings, and a `LiveFunction` at the variables.
 """
 
 import math
@@ -12,8 +12,7 @@ import numpy as np
 from optree import tree_map
 
 from rlnb.backend.compiler.fingerprint import sources_of
-from rlnb.backend.compiler.live_numpy import LiveWeights, agree
-from rlnb.backend.compiler.numpy_graph import NumpyFunction
+from rlnb.backend.compiler.live_numpy import LiveFunction
 from rlnb.backend.compiler.program import Program
 from rlnb.backend.compiler.watch import Watch
 from rlnb.backend.frameworks import Nest, tf
@@ -110,54 +109,43 @@ class _Answerer:
     ) -> None:
         self.program = learner.program(function)
         self._keys = keys
-        self._quick: tuple[NumpyFunction, LiveWeights] | None = None
-        example = (percept, state) if keys is None else (percept, state, keys.rows[0])
+        self.quick: LiveFunction | None = None
         if _suits_numpy(learner, len(percept.reward)) and not self.program.provisional:
-            self._quick = _verified_in_numpy(self.program, example, keys)
+            example = (percept, state) if keys is None else (percept, state, keys.rows[0])
+            self.quick = _in_numpy(self.program, example, ahead=keys is not None)
 
     def __call__(self, percept: Percept, state: Nest) -> Nest:
-        keys = self._keys
-        if self._quick is None:
-            rest = () if keys is None else (keys.next(),)
-            return self.program.once(percept, state, *rest)
-        function, weights = self._quick
-        weights.follow()
+        keys, quick = self._keys, self.quick
         if keys is None:
-            return function(percept, state)
+            return (quick or self.program.once)(percept, state)
+        if quick is None:
+            return self.program.once(percept, state, keys.next())
         row = keys.next_row()
-        function.look_ahead(keys.rows)
-        return function(percept, state, row)
+        quick.look_ahead(keys.rows)
+        return quick(percept, state, row)
 
 
 def _suits_numpy(learner: Learner, rows: int) -> bool:
     """Whether it is worth tracing a function to see if NumPy can run it."""
     if rows > _MOST_ROWS or not learner.device.startswith("CPU"):
         return False
-    if has_image(learner.task.observation_space):
+    if learner.algorithm.acts_by_search or has_image(learner.task.observation_space):
         return False
     return _are_few(learner.acting_variables().values())
 
 
-def _are_few(variables: Iterable[tf.Variable]) -> bool:
-    return sum(math.prod(v.shape) for v in variables) <= _MOST_WEIGHTS
-
-
-def _verified_in_numpy(
-    program: Program, example: tuple[Nest, ...], keys: Bits | None
-) -> tuple[NumpyFunction, LiveWeights] | None:
+def _in_numpy(program: Program, example: tuple[Nest, ...], ahead: bool) -> LiveFunction | None:
     """The program in NumPy, if for the example that gives what the model itself does."""
-    function = program.in_numpy(*example, ahead=keys is not None)
-    if function is None or program.provisional or function.dtypes & {tf.float16, tf.bfloat16}:
+    function = program.in_numpy(*example, ahead=ahead)
+    if function is None or program.provisional:
+        return None
+    if function.graph.dtypes & {tf.float16, tf.bfloat16}:  # NumPy is slow and rough with these
         return None
     if not _are_few(program.variables[path] for path in function.paths):
         return None
-    weights = LiveWeights(function, program.variables)
-    weights.follow()
-    if keys is not None:
-        function.look_ahead(keys.rows)
-    ours = function(*example) if keys is None else function(*example[:-1], 0)
-    try:
-        theirs = program.run_eagerly(example)
-    except tf.errors.OpError:  # such as for an index that is out of range, which XLA clips
-        return None
-    return (function, weights) if agree(ours, theirs) else None
+    quick = LiveFunction(function, program.variables)
+    return quick if quick.agrees_with(program, example, ahead) else None
+
+
+def _are_few(variables: Iterable[tf.Variable]) -> bool:
+    return sum(math.prod(v.shape) for v in variables) <= _MOST_WEIGHTS

@@ -56,7 +56,6 @@ class Owner(Algorithm, Protocol):
     presets: ClassVar[str | None]
     loop_class: ClassVar[type[AsynchronousLoop] | None]
     actions_in_parts: bool
-    acts_by_search: bool
     model_is_dynamics: bool
     history: History
 

@@ -10,6 +10,7 @@ from optree import tree_map
 
 import rlnb
 from rlnb.backend.compiler import internals, numpy_kernels
+from rlnb.backend.compiler.numpy_graph import NumpyFunction
 from rlnb.backend.frameworks import keras, tf
 from rlnb.training import answers
 
@@ -27,7 +28,7 @@ def settled_q(agent):
 
 
 def in_numpy(agent):
-    return all(x._quick for x in agent._run.answers._answerers.values())
+    return all(x.quick for x in agent._run.answers._answerers.values())
 
 
 def assert_answers_as_its_model(agent):
@@ -114,8 +115,8 @@ def test_a_bad_observation_is_refused_however_many_good_ones_came_before(bad, ca
 
 
 def test_a_translation_that_disagrees_with_the_model_is_not_used(monkeypatch):
-    monkeypatch.setattr(answers.NumpyFunction, "bind", bind_doubled(answers.NumpyFunction.bind))
-    agent = small_dqn()
+    monkeypatch.setattr(NumpyFunction, "bind", bind_doubled(NumpyFunction.bind))
+    agent = small_dqn(hidden=(7,))  # a graph that no other test has verified
     q = np.asarray(agent.model(SEEN[None]))[0]
     np.testing.assert_allclose(agent.q_values(SEEN), q, atol=1e-5)
     assert not in_numpy(agent)
@@ -225,7 +226,7 @@ MIDDLES = {
         layers.LayerNormalization(),
     ],
     "activations": lambda: [
-        *(layers.Dense(8, name) for name in ("elu", "selu", "softplus", "relu6", "silu")),
+        *(layers.Dense(8, name) for name in ("elu", "selu", "softplus", "relu6", "silu", "gelu")),
         layers.LeakyReLU(0.3),
         layers.Softmax(),
     ],
@@ -244,7 +245,7 @@ def test_any_keras_model_gives_its_own_answer(middle):
     assert in_numpy(agent) == (middle != "untranslatable")
 
 
-@pytest.mark.parametrize("name", sorted(numpy_kernels.ONLY_FOR_ASKING - {"Squeeze"}))
+@pytest.mark.parametrize("name", sorted(numpy_kernels.ONLY_FOR_ASKING - {"IdentityN", "Squeeze"}))
 def test_a_kernel_gives_what_tensorflow_does(name):
     def apply(x):
         operation = getattr(tf.raw_ops, name)

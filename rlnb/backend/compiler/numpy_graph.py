@@ -92,6 +92,7 @@ class NumpyGraph:
             tf.graph_util.import_graph_def(definition, name="")
         self.operations: set[str] = set()  # the types of those that it uses
         self.dtypes: set[tf.DType] = set()  # of their results
+        self.verified = False  # whether it has been seen to give what TensorFlow does
         self.values: list[Any] = []  # a slot for each tensor; constants filled
         self._stages: list[Stage] = []
         self._steps: list[list[tuple[Kernel, list[int], int]]] = [[] for _ in Stage]
@@ -117,6 +118,9 @@ class NumpyGraph:
         return self._slots[tensor.name]
 
     def _plan(self, op: tf.Operation, tensor: tf.Tensor) -> int:
+        if op.type == "IdentityN":  # which marks a function that has its own gradient
+            self.operations.add(op.type)
+            return self._slot(op.inputs[tensor.value_index])
         if tensor.name in self._places:
             return self._argument(self._places[tensor.name])
         if op.type == "Const":
@@ -185,27 +189,26 @@ class NumpyFunction:
 
     def __init__(self, graph: NumpyGraph) -> None:
         self.paths = set(graph.variables)
-        self.operations, self.dtypes = graph.operations, graph.dtypes
-        self._graph = graph
+        self.graph = graph
         self._values = list(graph.values)
         self._rows: np.ndarray | None = None
         self._run = graph.run[Stage.CALL]
         self._build = graph.structure.unflatten
 
     def bind(self, variables: Mapping[str, np.ndarray]) -> None:
-        for path, slot in self._graph.variables.items():
+        for path, slot in self.graph.variables.items():
             self._values[slot] = variables[path]
-        self._graph.run[Stage.BIND](self._values)
+        self.graph.run[Stage.BIND](self._values)
 
     def look_ahead(self, rows: np.ndarray) -> None:
         """Give the last argument for many calls. Each then passes the number of its row instead."""
         if rows is not self._rows:
-            self._values[self._graph.rows] = rows
-            self._graph.run[Stage.AHEAD](self._values)
+            self._values[self.graph.rows] = rows
+            self.graph.run[Stage.AHEAD](self._values)
             self._rows = rows  # last, in case of an interrupt
 
     def __call__(self, *arguments: Nest) -> Nest:
-        graph, values = self._graph, self._values
+        graph, values = self.graph, self._values
         values[graph.arguments] = arguments
         self._run(values)
         return self._build([values[slot] for slot in graph.results])

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import scipy.special
 
 from rlnb.backend.frameworks import tf
 
@@ -32,6 +33,8 @@ _OF_OTHER_LAYERS: dict[str, Kernel] = {
     "Softplus": lambda x: np.logaddexp(x, 0),
     "Elu": _elu,
     "Selu": lambda x: 1.0507009873554805 * _elu(x, 1.6732632423543772),
+    "Erf": scipy.special.erf,
+    "Erfc": scipy.special.erfc,
     "Relu6": lambda x: np.clip(x, 0, 6),
     "Sin": np.sin,
     "Log1p": np.log1p,
@@ -41,7 +44,7 @@ _OF_OTHER_LAYERS: dict[str, Kernel] = {
 }
 # NumPy rounds differently from XLA. Training and evaluation leave a graph with one of these to XLA,
 # so that a seeded run stays what it was before they had kernels.
-ONLY_FOR_ASKING = {*_OF_OTHER_LAYERS, "LeakyRelu", "Softmax", "Squeeze"}
+ONLY_FOR_ASKING = {*_OF_OTHER_LAYERS, "IdentityN", "LeakyRelu", "Softmax", "Squeeze"}
 
 ELEMENTWISE: dict[str, Kernel] = {
     **_OF_OTHER_LAYERS,

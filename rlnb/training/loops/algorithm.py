@@ -24,6 +24,7 @@ class Algorithm(Protocol):
     """All that a loop may use of it. Its parts and variables are found among its attributes."""
 
     whole_episodes: bool
+    acts_by_search: bool
     group_size: int
     learns_offline: bool
 

@@ -84,7 +84,7 @@ def in_numpy(
     """The program in NumPy, if it can be translated and needs only `policy_variables`."""
     available = policy_variables(learner)
     quick = program.in_numpy(*example, ahead=ahead) if available else None
-    if quick is None or quick.operations & ONLY_FOR_ASKING:
+    if quick is None or quick.graph.operations & ONLY_FOR_ASKING:
         return None
     return quick if quick.paths <= available.keys() else None
 
