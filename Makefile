@@ -6,7 +6,7 @@ PYTEST_OPTIONS = -n auto --dist worksteal -rsfE $(TEST_OPTIONS)
 # The installs skip compiling to bytecode, so the first import must be free to cache it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: lab test test-e2e test-thorough test-full test-oldest test-python lint notebooks docs animation site bench bench-waiting bench-replay bench-pong bench-dashboard bench-advice bench-gridworlds bench-health bench-lab bench-marking bench-gpu bench-hlo bench-rat bench-sweep bench-defaults scores navigation
+.PHONY: lab test test-e2e test-thorough test-full test-oldest test-python lint notebooks docs animation site bench bench-predict bench-waiting bench-replay bench-pong bench-dashboard bench-advice bench-gridworlds bench-health bench-lab bench-marking bench-gpu bench-hlo bench-rat bench-sweep bench-defaults scores navigation
 
 lab: .venv/installed
 	$(BIN)/rlnb lab
@@ -64,6 +64,9 @@ bench: .venv/installed .venv-peers/installed
 
 bench-waiting: .venv/installed .venv-peers/installed
 	$(BIN)/python benchmarks/waiting.py --peers $(PEERS)/python $(ONLY)
+
+bench-predict: .venv/installed .venv-peers/installed
+	$(BIN)/python benchmarks/predict.py --peers $(PEERS)/python $(ONLY)
 
 bench-replay: .venv/installed-dev .venv-peers/installed
 	$(BIN)/python benchmarks/replay.py --peers $(PEERS)/python

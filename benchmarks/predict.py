@@ -5,6 +5,7 @@ Both are given the same NumPy observations, and their networks have the same lay
 """
 
 import argparse
+import functools
 import json
 import os
 import sys
@@ -24,7 +25,7 @@ class Case(NamedTuple):
     algorithm: str
     env: str
     width: int = 64  # of each of the two hidden layers
-    batch: int | None = None  # how many observations a call has; None is one, without that axis
+    batch: int | None = None  # observations from a vector environment; None is a single one
 
 
 CASES = {
@@ -36,6 +37,7 @@ CASES = {
     "TD3": Case("TD3", "Pendulum-v1"),
     "DQN, 256 × 256": Case("DQN", "CartPole-v1", width=256),
     "SAC, 256 × 256": Case("SAC", "Pendulum-v1", width=256),
+    "DQN, a batch of 1": Case("DQN", "CartPole-v1", batch=1),
     "PPO, 8 observations": Case("PPO", "CartPole-v1", batch=8),
     "PPO, 1,000 observations": Case("PPO", "CartPole-v1", batch=1000),
 }
@@ -64,9 +66,9 @@ def microseconds(call: Callable[[], object]) -> float:
         call()
     calls, started = 0, time.process_time()
     while (seconds := time.process_time() - started) < SECONDS:
-        for _ in range(100):
+        for _ in range(20):
             call()
-        calls += 100
+        calls += 20
     return 1e6 * seconds / calls
 
 
@@ -75,10 +77,9 @@ def time_case(build: Callable[[Case], Any], case: Case) -> list[float]:
     agent, space = build(case), gym.make(case.env).observation_space
     shape = space.shape if case.batch is None else (case.batch, *space.shape)
     observation = np.random.default_rng(0).uniform(-1, 1, shape).astype(space.dtype)
-    return [
-        microseconds(lambda: agent.predict(observation, deterministic=True)),
-        microseconds(lambda: agent.predict(observation, deterministic=False)),
-    ]
+    starts = None if case.batch is None else np.zeros(case.batch, bool)
+    call = functools.partial(agent.predict, observation, state=None, episode_start=starts)
+    return [microseconds(functools.partial(call, deterministic=x)) for x in (True, False)]
 
 
 def compare(names: list[str], peers_python: str, rounds: int) -> None:

@@ -64,8 +64,8 @@ class Watch:
         now: list[object] = functools.reduce(operator.iadd, self._views, [])
         if len(now) != len(self._held) or not all(map(operator.is_, now, self._held)):
             return False
-        same_entries = all([table.get(key) is then for table, key, then in self._entries])
-        return same_entries and all([array.tobytes() == then for array, then in self._arrays])
+        same_entries = all(table.get(key) is then for table, key, then in self._entries)
+        return same_entries and all(array.tobytes() == then for array, then in self._arrays)
 
 
 class _Calling:

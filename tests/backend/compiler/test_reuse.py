@@ -9,7 +9,9 @@ from helpers import TensorCounting, small_dqn, train
 
 import rlnb
 from rlnb.backend.compiler import reuse
+from rlnb.backend.compiler.fingerprint import sources_of
 from rlnb.backend.compiler.program import Program
+from rlnb.backend.compiler.watch import Watch
 from rlnb.backend.frameworks import tf
 from rlnb.training.loops import compiled
 
@@ -106,9 +108,13 @@ def test_an_edit_is_seen_by_an_old_program_and_a_new_one(case, tmp_path, monkeyp
     def program():
         return Program(cell["paid"], key=lambda: 0, device="CPU:0")
 
-    old, one = program(), np.float32(1)
+    old, one, watch = program(), np.float32(1), Watch()
     assert old(one) == 1
+    for thing in sources_of(lambda: cell["paid"], ()):
+        watch.add(thing)
+    assert watch.sees_no_change()
     exec(edit, cell)
+    assert old.provisional or not watch.sees_no_change()
     assert program()(one) == 2
     reuse._settled.clear()  # as after a restart, when only the disk is left
     assert program()(one) == 2
