@@ -203,14 +203,10 @@ def user_code_in(model: keras.Model) -> list[Any]:
     def attributes(layer: keras.Layer) -> dict[str, Any]:
         if is_library(type(layer).__module__):
             return {name: x for name in _CHANGEABLE if (x := vars(layer).get(name)) is not None}
-        return {
-            name: x
-            for name, x in vars(layer).items()
-            if name not in _kept_by_keras()
-            if not any(isinstance(y, keras.Layer | keras.Variable) for y in tf.nest.flatten(x))
-        }
+        return {name: _with_places(x, places) for name, x in _users_attributes(layer).items()}
 
     layers = layers_in(model)
+    places = {id(part): f"part {i}" for i, part in enumerate([*layers, *model.variables])}
     facts: list[Any] = [(type(layer), attributes(layer)) for layer in layers]
     # A frozen BatchNormalization layer stays in inference mode.
     facts += [("frozen", i) for i, layer in enumerate(layers) if not layer.trainable]
@@ -218,6 +214,23 @@ def user_code_in(model: keras.Model) -> list[Any]:
         if weight.constraint is not None or weight.regularizer is not None:
             facts.append((i, _rule(weight.constraint), _rule(weight.regularizer)))
     return facts
+
+
+def _users_attributes(layer: keras.Layer) -> dict[str, Any]:
+    return {name: x for name, x in vars(layer).items() if name not in _kept_by_keras()}
+
+
+def _holds_only_parts(value: object) -> bool:
+    """Whether it is a layer, a weight, or a list or a dict of nothing else."""
+    leaves = tf.nest.flatten(value)
+    return bool(leaves) and all(isinstance(x, keras.Layer | keras.Variable) for x in leaves)
+
+
+def _with_places(value: object, places: dict[int, str]) -> object:
+    """The model's own layers and weights are told by their places, which its copies share."""
+    if not _holds_only_parts(value):
+        return value
+    return tf.nest.map_structure(lambda part: places.get(id(part), part), value)
 
 
 def watch_layers(model: keras.Model, watch: Watch) -> None:
@@ -228,6 +241,15 @@ def watch_layers(model: keras.Model, watch: Watch) -> None:
             watch.add_entries(vars(layer), [*_CHANGEABLE, "_trainable", "_functional"])
         else:
             watch.add(layer)
+            for value in filter(_holds_only_parts, _users_attributes(layer).values()):
+                _watch_nest(value, watch)
+
+
+def _watch_nest(nest: object, watch: Watch) -> None:
+    if isinstance(nest, dict | list | tuple):
+        watch.add(nest)
+        for item in nest.values() if isinstance(nest, dict) else nest:
+            _watch_nest(item, watch)
 
 
 def _rule(rule: object) -> object:
@@ -240,4 +262,6 @@ def _rule(rule: object) -> object:
 @functools.cache
 def _kept_by_keras() -> set[str]:
     (layer := keras.layers.Identity())(tf.zeros([1, 1]))
-    return {*vars(layer), *vars(keras.Model()), "_build_shapes_dict", "_parent_path"}
+    model = keras.Model()
+    model.inner = layer  # TensorFlow adds attributes in which to keep track of this one
+    return {*vars(layer), *vars(model), "_build_shapes_dict", "_parent_path"} - {"inner"}

@@ -204,9 +204,12 @@ def test_code_that_reads_a_file_reads_it_for_every_answer(tmp_path):
 class Divided(keras.Model):
     def __init__(self, **keywords):
         super().__init__(**keywords)
+        self.blocks = [layers.Dense(4, "tanh"), layers.Dense(4)]
         self.divisor, self.last = 100.0, layers.Dense(2)
 
     def call(self, x):
+        for block in self.blocks:
+            x = block(x)
         return self.last(x) / self.divisor
 
 
@@ -215,7 +218,10 @@ def test_a_subclassed_model_keeps_its_own_call_and_attributes():
     agent = small_dqn(model=Divided())
     before = settled_q(agent)
     agent.model.divisor = 1.0
-    np.testing.assert_allclose(agent.q_values(SEEN), 100 * before, rtol=1e-5)
+    np.testing.assert_allclose(settled_q(agent), 100 * before, rtol=1e-4)
+    agent.model.blocks.reverse()
+    assert not np.allclose(agent.q_values(SEEN), 100 * before, rtol=1e-2)
+    assert_answers_as_its_model(agent)
     assert in_numpy(agent)
 
 
