@@ -9,7 +9,7 @@ import functools
 import json
 import os
 import sys
-import time
+import timeit
 from collections.abc import Callable
 from statistics import median
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ import gymnasium as gym
 import numpy as np
 from speed import ROUNDS, measure
 
-SECONDS = 0.2  # for each figure in each round
+RUNS, CALLS = 200, 5  # for each figure in each round: so many runs, of so many calls
 
 
 class Case(NamedTuple):
@@ -62,14 +62,8 @@ def with_sb3(case: Case) -> Any:
 
 
 def microseconds(call: Callable[[], object]) -> float:
-    for _ in range(10):  # the first call compiles
-        call()
-    calls, started = 0, time.process_time()
-    while (seconds := time.process_time() - started) < SECONDS:
-        for _ in range(20):
-            call()
-        calls += 20
-    return 1e6 * seconds / calls
+    """The median over short runs of calls, so that the first, which compiles, does not count."""
+    return 1e6 * median(timeit.repeat(call, "gc.enable()", number=CALLS, repeat=RUNS)) / CALLS
 
 
 def time_case(build: Callable[[Case], Any], case: Case) -> list[float]:

@@ -141,7 +141,7 @@ def _in_numpy(program: Program, example: tuple[Nest, ...], ahead: bool) -> LiveF
         return None
     if function.graph.dtypes & {tf.float16, tf.bfloat16}:  # NumPy is slow and rough with these
         return None
-    if not _are_few(program.variables[path] for path in function.paths):
+    if not _are_few(program.variables[path] for path in function.graph.variables):
         return None
     quick = LiveFunction(function, program.variables)
     return quick if quick.agrees_with(program, example, ahead) else None

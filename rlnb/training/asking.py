@@ -153,8 +153,8 @@ def _percept(
 def _rows(results: Nest, which: int | slice) -> Nest:
     """They are copied, as a result may be an array that is kept for the next call."""
     if type(results) is np.ndarray:  # tree_map takes half as long as a small network
-        return results[which].copy()
-    return tree_map(lambda x: x[which].copy(), results)
+        return results.copy()[which]
+    return tree_map(lambda x: x.copy()[which], results)
 
 
 def _query(

@@ -21,7 +21,7 @@ class LiveFunction:
     def __init__(self, function: NumpyFunction, variables: Mapping[str, tf.Variable]) -> None:
         self._function = function
         self.look_ahead = function.look_ahead
-        self._paths = sorted(function.paths)
+        self._paths = list(function.graph.variables)
         self._read = internals.reader([variables[path] for path in self._paths])
         self._bound: bytes | None = None
 

@@ -101,12 +101,16 @@ class NumpyGraph:
         places = optree.tree_paths(example)
         self._places = dict(zip(function.inputs, places, strict=False))
         self._slots = {function.inputs[len(places) - 1]: self.rows} if ahead else {}
-        self.variables = {}
+        slots = {}
         for name, path in zip(function.inputs[len(places) :], paths, strict=True):
             if graph.get_tensor_by_name(name).consumers():
-                self.variables[path] = self._slots[name] = self._add(Stage.BIND)
+                slots[path] = self._slots[name] = self._add(Stage.BIND)
         outputs = map(graph.get_tensor_by_name, function.outputs)
         self.results = [self._for_one_call(self._slot(x)) for x in outputs]
+        self.paths = set(slots)  # of the variables that the traced code read
+        used = {i for steps in self._steps for _, inputs, _ in steps for i in inputs}
+        used.update(self.results)
+        self.variables = {path: slot for path, slot in slots.items() if slot in used}
         self.structure = function.structure
         self.run = [_as_function(steps) for steps in self._steps]
         self.run[Stage.ONCE](self.values)
@@ -188,7 +192,6 @@ class NumpyFunction:
     """One user of a graph. It works on the copies of the variables last given to `bind`."""
 
     def __init__(self, graph: NumpyGraph) -> None:
-        self.paths = set(graph.variables)
         self.graph = graph
         self._values = list(graph.values)
         self._rows: np.ndarray | None = None

@@ -25,6 +25,8 @@ class Watch:
     def __init__(self) -> None:
         self._views: list[Iterable[object]] = []
         self._held: list[object] = []  # what those showed
+        self._classes: list[Iterable[object]] = []  # views of the members of rlnb's own
+        self._members: list[object] = []  # what those showed
         self._entries: list[tuple[dict[str, Any], str, object]] = []
         self._arrays: list[tuple[np.ndarray, bytes]] = []
 
@@ -40,7 +42,10 @@ class Watch:
         elif isinstance(thing, types.FunctionType):
             self.add_view(_Calling(_used_by, thing))
 
-        if not (isinstance(thing, type) or is_library(module_of(thing))):
+        if isinstance(thing, type) and str(thing.__module__).startswith("rlnb."):
+            self._classes.append(vars(thing).values())
+            self._members += vars(thing).values()
+        elif not (isinstance(thing, type) or is_library(module_of(thing))):
             self.add_view(_Calling(_class_and_attributes, thing))  # which may be in slots
         elif hasattr(thing, "__dict__"):
             self.add_view(vars(thing).values())
@@ -61,11 +66,21 @@ class Watch:
             self._arrays.append((array, array.tobytes()))
 
     def sees_no_change(self) -> bool:
-        now: list[object] = functools.reduce(operator.iadd, self._views, [])
+        # Most of what is watched is rlnb's methods. For those, == means `is`, and is much quicker.
+        try:
+            if _shown_by(self._classes) != self._members:
+                return False
+        except ValueError:  # an array has taken the place of one
+            return False
+        now = _shown_by(self._views)
         if len(now) != len(self._held) or not all(map(operator.is_, now, self._held)):
             return False
         same_entries = all(table.get(key) is then for table, key, then in self._entries)
         return same_entries and all(array.tobytes() == then for array, then in self._arrays)
+
+
+def _shown_by(views: list[Iterable[object]]) -> list[object]:
+    return functools.reduce(operator.iadd, views, [])
 
 
 class _Calling:

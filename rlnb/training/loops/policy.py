@@ -86,7 +86,7 @@ def in_numpy(
     quick = program.in_numpy(*example, ahead=ahead) if available else None
     if quick is None or quick.graph.operations & ONLY_FOR_ASKING:
         return None
-    return quick if quick.paths <= available.keys() else None
+    return quick if quick.graph.paths <= available.keys() else None
 
 
 class HostedPolicy:
