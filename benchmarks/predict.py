@@ -69,7 +69,7 @@ def microseconds(call: Callable[[], object]) -> float:
 def time_case(build: Callable[[Case], Any], case: Case) -> list[float]:
     """The time of a greedy call, and of a sampled one."""
     agent, space = build(case), gym.make(case.env).observation_space
-    shape = space.shape if case.batch is None else (case.batch, *space.shape)
+    shape = space.shape if case.batch is None else (case.batch, *(space.shape or ()))
     observation = np.random.default_rng(0).uniform(-1, 1, shape).astype(space.dtype)
     starts = None if case.batch is None else np.zeros(case.batch, bool)
     call = functools.partial(agent.predict, observation, state=None, episode_start=starts)

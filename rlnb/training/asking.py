@@ -111,7 +111,7 @@ def run_on_rows(
 def _column(name: str, value: ArrayLike, dtype: type, *shape: int) -> np.ndarray:
     column: np.ndarray = np.empty(shape, dtype)
     try:
-        given = np.asarray(value, dtype)
+        given: np.ndarray = np.asarray(value, dtype)
         column[...] = given if given.ndim <= len(shape) else np.broadcast_to(given, shape)
     except ValueError:
         raise ValueError(f"{name} must have shape {shape}; got {value!r}.") from None
