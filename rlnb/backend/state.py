@@ -255,6 +255,11 @@ def variable(value: Any, dtype: Any = None) -> tf.Variable:
     return tf.Variable(value, dtype=dtype, trainable=False)
 
 
+def value_of(kept: tf.Variable) -> np.ndarray:
+    """The same as `kept.numpy()`, and several times as quick."""
+    return tf.raw_ops.ReadVariableOp(resource=kept.handle, dtype=kept.dtype).numpy()
+
+
 class Store(Stateful):
     """Keeps a nest of tensors in variables."""
 

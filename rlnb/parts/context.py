@@ -13,7 +13,7 @@ from gymnasium import Space
 from rlnb.adapters.env_checker import Trial
 from rlnb.backend.frameworks import Tensor, tf
 from rlnb.backend.host import register
-from rlnb.backend.state import Stateful, variable
+from rlnb.backend.state import Stateful, value_of, variable
 from rlnb.backend.tracing import LockOutsideTracing
 from rlnb.envs.actions import Actions
 from rlnb.envs.tensor_env import TensorEnv
@@ -188,7 +188,7 @@ class Context:
         clock = self.live_clock
         if clock is not None:
             return clock.steps.read_value()
-        return int(self.clock.steps.numpy())
+        return int(value_of(self.clock.steps))
 
     def seed_for(self, purpose: str, number: int = 0) -> int:
         """A seed for one use, which follows from the agent's own."""

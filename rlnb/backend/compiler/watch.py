@@ -27,7 +27,9 @@ class Watch:
         self._held: list[object] = []  # what those showed
         self._classes: list[Iterable[object]] = []  # views of the members of rlnb's own
         self._members: list[object] = []  # what those showed
-        self._entries: list[tuple[dict[str, Any], str, object]] = []
+        self._tables: list[dict[str, Any]] = []  # one for each of the keys
+        self._keys: list[str] = []
+        self._entries: list[object] = []  # what those keys had
         self._arrays: list[tuple[np.ndarray, bytes]] = []
 
     def add(self, thing: object) -> None:
@@ -57,7 +59,10 @@ class Watch:
 
     def add_entries(self, table: dict[str, Any], keys: Iterable[str]) -> None:
         """Watch those of these keys that a dict has. That is quicker, if it has many others."""
-        self._entries += [(table, key, table[key]) for key in keys if key in table]
+        for key in filter(table.__contains__, keys):
+            self._tables.append(table)
+            self._keys.append(key)
+            self._entries.append(table[key])
 
     def _add_array(self, array: np.ndarray) -> None:
         if array.dtype == object:
@@ -75,8 +80,9 @@ class Watch:
         now = _shown_by(self._views)
         if len(now) != len(self._held) or not all(map(operator.is_, now, self._held)):
             return False
-        same_entries = all(table.get(key) is then for table, key, then in self._entries)
-        return same_entries and all(array.tobytes() == then for array, then in self._arrays)
+        if not all(map(operator.is_, map(dict.get, self._tables, self._keys), self._entries)):
+            return False
+        return all(array.tobytes() == then for array, then in self._arrays)
 
 
 def _shown_by(views: list[Iterable[object]]) -> list[object]:

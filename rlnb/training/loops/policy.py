@@ -10,6 +10,7 @@ from rlnb.backend.compiler.numpy_graph import NumpyFunction
 from rlnb.backend.compiler.numpy_kernels import ONLY_FOR_ASKING
 from rlnb.backend.compiler.program import Program
 from rlnb.backend.frameworks import Nest, Tensor, tf
+from rlnb.backend.state import value_of
 from rlnb.envs.actions import mask_width
 from rlnb.envs.interface import Percept
 from rlnb.envs.spaces import to_env_action, zeros
@@ -64,8 +65,7 @@ def read(variables: Mapping[str, tf.Variable]) -> dict[str, Tensor]:
 
 
 def fetch(variables: Mapping[str, tf.Variable]) -> Values:
-    get = tf.raw_ops.ReadVariableOp  # several times as quick as `v.numpy()`
-    return {path: get(resource=v.handle, dtype=v.dtype).numpy() for path, v in variables.items()}
+    return {path: value_of(v) for path, v in variables.items()}
 
 
 def blank_percept(learner: Learner, n_envs: int) -> tuple[Percept, Nest]:
