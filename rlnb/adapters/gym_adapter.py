@@ -18,7 +18,6 @@ from rlnb.adapters.contract import (
     require_a_choice,
 )
 from rlnb.adapters.copying import autoreset_mode
-from rlnb.adapters.env_process import EnvProcess, StandIn
 from rlnb.adapters.places import shadowed
 from rlnb.adapters.tap import Tap
 from rlnb.backend.frameworks import Nest
@@ -30,6 +29,7 @@ from rlnb.envs.interface import Envs, Outcome, Percept
 from rlnb.envs.spaces import Stray, as_arrays, map_space, stack
 
 NUMERIC = int, float, np.number, np.bool_, np.ndarray  # what may be a number in `info`
+MEASURE_KEYS = "measures", "is_success"  # the entries of `info` that `measures_in` reads
 
 
 def _percept(observation: Nest, start: np.ndarray, reward: np.ndarray, *rest: Any) -> Percept:
@@ -113,7 +113,10 @@ def _naming(when: str) -> Iterator[None]:
 
 
 class GymEnvs:
-    """Steps `Checked` environments in turn. SyncVectorEnv would take longer than a small task."""
+    """Steps `Checked` environments in turn. SyncVectorEnv would take longer than a small task.
+
+    If they are `independent`, what one gives does not depend on whether the others are stepped.
+    """
 
     def __init__(
         self,
@@ -123,8 +126,10 @@ class GymEnvs:
         *,
         owned: bool = True,
         tap: Tap | None = None,
+        independent: bool = False,
     ) -> None:
         self._tap = tap or Tap()
+        self._may_rest = independent and self._tap.one_episode
         self.n, self._actions = len(envs), actions
         self._envs, self._wanted, self._owned = envs, wanted, owned
         self._space, self._action_space = envs[0].observation_space, envs[0].action_space
@@ -140,12 +145,18 @@ class GymEnvs:
         self._has_mask = MASK in infos[0] and bool(mask_width(self._action_space))
         self._anything = np.ones_like(infos[0][MASK]) if self._has_mask else None
         self._steps, self._starts = 0, [0] * self.n
+        self._resting: dict[int, Any] = {}  # for each that is done: what stands in for its steps
         reward = np.zeros(self.n, np.float32)
         return self._percept(observations, self._all, reward, infos)
 
     def step(self, action: np.ndarray) -> tuple[Outcome, Percept]:
         actions = action.tolist() if self._discrete else action.astype(self._action_space.dtype)
-        results = self._step_each(actions)
+        due = dict(enumerate(actions))
+        for i in self._resting:
+            del due[i]
+        results = self._step_each(due)
+        for i in sorted(self._resting):
+            results.insert(i, self._resting[i])
         self._steps += 1
         observations, rewards, ends, cuts, infos = zip(*results, strict=True)
         reward, none = np.array(rewards, np.float32), self._none
@@ -161,15 +172,22 @@ class GymEnvs:
         outcome = Outcome(reward, terminated, truncated, observation, mask, self._all, info)
         ended, firsts, first_infos = terminated | truncated, [*observations], [*infos]
         for i in np.flatnonzero(ended).tolist():
-            firsts[i], first_infos[i] = self._envs[i].reset()
+            firsts[i], first_infos[i] = self._start_again(i)
             self._starts[i] = self._steps
+            if self._may_rest:
+                self._resting[i] = firsts[i], 0.0, False, False, infos[i] | first_infos[i]
         return outcome, self._percept(firsts, ended, reward, first_infos)
 
     def measures(self, i: int) -> dict[str, float]:
         return measures_in(self._last_infos[i])
 
-    def _step_each(self, actions: Any) -> list[Any]:
-        return [env.step(action) for env, action in zip(self._envs, actions, strict=True)]
+    def _step_each(self, actions: dict[int, Any]) -> list[Any]:
+        """Step those that are given an action, by their places."""
+        envs = self._envs
+        return [envs[i].step(action) for i, action in actions.items()]
+
+    def _start_again(self, i: int) -> Any:
+        return self._envs[i].reset()
 
     def _percept(self, observations: Any, start: Any, reward: Any, infos: Any) -> Percept:
         observation, info = self._stacked(observations), _picked(self._wanted, infos)
@@ -197,19 +215,6 @@ class GymEnvs:
     def close(self) -> None:
         for env in self._envs[0 if self._owned else 1 :]:  # only the first can be the user's own
             env.close()
-
-
-class ProcessEnvs(GymEnvs):
-    """The same, for the environments of another process."""
-
-    def __init__(
-        self, process: EnvProcess, observation_space: gym.Space, actions: Actions, wanted: Nest
-    ) -> None:
-        spaces, self._process = (observation_space, actions.space), process
-        super().__init__([StandIn(process, i, spaces) for i in range(process.n)], actions, wanted)
-
-    def _step_each(self, actions: Any) -> list[Any]:
-        return self._process.step(actions)
 
 
 class GymVectorEnvs:

@@ -10,7 +10,9 @@ import xxhash
 from rlnb.adapters.contents import Path
 from rlnb.adapters.copying import dumps, is_copy
 from rlnb.adapters.env_process import EnvProcess
+from rlnb.adapters.lending import Lender
 from rlnb.adapters.overrides import Overrides
+from rlnb.adapters.spread_envs import LendingEnvs
 from rlnb.adapters.tracking import Changes, Play
 from rlnb.adapters.wrapper_statistics import Numbers, Statistics
 
@@ -72,7 +74,20 @@ class InTraining:
         self._batches.clear()
         self._sent = None
 
+    def lend_through(self, lender: Lender) -> None:
+        """Let the copies be stepped in other processes, whenever nothing here needs them."""
+        for batch in list(self._batches):
+            if isinstance(batch, LendingEnvs):
+                batch.lend_through(lender)
+
+    def recall(self) -> None:
+        """Call this before reading or changing a copy. The first environment is never lent."""
+        for batch in list(self._batches):
+            if isinstance(batch, LendingEnvs):
+                batch.recall()
+
     def envs_of(self, batch: object) -> list[object]:
+        self.recall()
         return [env for env, _ in self._batches[batch]]
 
     @property
@@ -82,8 +97,9 @@ class InTraining:
     def _tracked(self) -> list[tuple[object, Statistics]]:
         return [pair for pairs in list(self._batches.values()) for pair in pairs]
 
-    def _copies(self) -> list[object]:
-        return [env for env, _ in self._tracked() if env is not self.lead]
+    def _copies(self) -> Iterator[object]:
+        self.recall()  # only once one is asked for
+        yield from [env for env, _ in self._tracked() if env is not self.lead]
 
     # ---- What their wrappers learn ----
 
@@ -99,6 +115,7 @@ class InTraining:
         self.remember(learned)
         if not learned:
             return
+        self.recall()
         with self.in_use():
             for _, statistics in self._tracked() if only is None else self._batches[only]:
                 statistics.write(learned)
@@ -107,6 +124,7 @@ class InTraining:
 
     def give(self, overrides: Overrides) -> None:
         """Make these assignments in all of them. That is neither the user's doing nor their own."""
+        self.recall()
         if self._in_use:
             self._note_use()
         else:
@@ -175,6 +193,7 @@ class InTraining:
         if while_stepping:
             self._users_code_ran = True
             return
+        self.recall()
         if self._in_use:
             self._note_use()
             self._learned_names = set(self._learner.read() if self._learner else ())

@@ -8,6 +8,8 @@ from gymnasium.vector import VectorEnv
 
 from rlnb.adapters.drawing import drawing
 from rlnb.adapters.examining import check_copies
+from rlnb.adapters.lending import Lender
+from rlnb.adapters.spread_envs import LendingEnvs
 from rlnb.adapters.tap import Tap
 from rlnb.adapters.task import Task
 from rlnb.adapters.tensor_batch import TensorEnvs
@@ -26,10 +28,12 @@ def playing(
     render: bool = False,
     eager: bool = False,
     tap: Tap | None = None,
+    lender: Lender | None = None,
 ) -> Iterator[Envs]:
     """Up to `n` environments that scale what they show as those of `trained` now do.
 
-    They share nothing with those. An object given just for playing is used as it is.
+    They share nothing with those. An object given just for playing is used as it is. With a
+    `lender`, some of a slow task's copies are stepped in other processes.
     """
     if task.only_tensors:
         yield TensorEnvs(task.batch(n), eager, tap=tap)
@@ -53,7 +57,12 @@ def playing(
         for env in envs:
             frozen = frozen_at(env, learned, only_observations=task is not trained)
             afterwards.enter_context(frozen)
-        yield task.batched(envs, task.wanted, tap=tap)
+        batch = task.batched(envs, task.wanted, tap=tap)
+        if lender and isinstance(batch, LendingEnvs):
+            trained.training.recall()  # which frees the workers
+            batch.lend_through(lender)
+            afterwards.callback(batch.recall)
+        yield batch
 
 
 def _overlap(ours: gym.Env | VectorEnv, theirs: gym.Env | VectorEnv | None) -> bool:

@@ -12,14 +12,20 @@ class Tap:
     """Gives a batch's episodes their options, and hears the `info` of their steps.
 
     `listener` is given each environment's `info` after a step, and before any reset can change it.
-    `shown` is the environment that `render` draws.
+    `shown` is the environment that `render` draws. With `one_episode`, only each environment's
+    first episode after a `reset` counts, so it need not be stepped any further.
     """
 
     def __init__(
-        self, options: Sequence[Options] = (), listener: Listener | None = None, shown: int = 0
+        self,
+        options: Sequence[Options] = (),
+        listener: Listener | None = None,
+        shown: int = 0,
+        one_episode: bool = False,
     ) -> None:
         self.listener = listener
         self.shown = shown
+        self.one_episode = one_episode
         self._options = options
         self._handed_out = 0
         self._read: set[str] = set()

@@ -27,11 +27,13 @@ from rlnb.adapters.drawing import set_render_mode
 from rlnb.adapters.env_checker import STEPS, Trial, same_episodes
 from rlnb.adapters.env_process import EnvProcess
 from rlnb.adapters.factory import Factory
-from rlnb.adapters.gym_adapter import GymEnvs, GymVectorEnvs, ProcessEnvs, WithOwnChance
+from rlnb.adapters.gym_adapter import GymEnvs, GymVectorEnvs, WithOwnChance
 from rlnb.adapters.in_training import InTraining
+from rlnb.adapters.lending import shares_of
 from rlnb.adapters.making import make_by_id, plain_id
 from rlnb.adapters.movement import Movement, episode_paths, play
 from rlnb.adapters.overrides import NONE, Overrides
+from rlnb.adapters.spread_envs import LendingEnvs, ProcessEnvs
 from rlnb.adapters.tap import Tap
 from rlnb.adapters.task_graphs import Lifting
 from rlnb.adapters.tensor_batch import TensorBatch, TensorEnvs
@@ -198,6 +200,13 @@ class Task:
         return is_rlnbs or self.is_atari
 
     @property
+    def why_at_home(self) -> str:
+        """What its trial has shown that keeps all its copies in one process, or else nothing."""
+        if self.trial.draws_globally:
+            return "it draws from a global generator, and not from self.np_random"
+        return "it does not repeat, even with the same seed" if self.trial.seeding else ""
+
+    @property
     def recipe(self) -> str:
         """Its name, or for a user's map the code that makes it."""
         if type(self.source) is not Gridworld:
@@ -349,6 +358,11 @@ class Task:
         """Environments to train on, in a process of their own unless they are made of tensors."""
         if self.only_tensors:
             return TensorEnvs(self.batch(n), eager), None
+        envs = self.open_in_processes(n, workers=1)
+        return envs, envs.processes[0]
+
+    def open_in_processes(self, n: int, workers: int) -> ProcessEnvs:
+        """Environments to train on, which are made in so many other processes and stay there."""
         self.require_true_copies()
         if n > 1:
             self._refuse_sharing()
@@ -361,9 +375,11 @@ class Task:
             recipe = dataclasses.replace(self._spec, max_episode_steps=self.time_limit)
         keys = [*(self.wanted or ())]
         learned = self.training.statistics()
-        process = EnvProcess(recipe, n, self.limit, keys, self._any_mask, learned, self.overrides)
-        self.training.add_process(process, recipe)
-        return ProcessEnvs(process, self.observation_space, self.actions, self.wanted), process
+        facts = self.limit, keys, self._any_mask, learned, self.overrides
+        processes = [EnvProcess(recipe, len(share), *facts) for share in shares_of(n, workers)]
+        for process in processes:
+            self.training.add_process(process, recipe)
+        return ProcessEnvs(processes, self.observation_space, self.actions, self.wanted)
 
     def require_true_copies(self) -> None:
         if self.trial.untrue_copy:
@@ -406,7 +422,11 @@ class Task:
             )
         else:
             checked = [self.checked(env) for env in envs]
-            batch = GymEnvs(checked, self.actions, wanted, owned=owned, tap=tap)
+            independent = not (self.trial.draws_globally or self.trial.sharing)
+            kind = LendingEnvs if independent and len(envs) > 1 and not self.is_atari else GymEnvs
+            batch = kind(
+                checked, self.actions, wanted, owned=owned, tap=tap, independent=independent
+            )
         return WithOwnChance(batch) if self.trial.draws_globally else batch
 
     def checked(self, env: gym.Env) -> gym.Env:

@@ -13,7 +13,7 @@ import psutil
 
 from rlnb.adapters.copying import dumps
 from rlnb.advice.trials import Result, Trainer, Trial
-from rlnb.backend.cores import usable_cores
+from rlnb.backend.cores import one_of_many, usable_cores
 from rlnb.backend.quiet import no_warnings
 from rlnb.backend.state import variables_of
 from rlnb.experiments.experiment import for_a_worker
@@ -122,6 +122,7 @@ def _do(recipe: bytes, trial: Trial, most_seconds: float) -> Result:
         return _trainer_from(recipe).do(trial, most_seconds)
 
 
+@one_of_many()
 def _quietly(trainer: Trainer, trial: Trial, most_seconds: float) -> Result:
     """On a thread."""
     with no_warnings():

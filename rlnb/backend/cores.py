@@ -1,6 +1,7 @@
 """`RLNB_CORES`: on a shared server, the most threads or workers of any one kind."""
 
 import contextlib
+import contextvars
 import os
 import sys
 import warnings
@@ -10,6 +11,7 @@ import psutil
 
 THREAD_POOLS = "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS", "OMP_NUM_THREADS"
 _GPU_COMPILER = "xla_gpu_force_compilation_parallelism"
+_is_one_of_many = contextvars.ContextVar("is_one_of_many", default=False)
 
 
 def cap() -> int | None:
@@ -27,6 +29,21 @@ def usable_cores() -> int:
 def _own_cores() -> int:
     affinity = getattr(psutil.Process(), "cpu_affinity", None)  # macOS has none
     return len(affinity()) if affinity else os.cpu_count() or 1
+
+
+@contextlib.contextmanager
+def one_of_many() -> Iterator[None]:
+    """Marks a job that runs beside others, which have the other cores. It can be a decorator."""
+    token = _is_one_of_many.set(True)
+    try:
+        yield
+    finally:
+        _is_one_of_many.reset(token)
+
+
+def spare_cores() -> int:
+    """How many processes this thread's job may keep busy, beside itself."""
+    return 0 if _is_one_of_many.get() else usable_cores() - 1
 
 
 def allowed(setting: str, count: int) -> int:

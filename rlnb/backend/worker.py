@@ -19,7 +19,7 @@ from typing import Any
 
 import psutil
 
-from rlnb.backend.cores import THREAD_POOLS
+from rlnb.backend.cores import THREAD_POOLS, one_of_many
 
 _GRACE_SECONDS = 0.3  # for a process to clean up after itself
 
@@ -43,10 +43,20 @@ class Worker:
         )
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        self.send(function, *arguments)
+        return self.receive()
+
+    def send(self, function: Callable[..., Any], *arguments: Any) -> None:
+        """Start a call, without waiting for it. `receive` must come next."""
+        process: Any = self.process
+        message = pickle.dumps((function, arguments))
+        with contextlib.suppress(OSError, ValueError):  # it has gone, as `receive` will say
+            process.stdin.write(message)
+            process.stdin.flush()
+
+    def receive(self) -> Any:
         process: Any = self.process
         try:
-            pickle.dump((function, arguments), process.stdin)
-            process.stdin.flush()
             failed, answer = pickle.load(process.stdout)
         except (EOFError, OSError, ValueError, pickle.UnpicklingError):
             raise ChildProcessError(
@@ -74,6 +84,7 @@ def end_workers(workers: Iterable[Worker]) -> None:
         process.stdout.raw.close()
 
 
+@one_of_many()
 def serve(parent: int) -> None:
     incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what a function prints must not mix with the answers

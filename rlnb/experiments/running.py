@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
 from typing import Any
 
-from rlnb.backend.cores import cap, usable_cores
+from rlnb.backend.cores import cap, one_of_many, usable_cores
 from rlnb.backend.devices import share_of_gpus
 from rlnb.backend.frameworks import LOADED_IN
 from rlnb.backend.worker import Worker, end_workers
@@ -21,6 +21,7 @@ from rlnb.records.runs import RunRecord, condensed
 _stand_in: list[Worker] = []  # in a forked process: the one worker that does its jobs for it
 
 
+@one_of_many()
 def do_job(blank: RunRecord, job: bytes) -> RunRecord:
     """Train and evaluate. `job` is pickled by value, so it needs no shared disk or module."""
     if os.getpid() != LOADED_IN:  # a fork, in which TensorFlow would hang

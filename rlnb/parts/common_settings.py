@@ -117,6 +117,10 @@ class CommonSettings(Settings):
         "How many of the last observations, actions and rewards the network sees.",
         check=history_sizes, kind="fixed")
     n_envs = setting(1, "How many environments run side by side.", low=1, kind="fixed")
+    env_workers = setting(None,
+        "How many other processes step some of a Python task's copies, which changes no result. "
+        "Left out, a slow task uses all cores. 0 keeps every copy in this process.",
+        check=Number(0, whole=True, optional=True), kind="host", role="resource")
     max_episode_steps = setting(None,
         "Truncate episodes at this length, in place of the task's own limit.", tunable=False,
         check=OPTIONAL_COUNT, kind="shape")

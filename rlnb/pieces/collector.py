@@ -13,7 +13,6 @@ from gymnasium import Space, spaces
 from optree import tree_leaves, tree_map
 
 from rlnb.adapters.examining import examine
-from rlnb.adapters.side_by_side import SideBySide
 from rlnb.adapters.task import Task
 from rlnb.adapters.tensor_batch import TensorEnvs
 from rlnb.backend.checks import COUNT, OPTIONAL_COUNT, SEED, Number, check_argument, flag
@@ -254,9 +253,9 @@ class Collector:
     def _open(self) -> None:
         self._is_disturbed = True
         self._time_limit = self._task.time_limit
-        self._envs: Envs | SideBySide
+        self._envs: Envs
         if self._workers:
-            self._envs = SideBySide(self._task, self.n_envs, self._workers)
+            self._envs = self._task.open_in_processes(self.n_envs, self._workers)
         else:
             self._envs = self._task.open(self.n_envs, anew=True)
         # This also runs when the collector is dropped, as it is when its cell is run again.

@@ -11,7 +11,7 @@ from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Protocol
 
-from rlnb.backend.cores import usable_cores
+from rlnb.backend.cores import one_of_many, usable_cores
 from rlnb.populations.batch import Batch
 from rlnb.populations.members import Member, batches_of
 from rlnb.training import learning
@@ -112,6 +112,7 @@ class _Rounds:
             self._resume(member, None)
         return member in self._last
 
+    @one_of_many()
     def _train(self, member: Member, step: int) -> None:
         while member in self._last and not (self.stopping.is_set() or member.error):
             left = step - member.holder.steps

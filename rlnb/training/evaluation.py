@@ -230,7 +230,8 @@ def _opened(
     run: Run, task: Task, n: int, render: bool = False, tap: Tap | None = None
 ) -> Iterator[Envs]:
     weights = run.settings.reward_weights(run.steps)
-    with playing(task, n, run.task, render=render, eager=run.settings.eager, tap=tap) as envs:
+    eager, lender = run.settings.eager, None if render else run.lender_for(task)
+    with playing(task, n, run.task, render=render, eager=eager, tap=tap, lender=lender) as envs:
         yield Weighted(envs, weights) if weights else envs
 
 

@@ -58,7 +58,7 @@ class Recorder:
         self.keeps_steps = keeps_steps
         self.options = options
         self.weights = dict(weights or {})
-        self.tap = Tap(options, self._hear if keeps_steps else None)
+        self.tap = Tap(options, self._hear if keeps_steps else None, one_episode=True)
         self._per_round = per_round
         self.rounds: list[Round] = []
         self._started = 0  # episodes

@@ -66,7 +66,7 @@ class Replayer:
         if self._reopen is None:
             return
         # The whole round is played again, as its environments may share their random numbers.
-        tap = Tap(self._options[played.first :], shown=row)
+        tap = Tap(self._options[played.first :], shown=row, one_episode=True)
         with no_screen(), self._reopen(played.width, tap) as envs:
             envs.reset(played.seed)
             for t in range(playback.length):

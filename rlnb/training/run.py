@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from rlnb.adapters.lending import Lender, Lenders
 from rlnb.adapters.task import Task
 from rlnb.backend.compiler.fingerprint import Fingerprint
 from rlnb.backend.frameworks import Nest, tf
@@ -59,6 +60,7 @@ class Run:
         self.setting_uses = SettingUses(self.context)
         self.set_before_build: set[str] = set()  # the attributes from a subclass's constructor
         self.predict_keys = np.random.default_rng(self.seed_for("predict"))
+        self._lenders = Lenders()
 
         # What has been recorded.
         self.history = History()
@@ -171,6 +173,12 @@ class Run:
         wanted |= tracked_info(self.task, self.settings)
         return wanted or None
 
+    def lender_for(self, task: Task) -> Lender:
+        """What decides whether the task's copies are stepped in other processes."""
+        lender = self._lenders.of(task)
+        lender.take_up(self.settings.env_workers, task.name, task.why_at_home)
+        return lender
+
     # ---- Exchanging its pieces ----
 
     def use_agent(self, agent: Owner) -> None:
@@ -194,6 +202,7 @@ class Run:
         self.closed = True  # ends a `learn` on another thread
         with self.lock:
             self.loop.close()
+            self._lenders.close()
             self.learner.programs.clear()
             for replay in self.replays.values():
                 if replay.owns_memory:
@@ -310,6 +319,8 @@ class Run:
         if self._task_versions() != self._versions:
             self._versions = self._task_versions()
             self.timeline.unbroken = False
+        if self.loop.name == "hosted":
+            self.task.training.lend_through(self.lender_for(self.task))
         self.under_way = True
         self.mind_gap()
 
