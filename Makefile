@@ -6,7 +6,7 @@ PYTEST_OPTIONS = -n auto --dist worksteal -rsfE $(TEST_OPTIONS)
 # The installs skip compiling to bytecode, so the first import must be free to cache it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: lab test test-e2e test-thorough test-full test-oldest test-python lint notebooks docs animation site bench bench-waiting bench-replay bench-pong bench-dashboard bench-advice bench-gridworlds bench-health bench-lab bench-marking bench-gpu bench-hlo bench-rat bench-sweep bench-defaults scores navigation
+.PHONY: lab test test-e2e test-thorough test-full test-oldest test-python lint notebooks docs animation site bench bench-waiting bench-replay bench-pong bench-dashboard bench-advice bench-gridworlds bench-health bench-lab bench-marking bench-gpu bench-hlo bench-rat bench-sweep bench-slow-tasks bench-defaults scores navigation
 
 lab: .venv/installed
 	$(BIN)/rlnb lab
@@ -99,6 +99,9 @@ bench-rat: .venv/installed-dev
 
 bench-sweep: .venv/installed .venv-peers/installed
 	$(BIN)/python benchmarks/sweeps.py --peers $(PEERS)/python $(ONLY)
+
+bench-slow-tasks: .venv/installed .venv-peers/installed
+	$(BIN)/python benchmarks/slow_tasks.py --peers $(PEERS)/python $(ONLY)
 
 bench-defaults: .venv/installed-dev .venv-peers/installed
 	$(BIN)/python benchmarks/defaults.py --peers $(PEERS)/python

@@ -19,10 +19,11 @@ from rlnb.backend.cores import allowed, spare_cores
 _EXCHANGE_SECONDS = 3e-4  # what each host adds to a step of the batch
 _WORTH_IT = 0.8  # of its time at home: the most that a step may be expected to take with hosts
 _FIRST_WAIT = 0.25  # seconds of stepping before a process is started, which takes about as long
-_SHARE = 0.05  # of the time may go to packing, sending and fetching
+_USUAL_COST = 0.005  # seconds for starting a loan
+_SHARE = 0.05  # of the time may go to that
 _CREDIT_SECONDS = 2.0  # of stepping, whose share can be saved up
 _MEMORY_SECONDS = 0.5  # over which the time of a step is averaged
-_FIRST_TRIAL = 8  # steps in which a task's first loan is compared with home; later loans have 1
+_FIRST_TRIAL = 8  # steps in which hosts are compared with home; after those, 1 in each loan
 
 
 def shares_of(n: int, count: int) -> list[range]:
@@ -45,6 +46,7 @@ class Lender:
         self._clock = 0.0
         self._home_seconds = 0.0  # lately, and the environments' steps that they have gone on
         self._home_steps = 0.0
+        self._cost = _USUAL_COST
         self._next_try = _FIRST_WAIT
         self._barred_until = 0.0  # after a loan that has failed
         self._setback = _FIRST_WAIT
@@ -73,15 +75,18 @@ class Lender:
         return self._home_seconds / max(1.0, self._home_steps)
 
     def spent(self, seconds: float) -> None:
-        """Note time that has gone on packing, sending and fetching."""
-        self._next_try = max(self._next_try, self._clock - _CREDIT_SECONDS) + seconds / _SHARE
+        """Note the time that it has taken to start a loan, which the next one must wait for."""
+        self._cost = min(seconds, 2 * self._cost)  # a single pause of the process is not believed
+        self._next_try = max(self._next_try, self._clock - _CREDIT_SECONDS) + self._cost / _SHARE
 
-    def passed_a_trial(self) -> None:
-        self.trial_steps = 1
+    def passed_a_trial_step(self) -> None:
+        self.trial_steps = max(1, self.trial_steps - 1)
 
     def failed(self, fault: Fault | None) -> None:
         """Note a loan that has had to end. Without a fault, it was only no quicker."""
         self._setback *= 2
+        if fault:
+            self.trial_steps = _FIRST_TRIAL
         self._barred_until = self._clock + self._setback
         if isinstance(fault, ChildProcessError):
             warnings.warn(f"{fault} Its environments go on in this one.", stacklevel=2)

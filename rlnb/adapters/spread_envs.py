@@ -44,10 +44,8 @@ class LendingEnvs(GymEnvs):
     def recall(self) -> None:
         """Have all the environments in this process, until the next step."""
         if lent := self._lent:
-            started = time.perf_counter()
             lent.loan.end()
             self._lent = None
-            lent.lender.spent(time.perf_counter() - started)
             if lent.loan.fault:
                 lent.lender.failed(lent.loan.fault)
 
@@ -91,10 +89,10 @@ class LendingEnvs(GymEnvs):
         results = self._do(lent, "step", actions)
         seconds = time.perf_counter() - started
         lent.lender.stepped(seconds)
-        if lent.trial_steps:
+        if self._lent and lent.trial_steps:
             lent.trial_steps -= 1
+            lent.lender.passed_a_trial_step()
         elif self._lent:
-            lent.lender.passed_a_trial()
             lent.seconds += seconds
             lent.env_steps += len(actions)
             if lent.seconds > _REVIEW_SECONDS:

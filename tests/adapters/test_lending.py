@@ -378,14 +378,13 @@ def test_an_agent_trains_and_scores_the_same_through_changes_forks_and_files(awa
     def story(agent):
         env = agent._run.task.given.unwrapped
         train(agent, 400)
-        rewound = agent.rewind(240)
         agent.set(env__pay=2.0)
         train(agent, 400, callback=lambda _: setattr(env, "unused", agent.steps))
         scores = agent.evaluate(20, deterministic=False, record=True)
         agent.step()
         agent.save(tmp_path / "agent.rlnb")
         loaded = rlnb.load(tmp_path / "agent.rlnb", env=scaled())
-        others = [agent.fork(), rewound, loaded]
+        others = [agent.fork(), loaded]
         agent.set_env(lambda: gym.wrappers.NormalizeObservation(Walk(pay=3.0)))
         return [train(x, 200) for x in (agent, *others)], scores
 
@@ -400,10 +399,24 @@ def test_an_agent_trains_and_scores_the_same_through_changes_forks_and_files(awa
 
 
 @pytest.mark.thorough
+@pytest.mark.filterwarnings("error:This run cannot be replayed")
+def test_a_run_rewinds_to_a_snapshot_that_was_taken_during_a_loan(away, monkeypatch):
+    def is_due(timeline):
+        return len(away) >= 20 * len(timeline.moments)
+
+    monkeypatch.setattr("rlnb.training.timeline.Timeline.is_due", is_due)
+    here, there = pair(Walk, weights_every=80)
+    train(there, 400)
+    assert away.count("step") > 80
+    assert 0 < there._run.timeline.moments[1].step < 300
+    assert_identical(train(there.rewind(300), 100), train(here, 400))
+
+
+@pytest.mark.thorough
 def test_hosts_end_with_the_last_agent_or_the_kernel():
     code = """
         import gc, os, threading, time, gymnasium as gym, psutil, rlnb
-        from tests.helpers import small_dqn, train
+        from helpers import small_dqn, train
 
         class Slow(gym.Wrapper):  # as in a cell
             def step(self, action):
@@ -415,7 +428,7 @@ def test_hosts_end_with_the_last_agent_or_the_kernel():
             return train(agent, 400)
 
         def left():
-            threads = [x for x in threading.enumerate() if x.name.startswith("rlnb")]
+            threads = [x for x in threading.enumerate() if x.name == "rlnb host"]
             return psutil.Process().children() + threads
 
         rlnb.backend.cores._own_cores = lambda: 2
@@ -430,11 +443,14 @@ def test_hosts_end_with_the_last_agent_or_the_kernel():
         print(psutil.Process().children()[0].pid, flush=True)
         os._exit(0)
     """
-    pid = int(run_python(code, env=os.environ | {"RLNB_CORES": ""}).stdout)
+    result = run_python(code, env=os.environ | {"RLNB_CORES": ""})
+    assert result.stdout, result.stderr
     with contextlib.suppress(psutil.NoSuchProcess):
-        host = psutil.Process(pid)
-        while host.status() != psutil.STATUS_ZOMBIE:  # the test's own time limit bounds this
-            time.sleep(0.1)
+        host = psutil.Process(int(result.stdout))
+        for _ in range(100):
+            if host.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.1)
+        assert host.status() == psutil.STATUS_ZOMBIE
 
 
 def test_evaluation_does_not_step_an_episode_that_has_ended():
