@@ -14,7 +14,7 @@ import gymnasium as gym
 
 from rlnb.adapters.contract import MASK, Checked
 from rlnb.adapters.copying import dumps
-from rlnb.adapters.effects import Conditions, MustStay, Output, guard
+from rlnb.adapters.effects import MustStay, Output, guard
 from rlnb.adapters.overrides import Overrides
 from rlnb.adapters.surroundings import Luggage, Surroundings
 from rlnb.adapters.wrapper_statistics import Numbers, Statistics
@@ -103,7 +103,7 @@ class Host(Worker):
 
     def send_luggage(self, luggage: Luggage, since: Sequence[Request] = ()) -> None:
         """Have it take these environments in place of any others, and catch up with them."""
-        self.send(_refusing, _borrow, luggage, Conditions.here(), since)
+        self.send(_refusing, _borrow, luggage, since)
 
     def send_request(self, request: Request) -> None:
         """The answer is their results and their `Output`."""
@@ -170,8 +170,8 @@ def _refusing(function: Any, *arguments: Any) -> bytes:
         return pickle.dumps(MustStay(f"it raised {error!r:.200} there"))
 
 
-def _borrow(luggage: Luggage, conditions: Conditions, since: Sequence[Request]) -> None:
-    conditions.adopt()
+def _borrow(luggage: Luggage, since: Sequence[Request]) -> None:
+    luggage.conditions.adopt()
     guard().users_modules = set(luggage.users_modules)
     surroundings, envs = luggage.unpacked()
     _surroundings[:] = [surroundings]

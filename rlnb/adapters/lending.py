@@ -133,10 +133,13 @@ class Lender:
         first_lent = len(shares_of(len(envs), count + 1)[0])
         try:
             surroundings, luggage = pack({i: envs[i] for i in range(first_lent, len(envs))})
+            HOSTS.start(self._user, count, luggage)
         except MustStay as refusal:
             self.failed(refusal)
             return None
-        HOSTS.start(self._user, count, luggage)
+        except OSError as error:
+            self.failed(MustStay(f"no process can be started ({error})"))
+            return None
         if self._asked:
             HOSTS.wait()
         hosts = HOSTS.claim(count)

@@ -213,7 +213,7 @@ def _are_same(ours: list[Any], theirs: list[Any]) -> bool:
     """Whether two lists of results hold the same numbers, bit for bit."""
 
     def numbers(results: list[Any]) -> list[bytes]:
-        arrays = [np.asarray(x) for x in tree_flatten(results)[0]]  # type: ignore[arg-type]
+        arrays = [np.asarray(x) for x in tree_flatten(results)[0]]
         return [x.tobytes() for x in arrays if x.dtype != object]
 
     return numbers(ours) == numbers(theirs)

@@ -28,7 +28,7 @@ import numpy as np
 import xxhash
 
 from rlnb.adapters.copying import is_foreign, is_users_function, layers
-from rlnb.adapters.effects import STAY_AT_HOME, Absent, MustStay
+from rlnb.adapters.effects import STAY_AT_HOME, Absent, Conditions, MustStay
 from rlnb.backend.code import (
     attributes_of,
     closure_of,
@@ -121,6 +121,7 @@ class Luggage(NamedTuple):
     surroundings: bytes
     envs: dict[int, bytes]  # by their places in the batch
     users_modules: list[str]  # which are sent whole, and must not be imported there
+    conditions: Conditions
 
     def unpacked(self) -> tuple[Surroundings, dict[int, gym.Env]]:
         """In the other process."""
@@ -136,11 +137,12 @@ class Luggage(NamedTuple):
 def pack(envs: Mapping[int, gym.Env]) -> tuple[Surroundings, Luggage]:
     """Raises `MustStay` if they cannot be sent as they are."""
     shells = [layer for env in envs.values() for layer in layers(env)]
-    shared = _shared_objects(shells)
     modules = _users_modules()
     file = _LimitedFile()
     pickler = _SurroundingsPickler(file, shells)
     try:
+        conditions = Conditions.here()
+        shared = _shared_objects(shells)
         with _by_value(modules.values()):
             pickler.dump((shared, shells))
         numbered = dict(pickler.memo.copy().values())
@@ -149,7 +151,7 @@ def pack(envs: Mapping[int, gym.Env]) -> tuple[Surroundings, Luggage]:
         packed = {i: surroundings.pack(env) for i, env in envs.items()}
     except Exception as error:
         raise MustStay(f"it cannot be pickled ({error})") from error
-    return surroundings, Luggage(file.getvalue(), packed, list(modules))
+    return surroundings, Luggage(file.getvalue(), packed, list(modules), conditions)
 
 
 # ---- Telling its own objects from the shared ones ----
@@ -232,6 +234,8 @@ def _is_pythons(name: str, value: object) -> bool:
 
 def _is_data(x: object) -> bool:
     """Whether it can be written into. A descriptor, such as a property, counts as code."""
+    if isinstance(x, types.MethodType):  # through the object that it belongs to
+        return True
     return not isinstance(x, _CODE) and type(x) not in _ATOMS and not hasattr(type(x), "__get__")
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import logging
 import os
 import signal
@@ -46,7 +47,6 @@ class Walk(gym.Env):
     def __init__(self, late=None, pay=1.0):
         self.late, self.pay, self.age = late, pay, 0
         self.state = np.zeros(4)
-        self.front = self.state[:2]  # a view, which must stay one
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -55,7 +55,7 @@ class Walk(gym.Env):
 
     def step(self, action):
         self.age += 1
-        self.front += action - 0.5 + self.np_random.normal(size=2)
+        self.state[:2] += action - 0.5 + self.np_random.normal(size=2)
         extra = self.late(self) if self.late and self.age >= LATE else None
         info = {"action_mask": [True, self.age % 5 > 0], "cost": abs(self.state[0])}
         info["measures"] = {"age": self.age % 2}
@@ -64,11 +64,20 @@ class Walk(gym.Env):
         return self.state.astype(np.float32), reward, ends, False, info
 
 
-@pytest.fixture(scope="module")
+class Viewed(Walk):
+    """Reads its state through a view, which must stay one."""
+
+    def __init__(self):
+        super().__init__(lambda env: env.back.sum())
+        self.back = self.state[1::-1]
+
+
+@pytest.fixture(scope="module", autouse=True)
 def lenders():
-    """Keeps the hosts alive for the tests that need no agent."""
+    """Keeps the hosts alive from test to test."""
     with contextlib.closing(Lenders()) as lenders:
         yield lenders
+    gc.collect()  # the agents, which keep them alive too
 
 
 @pytest.fixture
@@ -116,7 +125,7 @@ def test_shares_are_even_and_the_first_is_never_the_smaller():
 @pytest.mark.parametrize(
     "make",
     [
-        Walk,
+        Viewed,
         lambda: gym.wrappers.NormalizeReward(gym.wrappers.NormalizeObservation(Walk())),
         lambda: gym.wrappers.FlattenObservation(gym.wrappers.FrameStackObservation(Walk(), 3)),
         lambda: gym.wrappers.ClipAction(gym.make("Pendulum-v1", max_episode_steps=15)),
@@ -369,8 +378,8 @@ def scaled():
     return gym.wrappers.NormalizeObservation(Walk())
 
 
-def pair(env=scaled, **settings):
-    return [small_dqn(env(), n_envs=N, env_workers=k, **settings) for k in (0, 1)]
+def pair(**settings):
+    return [small_dqn(scaled(), n_envs=N, env_workers=k, **settings) for k in (0, 1)]
 
 
 @pytest.mark.thorough
@@ -405,11 +414,11 @@ def test_a_run_rewinds_to_a_snapshot_that_was_taken_during_a_loan(away, monkeypa
         return len(away) >= 20 * len(timeline.moments)
 
     monkeypatch.setattr("rlnb.training.timeline.Timeline.is_due", is_due)
-    here, there = pair(Walk, weights_every=80)
+    here, there = pair(weights_every=80)
     train(there, 400)
     assert away.count("step") > 80
-    assert 0 < there._run.timeline.moments[1].step < 300
-    assert_identical(train(there.rewind(300), 100), train(here, 400))
+    assert 0 < there._run.timeline.moments[1].step < 320
+    assert_identical(train(there.rewind(320), 80), train(here, 400))
 
 
 @pytest.mark.thorough
