@@ -23,7 +23,7 @@ _USUAL_COST = 0.005  # seconds for starting a loan
 _SHARE = 0.05  # of the time may go to that
 _CREDIT_SECONDS = 2.0  # of stepping, whose share can be saved up
 _MEMORY_SECONDS = 0.5  # over which the time of a step is averaged
-_FIRST_TRIAL = 8  # steps in which hosts are compared with home; after those, 1 in each loan
+_FIRST_TRIAL = 8  # steps in which the hosts' results are compared with those at home
 
 
 def shares_of(n: int, count: int) -> list[range]:
@@ -76,11 +76,15 @@ class Lender:
 
     def spent(self, seconds: float) -> None:
         """Note the time that it has taken to start a loan, which the next one must wait for."""
-        self._cost = min(seconds, 2 * self._cost)  # a single pause of the process is not believed
+        self._cost = min(seconds, 2 * self._cost + _USUAL_COST)  # one long pause is not believed
         self._next_try = max(self._next_try, self._clock - _CREDIT_SECONDS) + self._cost / _SHARE
 
     def passed_a_trial_step(self) -> None:
-        self.trial_steps = max(1, self.trial_steps - 1)
+        self.trial_steps = max(0, self.trial_steps - 1)
+
+    def check_again(self) -> None:
+        """Call this if the user has had control, and may have patched a library."""
+        self.trial_steps = max(1, self.trial_steps)
 
     def failed(self, fault: Fault | None) -> None:
         """Note a loan that has had to end. Without a fault, it was only no quicker."""
@@ -104,19 +108,19 @@ class Lender:
 
     # ---- What it decides ----
 
-    def hosts_wanted(self, n: int, playing: int) -> int:
-        """For a batch of `n` environments, of which so many are still being stepped."""
+    def hosts_wanted(self, playing: int) -> int:
+        """For a batch in which so many environments are being stepped."""
         if not self._most or self._clock < self._barred_until:
             return 0
         if self._asked:
-            return min(self._most, n - 1)
+            return min(self._most, playing - 1)
         if self._clock < self._next_try or self._step_seconds * playing < _EXCHANGE_SECONDS:
             return 0
 
         def seconds(hosts: int) -> float:
             return math.ceil(playing / (hosts + 1)) * self._step_seconds + hosts * _EXCHANGE_SECONDS
 
-        best = min(range(min(self._most, n - 1) + 1), key=seconds)
+        best = min(range(min(self._most, playing - 1) + 1), key=seconds)
         pays = seconds(best) < _WORTH_IT * seconds(0)
         return best if pays and not HOSTS.are_starting() else 0
 
@@ -128,11 +132,11 @@ class Lender:
         self._setback = _FIRST_WAIT
         return True
 
-    def loan(self, envs: Sequence[gym.Env], count: int) -> Loan | None:
-        """With up to `count` hosts. None if the task must stay, or no host is free yet."""
-        first_lent = len(shares_of(len(envs), count + 1)[0])
+    def loan(self, envs: Sequence[gym.Env], playing: list[int], count: int) -> Loan | None:
+        """Share out those that are playing. None if the task must stay, or no host is free yet."""
+        _, *shares = [playing[x.start : x.stop] for x in shares_of(len(playing), count + 1)]
         try:
-            surroundings, luggage = pack({i: envs[i] for i in range(first_lent, len(envs))})
+            surroundings, luggage = pack({i: envs[i] for share in shares for i in share})
             HOSTS.start(self._user, count, luggage)
         except MustStay as refusal:
             self.failed(refusal)
@@ -146,12 +150,10 @@ class Lender:
         if not hosts:
             self._barred_until = self._clock + _FIRST_WAIT if self._asked else 0.0
             return None
-        # With fewer hosts than were wanted, more stay at home.
-        shares = shares_of(len(envs), len(hosts) + 1)[1:]
-        if shares[0].start != first_lent:
+        if len(hosts) < count:  # so more must stay at home
             for host in hosts:
                 HOSTS.give_back(host)
-            return self.loan(envs, len(hosts))
+            return self.loan(envs, playing, len(hosts))
         return Loan(envs, surroundings, luggage, dict(zip(hosts, shares, strict=True)))
 
 

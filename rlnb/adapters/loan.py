@@ -7,8 +7,9 @@ refuse. Otherwise the environments come back as they were before that request, a
 
 import contextlib
 import io
+import math
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -46,7 +47,7 @@ class Loan:
         envs: Sequence[gym.Env],
         surroundings: Surroundings,
         luggage: Luggage,
-        shares: dict[Host, range],
+        shares: dict[Host, list[int]],
     ) -> None:
         self.fault: Fault | None = None
         self._envs = envs
@@ -129,6 +130,12 @@ class Loan:
         behind = [share for share in self._shares if share.since and not share.is_ahead]
         for share, packed in self._exchange(behind, lambda x: x.host.send_recall()).items():
             share.luggage, share.since = share.luggage._replace(envs=packed), []
+
+    def is_even(self, playing: Collection[int]) -> bool:
+        """Whether each process still has its share of those that are playing."""
+        shares = [self._at_home, *(share.luggage.envs for share in self._shares)]
+        counts = [sum(i in playing for i in places) for places in shares]
+        return min(counts) > 0 and max(counts) <= math.ceil(len(playing) / len(shares))
 
     def were_edited(self) -> bool:
         """Whether another thread has assigned to one of the layers that are left at home."""

@@ -2,7 +2,7 @@
 
 import time
 import weakref
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -59,8 +59,8 @@ class LendingEnvs(GymEnvs):
 
     def _step_each(self, actions: dict[int, Any]) -> list[Any]:
         lender = self._lender() if self._lender else None
-        if lender and not self._lent and (count := lender.hosts_wanted(self.n, len(actions))):
-            self._lend(lender, count)
+        if lender and not self._lent and (count := lender.hosts_wanted(len(actions))):
+            self._lend(lender, list(actions), count)
         if self._lent:
             return self._step_with_hosts(self._lent, actions)
         started = time.perf_counter()
@@ -74,15 +74,15 @@ class LendingEnvs(GymEnvs):
             return self._do(self._lent, "reset", {i: None})[0]
         return super()._start_again(i)
 
-    def _lend(self, lender: Lender, count: int) -> None:
-        started = time.perf_counter()
+    def _lend(self, lender: Lender, playing: list[int], count: int) -> None:
+        started = time.thread_time()
         self._last_infos = ()  # or an `info` that an environment keeps would count as shared
-        if loan := lender.loan(self._envs, count):
+        if loan := lender.loan(self._envs, playing, count):
             self._lent = _Lent(loan, lender, lender.trial_steps)
             loan.begin()
             if loan.fault:
                 self.recall()
-        lender.spent(time.perf_counter() - started)
+        lender.spent(time.thread_time() - started)
 
     def _step_with_hosts(self, lent: _Lent, actions: dict[int, Any]) -> list[Any]:
         started = time.perf_counter()
@@ -96,7 +96,7 @@ class LendingEnvs(GymEnvs):
             lent.seconds += seconds
             lent.env_steps += len(actions)
             if lent.seconds > _REVIEW_SECONDS:
-                self._review(lent)
+                self._review(lent, actions)
         return results
 
     def _do(self, lent: _Lent, method: str, arguments: dict[int, Any]) -> list[Any]:
@@ -112,11 +112,11 @@ class LendingEnvs(GymEnvs):
             self.recall()
         return results
 
-    def _review(self, lent: _Lent) -> None:
+    def _review(self, lent: _Lent, playing: Collection[int]) -> None:
         started = time.perf_counter()
         lent.loan.catch_up()
         seconds = lent.seconds + time.perf_counter() - started
-        is_sound = not (lent.loan.fault or lent.loan.were_edited())
+        is_sound = lent.loan.is_even(playing) and not (lent.loan.fault or lent.loan.were_edited())
         if not (is_sound and lent.lender.is_a_gain(seconds, lent.env_steps)):
             self.recall()
         lent.seconds, lent.env_steps = 0.0, 0

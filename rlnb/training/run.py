@@ -177,6 +177,8 @@ class Run:
         """What decides whether the task's copies are stepped in other processes."""
         lender = self._lenders.of(task)
         lender.take_up(self.settings.env_workers, task.name, task.why_at_home)
+        if not self.under_way:
+            lender.check_again()
         return lender
 
     # ---- Exchanging its pieces ----

@@ -26,6 +26,7 @@ from rlnb.adapters.gym_adapter import GymEnvs
 from rlnb.adapters.lending import Lenders, shares_of
 from rlnb.adapters.loan import Loan
 from rlnb.adapters.spread_envs import LendingEnvs
+from rlnb.adapters.tap import Tap
 from rlnb.backend.cores import one_of_many
 from rlnb.backend.frameworks import keras, tf
 from rlnb.envs.actions import Actions
@@ -94,12 +95,12 @@ def away(monkeypatch):
     return answered
 
 
-def batch_of(make, lenders=None, workers=1):
+def batch_of(make, lenders=None, workers=1, **keywords):
     envs = [Checked(make()) for _ in range(N)]
     actions = Actions(envs[0].action_space)
     if lenders is None:
-        return GymEnvs(envs, actions)
-    batch = LendingEnvs(envs, actions)
+        return GymEnvs(envs, actions, **keywords)
+    batch = LendingEnvs(envs, actions, **keywords)
     lender = lenders.of(batch)
     lender.take_up(workers, "It", "")
     batch.lend_through(lender)
@@ -138,8 +139,25 @@ def test_lent_environments_play_as_they_would_at_home(make, lenders, away):
         inner = [env.unwrapped for env in batch._envs]
         results = played(batch, at=lambda step: step == 25 and batch.recall())
     assert results == played(batch_of(make))
-    assert away.count("step") == 2 * LATE - 8 - 1  # all but the two loans' trials
+    assert away.count("step") == 2 * LATE - 8  # all but the trial
     assert [env.unwrapped for env in batch._envs] == inner
+
+
+def test_those_still_playing_are_shared_out_again_as_episodes_end(lenders, away, monkeypatch):
+    def play(*how):
+        limits = iter([11, 12, 30, 35])
+        tap = Tap(one_episode=True)
+
+        def make():
+            return gym.make("Pendulum-v1", max_episode_steps=next(limits))
+
+        with contextlib.closing(batch_of(make, *how, tap=tap, independent=True)) as batch:
+            return played(batch, 35, at=lambda _: lent.append(getattr(batch, "_lent", None)))
+
+    monkeypatch.setattr("rlnb.adapters.spread_envs._REVIEW_SECONDS", 0)
+    lent = []
+    assert play(lenders) == play()
+    assert [lent[step] and lent[step].loan._lent for step in (10, 20, 33)] == [{2, 3}, {3}, None]
 
 
 def _in_a_dict(env):
@@ -359,7 +377,7 @@ def test_the_count_of_hosts_follows_the_cost_of_a_step_and_the_cores(monkeypatch
         lender.take_up(None, "It", "")
         for _ in range(steps):
             lender.stepped(8 * seconds, at_home=8)
-        return lender.hosts_wanted(8, 8)
+        return lender.hosts_wanted(8)
 
     monkeypatch.delenv("RLNB_CORES", raising=False)
     assert [wanted(2e-3, cores) for cores in (1, 2, 4, 64)] == [0, 1, 3, 7]
