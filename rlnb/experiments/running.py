@@ -12,7 +12,7 @@ from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecu
 from typing import Any
 
 from rlnb.backend import worker_pool
-from rlnb.backend.cores import cap, usable_cores
+from rlnb.backend.cores import cap, one_of_many, usable_cores
 from rlnb.backend.devices import share_of_gpus
 from rlnb.backend.frameworks import LOADED_IN
 from rlnb.backend.worker import end_workers
@@ -21,6 +21,7 @@ from rlnb.experiments.live_runs import evaluated, tasks_of
 from rlnb.records.runs import RunRecord, condensed
 
 
+@one_of_many()
 def do_job(blank: RunRecord, job: bytes) -> RunRecord:
     """Train and evaluate. `job` is pickled by value, so it needs no shared disk or module."""
     if os.getpid() != LOADED_IN:  # a fork, in which TensorFlow would hang
