@@ -6,7 +6,7 @@ PYTEST_OPTIONS = -n auto --dist worksteal -rsfE $(TEST_OPTIONS)
 # The installs skip compiling to bytecode, so the first import must be free to cache it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: lab test test-e2e test-thorough test-full test-oldest test-python lint notebooks docs animation site bench bench-waiting bench-replay bench-pong bench-dashboard bench-advice bench-gridworlds bench-health bench-lab bench-marking bench-gpu bench-hlo bench-rat bench-sweep bench-defaults scores navigation
+.PHONY: lab test test-e2e test-thorough test-full test-gpu-compile test-oldest test-python lint notebooks docs animation site bench bench-waiting bench-replay bench-pong bench-dashboard bench-advice bench-gridworlds bench-health bench-lab bench-marking bench-gpu bench-hlo bench-rat bench-sweep bench-defaults scores navigation
 
 lab: .venv/installed
 	$(BIN)/rlnb lab
@@ -27,7 +27,14 @@ test-full:
 	$(MAKE) test-e2e TEST_OPTIONS=--resume
 	$(MAKE) test-thorough TEST_OPTIONS=--resume
 	$(BIN)/pytest -n auto --dist worksteal -rfE --resume --full -m long
+	$(MAKE) test-gpu-compile
 	$(MAKE) test-oldest TEST_OPTIONS=--resume
+
+# Compiles the loop of every algorithm for a T4 and an H100. It needs Linux, but no card.
+test-gpu-compile: .venv/installed-dev .venv-cuda/installed
+	rm -rf runs/gpu-compile
+	$(BIN)/python benchmarks/hlo_export.py runs/gpu-compile $(ONLY) --every --no-results
+	.venv-cuda/bin/python benchmarks/hlo_compile.py runs/gpu-compile --jobs 2
 
 # All but the long tests, on the oldest versions that pyproject.toml allows, or with PYTHON=python3.13.
 test-oldest: CONSTRAINTS = $$(sed -nE 's/^ +"([a-z0-9]+)(\[.*\])?>=([0-9.]+).*$$/\1==\3/p' pyproject.toml)
@@ -139,6 +146,11 @@ navigation: .venv/installed-dev
 	echo "import site; site.addsitedir('$(CURDIR)/.venv$${site#.venv-nbgrader}')" > $$site/rest.pth
 	.venv-nbgrader/bin/pip install --quiet --no-compile "nbgrader>=0.9"
 	.venv-nbgrader/bin/pip install --quiet --ignore-installed --no-deps alembic  # a command that it runs
+	touch $@
+
+.venv-cuda/installed: benchmarks/cuda_compiler.txt
+	$(PYTHON) -m venv --clear .venv-cuda
+	.venv-cuda/bin/pip install --quiet --requirement $<
 	touch $@
 
 .venv-peers/installed: benchmarks/peers.txt

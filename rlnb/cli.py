@@ -113,10 +113,13 @@ def mark(options: argparse.Namespace) -> None:
 def doctor(options: argparse.Namespace) -> None:
     if not 0 < options.seconds <= 3600:
         raise ValueError("--seconds must be above 0, and at most 3600.")
+    if options.notebook:
+        print(f"Open {lessons.copy_gpu_check(Path())} in Jupyter, or upload it to Colab.")
+        return
     from rlnb.debug import doctor
 
     if not doctor.doctor(options.seconds):
-        raise OSError("A device could not train. The report above has the error.")
+        raise OSError("A device failed, or differs from the CPU. The table above says which.")
 
 
 def _limits(options: argparse.Namespace) -> Any:
@@ -207,6 +210,9 @@ def _parser() -> argparse.ArgumentParser:
 
     command = commands.add_parser("doctor", help="report on this machine, and time each device")
     command.add_argument("--seconds", type=float, default=3, metavar="S", help="for each trial")
+    command.add_argument(
+        "--notebook", action="store_true", help="copy a longer check of a GPU into this folder"
+    )
     return parser
 
 

@@ -1,13 +1,14 @@
+import functools
 import os
 import re
 import subprocess
 
 import pytest
-from helpers import run_python
+from helpers import run_python, small_dqn
 
 import rlnb
 from rlnb.cli import main, parse_setting
-from rlnb.debug import doctor
+from rlnb.debug import doctor, trials
 
 
 @pytest.fixture(autouse=True)
@@ -42,6 +43,7 @@ def test_train_shows_a_bar_and_nothing_else(tmp_path):
 def test_start_up_messages_follow_the_log_level_that_a_worker_inherits(level, shown):
     # Which messages TensorFlow prints depends on the processor, so one is planted.
     code = """
+import functools
 import os
 class Noisy:
     def find_spec(self, name, *_):
@@ -149,23 +151,21 @@ def test_restore_renews_one_lesson_and_loses_nothing(tmp_path, monkeypatch, caps
 
 @pytest.mark.thorough
 def test_doctor_times_each_device_and_reports_one_that_fails(monkeypatch, capsys):
-    def small(device, seed):
-        return rlnb.A2C("CartPole-v1", device=device, seed=seed, hidden=8)
-
-    monkeypatch.setattr(doctor, "TRIALS", {"little": small})
+    little = functools.partial(small_dqn, learning_starts=0)
+    monkeypatch.setattr(trials, "WORK", {"DQN": little, "kitchen": little})
     monkeypatch.setenv("TF_VAR_password", "made-up secret")
     assert main(["doctor", "--seconds", "0.1"]) == 0
     report = capsys.readouterr().out
-    assert re.search(r"CPU:0: [\d,]+, 1.00 times.*\n  CPU:1: [\d,]+, [\d.]+ times", report)
+    assert re.search(r"CPU:0 .* [\d,]+ \| 1.00× \|\n.* CPU:1 .* agrees.* [\d.]+× \|", report)
     assert f"rlnb {rlnb.__version__}" in report
     assert "atari yes" in report
     assert "TF_CPP_MIN_LOG_LEVEL=" in report
     assert "made-up secret" not in report
     assert os.environ["RLNB_CACHE"] in report
 
-    monkeypatch.setattr(doctor, "devices", lambda: ["GPU:9"])
+    monkeypatch.setattr(trials, "devices", lambda kind=None: ["GPU:9"])
     monkeypatch.setattr(doctor, "why_no_gpu", lambda: "Its driver is not working.")
     assert main(["doctor"]) == 1
     report = capsys.readouterr().out
     assert "Unused:    Its driver is not working." in report
-    assert "GPU:9: failed. ValueError" in report
+    assert "| GPU:9 | float32 | failed. ValueError" in report

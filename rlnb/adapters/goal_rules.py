@@ -205,7 +205,7 @@ def review(
     kind = tf.where(tf.reduce_any(fits, axis=0), kind, OTHER_REWARD)
     kind = tf.where(steps.valid, kind, NO_FAULT)
     faults = Fault(tf.cast(kind, tf.float32), steps.reward, computed[0])
-    worst = tf.argmax(kind)
+    worst = tf.argmax(faults.kind)  # as floats, since without XLA a GPU cannot search integers
 
     ended = tf.math.count_nonzero(steps.valid & is_reached & has_other_end)
     went_on = tf.math.count_nonzero(steps.valid & is_reached & ~steps.terminated)

@@ -31,6 +31,17 @@ def copy_lessons(folder: Path) -> tuple[list[str], list[str]]:
     return added, different
 
 
+def copy_gpu_check(folder: Path) -> Path:
+    """The notebook that compares a GPU with the CPU. An earlier copy may hold results, so stays."""
+    original = DATA / "gpu_check.ipynb"
+    copy = folder / original.name
+    if os.path.lexists(copy):
+        raise FileExistsError(f"{copy} is here already. For a fresh copy, move that one away.")
+    with atomic_write(copy) as file:
+        file.write(original.read_bytes())
+    return copy
+
+
 def restore(name: str, folder: Path) -> tuple[Path, Path | None]:
     """Write a fresh copy of one lesson. Returns its path, and where the student's own has gone."""
     wanted = name.lower().removesuffix(".ipynb")

@@ -1,4 +1,4 @@
-"""`rlnb doctor`: what this machine has, and how fast each of its devices trains."""
+"""`rlnb doctor`: what this machine has, and how each of its devices trains."""
 
 import importlib.metadata
 import os
@@ -6,54 +6,33 @@ import platform
 import re
 import subprocess
 import sys
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import psutil
 
-import rlnb
 from rlnb.backend import cache
 from rlnb.backend.cores import usable_cores
 from rlnb.backend.devices import choose_device, devices, driver_report, has_xla, why_no_gpu
 from rlnb.backend.frameworks import tf
-from rlnb.core import Agent
+from rlnb.debug.trials import print_trials
 
 _PACKAGES = "rlnb", "keras", "numpy", "gymnasium", "jupyterlab", "ipywidgets", "anywidget"
 # Not every TF_ variable is TensorFlow's: Terraform keeps secrets in some.
 _VARIABLES = re.compile(
     r"(RLNB|XLA|CUDA|KERAS|TF_(CPP|XLA|NUM|FORCE|ENABLE|GPU|CUDNN|USE))_|LD_LIBRARY_PATH"
 )
-TRIALS: dict[str, Callable[..., Any]] = {
-    "a small network": lambda **where: rlnb.A2C("CartPole-v1", **where),
-    "pictures": lambda **where: rlnb.A2C(rlnb.Kitchen(size=48), n_envs=64, **where),
-}
 
 
-def doctor(seconds: float = 3) -> bool:
-    """Prints the report, and returns whether every device could train."""
+def doctor(seconds: float = 3, work: Iterable[str] = ("DQN", "kitchen")) -> bool:
+    """Prints the report, and returns whether every device trained and agreed with the CPU.
+
+    `work` names the agents in `trials.WORK` to try, each for so many `seconds` on each device.
+    """
     for name, value in _facts():
         print(f"{name + ':':10}", str(value).replace("\n", "\n" + " " * 11), flush=True)
-    well = True
-    for work, make in TRIALS.items():
-        print(f"Steps a second of A2C, with {work}:", flush=True)
-        speeds: dict[str, float] = {}
-        for device in devices():
-            try:
-                with make(device=device, seed=0) as agent:
-                    speed = speeds[device] = steps_a_second(agent, seconds)
-                result = f"{speed:,.0f}, {speed / speeds.get('CPU:0', speed):.2f} times the CPU's"
-            except Exception as error:  # it belongs in the report
-                well, result = False, f"failed. {type(error).__name__}: {error}"
-            print(f"  {device}: {result}", flush=True)
-    return well
-
-
-def steps_a_second(agent: Agent, seconds: float) -> float:
-    """Compiling is left out."""
-    first, started = agent.learn(1, display=False).steps, time.perf_counter()
-    agent.learn(10**12, callback=lambda _: time.perf_counter() < started + seconds, display=False)
-    return (agent.steps - first) / (time.perf_counter() - started)
+    print()
+    return print_trials(work, seconds)
 
 
 def _facts() -> Iterator[tuple[str, Any]]:

@@ -17,7 +17,14 @@ def _put(column: tf.Variable, index: Tensor, values: Tensor) -> None:
     # column. Writing the row twice keeps it in place.
     if index.shape == (1,):
         index, values = tf.concat([index, index], 0), tf.concat([values, values], 0)
+    if column.dtype == tf.bool:  # without XLA, a GPU can write these only by int32 indices
+        index = tf.cast(index, tf.int32)
     column.scatter_update(tf.IndexedSlices(values, index))
+
+
+def _min(x: Tensor, axis: int | None = None) -> Tensor:
+    """Without XLA, a GPU can find the largest of some int64 numbers, but not the smallest."""
+    return -tf.reduce_max(-x, axis) if x.dtype == tf.int64 else tf.reduce_min(x, axis)
 
 
 TENSORS = SimpleNamespace(
@@ -27,7 +34,7 @@ TENSORS = SimpleNamespace(
     minimum=tf.minimum,
     maximum=tf.maximum,
     sum=tf.reduce_sum,
-    min=tf.reduce_min,
+    min=_min,
     max=tf.reduce_max,
     cumsum=tf.cumsum,
     concat=tf.concat,

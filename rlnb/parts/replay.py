@@ -280,7 +280,7 @@ class Replay(Memory):
             raise ValueError("To set priorities, the replay needs prioritized=True.")
         position = batch.position
         if isinstance(batch, Sequences):  # whose priority is that of the first step to learn from
-            position = tf.reduce_min(tf.where(batch.weight > 0, position, position[-1]), axis=0)
+            position = TENSORS.min(tf.where(batch.weight > 0, position, position[-1]), axis=0)
             check_same_shape(sequences=position, errors=errors)
         self.ring.prioritize(position, errors, self.config.priority_alpha)
 

@@ -1,4 +1,4 @@
-"""What a GPU needs, checked without one."""
+"""Choosing devices, and keeping an agent on its own. `test_gpu_graphs.py` checks the programs."""
 
 import os
 import subprocess
@@ -12,7 +12,6 @@ from helpers import (
     LOOPS,
     TensorCounting,
     all_variables,
-    operations,
     run_python,
     small_dqn,
     train,
@@ -26,23 +25,16 @@ from rlnb.backend.frameworks import tf
 from rlnb.experiments import running
 from rlnb.memory import layout, ring
 
-HOST_CALLBACKS = {"PyFunc", "PyFuncStateless", "EagerPyFunc", "PrintV2", "Assert"}
-
 
 @pytest.mark.quick_cases("compiled")
 @pytest.mark.parametrize("loop", LOOPS)
-def test_all_state_is_on_the_chosen_device_and_fit_for_a_gpu(loop, tmp_path):
+def test_all_state_is_on_the_chosen_device(loop, tmp_path):
     agent = train(small_dqn(loop=loop, device="cpu:1"), 100)
     agent.save(tmp_path / "agent")
     assert "on CPU:1" in repr(agent)
     for each in agent, agent.fork(), rlnb.load(tmp_path / "agent"):
         variables = all_variables(each).values()
         assert {v.device.rpartition("/")[2] for v in variables} == {"device:CPU:1"}
-        assert tf.int32 not in {v.dtype for v in variables}
-    kinds = {node.op for node in operations(*agent._run.learner.programs.values())}
-    assert "MatMul" in kinds
-    assert not kinds & HOST_CALLBACKS
-    assert not [kind for kind in kinds if kind.startswith("Random")]  # XLA ignores their seeds
     moved = train(agent.fork(device="cpu:0"), 100)
     assert {v.device[-5:] for v in all_variables(moved).values()} == {"CPU:0"}
 

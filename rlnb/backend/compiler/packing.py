@@ -24,9 +24,9 @@ class Packing:
             key = str(x.dtype) if is_small else i  # a large one has a vector to itself
             groups.setdefault(key, []).append(i)
         self._groups = list(groups.values())
-        self._sizes = [[math.prod(self._shapes[i]) for i in group] for group in self._groups]
         self._places: list[Any] = [None] * len(leaves)  # each leaf's vector, and its part of that
-        for k, (group, sizes) in enumerate(zip(self._groups, self._sizes, strict=True)):
+        for k, group in enumerate(self._groups):
+            sizes = [math.prod(self._shapes[i]) for i in group]
             for i, end, size in zip(group, itertools.accumulate(sizes), sizes, strict=True):
                 is_scalar = not self._shapes[i]
                 part = end - 1 if is_scalar else slice(end - size, end)
@@ -45,9 +45,9 @@ class Packing:
                 vectors[k][part].reshape(shape) if len(shape) > 1 else vectors[k][part]
                 for (k, part), shape in zip(self._places, self._shapes, strict=True)
             ]
-        else:
-            leaves = [None] * len(self._shapes)
-            for vector, group, sizes in zip(vectors, self._groups, self._sizes, strict=True):
-                for i, part in zip(group, tf.split(vector, sizes), strict=True):
-                    leaves[i] = tf.reshape(part, self._shapes[i])
+        else:  # not with `tf.split`, which on a GPU needs XLA for most dtypes
+            leaves = [
+                tf.reshape(vectors[k][part], shape)
+                for (k, part), shape in zip(self._places, self._shapes, strict=True)
+            ]
         return self._structure.unflatten(leaves)

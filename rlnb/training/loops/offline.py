@@ -44,7 +44,7 @@ def _noted(learner: Learner, empty: Rollout, real: Tensor) -> Nest:
         return when(real, iteration)
 
 
-def _train(learner: Learner, empty: Rollout, count: Tensor) -> Nest:
+def train_offline(learner: Learner, empty: Rollout, count: Tensor) -> Nest:
     def iteration(done: Tensor, t: Tensor) -> Nest:
         with learner.live():
             _observe(learner)
@@ -61,7 +61,7 @@ class OfflineLoop(RepeatableLoop):
 
     def __init__(self, learner: Learner) -> None:
         blank = blank_rollout(learner, learner.settings.n_envs)
-        self._empty, self._pace = tree_map(lambda x: x[:0], blank), 1
+        self.empty, self._pace = tree_map(lambda x: x[:0], blank), 1
 
     def check_memory(self, learner: Learner) -> None:
         held = sum(memory.held() for memory in parts_in(learner.algorithm, Memory))
@@ -78,7 +78,7 @@ class OfflineLoop(RepeatableLoop):
 
     def prepare(self, learner: Learner) -> None:
         self.check_memory(learner)
-        learner.program(_train, updates=True).prepare(self._empty, np.int64(0))
+        learner.program(train_offline, updates=True).prepare(self.empty, np.int64(0))
 
     def advance(self, learner: Learner, goal: Goal, stop: object) -> Iterator[Progress]:
         first_step = learner.steps
@@ -86,17 +86,17 @@ class OfflineLoop(RepeatableLoop):
         started = time.perf_counter()
         iterations_left = -((first_step - goal.steps) // each)  # rounded up
         wanted = min(self._pace, iterations_left)
-        count, figures = learner.program(_train, updates=True)(self._empty, np.int64(wanted))
+        count, figures = learner.program(train_offline, updates=True)(self.empty, np.int64(wanted))
         self._pace = max(1, int(count * CALL_SECONDS / (time.perf_counter() - started)))
         yield Progress.of_updates(first_step, {k: x[:count] for k, x in figures.items()}, each)
         check_converging(learner)
 
     def prepare_step(self, learner: Learner) -> None:
         self.prepare(learner)
-        learner.program(_noted, updates=True).prepare(self._empty, np.False_)
+        learner.program(_noted, updates=True).prepare(self.empty, np.False_)
 
     def step(self, learner: Learner, stop: object) -> Iterator[Progress]:
-        seen = rehearse(learner.program(_noted, updates=True), self._empty, np.True_)
+        seen = rehearse(learner.program(_noted, updates=True), self.empty, np.True_)
         pace = self._pace
         for progress in self.advance(learner, Goal(learner.steps + 1, 0), stop):
             self._pace = pace
