@@ -98,7 +98,7 @@ bench-gpu: .venv/installed
 	$(BIN)/python benchmarks/gpu.py $(ONLY)
 
 bench-hlo: .venv/installed .venv-peers/installed
-	$(BIN)/python benchmarks/hlo_export.py runs/hlo $(ONLY)
+	$(BIN)/python benchmarks/hlo_export.py runs/hlo $(or $(ONLY),DQN PPO kitchen)
 	$(PEERS)/python benchmarks/hlo_run.py runs/hlo
 
 bench-rat: .venv/installed-dev

@@ -16,6 +16,7 @@ include_patterns = [
     "CHANGELOG.md",
     "CONTRIBUTING.md",
     "docs/*.md",
+    "data/gpu_check.ipynb",
     "notebooks/[0-9][0-9]_*.ipynb",
 ]
 html_theme = "furo"
