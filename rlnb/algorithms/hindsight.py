@@ -89,7 +89,7 @@ class HindsightReplay(core.Replay):
         def change(steps: Sequences) -> Sequences:
             """`steps` are [time, batch]: all that make up each transition, with its window."""
             rows = tf.broadcast_to(chosen, steps.reward.shape)
-            goals = tf.broadcast_to(goal, steps.observation["desired_goal"].shape)
+            goals = tf.concat([goal[None]] * rows.shape[0], axis=0)  # the same at each time
             reward, terminated = self.goals.outcome(steps, goals, where=rows)
             imagined = steps._replace(
                 observation=steps.observation | {"desired_goal": goals},

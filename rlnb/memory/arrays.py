@@ -4,11 +4,13 @@ So the memory is written once, and runs both inside a compiled program and in Py
 customary name for either set. A *column* is an array that is changed in place.
 """
 
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from rlnb.backend.compiler.program import compiling_for_cpu
 from rlnb.backend.frameworks import Tensor, tf
 
 
@@ -27,6 +29,18 @@ def _min(x: Tensor, axis: int | None = None) -> Tensor:
     return -tf.reduce_max(-x, axis) if x.dtype == tf.int64 else tf.reduce_min(x, axis)
 
 
+def _for_any_dtype(operation: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """Without XLA, a GPU cannot rearrange a tensor of short integers. As floats, they are exact."""
+
+    def rearrange(x: Tensor, *arguments: Any) -> Tensor:
+        is_short = isinstance(x, tf.Tensor) and x.dtype.is_integer and x.dtype.size <= 2
+        if not is_short or compiling_for_cpu.get():
+            return operation(x, *arguments)
+        return tf.cast(operation(tf.cast(x, tf.float32), *arguments), x.dtype)
+
+    return rearrange
+
+
 TENSORS = SimpleNamespace(
     arange=lambda n: tf.range(n, dtype=tf.int64),
     cast=tf.cast,
@@ -39,9 +53,9 @@ TENSORS = SimpleNamespace(
     cumsum=tf.cumsum,
     concat=tf.concat,
     reshape=tf.reshape,
-    broadcast_to=tf.broadcast_to,
+    broadcast_to=_for_any_dtype(tf.broadcast_to),
     transpose=tf.transpose,
-    take=tf.gather,
+    take=_for_any_dtype(tf.gather),
     put=_put,
     assign=lambda column, value: column.assign(value),
 )
