@@ -4,11 +4,13 @@ So the memory is written once, and runs both inside a compiled program and in Py
 customary name for either set. A *column* is an array that is changed in place.
 """
 
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from rlnb.backend.compiler.program import compiling_for_cpu
 from rlnb.backend.frameworks import Tensor, tf
 
 
@@ -17,7 +19,26 @@ def _put(column: tf.Variable, index: Tensor, values: Tensor) -> None:
     # column. Writing the row twice keeps it in place.
     if index.shape == (1,):
         index, values = tf.concat([index, index], 0), tf.concat([values, values], 0)
+    if column.dtype == tf.bool:  # without XLA, a GPU can write these only by int32 indices
+        index = tf.cast(index, tf.int32)
     column.scatter_update(tf.IndexedSlices(values, index))
+
+
+def _min(x: Tensor, axis: int | None = None) -> Tensor:
+    """Without XLA, a GPU can find the largest of some int64 numbers, but not the smallest."""
+    return -tf.reduce_max(-x, axis) if x.dtype == tf.int64 else tf.reduce_min(x, axis)
+
+
+def _for_any_dtype(operation: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """Without XLA, a GPU cannot rearrange a tensor of short integers. As floats, they are exact."""
+
+    def rearrange(x: Tensor, *arguments: Any) -> Tensor:
+        is_short = isinstance(x, tf.Tensor) and x.dtype.is_integer and x.dtype.size <= 2
+        if not is_short or compiling_for_cpu.get():
+            return operation(x, *arguments)
+        return tf.cast(operation(tf.cast(x, tf.float32), *arguments), x.dtype)
+
+    return rearrange
 
 
 TENSORS = SimpleNamespace(
@@ -27,14 +48,14 @@ TENSORS = SimpleNamespace(
     minimum=tf.minimum,
     maximum=tf.maximum,
     sum=tf.reduce_sum,
-    min=tf.reduce_min,
+    min=_min,
     max=tf.reduce_max,
     cumsum=tf.cumsum,
     concat=tf.concat,
     reshape=tf.reshape,
-    broadcast_to=tf.broadcast_to,
+    broadcast_to=_for_any_dtype(tf.broadcast_to),
     transpose=tf.transpose,
-    take=tf.gather,
+    take=_for_any_dtype(tf.gather),
     put=_put,
     assign=lambda column, value: column.assign(value),
 )
