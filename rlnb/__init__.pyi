@@ -15,6 +15,7 @@ from .algorithms.ga3c import GA3C as GA3C
 from .algorithms.grpo import GRPO as GRPO
 from .algorithms.hindsight import HindsightReplay as HindsightReplay
 from .algorithms.imitation import Imitation as Imitation
+from .algorithms.iql import IQL as IQL
 from .algorithms.mcts import MCTS as MCTS
 from .algorithms.monte_carlo import MonteCarlo as MonteCarlo
 from .algorithms.n_step import NStepSARSA as NStepSARSA

@@ -46,4 +46,5 @@ class BehaviorCloning(rlnb.Agent):
         return tf.reduce_mean(losses), {"entropy": policy.entropy()}
 
     def update(self, rollout: Rollout, random: Random) -> Figures:
-        return self.descent.step(self.loss, self.replay.sample(random))
+        figures = self.descent.step(self.loss, self.replay.sample(random))
+        return figures | self.replay.on_held_out(random, loss=self.loss)

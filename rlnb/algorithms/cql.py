@@ -88,4 +88,4 @@ class CQL(rlnb.Agent):
     def update(self, rollout: Rollout, random: Random) -> Figures:
         figures = self.descent.step(self.loss, self.replay.sample(random))
         self.target_network.follow(self.network, self.config.tau)
-        return figures
+        return figures | self.replay.on_held_out(random, loss=self.loss)

@@ -30,6 +30,8 @@ from rlnb.parts.action_values import QNetwork as QNetwork
 from rlnb.parts.actor import ActionNoise as ActionNoise
 from rlnb.parts.actor import Actor as Actor
 from rlnb.parts.actor import Critic as Critic
+from rlnb.parts.data_values import DataCritic as DataCritic
+from rlnb.parts.data_values import DataValue as DataValue
 from rlnb.parts.dataset import Dataset as Dataset
 from rlnb.parts.descent import Descent as Descent
 from rlnb.parts.dynamics import Dynamics as Dynamics

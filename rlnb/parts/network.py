@@ -1,7 +1,9 @@
 """A Keras model as a compiled program sees it: a function of weights that are passed in."""
 
+import contextlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 from typing import Any, Self
 
 from gymnasium import Space, spaces
@@ -29,6 +31,18 @@ from rlnb.models.normalization import standardizer
 from rlnb.models.parameters import parameter_names
 from rlnb.parts.context import HasContext
 from rlnb.parts.part import Part
+
+_measuring: ContextVar[bool] = ContextVar("measuring", default=False)
+
+
+@contextlib.contextmanager
+def only_measuring() -> Iterator[None]:
+    """Networks ignore `training=True` in the block, so that no statistics take in its steps."""
+    token = _measuring.set(True)
+    try:
+        yield
+    finally:
+        _measuring.reset(token)
 
 
 class Network(Part):
@@ -176,6 +190,7 @@ class Network(Part):
         self, observation: Nest, *more_inputs: Nest, training: bool = False, as_acting: bool = False
     ) -> Nest:
         """With `training`, the call is for a loss. `as_acting` keeps it in inference mode."""
+        training = training and not _measuring.get()
         inputs = tf.nest.map_structure(
             lambda x, moments: x if moments is None else moments.standardize(x),
             encode(self.space, observation),

@@ -23,6 +23,7 @@ from rlnb.records.tally import Tally, Track, numbered
 CSV_FORMAT = "rlnb history"
 CSV_VERSION = 1
 CLEARED = "clear_memory"  # in `changes`, in place of a setting's name
+HELD_OUT = "held_out_"  # before the name of a figure that is measured on held-out episodes
 RECENT = 20  # episodes in a rolling mean of the reward
 RECENT_LOSSES = 100  # iterations whose losses are kept one by one
 HEALTH_CURVES = "weight_size", "dead_units", "saturated_units", "td_error"
@@ -390,7 +391,8 @@ class History:
 
 def loss_names(figures: Collection[str]) -> list[str]:
     """Among the names of an update's figures: "loss", or else all such as "critic_loss"."""
-    return ["loss"] if "loss" in figures else [name for name in figures if name.endswith("loss")]
+    trained = [name for name in figures if name.endswith("loss") and not name.startswith(HELD_OUT)]
+    return ["loss"] if "loss" in trained else trained
 
 
 def _as_csv(frame: pd.DataFrame) -> str:

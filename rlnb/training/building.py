@@ -103,7 +103,7 @@ def _without_a_task(
     """For an agent that was given data in place of an environment: a task, and its settings."""
     if not cls.learns_offline:
         raise TypeError(
-            f"{cls.__name__} needs an environment. To learn from data alone, use CQL or "
+            f"{cls.__name__} needs an environment. To learn from data alone, use IQL, CQL or "
             "BehaviorCloning. To start from these steps, give them as memory=."
         )
     mask_size = mask_width(data.action_space) if Storage.of(data).layout.masks else 0

@@ -152,7 +152,7 @@ def test_data_that_is_missing_or_of_another_task_is_refused():
         rlnb.CQL("CartPole-v1", data=data())
     with pytest.raises(ValueError, match="from_arrays"):
         rlnb.CQL("CartPole-v1", data=STEPS)
-    with pytest.raises(TypeError, match="use CQL or BehaviorCloning"):
+    with pytest.raises(TypeError, match="use IQL, CQL or BehaviorCloning"):
         rlnb.DQN(data())
 
 
