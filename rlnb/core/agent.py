@@ -24,6 +24,7 @@ from rlnb.envs.interface import Percept
 from rlnb.maths.random import Random
 from rlnb.memory.replay import ReplayMemory
 from rlnb.memory.rollout import Rollout
+from rlnb.memory.tables.columns import Columns
 from rlnb.parts.action_values import count_actions
 from rlnb.parts.common_settings import CommonSettings
 from rlnb.parts.context import Context
@@ -34,6 +35,7 @@ from rlnb.records.step import Step
 from rlnb.training import (
     asking,
     building,
+    by_columns,
     clearing,
     evaluation,
     explaining,
@@ -220,6 +222,11 @@ class Agent(Stateful, sb3_compat.Habits, ABC):
         """If the actions are not Discrete, this raises an error that says so."""
         return count_actions(self._run.context)
 
+    @_default
+    def columns(self) -> Columns | None:
+        """How the table that it learns from was read, or None if it has no table."""
+        return self._run.context.columns
+
     def note(self, **values: Nest) -> None:
         """Put these tensors in the `notes` of `agent.step()`. In `learn` it does nothing."""
         notes.note(**values)
@@ -312,11 +319,14 @@ class Agent(Stateful, sb3_compat.Habits, ABC):
         """The action for an observation, or a batch of them, and the state to pass in next time.
 
         The state is None unless the agent has a window, an LSTM or a plan. `episode_start` clears
-        it.
+        it. An agent that has learned from a table also takes a frame, or one row as a Series or a
+        dict, and answers with the table's own labels.
         """
-        return asking.predict(
-            self._run, observation, state, episode_start, deterministic, reward, action_mask
+        asked = by_columns.asked(self._run, observation)
+        action, state = asking.predict(
+            self._run, asked.observation, state, episode_start, deterministic, reward, action_mask
         )
+        return asked.actions(action), state
 
     def value(
         self,
@@ -327,7 +337,9 @@ class Agent(Stateful, sb3_compat.Habits, ABC):
         action_mask: ArrayLike | None = None,
     ) -> np.ndarray:
         """V for an observation or a batch, in the task's own units of reward."""
-        return asking.appraise(self._run, "value", observation, state, reward, action_mask)
+        asked = by_columns.asked(self._run, observation)
+        values = asking.appraise(self._run, "value", asked.observation, state, reward, action_mask)
+        return asked.values(values)
 
     def q_values(
         self,
@@ -338,7 +350,9 @@ class Agent(Stateful, sb3_compat.Habits, ABC):
         action_mask: ArrayLike | None = None,
     ) -> np.ndarray:
         """Q for each action, for an observation or a batch. A masked action has −∞."""
-        return asking.appraise(self._run, "q", observation, state, reward, action_mask)
+        asked = by_columns.asked(self._run, observation)
+        q = asking.appraise(self._run, "q", asked.observation, state, reward, action_mask)
+        return asked.for_each_action(q)
 
     def action_probabilities(
         self,
@@ -349,12 +363,15 @@ class Agent(Stateful, sb3_compat.Habits, ABC):
         action_mask: ArrayLike | None = None,
     ) -> np.ndarray:
         """π for each action, for an observation or a batch."""
-        return asking.appraise(self._run, "probabilities", observation, state, reward, action_mask)
+        run, asked = self._run, by_columns.asked(self._run, observation)
+        pi = asking.appraise(run, "probabilities", asked.observation, state, reward, action_mask)
+        return asked.for_each_action(pi)
 
     def return_quantiles(
         self, observation: Nest, state: Nest = None, *, reward: ArrayLike | None = None
     ) -> np.ndarray:
         """Equally likely returns, [action, quantile], for an observation or each of a batch."""
+        observation = by_columns.asked(self._run, observation).observation
         return asking.return_quantiles(self._run, observation, state, reward)
 
     def evaluate(

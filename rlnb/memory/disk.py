@@ -26,6 +26,7 @@ from rlnb.backend.atomic_write import earlier_name, replacing
 from rlnb.envs.spaces import space_from_data, space_to_data
 from rlnb.memory.extras import as_declared, declared_extras
 from rlnb.memory.layout import Column, Layout
+from rlnb.memory.tables.columns import Columns
 from rlnb.memory.window import Window
 
 FORMAT, VERSION = "rlnb replay", 2
@@ -70,7 +71,12 @@ class FileColumn:
 class ReplayFile:
     """Opens the file, or with a `layout` makes it if there is none. One user at a time."""
 
-    def __init__(self, path: str | os.PathLike[str], layout: Layout | None = None) -> None:
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        layout: Layout | None = None,
+        table_columns: Columns | None = None,
+    ) -> None:
         self.path = path = Path(path).expanduser().resolve()
         if path.is_dir():
             raise IsADirectoryError(f"{path} is a folder: give the name of a file.")
@@ -80,8 +86,8 @@ class ReplayFile:
         with contextlib.ExitStack() as stack:
             stack.callback(_locked(path).release)
             if layout is not None and not (path.exists() and path.stat().st_size):
-                _create(path, layout)
-            self.layout, offsets = _read_layout(path)
+                _create(path, layout, table_columns)
+            self.layout, self.table_columns, offsets = _read_layout(path)
             file = stack.enter_context(path.open("r+b", buffering=0))
 
             def column(name: str, column: Column) -> Any:
@@ -161,7 +167,7 @@ def _is_mapped(column: Column) -> bool:
     return len(column.shape) < 2 or column.nbytes <= _MAPPED
 
 
-def _create(path: Path, layout: Layout) -> None:
+def _create(path: Path, layout: Layout, table_columns: Columns | None) -> None:
     if layout.nbytes > (free := shutil.disk_usage(path.parent).free):
         raise OSError(
             f"Replay of {layout.wanted:,} steps needs {layout.nbytes / 1e9:,.1f} GB, and the disk "
@@ -180,6 +186,7 @@ def _create(path: Path, layout: Layout) -> None:
         "reward_terms": layout.terms,
         "extras": as_declared(layout.extras),
         "index_episodes": layout.index_episodes,
+        "columns": table_columns and table_columns.to_data(),
     }
     with replacing(path) as partial, h5py.File(partial, "w", alignment_interval=8) as file:
         file.attrs["header"] = json.dumps(header)
@@ -196,8 +203,8 @@ def _create(path: Path, layout: Layout) -> None:
         layout.build(allocate)
 
 
-def _read_layout(path: Path) -> tuple[Layout, dict[str, int]]:
-    """The layout, and where in the file each column starts."""
+def _read_layout(path: Path) -> tuple[Layout, Columns | None, dict[str, int]]:
+    """The layout, the columns of any table that it came from, and where each dataset starts."""
     try:
         with h5py.File(path, "r", locking=False) as file:
             header, offsets = json.loads(file.attrs["header"]), {}
@@ -222,7 +229,8 @@ def _read_layout(path: Path) -> tuple[Layout, dict[str, int]]:
                     index_episodes=header.get("index_episodes", False),
                 )
                 layout.build(locate)
-                return layout, offsets
+                table = header.get("columns")
+                return layout, table and Columns.from_data(table), offsets
     except PermissionError:
         raise
     except (OSError, KeyError, TypeError, ValueError) as error:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
+from numpy.typing import ArrayLike
 from optree import tree_leaves, tree_map
 
 from rlnb.backend.frameworks import Nest, tf
@@ -15,6 +16,9 @@ from rlnb.envs.spaces import as_batch, bounds, map_space
 from rlnb.memory.arrays import NUMPY
 from rlnb.memory.rollout import Rollout, Terms
 from rlnb.memory.storage import Storage
+
+PROBABILITY = "probability"  # the extra field with the logging policy's chance of each action
+_FLOAT = np.finfo(np.float32)
 
 
 def checked_steps(observation_space: Space, action_space: Any, **given: Any) -> Rollout:
@@ -41,7 +45,7 @@ def checked_steps(observation_space: Space, action_space: Any, **given: Any) -> 
             array = np.full(n, array)
         if array.shape[:1] != (n,) or array.size != n * math.prod(shape):
             raise ValueError(f"{name} must have shape {(n, *shape)}, not {array.shape}.")
-        refuse(name, ~(np.abs(array) <= np.finfo(np.float32).max), "must be finite")
+        refuse(name, ~(np.abs(array) <= _FLOAT.max), "must be finite")
         return array.reshape(n, *shape)
 
     def refuse(name: str, wrong: np.ndarray, rule: str) -> None:
@@ -109,6 +113,25 @@ def check_actions(space: Any, action: np.ndarray, mask: np.ndarray | None = None
             )
 
 
+def impossible_probabilities(space: Space, probability: np.ndarray) -> tuple[np.ndarray, str]:
+    """Where an action that was taken cannot have had this probability, and the rule for that."""
+    positive = (probability >= _FLOAT.tiny) & (probability <= _FLOAT.max)
+    if isinstance(space, spaces.Box):
+        return ~positive, "must be above 0, as the density of an action that was taken"
+    at_most_1 = probability <= 1 + 1e-6  # with room for rounding
+    return ~(positive & at_most_1), "must be above 0 and at most 1, as the action was taken"
+
+
+def checked_probabilities(space: Space, given: ArrayLike) -> np.ndarray:
+    probability = np.asarray(given)
+    if probability.ndim != 1 or probability.dtype.kind not in "iuf":
+        raise ValueError("probability must have one number for each step: that of its action.")
+    wrong, rule = impossible_probabilities(space, probability)
+    for row in np.flatnonzero(wrong)[:1]:
+        raise ValueError(f"probability {rule}, and row {row} has {probability[row]}.")
+    return probability.astype(np.float32)
+
+
 def check_held_actions(storage: Storage, space: Space) -> None:
     """The same for a memory that the user has filled. The rows count from its oldest step."""
     with storage.lock:
@@ -135,11 +158,16 @@ def _first_bad_row(space: Space, observations: Nest) -> str:
     return f", row {row}" if row < count else ""
 
 
+def held_positions(storage: Storage) -> np.ndarray:
+    """The first environment's, then the second's, and so on."""
+    positions = np.arange(*storage.span())
+    return positions[np.argsort(positions % storage.layout.n_envs, kind="stable")]
+
+
 def steps_in(storage: Storage) -> Rollout:
     """All that a memory holds: the first environment's steps, then the second's, and so on."""
     with storage.lock:
-        ring, positions = storage.ring(), np.arange(*storage.span())
-        positions = positions[np.argsort(positions % storage.layout.n_envs, kind="stable")]
+        ring, positions = storage.ring(), held_positions(storage)
         places = positions if ring.xp is NUMPY else tf.constant(positions)
         table, masks = tree_map(np.asarray, (ring.table(places, math.inf), ring.masks(places)))
         if "terms" in table:

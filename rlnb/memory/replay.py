@@ -21,12 +21,17 @@ from rlnb.envs.reward_terms import TASK_REWARD
 from rlnb.envs.spaces import as_batch
 from rlnb.memory import disk, sequences
 from rlnb.memory.arrays import NUMPY, NumpyRandom
+from rlnb.memory.episodes import LoggedEpisodes
 from rlnb.memory.extras import Declared, as_declared, declared_extras, extras_as_arrays
 from rlnb.memory.layout import Layout, room_for
-from rlnb.memory.logged import checked_steps, checked_terms
+from rlnb.memory.logged import PROBABILITY, checked_probabilities, checked_steps, checked_terms
 from rlnb.memory.relabelling import Change, relabelled
 from rlnb.memory.rollout import Batch, Rollout, Sequences, Terms
 from rlnb.memory.storage import Storage
+from rlnb.memory.tables.cells import Name
+from rlnb.memory.tables.columns import Columns
+from rlnb.memory.tables.kinds import Categorical, Kinds, Names
+from rlnb.memory.tables.steps import Roles, steps_of_table
 from rlnb.memory.window import Window
 
 _WEIGHTS = Named(Number(-math.inf), "{'sales': 1.0, 'waste': -0.2}, with a number for each")
@@ -44,6 +49,7 @@ class ReplayMemory:
         reward_terms: The terms of the reward to keep from each step's `info`, with their weights.
         extras: More fields to keep with each step: by name, a shape and a dtype.
         index_episodes: Note where each episode ends, for `later_in_episode` and `last_in_episode`.
+        columns: Those of the table that its steps come from, as another memory's `columns`.
         seed: For sampling.
     """
 
@@ -61,6 +67,7 @@ class ReplayMemory:
         reward_terms: Mapping[str, float] | None = None,
         extras: Declared | None = None,
         index_episodes: bool = False,
+        columns: Columns | None = None,
         seed: int | None = None,
     ) -> None:
         if not isinstance(observation_space, Space):
@@ -82,7 +89,10 @@ class ReplayMemory:
             extras=declared_extras(extras),
             index_episodes=check_argument("index_episodes", index_episodes, flag),
         )
-        self._storage, self._random = Storage(layout, path), np.random.default_rng(seed)
+        if columns is not None:
+            columns.check_fit(observation_space, action_space)
+        self._storage = Storage(layout, path, columns=columns)
+        self._random = np.random.default_rng(seed)
         if weights:
             self._storage.ring().reweigh([*weights.values()], np.inf)
 
@@ -105,10 +115,12 @@ class ReplayMemory:
         truncated: Any = False,
         action_mask: Any = None,
         next_action_mask: Any = None,
+        probability: ArrayLike | None = None,
         reward_terms: Mapping[str, float] | None = None,
         info: Mapping[str, Any] | None = None,
         extras: Mapping[str, Any] | None = None,
         index_episodes: bool = False,
+        columns: Columns | None = None,
         path: str | os.PathLike[str] | None = None,
     ) -> Self:
         """A memory of just these steps. Each array has a row for each, in the task's own terms.
@@ -116,11 +128,19 @@ class ReplayMemory:
         Where a step does not start where the last one led, a new episode begins.
         With `reward_terms`, `info` has an array for each term, and `reward` is the task's own.
         `extras` has an array for each extra field, which is kept in that array's dtype.
+        `probability` is the chance with which each action was taken, or for a Box its density.
         """
         given = {k: x for k, x in locals().items() if k in Rollout._fields}
         kept: dict[str, Any] = {"action_masks": action_mask is not None}
         if reward_terms:
             kept["reward_terms"] = reward_terms
+        if probability is not None:
+            extras = {
+                **(extras or {}),
+                PROBABILITY: checked_probabilities(action_space, probability),
+            }
+        if columns is not None:
+            kept["columns"] = columns
         if extras:
             arrays = {name: np.asarray(x) for name, x in extras.items()}
             kept["extras"] = {name: (x.shape[1:], x.dtype) for name, x in arrays.items()}
@@ -140,6 +160,71 @@ class ReplayMemory:
         return memory
 
     @classmethod
+    def from_frame(
+        cls,
+        frame: pd.DataFrame,
+        observation: Names | None = None,
+        action: Names | None = None,
+        *,
+        reward: Name,
+        episode: Names | None = None,
+        order: Names | None = None,
+        probability: Name | None = None,
+        terminated: Name | bool | None = None,
+        truncated: Name | bool | None = None,
+        next_observation: Names | None = None,
+        categorical: Categorical | None = None,
+        continuous: Names | None = None,
+        columns: Columns | None = None,
+        path: str | os.PathLike[str] | None = None,
+    ) -> Self:
+        """A memory of the decisions in a table, which has a row for each. Columns go by name.
+
+        Args:
+            observation: The columns that were known when the decision was made.
+            action: The column, or the columns, of what was decided.
+            reward: The column of what that decision earned.
+            episode: Rows that agree in this are one episode. With none, each row is its own.
+            order: Numbers or dates, which order an episode's rows. By default, the frame does.
+            probability: The chance with which the action was taken, or if continuous its density.
+            terminated: A column that marks the episodes that really ended. Others were cut off.
+            truncated: A column that marks those that were cut off, or True for all. The last row
+                of one only gives the next observation of the row before, and is no step itself.
+            next_observation: A column for each of the observation's. Then every row is a step.
+            categorical: Columns that hold labels, whatever they look like. A dict also lists them.
+            continuous: Columns that hold amounts, such as an action of a few whole numbers.
+            columns: Another memory's or an agent's, to read this table just as theirs was read.
+            path: A new file to keep the memory in.
+        """
+        if columns is not None:
+            if any(x is not None for x in (observation, action, categorical, continuous)):
+                raise ValueError(
+                    "columns= takes the place of observation, action, categorical and continuous: "
+                    "leave those out."
+                )
+            observation, action = columns.observation_names, columns.action_names
+        ends = terminated, truncated, next_observation
+        roles = Roles(observation, action, reward, episode, order, probability, *ends)
+        columns, steps = steps_of_table(frame, roles, Kinds(categorical, continuous), columns)
+        both = columns.observation_space, columns.action_space
+        return cls.from_arrays(*both, **steps, columns=columns, path=path)
+
+    def select_episodes(self, which: ArrayLike) -> Self:
+        """A new memory in RAM of some episodes: give their numbers, from 0, or a flag for each."""
+        episodes = LoggedEpisodes.of(self)
+        if not (rows := episodes.rows_of(which)).any():
+            raise ValueError("Select at least one episode.")
+        steps = tree_map(lambda x: x[rows, None], episodes.steps)
+        layout = self._layout._replace(wanted=room_for(steps), n_envs=1)
+        new = self.over(Storage(layout, None, columns=self.columns))
+        if weights := self.reward_terms:
+            Storage.of(new).ring().reweigh(
+                [*weights.values()], self._storage.ring().reward_limit + 0
+            )
+        Storage.of(new).ring().add(steps)
+        return new
+
+    @classmethod
     def over(cls, storage: Storage, seed: int | None = None) -> Self:
         memory = cls.__new__(cls)
         vars(memory).update(_storage=storage, _random=np.random.default_rng(seed))
@@ -147,7 +232,7 @@ class ReplayMemory:
 
     def empty_copy(self, path: Path | None = None) -> Self:
         """A memory of this class and shape, with copies of a subclass's own attributes."""
-        new = self.over(Storage(self._layout, path))
+        new = self.over(Storage(self._layout, path, columns=self.columns))
         vars(new).update(copy.deepcopy({k: x for k, x in vars(self).items() if k != "_storage"}))
         return new
 
@@ -388,6 +473,11 @@ class ReplayMemory:
     def extras(self) -> dict[str, tuple[tuple[int, ...], str]]:
         """The shape and the dtype of each extra field that it keeps."""
         return as_declared(self._layout.extras)
+
+    @property
+    def columns(self) -> Columns | None:
+        """How the table that it came from was read, or None if it came from no table."""
+        return self._storage.columns
 
     @property
     def path(self) -> Path | None:

@@ -12,6 +12,7 @@ from rlnb.memory.disk import ReplayFile
 from rlnb.memory.layout import Layout
 from rlnb.memory.ring import Ring
 from rlnb.memory.sum_tree import SumTree
+from rlnb.memory.tables.columns import Columns
 
 
 class Storage:
@@ -22,8 +23,16 @@ class Storage:
         "the replay's own methods, such as self.replay.sample(random) and self.replay.received()."
     )
 
-    def __init__(self, layout: Any, path: Any, ring: Ring | None = None, lock: Any = None) -> None:
+    def __init__(
+        self,
+        layout: Any,
+        path: Any,
+        ring: Ring | None = None,
+        lock: Any = None,
+        columns: Columns | None = None,
+    ) -> None:
         self.layout: Layout = layout
+        self.columns = columns  # of the table that the steps came from
         self.path = None if path is None else Path(path).expanduser().resolve()
         self.lock = lock or threading.RLock()
         self.open_ring = ring
@@ -44,11 +53,12 @@ class Storage:
             self.layout.check_fits()
             columns = self.layout.build(lambda _, column: np.zeros(column.shape, column.dtype))
         else:
-            file = ReplayFile(self.path, self.layout)
+            file = ReplayFile(self.path, self.layout, self.columns)
             if self.layout is not None and (wrong := file.layout.differences(self.layout)):
                 file.close()
                 raise ValueError(f"{self.path} holds a memory with {wrong}. Use another path.")
             self._file, self.layout, columns = file, file.layout, file.columns
+            self.columns = file.table_columns or self.columns
             if file.layout.prioritized:  # a process may have died between two of its levels
                 SumTree(columns["sums"], NUMPY).recount()
         self.open_ring = Ring(self.layout._replace(gaps=True), columns, NUMPY)

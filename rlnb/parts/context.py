@@ -18,6 +18,7 @@ from rlnb.backend.tracing import LockOutsideTracing
 from rlnb.envs.actions import Actions
 from rlnb.envs.tensor_env import TensorEnv
 from rlnb.maths.random import Random
+from rlnb.memory.tables.columns import Columns
 from rlnb.memory.window import Window
 from rlnb.models.defaults import Layout
 from rlnb.parts.common_settings import CommonSettings
@@ -123,6 +124,7 @@ class Context:
         with tf.device(device):
             self.clock = Clock(self.seed_for("training"), settings)
         self.models = ModelRegistry()
+        self.columns: Columns | None = None  # of the table that the agent learns from, if any
         self.building = False  # whether the algorithm's `build` is running
         self.why_python: str | None = None  # what, if anything, keeps its `update` from XLA
         # A call of Python that keeps no state rules out XLA too, but not undoing or rewinding.

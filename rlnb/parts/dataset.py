@@ -15,6 +15,7 @@ from rlnb.memory.logged import check_actions, steps_in
 from rlnb.memory.replay import ReplayMemory
 from rlnb.memory.rollout import Rollout, Terms
 from rlnb.memory.storage import Storage
+from rlnb.memory.tables.columns import Columns
 from rlnb.parts import settings
 from rlnb.parts.context import Context, HasContext
 from rlnb.parts.replay import Replay, batch_that_fits
@@ -30,6 +31,7 @@ class _Logged:
     spaces: str
     steps: Rollout
     terms: tuple[str, ...]  # the names of the reward's terms, if the steps have them
+    columns: Columns | None  # of the table that they came from
 
     def __repr__(self) -> str:
         return f"<{len(self.steps.reward):,} steps of data>"
@@ -46,7 +48,15 @@ def _data(value: Any) -> _Logged | None:
             "a ReplayMemory with steps in it, or its file. For arrays, use ReplayMemory.from_arrays"
         )
     spaces = layout(value.observation_space, value.action_space)
-    return _Logged(spaces, steps_in(Storage.of(value)), tuple(value.reward_terms))
+    return _Logged(spaces, steps_in(Storage.of(value)), tuple(value.reward_terms), value.columns)
+
+
+def logged_columns(config: settings.Settings) -> Columns | None:
+    """Those of the table that the agent's `data` or `memory` came from, if either did."""
+    for source in getattr(config, "data", None), getattr(config, "memory", None):
+        if isinstance(source, _Logged | ReplayMemory):
+            return source.columns
+    return None
 
 
 def logged_observations(config: settings.Settings) -> Nest:

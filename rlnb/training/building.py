@@ -20,14 +20,14 @@ from rlnb.models.custom import in_precision
 from rlnb.parts import dynamics
 from rlnb.parts.common_settings import CommonSettings
 from rlnb.parts.context import Context, derive_seed
-from rlnb.parts.dataset import logged_observations
+from rlnb.parts.dataset import logged_columns, logged_observations
 from rlnb.parts.descent import Descent
 from rlnb.parts.memory import Memory
 from rlnb.parts.model_registry import ModelSource
 from rlnb.parts.part import parts_in
 from rlnb.parts.reward_scale import RewardScale
 from rlnb.parts.reward_weights import spelt_out
-from rlnb.training import model_advice, plain_models, validation
+from rlnb.training import by_columns, model_advice, plain_models, validation
 from rlnb.training.loop_choice import check_task, make_loop
 from rlnb.training.owner import Blueprint, EnvSource, Owner
 from rlnb.training.preset_checks import without_unusable
@@ -84,6 +84,7 @@ def build(run: Run, blueprint: Blueprint) -> None:
     with tf.device(run.device), seeded(run.seed_for("model")):
         with in_precision(run.settings.precision):
             _make_parts(run, blueprint.model)
+        by_columns.remember(run, logged_columns(run.settings))
         run.settings = without_unusable(run.learner, given=blueprint.given)
         run.use_loop(make_loop(type(run.agent), run.learner))
         if not blueprint.is_fork:

@@ -14,7 +14,7 @@ from rlnb.memory.storage import Storage
 from rlnb.parts.common_settings import CommonSettings
 from rlnb.records.families import FAMILY
 from rlnb.records.settings import decode_settings
-from rlnb.training import building, saving
+from rlnb.training import building, by_columns, saving
 from rlnb.training.attributes import attributes_of, copied_attributes, counterparts
 from rlnb.training.owner import Owner
 from rlnb.training.run import Run
@@ -100,6 +100,7 @@ def untrained(
     seed = run.seed if seed is None else seed
     agent.start_run(building.plan(cls, task, seed, model, eval_task, settings, lock))
     new = Run.of(agent)
+    by_columns.remember(new, run.context.columns)
 
     with tf.device(new.device):
         later = {name: x for name, x in attributes.values.items() if name not in early}

@@ -14,6 +14,7 @@ from rlnb.envs.no_task import Data
 from rlnb.envs.registry import is_replaced
 from rlnb.envs.spaces import layout
 from rlnb.memory.storage import Storage
+from rlnb.memory.tables.columns import Columns
 from rlnb.parts import model_state
 from rlnb.parts.context import Handle
 from rlnb.parts.descent import Descent
@@ -21,6 +22,7 @@ from rlnb.parts.part import Part
 from rlnb.records import checkpoint
 from rlnb.records.history import History
 from rlnb.records.settings import encode_setting, keras_rule
+from rlnb.training import by_columns
 from rlnb.training.attributes import plain_attributes
 from rlnb.training.loops.base import Episodes
 from rlnb.training.resuming import replay_digest
@@ -46,6 +48,7 @@ def snapshot(run: Run, replay: bool, best: bool = True, rows: bool = True) -> Sn
         "env": described(run.task),
         "eval_env": run.eval_task and described(run.eval_task),
         "spaces": layout(run.task.observation_space, run.task.actions.space),
+        "columns": run.context.columns and run.context.columns.to_data(),
         "custom_model": run.own_model is not None,
         "models": model_state.describe(run.context, run.agent, with_outputs=rows),
         "attributes": {} if is_built_in(type(run.agent)) else plain_attributes(run.agent),
@@ -103,6 +106,8 @@ def restore(
 
     If the snapshot was taken without the history's `rows`, they come from this later history.
     """
+    if columns := header.get("columns"):
+        by_columns.remember(run, Columns.from_data(columns))
     model_state.before_restoring(run.context, run.agent, header)
     # Only tensor environments keep their episodes in the snapshot. Offline there are none.
     carries_on = header["loop"] == run.loop.name in ("compiled", "offline")

@@ -29,7 +29,7 @@ from rlnb.training.loops.algorithm import Algorithm
 # Ways for traced code to reach the run, which moves on without any fingerprint changing. A test
 # sees that each public member of `Agent` is either here or known to be harmless.
 _OF_THE_RUN = (
-    *("_run", "_context", "context_for_parts"),
+    *("_run", "_context", "context_for_parts", "columns"),
     *("history", "paused_by", "running_reward", "title", "panels", "task_parameters"),
 )
 OUTSIDE_THE_AGENT = IfRead.fromkeys(_OF_THE_RUN, UNKNOWN)

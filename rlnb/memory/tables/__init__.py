@@ -1,0 +1,1 @@
+"""Tables of logged decisions, as pandas holds them, and how they become steps."""
