@@ -198,7 +198,7 @@ def small_case(name):
     small = {"hidden": (8,), "n_envs": 2}
     replay = small | {"learning_starts": 16, "buffer_size": 500}
     ppo = small | {"n_steps": 8, "batch_size": 8, "n_epochs": 2}
-    if name in ("BehaviorCloning", "CQL"):
+    if name in ("BehaviorCloning", "CQL", "IQL"):
         data = rlnb.ReplayMemory.from_arrays(**words.demonstrations(20))
         return words, {"hidden": (8,), "data": data, "batch_size": 8}
     cases = {

@@ -27,7 +27,7 @@ from rlnb.parts.context import Context, HasContext
 from rlnb.parts.network import only_measuring
 from rlnb.parts.replay import Replay, batch_that_fits
 from rlnb.parts.settings import Values, setting
-from rlnb.records.history import HELD_OUT
+from rlnb.records.families import HELD_OUT
 
 _EXAMINED = 1024  # rows of the data
 # The default budget, in updates.

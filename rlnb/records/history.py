@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from rlnb.backend.read_only import read_only
-from rlnb.records.families import FAMILY, WEIGHT
+from rlnb.records.families import FAMILY, HELD_OUT, WEIGHT
 from rlnb.records.files import as_cell, atomic_write
 from rlnb.records.progress import Progress
 from rlnb.records.table import Columns, Table
@@ -23,7 +23,6 @@ from rlnb.records.tally import Tally, Track, numbered
 CSV_FORMAT = "rlnb history"
 CSV_VERSION = 1
 CLEARED = "clear_memory"  # in `changes`, in place of a setting's name
-HELD_OUT = "held_out_"  # before the name of a figure that is measured on held-out episodes
 RECENT = 20  # episodes in a rolling mean of the reward
 RECENT_LOSSES = 100  # iterations whose losses are kept one by one
 HEALTH_CURVES = "weight_size", "dead_units", "saturated_units", "td_error"

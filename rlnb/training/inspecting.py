@@ -17,11 +17,13 @@ from rlnb.backend.compiler.fingerprint import fingerprint
 from rlnb.backend.frameworks import Nest
 from rlnb.envs.gridworld import Gridworld
 from rlnb.envs.interface import Percept
+from rlnb.envs.no_task import Data
 from rlnb.envs.spaces import as_batch, has_image, map_space, zeros
 from rlnb.maths.random import Random
 from rlnb.parts.network import Network
 from rlnb.parts.part import parts_in
 from rlnb.parts.tables import QTable
+from rlnb.records.families import HELD_OUT
 from rlnb.training import asking, evaluation, health
 from rlnb.training.loops.learner import Learner
 from rlnb.training.recorder import observation_columns
@@ -124,8 +126,15 @@ def own_numbers(run: Run) -> list[str]:
     return [name for name in dict.fromkeys(names) if name not in (None, "reward")]
 
 
+def _own_panels(run: Run) -> list[str]:
+    """The algorithm's, without the evaluations of an agent that has no task to play in."""
+    has_only_data = isinstance((run.eval_task or run.task).tensor_env, Data)
+    panels = [name for name in run.agent.panels if not (has_only_data and name == "evaluation")]
+    return panels or [*run.agent.panels]
+
+
 def default_panels(run: Run) -> tuple[str, ...]:
-    first, *rest = run.agent.panels
+    first, *rest = _own_panels(run)
     if tracked := own_numbers(run):
         return first, *[*tracked, *rest][: max(3, len(tracked) | 1)]
     if gridworld_of(run):
@@ -144,9 +153,11 @@ def curve_names(run: Run) -> list[str]:
 
 
 def live_panels(run: Run) -> tuple[str, ...]:
-    first, *rest = (name for name in run.agent.panels if name != "epsilon")
-    own = own_numbers(run)
-    return tuple(dict.fromkeys([first, *own, *rest]))[: 4 if own else 3]
+    first, *rest = (name for name in _own_panels(run) if name != "epsilon")
+    own, figures = own_numbers(run), run.history.figure_names()
+    shown = tuple(dict.fromkeys([first, *own, *rest]))[: 4 if own else 3]
+    held_out = [HELD_OUT + name for name in (first, *rest) if HELD_OUT + name in figures]
+    return (*shown, *held_out[:1])[:4]
 
 
 def plot(run: Run, panels: Sequence[str], ax: Axes | Sequence[Axes] | None) -> Figure:

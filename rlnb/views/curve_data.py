@@ -131,7 +131,7 @@ def title_of(name: str, per_episode: bool = False) -> str:
     is_users = per_episode and name not in ("reward", "length")  # such as a term called "bonus"
     if name in _TITLES and not is_users:
         return _TITLES[name]
-    words = name.removeprefix("evaluation/").replace("_", " ")
+    words = name.removeprefix("evaluation/").replace("held_out", "held-out").replace("_", " ")
     if name.startswith("evaluation/"):
         words += " per evaluation episode"
     if per_episode:

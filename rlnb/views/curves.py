@@ -11,6 +11,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 from matplotlib.typing import ColorType, LineStyleType
 
+from rlnb.records.families import HELD_OUT
 from rlnb.records.history import RECENT, History
 from rlnb.views.curve_data import MOST_POINTS, Curve, Mark, Series, short_title_of, title_of
 from rlnb.views.figure import (
@@ -132,7 +133,7 @@ def plot_history(
             if name != "length":
                 _draw_evaluations(panel, curves.evaluated(name))
         elif curves.is_of_updates(name):
-            _draw_updates(panel, curves.curve(name), name)
+            _draw_updates(panel, curves.curve(name), name, curves.curve(HELD_OUT + name))
         elif curves.is_of_health(name):
             _draw_health(panel, curves.curve(name), name)
         else:
@@ -153,8 +154,10 @@ def _draw_episodes(ax: Axes, episodes: Curve, means: Curve) -> None:
         draw_curve(ax, means, "C0", label=f"mean of last {RECENT}")
 
 
-def _draw_updates(ax: Axes, curve: Curve, name: str) -> None:
-    draw_curve(ax, curve, "C0", linewidth=1.2)
+def _draw_updates(ax: Axes, curve: Curve, name: str, held_out: Curve) -> None:
+    draw_curve(ax, curve, "C0", linewidth=1.2, label="training" if len(held_out) else None)
+    if len(held_out):
+        draw_curve(ax, held_out, "C1", linewidth=1.2, label="held out")
     values = curve.values[~np.isnan(curve.values)]
     # A user's own figure may have this name and be no chance, so the values are checked too.
     if name == "epsilon" and np.all((values >= 0) & (values <= 1)):
