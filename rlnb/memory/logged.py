@@ -113,6 +113,18 @@ def check_actions(space: Any, action: np.ndarray, mask: np.ndarray | None = None
             )
 
 
+def linked(terminated: np.ndarray, cut_off: np.ndarray) -> tuple[np.ndarray, ...]:
+    """For rows in order that have no next observations, with flags at their episodes' last rows.
+
+    The last row of an episode that was cut off is no step, as nobody knows where it led. It only
+    shows where the row before it did. Returns the rows that are steps; for each, the row of its
+    next observation, which for a terminal step is its own; and whether it is truncated.
+    """
+    steps = np.flatnonzero(~cut_off)
+    following = steps + ~terminated[steps]
+    return steps, following, cut_off[following]
+
+
 def impossible_probabilities(space: Space, probability: np.ndarray) -> tuple[np.ndarray, str]:
     """Where an action that was taken cannot have had this probability, and the rule for that."""
     positive = (probability >= _FLOAT.tiny) & (probability <= _FLOAT.max)

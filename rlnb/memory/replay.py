@@ -3,9 +3,9 @@
 import copy
 import math
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ from rlnb.backend.frameworks import Nest, tf
 from rlnb.backend.read_only import read_only
 from rlnb.envs.reward_terms import TASK_REWARD
 from rlnb.envs.spaces import as_batch
-from rlnb.memory import disk, sequences
+from rlnb.memory import disk, published, sequences
 from rlnb.memory.arrays import NUMPY, NumpyRandom
 from rlnb.memory.episodes import LoggedEpisodes
 from rlnb.memory.extras import Declared, as_declared, declared_extras, extras_as_arrays
@@ -33,6 +33,9 @@ from rlnb.memory.tables.columns import Columns
 from rlnb.memory.tables.kinds import Categorical, Kinds, Names
 from rlnb.memory.tables.steps import Roles, steps_of_table
 from rlnb.memory.window import Window
+
+if TYPE_CHECKING:
+    from minari import MinariDataset
 
 _WEIGHTS = Named(Number(-math.inf), "{'sales': 1.0, 'waste': -0.2}, with a number for each")
 
@@ -208,6 +211,43 @@ class ReplayMemory:
         columns, steps = steps_of_table(frame, roles, Kinds(categorical, continuous), columns)
         both = columns.observation_space, columns.action_space
         return cls.from_arrays(*both, **steps, columns=columns, path=path)
+
+    @classmethod
+    def from_minari(
+        cls,
+        dataset: "MinariDataset | str | os.PathLike[str]",
+        *,
+        observation: Sequence[str] | None = None,
+        clip_actions: bool = False,
+        path: str | os.PathLike[str] | None = None,
+    ) -> Self:
+        """A memory of a Minari data set, which may be given by its id or its folder.
+
+        Nothing is downloaded. `observation` lists the parts of a Dict to keep. With `clip_actions`,
+        an action outside its bounds is clipped, and not refused.
+        """
+        steps = published.read_minari(dataset, observation)
+        return cls.from_arrays(**published.clipped(steps) if clip_actions else steps, path=path)
+
+    @classmethod
+    def from_d4rl(
+        cls,
+        data: Mapping[str, ArrayLike] | str | os.PathLike[str],
+        observation_space: Space | None = None,
+        action_space: Space | None = None,
+        *,
+        max_episode_steps: int | None = None,
+        clip_actions: bool = False,
+        path: str | os.PathLike[str] | None = None,
+    ) -> Self:
+        """A memory of an HDF5 file in D4RL's form, or of a dict of the same arrays.
+
+        The spaces follow from the arrays unless they are given. Data with neither `timeouts` nor
+        `next_observations` needs the task's time limit, `max_episode_steps`. With `clip_actions`,
+        an action outside its bounds is clipped, and not refused.
+        """
+        steps = published.read_d4rl(data, observation_space, action_space, max_episode_steps)
+        return cls.from_arrays(**published.clipped(steps) if clip_actions else steps, path=path)
 
     def select_episodes(self, which: ArrayLike) -> Self:
         """A new memory in RAM of some episodes: give their numbers, from 0, or a flag for each."""

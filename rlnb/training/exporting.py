@@ -24,6 +24,7 @@ from rlnb.models.copying import layers_in
 from rlnb.parts.network import Network
 from rlnb.parts.part import parts_in
 from rlnb.records.files import atomic_write
+from rlnb.training.exported_columns import keras_with_columns, onnx_with_columns
 from rlnb.training.run import Run
 from rlnb.training.wrapper_scaling import learned_scaling
 
@@ -55,6 +56,11 @@ def export(run: Run, path: str | os.PathLike[str]) -> None:
             "This policy cannot be exported: its translation picks other actions. That happens if "
             "act() or the model mixes the rows of a batch."
         )
+    if (columns := run.context.columns) is not None:
+        if write is _as_onnx:
+            contents = onnx_with_columns(contents, columns)
+        else:
+            contents = _keras_file(keras_with_columns(model, columns))
     with atomic_write(path) as file:
         file.write(contents)
 
@@ -131,6 +137,12 @@ def _unrolled(run: Run) -> Iterator[None]:
 def _outputs(model: keras.Model, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
     outputs = model(optree.tree_map(lambda x: inputs[x.name], model.input))
     return outputs if isinstance(outputs, dict) else {"action": outputs}
+
+
+def _keras_file(model: keras.Model) -> bytes:
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(file := Path(folder, "policy.keras"))
+        return file.read_bytes()
 
 
 def _as_keras(model: keras.Model, inputs: dict[str, np.ndarray]) -> tuple[bytes, np.ndarray]:

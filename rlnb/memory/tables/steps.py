@@ -9,7 +9,7 @@ import pandas as pd
 from optree import tree_leaves, tree_map
 
 from rlnb.backend.frameworks import Nest
-from rlnb.memory.logged import impossible_probabilities
+from rlnb.memory.logged import impossible_probabilities, linked
 from rlnb.memory.tables.cells import Cells, Name
 from rlnb.memory.tables.columns import Columns, cells_of, check_frame
 from rlnb.memory.tables.kinds import Kinds, Names, listed
@@ -45,16 +45,18 @@ def steps_of_table(
             "Take it out of the observation."
         )
     rows, terminated, cut_off = _episodes(frame, roles)
-
-    # With no next observation, the last row of an episode that was cut off is no step. It only
-    # says where the step before it led, so it needs no action or reward.
-    places = np.flatnonzero(~cut_off) if not led_to else np.arange(len(rows))
+    if led_to:
+        places, truncated = np.arange(len(rows)), cut_off
+        following = places + ~(terminated | cut_off)
+    else:
+        places, following, truncated = linked(terminated, cut_off)
     if not len(places):
         raise ValueError(
             "Every row is the last of an episode that was cut off, so none is known to lead "
             "anywhere. Give episode= or next_observation=, or leave truncated out."
         )
-    is_step = np.zeros(len(rows), bool)
+
+    is_step = np.zeros(len(rows), bool)  # the other rows need no action or reward
     is_step[rows[places]] = True
     in_order = (np.cumsum(is_step) - 1)[rows[places]]  # from the steps in the frame's own order
     taken = [cells.only(is_step) for cells in cells_of(frame, roles.action)]
@@ -65,15 +67,12 @@ def steps_of_table(
         "observation": _take(observations, rows[places]),
         "action": columns.actions_in(taken)[in_order],
         "reward": Cells.of(frame, roles.reward).only(is_step).numbers((), "float32")[in_order],
+        "next_observation": _take(observations, rows[following]),
         "terminated": terminated[places],
+        "truncated": truncated,
     }
-    following = rows[places + ~(terminated | cut_off)[places]]  # an episode's end leads to itself
-    steps["next_observation"] = _take(observations, following)
     if led_to:
-        _use_given(steps, columns, [cells.only(rows) for cells in led_to], cut_off, roles)
-        steps["truncated"] = cut_off
-    else:
-        steps["truncated"] = np.append(cut_off, False)[places + 1] & ~terminated[places]
+        _use_given(steps, columns, [cells.only(rows) for cells in led_to], roles)
     if roles.probability is not None:
         cells = Cells.of(frame, roles.probability).only(is_step)
         probability = cells.numbers()
@@ -108,7 +107,7 @@ def _episodes(frame: pd.DataFrame, roles: Roles) -> tuple[np.ndarray, np.ndarray
     terminated, truncated = map(marked, flags)
     if roles.terminated is None:
         terminated = ~truncated
-    elif roles.terminated is True:
+    elif roles.truncated is not True:  # a column such as "done" may mark the cut-offs too
         terminated &= ~truncated
     return rows, last & terminated, last & ~terminated
 
@@ -125,11 +124,7 @@ def _check_marks(cells: Cells, marks: np.ndarray, last: np.ndarray) -> None:
 
 
 def _use_given(
-    steps: dict[str, Any],
-    columns: Columns,
-    led_to: Sequence[Cells],
-    cut_off: np.ndarray,
-    roles: Roles,
+    steps: dict[str, Any], columns: Columns, led_to: Sequence[Cells], roles: Roles
 ) -> None:
     """Put in the table's own next observations. Those after a terminal step may be missing."""
     needed = ~steps["terminated"]
@@ -140,7 +135,7 @@ def _use_given(
         ours[needed] = theirs
     if roles.episode is not None:
         led_to[0].refuse(
-            differs & ~cut_off,
+            differs & ~steps["truncated"],
             "and the rest of next_observation must equal the observation in the episode's next row",
             "If steps are missing, give terminated= in place of episode=.",
         )
