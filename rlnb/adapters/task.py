@@ -15,6 +15,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from rlnb.adapters.atari import is_atari, make_atari
 from rlnb.adapters.contents import Path, contents
 from rlnb.adapters.contract import Checked
+from rlnb.adapters.contextual_bandit import columns_of
 from rlnb.adapters.copying import (
     CannotCopy,
     autoreset_mode,
@@ -43,6 +44,7 @@ from rlnb.envs.interface import Envs
 from rlnb.envs.registry import OWN, is_replaced, tensor_env_for
 from rlnb.envs.spaces import layout
 from rlnb.envs.tensor_env import TensorEnv
+from rlnb.memory.tables.columns import Columns
 
 
 class Task:
@@ -195,7 +197,12 @@ class Task:
     @property
     def is_built_in(self) -> bool:
         is_rlnbs = type(self.tensor_env).__module__.startswith("rlnb.")
-        return is_rlnbs or self.is_atari
+        return (is_rlnbs and self.columns is None) or self.is_atari
+
+    @property
+    def columns(self) -> Columns | None:
+        """Those of the user's table, if it was made from one."""
+        return columns_of(self.tensor_env)
 
     @property
     def recipe(self) -> str:
@@ -270,6 +277,7 @@ class Task:
         other = Task(env, max_episode_steps, self._seed, self._any_mask, self._in_parts)
         if other.time_limit is None and self.limit and not other.is_vector:
             other.limit = self.limit
+        check_columns(other, self.columns)
         if _spaces(other) != _spaces(self):
             raise ValueError(
                 f"{other.name} has observations {other.observation_space} and actions "
@@ -454,3 +462,12 @@ def _spaces(task: Task) -> object:
     """What two tasks must have in common for one agent to play both."""
     shapes = layout(task.observation_space, task.actions.space, task.action_space)
     return shapes, task.actions.starts.tolist()
+
+
+def check_columns(task: Task, columns: Columns | None) -> None:
+    """Refuse a task whose table is read in another way, so that its numbers mean other things."""
+    if columns is not None and task.columns not in (None, columns):
+        raise ValueError(
+            f"The agent's table has these columns:\n{columns}\nThis one's differ. To read it in "
+            "the same way, use ContextualBandit(frame, columns=agent.columns)."
+        )

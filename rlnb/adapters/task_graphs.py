@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rlnb.adapters.contextual_bandit import columns_of
 from rlnb.backend.compiler.fingerprint import Fingerprint, fingerprint
 from rlnb.backend.compiler.lifting import Lifted
 from rlnb.backend.compiler.own_code import own_code
@@ -129,6 +130,7 @@ class Lifting:
 
     def __init__(self, env: TensorEnv | None) -> None:
         is_users = env is not None and not type(env).__module__.startswith("rlnb.")
+        is_users |= columns_of(env) is not None  # a table is too large to build into a program
         self.on = is_users or type(env) is Gridworld  # whose map is there to be painted
         self._first: Hashable = None  # what the task was when training began
         self._latest: dict[int, _Traced] = {}  # by the number of copies

@@ -47,7 +47,7 @@ class IQL(rlnb.Agent):
         max_grad_norm = None
         batch_size = 256
         eval_every = 1000
-        log_every = 100
+        log_every = 50
         health_every = 2000
         expectile = setting(
             0.9,

@@ -39,6 +39,7 @@ from rlnb.parts.dynamics import Imagined as Imagined
 from rlnb.parts.explorer import Explorer as Explorer
 from rlnb.parts.explorer import SarsaExplorer as SarsaExplorer
 from rlnb.parts.explorer import TableExplorer as TableExplorer
+from rlnb.parts.features import Features as Features
 from rlnb.parts.goals import Goals as Goals
 from rlnb.parts.judge import Judge as Judge
 from rlnb.parts.navigator import ActorCritic as ActorCritic

@@ -20,6 +20,7 @@ class Options(NamedTuple):
     steps: Tensor  # trained so far
     visits: Tensor = None  # for tabular agents: how often each action has been tried here
     ucb_coef: Tensor = None
+    thompson_std: Tensor = None
 
 
 def epsilon_greedy(options: Options, random: Random) -> Tensor:
@@ -37,6 +38,19 @@ def ucb(options: Options, random: Random) -> Tensor:
     """The highest Q + c √(ln t / N), after one try of each action (Auer et al. 2002)."""
     t = tf.reduce_sum(options.visits, axis=1, keepdims=True)
     bonus = options.ucb_coef * tf.sqrt(tf.math.log(t + 1) / tf.maximum(options.visits, 1))
+    return _best_or_untried(options, bonus, random)
+
+
+def thompson(options: Options, random: Random) -> Tensor:
+    """The highest of one draw from each action's belief, N(Q, σ² / N) (Thompson 1933).
+
+    That is the belief about the mean of N rewards whose noise has the deviation σ.
+    """
+    error = options.thompson_std / tf.sqrt(tf.maximum(options.visits, 1))
+    return _best_or_untried(options, error * random.normal(options.q.shape), random)
+
+
+def _best_or_untried(options: Options, bonus: Tensor, random: Random) -> Tensor:
     untried = 1e20 * (1 + random.uniform(options.q.shape))
     return greedy(options.q + tf.where(options.visits > 0, bonus, untried))
 
@@ -45,4 +59,5 @@ EXPLORATIONS: dict[str, Callable[[Options, Random], Tensor]] = {
     "epsilon_greedy": epsilon_greedy,
     "boltzmann": boltzmann,
     "ucb": ucb,
+    "thompson": thompson,
 }

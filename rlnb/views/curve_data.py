@@ -105,6 +105,7 @@ _TITLES = {
     "length": "Steps per training episode",
     "evaluation": "Reward per evaluation episode",
     "evaluation/length": "Steps per evaluation episode",
+    "total_regret": "Total regret: the reward missed so far",
     "loss": "Loss",
     "mean_q": "Mean Q of the actions taken",
     "entropy": "Entropy: how random the policy is",

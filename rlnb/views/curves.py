@@ -134,6 +134,8 @@ def plot_history(
                 _draw_evaluations(panel, curves.evaluated(name))
         elif curves.is_of_updates(name):
             _draw_updates(panel, curves.curve(name), name, curves.curve(HELD_OUT + name))
+        elif curves.is_total_regret(name):
+            draw_curve(panel, curves.curve(name), "C0")
         elif curves.is_of_health(name):
             _draw_health(panel, curves.curve(name), name)
         else:
