@@ -205,6 +205,7 @@ def small_case(name):
         "DQN QRDQN RND": (choice, replay),
         "SAC TD3 DDPG": ("Pendulum-v1", replay | {"batch_size": 8, "max_episode_steps": 20}),
         "PETS": ("Pendulum-v1", replay | SMALL_SEARCH | {"batch_size": 8, "max_episode_steps": 20}),
+        "LinUCB LinearThompson": (choice, {"n_envs": 2}),
         "REINFORCE": (choice, small),
         "A2C": (choice, small | {"n_steps": 4}),
         "PPO": (choice, ppo),

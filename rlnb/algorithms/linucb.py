@@ -119,7 +119,7 @@ class LinUCB(rlnb.Agent):
         steps = self.features(batch.observation), batch.reward, batch.weight
         x, reward, weight = (tf.cast(part, tf.float64) for part in steps)
         weight *= tf.cast(self.config.learning_rate, tf.float64)
-        core.repeat(len(x), lambda i: self.add(x[i], batch.action[i], reward[i], weight[i]))
+        core.repeat(x.shape[0], lambda i: self.add(x[i], batch.action[i], reward[i], weight[i]))
         self.rewards.update(reward, weight)
         mean = self.rewards.mean
         theta = tf.linalg.matvec(self.inverse, self.sum_rx - mean * self.sum_x)

@@ -32,6 +32,8 @@ def make(name, cls=None):
 
 
 def trained_weights(agent):
+    if not agent._run.learner.descents:  # a regression needs no gradient steps
+        return agent.weights.numpy()
     return np.concatenate([np.ravel(w) for x in agent._run.learner.descents for w in x.weights()])
 
 

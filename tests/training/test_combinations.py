@@ -73,6 +73,7 @@ OPTIONS = {
     "particles": [2],
 }
 TABULAR = "MonteCarlo ExpectedSARSA DoubleQLearning NStepSARSA SARSALambda DynaQ CountBonus"
+LINEAR = [rlnb.LinUCB, rlnb.LinearThompson]
 PLACES = {
     rlnb.DQN: ["tensors", "masked", "nested"],
     rlnb.QLearning: ["masked", "rlnb/Gridworld-v0"],
@@ -81,7 +82,8 @@ PLACES = {
     **{cls: ["masked", "nested"] for cls in (rlnb.QRDQN, rlnb.RND, rlnb.RLHF)},
     **{cls: ["masked", "continuous"] for cls in (rlnb.RewardModel, rlnb.DPO, rlnb.GRPO)},
     **{cls: ["continuous", "Pendulum-v1"] for cls in (rlnb.SAC, rlnb.TD3, rlnb.DDPG)},
-    **{cls: ["logged"] for cls in (rlnb.BehaviorCloning, rlnb.CQL)},
+    **{cls: ["logged"] for cls in (rlnb.BehaviorCloning, rlnb.CQL, rlnb.IQL)},
+    **{cls: ["masked", "nested", "tensors"] for cls in LINEAR},
     rlnb.PETS: ["continuous", "tensors", "rlnb/Gridworld-v0"],
     rlnb.Imitation: ["rlnb/ProAnti-v0"],
     rlnb.GA3C: ["tensors"],
@@ -98,7 +100,8 @@ REFUSED = [
     ([rlnb.RND], "recurrent", (3, 2), "without its past"),
     ([rlnb.RewardModel], "normalize_observations", True, "is used alone"),
     ([rlnb.A3C, rlnb.GA3C], "loop", "hosted", "only on the asynchronous loop"),
-    ([rlnb.BehaviorCloning, rlnb.CQL], "n_envs", 2, "takes no steps"),
+    ([rlnb.BehaviorCloning, rlnb.CQL, rlnb.IQL], "n_envs", 2, "takes no steps"),
+    *((LINEAR, "history_sizes", x, "one observation") for x in OPTIONS["history_sizes"]),
     *(([rlnb.PETS], "history_sizes", x, "last one alone") for x in OPTIONS["history_sizes"]),
     ([rlnb.PETS], "td_steps", 3, "one step at a time"),
     ([rlnb.PETS], "prioritized", True, "TD errors"),

@@ -124,6 +124,7 @@ CASES = {
     "SAC": ALL - {"saturated_units"},
     "QRDQN": ALL - {"saturated_units"},
     "CQL": ALL - {"saturated_units"},
+    "IQL": ALL - {"saturated_units"},
     "BehaviorCloning": {"weight_size", "dead_units"},
     "GRPO": ALL - {"td_error"},
     "QLearning": set(),

@@ -51,7 +51,7 @@ def test_it_is_the_agent_of_that_step_and_goes_on_to_the_same_end(loop):
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("name", ["PPO", "REINFORCE", "SAC", "SARSA", "CQL"])
+@pytest.mark.parametrize("name", ["PPO", "REINFORCE", "SAC", "SARSA", "CQL", "IQL"])
 @often
 def test_other_algorithms(name):
     env, settings = small_case(name)
