@@ -68,6 +68,9 @@ bench-waiting: .venv/installed .venv-peers/installed
 bench-replay: .venv/installed-dev .venv-peers/installed
 	$(BIN)/python benchmarks/replay.py --peers $(PEERS)/python
 
+bench-tables: .venv/installed-dev
+	$(BIN)/python benchmarks/tables.py
+
 bench-pong: .venv/installed-dev
 	$(BIN)/python benchmarks/asynchrony.py
 

@@ -186,6 +186,7 @@ def _create(path: Path, layout: Layout, table_columns: Columns | None) -> None:
         "reward_terms": layout.terms,
         "extras": as_declared(layout.extras),
         "index_episodes": layout.index_episodes,
+        "ends": layout.ends,
         "columns": table_columns and table_columns.to_data(),
     }
     with replacing(path) as partial, h5py.File(partial, "w", alignment_interval=8) as file:
@@ -227,6 +228,7 @@ def _read_layout(path: Path) -> tuple[Layout, Columns | None, dict[str, int]]:
                     terms=tuple(terms),
                     extras=declared_extras(header.get("extras")),
                     index_episodes=header.get("index_episodes", False),
+                    ends=header.get("ends", 0),
                 )
                 layout.build(locate)
                 table = header.get("columns")

@@ -18,19 +18,19 @@ from rlnb.memory.sum_tree import level_sizes
 from rlnb.memory.window import Window
 
 # Large observations get room for one episode's end in this many steps. If episodes are shorter
-# than that, the memory holds fewer steps than its capacity.
-_STEPS_PER_END, _LARGE = 16, 1024
+# than that, the memory holds fewer steps than its capacity, unless it has been given more `ends`.
+_STEPS_PER_END, _LARGE, _FEWEST_ENDS = 16, 1024, 1024
 
 
 def _is_large(observation: Nest) -> bool:
     return sum(x.nbytes for x in tree_leaves(observation)) > _LARGE
 
 
-def room_for(steps: Any) -> int:
-    """The least capacity that holds the whole of a rollout of one environment."""
+def room_for_ends(steps: Any) -> int:
+    """A layout's `ends` for the whole of a rollout of one environment. It is 0 if any would do."""
     ends = int(np.count_nonzero(steps.terminated + steps.truncated))
-    crowded = ends > 1024 and _is_large(tree_map(lambda x: x[0, 0], steps.observation))
-    return max(len(steps.reward), ends * _STEPS_PER_END * crowded)
+    crowded = ends > _FEWEST_ENDS and _is_large(tree_map(lambda x: x[0, 0], steps.observation))
+    return ends if crowded else 0
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,7 @@ class Layout(NamedTuple):
     terms: tuple[str, ...] = ()  # the names of the reward's terms, if it keeps them
     extras: tuple[Extra, ...] = ()
     index_episodes: bool = False  # whether it notes where each step's episode ends
+    ends: int = 0  # how many episodes' last observations it has room for, at the least
 
     @property
     def capacity(self) -> int:
@@ -70,7 +71,9 @@ class Layout(NamedTuple):
         """Rows after the ring, for the last observations of episodes."""
         if not _is_large(zeros(self.window.observation_space)):
             return self.capacity + 1
-        some = max(self.capacity // _STEPS_PER_END, min(self.capacity, 1024))
+        some = max(
+            self.capacity // _STEPS_PER_END, min(self.capacity, max(self.ends, _FEWEST_ENDS))
+        )
         return math.ceil(some / self.n_envs) * self.n_envs + 1
 
     def columns(self) -> dict[str, Nest]:

@@ -23,7 +23,7 @@ from rlnb.memory import disk, published, sequences
 from rlnb.memory.arrays import NUMPY, NumpyRandom
 from rlnb.memory.episodes import LoggedEpisodes
 from rlnb.memory.extras import Declared, as_declared, declared_extras, extras_as_arrays
-from rlnb.memory.layout import Layout, room_for
+from rlnb.memory.layout import Layout, room_for_ends
 from rlnb.memory.logged import PROBABILITY, checked_probabilities, checked_steps, checked_terms
 from rlnb.memory.relabelling import Change, relabelled
 from rlnb.memory.rollout import Batch, Rollout, Sequences, Terms
@@ -52,6 +52,7 @@ class ReplayMemory:
         reward_terms: The terms of the reward to keep from each step's `info`, with their weights.
         extras: More fields to keep with each step: by name, a shape and a dtype.
         index_episodes: Note where each episode ends, for `later_in_episode` and `last_in_episode`.
+        ends: With large observations and short episodes: the episodes to make room for.
         columns: Those of the table that its steps come from, as another memory's `columns`.
         seed: For sampling.
     """
@@ -70,6 +71,7 @@ class ReplayMemory:
         reward_terms: Mapping[str, float] | None = None,
         extras: Declared | None = None,
         index_episodes: bool = False,
+        ends: int = 0,
         columns: Columns | None = None,
         seed: int | None = None,
     ) -> None:
@@ -91,6 +93,7 @@ class ReplayMemory:
             terms=tuple(weights),
             extras=declared_extras(extras),
             index_episodes=check_argument("index_episodes", index_episodes, flag),
+            ends=check_argument("ends", ends, Number(whole=True)),
         )
         if columns is not None:
             columns.check_fit(observation_space, action_space)
@@ -158,7 +161,9 @@ class ReplayMemory:
             steps = steps._replace(terms=Terms(values[:, None], steps.reward))
         fields = extras_as_arrays(Storage.of(trial).layout.extras, extras, len(steps.reward))
         steps = steps._replace(extras=tree_map(lambda x: x[:, None], fields))
-        memory = cls(observation_space, action_space, room_for(steps), path=path, **kept)
+        if ends := room_for_ends(steps):
+            kept["ends"] = ends
+        memory = cls(observation_space, action_space, len(steps.reward), path=path, **kept)
         Storage.of(memory).ring().add(steps)
         return memory
 
@@ -255,7 +260,9 @@ class ReplayMemory:
         if not (rows := episodes.rows_of(which)).any():
             raise ValueError("Select at least one episode.")
         steps = tree_map(lambda x: x[rows, None], episodes.steps)
-        layout = self._layout._replace(wanted=room_for(steps), n_envs=1)
+        layout = self._layout._replace(
+            wanted=len(steps.reward), ends=room_for_ends(steps), n_envs=1
+        )
         new = self.over(Storage(layout, None, columns=self.columns))
         if weights := self.reward_terms:
             Storage.of(new).ring().reweigh(

@@ -10,7 +10,7 @@ from optree import tree_map
 from rlnb.backend.frameworks import Nest, tf
 from rlnb.envs.spaces import layout
 from rlnb.memory.extras import Declared, declared_extras, extras_as_arrays
-from rlnb.memory.layout import room_for
+from rlnb.memory.layout import room_for_ends
 from rlnb.memory.logged import check_actions, steps_in
 from rlnb.memory.replay import ReplayMemory
 from rlnb.memory.rollout import Rollout, Terms
@@ -76,6 +76,9 @@ class Dataset(Replay):
         # fmt: off
         data = setting(None, "The steps to learn from: a ReplayMemory, or its file.",
             check=_data, kind="fixed", role="source")
+        buffer_ends = setting(0,
+            "Any more room that short episodes need, which follows from the data.",
+            kind="fixed", tunable=False)
         batch_size = setting(128, "Transitions in each update.", low=1, kind="shape")
         buffer_size = setting(1, "The room for the data, which follows from its size.",
             low=1, kind="fixed", tunable=False)
@@ -103,7 +106,8 @@ class Dataset(Replay):
         if context.settings.data is not None:
             steps = _fitting_steps(context.settings.data, context)
             steps = steps._replace(extras=_extras_in_use(steps, extras))
-            room = max(room_for(steps), context.settings.batch_size)
+            context.settle(buffer_ends=room_for_ends(steps))
+            room = max(len(steps.reward), context.settings.batch_size)
             context.settings = context.settings.replace(buffer_size=room)
         elif context.settings.buffer_size == 1:
             raise ValueError(f"{context.name} learns from stored steps alone: give them as data=.")
@@ -116,6 +120,9 @@ class Dataset(Replay):
             f"{self._context.name} learns from its data= alone, and could never fill its memory "
             "again. For other steps, make a new agent."
         )
+
+    def room_for_ends(self) -> int:
+        return self.config.buffer_ends
 
 
 def _fitting_steps(data: _Logged, context: Context) -> Rollout:

@@ -185,6 +185,7 @@ class Replay(Memory):
             terms=config.reward_terms,
             extras=declared_extras(extras),
             index_episodes=check_argument("index_episodes", index_episodes, flag),
+            ends=self.room_for_ends(),
         )
         self.owns_memory = not isinstance(config.memory, ReplayMemory)
         seed = context.seed_for("memory")
@@ -197,6 +198,10 @@ class Replay(Memory):
             self.ring = Ring.in_tensors(layout._replace(gaps=task.has_gaps), context.device)
             self.memory = ReplayMemory.over(Storage(layout, None, self.ring, context.lock), seed)
         self.follow_weights(changed=False)
+
+    def room_for_ends(self) -> int:
+        """For a subclass that knows how many episodes it will hold."""
+        return 0
 
     def prepare(self, rollout: Rollout) -> Rollout:
         if self.config.reward_terms:  # a weight may follow a schedule

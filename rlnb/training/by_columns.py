@@ -7,9 +7,12 @@ import numpy as np
 import pandas as pd
 from gymnasium import spaces
 
+from rlnb.adapters.task import Task
 from rlnb.backend.frameworks import Nest
+from rlnb.envs.no_task import Data
 from rlnb.memory.storage import Storage
 from rlnb.memory.tables.columns import Columns
+from rlnb.parts.dataset import logged_columns
 from rlnb.training.run import Run
 
 
@@ -25,6 +28,21 @@ def remember(run: Run, columns: Columns | None) -> None:
     run.context.columns = columns
     for replay in run.replays.values():
         Storage.of(replay.memory).columns = columns
+    if isinstance(run.task.tensor_env, Data):  # for the pictures and the record of a step
+        run.task.observation_names = columns.input_names()
+        run.task.action_names = tuple(map(str, columns.labels)) or None
+    check_task(run, run.task)
+    check_task(run, run.eval_task)
+
+
+def check_task(run: Run, task: Task | None) -> None:
+    """Logs from a table fit only a task that is known to number things as the table does."""
+    columns = run.context.columns if run.agent.learns_offline else logged_columns(run.settings)
+    if columns is None or task is None or isinstance(task.tensor_env, Data):
+        return
+    theirs = getattr(task.tensor_env, "columns", None)  # if it too is made from a table
+    if not (isinstance(theirs, Columns) and theirs == columns):
+        columns.check_playable(task.name)
 
 
 class Asked(NamedTuple):

@@ -23,7 +23,7 @@ from rlnb.models.recurrent import CELLS
 from rlnb.parts.part import parts_in
 from rlnb.parts.teacher import Teacher
 from rlnb.records.runs import Objective
-from rlnb.training import asking
+from rlnb.training import asking, by_columns
 from rlnb.training.episodes import Episodes
 from rlnb.training.loops import scoring
 from rlnb.training.loops.collectors import one_step
@@ -215,6 +215,7 @@ def _task_to_play(run: Run, env: EnvSource | None) -> Task:
             "This agent has only data, and no environment to play in. Give one as env=, or as "
             "eval_env= when you make the agent."
         )
+    by_columns.check_task(run, task)
     if env is not None:
         require_terms(task, run.settings.reward_terms)
     if task is not run.task:

@@ -24,7 +24,7 @@ from rlnb.envs.spaces import as_batch
 from rlnb.maths.random import Random
 from rlnb.maths.shapley import draw_turns, shapley_values
 from rlnb.records.inputs import Inputs, default_labels
-from rlnb.training import asking, evaluation
+from rlnb.training import asking, by_columns, evaluation
 from rlnb.training.loops.learner import Learner
 from rlnb.training.run import Run
 from rlnb.views.explanation import Explanation
@@ -56,7 +56,8 @@ def explain(
     space = run.task.observation_space
     patch = check_argument("patch", patch, OPTIONAL_COUNT)
     labels = _labels(run, labels)
-    observation, _ = as_batch(space, observation)
+    asked = by_columns.asked(run, observation)
+    observation, _ = as_batch(space, asked.observation)
     if (count := _count_rows(observation)) != 1:
         raise ValueError(f"explain takes one observation; got a batch of {count}.")
 
@@ -71,6 +72,7 @@ def explain(
                 f"This decision has {inputs.count:,} inputs, and explain takes {_MOST_INPUTS:,} at "
                 "the most. For a picture, give a larger patch."
             )
+        background = by_columns.asked(run, background).observation
         examples = _past(*_background(run, background), with_memory)
         turns, opinions = _ask_about_mixtures(run, (percept, now), past, examples, inputs)
 
@@ -78,7 +80,7 @@ def explain(
     scores = _scores(run, opinions, percept.action_mask)
     results = scores.to_numpy().reshape(len(turns), inputs.count + 1, -1)
     usual = pd.Series(results[:, 0].mean(axis=0), scores.columns)
-    action = run.task.actions.values(opinions.action[-1:])[0]
+    action = asked.actions(run.task.actions.values(opinions.action[-1:])[0])
     effects = shapley_values(results, turns)
     return Explanation(action, inputs, effects, scores.iloc[-1].rename(None), usual)
 

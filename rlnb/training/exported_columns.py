@@ -12,6 +12,7 @@ from optree import tree_map
 from rlnb.backend.frameworks import Tensor, keras
 from rlnb.memory.tables.columns import Columns
 from rlnb.memory.tables.fields import Category, Field, Quantity
+from rlnb.models.defaults import model_of
 
 ops, layers = keras.ops, keras.layers
 _INSIDE = "policy/"  # before each name in an ONNX graph that is not an input's or an output's
@@ -42,17 +43,13 @@ def _labels(field: Category) -> np.ndarray:
     return np.array(field.labels)
 
 
-def _shape(field: Field) -> tuple[int, ...]:
-    return field.shape if isinstance(field, Quantity) else ()
-
-
 def _places(columns: Columns) -> list[np.ndarray]:
     """For each of the action's columns: its label's place by action, or its places in a Box."""
     if columns.choices:
         return [*np.array(columns.choices).T]
-    ends = np.cumsum([np.prod(_shape(field), dtype=int) for field in columns.action])
+    ends = np.cumsum([field.size for field in columns.action])
     pieces = zip(columns.action, np.split(np.arange(ends[-1]), ends[:-1]), strict=True)
-    return [places.reshape(_shape(field)) for field, places in pieces]
+    return [places.reshape(field.shape) for field, places in pieces]
 
 
 # ---- Keras ----
@@ -64,12 +61,12 @@ def keras_with_columns(policy: keras.Model, columns: Columns) -> keras.Model:
     for x in policy.inputs:
         if x.name not in parts:
             inputs[x.name] = given[x.name] = keras.Input(x.shape[1:], dtype=x.dtype, name=x.name)
-    others = {name for name in _names_of(policy.output) if name != "action"}
-    _check_names(columns, [*inputs, *others])
+    carried = policy.output.keys() - {"action"} if isinstance(policy.output, dict) else ()
+    _check_names(columns, [*inputs, *carried])
     for field in columns.observation:
         dtype = "string" if _is_text(field) else "float64"
         name = str(field.name)
-        inputs[name] = keras.Input(_shape(field), dtype=dtype, name=name.replace("/", "\\"))
+        inputs[name] = keras.Input(field.shape, dtype=dtype, name=name.replace("/", "\\"))
     for x in policy.inputs:
         if x.name in parts:
             pieces = [_keras_encoded(field, inputs[str(field.name)]) for field in parts[x.name]]
@@ -81,11 +78,7 @@ def keras_with_columns(policy: keras.Model, columns: Columns) -> keras.Model:
     action = outputs.pop("action")
     for field, places in zip(columns.action, _places(columns), strict=True):
         outputs[str(field.name)] = _keras_decoded(field, places, action)
-    return keras.Model(inputs, outputs, name="policy_with_columns")
-
-
-def _names_of(outputs: Any) -> list[str]:
-    return [*outputs] if isinstance(outputs, dict) else ["action"]
+    return model_of(inputs, outputs, "policy_with_columns")
 
 
 def _keras_encoded(field: Field, column: Tensor) -> Tensor:
@@ -122,7 +115,7 @@ def onnx_with_columns(contents: bytes, columns: Columns) -> bytes:
     model = onnx.compose.add_prefix(onnx.load_from_string(contents), _INSIDE)
     graph, parts = model.graph, _parts(columns)
     before, after = _Nodes("in"), _Nodes("out")
-    inputs = [before.declare(x.name, _shape(x), _onnx_type(x)) for x in columns.observation]
+    inputs = [before.declare(x.name, x.shape, _onnx_type(x)) for x in columns.observation]
     outputs = []
     for field, places in zip(columns.action, _places(columns), strict=True):
         outputs.append(_onnx_decoded(after, field, places))
@@ -187,8 +180,7 @@ def _onnx_type(field: Field) -> type:
 
 def _onnx_encoded(nodes: _Nodes, field: Field) -> str:
     """[batch, number]"""
-    size = field.size if isinstance(field, Quantity) else 1
-    column = nodes.add("Reshape", str(field.name), np.array([-1, size]))
+    column = nodes.add("Reshape", str(field.name), np.array([-1, field.size]))
     if isinstance(field, Quantity):
         return nodes.add(
             "Div", nodes.add("Sub", column, np.array(field.shift)), np.array(field.scale)

@@ -60,7 +60,8 @@ def export(run: Run, path: str | os.PathLike[str]) -> None:
         if write is _as_onnx:
             contents = onnx_with_columns(contents, columns)
         else:
-            contents = _keras_file(keras_with_columns(model, columns))
+            with _saved(keras_with_columns(model, columns)) as saved:
+                contents = saved.read_bytes()
     with atomic_write(path) as file:
         file.write(contents)
 
@@ -139,16 +140,16 @@ def _outputs(model: keras.Model, inputs: dict[str, Tensor]) -> dict[str, Tensor]
     return outputs if isinstance(outputs, dict) else {"action": outputs}
 
 
-def _keras_file(model: keras.Model) -> bytes:
+@contextlib.contextmanager
+def _saved(model: keras.Model) -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as folder:
         model.save(file := Path(folder, "policy.keras"))
-        return file.read_bytes()
+        yield file
 
 
 def _as_keras(model: keras.Model, inputs: dict[str, np.ndarray]) -> tuple[bytes, np.ndarray]:
     """The file, and the actions that it gives for these inputs."""
-    with tempfile.TemporaryDirectory() as folder:
-        model.save(file := Path(folder, "policy.keras"))
+    with _saved(model) as file:
         return file.read_bytes(), _outputs(keras.saving.load_model(file), inputs)["action"].numpy()
 
 

@@ -18,7 +18,7 @@ _FLAGS = dict.fromkeys(["true", "yes", "y", "t", "1", "1.0"], True)
 _FLAGS |= dict.fromkeys(["false", "no", "n", "f", "0", "0.0"], False)
 _SEPARATORS = str.maketrans("[](),", "     ")
 _NUMPY_WORDS = re.compile(r"np\.\w+\(([^()]*)\)|array\((.*?)(?:,\s*dtype=\w+)?\)", re.DOTALL)
-_ARRAY_AS_TEXT = re.compile(r"\s*(array\(\[|\[|\((?=.*,))[\s\[(]*([-+]?\.?\d|np\.|nan|-?inf)")
+_NUMBER_FIRST = re.compile(r"[\s\[(]+([-+]?\.?\d|nan|-?inf)")
 _NUMBER_HINT = (
     "If the file has decimal commas or thousands separators, tell pandas, as in "
     "read_csv(..., decimal=',', thousands='.')."
@@ -168,9 +168,11 @@ def _bare(text: str) -> str:
 
 
 def _shape_in_text(text: str) -> tuple[int, ...]:
-    if not _ARRAY_AS_TEXT.match(text):
+    text = _bare(text).strip()
+    ends = text[:1] + text[-1:]  # those of an interval, such as "(0, 5]", do not match
+    if not (ends == "[]" or (ends == "()" and "," in text)) or not _NUMBER_FIRST.match(text):
         return ()
-    brackets = _bare(text).translate(str.maketrans("(),", "[] "))
+    brackets = text.translate(str.maketrans("(),", "[] "))
     zeros = re.sub(r"[^\s\[\]]+", "0", brackets)
     with_commas = re.sub(r"(?<=[0\]])\s*(?=[0\[])", ",", zeros)
     return np.shape(json.loads(with_commas))

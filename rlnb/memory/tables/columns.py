@@ -10,7 +10,7 @@ from gymnasium import Space, spaces
 from numpy.typing import ArrayLike
 
 from rlnb.backend.frameworks import Nest
-from rlnb.envs.spaces import layout
+from rlnb.envs.spaces import layout, picture_axes
 from rlnb.memory.tables.cells import Cells, Name
 from rlnb.memory.tables.fields import Category, Field, Quantity, field_from_data, field_to_data
 from rlnb.memory.tables.kinds import Categorical, Kinds, Names, listed
@@ -68,6 +68,21 @@ class Columns:
         if (theirs := layout(observation_space, action_space)) != ours:
             raise ValueError(f"The columns are for the spaces {ours}, and not {theirs}.")
 
+    def check_playable(self, task_name: str) -> None:
+        """Refuse a task, if its observations and actions might not mean what the table's do."""
+        for field in self.observation + self.action:
+            if isinstance(field, Quantity) and field.is_rescaled:
+                raise ValueError(
+                    f"The column {field.name!r} had to be rescaled, so {task_name}'s observations "
+                    "would not match it. Shift and scale both, to numbers nearer 1."
+                )
+            if isinstance(field, Category) and not field.has_known_order:
+                raise ValueError(
+                    f"It is not known how {task_name} numbers the values of {field.name!r}, "
+                    f"{[*field.labels]!r:.200}. Give from_frame all of them in the task's order, "
+                    f"as categorical={{{field.name!r}: [...]}}."
+                )
+
     # ---- Observations ----
 
     def parts(self) -> dict[str, list[Field]]:
@@ -85,6 +100,12 @@ class Columns:
     def observation_space(self) -> Space:
         parts = {part: _space_of(fields) for part, fields in self.parts().items()}
         return spaces.Dict(parts) if len(parts) > 1 else parts.popitem()[1]
+
+    def input_names(self) -> list[str]:
+        """For each number of an observation, in the order of a nest. Pictures have none."""
+        parts = [fields for _, fields in sorted(self.parts().items())]
+        fields = [x for part in parts if not picture_axes(_space_of(part)) for x in part]
+        return [f"{x.name}{[*index] or ''}" for x in fields for index in np.ndindex(x.shape)]
 
     def to_observations(self, frame: pd.DataFrame) -> Nest:
         """A batch, with an observation for each row. The columns are found by their names."""
@@ -190,18 +211,14 @@ def cells_of(frame: pd.DataFrame, names: Names | None) -> list[Cells]:
     return [Cells.of(frame, name) for name in listed(names)]
 
 
-def _size(field: Field) -> int:
-    return field.size if isinstance(field, Quantity) else 1
-
-
 def _encoded(fields: Sequence[Field], columns: Sequence[Cells]) -> np.ndarray:
     """The columns side by side: [row, number]."""
     pairs = zip(fields, columns, strict=True)
-    return np.hstack([field.encode(cells).reshape(-1, _size(field)) for field, cells in pairs])
+    return np.hstack([field.encode(cells).reshape(-1, field.size) for field, cells in pairs])
 
 
 def _decoded(fields: Sequence[Field], batch: np.ndarray, index: pd.Index | None) -> pd.DataFrame:
-    ends = np.cumsum([*map(_size, fields)])
+    ends = np.cumsum([field.size for field in fields])
     pieces = np.split(np.reshape(batch, (-1, ends[-1])), ends[:-1], axis=1)
     table = pd.concat([x.decode(piece) for x, piece in zip(fields, pieces, strict=True)], axis=1)
     return table if index is None else table.set_axis(index)
@@ -214,7 +231,7 @@ def _space_of(fields: Sequence[Field]) -> Space:
         return spaces.MultiDiscrete(counts) if len(counts) > 1 else spaces.Discrete(counts[0])
     if len(first.shape) > 1:
         return spaces.Box(first.low[0], first.high[0], first.shape, np.dtype(first.dtype).type)
-    return spaces.Box(-np.inf, np.inf, (sum(map(_size, fields)),))
+    return spaces.Box(-np.inf, np.inf, (sum(field.size for field in fields),))
 
 
 def _described(field: Field) -> str:

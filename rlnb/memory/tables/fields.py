@@ -1,7 +1,7 @@
 """The two kinds of column, quantities and categories, and how each is held as numbers."""
 
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -60,6 +60,14 @@ class Category:
     ordered: bool = False  # as a pandas categorical may be
     listed: bool = False  # whether the user has given the labels, and so their order
 
+    shape: ClassVar[tuple[int, ...]] = ()
+    size: ClassVar[int] = 1
+
+    @property
+    def has_known_order(self) -> bool:
+        """Whether a task would number the labels as they are numbered here."""
+        return self.listed or self.labels == tuple(range(len(self.labels)))
+
     def encode(self, cells: Cells) -> np.ndarray:
         codes, values = cells.distinct()
         places = self._places(values)[codes]
@@ -77,11 +85,19 @@ class Category:
 
     def _places(self, values: pd.Series) -> np.ndarray:
         """−1 for an unknown value. 10, 10.0 and "10" are alike, as pandas may read any of them."""
-        known: dict[object, int] = {str(label): place for place, label in enumerate(self.labels)}
-        known |= {label: place for place, label in enumerate(self.labels)}
-        pairs = zip(values.tolist(), as_numbers(values).tolist(), strict=True)
-        places = [known.get(x, known.get(str(x), known.get(number, -1))) for x, number in pairs]
-        return np.array(places, np.int64)
+        labels = pd.Series(self.labels, dtype=object)
+        known: dict[object, int] = {}
+        for spellings in as_numbers(labels).dropna(), labels.map(str), labels:  # the last wins
+            known |= zip(spellings.tolist(), spellings.index, strict=True)
+
+        def place(value: object, number: float) -> int:
+            if value in known or str(value) in known:
+                return known.get(value, known.get(str(value), -1))
+            found = known.get(number, -1)
+            # Two texts that are spelt differently are different, as "07" and "7" are.
+            return -1 if isinstance(self.labels[found], str) else found
+
+        return np.array([*map(place, values.tolist(), as_numbers(values))], np.int64)
 
 
 Field = Quantity | Category
