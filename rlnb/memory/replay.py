@@ -28,10 +28,10 @@ from rlnb.memory.logged import PROBABILITY, checked_probabilities, checked_steps
 from rlnb.memory.relabelling import Change, relabelled
 from rlnb.memory.rollout import Batch, Rollout, Sequences, Terms
 from rlnb.memory.storage import Storage
+from rlnb.memory.table_steps import Roles, steps_of_table
 from rlnb.memory.tables.cells import Name
 from rlnb.memory.tables.columns import Columns
 from rlnb.memory.tables.kinds import Categorical, Kinds, Names
-from rlnb.memory.tables.steps import Roles, steps_of_table
 from rlnb.memory.window import Window
 
 if TYPE_CHECKING:

@@ -1,11 +1,13 @@
 """An agent that has learned from a table: it keeps the columns, and is asked in their terms."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from gymnasium import spaces
+from optree import tree_map
 
 from rlnb.adapters.task import Task
 from rlnb.backend.frameworks import Nest
@@ -45,7 +47,8 @@ def check_task(run: Run, task: Task | None) -> None:
         columns.check_playable(task.name)
 
 
-class Asked(NamedTuple):
+@dataclass(frozen=True)
+class Asked:
     """What the user has asked about, and how to give the answer in the same form."""
 
     observation: Nest
@@ -69,9 +72,8 @@ class Asked(NamedTuple):
     def for_each_action(self, values: np.ndarray) -> Any:
         if self.columns is None or not (self.by_name and self.columns.choices):
             return values
-        labels = self.columns.from_actions(np.arange(len(self.columns.choices)))
-        is_one = isinstance(labels, pd.Series)
-        names = pd.Index(labels) if is_one else pd.MultiIndex.from_frame(pd.DataFrame(labels))
+        labels = pd.DataFrame(self.columns.from_actions(np.arange(len(self.columns.choices))))
+        names = labels.set_index([*labels.columns]).index
         if self.index is None:
             return pd.Series(values, names)
         return pd.DataFrame(values, self.index, names)
@@ -87,10 +89,9 @@ def asked(run: Run, given: Nest) -> Asked:
     if not isinstance(given, pd.Series | Mapping) or _is_observation(run, columns, given):
         return Asked(given, columns)
     cells = {name: pd.Series([x], dtype=object).infer_objects() for name, x in given.items()}
-    row = pd.DataFrame(cells, [0]).set_axis(pd.Index([getattr(given, "name", None) or 0]))
-    batch = columns.to_observations(row)
-    single = {k: x[0] for k, x in batch.items()} if isinstance(batch, dict) else batch[0]
-    return Asked(single, columns, by_name=True)
+    label = given.name if isinstance(given, pd.Series) else 0
+    batch = columns.to_observations(pd.DataFrame(cells, [0]).set_axis(pd.Index([label])))
+    return Asked(tree_map(lambda x: x[0], batch), columns, by_name=True)
 
 
 def _is_observation(run: Run, columns: Columns, given: pd.Series | Mapping[Any, Any]) -> bool:

@@ -89,7 +89,7 @@ def _keras_encoded(field: Field, column: Tensor) -> Tensor:
     if _is_text(field):
         return layers.StringLookup(num_oov_indices=0, vocabulary=[*_labels(field)])(column)
     is_label = ops.equal(column, _labels(field).astype(float))
-    numbers = np.arange(1, len(field.labels) + 1)
+    numbers = np.arange(1, len(field.labels) + 1)  # so that 0 means none of them
     number = ops.sum(ops.cast(is_label, "int64") * numbers, axis=1, keepdims=True)
     return layers.IntegerLookup(num_oov_indices=0, vocabulary=numbers.tolist())(number)
 
@@ -187,10 +187,17 @@ def _onnx_encoded(nodes: _Nodes, field: Field) -> str:
         )
     count = len(field.labels)
     if _is_text(field):
-        table = {"keys_strings": [*_labels(field)], "values_int64s": [*range(count)]}
-        place = nodes.add("LabelEncoder", column, domain="ai.onnx.ml", default_int64=count, **table)
+        place = nodes.add(
+            "LabelEncoder",
+            column,
+            domain="ai.onnx.ml",
+            keys_strings=[*_labels(field)],
+            values_int64s=[*range(count)],
+            default_int64=count,
+        )
     else:
         is_label = nodes.cast(nodes.add("Equal", column, _labels(field).astype(float)), np.int64)
+        # count − place for the label that matches, and 0 if none does
         from_end = nodes.add("Mul", is_label, count - np.arange(count))
         place = nodes.add("Sub", np.array(count), nodes.add("ReduceSum", from_end, np.array([1])))
     # An unknown value's place is past the end. So this fails, and the error has the node's name.

@@ -146,6 +146,7 @@ def with_third(name, value, others=None):
         (with_third("chance", 25), "'chance' must be above 0 and at most 1.*row 'w' has 25"),
         (with_third("x", "?"), r"'x' must hold numbers, and row 'w' has '\?'.*categorical="),
         ({"x": ["1,5", "2,5"] * 3}, "'x' must hold numbers, and row 'u'.*decimal=','"),
+        (with_third("who", "A"), "'who' must spell.*row 'w' has 'A'"),
         (with_third("x", "Red", ["red"] * 6), "'x' must spell.*row 'w' has 'Red'"),
         (with_third("x", "[1 2 3]", ["[1 2]"] * 6), r"'x' must hold arrays.*\(2,\), and row 'w'"),
         (with_third("x", [1, np.nan], [[1, 2]] * 6), "'x' must hold finite numbers, and row 'w'"),

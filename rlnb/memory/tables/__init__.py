@@ -1,1 +1,1 @@
-"""Tables of logged decisions, as pandas holds them, and how they become steps."""
+"""The columns of a user's table: how they are read, and how they are held as numbers."""

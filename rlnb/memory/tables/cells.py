@@ -1,6 +1,7 @@
 """One column of a user's table, read as numbers, arrays or flags. A fault names its row."""
 
 import difflib
+import functools
 import itertools
 import json
 import re
@@ -74,17 +75,28 @@ class Cells:
     def refuse_missing(self, missing: ArrayLike) -> None:
         self.refuse(missing, "must have no missing values", "Fill them in, or drop their episodes.")
 
+    def refuse_respelt(self, codes: np.ndarray, values: pd.Series, hint: str) -> None:
+        """Of what `distinct` gave: texts that differ only in their capitals or their encoding."""
+        if values.dtype.kind == "O":
+            plain = values.astype(str).str.normalize("NFKC").str.casefold()
+            respelt = plain.duplicated().to_numpy()[codes]
+            self.refuse(respelt, "must spell each value alike throughout, capitals too", hint)
+
     # ---- Reading ----
 
+    @functools.cached_property
     def distinct(self) -> tuple[np.ndarray, pd.Series]:
         """Each cell's place among the column's different values, and those. Text is stripped."""
-        if self.values.dtype == object:
-            hashable = self.values.map(lambda x: isinstance(x, Hashable))
-            self.refuse(~hashable.to_numpy(bool), "must hold single values")
-        codes, found = pd.factorize(self.values)
-        values = pd.Series(found.astype(object) if found.dtype == "category" else found)
+        try:
+            codes, found = pd.factorize(self.values)
+        except TypeError:
+            self.refuse(
+                [not isinstance(x, Hashable) for x in self.values], "must hold single values"
+            )
+            raise
+        values = pd.Series(found)
         if values.dtype.kind == "O":
-            stripped = [x.strip() or None if isinstance(x, str) else x for x in values]
+            stripped = (x.strip() or None if isinstance(x, str) else x for x in values.tolist())
             merged, kept = pd.factorize(np.fromiter(stripped, object))
             codes, values = np.append(merged, -1)[codes], pd.Series(kept).infer_objects()
         self.refuse_missing(codes < 0)
@@ -114,7 +126,7 @@ class Cells:
         return numbers.astype(dtype, copy=False)
 
     def flags(self) -> np.ndarray:
-        codes, values = self.distinct()
+        codes, values = self.distinct
         flags = values.astype(str).str.lower().map(_FLAGS)
         self.refuse(flags.isna().to_numpy()[codes], "must be true or false")
         return flags.to_numpy(bool)[codes]
@@ -122,7 +134,7 @@ class Cells:
     def _single_numbers(self) -> np.ndarray:
         if self.values.dtype.kind in "biuf":
             return self.values.to_numpy(float)
-        codes, values = self.distinct()
+        codes, values = self.distinct
         numbers = as_numbers(values).to_numpy(float)[codes]
         self.refuse(np.isnan(numbers), "must hold numbers", _NUMBER_HINT)
         return numbers
@@ -156,6 +168,8 @@ def _absent(name: Name, present: list[Hashable]) -> str:
     by_spelling = {str(x).strip().lower(): x for x in present}
     near = difflib.get_close_matches(str(name).lower(), by_spelling, 1)
     guess = f" Did you mean {by_spelling[near[0]]!r}?" if near else ""
+    if len(present) == 1:
+        guess = " If the file is not separated by commas, tell pandas, as in read_csv(sep=';')."
     return f"The table has no column {name!r}. It has {present!r:.300}.{guess}"
 
 

@@ -122,7 +122,7 @@ class Columns:
     def from_observations(self, batch: Nest, index: pd.Index | None = None) -> pd.DataFrame:
         """A batch of observations as a table of the user's own values."""
         parts = self.parts()
-        batches = batch if len(parts) > 1 else dict.fromkeys(parts, batch)
+        batches: Nest = batch if len(parts) > 1 else dict.fromkeys(parts, batch)
         tables = [_decoded(fields, batches[part], index) for part, fields in parts.items()]
         return pd.concat(tables, axis=1)[self.observation_names]
 

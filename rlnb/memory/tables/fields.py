@@ -69,7 +69,7 @@ class Category:
         return self.listed or self.labels == tuple(range(len(self.labels)))
 
     def encode(self, cells: Cells) -> np.ndarray:
-        codes, values = cells.distinct()
+        codes, values = cells.distinct
         places = self._places(values)[codes]
         cells.refuse(places < 0, f"must hold one of its known values, {[*self.labels]!r:.300}")
         return places

@@ -77,7 +77,7 @@ class Kinds:
         if continuous:
             return tuple(map(_bounded, columns))
         for cells in numbers:
-            if (count := len(cells.distinct()[1])) > FEW_ACTIONS:
+            if (count := len(cells.distinct[1])) > FEW_ACTIONS:
                 raise ValueError(
                     f"The action {cells.name!r} has {count:,} different whole numbers. If they are "
                     f"labels, give categorical=[{cells.name!r}]. If they are amounts, give "
@@ -106,7 +106,7 @@ class Kinds:
         return dtype.kind == "O" and not cells.shape() and _is_text(cells)
 
     def _category(self, cells: Cells) -> Category:
-        (codes, values), dtype = cells.distinct(), cells.values.dtype
+        (codes, values), dtype = cells.distinct, cells.values.dtype
         given = self._categorical.get(cells.name)
         if cells.name not in self._categorical:
             _check_categories(cells, codes, values)
@@ -122,7 +122,6 @@ class Kinds:
         is_plain = dtype.kind in "biuf" or str(dtype) in ("category", "str", "string")
         return Category(
             cells.name,
-            # Before pandas 3, "str" is no dtype of its own, and gives objects.
             str(dtype) if is_plain else "object",
             tuple(dict.fromkeys(labels)),
             ordered=bool(getattr(dtype, "ordered", False)),
@@ -138,7 +137,7 @@ def _as_label(value: object) -> Label:
 
 def _is_text(cells: Cells) -> bool:
     """Whether a column of objects holds labels, and not numbers that are stored as text."""
-    codes, values = cells.distinct()
+    codes, values = cells.distinct
     is_number = as_numbers(values).notna().to_numpy()
     if is_number.all():
         return bool(values.astype(str).str.fullmatch(_LIKE_A_CODE).any())
@@ -163,9 +162,7 @@ def _check_categories(cells: Cells, codes: np.ndarray, values: pd.Series) -> Non
             "and dates do. An agent would learn nothing from it that holds for new rows. Leave it "
             f"out, or group its values. To use it all the same, give {mend}."
         )
-    respelt = values.astype(str).str.casefold().duplicated().to_numpy()
-    hint = f"If capitals make another category, give {mend}."
-    cells.refuse(respelt[codes], "must spell each value with the same capitals throughout", hint)
+    cells.refuse_respelt(codes, values, f"If it really is another category, give {mend}.")
 
 
 def _quantity(cells: Cells) -> Quantity:

@@ -38,22 +38,24 @@ def sorted_rows(
 
 
 def _ids(episode: Cells) -> np.ndarray:
-    codes, values = episode.distinct()
+    codes, values = episode.distinct
+    hint = "If it really is another episode, number them with pandas.factorize."
+    episode.refuse_respelt(codes, values, hint)
     return pd.factorize(values, sort=True)[0][codes]
 
 
 def _ranks(order: Cells) -> np.ndarray:
     """Whole numbers that rise as the column does."""
-    codes, values = order.distinct()
+    codes, values = order.distinct
     dtype = order.values.dtype
     if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
         return order.values.cat.codes.to_numpy(np.int64)
     if values.dtype.kind == "f":
         order.numbers()  # which refuses infinity
-    if values.dtype.kind == "O" and any(isinstance(x, str) for x in values):
+    if values.dtype.kind == "O" and any(isinstance(x, str) for x in values.tolist()):
         values = _from_text(order, codes, values)
     try:
-        return np.unique(values.rank(method="dense"), return_inverse=True)[1][codes]
+        return values.rank(method="dense").to_numpy(np.int64)[codes]
     except TypeError as error:
         raise ValueError(f"The column {order.name!r} cannot be put in order: {error}.") from None
 
@@ -67,7 +69,12 @@ def _from_text(order: Cells, codes: np.ndarray, values: pd.Series) -> pd.Series:
     zoned = text.str.contains(_TIME_ZONE).to_numpy(bool)
     order.refuse(zoned[codes] != zoned[0], "must give a time zone in every row or in none", _MEND)
 
-    readings = [pd.to_datetime(text, format=x, utc=True, errors="coerce") for x in _formats(text)]
+    def read(form: str) -> pd.Series:
+        return pd.to_datetime(text, format=form, utc=True, errors="coerce", cache=False)
+
+    if (standard := read("ISO8601")).notna().all():
+        return standard
+    readings = [standard, *map(read, _formats(text))]
     best = max(readings, key=lambda dates: dates.count())
     order.refuse(best.isna().to_numpy()[codes], "must hold numbers, or dates of one form", _MEND)
     for other in readings:
@@ -88,4 +95,4 @@ def _formats(text: pd.Series) -> list[str]:
             for date in some
             for day_first in ([False] if year_first else [False, True])
         ]
-    return ["ISO8601", *dict.fromkeys(filter(None, guesses))]
+    return [*dict.fromkeys(filter(None, guesses))]
