@@ -44,6 +44,7 @@ class ContextualBandit(TensorEnv):
             raise ValueError(f"{columns.action_names[0]!r} must hold at least two labels.")
         self.columns = columns
         self.observation_space, self.action_space = columns.observation_space, columns.action_space
+        self.observation_names = columns.input_names()
         self.action_names = [str(label) for label in columns.labels]
         self._rows = columns.to_observations(frame)
         self._labels = columns.to_actions(frame)

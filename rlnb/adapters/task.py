@@ -277,7 +277,11 @@ class Task:
         other = Task(env, max_episode_steps, self._seed, self._any_mask, self._in_parts)
         if other.time_limit is None and self.limit and not other.is_vector:
             other.limit = self.limit
-        check_columns(other, self.columns)
+        if self.columns and other.columns not in (None, self.columns):
+            raise ValueError(
+                f"The agent's table has these columns:\n{self.columns}\nThis one's differ. To read "
+                "it in the same way, use ContextualBandit(frame, columns=agent.columns)."
+            )
         if _spaces(other) != _spaces(self):
             raise ValueError(
                 f"{other.name} has observations {other.observation_space} and actions "
@@ -462,12 +466,3 @@ def _spaces(task: Task) -> object:
     """What two tasks must have in common for one agent to play both."""
     shapes = layout(task.observation_space, task.actions.space, task.action_space)
     return shapes, task.actions.starts.tolist()
-
-
-def check_columns(task: Task, columns: Columns | None) -> None:
-    """Refuse a task whose table is read in another way, so that its numbers mean other things."""
-    if columns is not None and task.columns not in (None, columns):
-        raise ValueError(
-            f"The agent's table has these columns:\n{columns}\nThis one's differ. To read it in "
-            "the same way, use ContextualBandit(frame, columns=agent.columns)."
-        )

@@ -54,7 +54,9 @@ class Features(Part):
         super().__init__(agent)
         context = self._context
         if context.window.reach:
-            raise ValueError(f"{context.name} looks at one observation, so leave history_sizes out.")
+            raise ValueError(
+                f"{context.name} looks at one observation, so leave history_sizes out."
+            )
         self._space = context.task.observation_space
         widths = [math.prod(x.shape[1:]) for x in tree_leaves(encoded_zeros(self._space, 1))]
         self.size = 1 + sum(widths)

@@ -125,7 +125,9 @@ def test_its_estimates_are_those_of_ridge_regression(n_envs):
         agent.learn_from(rollouts[-1])
     batches = [rollout.transitions() for rollout in rollouts]
     x = np.concatenate([agent.features(batch.observation) for batch in batches]).astype(float)
-    action, reward = (np.concatenate([getattr(x, k) for x in batches]) for k in ("action", "reward"))
+    action, reward = (
+        np.concatenate([getattr(x, k) for x in batches]) for k in ("action", "reward")
+    )
     for a, found in enumerate(agent.weights.numpy().T):
         own, paid = x[action == a], reward[action == a] - reward.mean()
         theta = np.linalg.solve(3 * np.eye(x.shape[1]) + own.T @ own, own.T @ paid)
