@@ -1,7 +1,7 @@
 """One run of d3rlpy for offline.py: python offline_d3rlpy.py TASK LOGS.npz SEED UPDATES
 
 It has no discrete IQL, so there it runs DiscreteCQL. It gets rlnb's networks, batch, learning rate
-and τ, as its own defaults are for far longer runs, and IQL gets the same expectile.
+and τ, as its own defaults are for far longer runs. The expectile is 0.7 in both.
 """
 
 import json
@@ -29,7 +29,6 @@ def algorithm(is_continuous: bool) -> d3rlpy.algos.QLearningAlgoBase:
         actor_learning_rate=1e-3,
         critic_learning_rate=1e-3,
         tau=0.02,
-        expectile=0.9,
         action_scaler=preprocessing.MinMaxActionScaler(),
         reward_scaler=preprocessing.ReturnBasedRewardScaler(multiplier=1000.0),  # as in the paper
         **shared,

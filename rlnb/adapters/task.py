@@ -14,8 +14,8 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 
 from rlnb.adapters.atari import is_atari, make_atari
 from rlnb.adapters.contents import Path, contents
-from rlnb.adapters.contract import Checked
 from rlnb.adapters.contextual_bandit import columns_of
+from rlnb.adapters.contract import Checked
 from rlnb.adapters.copying import (
     CannotCopy,
     autoreset_mode,

@@ -50,7 +50,7 @@ class IQL(rlnb.Agent):
         log_every = 50
         health_every = 2000
         expectile = setting(
-            0.9,
+            0.7,
             "How far V leans to the better actions: 0.5 is their mean, and near 1 the best.",
             low=0.5,
             high=1,

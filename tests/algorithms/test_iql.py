@@ -158,8 +158,8 @@ def test_it_learns_decisions_in_any_units_where_cloning_copies_the_mistake(offse
     assert np.mean(agent.predict(kelvin[:, None])[0] == right) > 0.95
     found = (agent.q_values([[293], [307]]) - offset) / unit
     np.testing.assert_allclose(found, [[1, 0], [0, 1]], atol=0.1)
-    # The 0.9 expectile of a reward that is 1 in one case of five, and else 0.
-    exact = 0.9 * 0.2 / (0.9 * 0.2 + 0.1 * 0.8)
+    # The 0.7 expectile of a reward that is 1 in one case of five, and else 0.
+    exact = 0.7 * 0.2 / (0.7 * 0.2 + 0.3 * 0.8)
     assert (agent.value([[293], [307]]) - offset) / unit == pytest.approx([exact] * 2, abs=0.12)
     if unit == 1:
         clone = train(rlnb.BehaviorCloning(data, seed=0))
