@@ -35,7 +35,7 @@ def peers(python: str, task: str, logged: Logs, seed: int, updates: int) -> Resu
     script = Path(__file__).with_name("offline_d3rlpy.py")
     with tempfile.TemporaryDirectory() as folder:
         np.savez(file := Path(folder, "logs.npz"), **logged)
-        command = [python, script, task, file, str(seed), str(updates)]
+        command = [python, str(script), task, str(file), str(seed), str(updates)]
         output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     found, seconds = json.loads(output.splitlines()[-1])
     return found, seconds, updates

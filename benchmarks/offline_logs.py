@@ -4,13 +4,14 @@ A policy takes a batch of observations, and gives their actions.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from sklearn.datasets import load_digits
 
 Policy = Callable[[np.ndarray], np.ndarray]
-Logs = dict[str, np.ndarray]
+Logs = dict[str, Any]  # the keywords of `ReplayMemory.from_arrays`
 FIELDS = "observation", "action", "reward", "next_observation", "terminated", "truncated"
 DIGITS = "digits"
 TASKS = "CartPole-v1", "Pendulum-v1", DIGITS
@@ -46,7 +47,7 @@ def logs(task: str, seed: int) -> Logs:
     for _ in range(STEPS):
         action = env.action_space.sample()
         if task == "Pendulum-v1" and episodes % 5 == 0:
-            action = np.float32([np.clip(swing_up(seen) + random.normal(0, 0.5), -2, 2)])
+            action = np.clip([swing_up(seen) + random.normal(0, 0.5)], -2, 2).astype(np.float32)
         then, reward, terminated, truncated, _ = env.step(action)
         rows.append((seen, action, reward, then, terminated, truncated))
         episodes += terminated or truncated
@@ -62,7 +63,7 @@ def _guessed_digits(random: np.random.Generator) -> Logs:
     by_ink = np.clip((seen.sum(axis=1) - 250) // 13, 0, 9).astype(int)
     action = np.where(random.random(STEPS) < 0.5, by_ink, random.integers(10, size=STEPS))
     ends = np.ones(STEPS, bool)
-    reward = np.float32(action == labels[rows])
+    reward = (action == labels[rows]).astype(np.float32)
     return dict(zip(FIELDS, (seen, action, reward, seen, ends, ~ends), strict=True))
 
 

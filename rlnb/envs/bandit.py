@@ -45,4 +45,4 @@ class Bandit(TensorEnv):
 
     def info(self, state: Tensor) -> dict[str, Tensor]:
         shortfalls = np.max(self.means) - np.array(self.means)
-        return {REGRET: tf.gather(np.float32([0, *shortfalls]), state)}
+        return {REGRET: tf.gather(np.array([0, *shortfalls], np.float32), state)}

@@ -99,7 +99,8 @@ def test_presets_are_valid_and_keywords_override_them(name):
     config = complete(cls, Task(task, None, 0), {"gamma": 0.123})
     own = _presets()[name][task]
     assert config.gamma == 0.123
-    assert config.budget == (_presets().get(task, {}) | own).get("budget", cls.Settings.budget)
+    shared = _presets().get(task, {})
+    assert config.budget == (shared | own).get("budget", cls.Settings.budget)
     assert all(field.metadata["doc"].endswith(".") for field in dataclasses.fields(config))
 
 
