@@ -96,9 +96,13 @@ class Cells:
             raise
         values = pd.Series(found)
         if values.dtype.kind == "O":
-            stripped = (x.strip() or None if isinstance(x, str) else x for x in values.tolist())
-            merged, kept = pd.factorize(np.fromiter(stripped, object))
-            codes, values = np.append(merged, -1)[codes], pd.Series(kept).infer_objects()
+            given = values.tolist()
+            stripped = [x.strip() or None if isinstance(x, str) else x for x in given]
+            kept = np.fromiter(stripped, object)
+            if stripped != given:
+                merged, kept = pd.factorize(kept)
+                codes = np.append(merged, -1)[codes]
+            values = pd.Series(kept).infer_objects()
         self.refuse_missing(codes < 0)
         return codes, values
 

@@ -10,7 +10,7 @@ from pandas.tseries.api import guess_datetime_format
 from rlnb.memory.tables.cells import Cells, as_numbers
 
 _YEAR_FIRST = r"\d{4}\D"
-_TIME_ZONE = r"\d:\d\d[\d:.]*\s?(?:Z|UTC|[-+]\d\d:?(?:\d\d)?)$"
+_TIME_ZONE = r":\d\d[\d:.]*\s?(?:Z|UTC|[-+]\d\d:?(?:\d\d)?)$"
 _MEND = "Convert the column yourself, with pandas.to_datetime(..., format=...)."
 
 
