@@ -52,6 +52,19 @@ class CQL(rlnb.Agent):
         )
 
         @classmethod
+        def adapt_preset(cls, preset: Any, given: Any, python_task: bool) -> Any:
+            """A table's rewards may be in any units, and the penalty would drown small ones."""
+            data = given.get("data")
+            if data is not None and data.columns and "cql_coef" not in given:
+                largest = abs(data.steps.reward).max()
+                if 0 < largest < 0.1:
+                    raise ValueError(
+                        f"The rewards reach only ±{largest:.2g}, so CQL would copy the logs and "
+                        "ignore them. Multiply the table's reward column to make them about 1."
+                    )
+            return super().adapt_preset(preset, given, python_task)
+
+        @classmethod
         def probe_settings(cls) -> dict[str, Any]:
             """For `rlnb.check`: the penalty would shift the exact values."""
             return super().probe_settings() | {"cql_coef": 0.0}
