@@ -4,6 +4,7 @@ import math
 
 import gymnasium as gym
 import numpy as np
+import onnxruntime
 import pandas as pd
 import pytest
 from gymnasium import spaces
@@ -153,7 +154,11 @@ def test_it_learns_a_table_and_answers_with_its_labels(cls, tmp_path):
     loaded = rlnb.load(tmp_path / "agent", env=task, eval_env=test)
     assert_identical(train(loaded, 50), train(agent.rewind(1000), 1050))
     agent.export(tmp_path / "policy.onnx")
-    assert agent.explain(new[:1]).action is not None
+    inputs = {name: new[name].to_numpy() for name in ("ward", "pascals", "mole")}
+    (exported,) = onnxruntime.InferenceSession(tmp_path / "policy.onnx").run(["drug"], inputs)
+    assert exported.tolist() == agent.predict(new)[0].tolist()
+    explanation = agent.explain({"ward": "east", "pascals": 12_000, "mole": 0})
+    assert "ward" in repr(explanation)
 
     other = rlnb.ContextualBandit(new.replace("east", "north"), "drug")
     for use in agent.set_env, lambda env: agent.evaluate(env=env):

@@ -88,7 +88,6 @@ CASES = {
     "SARSALambda, tiles": (rlnb.SARSALambda, Anything(BOX, FOUR), {"tilings": 4, "tiles": 3}),
     "CQL": (rlnb.CQL, *small_case("CQL")),
     "IQL": (rlnb.IQL, *small_case("IQL")),
-    "LinUCB": (rlnb.LinUCB, *small_case("LinUCB")),
     "DPO, a transformer": (rlnb.DPO, rlnb.Sorting(2, 10), {"model": rlnb.transformer}),
     "an algorithm of one's own": (Own, Anything(BOX, RANGE), {}),
 }
