@@ -85,6 +85,8 @@ TARGETS = [
     Target("DynaQ", CLIFF, -13),
     Target("SARSA", "MountainCar-v0", -130),
     Target("SARSALambda", "MountainCar-v0", -110),
+    Target("LinUCB", BANDIT, 1.25),
+    Target("LinearThompson", BANDIT, 1.25),
     Target("CQL", "CartPole-v1", 475),
     Target("BehaviorCloning", SORTING, 0.65),  # its data earns about 0.69
     Target("RLHF", SORTING, 0.8),

@@ -198,13 +198,14 @@ def small_case(name):
     small = {"hidden": (8,), "n_envs": 2}
     replay = small | {"learning_starts": 16, "buffer_size": 500}
     ppo = small | {"n_steps": 8, "batch_size": 8, "n_epochs": 2}
-    if name in ("BehaviorCloning", "CQL"):
+    if name in ("BehaviorCloning", "CQL", "IQL"):
         data = rlnb.ReplayMemory.from_arrays(**words.demonstrations(20))
         return words, {"hidden": (8,), "data": data, "batch_size": 8}
     cases = {
         "DQN QRDQN RND": (choice, replay),
         "SAC TD3 DDPG": ("Pendulum-v1", replay | {"batch_size": 8, "max_episode_steps": 20}),
         "PETS": ("Pendulum-v1", replay | SMALL_SEARCH | {"batch_size": 8, "max_episode_steps": 20}),
+        "LinUCB LinearThompson": (choice, {"n_envs": 2}),
         "REINFORCE": (choice, small),
         "A2C": (choice, small | {"n_steps": 4}),
         "PPO": (choice, ppo),

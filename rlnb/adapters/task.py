@@ -14,6 +14,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 
 from rlnb.adapters.atari import is_atari, make_atari
 from rlnb.adapters.contents import Path, contents
+from rlnb.adapters.contextual_bandit import columns_of
 from rlnb.adapters.contract import Checked
 from rlnb.adapters.copying import (
     CannotCopy,
@@ -45,6 +46,7 @@ from rlnb.envs.interface import Envs
 from rlnb.envs.registry import OWN, is_replaced, tensor_env_for
 from rlnb.envs.spaces import layout
 from rlnb.envs.tensor_env import TensorEnv
+from rlnb.memory.tables.columns import Columns
 
 
 class Task:
@@ -197,7 +199,12 @@ class Task:
     @property
     def is_built_in(self) -> bool:
         is_rlnbs = type(self.tensor_env).__module__.startswith("rlnb.")
-        return is_rlnbs or self.is_atari
+        return (is_rlnbs and self.columns is None) or self.is_atari
+
+    @property
+    def columns(self) -> Columns | None:
+        """Those of the user's table, if it was made from one."""
+        return columns_of(self.tensor_env)
 
     @property
     def why_at_home(self) -> str:
@@ -279,6 +286,11 @@ class Task:
         other = Task(env, max_episode_steps, self._seed, self._any_mask, self._in_parts)
         if other.time_limit is None and self.limit and not other.is_vector:
             other.limit = self.limit
+        if self.columns and other.columns not in (None, self.columns):
+            raise ValueError(
+                f"The agent's table has these columns:\n{self.columns}\nThis one's differ. To read "
+                "it in the same way, use ContextualBandit(frame, columns=agent.columns)."
+            )
         if _spaces(other) != _spaces(self):
             raise ValueError(
                 f"{other.name} has observations {other.observation_space} and actions "

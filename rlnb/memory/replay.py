@@ -3,9 +3,9 @@
 import copy
 import math
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -19,15 +19,23 @@ from rlnb.backend.frameworks import Nest, tf
 from rlnb.backend.read_only import read_only
 from rlnb.envs.reward_terms import TASK_REWARD
 from rlnb.envs.spaces import as_batch
-from rlnb.memory import disk, sequences
+from rlnb.memory import disk, published, sequences
 from rlnb.memory.arrays import NUMPY, NumpyRandom
+from rlnb.memory.episodes import LoggedEpisodes
 from rlnb.memory.extras import Declared, as_declared, declared_extras, extras_as_arrays
-from rlnb.memory.layout import Layout, room_for
-from rlnb.memory.logged import checked_steps, checked_terms
+from rlnb.memory.layout import Layout, room_for_ends
+from rlnb.memory.logged import PROBABILITY, checked_probabilities, checked_steps, checked_terms
 from rlnb.memory.relabelling import Change, relabelled
 from rlnb.memory.rollout import Batch, Rollout, Sequences, Terms
 from rlnb.memory.storage import Storage
+from rlnb.memory.table_steps import Roles, steps_of_table
+from rlnb.memory.tables.cells import Name
+from rlnb.memory.tables.columns import Columns
+from rlnb.memory.tables.kinds import Categorical, Kinds, Names
 from rlnb.memory.window import Window
+
+if TYPE_CHECKING:
+    from minari import MinariDataset
 
 _WEIGHTS = Named(Number(-math.inf), "{'sales': 1.0, 'waste': -0.2}, with a number for each")
 
@@ -44,6 +52,8 @@ class ReplayMemory:
         reward_terms: The terms of the reward to keep from each step's `info`, with their weights.
         extras: More fields to keep with each step: by name, a shape and a dtype.
         index_episodes: Note where each episode ends, for `later_in_episode` and `last_in_episode`.
+        ends: With large observations and short episodes: the episodes to make room for.
+        columns: Those of the table that its steps come from, as another memory's `columns`.
         seed: For sampling.
     """
 
@@ -61,6 +71,8 @@ class ReplayMemory:
         reward_terms: Mapping[str, float] | None = None,
         extras: Declared | None = None,
         index_episodes: bool = False,
+        ends: int = 0,
+        columns: Columns | None = None,
         seed: int | None = None,
     ) -> None:
         if not isinstance(observation_space, Space):
@@ -81,8 +93,12 @@ class ReplayMemory:
             terms=tuple(weights),
             extras=declared_extras(extras),
             index_episodes=check_argument("index_episodes", index_episodes, flag),
+            ends=check_argument("ends", ends, Number(whole=True)),
         )
-        self._storage, self._random = Storage(layout, path), np.random.default_rng(seed)
+        if columns is not None:
+            columns.check_fit(observation_space, action_space)
+        self._storage = Storage(layout, path, columns=columns)
+        self._random = np.random.default_rng(seed)
         if weights:
             self._storage.ring().reweigh([*weights.values()], np.inf)
 
@@ -105,10 +121,12 @@ class ReplayMemory:
         truncated: Any = False,
         action_mask: Any = None,
         next_action_mask: Any = None,
+        probability: ArrayLike | None = None,
         reward_terms: Mapping[str, float] | None = None,
         info: Mapping[str, Any] | None = None,
         extras: Mapping[str, Any] | None = None,
         index_episodes: bool = False,
+        columns: Columns | None = None,
         path: str | os.PathLike[str] | None = None,
     ) -> Self:
         """A memory of just these steps. Each array has a row for each, in the task's own terms.
@@ -116,11 +134,19 @@ class ReplayMemory:
         Where a step does not start where the last one led, a new episode begins.
         With `reward_terms`, `info` has an array for each term, and `reward` is the task's own.
         `extras` has an array for each extra field, which is kept in that array's dtype.
+        `probability` is the chance with which each action was taken, or for a Box its density.
         """
         given = {k: x for k, x in locals().items() if k in Rollout._fields}
         kept: dict[str, Any] = {"action_masks": action_mask is not None}
         if reward_terms:
             kept["reward_terms"] = reward_terms
+        if probability is not None:
+            extras = {
+                **(extras or {}),
+                PROBABILITY: checked_probabilities(action_space, probability),
+            }
+        if columns is not None:
+            kept["columns"] = columns
         if extras:
             arrays = {name: np.asarray(x) for name, x in extras.items()}
             kept["extras"] = {name: (x.shape[1:], x.dtype) for name, x in arrays.items()}
@@ -135,9 +161,115 @@ class ReplayMemory:
             steps = steps._replace(terms=Terms(values[:, None], steps.reward))
         fields = extras_as_arrays(Storage.of(trial).layout.extras, extras, len(steps.reward))
         steps = steps._replace(extras=tree_map(lambda x: x[:, None], fields))
-        memory = cls(observation_space, action_space, room_for(steps), path=path, **kept)
+        if ends := room_for_ends(steps):
+            kept["ends"] = ends
+        memory = cls(observation_space, action_space, len(steps.reward), path=path, **kept)
         Storage.of(memory).ring().add(steps)
         return memory
+
+    @classmethod
+    def from_frame(
+        cls,
+        frame: pd.DataFrame,
+        observation: Names | None = None,
+        action: Names | None = None,
+        *,
+        reward: Name,
+        episode: Names | None = None,
+        order: Names | None = None,
+        probability: Name | None = None,
+        terminated: Name | bool | None = None,
+        truncated: Name | bool | None = None,
+        next_observation: Names | None = None,
+        categorical: Categorical | None = None,
+        continuous: Names | None = None,
+        columns: Columns | None = None,
+        path: str | os.PathLike[str] | None = None,
+    ) -> Self:
+        """A memory of the decisions in a table, which has a row for each. Columns go by name.
+
+        Args:
+            observation: The columns that were known when the decision was made.
+            action: The column, or the columns, of what was decided.
+            reward: The column of what that decision earned.
+            episode: Rows that agree in this are one episode. With none, each row is its own.
+            order: Numbers or dates, which order an episode's rows. By default, the frame does.
+            probability: The chance with which the action was taken, or if continuous its density.
+            terminated: A column that marks the episodes that really ended. Others were cut off.
+            truncated: A column that marks those that were cut off, or True for all. The last row
+                of one only gives the next observation of the row before, and is no step itself.
+            next_observation: A column for each of the observation's. Then every row is a step.
+            categorical: Columns that hold labels, whatever they look like. A dict also lists them.
+            continuous: Columns that hold amounts, such as an action of a few whole numbers.
+            columns: Another memory's or an agent's, to read this table just as theirs was read.
+            path: A new file to keep the memory in.
+        """
+        if columns is not None:
+            if any(x is not None for x in (observation, action, categorical, continuous)):
+                raise ValueError(
+                    "columns= takes the place of observation, action, categorical and continuous: "
+                    "leave those out."
+                )
+            observation, action = columns.observation_names, columns.action_names
+        ends = terminated, truncated, next_observation
+        roles = Roles(observation, action, reward, episode, order, probability, *ends)
+        columns, steps = steps_of_table(frame, roles, Kinds(categorical, continuous), columns)
+        both = columns.observation_space, columns.action_space
+        return cls.from_arrays(*both, **steps, columns=columns, path=path)
+
+    @classmethod
+    def from_minari(
+        cls,
+        dataset: "MinariDataset | str | os.PathLike[str]",
+        *,
+        observation: Sequence[str] | None = None,
+        clip_actions: bool = False,
+        path: str | os.PathLike[str] | None = None,
+    ) -> Self:
+        """A memory of a Minari data set, which may be given by its id or its folder.
+
+        Nothing is downloaded. `observation` lists the parts of a Dict to keep. With `clip_actions`,
+        an action outside its bounds is clipped, and not refused.
+        """
+        steps = published.read_minari(dataset, observation)
+        return cls.from_arrays(**published.clipped(steps) if clip_actions else steps, path=path)
+
+    @classmethod
+    def from_d4rl(
+        cls,
+        data: Mapping[str, ArrayLike] | str | os.PathLike[str],
+        observation_space: Space | None = None,
+        action_space: Space | None = None,
+        *,
+        max_episode_steps: int | None = None,
+        clip_actions: bool = False,
+        path: str | os.PathLike[str] | None = None,
+    ) -> Self:
+        """A memory of an HDF5 file in D4RL's form, or of a dict of the same arrays.
+
+        The spaces follow from the arrays unless they are given. Data with neither `timeouts` nor
+        `next_observations` needs the task's time limit, `max_episode_steps`. With `clip_actions`,
+        an action outside its bounds is clipped, and not refused.
+        """
+        steps = published.read_d4rl(data, observation_space, action_space, max_episode_steps)
+        return cls.from_arrays(**published.clipped(steps) if clip_actions else steps, path=path)
+
+    def select_episodes(self, which: ArrayLike) -> Self:
+        """A new memory in RAM of some episodes: give their numbers, from 0, or a flag for each."""
+        episodes = LoggedEpisodes.of(self)
+        if not (rows := episodes.rows_of(which)).any():
+            raise ValueError("Select at least one episode.")
+        steps = tree_map(lambda x: x[rows, None], episodes.steps)
+        layout = self._layout._replace(
+            wanted=len(steps.reward), ends=room_for_ends(steps), n_envs=1
+        )
+        new = self.over(Storage(layout, None, columns=self.columns))
+        if weights := self.reward_terms:
+            Storage.of(new).ring().reweigh(
+                [*weights.values()], self._storage.ring().reward_limit + 0
+            )
+        Storage.of(new).ring().add(steps)
+        return new
 
     @classmethod
     def over(cls, storage: Storage, seed: int | None = None) -> Self:
@@ -147,7 +279,7 @@ class ReplayMemory:
 
     def empty_copy(self, path: Path | None = None) -> Self:
         """A memory of this class and shape, with copies of a subclass's own attributes."""
-        new = self.over(Storage(self._layout, path))
+        new = self.over(Storage(self._layout, path, columns=self.columns))
         vars(new).update(copy.deepcopy({k: x for k, x in vars(self).items() if k != "_storage"}))
         return new
 
@@ -388,6 +520,11 @@ class ReplayMemory:
     def extras(self) -> dict[str, tuple[tuple[int, ...], str]]:
         """The shape and the dtype of each extra field that it keeps."""
         return as_declared(self._layout.extras)
+
+    @property
+    def columns(self) -> Columns | None:
+        """How the table that it came from was read, or None if it came from no table."""
+        return self._storage.columns
 
     @property
     def path(self) -> Path | None:

@@ -136,11 +136,14 @@ class TableExplorer(Explorer):
         # fmt: off
         epsilon = 0.1
         exploration = setting("epsilon_greedy",
-            "'epsilon_greedy', 'boltzmann', 'ucb', or a function of (options, random).",
+            "'epsilon_greedy', 'boltzmann', 'ucb', 'thompson', or a function of (options, random).",
             check=function_or(*EXPLORATIONS))
         ucb_coef = setting(2.0,
             "For exploration='ucb': the size of the bonus for an action that was seldom tried.",
             in_use=_explores_by("ucb"), slider=(0, 5))
+        thompson_std = setting(1.0,
+            "For exploration='thompson': the deviation that it takes a reward's noise to have.",
+            in_use=_explores_by("thompson"), slider=(0, 5))
         # fmt: on
 
     def __init__(self, agent: HasContext, table: QTable, **given: Any) -> None:
@@ -153,7 +156,10 @@ class TableExplorer(Explorer):
         q += tf.one_hot(best, self._n_actions) * 1e-6 * (1 + abs(q))
         options = super()._options(percept, q, other, random)
         visits = self._table.visits_at(percept.observation)
-        return options._replace(visits=visits, ucb_coef=self.config.ucb_coef)
+        config = self.config
+        return options._replace(
+            visits=visits, ucb_coef=config.ucb_coef, thompson_std=config.thompson_std
+        )
 
 
 class SarsaExplorer(TableExplorer):

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from rlnb.backend.read_only import read_only
-from rlnb.records.families import FAMILY, WEIGHT
+from rlnb.records.families import FAMILY, HELD_OUT, WEIGHT
 from rlnb.records.files import as_cell, atomic_write
 from rlnb.records.progress import Progress
 from rlnb.records.table import Columns, Table
@@ -390,7 +390,8 @@ class History:
 
 def loss_names(figures: Collection[str]) -> list[str]:
     """Among the names of an update's figures: "loss", or else all such as "critic_loss"."""
-    return ["loss"] if "loss" in figures else [name for name in figures if name.endswith("loss")]
+    trained = [name for name in figures if name.endswith("loss") and not name.startswith(HELD_OUT)]
+    return ["loss"] if "loss" in trained else trained
 
 
 def _as_csv(frame: pd.DataFrame) -> str:

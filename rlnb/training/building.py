@@ -13,6 +13,7 @@ from rlnb.backend.frameworks import tf
 from rlnb.backend.global_rng import seeded
 from rlnb.backend.state import find
 from rlnb.envs.actions import mask_width
+from rlnb.envs.interface import REGRET
 from rlnb.envs.no_task import Data
 from rlnb.memory.replay import ReplayMemory
 from rlnb.memory.storage import Storage
@@ -20,14 +21,14 @@ from rlnb.models.custom import in_precision
 from rlnb.parts import dynamics
 from rlnb.parts.common_settings import CommonSettings
 from rlnb.parts.context import Context, derive_seed
-from rlnb.parts.dataset import logged_observations
+from rlnb.parts.dataset import logged_columns, logged_observations
 from rlnb.parts.descent import Descent
 from rlnb.parts.memory import Memory
 from rlnb.parts.model_registry import ModelSource
 from rlnb.parts.part import parts_in
 from rlnb.parts.reward_scale import RewardScale
 from rlnb.parts.reward_weights import spelt_out
-from rlnb.training import model_advice, plain_models, validation
+from rlnb.training import by_columns, model_advice, plain_models, validation
 from rlnb.training.loop_choice import check_task, make_loop
 from rlnb.training.owner import Blueprint, EnvSource, Owner
 from rlnb.training.preset_checks import without_unusable
@@ -84,6 +85,8 @@ def build(run: Run, blueprint: Blueprint) -> None:
     with tf.device(run.device), seeded(run.seed_for("model")):
         with in_precision(run.settings.precision):
             _make_parts(run, blueprint.model)
+        by_columns.remember(run, logged_columns(run.settings))
+        by_columns.remember(run, run.task.columns)
         run.settings = without_unusable(run.learner, given=blueprint.given)
         run.use_loop(make_loop(type(run.agent), run.learner))
         if not blueprint.is_fork:
@@ -103,7 +106,7 @@ def _without_a_task(
     """For an agent that was given data in place of an environment: a task, and its settings."""
     if not cls.learns_offline:
         raise TypeError(
-            f"{cls.__name__} needs an environment. To learn from data alone, use CQL or "
+            f"{cls.__name__} needs an environment. To learn from data alone, use IQL, CQL or "
             "BehaviorCloning. To start from these steps, give them as memory=."
         )
     mask_size = mask_width(data.action_space) if Storage.of(data).layout.masks else 0
@@ -125,6 +128,8 @@ def _complete_settings(
 ) -> CommonSettings:
     """The settings that were given, then the task's preset, then the defaults."""
     config = complete(cls, task, given, has_own_model)
+    if task.columns is not None and "track" not in given:
+        config = config.replace(track=dict(config.track) | {REGRET: "sum"})
     takes_observations = has_own_model and not cls.model_is_dynamics
     if takes_observations and "normalize_observations" not in given:  # whatever a preset says
         return config.replace(normalize_observations=False)

@@ -105,6 +105,7 @@ _TITLES = {
     "length": "Steps per training episode",
     "evaluation": "Reward per evaluation episode",
     "evaluation/length": "Steps per evaluation episode",
+    "total_regret": "Total regret: the reward missed so far",
     "loss": "Loss",
     "mean_q": "Mean Q of the actions taken",
     "entropy": "Entropy: how random the policy is",
@@ -131,7 +132,7 @@ def title_of(name: str, per_episode: bool = False) -> str:
     is_users = per_episode and name not in ("reward", "length")  # such as a term called "bonus"
     if name in _TITLES and not is_users:
         return _TITLES[name]
-    words = name.removeprefix("evaluation/").replace("_", " ")
+    words = name.removeprefix("evaluation/").replace("held_out", "held-out").replace("_", " ")
     if name.startswith("evaluation/"):
         words += " per evaluation episode"
     if per_episode:
