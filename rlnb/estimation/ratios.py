@@ -1,0 +1,90 @@
+"""For each logged step, how much more the policy favours its action than the logging policy did.
+
+A policy is given by its `choices` at each point: for Discrete actions their probabilities,
+[point, action], and for a Box some draws, [point, draw, number].
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+from sklearn.isotonic import IsotonicRegression
+
+from rlnb.estimation.logs import Logs
+from rlnb.estimation.regression import cross_fitted
+from rlnb.maths.off_policy import untried_steps
+
+
+class Ratios(NamedTuple):
+    values: np.ndarray
+    untried: np.ndarray  # by step: the chance that the policy does what the logs never try there
+    fitted: bool  # whether the logging policy had to be fitted
+    agreement: float  # the share of the logged actions that the policy would take, or nearly
+
+
+def find_ratios(logs: Logs, choices: np.ndarray, random: np.random.Generator) -> Ratios:
+    choices = choices[: len(logs)]
+    return _discrete(logs, choices, random) if logs.discrete else _continuous(logs, choices)
+
+
+def _discrete(logs: Logs, policy: np.ndarray, random: np.random.Generator) -> Ratios:
+    rows, count = np.arange(len(logs)), policy.shape[1]
+    taken = logs.action[:, None] == np.arange(count)
+    # A new policy often resembles the old one, so its choices help to predict those in the logs.
+    scores = cross_fitted(logs, policy, taken.astype(np.float32), one_hot=True)
+    logging = logs.probability
+    if logging is None:
+        calibrated = [_calibrated(scores[:, a], taken[:, a], policy[:, a]) for a in range(count)]
+        logging = np.stack(calibrated, 1)[rows, logs.action]
+    chance = policy[rows, logs.action]
+
+    # Coverage is judged on one draw of the policy's action for each step.
+    drawn = (policy.cumsum(1)[:, :-1] <= random.random((len(logs), 1))).sum(1)
+    untried = untried_steps(_over(drawn == logs.action, logging), scores[rows, drawn])
+    return Ratios(_over(chance, logging), untried, logs.probability is None, float(chance.mean()))
+
+
+def _continuous(logs: Logs, draws: np.ndarray) -> Ratios:
+    """No logged action is exactly the policy's, so near ones count (Kallus and Zhou 2018)."""
+    assert logs.action_bounds is not None
+    middle, size = logs.action.mean(0), logs.action.std(0) + 1e-6
+    action, scaled = (logs.action - middle) / size, (draws - middle) / size
+    usual = cross_fitted(logs, scaled.mean(1), action)
+    exploration = (action - usual).std(0) + 1e-4
+    # Scott's rule for the kernel's width, which narrows as the logs grow.
+    width = 1.5 * exploration * len(logs) ** (-1 / (4 + action.shape[1]))
+
+    def nearness(to: np.ndarray, within: np.ndarray) -> np.ndarray:
+        return np.exp(-0.5 * (((scaled - to[:, None]) / within) ** 2).sum(-1)).mean(1)
+
+    near = nearness(action, width)
+    if_gaussian = nearness(usual, np.hypot(width, exploration))
+    scores = cross_fitted(logs, np.column_stack([if_gaussian, scaled.mean(1)]), near[:, None])[:, 0]
+
+    low, high = logs.action_bounds
+    clipped = ((logs.action <= low) | (logs.action >= high)).any()  # such an action has no density
+    fitted = logs.probability is None or bool(clipped)
+    if fitted:
+        ratios = _over(near, _calibrated(scores, near))
+    else:
+        spread = width * size
+        inside = stats.norm.cdf(high, draws, spread) - stats.norm.cdf(low, draws, spread)
+        volume = (inside * spread * np.sqrt(2 * np.pi)).prod(-1).mean(1)
+        ratios = _over(near, volume * logs.probability)
+    close = (np.abs(scaled - action[:, None]) <= 2 * width).all(-1).mean()
+    return Ratios(ratios, untried_steps(ratios, scores), fitted, float(close))
+
+
+def _calibrated(
+    scores: np.ndarray, outcomes: np.ndarray, weights: np.ndarray | None = None
+) -> np.ndarray:
+    """The mean outcome among steps with like scores, so that the ratios average 1 among them."""
+    if weights is not None and not weights.any():
+        return np.zeros(len(scores))
+    isotonic = IsotonicRegression(out_of_bounds="clip")
+    return isotonic.fit(scores, outcomes.astype(float), weights).predict(scores)
+
+
+def _over(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    # Below this, nothing was seen that a ratio could be made from.
+    return np.divide(top, bottom, out=np.zeros(len(top)), where=bottom > 1e-9)
