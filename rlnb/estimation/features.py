@@ -36,9 +36,3 @@ def smooth_basis(logs: Logs, size: int) -> Basis:
 def ridge(gram: np.ndarray, moments: np.ndarray, penalty: float) -> np.ndarray:
     """The weights w that minimise |Xw − y|² + penalty |w|², from XᵀX and Xᵀy."""
     return np.linalg.solve(gram + penalty * np.eye(len(gram)), moments)
-
-
-def group_means(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Each value, replaced by the mean of its group."""
-    _, places, counts = np.unique(groups, return_inverse=True, return_counts=True)
-    return (np.bincount(places, values) / counts)[places]

@@ -13,9 +13,10 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 
 from rlnb.estimation.features import ridge, smooth_basis
 from rlnb.estimation.logs import FOLDS, Logs, in_chunks, thinned
+from rlnb.estimation.regression import BOOSTING
 
 _FEATURES = 450  # of a state and an action together
-_PENALTIES = 0.03, 1.0, 30.0
+_PENALTIES = 3.0, 30.0, 300.0
 _LONGEST_FOR_TREES = 10  # they are fitted afresh for each time
 
 
@@ -26,24 +27,24 @@ class Values(NamedTuple):
 
 def candidates(logs: Logs, choices: np.ndarray, gamma: float) -> Iterator[Values]:
     """The fits of each model that suits these logs."""
-    if logs.tabular and logs.discrete:
+    if logs.discrete:
         yield _by_table(logs, choices, gamma)
     yield from _by_features(logs, choices, gamma)
-    if logs.horizon <= _LONGEST_FOR_TREES:
+    if logs.steps.horizon <= _LONGEST_FOR_TREES:
         yield _by_trees(logs, choices, gamma)
 
 
 def _showing_dynamics(logs: Logs) -> np.ndarray:
     """The steps for a model that serves all times. The last time's do not show what follows."""
-    return np.flatnonzero(logs.steps.time < max(logs.horizon - 1, 1))
+    return np.flatnonzero(logs.steps.time < max(logs.steps.horizon - 1, 1))
 
 
 def _by_table(logs: Logs, policy: np.ndarray, gamma: float) -> Values:
     points, count = policy.shape
-    size = len(logs.states) * count
-    pair = logs.state[: len(logs)] * count + logs.action
+    size = (logs.groups.max() + 1) * count
+    pair = logs.groups[: len(logs)] * count + logs.action
     point, action = np.nonzero(policy)
-    places = point, logs.state[point] * count + action
+    places = point, logs.groups[point] * count + action
     expectation = sparse.csr_array((policy[point, action], places), (points, size))  # V from Q
 
     values = Values(np.zeros(len(logs)), np.zeros(points))
@@ -69,7 +70,7 @@ def _by_table(logs: Logs, policy: np.ndarray, gamma: float) -> Values:
 def _backwards(logs: Logs, fold: int) -> list[np.ndarray]:
     """The points of one fold at each time, from the last time to the first."""
     points = np.flatnonzero(logs.point_fold == fold)
-    ends = np.cumsum(np.bincount(logs.time[points], minlength=logs.horizon))
+    ends = np.cumsum(np.bincount(logs.time[points], minlength=logs.steps.horizon))
     return np.split(points[np.argsort(logs.time[points], kind="stable")], ends[:-1])[::-1]
 
 
@@ -98,7 +99,7 @@ def _by_features(logs: Logs, choices: np.ndarray, gamma: float) -> Iterator[Valu
     q, v = np.zeros((len(_PENALTIES), len(logs))), np.zeros((len(_PENALTIES), len(logs.state)))
     for k in range(FOLDS):
         others = grams.sum(0) - grams[k], moments.sum(0) - moments[k]
-        weights = [_iterated(ridge(*others, x), logs.horizon, gamma) for x in _PENALTIES]
+        weights = [_iterated(ridge(*others, x), logs.steps.horizon, gamma) for x in _PENALTIES]
         for points in in_chunks(np.flatnonzero(logs.point_fold == k)):
             shape = len(points), taken.shape[1], -1
             state, is_step = basis(points), points < len(logs)
@@ -113,14 +114,19 @@ def _by_features(logs: Logs, choices: np.ndarray, gamma: float) -> Iterator[Valu
 def _action_features(logs: Logs, choices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Those of each logged action, and their mean under the policy at each point."""
     if logs.discrete:
-        taken, expected = logs.action[:, None] == np.arange(choices.shape[1]), choices
+        taken, expected = (logs.action[:, None] == np.arange(choices.shape[1])) / 2, choices / 2
     else:
-        middle, size = logs.action.mean(0), logs.action.std(0) + 1e-6
-        action, draws = (logs.action - middle) / size, (choices - middle) / size
-        taken = np.hstack([action, action**2 / 2])
-        expected = np.hstack([draws.mean(1), (draws**2).mean(1) / 2])
+        # Measured from the policy's own action, so that V is not found by extrapolating.
+        own, size = choices.mean(1), logs.action.std(0) + 1e-6
+        taken = _shapes((logs.action - own[: len(logs)]) / size)
+        expected = _shapes((choices - own[:, None]) / size).mean(1)
     # The constant lets the actions share what they have in common.
-    return np.insert(0.5 * taken, 0, 1, axis=1), np.insert(0.5 * expected, 0, 1, axis=1)
+    return np.insert(taken, 0, 1, axis=1), np.insert(expected, 0, 1, axis=1)
+
+
+def _shapes(x: np.ndarray) -> np.ndarray:
+    """A slope, a valley and a step."""
+    return np.concatenate([x / 2, np.hypot(1, x) - 1, np.tanh(x)], axis=-1)
 
 
 def _iterated(solution: np.ndarray, horizon: int, gamma: float) -> np.ndarray:
@@ -135,7 +141,7 @@ def _iterated(solution: np.ndarray, horizon: int, gamma: float) -> np.ndarray:
 
 def _within_reach(logs: Logs, values: Values, gamma: float) -> Values:
     """No value is beyond what the logged rewards could add up to in the time that is left."""
-    left = np.cumsum(gamma ** np.arange(logs.horizon))[::-1][logs.time]
+    left = np.cumsum(gamma ** np.arange(logs.steps.horizon))[::-1][logs.time]
     least, most = logs.reward.min(), logs.reward.max()
     low, high = np.minimum(least, least * left), np.maximum(most, most * left)
     return Values(values.q.clip(low[: len(logs)], high[: len(logs)]), values.v.clip(low, high))
@@ -145,30 +151,20 @@ def _by_trees(logs: Logs, choices: np.ndarray, gamma: float) -> Values:
     values = Values(np.zeros(len(logs)), np.zeros(len(logs.state)))
     for k in range(FOLDS):
         v = np.zeros(len(logs.state))  # by this fold's models, at every point
-        for t in reversed(range(logs.horizon)):
+        for t in reversed(range(logs.steps.horizon)):
             points = np.flatnonzero(logs.time == t)
             now = points[points < len(logs)]
             rows, judged = thinned(now[logs.point_fold[now] != k]), now[logs.point_fold[now] == k]
             if not len(rows):
                 continue
             targets = logs.reward[rows] + gamma * logs.next_values(v, rows)
-            model = _boosted_trees().fit(_with_action(logs, rows, logs.action[rows]), targets)
+            model = HistGradientBoostingRegressor(**BOOSTING)
+            model.fit(_with_action(logs, rows, logs.action[rows]), targets)
             v[points] = _expected(model, logs, points, choices[points])
             if len(judged):
                 values.q[judged] = model.predict(_with_action(logs, judged, logs.action[judged]))
         values.v[logs.point_fold == k] = v[logs.point_fold == k]
     return values
-
-
-def _boosted_trees() -> HistGradientBoostingRegressor:
-    return HistGradientBoostingRegressor(
-        learning_rate=0.2,
-        max_iter=25,
-        max_leaf_nodes=8,
-        max_bins=32,
-        early_stopping=False,
-        random_state=0,
-    )
 
 
 def _with_action(logs: Logs, points: np.ndarray, action: np.ndarray) -> np.ndarray:

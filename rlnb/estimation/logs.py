@@ -1,14 +1,20 @@
 """Logged episodes as the plain arrays that the estimators work on."""
 
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from sklearn.cluster import KMeans
+from sklearn.exceptions import ConvergenceWarning
 
 from rlnb.maths.off_policy import Steps
 
 FOLDS = 3
 _MOST_ROWS_TO_FIT = 60_000
+_ROWS_IN_A_STATE = 10
+_ROWS_IN_A_CLUSTER = 60
+_MOST_CLUSTERS = 500
 
 
 @dataclass(frozen=True)
@@ -35,12 +41,20 @@ class Logs:
 
     @property
     def tabular(self) -> bool:
-        """Whether states recur often enough for a table of them to be worth fitting."""
-        return 10 * len(self.states) <= len(self)
+        """Whether states recur often enough for each to be learned about by itself."""
+        return _ROWS_IN_A_STATE * len(self.states) <= len(self)
 
     @cached_property
-    def horizon(self) -> int:
-        return int(self.steps.time.max()) + 1
+    def groups(self) -> np.ndarray:
+        """By point: the number of its state, or if they seldom recur, of a cluster of states."""
+        if self.tabular:
+            return self.state
+        sample = self.features(thinned(np.arange(len(self))))
+        count = int(np.clip(len(sample) // _ROWS_IN_A_CLUSTER, 1, _MOST_CLUSTERS))
+        with warnings.catch_warnings():  # that some clusters are alike
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            clusters = KMeans(count, init="random", n_init=1, max_iter=8, random_state=0).fit(sample)
+        return clusters.predict(self.states).astype(np.int64)[self.state]
 
     @cached_property
     def time(self) -> np.ndarray:
@@ -58,10 +72,10 @@ class Logs:
         following[self.steps.cut] = np.arange(len(self), len(self.state))
         return following
 
-    def next_values(self, values: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
-        """Given a value for each point: that of where each of these steps led, or else 0."""
+    def next_values(self, values: np.ndarray, rows: np.ndarray, at_end: int = 0) -> np.ndarray:
+        """Given a value for each point: that of where each of these steps led."""
         following = self.following[rows]
-        return np.where(following < 0, 0, values[following])
+        return np.where(following < 0, at_end, values[following])
 
     def features(self, points: np.ndarray | slice) -> np.ndarray:
         return self.states[self.state[points]]

@@ -1,53 +1,149 @@
-"""Runs each estimator, chooses the one to believe, and says if none can be."""
+"""Runs each estimator, and chooses the one to believe."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from rlnb.estimation import fitted_q
-from rlnb.estimation.features import group_means, ridge, smooth_basis
 from rlnb.estimation.logs import Logs
 from rlnb.estimation.ratios import Ratios, find_ratios
+from rlnb.estimation.refusals import FEWEST_EPISODES, Support, refusal_of
 from rlnb.maths import off_policy
 from rlnb.maths.intervals import Estimate
-from rlnb.maths.off_policy import Smoother, Steps, Weights
+from rlnb.maths.off_policy import Steps, Weights
 
 FITTED_Q = "fitted Q evaluation"
 SAMPLING = "weighted importance sampling"
 ROBUST = "doubly robust"
 MARGINAL = "doubly robust, marginal weights"
 
-FEWEST_EPISODES = 30  # real or effective, for an interval to mean what it says
-UNKNOWN = Estimate(np.nan, -np.inf, np.inf)
-_PLENTY = 100  # effective episodes
-_MOST_UNTRIED = 0.25  # of the policy's episodes
+_PLENTY = 100  # of effective episodes
 
 
-class Evidence(NamedTuple):
-    """What the logs hold for one policy, with a row for each step of the episodes that count."""
+class Question(NamedTuple):
+    """What is to be estimated, and from which episodes."""
 
-    rows: np.ndarray  # in the logs
-    ratios: np.ndarray
-    untried: np.ndarray
-    first_values: np.ndarray  # [model, episode]
-    td_errors: np.ndarray  # [model, step]
-    fitted: bool
-    agreement: float
+    choices: np.ndarray  # the policy's, at each point
+    counted: np.ndarray  # by episode. The models are fitted to all, and the means are of these.
+    gamma: float
+    markov: bool  # whether the choices follow from the observation alone
+    horizon_is_known: bool  # if not, it is only the length of the longest episode
 
 
 class Method(NamedTuple):
+    """What one estimator finds. If it has a `refusal`, its intervals have no ends."""
+
     estimate: Estimate
     difference: Estimate  # from the logging policy
-    effective_episodes: float
-    untried: float  # the chance that an episode of the policy's meets an untried action
-    refusal: str  # why it cannot be believed, if so
+    support: Support
+    refusal: str
+    model_value: float = np.nan  # before the weights corrected it
 
 
 class Findings(NamedTuple):
-    methods: dict[str, Method]
+    methods: dict[str, Method]  # all but fitted Q evaluation, which is the chosen one's model
     chosen: str
     logging: Estimate
-    weights: np.ndarray  # the chosen method's, by step
-    episodes: int
-    fitted: bool
-    agreement: float
+    ratios: Ratios
+
+
+def compare_methods(logs: Logs, question: Question, random: np.random.Generator) -> Findings:
+    estimators = _Estimators(logs, question, find_ratios(logs, question.choices, random))
+    methods = {SAMPLING: estimators.importance_sampling(), ROBUST: estimators.doubly_robust()}
+    chosen = ROBUST
+    if question.markov and logs.steps.horizon > 1:
+        # Each of these assumes more than the one before, and so is used only if it has to be.
+        methods[MARGINAL] = estimators.marginal(by_time=True)
+        if _gives_way(methods[MARGINAL], over_all_times := estimators.marginal(by_time=False)):
+            methods[MARGINAL] = over_all_times
+        if _gives_way(methods[ROBUST], methods[MARGINAL]):
+            chosen = MARGINAL
+    return Findings(methods, chosen, off_policy.mean_interval(estimators.logged), estimators.ratios)
+
+
+def _gives_way(safer: Method, bolder: Method) -> bool:
+    ours, theirs = safer.support, bolder.support
+    if safer.refusal:
+        return not bolder.refusal or ours.effective_episodes < theirs.effective_episodes
+    is_short = ours.effective_episodes < min(_PLENTY, theirs.effective_episodes / 2)
+    return not bolder.refusal and (is_short or ours.untried > theirs.untried + 0.02)
+
+
+def _steadiest(fits: list[np.ndarray]) -> int:
+    """Which model's parts vary least."""
+    return int(np.argmin(np.var(fits, axis=1)))
+
+
+class _Estimators:
+    """Holds the fitted models. Its own arrays are of the episodes that count."""
+
+    def __init__(self, logs: Logs, question: Question, ratios: Ratios) -> None:
+        self.logs, self.question, self.gamma = logs, question, question.gamma
+        self.rows = rows = np.flatnonzero(question.counted[logs.steps.episode])
+        time = logs.steps.time[rows]
+        self.steps = Steps(np.cumsum(time == 0) - 1, time, logs.steps.cut[rows])
+        self.rewards, self.ratios = logs.reward[rows], ratios.of(rows)
+        self.returns = np.bincount(logs.steps.episode, self.gamma**logs.steps.time * logs.reward)
+
+        # For each model: V(s₀) by episode, and δ = r + γV(s′) − Q(s, a) by step.
+        self.models = [
+            (v[rows[time == 0]], self.rewards + self.gamma * logs.next_values(v, rows) - q[rows])
+            for q, v in fitted_q.candidates(logs, question.choices, self.gamma)
+        ]
+        self.products = off_policy.product_weights(self.steps, self.ratios.values, self.gamma)
+        as_logged = off_policy.product_weights(self.steps, np.ones(len(rows)), self.gamma)
+        self.logged = off_policy.normalised_sums(self.steps, as_logged, self.rewards, self.gamma)
+
+    def importance_sampling(self) -> Method:
+        """Σₜ mean(wₜ rₜ)."""
+        parts = off_policy.normalised_sums(self.steps, self.products, self.rewards, self.gamma)
+        return self._judged(parts, self.products)
+
+    def doubly_robust(self) -> Method:
+        """mean V(s₀) + Σₜ mean(wₜ δₜ) (Thomas and Brunskill 2016)."""
+        fits = [
+            first + off_policy.normalised_sums(self.steps, self.products, errors, self.gamma)
+            for first, errors in self.models
+        ]
+        best = _steadiest(fits)
+        first, _ = self.models[best]
+        return self._judged(fits[best], self.products)._replace(model_value=float(first.mean()))
+
+    def marginal(self, by_time: bool) -> Method:
+        """The same with marginal weights (Kallus and Uehara 2020)."""
+        logs, steps, ratios = self.logs, self.steps, self.ratios.values
+        state = logs.groups
+        if by_time:
+            _, state = np.unique(state * logs.steps.horizon + logs.time, return_inverse=True)
+        next_state = logs.next_values(state, self.rows, at_end=-1)
+        plain = off_policy.marginal_weights(steps, ratios, self.gamma, state[self.rows], next_state)
+        sharp = off_policy.sharpened(steps, plain, ratios)
+        is_affordable = off_policy.effective_episodes(steps, sharp, self.gamma) >= FEWEST_EPISODES
+        weights = sharp if is_affordable and not logs.tabular else plain
+
+        fits = [first + off_policy.weighted_sums(steps, weights, x) for first, x in self.models]
+        best = _steadiest(fits)
+        first, errors = self.models[best]
+        # These weights are a model too. They may leave as much uncorrected as they have corrected,
+        # and as much again as sharpening them changes.
+        by_plain, by_sharp = (x.step @ errors / steps.episodes for x in (plain, sharp))
+        doubt = abs(fits[best].mean() - first.mean()) + abs(by_sharp - by_plain)
+        return self._judged(fits[best], weights, doubt)._replace(model_value=float(first.mean()))
+
+    def _judged(self, parts: np.ndarray, weights: Weights, doubt: float = 0.0) -> Method:
+        support = Support.of(self.steps, weights, self.ratios, self.gamma)
+        estimate = off_policy.mean_interval(parts)
+        difference = off_policy.mean_interval(parts - self.logged)
+        refusal = refusal_of(support, self.ratios, self.returns, self.question.horizon_is_known)
+        below = above = np.inf
+        if not refusal:
+            # An episode that meets an untried action may return anything. So may one more like
+            # those in the logs, which is what keeps a few lucky episodes from looking certain.
+            unknown = support.untried + 1 / support.effective_episodes
+            below = doubt + unknown * max(estimate.low - self.returns.min(), 0)
+            above = doubt + unknown * max(self.returns.max() - estimate.high, 0)
+        estimate, difference = (
+            Estimate(x.value, float(x.low - below), float(x.high + above))
+            for x in (estimate, difference)
+        )
+        return Method(estimate, difference, support, refusal)

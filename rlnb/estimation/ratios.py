@@ -11,7 +11,7 @@ from scipy import stats
 from sklearn.isotonic import IsotonicRegression
 
 from rlnb.estimation.logs import Logs
-from rlnb.estimation.regression import cross_fitted
+from rlnb.estimation.regression import cross_fitted, cross_fitted_odds
 from rlnb.maths.off_policy import untried_steps
 
 
@@ -20,11 +20,30 @@ class Ratios(NamedTuple):
     untried: np.ndarray  # by step: the chance that the policy does what the logs never try there
     fitted: bool  # whether the logging policy had to be fitted
     agreement: float  # the share of the logged actions that the policy would take, or nearly
+    fault: str = ""  # what is wrong with the logged probabilities
+
+    def of(self, rows: np.ndarray) -> "Ratios":
+        return self._replace(values=self.values[rows], untried=self.untried[rows])
 
 
 def find_ratios(logs: Logs, choices: np.ndarray, random: np.random.Generator) -> Ratios:
     choices = choices[: len(logs)]
-    return _discrete(logs, choices, random) if logs.discrete else _continuous(logs, choices)
+    found = _discrete(logs, choices, random) if logs.discrete else _continuous(logs, choices)
+    return found if found.fitted else _checked(found)
+
+
+def _checked(ratios: Ratios) -> Ratios:
+    """True probabilities give ratios that average 1, less the chance of an untried action."""
+    accounted = ratios.values + ratios.untried
+    excess, noise = accounted.mean() - 1, accounted.std() / np.sqrt(len(accounted))
+    if ratios.values.mean() - 1 > 0.05 + 4 * noise:
+        return ratios._replace(
+            fault="The logged probabilities cannot be right: the policy's actions are "
+            f"{ratios.values.mean():.2f} times as common in the logs as they imply. Each must be "
+            "the chance of the action that was taken. To have them fitted, leave them out."
+        )
+    overlooked = max(-excess - 3 * noise, 0)
+    return ratios._replace(untried=np.minimum(ratios.untried + overlooked, 1))
 
 
 def _discrete(logs: Logs, policy: np.ndarray, random: np.random.Generator) -> Ratios:
@@ -40,7 +59,9 @@ def _discrete(logs: Logs, policy: np.ndarray, random: np.random.Generator) -> Ra
 
     # Coverage is judged on one draw of the policy's action for each step.
     drawn = (policy.cumsum(1)[:, :-1] <= random.random((len(logs), 1))).sum(1)
-    untried = untried_steps(_over(drawn == logs.action, logging), scores[rows, drawn])
+    matched = drawn == logs.action
+    familiarity = cross_fitted_odds(logs, np.column_stack([drawn, scores[rows, drawn]]), matched)
+    untried = untried_steps(_over(matched, logging), familiarity)
     return Ratios(_over(chance, logging), untried, logs.probability is None, float(chance.mean()))
 
 

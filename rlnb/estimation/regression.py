@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.optimize import nnls
 from sklearn.base import BaseEstimator
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -13,6 +14,15 @@ from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeRegressor
 
 from rlnb.estimation.logs import FOLDS, Logs, in_chunks, thinned
+
+BOOSTING = {
+    "learning_rate": 0.2,
+    "max_iter": 25,
+    "max_leaf_nodes": 8,
+    "max_bins": 63,
+    "early_stopping": False,
+    "random_state": 0,
+}
 
 
 def cross_fitted(
@@ -24,7 +34,7 @@ def cross_fitted(
     fits. So it blends them all, in the shares that predict best (Breiman's stacking, 1996).
     """
     fold = logs.point_fold[: len(logs)]
-    more = np.column_stack([more, logs.steps.time / logs.horizon])
+    more = np.column_stack([more, logs.steps.time / logs.steps.horizon])
 
     def inputs(rows: np.ndarray) -> np.ndarray:
         return np.hstack([logs.features(rows), more[rows]])
@@ -49,6 +59,21 @@ def cross_fitted(
     if len(sample) == len(logs):
         return each @ shares
     return np.concatenate([predictions(rows) @ shares for rows in in_chunks(everything)])
+
+
+def cross_fitted_odds(logs: Logs, more: np.ndarray, happened: np.ndarray) -> np.ndarray:
+    """The log-odds of an event, by boosted trees, which seek out where it never happens."""
+    fold, odds = logs.point_fold[: len(logs)], np.zeros(len(logs))
+    more = np.column_stack([more, logs.steps.time])
+    for k in range(FOLDS):
+        rows = thinned(np.flatnonzero(fold != k))
+        if happened[rows].all() or not happened[rows].any():
+            continue
+        model = HistGradientBoostingClassifier(**BOOSTING)
+        model.fit(np.hstack([logs.features(rows), more[rows]]), happened[rows])
+        for rows in in_chunks(np.flatnonzero(fold == k)):
+            odds[rows] = model.decision_function(np.hstack([logs.features(rows), more[rows]]))
+    return odds
 
 
 def _fitted_models(x: np.ndarray, y: np.ndarray, one_hot: bool) -> Iterator[BaseEstimator]:
