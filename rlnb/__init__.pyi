@@ -1,5 +1,6 @@
 from . import core as core
 from . import maths as maths
+from .adapters.contextual_bandit import ContextualBandit as ContextualBandit
 from .advice.advise import advise as advise
 from .algorithms.a2c import A2C as A2C
 from .algorithms.a3c import A3C as A3C
@@ -15,6 +16,9 @@ from .algorithms.ga3c import GA3C as GA3C
 from .algorithms.grpo import GRPO as GRPO
 from .algorithms.hindsight import HindsightReplay as HindsightReplay
 from .algorithms.imitation import Imitation as Imitation
+from .algorithms.iql import IQL as IQL
+from .algorithms.linear_thompson import LinearThompson as LinearThompson
+from .algorithms.linucb import LinUCB as LinUCB
 from .algorithms.mcts import MCTS as MCTS
 from .algorithms.monte_carlo import MonteCarlo as MonteCarlo
 from .algorithms.n_step import NStepSARSA as NStepSARSA

@@ -8,6 +8,7 @@ from gymnasium import spaces
 
 from rlnb.backend.checks import Number, check_argument
 from rlnb.backend.frameworks import Tensor, tf
+from rlnb.envs.interface import REGRET
 from rlnb.envs.tensor_env import TensorEnv
 from rlnb.maths.random import Random
 
@@ -15,7 +16,10 @@ TEN_ARMS = 0.2, -0.8, 1.0, 0.5, 1.5, -1.3, -0.2, -1.0, 0.8, -0.5
 
 
 class Bandit(TensorEnv):
-    """Arm a pays `means[a]` plus normal noise. Each pull is an episode."""
+    """Arm a pays `means[a]` plus normal noise. Each pull is an episode.
+
+    Its state is 0 before the pull, and 1 + the arm after it.
+    """
 
     observation_space = spaces.Discrete(1)
     max_episode_steps = 1
@@ -34,4 +38,11 @@ class Bandit(TensorEnv):
     def step(self, state: Tensor, action: Tensor, random: Random) -> tuple[Tensor, Tensor, Tensor]:
         mean = tf.gather(np.array(self.means, np.float32), action)
         reward = mean + self.std * random.normal(action.shape)
-        return state, reward, tf.ones(action.shape, tf.bool)
+        return tf.cast(action, tf.int64) + 1, reward, tf.ones(action.shape, tf.bool)
+
+    def observe(self, state: Tensor) -> Tensor:
+        return tf.zeros_like(state)
+
+    def info(self, state: Tensor) -> dict[str, Tensor]:
+        shortfalls = np.max(self.means) - np.array(self.means)
+        return {REGRET: tf.gather(np.float32([0, *shortfalls]), state)}

@@ -6,13 +6,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from rlnb.adapters.info_keys import require_terms
-from rlnb.adapters.task import Task
+from rlnb.adapters.task import Task, check_columns
 from rlnb.backend.checks import SEED, check_argument
 from rlnb.backend.devices import choose_device
 from rlnb.backend.frameworks import tf
 from rlnb.backend.global_rng import seeded
 from rlnb.backend.state import find
 from rlnb.envs.actions import mask_width
+from rlnb.envs.interface import REGRET
 from rlnb.envs.no_task import Data
 from rlnb.memory.replay import ReplayMemory
 from rlnb.memory.storage import Storage
@@ -85,6 +86,8 @@ def build(run: Run, blueprint: Blueprint) -> None:
         with in_precision(run.settings.precision):
             _make_parts(run, blueprint.model)
         by_columns.remember(run, logged_columns(run.settings))
+        check_columns(run.task, run.context.columns)
+        by_columns.remember(run, run.task.columns)
         run.settings = without_unusable(run.learner, given=blueprint.given)
         run.use_loop(make_loop(type(run.agent), run.learner))
         if not blueprint.is_fork:
@@ -104,7 +107,7 @@ def _without_a_task(
     """For an agent that was given data in place of an environment: a task, and its settings."""
     if not cls.learns_offline:
         raise TypeError(
-            f"{cls.__name__} needs an environment. To learn from data alone, use CQL or "
+            f"{cls.__name__} needs an environment. To learn from data alone, use IQL, CQL or "
             "BehaviorCloning. To start from these steps, give them as memory=."
         )
     mask_size = mask_width(data.action_space) if Storage.of(data).layout.masks else 0
@@ -126,6 +129,8 @@ def _complete_settings(
 ) -> CommonSettings:
     """The settings that were given, then the task's preset, then the defaults."""
     config = complete(cls, task, given, has_own_model)
+    if task.columns is not None and "track" not in given:
+        config = config.replace(track=dict(config.track) | {REGRET: "sum"})
     takes_observations = has_own_model and not cls.model_is_dynamics
     if takes_observations and "normalize_observations" not in given:  # whatever a preset says
         return config.replace(normalize_observations=False)

@@ -16,18 +16,21 @@ from rlnb.backend.checks import Number, check_argument
 from rlnb.backend.compiler.fingerprint import fingerprint
 from rlnb.backend.frameworks import Nest
 from rlnb.envs.gridworld import Gridworld
-from rlnb.envs.interface import Percept
+from rlnb.envs.interface import REGRET, Percept
+from rlnb.envs.no_task import Data
 from rlnb.envs.spaces import as_batch, has_image, map_space, zeros
 from rlnb.maths.random import Random
 from rlnb.parts.network import Network
 from rlnb.parts.part import parts_in
 from rlnb.parts.tables import QTable
+from rlnb.records.families import HELD_OUT
 from rlnb.training import asking, evaluation, health
 from rlnb.training.loops.learner import Learner
 from rlnb.training.recorder import observation_columns
 from rlnb.training.run import Run
 from rlnb.views.curves import plot_history
 from rlnb.views.figure import axes_for
+from rlnb.views.history_curves import TOTAL_REGRET
 from rlnb.views.maps import plot_grid, plot_plane
 
 GRID_PANELS = "values", "exact_values"
@@ -124,13 +127,31 @@ def own_numbers(run: Run) -> list[str]:
     return [name for name in dict.fromkeys(names) if name not in (None, "reward")]
 
 
+def _own_curves(run: Run) -> list[str]:
+    """Those numbers, but for the regret, whose total has a panel."""
+    return [name for name in own_numbers(run) if not (name == REGRET and _regret_panel(run))]
+
+
+def _own_panels(run: Run) -> list[str]:
+    """The algorithm's, after any regret. An agent with no task to play in has no evaluations."""
+    has_only_data = isinstance((run.eval_task or run.task).tensor_env, Data)
+    panels = [name for name in run.agent.panels if not (has_only_data and name == "evaluation")]
+    return [*_regret_panel(run), *(panels or run.agent.panels)]
+
+
+def _regret_panel(run: Run) -> list[str]:
+    return [TOTAL_REGRET] if REGRET in dict(run.settings.track) else []
+
+
 def default_panels(run: Run) -> tuple[str, ...]:
-    first, *rest = run.agent.panels
-    if tracked := own_numbers(run):
+    first, *rest = _own_panels(run)
+    if tracked := _own_curves(run):
         return first, *[*tracked, *rest][: max(3, len(tracked) | 1)]
     if gridworld_of(run):
         return first, *rest[:1], *grid_panels(run)
     adds = run.settings.eval_every and "evaluation" not in (first, *rest)
+    if _regret_panel(run):
+        rest = rest[:3]
     return (first, "evaluation", *rest[:2]) if adds else (first, *rest)
 
 
@@ -144,9 +165,11 @@ def curve_names(run: Run) -> list[str]:
 
 
 def live_panels(run: Run) -> tuple[str, ...]:
-    first, *rest = (name for name in run.agent.panels if name != "epsilon")
-    own = own_numbers(run)
-    return tuple(dict.fromkeys([first, *own, *rest]))[: 4 if own else 3]
+    first, *rest = (name for name in _own_panels(run) if name != "epsilon")
+    own, figures = _own_curves(run), run.history.figure_names()
+    shown = tuple(dict.fromkeys([first, *own, *rest]))[: 4 if own else 3]
+    held_out = [HELD_OUT + name for name in (first, *rest) if HELD_OUT + name in figures]
+    return (*shown, *held_out[:1])[:4]
 
 
 def plot(run: Run, panels: Sequence[str], ax: Axes | Sequence[Axes] | None) -> Figure:
@@ -157,7 +180,7 @@ def plot(run: Run, panels: Sequence[str], ax: Axes | Sequence[Axes] | None) -> F
         *run.history.evaluations.columns[5:],
     ]
     known += measures
-    known += grid_panels(run)
+    known += [*_regret_panel(run), *grid_panels(run)]
     known += health.curve_names(run)
     for name in panels:
         if name not in known and name not in [

@@ -3,10 +3,14 @@
 from collections.abc import Sequence
 from functools import cached_property
 
+import numpy as np
+
+from rlnb.envs.interface import REGRET
 from rlnb.records.history import CLEARED, RECENT, History
 from rlnb.records.table import Columns
 from rlnb.views.curve_data import Curve, Mark, median_of
 
+TOTAL_REGRET = "total_regret"
 _POINTS_OF_A_LINE = 400
 _POINTS_OF_A_BAND = 150
 _LATEST_MARKS = 6
@@ -35,7 +39,15 @@ class HistoryCurves:
         for table in self._episodes, self._updates, self._health:
             if name in table:
                 return Curve(table["step"], table[name])
-        return self.evaluated(name)
+        return self._total_regret() if self.is_total_regret(name) else self.evaluated(name)
+
+    def _total_regret(self) -> Curve:
+        """The sum of the episodes' regrets so far."""
+        with self._history.lock:
+            episodes = self._history.tables["episodes"].arrays()
+        totals = np.nancumsum(episodes[REGRET])
+        rows = np.linspace(0, len(totals) - 1, min(len(totals), self._points)).astype(int)
+        return Curve(episodes["step"][rows], totals[rows])
 
     def evaluated(self, name: str) -> Curve:
         """What the evaluations found of a number. The reward has a band of one deviation."""
@@ -57,6 +69,9 @@ class HistoryCurves:
 
     def is_of_updates(self, name: str) -> bool:
         return name in self._updates and not self.is_of_episodes(name)
+
+    def is_total_regret(self, name: str) -> bool:
+        return name == TOTAL_REGRET and REGRET in self._episodes
 
     def is_of_health(self, name: str) -> bool:
         return name in self._health
