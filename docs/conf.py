@@ -33,6 +33,7 @@ autodoc_default_options = {"exclude-members": "Settings"}  # they have a page of
 RESULTS = (
     "populations.population.Population",
     "advice.report.Advice",
+    "estimation.report.PolicyEstimate",
     "experiments.comparison.Comparison",
     "records.history.History",
     "experiments.paired.PairedComparison",

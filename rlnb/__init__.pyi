@@ -60,6 +60,7 @@ from .envs.rock_sample import RockSample as RockSample
 from .envs.sorting import Sorting as Sorting
 from .envs.tensor_env import TensorEnv as TensorEnv
 from .envs.tiger import Tiger as Tiger
+from .estimation.estimate import estimate as estimate
 from .experiments.compare import compare as compare
 from .experiments.sweep import sweep as sweep
 from .experiments.swept import load_sweep as load_sweep

@@ -60,7 +60,9 @@ def _by_table(logs: Logs, policy: np.ndarray, gamma: float) -> Values:
         q = np.zeros(size)
         for judged in _backwards(logs, k):
             totals = rewards + gamma * (transitions @ q)
-            q = np.where(visits, totals / np.maximum(visits, 1), totals.sum() / max(visits.sum(), 1))
+            q = np.where(
+                visits, totals / np.maximum(visits, 1), totals.sum() / max(visits.sum(), 1)
+            )
             values.v[judged] = expectation[judged] @ q
             judged = judged[judged < len(logs)]
             values.q[judged] = q[pair[judged]]
@@ -104,7 +106,9 @@ def _by_features(logs: Logs, choices: np.ndarray, gamma: float) -> Iterator[Valu
             shape = len(points), taken.shape[1], -1
             state, is_step = basis(points), points < len(logs)
             for i, by_time in enumerate(weights):
-                by_action = np.einsum("pas,ps->pa", by_time[logs.time[points]].reshape(shape), state)
+                by_action = np.einsum(
+                    "pas,ps->pa", by_time[logs.time[points]].reshape(shape), state
+                )
                 v[i, points] = (by_action * expected[points]).sum(1)
                 q[i, points[is_step]] = (by_action[is_step] * taken[points[is_step]]).sum(1)
     for fit in zip(q, v, strict=True):

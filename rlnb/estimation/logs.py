@@ -53,7 +53,9 @@ class Logs:
         count = int(np.clip(len(sample) // _ROWS_IN_A_CLUSTER, 1, _MOST_CLUSTERS))
         with warnings.catch_warnings():  # that some clusters are alike
             warnings.simplefilter("ignore", ConvergenceWarning)
-            clusters = KMeans(count, init="random", n_init=1, max_iter=8, random_state=0).fit(sample)
+            clusters = KMeans(count, init="random", n_init=1, max_iter=8, random_state=0).fit(
+                sample
+            )
         return clusters.predict(self.states).astype(np.int64)[self.state]
 
     @cached_property
@@ -71,6 +73,12 @@ class Logs:
         following = np.where(self.steps.is_last, -1, np.arange(len(self)) + 1)
         following[self.steps.cut] = np.arange(len(self), len(self.state))
         return following
+
+    def of_episodes(self, chosen: np.ndarray) -> tuple[np.ndarray, Steps]:
+        """Given a flag for each episode: the rows of those, and their own `Steps`."""
+        rows = np.flatnonzero(chosen[self.steps.episode])
+        time = self.steps.time[rows]
+        return rows, Steps(np.cumsum(time == 0) - 1, time, self.steps.cut[rows])
 
     def next_values(self, values: np.ndarray, rows: np.ndarray, at_end: int = 0) -> np.ndarray:
         """Given a value for each point: that of where each of these steps led."""

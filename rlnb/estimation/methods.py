@@ -17,6 +17,7 @@ SAMPLING = "weighted importance sampling"
 ROBUST = "doubly robust"
 MARGINAL = "doubly robust, marginal weights"
 
+UNKNOWN = Estimate(np.nan, -np.inf, np.inf)
 _PLENTY = 100  # of effective episodes
 
 
@@ -44,11 +45,17 @@ class Findings(NamedTuple):
     methods: dict[str, Method]  # all but fitted Q evaluation, which is the chosen one's model
     chosen: str
     logging: Estimate
-    ratios: Ratios
+    fitted: bool  # whether the logging policy was
+    agreement: float
 
 
 def compare_methods(logs: Logs, question: Question, random: np.random.Generator) -> Findings:
-    estimators = _Estimators(logs, question, find_ratios(logs, question.choices, random))
+    rows, steps = logs.of_episodes(question.counted)
+    if steps.episodes < FEWEST_EPISODES:
+        return _too_few(steps, logs.reward[rows], question.gamma)
+
+    ratios = find_ratios(logs, question.choices, random)
+    estimators = _Estimators(logs, question, ratios)
     methods = {SAMPLING: estimators.importance_sampling(), ROBUST: estimators.doubly_robust()}
     chosen = ROBUST
     if question.markov and logs.steps.horizon > 1:
@@ -58,7 +65,24 @@ def compare_methods(logs: Logs, question: Question, random: np.random.Generator)
             methods[MARGINAL] = over_all_times
         if _gives_way(methods[ROBUST], methods[MARGINAL]):
             chosen = MARGINAL
-    return Findings(methods, chosen, off_policy.mean_interval(estimators.logged), estimators.ratios)
+    logging = off_policy.mean_interval(estimators.logged)
+    return Findings(methods, chosen, logging, ratios.fitted, ratios.agreement)
+
+
+def _as_logged(steps: Steps, rewards: np.ndarray, gamma: float) -> np.ndarray:
+    """Each episode's part in the logging policy's own return, allowing for those that are cut."""
+    weights = off_policy.product_weights(steps, np.ones(len(rewards)), gamma)
+    return off_policy.normalised_sums(steps, weights, rewards, gamma)
+
+
+def _too_few(steps: Steps, rewards: np.ndarray, gamma: float) -> Findings:
+    refusal = f"It takes at least {FEWEST_EPISODES} episodes, and there are {steps.episodes}."
+    support = Support(np.nan, np.nan, np.nan, collapsed=True, weights=np.zeros(0))
+    logging = UNKNOWN
+    if steps.episodes:
+        logging = off_policy.mean_interval(_as_logged(steps, rewards, gamma))
+    methods = {ROBUST: Method(UNKNOWN, UNKNOWN, support, refusal)}
+    return Findings(methods, ROBUST, logging, fitted=False, agreement=np.nan)
 
 
 def _gives_way(safer: Method, bolder: Method) -> bool:
@@ -79,20 +103,18 @@ class _Estimators:
 
     def __init__(self, logs: Logs, question: Question, ratios: Ratios) -> None:
         self.logs, self.question, self.gamma = logs, question, question.gamma
-        self.rows = rows = np.flatnonzero(question.counted[logs.steps.episode])
-        time = logs.steps.time[rows]
-        self.steps = Steps(np.cumsum(time == 0) - 1, time, logs.steps.cut[rows])
+        rows, self.steps = logs.of_episodes(question.counted)
+        self.rows, starts = rows, rows[self.steps.time == 0]
         self.rewards, self.ratios = logs.reward[rows], ratios.of(rows)
         self.returns = np.bincount(logs.steps.episode, self.gamma**logs.steps.time * logs.reward)
 
         # For each model: V(s₀) by episode, and δ = r + γV(s′) − Q(s, a) by step.
         self.models = [
-            (v[rows[time == 0]], self.rewards + self.gamma * logs.next_values(v, rows) - q[rows])
+            (v[starts], self.rewards + self.gamma * logs.next_values(v, rows) - q[rows])
             for q, v in fitted_q.candidates(logs, question.choices, self.gamma)
         ]
         self.products = off_policy.product_weights(self.steps, self.ratios.values, self.gamma)
-        as_logged = off_policy.product_weights(self.steps, np.ones(len(rows)), self.gamma)
-        self.logged = off_policy.normalised_sums(self.steps, as_logged, self.rewards, self.gamma)
+        self.logged = _as_logged(self.steps, self.rewards, self.gamma)
 
     def importance_sampling(self) -> Method:
         """Σₜ mean(wₜ rₜ)."""
@@ -137,9 +159,7 @@ class _Estimators:
         refusal = refusal_of(support, self.ratios, self.returns, self.question.horizon_is_known)
         below = above = np.inf
         if not refusal:
-            # An episode that meets an untried action may return anything. So may one more like
-            # those in the logs, which is what keeps a few lucky episodes from looking certain.
-            unknown = support.untried + 1 / support.effective_episodes
+            unknown = support.unknown_share(self.steps.episodes)
             below = doubt + unknown * max(estimate.low - self.returns.min(), 0)
             above = doubt + unknown * max(self.returns.max() - estimate.high, 0)
         estimate, difference = (

@@ -7,12 +7,14 @@ A policy is given by its `choices` at each point: for Discrete actions their pro
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy import special
 from sklearn.isotonic import IsotonicRegression
 
 from rlnb.estimation.logs import Logs
 from rlnb.estimation.regression import cross_fitted, cross_fitted_odds
 from rlnb.maths.off_policy import untried_steps
+
+_REACH = 2.6  # of the neighbourhood of a continuous action, before it is scaled
 
 
 class Ratios(NamedTuple):
@@ -72,28 +74,40 @@ def _continuous(logs: Logs, draws: np.ndarray) -> Ratios:
     action, scaled = (logs.action - middle) / size, (draws - middle) / size
     usual = cross_fitted(logs, scaled.mean(1), action)
     exploration = (action - usual).std(0) + 1e-4
-    # Scott's rule for the kernel's width, which narrows as the logs grow.
-    width = 1.5 * exploration * len(logs) ** (-1 / (4 + action.shape[1]))
+    # Scott's rule, by which the neighbourhood narrows as the logs grow.
+    reach = _REACH * exploration * len(logs) ** (-1 / (4 + action.shape[1]))
+    is_near = (np.abs(scaled - action[:, None]) <= reach).all(-1)
+    near = is_near.mean(1)
 
-    def nearness(to: np.ndarray, within: np.ndarray) -> np.ndarray:
-        return np.exp(-0.5 * (((scaled - to[:, None]) / within) ** 2).sum(-1)).mean(1)
+    def gaussian_chance(at: np.ndarray) -> np.ndarray:
+        """Of an action near each draw, if the logging policy's noise were Gaussian."""
+        above, below = (
+            special.ndtr((at + x - usual[:, None]) / exploration) for x in (reach, -reach)
+        )
+        return (above - below).prod(-1)
 
-    near = nearness(action, width)
-    if_gaussian = nearness(usual, np.hypot(width, exploration))
-    scores = cross_fitted(logs, np.column_stack([if_gaussian, scaled.mean(1)]), near[:, None])[:, 0]
-
+    guess = gaussian_chance(scaled)
     low, high = logs.action_bounds
-    clipped = ((logs.action <= low) | (logs.action >= high)).any()  # such an action has no density
-    fitted = logs.probability is None or bool(clipped)
+    # A clipped action has no density. A table's bounds are those of its rows, so some lie on them.
+    on_bounds = ((logs.action <= low) | (logs.action >= high)).any(1).sum()
+    fitted = logs.probability is None or on_bounds > 2 * action.shape[1] + 0.001 * len(logs)
     if fitted:
-        ratios = _over(near, _calibrated(scores, near))
+        more = np.column_stack([guess.mean(1), scaled.mean(1)])
+        chance = _calibrated(cross_fitted(logs, more, near[:, None])[:, 0], near)
+        ratios, first_ratios = _over(near, chance), _over(is_near[:, 0], chance)
     else:
-        spread = width * size
-        inside = stats.norm.cdf(high, draws, spread) - stats.norm.cdf(low, draws, spread)
-        volume = (inside * spread * np.sqrt(2 * np.pi)).prod(-1).mean(1)
-        ratios = _over(near, volume * logs.probability)
-    close = (np.abs(scaled - action[:, None]) <= 2 * width).all(-1).mean()
-    return Ratios(ratios, untried_steps(ratios, scores), fitted, float(close))
+        half = reach * size
+        sides = np.minimum(draws + half, high) - np.maximum(draws - half, low)
+        volumes = np.maximum(sides, half).prod(-1)  # beyond a bound, it is not made up for
+        each = is_near / (volumes * np.reshape(logs.probability, (-1, 1)))
+        ratios, first_ratios = each.mean(1), each[:, 0]
+
+    familiarity = cross_fitted_odds(
+        logs, np.column_stack([guess[:, 0], scaled[:, 0]]), is_near[:, 0]
+    )
+    return Ratios(
+        ratios, untried_steps(first_ratios, familiarity), bool(fitted), float(near.mean())
+    )
 
 
 def _calibrated(

@@ -31,14 +31,23 @@ class Support(NamedTuple):
         at_each_time = np.minimum(np.bincount(steps.time, meetings), 1)
         untried = max(1 - np.prod(1 - at_each_time), weights.lost)
 
-        rare = np.flatnonzero(np.bincount(steps.time) <= _RARE * steps.episodes)
+        rare = np.flatnonzero(np.bincount(steps.time) <= max(_RARE * steps.episodes, 1))
         outlasting = gamma ** rare[0] * weights.going[rare[0]] if len(rare) else 0.0
         effective = off_policy.effective_episodes(steps, weights, gamma)
         collapsed = effective < FEWEST_EPISODES
         if weights.marginal and effective >= FEWEST_EPISODES / 3:
-            # These fall on other episodes at each time, so that many steps make up for few episodes.
+            # These fall on other episodes at each time, so many steps make up for few episodes.
             collapsed &= weights.step.sum() ** 2 < _FEWEST_STEPS * (weights.step**2).sum()
         return cls(effective, float(untried), float(outlasting), bool(collapsed), weights.step)
+
+    def unknown_share(self, episodes: int) -> float:
+        """How many of the policy's episodes may return anything, as a share.
+
+        They are those that meet an untried action, at the top of that share's own interval, and
+        one more effective episode, which keeps a few lucky ones from looking certain.
+        """
+        error = np.sqrt(self.untried * (1 - self.untried) / episodes)
+        return float(self.untried + 2 * error + 1 / self.effective_episodes)
 
 
 def refusal_of(

@@ -80,7 +80,9 @@ def _fitted_models(x: np.ndarray, y: np.ndarray, one_hot: bool) -> Iterator[Base
     for leaves in 4, 16, 64:
         tree = DecisionTreeRegressor(max_leaf_nodes=leaves, min_samples_leaf=10, random_state=0)
         yield tree.fit(x, y)
-    bumps = Nystroem(gamma=0.5 / (x.var(0).sum() or 1), n_components=min(60, len(x)), random_state=0)
+    bumps = Nystroem(
+        gamma=0.5 / (x.var(0).sum() or 1), n_components=min(60, len(x)), random_state=0
+    )
     yield make_pipeline(bumps, Ridge(0.1)).fit(x, y)
     if not one_hot or len(np.unique(y.argmax(1))) < 2:
         yield Ridge().fit(x, y)

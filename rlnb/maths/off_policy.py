@@ -21,7 +21,7 @@ class Steps(NamedTuple):
 
     @property
     def episodes(self) -> int:
-        return int(self.episode[-1]) + 1
+        return int(self.episode[-1]) + 1 if len(self.episode) else 0
 
     @property
     def horizon(self) -> int:

@@ -1,0 +1,102 @@
+"""Keeps an agent from being judged on the episodes that it learned from."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from rlnb.estimation.logs import FOLDS
+from rlnb.estimation.refusals import FEWEST_EPISODES
+from rlnb.memory.episodes import LoggedEpisodes
+from rlnb.memory.replay import ReplayMemory
+from rlnb.training import forking
+from rlnb.training.learned_episodes import learned_episodes
+from rlnb.training.run import Run
+
+_RETRAINED = (
+    f"So that it cannot flatter itself, the agent was trained afresh {FOLDS} times, and each copy "
+    "was judged on the episodes that it had not seen. The estimate is of those copies, which had "
+    "less data. The agent itself may be better or worse."
+)
+
+
+class Fairness(NamedTuple):
+    """How a policy is judged."""
+
+    counted: np.ndarray  # by episode
+    retrain: bool  # whether copies are trained afresh, each without one fold
+    note: str
+
+
+def judge_fairly(run: Run, episodes: LoggedEpisodes, retrain: bool | None) -> Fairness:
+    """By the episodes that it has not learned from, or else by training it afresh."""
+    total = int(episodes.from_start.sum())
+    afresh = Fairness(np.ones(total, bool), True, _RETRAINED)
+    if retrain and not run.agent.learns_offline:
+        raise ValueError(f"{run.name} learns in an environment, so it cannot be retrained on logs.")
+    if retrain:
+        return afresh
+    if (learned := learned_episodes(run)) is None:
+        raise ValueError(
+            "This agent was saved with no record of the episodes that it learned from, so it may "
+            "know these by heart. To judge copies that are trained afresh, give retrain=True."
+        )
+
+    unseen = ~were_learned(episodes.digests(), learned)[episodes.from_start]
+    if unseen.all():
+        return Fairness(unseen, False, "The agent has no record of learning from these episodes.")
+    cause = f"{run.name} has learned from {total - unseen.sum():,} of the {total:,} episodes"
+    if unseen.sum() >= FEWEST_EPISODES or total < FEWEST_EPISODES:
+        hint = " To use them all, by training it afresh, give retrain=True."
+        note = f"{cause}, so those do not count.{hint if run.agent.learns_offline else ''}"
+        return Fairness(unseen, False, note)
+
+    cause += ", and would flatter itself on them. Give logs that it has not learned from"
+    if not run.agent.learns_offline:
+        raise ValueError(f"{cause}, or play it with evaluate().")
+    if retrain is False or len(learned) > 1.1 * total:  # with far less data, copies are unlike it
+        raise ValueError(
+            f"{cause}, train it with held_out=0.2, or give retrain=True to judge copies that are "
+            "trained afresh on these."
+        )
+    return afresh
+
+
+def were_learned(digests: np.ndarray, learned: np.ndarray) -> np.ndarray:
+    """For each episode, whether it is one of those learned from. Both are given as digests.
+
+    In a small task, episodes are often alike by chance. To leave those out would bias the rest.
+    """
+    counts = pd.Series(learned).value_counts()
+    earlier_copies = pd.Series(digests).groupby(digests).cumcount().to_numpy()
+    matched = earlier_copies < counts.reindex(digests, fill_value=0).to_numpy()
+    if matched.sum() == len(learned):
+        return matched
+
+    # Of the episodes that were learned from once, chance would repeat at most this many in new
+    # logs (Good and Turing).
+    scale = 2 * len(digests) / len(learned)
+    by_chance, noise = (
+        scale * (counts == 2).sum(),
+        np.sqrt((scale + scale**2) * (counts == 2).sum()),
+    )
+    repeated = np.isin(counts.index[counts == 1], digests).sum()
+    return matched if repeated > by_chance + 3 * noise else np.zeros(len(digests), bool)
+
+
+def retrained(
+    run: Run, data: ReplayMemory, episodes: LoggedEpisodes, fold: np.ndarray
+) -> Iterator[Run]:
+    """For each fold, a new agent like this one that has learned from the other episodes."""
+    quiet = dict.fromkeys(run.settings.with_role("output")) | {"eval_every": None}
+    for k in range(FOLDS):
+        others = data.select_episodes(np.flatnonzero(episodes.from_start)[fold != k])
+        with run.lock:
+            fresh = forking.untrained(run, run.settings.replace(**quiet, data=others, held_out=0.0))
+        try:
+            if run.steps:
+                fresh.agent.learn(run.steps, display=False)
+            yield fresh
+        finally:
+            fresh.close()
