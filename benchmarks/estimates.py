@@ -71,7 +71,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*")
     parser.add_argument("--held-out", action="store_true")
     parser.add_argument("--tuning", action="store_true")
-    parser.add_argument("--runs", type=int, default=30)
+    parser.add_argument("--runs", type=int, default=20)
     parser.add_argument("--first-seed", type=int, default=0)
     options = parser.parse_args()
     tasks: list[Callable[[], LoggedTask]] = [getattr(logged_tasks, x) for x in options.names]
@@ -79,7 +79,7 @@ def main() -> None:
 
     for make in tasks:
         task = make()
-        count = options.runs * 2 // 3 if task.learned else options.runs  # each of those trains
+        count = options.runs // 2 if task.learned else options.runs  # each of those trains
         runs = runs_of(task, range(options.first_seed, options.first_seed + count))
         counts, means = runs.select_dtypes(bool).sum(), runs.select_dtypes(float).mean()
         print(f"{type(task).__name__}, {count} runs")

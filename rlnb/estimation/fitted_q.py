@@ -121,7 +121,7 @@ def _action_features(logs: Logs, choices: np.ndarray) -> tuple[np.ndarray, np.nd
         taken, expected = (logs.action[:, None] == np.arange(choices.shape[1])) / 2, choices / 2
     else:
         # Measured from the policy's own action, so that V is not found by extrapolating.
-        own, size = choices.mean(1), logs.action.std(0) + 1e-6
+        own, size = choices.mean(1), logs.action_size
         taken = _shapes((logs.action - own[: len(logs)]) / size)
         expected = _shapes((choices - own[:, None]) / size).mean(1)
     # The constant lets the actions share what they have in common.

@@ -1,7 +1,7 @@
 """Logged episodes as the plain arrays that the estimators work on."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -59,6 +59,12 @@ class Logs:
         return clusters.predict(self.states).astype(np.int64)[self.state]
 
     @cached_property
+    def action_size(self) -> np.ndarray:
+        """For a Box: the standard deviation of each number of the logged actions, if it varies."""
+        spread = self.action.std(0)
+        return np.where(spread > 0, spread, 1e-3 * np.abs(self.action[0]) + 1e-9)
+
+    @cached_property
     def time(self) -> np.ndarray:
         """By point."""
         return np.append(self.steps.time, self.steps.time[self.steps.cut] + 1)
@@ -74,11 +80,19 @@ class Logs:
         following[self.steps.cut] = np.arange(len(self), len(self.state))
         return following
 
-    def of_episodes(self, chosen: np.ndarray) -> tuple[np.ndarray, Steps]:
-        """Given a flag for each episode: the rows of those, and their own `Steps`."""
-        rows = np.flatnonzero(chosen[self.steps.episode])
+    def of_episodes(self, chosen: np.ndarray) -> "Logs":
+        """The logs of some episodes alone, given a flag for each."""
+        rows = chosen[self.steps.episode]
         time = self.steps.time[rows]
-        return rows, Steps(np.cumsum(time == 0) - 1, time, self.steps.cut[rows])
+        return replace(
+            self,
+            steps=Steps(np.cumsum(time == 0) - 1, time, self.steps.cut[rows]),
+            state=self.state[np.append(rows, rows[self.steps.cut])],
+            action=self.action[rows],
+            reward=self.reward[rows],
+            probability=None if self.probability is None else self.probability[rows],
+            fold=self.fold[chosen],
+        )
 
     def next_values(self, values: np.ndarray, rows: np.ndarray, at_end: int = 0) -> np.ndarray:
         """Given a value for each point: that of where each of these steps led."""

@@ -50,11 +50,10 @@ class Findings(NamedTuple):
 
 
 def compare_methods(logs: Logs, question: Question, random: np.random.Generator) -> Findings:
-    rows, steps = logs.of_episodes(question.counted)
-    if steps.episodes < FEWEST_EPISODES:
-        return _too_few(steps, logs.reward[rows], question.gamma)
+    if question.counted.sum() < FEWEST_EPISODES:
+        return _too_few(logs.of_episodes(question.counted), question.gamma)
 
-    ratios = find_ratios(logs, question.choices, random)
+    ratios = find_ratios(logs, question.choices, question.counted, random)
     estimators = _Estimators(logs, question, ratios)
     methods = {SAMPLING: estimators.importance_sampling(), ROBUST: estimators.doubly_robust()}
     chosen = ROBUST
@@ -75,12 +74,13 @@ def _as_logged(steps: Steps, rewards: np.ndarray, gamma: float) -> np.ndarray:
     return off_policy.normalised_sums(steps, weights, rewards, gamma)
 
 
-def _too_few(steps: Steps, rewards: np.ndarray, gamma: float) -> Findings:
+def _too_few(logs: Logs, gamma: float) -> Findings:
+    steps = logs.steps
     refusal = f"It takes at least {FEWEST_EPISODES} episodes, and there are {steps.episodes}."
     support = Support(np.nan, np.nan, np.nan, collapsed=True, weights=np.zeros(0))
     logging = UNKNOWN
     if steps.episodes:
-        logging = off_policy.mean_interval(_as_logged(steps, rewards, gamma))
+        logging = off_policy.mean_interval(_as_logged(steps, logs.reward, gamma))
     methods = {ROBUST: Method(UNKNOWN, UNKNOWN, support, refusal)}
     return Findings(methods, ROBUST, logging, fitted=False, agreement=np.nan)
 
@@ -103,9 +103,10 @@ class _Estimators:
 
     def __init__(self, logs: Logs, question: Question, ratios: Ratios) -> None:
         self.logs, self.question, self.gamma = logs, question, question.gamma
-        rows, self.steps = logs.of_episodes(question.counted)
+        self.steps = logs.of_episodes(question.counted).steps
+        rows = np.flatnonzero(question.counted[logs.steps.episode])
         self.rows, starts = rows, rows[self.steps.time == 0]
-        self.rewards, self.ratios = logs.reward[rows], ratios.of(rows)
+        self.rewards, self.ratios = logs.reward[rows], ratios
         self.returns = np.bincount(logs.steps.episode, self.gamma**logs.steps.time * logs.reward)
 
         # For each model: V(s₀) by episode, and δ = r + γV(s′) − Q(s, a) by step.

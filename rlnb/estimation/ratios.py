@@ -24,14 +24,34 @@ class Ratios(NamedTuple):
     agreement: float  # the share of the logged actions that the policy would take, or nearly
     fault: str = ""  # what is wrong with the logged probabilities
 
-    def of(self, rows: np.ndarray) -> "Ratios":
-        return self._replace(values=self.values[rows], untried=self.untried[rows])
 
+def find_ratios(
+    logs: Logs, choices: np.ndarray, counted: np.ndarray, random: np.random.Generator
+) -> Ratios:
+    """For the steps of the `counted` episodes. The policy may know the others' actions by heart."""
+    choices, rows = choices[: len(logs)], counted[logs.steps.episode]
+    if logs.discrete:
+        hints, actions = choices, np.eye(choices.shape[1], dtype=np.float32)[logs.action]
+    else:
+        hints, actions = (_standardised(logs, x) for x in (choices.mean(1), logs.action))
+    # A new policy often resembles the old one, so its choices help to predict those in the logs.
+    hints = hints if counted.all() else hints[:, :0]
+    usual = cross_fitted(logs, hints, actions, one_hot=logs.discrete)[rows]
 
-def find_ratios(logs: Logs, choices: np.ndarray, random: np.random.Generator) -> Ratios:
-    choices = choices[: len(logs)]
-    found = _discrete(logs, choices, random) if logs.discrete else _continuous(logs, choices)
+    own = logs.of_episodes(counted)
+    if logs.discrete:
+        found = _discrete(own, choices[rows], usual, random)
+    else:
+        found = _continuous(own, choices[rows], _in_own_units(logs, usual))
     return found if found.fitted else _checked(found)
+
+
+def _standardised(logs: Logs, actions: np.ndarray) -> np.ndarray:
+    return (actions - logs.action.mean(0)) / logs.action_size
+
+
+def _in_own_units(logs: Logs, actions: np.ndarray) -> np.ndarray:
+    return actions * logs.action_size + logs.action.mean(0)
 
 
 def _checked(ratios: Ratios) -> Ratios:
@@ -40,19 +60,20 @@ def _checked(ratios: Ratios) -> Ratios:
     excess, noise = accounted.mean() - 1, accounted.std() / np.sqrt(len(accounted))
     if ratios.values.mean() - 1 > 0.05 + 4 * noise:
         return ratios._replace(
-            fault="The logged probabilities cannot be right: the policy's actions are "
-            f"{ratios.values.mean():.2f} times as common in the logs as they imply. Each must be "
-            "the chance of the action that was taken. To have them fitted, leave them out."
+            fault=f"The policy's actions are {ratios.values.mean():.2f} times as common in the logs "
+            "as their probabilities imply. Either the policy knows these very rows, or the "
+            "probabilities are not those of the actions taken. To have them fitted, leave them out."
         )
     overlooked = max(-excess - 3 * noise, 0)
     return ratios._replace(untried=np.minimum(ratios.untried + overlooked, 1))
 
 
-def _discrete(logs: Logs, policy: np.ndarray, random: np.random.Generator) -> Ratios:
+def _discrete(
+    logs: Logs, policy: np.ndarray, scores: np.ndarray, random: np.random.Generator
+) -> Ratios:
+    """`scores` are rough probabilities of each action under the logging policy."""
     rows, count = np.arange(len(logs)), policy.shape[1]
     taken = logs.action[:, None] == np.arange(count)
-    # A new policy often resembles the old one, so its choices help to predict those in the logs.
-    scores = cross_fitted(logs, policy, taken.astype(np.float32), one_hot=True)
     logging = logs.probability
     if logging is None:
         calibrated = [_calibrated(scores[:, a], taken[:, a], policy[:, a]) for a in range(count)]
@@ -67,47 +88,38 @@ def _discrete(logs: Logs, policy: np.ndarray, random: np.random.Generator) -> Ra
     return Ratios(_over(chance, logging), untried, logs.probability is None, float(chance.mean()))
 
 
-def _continuous(logs: Logs, draws: np.ndarray) -> Ratios:
-    """No logged action is exactly the policy's, so near ones count (Kallus and Zhou 2018)."""
+def _continuous(logs: Logs, draws: np.ndarray, usual: np.ndarray) -> Ratios:
+    """No logged action is exactly the policy's, so near ones count (Kallus and Zhou 2018).
+
+    `usual` is the logging policy's mean action at each step.
+    """
     assert logs.action_bounds is not None
-    middle, size = logs.action.mean(0), logs.action.std(0) + 1e-6
-    action, scaled = (logs.action - middle) / size, (draws - middle) / size
-    usual = cross_fitted(logs, scaled.mean(1), action)
-    exploration = (action - usual).std(0) + 1e-4
-    # Scott's rule, by which the neighbourhood narrows as the logs grow.
-    reach = _REACH * exploration * len(logs) ** (-1 / (4 + action.shape[1]))
-    is_near = (np.abs(scaled - action[:, None]) <= reach).all(-1)
-    near = is_near.mean(1)
+    (low, high), numbers = logs.action_bounds, logs.action.shape[1]
+    exploration = (logs.action - usual).std(0) + 1e-4 * logs.action_size
+    # It narrows faster than by Scott's rule, so that its bias stays below the interval's width.
+    reach = _REACH * exploration * logs.steps.episodes ** (-1 / (3 + numbers))
+    is_near = (np.abs(draws - logs.action[:, None]) <= reach).all(-1)  # [step, draw]
 
-    def gaussian_chance(at: np.ndarray) -> np.ndarray:
-        """Of an action near each draw, if the logging policy's noise were Gaussian."""
-        above, below = (
-            special.ndtr((at + x - usual[:, None]) / exploration) for x in (reach, -reach)
-        )
-        return (above - below).prod(-1)
+    # Hints for the models: each draw, and its chance of a near action if the noise were Gaussian.
+    above, below = (
+        special.ndtr((draws + x - usual[:, None]) / exploration) for x in (reach, -reach)
+    )
+    hints = np.dstack([(above - below).prod(-1), _standardised(logs, draws)])
 
-    guess = gaussian_chance(scaled)
-    low, high = logs.action_bounds
     # A clipped action has no density. A table's bounds are those of its rows, so some lie on them.
     on_bounds = ((logs.action <= low) | (logs.action >= high)).any(1).sum()
-    fitted = logs.probability is None or on_bounds > 2 * action.shape[1] + 0.001 * len(logs)
+    fitted = logs.probability is None or bool(on_bounds > 2 * numbers + 0.001 * len(logs))
     if fitted:
-        more = np.column_stack([guess.mean(1), scaled.mean(1)])
-        chance = _calibrated(cross_fitted(logs, more, near[:, None])[:, 0], near)
-        ratios, first_ratios = _over(near, chance), _over(is_near[:, 0], chance)
+        scores = cross_fitted(logs, hints.mean(1), is_near.mean(1, keepdims=True))[:, 0]
+        chances = _calibrated(scores, is_near.mean(1))[:, None]
     else:
-        half = reach * size
-        sides = np.minimum(draws + half, high) - np.maximum(draws - half, low)
-        volumes = np.maximum(sides, half).prod(-1)  # beyond a bound, it is not made up for
-        each = is_near / (volumes * np.reshape(logs.probability, (-1, 1)))
-        ratios, first_ratios = each.mean(1), each[:, 0]
+        sides = np.minimum(draws + reach, high) - np.maximum(draws - reach, low)
+        volumes = np.maximum(sides, reach).prod(-1)  # a draw beyond a bound gets no allowance
+        chances = volumes * np.reshape(logs.probability, (-1, 1))
+    ratios = _over(is_near, chances)
 
-    familiarity = cross_fitted_odds(
-        logs, np.column_stack([guess[:, 0], scaled[:, 0]]), is_near[:, 0]
-    )
-    return Ratios(
-        ratios, untried_steps(first_ratios, familiarity), bool(fitted), float(near.mean())
-    )
+    untried = untried_steps(ratios[:, 0], cross_fitted_odds(logs, hints[:, 0], is_near[:, 0]))
+    return Ratios(ratios.mean(1), untried, fitted, float(is_near.mean()))
 
 
 def _calibrated(
@@ -121,5 +133,5 @@ def _calibrated(
 
 
 def _over(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
-    # Below this, nothing was seen that a ratio could be made from.
-    return np.divide(top, bottom, out=np.zeros(len(top)), where=bottom > 1e-9)
+    """0 where nothing was seen that a ratio could be made from."""
+    return np.divide(top, bottom, out=np.zeros(top.shape), where=bottom > 1e-9)

@@ -73,7 +73,8 @@ def read_logs(
     if isinstance(data.action_space, spaces.Box):
         check_actions(data.action_space, action)
         low, high = bounds(data.action_space)
-        action, action_bounds = action.reshape(len(action), -1), (low.ravel(), high.ravel())
+        action = action.reshape(len(action), -1).astype(float)
+        action_bounds = low.ravel(), high.ravel()
     logs = Logs(
         steps,
         states,

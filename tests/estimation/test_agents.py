@@ -66,23 +66,28 @@ def random_logs(agent, episodes=40, length=3):
     )
 
 
+@pytest.fixture(scope="module")
+def crammer():
+    """It has learned its rows by heart."""
+    return rlnb.IQL(read(lottery()), seed=0, held_out=0.25).learn(2000, display=False)
+
+
 @pytest.mark.thorough
 class TestFairness:
-    @pytest.fixture(scope="class")
-    def crammer(self):
-        """It has learned by heart which of these rows paid."""
-        return rlnb.IQL(read(lottery()), seed=0, held_out=0.25).learn(2000, display=False)
-
     def test_an_agent_is_judged_on_its_held_out_episodes(self, crammer, tmp_path):
         frame = lottery()
-        matched = frame[crammer.predict(frame)[0] == frame["offer"]]
-        assert matched["paid"].mean() > 0.75  # which its own rows would say
+        assert (crammer.predict(frame)[0] == frame["offer"]).mean() > 0.8
 
         result = rlnb.estimate(crammer, read(frame))
         assert result.episodes == 150
         assert result.low < 0.5 < result.high < 0.75
+        assert result.agreement == pytest.approx(0.5, abs=0.12)
         assert "learned from 450 of the 600" in result.notes[0]
         assert "IQL (greedy)" in repr(result)
+
+        unweighed = rlnb.estimate(crammer, read(frame, probability=None))
+        assert unweighed.low < 0.5 < unweighed.high
+        assert unweighed.effective_episodes < 100
 
         crammer.save(tmp_path / "agent.rlnb", replay=False)
         shuffled = read(frame.sample(frac=1, random_state=0).iloc[:, ::-1])
@@ -109,6 +114,8 @@ class TestFairness:
         with pytest.raises(ValueError, match="would flatter itself"):
             rlnb.estimate(agent, data, retrain=False)
         result = rlnb.estimate(agent, data)
+        frame = lottery()
+        assert frame["paid"][agent.predict(frame)[0] == frame["offer"]].mean() > 0.65  # by heart
         assert result.value == pytest.approx(0.5, abs=0.1)
         assert (result.episodes, agent.steps) == (600, 2000)
         assert "trained afresh" in result.notes[0]

@@ -275,7 +275,7 @@ class TestWhatItRefuses:
         random = np.random.default_rng(0)
         arrays = random.random((500, 1)), random.integers(2, size=500), random.random(500)
         result = rlnb.estimate(lambda x: 1, single_steps(*arrays, probability=np.full(500, 0.2)))
-        assert_refused(result, "cannot be right")
+        assert_refused(result, "not those of the actions taken")
 
     def test_logs_with_no_reward(self):
         random = np.random.default_rng(0)
