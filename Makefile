@@ -6,7 +6,7 @@ PYTEST_OPTIONS = -n auto --dist worksteal -rsfE $(TEST_OPTIONS)
 # The installs skip compiling to bytecode, so the first import must be free to cache it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: lab test test-e2e test-thorough test-full test-oldest test-python lint notebooks docs animation site bench bench-waiting bench-replay bench-pong bench-dashboard bench-advice bench-gridworlds bench-health bench-lab bench-marking bench-gpu bench-hlo bench-rat bench-sweep bench-defaults scores navigation
+.PHONY: lab test test-e2e test-thorough test-full test-oldest test-python lint notebooks docs animation site bench bench-waiting bench-replay bench-pong bench-dashboard bench-advice bench-gridworlds bench-health bench-lab bench-marking bench-gpu bench-hlo bench-rat bench-sweep bench-defaults bench-offline scores navigation
 
 lab: .venv/installed
 	$(BIN)/rlnb lab
@@ -68,6 +68,9 @@ bench-waiting: .venv/installed .venv-peers/installed
 bench-replay: .venv/installed-dev .venv-peers/installed
 	$(BIN)/python benchmarks/replay.py --peers $(PEERS)/python
 
+bench-tables: .venv/installed-dev
+	$(BIN)/python benchmarks/tables.py
+
 bench-pong: .venv/installed-dev
 	$(BIN)/python benchmarks/asynchrony.py
 
@@ -102,6 +105,9 @@ bench-sweep: .venv/installed .venv-peers/installed
 
 bench-defaults: .venv/installed-dev .venv-peers/installed
 	$(BIN)/python benchmarks/defaults.py --peers $(PEERS)/python
+
+bench-offline: .venv/installed-dev .venv-d3rlpy/installed
+	$(BIN)/python benchmarks/offline.py --peer .venv-d3rlpy/bin/python $(ONLY)
 
 # ONLY takes --held-out, --tuning or --all, and then any names of cases, or --seconds.
 bench-advice: .venv/installed
@@ -144,4 +150,12 @@ navigation: .venv/installed-dev
 .venv-peers/installed: benchmarks/peers.txt
 	$(PYTHON) -m venv .venv-peers
 	$(PEERS)/pip install --quiet --requirement $<
+	touch $@
+
+# d3rlpy pins an old Gymnasium, so it has its own place, in front of the peers' PyTorch.
+.venv-d3rlpy/installed: .venv-peers/installed
+	$(PYTHON) -m venv --clear .venv-d3rlpy
+	site=$$(echo .venv-d3rlpy/lib/python*/site-packages); \
+	echo "import site; site.addsitedir('$(CURDIR)/.venv-peers$${site#.venv-d3rlpy}')" > $$site/rest.pth
+	.venv-d3rlpy/bin/pip install --quiet --no-compile "d3rlpy>=2.8,<3"
 	touch $@

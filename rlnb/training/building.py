@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from rlnb.adapters.info_keys import require_terms
-from rlnb.adapters.task import Task, check_columns
+from rlnb.adapters.task import Task
 from rlnb.backend.checks import SEED, check_argument
 from rlnb.backend.devices import choose_device
 from rlnb.backend.frameworks import tf
@@ -86,7 +86,6 @@ def build(run: Run, blueprint: Blueprint) -> None:
         with in_precision(run.settings.precision):
             _make_parts(run, blueprint.model)
         by_columns.remember(run, logged_columns(run.settings))
-        check_columns(run.task, run.context.columns)
         by_columns.remember(run, run.task.columns)
         run.settings = without_unusable(run.learner, given=blueprint.given)
         run.use_loop(make_loop(type(run.agent), run.learner))

@@ -12,7 +12,7 @@ from rlnb.adapters.gym_adapter import IfGiven
 from rlnb.adapters.info_keys import require_terms
 from rlnb.adapters.playing import playing
 from rlnb.adapters.tap import Options, Tap
-from rlnb.adapters.task import Task, check_columns
+from rlnb.adapters.task import Task
 from rlnb.backend.checks import Number, check_argument, flag
 from rlnb.backend.frameworks import Nest
 from rlnb.envs.interface import Envs, Percept
@@ -23,7 +23,7 @@ from rlnb.models.recurrent import CELLS
 from rlnb.parts.part import parts_in
 from rlnb.parts.teacher import Teacher
 from rlnb.records.runs import Objective
-from rlnb.training import asking
+from rlnb.training import asking, by_columns
 from rlnb.training.episodes import Episodes
 from rlnb.training.loops import scoring
 from rlnb.training.loops.collectors import one_step
@@ -215,7 +215,7 @@ def _task_to_play(run: Run, env: EnvSource | None) -> Task:
             "This agent has only data, and no environment to play in. Give one as env=, or as "
             "eval_env= when you make the agent."
         )
-    check_columns(task, run.context.columns)
+    by_columns.check_task(run, task)
     if env is not None:
         require_terms(task, run.settings.reward_terms)
     if task is not run.task:

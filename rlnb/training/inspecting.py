@@ -150,8 +150,6 @@ def default_panels(run: Run) -> tuple[str, ...]:
     if gridworld_of(run):
         return first, *rest[:1], *grid_panels(run)
     adds = run.settings.eval_every and "evaluation" not in (first, *rest)
-    if _regret_panel(run):
-        rest = rest[:3]
     return (first, "evaluation", *rest[:2]) if adds else (first, *rest)
 
 
