@@ -6,7 +6,7 @@ PYTEST_OPTIONS = -n auto --dist worksteal -rsfE $(TEST_OPTIONS)
 # The installs skip compiling to bytecode, so the first import must be free to cache it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: lab test test-e2e test-thorough test-full test-oldest test-python lint notebooks docs animation site bench bench-waiting bench-replay bench-pong bench-dashboard bench-advice bench-gridworlds bench-health bench-lab bench-marking bench-gpu bench-hlo bench-rat bench-sweep bench-defaults bench-offline scores navigation
+.PHONY: lab test test-e2e test-thorough test-full test-oldest test-python lint notebooks docs animation site bench bench-waiting bench-replay bench-pong bench-dashboard bench-advice bench-estimates bench-gridworlds bench-health bench-lab bench-marking bench-gpu bench-hlo bench-rat bench-sweep bench-defaults bench-offline scores navigation
 
 lab: .venv/installed
 	$(BIN)/rlnb lab
@@ -112,6 +112,10 @@ bench-offline: .venv/installed-dev .venv-d3rlpy/installed
 # ONLY takes --held-out, --tuning or --all, and then any names of cases, or --seconds.
 bench-advice: .venv/installed
 	$(BIN)/python benchmarks/advice.py $(or $(ONLY),--held-out)
+
+# ONLY takes --held-out or --tuning, or the names of some tasks.
+bench-estimates: .venv/installed
+	$(BIN)/python benchmarks/estimates.py $(or $(ONLY),--held-out)
 
 scores: .venv/installed-dev
 	$(BIN)/python benchmarks/scores.py $(ONLY)
