@@ -17,6 +17,8 @@ from rlnb.memory.tables.columns import Columns
 
 Function = Callable[..., object]
 
+_MUTABLE = np.ndarray, list, dict, pd.Series
+
 
 def function_choices(function: Function, data: ReplayMemory, seen: Situations) -> np.ndarray:
     """Probabilities, or one draw. A function that acts at random is asked once at each point."""
@@ -42,9 +44,6 @@ def function_choices(function: Function, data: ReplayMemory, seen: Situations) -
                 f"forbids that. Give the function a parameter {MASK}."
             )
     return policy
-
-
-_MUTABLE = np.ndarray, list, dict, pd.Series
 
 
 def _one_by_one(columns: Columns | None, seen: Situations) -> Iterator[object]:
@@ -112,9 +111,8 @@ def _amounts(answers: list[Any], space: spaces.Box, columns: Columns | None) -> 
             raise ValueError(f"The policy gave {answer!r:.200}, which is no action of {space}.")
     amounts = np.array(rows)
     if columns:
-        cells = amounts if len(names) > 1 else amounts.reshape(-1, *space.shape)
-        if len(names) == 1 and not getattr(columns.action[0], "shape", ()):
-            cells = amounts[:, 0]
+        is_number = [getattr(field, "shape", ()) for field in columns.action] == [()]
+        cells = amounts[:, 0] if is_number else amounts.reshape(-1, *space.shape)
         return columns.to_actions(cells).reshape(amounts.shape).astype(float)
     rounded = amounts.astype(space.dtype if space.low.dtype.kind == "f" else float)
     for point in np.argwhere((rounded < space.low.ravel()) | (rounded > space.high.ravel()))[:1, 0]:

@@ -58,11 +58,11 @@ def _checked(ratios: Ratios) -> Ratios:
     """True probabilities give ratios that average 1, less the chance of an untried action."""
     accounted = ratios.values + ratios.untried
     excess, noise = accounted.mean() - 1, accounted.std() / np.sqrt(len(accounted))
-    if ratios.values.mean() - 1 > 0.05 + 4 * noise:
+    if (mean := ratios.values.mean()) > 1.05 + 4 * noise:
         return ratios._replace(
-            fault=f"The policy's actions are {ratios.values.mean():.2f} times as common in the logs "
-            "as their probabilities imply. Either the policy knows these very rows, or the "
-            "probabilities are not those of the actions taken. To have them fitted, leave them out."
+            fault=f"The policy's actions are {mean:.2f} times as common in the logs as their "
+            "probabilities imply. Either the policy knows these very rows, or the probabilities "
+            "are not those of the actions taken. To have them fitted, leave them out."
         )
     overlooked = max(-excess - 3 * noise, 0)
     return ratios._replace(untried=np.minimum(ratios.untried + overlooked, 1))
@@ -108,18 +108,18 @@ def _continuous(logs: Logs, draws: np.ndarray, usual: np.ndarray) -> Ratios:
 
     # A clipped action has no density. A table's bounds are those of its rows, so some lie on them.
     on_bounds = ((logs.action <= low) | (logs.action >= high)).any(1).sum()
-    fitted = logs.probability is None or bool(on_bounds > 2 * numbers + 0.001 * len(logs))
-    if fitted:
+    density = None if on_bounds > 2 * numbers + 0.001 * len(logs) else logs.probability
+    if density is None:
         scores = cross_fitted(logs, hints.mean(1), is_near.mean(1, keepdims=True))[:, 0]
         chances = _calibrated(scores, is_near.mean(1))[:, None]
     else:
         sides = np.minimum(draws + reach, high) - np.maximum(draws - reach, low)
         volumes = np.maximum(sides, reach).prod(-1)  # a draw beyond a bound gets no allowance
-        chances = volumes * np.reshape(logs.probability, (-1, 1))
+        chances = volumes * density[:, None]
     ratios = _over(is_near, chances)
 
     untried = untried_steps(ratios[:, 0], cross_fitted_odds(logs, hints[:, 0], is_near[:, 0]))
-    return Ratios(ratios.mean(1), untried, fitted, float(is_near.mean()))
+    return Ratios(ratios.mean(1), untried, density is None, float(is_near.mean()))
 
 
 def _calibrated(

@@ -1,11 +1,12 @@
 """Keeps an agent from being judged on the episodes that it learned from."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 
+from rlnb.core.agent import Agent
 from rlnb.estimation.logs import FOLDS
 from rlnb.estimation.refusals import FEWEST_EPISODES
 from rlnb.memory.episodes import LoggedEpisodes
@@ -96,7 +97,7 @@ def retrained(
             fresh = forking.untrained(run, run.settings.replace(**quiet, data=others, held_out=0.0))
         try:
             if run.steps:
-                fresh.agent.learn(run.steps, display=False)
+                cast(Agent, fresh.agent).learn(run.steps, display=False)
             yield fresh
         finally:
             fresh.close()

@@ -41,8 +41,8 @@ def _draw_intervals(
         else:
             ax.plot(value, place, "x", color="0.5")
         remark = ": the answer" if name == chosen else ": cannot tell" if np.isinf(low) else ""
-        where = {"transform": ax.get_yaxis_transform(), "va": "bottom"}
-        ax.text(0.01, place - 0.14, name + remark, fontsize=8, color="0.2", **where)
+        across = ax.get_yaxis_transform()  # x is then a share of the panel's width
+        ax.text(0.01, place - 0.2, name + remark, fontsize=8, color="0.2", transform=across)
     ax.axvline(logging.value, color="0.3", linewidth=0.8, linestyle=":")
     heading = "Expected return, with 95% intervals" if chosen else "The logs cannot answer"
     style(ax, heading, "return")
