@@ -41,10 +41,11 @@ def _showing_dynamics(logs: Logs) -> np.ndarray:
 
 def _by_table(logs: Logs, policy: np.ndarray, gamma: float) -> Values:
     points, count = policy.shape
-    size = (logs.groups.max() + 1) * count
-    pair = logs.groups[: len(logs)] * count + logs.action
+    groups = logs.groups(around=np.arange(len(logs)))
+    size = (groups.max() + 1) * count
+    pair = groups[: len(logs)] * count + logs.action
     point, action = np.nonzero(policy)
-    places = point, logs.groups[point] * count + action
+    places = point, groups[point] * count + action
     expectation = sparse.csr_array((policy[point, action], places), (points, size))  # V from Q
 
     values = Values(np.zeros(len(logs)), np.zeros(points))

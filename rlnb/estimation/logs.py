@@ -14,6 +14,7 @@ FOLDS = 3
 _MOST_ROWS_TO_FIT = 60_000
 _ROWS_IN_A_STATE = 10
 _ROWS_IN_A_CLUSTER = 60
+_FEWEST_AROUND = 15  # of the steps that a cluster is formed round, on average
 _MOST_CLUSTERS = 500
 
 
@@ -44,13 +45,16 @@ class Logs:
         """Whether states recur often enough for each to be learned about by itself."""
         return _ROWS_IN_A_STATE * len(self.states) <= len(self)
 
-    @cached_property
-    def groups(self) -> np.ndarray:
-        """By point: the number of its state, or if they seldom recur, of a cluster of states."""
-        if self.tabular:
+    def groups(self, around: np.ndarray) -> np.ndarray:
+        """By point: the number of its state, or if they seldom recur, of a cluster of states.
+
+        Each cluster has some of the steps `around`.
+        """
+        if self.tabular or not len(around):
             return self.state
-        sample = self.features(thinned(np.arange(len(self))))
-        count = int(np.clip(len(sample) // _ROWS_IN_A_CLUSTER, 1, _MOST_CLUSTERS))
+        sample = self.features(thinned(around))
+        count = min(len(self) // _ROWS_IN_A_CLUSTER, len(sample) // _FEWEST_AROUND, _MOST_CLUSTERS)
+        count = max(count, 1)
         with warnings.catch_warnings():  # that some clusters are alike
             warnings.simplefilter("ignore", ConvergenceWarning)
             clusters = KMeans(count, init="random", n_init=1, max_iter=8, random_state=0).fit(

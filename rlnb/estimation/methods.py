@@ -1,5 +1,6 @@
 """Runs each estimator, and chooses the one to believe."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -102,10 +103,11 @@ class _Estimators:
     """Holds the fitted models. Its own arrays are of the episodes that count."""
 
     def __init__(self, logs: Logs, question: Question, ratios: Ratios) -> None:
-        self.logs, self.question, self.gamma = logs, question, question.gamma
-        self.steps = logs.of_episodes(question.counted).steps
+        self.question, self.gamma = question, question.gamma
+        self.logs = logs.of_episodes(question.counted)
+        self.steps = self.logs.steps
         rows = np.flatnonzero(question.counted[logs.steps.episode])
-        self.rows, starts = rows, rows[self.steps.time == 0]
+        starts = rows[self.steps.time == 0]
         self.rewards, self.ratios = logs.reward[rows], ratios
         self.returns = np.bincount(logs.steps.episode, self.gamma**logs.steps.time * logs.reward)
 
@@ -116,6 +118,12 @@ class _Estimators:
         ]
         self.products = off_policy.product_weights(self.steps, self.ratios.values, self.gamma)
         self.logged = _as_logged(self.steps, self.rewards, self.gamma)
+
+    @cached_property
+    def _groups(self) -> np.ndarray:
+        """Each has steps in which the logs do as the policy would, and show what follows."""
+        shows = (self.ratios.values > 0) & (self.steps.time < self.steps.horizon - 1)
+        return self.logs.groups(around=np.flatnonzero(shows))
 
     def importance_sampling(self) -> Method:
         """Σₜ mean(wₜ rₜ)."""
@@ -135,11 +143,11 @@ class _Estimators:
     def marginal(self, by_time: bool) -> Method:
         """The same with marginal weights (Kallus and Uehara 2020)."""
         logs, steps, ratios = self.logs, self.steps, self.ratios.values
-        state = logs.groups
+        state, rows = self._groups, np.arange(len(logs))
         if by_time:
             _, state = np.unique(state * logs.steps.horizon + logs.time, return_inverse=True)
-        next_state = logs.next_values(state, self.rows, at_end=-1)
-        plain = off_policy.marginal_weights(steps, ratios, self.gamma, state[self.rows], next_state)
+        next_state = logs.next_values(state, rows, at_end=-1)
+        plain = off_policy.marginal_weights(steps, ratios, self.gamma, state[rows], next_state)
         sharp = off_policy.sharpened(steps, plain, ratios)
         is_affordable = off_policy.effective_episodes(steps, sharp, self.gamma) >= FEWEST_EPISODES
         weights = sharp if is_affordable and not logs.tabular else plain

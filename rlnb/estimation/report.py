@@ -128,10 +128,11 @@ class PolicyEstimate:
         if math.isnan(self.agreement):
             return ""
         how = "take" if self._asked.discrete else "come near to"
-        return (
-            f"The policy would {how} {self.agreement:.0%} of the logged actions. The "
-            f"{self.episodes:,} episodes tell as much as {self.effective_episodes:,.0f} of its own."
-        )
+        strays = f"The policy would {how} {self.agreement:.0%} of the logged actions."
+        if self.refusal:
+            return strays
+        worth = f"{self.episodes:,} episodes tell as much as {self.effective_episodes:,.0f}"
+        return f"{strays} The {worth} of its own."
 
     def _shown_rows(self) -> dict[str, list[str]]:
         logging = pd.DataFrame([(*self.logging, math.nan)], [_LOGGING], self.table.columns)
