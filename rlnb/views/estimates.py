@@ -42,8 +42,10 @@ def _draw_intervals(
             ax.plot(value, place, "x", color="0.5")
         remark = ": the answer" if name == chosen else ": cannot tell" if np.isinf(low) else ""
         across = ax.get_yaxis_transform()  # x is then a share of the panel's width
-        ax.text(0.01, place - 0.2, name + remark, fontsize=8, color="0.2", transform=across)
-    ax.axvline(logging.value, color="0.3", linewidth=0.8, linestyle=":")
+        label = ax.text(0.01, place - 0.25, name + remark, fontsize=8, transform=across)
+        label.set_bbox({"color": "white", "pad": 0})  # so that no line runs through it
+        ax.axhline(place, color="0.9", linewidth=0.8, zorder=0)
+    ax.axvline(logging.value, color="0.3", linewidth=0.8, linestyle=":", zorder=1)
     heading = "Expected return, with 95% intervals" if chosen else "The logs cannot answer"
     style(ax, heading, "return")
     ax.set(ylim=(len(rows) - 0.6, -0.8), yticks=[])
