@@ -6,7 +6,7 @@ PYTEST_OPTIONS = -n auto --dist worksteal -rsfE $(TEST_OPTIONS)
 # The installs skip compiling to bytecode, so the first import must be free to cache it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: lab test test-e2e test-thorough test-full test-gpu-compile test-oldest test-python lint notebooks docs animation site bench bench-waiting bench-predict bench-replay bench-tables bench-pong bench-dashboard bench-gridworlds bench-health bench-lab bench-marking bench-gpu bench-hlo bench-rat bench-sweep bench-slow-tasks bench-defaults bench-offline bench-advice scores navigation
+.PHONY: lab test test-e2e test-thorough test-full test-gpu-compile test-oldest test-python lint notebooks docs animation site bench bench-waiting bench-predict bench-replay bench-tables bench-pong bench-dashboard bench-gridworlds bench-health bench-lab bench-marking bench-gpu bench-hlo bench-rat bench-sweep bench-slow-tasks bench-defaults bench-offline bench-advice bench-estimates scores navigation
 
 lab: .venv/installed
 	$(BIN)/rlnb lab
@@ -125,6 +125,10 @@ bench-offline: .venv/installed-dev .venv-d3rlpy/installed
 # ONLY takes --held-out, --tuning or --all, and then any names of cases, or --seconds.
 bench-advice: .venv/installed
 	$(BIN)/python benchmarks/advice.py $(or $(ONLY),--held-out)
+
+# ONLY takes --held-out or --tuning, or the names of some tasks.
+bench-estimates: .venv/installed
+	$(BIN)/python benchmarks/estimates.py $(or $(ONLY),--held-out)
 
 scores: .venv/installed-dev
 	$(BIN)/python benchmarks/scores.py $(ONLY)
