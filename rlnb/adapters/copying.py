@@ -1,12 +1,14 @@
 """True copies of an environment: the same task, sharing nothing with the original.
 
-A plain deep copy fails at that in two ways. It rebuilds an `EzPickle` environment (Box2D, MuJoCo,
-Atari) from its constructor's arguments, which loses later changes. And it shares functions, so one
-that reads the original goes on doing so. Nothing here loads TensorFlow.
+A plain deep copy fails at that in three ways. It rebuilds an `EzPickle` environment (Box2D, MuJoCo,
+Atari) from its constructor's arguments, which loses later changes. It shares functions, so one that
+reads the original goes on doing so. And it parts an array from its views. Nothing here loads
+TensorFlow.
 """
 
 import contextlib
 import copy
+import functools
 import gc
 import inspect
 import io
@@ -29,6 +31,7 @@ import psutil
 from gymnasium.utils import EzPickle
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv, VectorWrapper
 
+from rlnb.adapters.array_views import copy_views, shared_views, view_recipe
 from rlnb.backend.code import closure_of, globals_used, is_library, module_of
 
 GENERATORS = np.random.Generator, np.random.RandomState, random.Random
@@ -168,6 +171,7 @@ def copy_in_play(envs: Any, most_bytes: float = math.inf) -> tuple[Any, int] | N
 def _deep_copy(env: Any, held: dict[int, Any]) -> Any:
     """`deepcopy` takes what is in its memo as copied. So put shells there, and fill them after."""
     memo: dict[int, Any] = {id(x): None for x in _screens(held.values())}
+    copy_views(held.values(), memo)
     rebuilt = [x for x in held.values() if isinstance(x, EzPickle)]
     functions = [x for x in held.values() if is_users_function(x)]
     memo |= {id(x): copy.copy(x) for x in rebuilt}
@@ -298,7 +302,17 @@ def _rebuilt(cls: type, arguments: Any, keywords: Any) -> Any:
 
 
 class _Pickler(cloudpickle.Pickler):
+    def __init__(self, file: io.BytesIO, value: object) -> None:
+        super().__init__(file, protocol=4)  # 5 would make every array a view of a buffer
+        self._value = value
+
+    @functools.cached_property
+    def _shared_views(self) -> set[int]:
+        return set(map(id, shared_views(held_by(self._value).values())))
+
     def reducer_override(self, x: Any) -> Any:
+        if isinstance(x, np.ndarray) and x.base is not None and id(x) in self._shared_views:
+            return view_recipe(x)
         if isinstance(x, EzPickle):
             recipe = type(x), x._ezpickle_args, x._ezpickle_kwargs  # noqa: SLF001
             return _rebuilt, recipe, _portable(x), None, None, _update
@@ -327,5 +341,5 @@ def _fill_class(cls: type, state: tuple[object, Callable[[type, object], object]
 
 def dumps(value: Any) -> bytes:
     """For another process. A cell's classes and functions go by value, with what they read."""
-    _Pickler(file := io.BytesIO()).dump(value)
+    _Pickler(file := io.BytesIO(), value).dump(value)
     return file.getvalue()

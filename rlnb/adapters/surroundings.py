@@ -27,6 +27,7 @@ import gymnasium as gym
 import numpy as np
 import xxhash
 
+from rlnb.adapters.array_views import view_recipe
 from rlnb.adapters.copying import is_foreign, is_users_function, layers
 from rlnb.adapters.effects import STAY_AT_HOME, Absent, Conditions, MustStay
 from rlnb.backend.code import (
@@ -293,12 +294,7 @@ def _checked_recipe(x: object) -> Any:
         raise MustStay(f"it holds an array that looks into a {type(x.base).__name__}")
     if x.dtype.hasobject:
         return NotImplemented
-    return _view, (x.base, x.ctypes.data - x.base.ctypes.data, x.shape, x.dtype, x.strides)
-
-
-def _view(base: np.ndarray, offset: int, shape: Any, dtype: np.dtype, strides: Any) -> np.ndarray:
-    """Pickle's own would have numbers of its own, and no longer follow its base."""
-    return np.ndarray(shape, dtype, base, offset, strides)
+    return view_recipe(x)
 
 
 def _method(function: Any, owner: object) -> types.MethodType:

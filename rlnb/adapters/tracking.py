@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable
 
 import gymnasium as gym
 
+from rlnb.adapters.array_views import shared_views
 from rlnb.adapters.contents import (
     Contents,
     Item,
@@ -152,6 +153,7 @@ def _outermost(paths: set[Path]) -> set[Path]:
 def _write(ours: dict[Path, object], theirs: dict[Path, object], paths: set[Path]) -> bool:
     """Give a copy our values at these paths. False if that cannot be done faithfully."""
     memo: dict[int, object] = {}  # so that what is one object here is one object there
+    linked = {id(x) for view in shared_views(theirs.values()) for x in (view, view.base)}
     for path in paths:
         holder = path[:-1]
         if not path or holder not in theirs or holder not in ours:
@@ -161,6 +163,8 @@ def _write(ours: dict[Path, object], theirs: dict[Path, object], paths: set[Path
             continue
         if _paths_to(ours[holder], ours) != _paths_to(theirs[holder], theirs):
             return False  # as with `self.current = self.levels[k]`, where each copy has its own k
+        if id(theirs.get(path)) in linked:
+            return False  # a new array would be parted from its base or its views
         parts = parts_in(theirs[holder])
         if parts is None or _may_refer_to_the_original(value):
             return False

@@ -206,3 +206,46 @@ def test_evaluation_sees_observations_scaled_as_in_training(given, tmp_path):
     agent.evaluate(1)
     assert Shown.seen[1:5] == pytest.approx(trained_on, abs=0.02)
     assert trained_on == pytest.approx((np.arange(1, 5) - 2) / 2**0.5, abs=0.02)
+
+
+class Viewing(gym.Env):
+    """It writes through one view of an array and reads through another. An episode pays 6."""
+
+    observation_space, action_space = gym.spaces.Discrete(1), gym.spaces.Discrete(2)
+
+    def __init__(self):
+        self.state = np.array([[0.0, 0.0], [0.0, 1.0]], order="F")
+        self.position, self.speed = self.state[0, 1:], self.state[1, ::-1]
+
+    def reset(self, *, seed=None, options=None):
+        self.state[0] = self.t = 0
+        return 0, {}
+
+    def step(self, action):
+        self.position += self.speed[0]
+        self.t += 1
+        return 0, self.state[0, 1], self.t == 3, False, {}
+
+
+@pytest.mark.parametrize("copied", [true_copy, lambda env: pickle.loads(dumps(env))])
+def test_a_view_of_an_array_stays_a_view_of_the_copys_own(copied):
+    duplicate = copied(original := Viewing())
+    duplicate.reset()
+    assert [duplicate.step(0)[1] for _ in range(3)] == [1, 2, 3]
+    assert original.position == 0
+
+
+def test_a_slice_of_a_large_array_is_copied_without_the_rest():
+    env = Counting(3)
+    env.row = np.zeros((1000, 1000))[0]
+    assert true_copy(env).row.base is None
+    assert len(dumps(env)) < 50_000
+
+
+@pytest.mark.thorough
+def test_copies_that_hold_views_follow_an_edit():
+    agent = train(rlnb.QLearning(env := Viewing(), n_envs=2, seed=0), 12)
+    env.state[1, 1] = 2
+    train(agent, 12)
+    assert agent.history.episodes.reward.tolist() == [6] * 4 + [12] * 4
+    assert agent.evaluate(2).mean == 12
