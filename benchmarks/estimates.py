@@ -57,6 +57,7 @@ def runs_of(task: LoggedTask, seeds: range) -> pd.DataFrame:
                 "difference holds": difference.low <= truth - logging <= difference.high
                 and not result.refusal,
                 "tells apart": difference.low > 0 if truth > logging else difference.high < 0,
+                "retrained": task.learned and result.episodes == task.episodes,
                 "error": abs(result.value / truth - 1),
                 "margin": np.nan if result.refusal else (result.high - result.low) / 2,
                 "seconds": time.process_time() - start,

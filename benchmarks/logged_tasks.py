@@ -236,6 +236,63 @@ class Thermostat(LoggedTask):
         return (0.6 * (21 - state[:, :1]) + 0.15 * (21 - state[:, 1:])).clip(0, 5)
 
 
+class Tutoring(LoggedTask):
+    """For 10 weeks, set a pupil easy, middling or hard work. Those who lose heart may drop out."""
+
+    actions = spaces.Discrete(3)
+    horizon, episodes, cut_chance = 10, 1500, 0.02
+    irrelevant = 0  # columns
+
+    def start(self, n: int, random: Generator) -> Array:
+        return random.normal(size=(n, 3 + self.irrelevant))
+
+    def step(self, state: Array, action: Array, random: Generator) -> Outcome:
+        skill, heart, hours = state.T[:3]
+        strain = action - 1 - np.tanh(skill)
+        state = state.copy()
+        state[:, 0] = random.normal(0.9 * skill + 0.25 * action - 0.2 * strain**2, 0.3)
+        state[:, 1] = random.normal(0.7 * heart + 0.3 - 0.4 * np.maximum(strain, 0), 0.5)
+        leaves = random.random(len(state)) < special.expit(-2.4 - 1.2 * state[:, 1])
+        return state, (6 + skill + 2 * np.tanh(hours)) * ~leaves, leaves
+
+    def logging(self, state: Array, random: Generator) -> tuple[Array, Array]:
+        logits = np.stack([-0.3 * state[:, 1], 0.3 + 0 * state[:, 0], 0.4 * state[:, 2]], 1)
+        return _draw(special.softmax(logits, 1), random)
+
+    def policy(self, state: Array) -> Array:
+        return np.digitize(state[:, 0] + 0.5 * state[:, 1], [-0.7, 0.9])
+
+
+class ClutteredTutoring(Tutoring):
+    """The same, with 8 more columns that have nothing to do with it."""
+
+    irrelevant = 8
+
+
+class Battery(LoggedTask):
+    """For 48 hours, sell from a battery, wait or charge it. Two columns have no bearing on it."""
+
+    actions = spaces.Discrete(3)
+    horizon, episodes = 48, 300
+
+    def start(self, n: int, random: Generator) -> Array:
+        return np.column_stack([random.integers(7, size=n), random.normal(size=(n, 3))])
+
+    def step(self, state: Array, action: Array, random: Generator) -> Outcome:
+        charge, price = (state[:, 0] + action - 1).clip(0, 6), 4 + state[:, 1]
+        outage = random.random(len(state)) < 0.15
+        reward = 4 + price * (state[:, 0] - charge) - 6 * (outage & (charge < 2))
+        drifted = random.normal(0.7 * state[:, 1:], 0.7)
+        return np.column_stack([charge, drifted]), random.normal(reward, 2), _never(state)
+
+    def logging(self, state: Array, random: Generator) -> tuple[Array, Array]:
+        logits = np.stack([0.3 + 0.2 * state[:, 1], 0 * state[:, 0], -0.1 * state[:, 0]], 1)
+        return _draw(special.softmax(logits, 1), random)
+
+    def policy(self, state: Array) -> Array:
+        return np.digitize(-state[:, 1] - 0.4 * (state[:, 0] - 3), [-0.4, 0.4])
+
+
 # ---- Held out ----
 
 
@@ -364,5 +421,5 @@ class LearnedSubscriptions(Subscriptions):
     episodes, cut_chance, has_probabilities, learned = 3000, 0.0, True, True
 
 
-TUNING = Digits, Offers, FixedOffers, Grid, Pole, Thermostat
+TUNING = Digits, Offers, FixedOffers, Grid, Pole, Thermostat, Tutoring, ClutteredTutoring, Battery
 HELD_OUT = Dosing, Subscriptions, Repairs, Inventory, Boat, LearnedSubscriptions

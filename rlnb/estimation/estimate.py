@@ -55,7 +55,7 @@ def estimate(
         deterministic: As in `evaluate`: whether an agent acts greedily, or as in training.
         epsilon: As in `evaluate`: the chance that an agent takes a random action.
         retrain: Whether to judge copies of an offline agent that are trained afresh, each on a
-            part of the logs. By default it does so if the agent has learned from nearly all.
+            part of the logs. By default it does so if the unseen episodes would tell too little.
         seed: For splitting the episodes into folds, and for an agent's random actions.
     """
     gamma = check_argument("gamma", gamma, FRACTION)
@@ -68,22 +68,29 @@ def estimate(
         episodes = LoggedEpisodes.of(memory)
         limit = Run.of(policy).task.time_limit if isinstance(policy, Agent) else None
         logs, seen = reading.read_logs(memory, episodes, horizon, limit, random)
+
+        def judge(asked: _Asked) -> methods.Findings:
+            known = logs.steps.horizon in (horizon, limit)
+            question = methods.Question(asked.choices, asked.counted, gamma, asked.markov, known)
+            # On a busy machine, the trees' threads would spend their time waiting for each other.
+            with threadpool_limits(1, "openmp"):
+                return methods.compare_methods(logs, question, random)
+
         if isinstance(policy, Agent):
-            plan = Plan.of(Run.of(policy).settings, None, None, deterministic, epsilon, False)
+            run = Run.of(policy)
+            plan = Plan.of(run.settings, None, None, deterministic, epsilon, False)
             acting = Acting(check_argument("deterministic", plan.deterministic, flag), plan.epsilon)
-            asked = _ask_agent(
-                Run.of(policy), memory, episodes, logs, seen, acting, retrain, random
-            )
+            fairness = unseen.judge_fairly(run, episodes, retrain)
+            asked = _ask_agent(run, memory, episodes, logs, seen, acting, fairness, random)
+            findings = judge(asked)
+            if afresh := unseen.second_try(fairness, findings.effective_episodes):
+                asked = _ask_agent(run, memory, episodes, logs, seen, acting, afresh, random)
+                findings = judge(asked)
         elif deterministic is not None or epsilon is not None or retrain:
             raise TypeError("deterministic, epsilon and retrain are for an agent, not a function.")
         else:
             asked = _ask_function(policy, memory, logs, seen)
-
-    horizon_is_known = logs.steps.horizon in (horizon, limit)
-    question = methods.Question(asked.choices, asked.counted, gamma, asked.markov, horizon_is_known)
-    # On a busy machine, the trees' threads would spend their time waiting for each other.
-    with threadpool_limits(1, "openmp"):
-        findings = methods.compare_methods(logs, question, random)
+            findings = judge(asked)
 
     notes = [asked.note]
     if cut := int(logs.steps.cut.sum()):
@@ -134,10 +141,9 @@ def _ask_agent(
     logs: Logs,
     seen: Situations,
     acting: Acting,
-    retrain: bool | None,
+    fairness: unseen.Fairness,
     random: np.random.Generator,
 ) -> _Asked:
-    fairness = unseen.judge_fairly(run, episodes, retrain)
     choices = agent_choices(run, data, logs, seen, acting, random)
     if fairness.retrain:
         for k, copy in enumerate(unseen.retrained(run, data, episodes, logs.fold)):

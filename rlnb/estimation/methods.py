@@ -20,6 +20,7 @@ MARGINAL = "doubly robust, marginal weights"
 
 UNKNOWN = Estimate(np.nan, -np.inf, np.inf)
 _PLENTY = 100  # of effective episodes
+_CREDIBLE = 2  # a model's parts may have this many times the spread of the steadiest one's
 
 
 class Question(NamedTuple):
@@ -48,6 +49,10 @@ class Findings(NamedTuple):
     logging: Estimate
     fitted: bool  # whether the logging policy was
     agreement: float
+
+    @property
+    def effective_episodes(self) -> float:
+        return self.methods[self.chosen].support.effective_episodes
 
 
 def compare_methods(logs: Logs, question: Question, random: np.random.Generator) -> Findings:
@@ -99,6 +104,12 @@ def _steadiest(fits: list[np.ndarray]) -> int:
     return int(np.argmin(np.var(fits, axis=1)))
 
 
+def _spanning(fits: list[np.ndarray]) -> Estimate:
+    """The first one's mean, with an interval that holds the interval of each."""
+    each = [off_policy.mean_interval(parts) for parts in fits]
+    return Estimate(each[0].value, min(x.low for x in each), max(x.high for x in each))
+
+
 class _Estimators:
     """Holds the fitted models. Its own arrays are of the episodes that count."""
 
@@ -128,7 +139,7 @@ class _Estimators:
     def importance_sampling(self) -> Method:
         """Σₜ mean(wₜ rₜ)."""
         parts = off_policy.normalised_sums(self.steps, self.products, self.rewards, self.gamma)
-        return self._judged(parts, self.products)
+        return self._judged([parts], self.products)
 
     def doubly_robust(self) -> Method:
         """mean V(s₀) + Σₜ mean(wₜ δₜ) (Thomas and Brunskill 2016)."""
@@ -138,7 +149,7 @@ class _Estimators:
         ]
         best = _steadiest(fits)
         first, _ = self.models[best]
-        return self._judged(fits[best], self.products)._replace(model_value=float(first.mean()))
+        return self._judged([fits[best]], self.products)._replace(model_value=float(first.mean()))
 
     def marginal(self, by_time: bool) -> Method:
         """The same with marginal weights (Kallus and Uehara 2020)."""
@@ -147,24 +158,29 @@ class _Estimators:
         if by_time:
             _, state = np.unique(state * logs.steps.horizon + logs.time, return_inverse=True)
         next_state = logs.next_values(state, rows, at_end=-1)
-        plain = off_policy.marginal_weights(steps, ratios, self.gamma, state[rows], next_state)
-        sharp = off_policy.sharpened(steps, plain, ratios)
-        is_affordable = off_policy.effective_episodes(steps, sharp, self.gamma) >= FEWEST_EPISODES
-        weights = sharp if is_affordable and not logs.tabular else plain
-
+        weights = off_policy.marginal_weights(steps, ratios, self.gamma, state[rows], next_state)
         fits = [first + off_policy.weighted_sums(steps, weights, x) for first, x in self.models]
         best = _steadiest(fits)
         first, errors = self.models[best]
-        # These weights are a model too. They may leave as much uncorrected as they have corrected,
-        # and as much again as sharpening them changes.
-        by_plain, by_sharp = (x.step @ errors / steps.episodes for x in (plain, sharp))
-        doubt = abs(fits[best].mean() - first.mean()) + abs(by_sharp - by_plain)
-        return self._judged(fits[best], weights, doubt)._replace(model_value=float(first.mean()))
 
-    def _judged(self, parts: np.ndarray, weights: Weights, doubt: float = 0.0) -> Method:
+        # These weights are a model too. If they were right, every model of Q would be corrected to
+        # the same value. So the interval spans those of all the credible ones.
+        credible = [x for x in fits if x.std() <= _CREDIBLE * fits[best].std()]
+        # The models may share an error. The weights may leave as much of it as they have corrected,
+        # and more if sharper ones change the value by more than chance would.
+        credible.append(fits[best] + fits[best].mean() - first.mean())
+        sharp = off_policy.sharpened(steps, weights, ratios)
+        by_plain, by_sharp = (off_policy.weighted_sums(steps, x, errors) for x in (weights, sharp))
+        change = off_policy.mean_interval(by_sharp - by_plain)
+        doubt = max(change.low, -change.high, 0)
+        method = self._judged([fits[best], *credible], weights, doubt)
+        return method._replace(model_value=float(first.mean()))
+
+    def _judged(self, fits: list[np.ndarray], weights: Weights, doubt: float = 0.0) -> Method:
+        """Each fit is a part for each episode. The first gives the value."""
         support = Support.of(self.steps, weights, self.ratios, self.gamma)
-        estimate = off_policy.mean_interval(parts)
-        difference = off_policy.mean_interval(parts - self.logged)
+        estimate = _spanning(fits)
+        difference = _spanning([parts - self.logged for parts in fits])
         refusal = refusal_of(support, self.ratios, self.returns, self.question.horizon_is_known)
         below = above = np.inf
         if not refusal:

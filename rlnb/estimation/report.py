@@ -57,7 +57,7 @@ class PolicyEstimate:
         self.logging = findings.logging
         self.method = findings.chosen
         self.episodes, self.horizon = asked.episodes, asked.horizon
-        self.effective_episodes = chosen.support.effective_episodes
+        self.effective_episodes = findings.effective_episodes
         self.agreement, self.untried = findings.agreement, chosen.support.untried
 
         self._asked, self._weights = asked, chosen.support.weights

@@ -15,6 +15,7 @@ from rlnb.training import forking
 from rlnb.training.learned_episodes import learned_episodes
 from rlnb.training.run import Run
 
+_ENOUGH = 200  # effective episodes, for which the margin is a seventh of the returns' spread
 _RETRAINED = (
     f"So that it cannot flatter itself, the agent was trained afresh {FOLDS} times, and each copy "
     "was judged on the episodes that it had not seen. The estimate is of those copies, which had "
@@ -28,6 +29,7 @@ class Fairness(NamedTuple):
     counted: np.ndarray  # by episode
     retrain: bool  # whether copies are trained afresh, each without one fold
     note: str
+    may_retrain: bool = False  # if the episodes that count prove too few
 
 
 def judge_fairly(run: Run, episodes: LoggedEpisodes, retrain: bool | None) -> Fairness:
@@ -48,20 +50,35 @@ def judge_fairly(run: Run, episodes: LoggedEpisodes, retrain: bool | None) -> Fa
     if unseen.all():
         return Fairness(unseen, False, "The agent has no record of learning from these episodes.")
     cause = f"{run.name} has learned from {total - unseen.sum():,} of the {total:,} episodes"
+    # With far less data than the agent had, copies would be unlike it.
+    may_retrain = run.agent.learns_offline and retrain is None and len(learned) <= 1.1 * total
     if unseen.sum() >= FEWEST_EPISODES or total < FEWEST_EPISODES:
         hint = " To use them all, by training it afresh, give retrain=True."
         note = f"{cause}, so those do not count.{hint if run.agent.learns_offline else ''}"
-        return Fairness(unseen, False, note)
+        would_gain = total >= max(2 * unseen.sum(), FEWEST_EPISODES)
+        return Fairness(unseen, False, note, bool(may_retrain and would_gain))
 
     cause += ", and would flatter itself on them. Give logs that it has not learned from"
     if not run.agent.learns_offline:
         raise ValueError(f"{cause}, or play it with evaluate().")
-    if retrain is False or len(learned) > 1.1 * total:  # with far less data, copies are unlike it
+    if not may_retrain:
         raise ValueError(
             f"{cause}, train it with held_out=0.2, or give retrain=True to judge copies that are "
             "trained afresh on these."
         )
     return afresh
+
+
+def second_try(first: Fairness, effective_episodes: float) -> Fairness | None:
+    """Cross-fitting, if the unseen episodes have proved too few. Their returns play no part."""
+    if not first.may_retrain or effective_episodes >= _ENOUGH:
+        return None
+    note = (
+        f"The {first.counted.sum():,} episodes that the agent has not learned from tell only as "
+        f"much as {effective_episodes:,.0f} of its own, so all were used. {_RETRAINED} To judge it "
+        "on those few instead, give retrain=False."
+    )
+    return Fairness(np.ones_like(first.counted), True, note)
 
 
 def were_learned(digests: np.ndarray, learned: np.ndarray) -> np.ndarray:
