@@ -24,6 +24,8 @@ from rlnb.backend.checks import OPTIONAL_COUNT, Number, check_argument, flag
 from rlnb.backend.interrupts import remembered_interrupt
 from rlnb.backend.quiet import no_warnings
 from rlnb.core.agent import Agent
+from rlnb.envs.no_task import Data
+from rlnb.records.runs import Objective
 from rlnb.training.run import Run
 from rlnb.views.progress import Monitor, choose_monitor
 
@@ -60,6 +62,16 @@ def advise(
     return search_for_advice(agent, seconds, settings, steps, monitor, threading.Event())
 
 
+def _require_a_score(run: Run) -> None:
+    objective = Objective.of(run.settings.maximize, run.settings.minimize)
+    if objective.name == "reward" and isinstance((run.eval_task or run.task).tensor_env, Data):
+        raise ValueError(
+            "Trials are scored by playing them, and this agent has only data. Make it with an "
+            "eval_env=, or with one of its figures as maximize= or minimize=. To judge an "
+            "agent by the logs alone, use rlnb.estimate(agent, data)."
+        )
+
+
 def search_for_advice(
     agent: Agent,
     seconds: float,
@@ -76,6 +88,7 @@ def search_for_advice(
     """
     started = time.perf_counter()
     run = Run.of(agent)
+    _require_a_score(run)
     with contextlib.ExitStack() as afterwards:
         with run.lock:  # as the agent may be learning on another thread
             own_settings = run.settings

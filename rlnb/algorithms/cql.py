@@ -8,6 +8,8 @@ Repeat:
     also push down the highest values of Q(s, ·), and push up that of the data's own action:
         penalty = log Σ exp Q(s, ·) − Q(s, a)
     move the target network a little toward the network
+
+In both parts of the loss, Q is counted in a unit that is found from the data's rewards.
 """
 
 from typing import Any
@@ -28,12 +30,12 @@ class CQL(rlnb.Agent):
         The target is DQN's
             target = reward + gamma * (1 - terminated) * max(next_q)
         The penalty is near 0 if the data's action has the highest Q by far, and large if not
-            penalty = log(sum(exp(all_q - max(all_q)))) + max(all_q) - q
-            losses = 0.5 * (target - q)**2 + cql_coef * penalty
+            penalty = (max(all_q) - q) / value_std + log(sum(exp((all_q - max(all_q)) / value_std)))
+            losses = 0.5 * ((target - q) / value_std)**2 + cql_coef * penalty
         """
     )
 
-    class Settings(core.Dataset.Settings, rlnb.Agent.Settings):
+    class Settings(core.DataQNetwork.Settings, core.Dataset.Settings, rlnb.Agent.Settings):
         budget = 30_000
         eval_every = 2000
         log_every = 100
@@ -52,19 +54,6 @@ class CQL(rlnb.Agent):
         )
 
         @classmethod
-        def adapt_preset(cls, preset: Any, given: Any, python_task: bool) -> Any:
-            """A table's rewards may be in any units, and the penalty would drown small ones."""
-            data = given.get("data")
-            if data is not None and data.columns and "cql_coef" not in given:
-                largest = abs(data.steps.reward).max()
-                if 0 < largest < 0.1:
-                    raise ValueError(
-                        f"The rewards reach only ±{largest:.2g}, so CQL would copy the logs and "
-                        "ignore them. Multiply the table's reward column to make them about 1."
-                    )
-            return super().adapt_preset(preset, given, python_task)
-
-        @classmethod
         def probe_settings(cls) -> dict[str, Any]:
             """For `rlnb.check`: the penalty would shift the exact values."""
             return super().probe_settings() | {"cql_coef": 0.0}
@@ -75,9 +64,9 @@ class CQL(rlnb.Agent):
             return (*usual, "support")
 
     def build(self) -> None:
-        self.network = core.QNetwork(self)
-        self.target_network = self.network.copy()
         self.replay = core.Dataset(self)
+        self.network = core.DataQNetwork(self, self.replay)
+        self.target_network = self.network.copy()
         self.descent = core.Descent(self, self.network)
 
     def act(self, percept: Percept, state: Nest, random: Random, explore: bool) -> Nest:
@@ -93,7 +82,9 @@ class CQL(rlnb.Agent):
         outputs = self.network(batch.observation, training=True)
         q, all_q = maths.pick(outputs, batch.action), maths.masked(outputs, batch.action_mask)
         maths.check_same_shape(q=q, td_target=target)
-        td_loss, penalty = maths.squared(target - q), tf.reduce_logsumexp(all_q, axis=1) - q
+        unit = self.network.std  # so that one cql_coef suits rewards of any size
+        td_loss = maths.squared((target - q) / unit)
+        penalty = tf.reduce_logsumexp(maths.masked(outputs / unit, batch.action_mask), 1) - q / unit
         losses = td_loss + self.config.cql_coef * penalty
         self.note(batch=batch, target=target, q=q, all_q=all_q, penalty=penalty, losses=losses)
         return tf.reduce_mean(losses), {"mean_q": q, "td_loss": td_loss, "penalty": penalty}

@@ -31,6 +31,7 @@ from rlnb.parts.actor import ActionNoise as ActionNoise
 from rlnb.parts.actor import Actor as Actor
 from rlnb.parts.actor import Critic as Critic
 from rlnb.parts.data_values import DataCritic as DataCritic
+from rlnb.parts.data_values import DataQNetwork as DataQNetwork
 from rlnb.parts.data_values import DataValue as DataValue
 from rlnb.parts.dataset import Dataset as Dataset
 from rlnb.parts.descent import Descent as Descent

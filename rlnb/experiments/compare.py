@@ -74,6 +74,12 @@ def compare(
     if score == "auto":
         score = "training" if files else "evaluation"
     objective = _objective(items, maximize, minimize)
+    is_offline = any(_is_agent(x) and x.learns_offline for _, x in items)
+    if is_offline and score == "training" and objective.name == "reward":
+        raise ValueError(
+            "An agent that learns from data has no training episodes to score. Evaluate it on an "
+            "env=, or if there is none, use rlnb.estimate(agent, data)."
+        )
     together = _together(items, score, env, options, episodes, seed, record)
 
     logged = {path: _episodes_in(path, objective) for path in files}

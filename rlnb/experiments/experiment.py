@@ -57,6 +57,12 @@ class Experiment:
     ) -> None:
         if not (isinstance(cls, type) and issubclass(cls, Agent)):
             raise TypeError(f"This takes an agent's class, such as rlnb.PPO; got {cls!r}.")
+        if cls.learns_offline and (env is None or isinstance(env, ReplayMemory)):
+            raise ValueError(
+                "Runs are ranked by playing them, and data alone has no environment to play in. "
+                "Give one as env, and the steps as data=. If there is none, train an agent for "
+                "each choice of settings, and judge each with rlnb.estimate(agent, data)."
+            )
         if "seed" in (*varied, *settings):
             raise ValueError("Seeds are given as seeds=, either a count or a list.")
         refuse_overlap(varied, settings)

@@ -213,7 +213,7 @@ def _task_to_play(run: Run, env: EnvSource | None) -> Task:
     if isinstance(task.tensor_env, Data):
         raise ValueError(
             "This agent has only data, and no environment to play in. Give one as env=, or as "
-            "eval_env= when you make the agent."
+            "eval_env= when you make the agent. If there is none, use rlnb.estimate(agent, data)."
         )
     by_columns.check_task(run, task)
     if env is not None:

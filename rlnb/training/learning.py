@@ -310,7 +310,8 @@ class _Duties:
     def _print(self) -> None:
         last = self._run.history.outline("updates", 1, most=1)
         figures = "".join(f"  {k} {x[-1]:.4g}" for k, x in last.items() if len(x) and k != "step")
-        self._monitor.print(f"step {self._run.steps}  {_recent_reward(self._run)}{figures}")
+        progress = f"step {self._run.steps}  {_recent_reward(self._run)}".rstrip()
+        self._monitor.print(progress + figures)
 
 
 def _lowest_accuracy(run: Run, measures: dict[str, float]) -> float:
@@ -324,5 +325,8 @@ def _lowest_accuracy(run: Run, measures: dict[str, float]) -> float:
 
 
 def _recent_reward(run: Run) -> str:
+    """Empty for an agent that learns from data alone, which plays no episodes."""
+    if run.agent.learns_offline:
+        return ""
     reward = run.history.recent_reward()
     return "no episode yet" if np.isnan(reward) else f"reward {reward:.4g}"

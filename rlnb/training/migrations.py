@@ -36,6 +36,8 @@ _FIRST_RELEASE = {
     "adapt_to_task": False,
 }
 _FIRST_RELEASE_POLICY = {"scale_actions": False, "log_std_units": "actions"}
+# Before version 3, the outputs of CQL's network were the values themselves.
+_UNSCALED_CQL = {"value_mean": 0.0, "value_std": 1.0}
 
 
 # ---- Checkpoints: from the file alone ----
@@ -80,6 +82,8 @@ def _from_version_2(header: Header, arrays: Arrays) -> Snapshot:
         settings["scale_actions"] = bool(settings.get("scale_actions"))
     if header["custom_model"] and "noise_correlation" in settings:
         settings.setdefault("actor_outputs", "unbounded")  # tanh was applied to any actor
+    if "cql_coef" in settings:
+        settings |= _UNSCALED_CQL
     added = {"eval_env": None, "models": None, "first_release": is_first_release}
     return added | header | {"settings": settings}, arrays
 
@@ -184,4 +188,6 @@ def upgraded_sweep(header: Header, known: Container[str]) -> Header:
     if fixed.pop("conventions", of_the_folder) == 1:
         settings = _FIRST_RELEASE | _FIRST_RELEASE_POLICY
         header["implied"] = {name: value for name, value in settings.items() if name in known}
+    if header["version"] < 3 and "cql_coef" in known:
+        header["implied"] = header.get("implied", {}) | _UNSCALED_CQL
     return header

@@ -11,6 +11,7 @@ from helpers import Anything, assign, small_case, train
 
 import rlnb
 from rlnb.backend.frameworks import tf
+from rlnb.parts.data_values import typical_step
 
 SPACES = spaces.Discrete(3), spaces.Discrete(2, start=5)
 STEPS = {
@@ -120,13 +121,68 @@ def test_data_is_examined_as_an_environments_observations_are():
         normalizes(faint)
 
 
-def test_cqls_loss_by_hand():
-    agent = rlnb.CQL(data(), hidden=(), gamma=0.5, cql_coef=2)
+@pytest.mark.parametrize("unit", [1, 0.01])
+def test_cqls_loss_by_hand(unit):
+    agent = rlnb.CQL(data(), hidden=(), gamma=0.5, cql_coef=2, value_mean=0, value_std=unit)
     for network, q in (agent.network, [0, math.log(3)]), (agent.target_network, [4, 2]):
         assign(network, 0, q)
     batch = tf.nest.map_structure(lambda x: x if x is None else tf.constant(x), data()[:1])
-    # Q(s, a) is 0, its target is 0 + 4 / 2, and the penalty is log(1 + 3) − 0.
+    # In units, Q(s, a) is 0, its target is 0 + 4 / 2, and the penalty is log(1 + 3) − 0.
     assert agent.loss(batch)[0].numpy() == pytest.approx(2 + 2 * math.log(4))
+
+
+def test_cqls_unit_by_hand():
+    last = np.ones(4, bool)
+    assert typical_step(np.array([500.0, 500, 504, 504]), last, 0.9) == (502, 2)
+    assert typical_step(np.full(4, -0.01), ~last, 0.9) == (0, 0.01)
+    assert typical_step(np.zeros(4), last, 0.9) == (0, 1)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(("offset", "size"), [(0, 0.01), (0, 1), (0, 10_000), (500, 2)])
+def test_cql_finds_the_better_action_in_any_units(offset, size, tmp_path):
+    random = np.random.default_rng(0)
+    seen = random.normal(size=(2000, 1)).astype(np.float32)
+    best, is_right = seen[:, 0] > 0, random.random(2000) < 0.4  # so cloning would be wrong
+    logged = rlnb.ReplayMemory.from_arrays(
+        gym.spaces.Box(-9, 9, (1,)),
+        gym.spaces.Discrete(2),
+        observation=seen,
+        action=(best == is_right).astype(int),
+        reward=offset + size * is_right,
+        next_observation=seen,
+        terminated=True,
+    )
+    agent = train(rlnb.CQL(logged, seed=0), 1000)
+    assert (agent.predict(seen)[0] == best).mean() > 0.95
+    assert 0.5 < (agent.value(seen).mean() - offset) / size < 1.1
+    agent.save(tmp_path / "agent.rlnb")
+    again = rlnb.load(tmp_path / "agent.rlnb")
+    np.testing.assert_array_equal(again.q_values(seen[:5]), agent.q_values(seen[:5]))
+
+
+@pytest.mark.thorough
+def test_what_needs_an_environment_points_to_estimate():
+    agent = rlnb.CQL(data(), hidden=(), seed=0)
+    for call in (
+        lambda: rlnb.sweep(rlnb.CQL, data(), {"tau": [0.1, 0.2]}),
+        lambda: rlnb.sweep(rlnb.CQL, None, data=data()),
+        lambda: rlnb.tune(rlnb.CQL, data(), {"tau": (0.1, 0.2)}),
+        lambda: rlnb.advise(agent),
+        lambda: rlnb.compare(agent),
+        lambda: rlnb.compare(agent, score="training"),
+        lambda: rlnb.population(rlnb.CQL, data(), 2, hidden=()).evaluate(),
+    ):
+        with pytest.raises(ValueError, match=r"rlnb\.estimate\(agent, data\)"):
+            call()
+
+
+@pytest.mark.thorough
+def test_its_progress_says_nothing_of_episodes(capsys):
+    rlnb.CQL(data(), hidden=(), eager=True).learn(2)
+    shown = "".join(capsys.readouterr())
+    assert "2/2" in shown
+    assert "episode" not in shown
 
 
 def test_cloning_a_file_learns_the_datas_own_frequencies_with_no_task(tmp_path):

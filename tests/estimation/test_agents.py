@@ -78,20 +78,33 @@ class TestFairness:
         frame = lottery()
         assert (crammer.predict(frame)[0] == frame["offer"]).mean() > 0.8
 
-        result = rlnb.estimate(crammer, read(frame))
+        result = rlnb.estimate(crammer, read(frame), retrain=False)
         assert result.episodes == 150
         assert result.low < 0.5 < result.high < 0.75
         assert result.agreement == pytest.approx(0.5, abs=0.12)
         assert "learned from 450 of the 600" in result.notes[0]
         assert "IQL (greedy)" in repr(result)
 
-        unweighed = rlnb.estimate(crammer, read(frame, probability=None))
+        unweighed = rlnb.estimate(crammer, read(frame, probability=None), retrain=False)
         assert unweighed.low < 0.5 < unweighed.high
         assert unweighed.effective_episodes < 100
 
         crammer.save(tmp_path / "agent.rlnb", replay=False)
         shuffled = read(frame.sample(frac=1, random_state=0).iloc[:, ::-1])
-        assert rlnb.estimate(rlnb.load(tmp_path / "agent.rlnb"), shuffled).episodes == 150
+        loaded = rlnb.load(tmp_path / "agent.rlnb")
+        assert rlnb.estimate(loaded, shuffled, retrain=False).episodes == 150
+
+    def test_where_those_tell_too_little_copies_are_judged_on_all(self, crammer):
+        result = rlnb.estimate(crammer, read(lottery()))
+        assert (result.episodes, crammer.steps) == (600, 2000)
+        assert result.low < 0.5 < result.high < 0.62
+        assert "Estimate for copies of IQL" in repr(result)
+        assert "The 150 episodes that the agent has not learned from" in result.notes[0]
+
+    def test_enough_held_out_episodes_need_no_training(self):
+        data = read(lottery(2000))
+        agent = rlnb.IQL(data, seed=0, held_out=0.25).learn(100, display=False)
+        assert rlnb.estimate(agent, data).episodes == 500
 
     def test_new_logs_count_in_full(self, crammer):
         assert rlnb.estimate(crammer, read(lottery(seed=1))).episodes == 600

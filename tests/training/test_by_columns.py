@@ -123,11 +123,6 @@ def test_values_come_with_the_frames_index_and_the_actions_labels(cls):
     assert agent.q_values(frame.iloc[0]).to_dict() == pytest.approx(q.iloc[0].to_dict(), abs=1e-4)
 
 
-def test_cql_refuses_rewards_that_its_penalty_would_drown():
-    with pytest.raises(ValueError, match=r"rewards reach only ±0\.01"):
-        rlnb.CQL(memory(table().assign(pay=0.01)))
-
-
 def run_exported(agent, path, frame):
     """The file's outputs by name, for the first step of an episode in each row."""
     agent.export(path)
