@@ -1,4 +1,7 @@
-"""One run of DQN on Pong, for at most an hour. Keeps its curve and score, and seed 0's weights."""
+"""One run of DQN's preset on Pong. Keeps its curve and score, and the first seed's weights.
+
+Use an idle machine, as the run is timed.
+"""
 
 import argparse
 import json
@@ -10,18 +13,19 @@ import numpy as np
 import rlnb
 from rlnb.backend.cores import usable_cores
 
-MINUTES, GAMES = 60, 30
+GAMES = 30
+FIRST_SEED = 2  # the run that lesson 24 shows. Seeds 0 and 1 helped to choose the preset.
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seed", type=int, default=FIRST_SEED)
     parser.add_argument("--out", type=Path, default=Path("data/pong"))
     options = parser.parse_args()
 
     started = time.perf_counter()
-    agent = rlnb.DQN("ALE/Pong-v5", seed=options.seed, print_every=20_000)
-    agent.learn(display=False, callback=lambda _: time.perf_counter() - started < MINUTES * 60 - 30)
+    agent = rlnb.DQN("ALE/Pong-v5", seed=options.seed, print_every=100_000)
+    agent.learn(display=False)
     minutes, episodes = (time.perf_counter() - started) / 60, agent.history.episodes
     greedy = agent.evaluate(GAMES)
     run = {
@@ -36,13 +40,14 @@ def main() -> None:
         "settings": {name: repr(value) for name, value in agent.config.to_dict().items()},
     }
     options.out.mkdir(parents=True, exist_ok=True)
-    suffix = f"-{options.seed}" if options.seed else ""
+    is_first = options.seed == FIRST_SEED
+    suffix = "" if is_first else f"-{options.seed}"
     episodes.to_csv(options.out / f"episodes{suffix}.csv", index=False)
     (options.out / f"run{suffix}.json").write_text(json.dumps(run, indent=1) + "\n")
-    if not options.seed:
+    if is_first:
         weights = [w.astype(np.float16) for w in agent.model.get_weights()]
         np.savez_compressed(options.out / "weights.npz", *weights)
-    print(f"{agent.steps:,} steps in {minutes:.0f} minutes. {greedy}")
+    print(f"{agent.steps:,} steps in {minutes:.1f} minutes. {greedy}")
 
 
 if __name__ == "__main__":

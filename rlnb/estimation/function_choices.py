@@ -28,7 +28,12 @@ def function_choices(function: Function, data: ReplayMemory, seen: Situations) -
     answers = []
     for point, observation in enumerate(_one_by_one(data.columns, seen)):
         mask = None if seen.action_mask is None else seen.action_mask[point].copy()
-        answer = function(observation, **{MASK: mask} if wants_mask else {})
+        try:
+            answer = function(observation, **{MASK: mask} if wants_mask else {})
+        except KeyError as error:
+            if isinstance(observation, pd.Series):
+                error.add_note(f"A row has only the observation's columns: {[*observation.index]}.")
+            raise
         # A copy, in case the function fills in the same array or dict each time.
         answers.append(answer.copy() if isinstance(answer, _MUTABLE) else answer)
 

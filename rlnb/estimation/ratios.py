@@ -14,6 +14,7 @@ from rlnb.estimation.logs import Logs
 from rlnb.estimation.regression import cross_fitted, cross_fitted_odds
 from rlnb.maths.off_policy import untried_steps
 
+_BY_CHANCE = 1e-3  # the most that a gap in one category's actions may be likely to be luck
 _REACH = 2.6  # of the neighbourhood of a continuous action, before it is scaled
 
 
@@ -85,7 +86,26 @@ def _discrete(
     matched = drawn == logs.action
     familiarity = cross_fitted_odds(logs, np.column_stack([drawn, scores[rows, drawn]]), matched)
     untried = untried_steps(_over(matched, logging), familiarity)
+    untried |= _never_in_their_category(logs, drawn, count)
     return Ratios(_over(chance, logging), untried, logs.probability is None, float(chance.mean()))
+
+
+def _never_in_their_category(logs: Logs, drawn: np.ndarray, count: int) -> np.ndarray:
+    """Which steps have drawn an action that is never logged for one of their categories.
+
+    A model would smooth over a small category. Its gap counts unless it may well be chance.
+    """
+    untried = np.zeros(len(logs), bool)
+    usual = np.bincount(logs.action, minlength=count) / len(logs)
+    for feature in logs.states.T:
+        is_high = feature == feature.max()
+        if not (is_high | (feature == feature.min())).all():  # so it is not one of a one-hot
+            continue
+        rows = np.flatnonzero(is_high[logs.state[: len(logs)]])
+        never = np.bincount(logs.action[rows], minlength=count) == 0
+        never &= (1 - usual) ** len(rows) < _BY_CHANCE / count
+        untried[rows] |= never[drawn[rows]]
+    return untried
 
 
 def _continuous(logs: Logs, draws: np.ndarray, usual: np.ndarray) -> Ratios:

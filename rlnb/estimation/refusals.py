@@ -65,7 +65,8 @@ def refusal_of(
     if support.collapsed:
         return (
             "The policy strays so far from the logs that the weights collapse onto a few episodes. "
-            "It takes more episodes, a policy nearer to the logging one, or a shorter horizon=."
+            "It takes more episodes, or a policy nearer to the logging one. If the episodes are "
+            "long, a short horizon= asks about their first steps."
         )
     if support.untried > _MOST_UNTRIED:
         return (

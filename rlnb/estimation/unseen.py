@@ -12,7 +12,7 @@ from rlnb.estimation.refusals import FEWEST_EPISODES
 from rlnb.memory.episodes import LoggedEpisodes
 from rlnb.memory.replay import ReplayMemory
 from rlnb.training import forking
-from rlnb.training.learned_episodes import learned_episodes
+from rlnb.training.learned_episodes import learned_digests
 from rlnb.training.run import Run
 
 _ENOUGH = 200  # effective episodes, for which the margin is a seventh of the returns' spread
@@ -40,18 +40,24 @@ def judge_fairly(run: Run, episodes: LoggedEpisodes, retrain: bool | None) -> Fa
         raise ValueError(f"{run.name} learns in an environment, so it cannot be retrained on logs.")
     if retrain:
         return afresh
-    if (learned := learned_episodes(run)) is None:
+    if not (digests := learned_digests(run)):
         raise ValueError(
             "This agent was saved with no record of the episodes that it learned from, so it may "
             "know these by heart. To judge copies that are trained afresh, give retrain=True."
         )
 
-    unseen = ~were_learned(episodes.digests(), learned)[episodes.from_start]
+    learned = digests["episodes"]
+    seen = were_learned(episodes.digests(), learned)
+    if "steps" in digests:
+        seen |= _share_a_step(episodes, ~seen, digests["steps"])
+    unseen = ~seen[episodes.from_start]
     if unseen.all():
         return Fairness(unseen, False, "The agent has no record of learning from these episodes.")
     cause = f"{run.name} has learned from {total - unseen.sum():,} of the {total:,} episodes"
     # With far less data than the agent had, copies would be unlike it.
-    may_retrain = run.agent.learns_offline and retrain is None and len(learned) <= 1.1 * total
+    has_enough = len(digests.get("steps", ())) <= 1.1 * len(episodes.number)
+    has_enough &= len(learned) <= 1.1 * total
+    may_retrain = run.agent.learns_offline and retrain is None and has_enough
     if unseen.sum() >= FEWEST_EPISODES or total < FEWEST_EPISODES:
         hint = " To use them all, by training it afresh, give retrain=True."
         note = f"{cause}, so those do not count.{hint if run.agent.learns_offline else ''}"
@@ -89,18 +95,29 @@ def were_learned(digests: np.ndarray, learned: np.ndarray) -> np.ndarray:
     counts = pd.Series(learned).value_counts()
     earlier_copies = pd.Series(digests).groupby(digests).cumcount().to_numpy()
     matched = earlier_copies < counts.reindex(digests, fill_value=0).to_numpy()
-    if matched.sum() == len(learned):
+    if matched.sum() == len(learned) or _repeat_beyond_chance(digests, counts):
         return matched
+    return np.zeros(len(digests), bool)
 
-    # Of the episodes that were learned from once, chance would repeat at most this many in new
-    # logs (Good and Turing).
-    scale = 2 * len(digests) / len(learned)
-    by_chance, noise = (
-        scale * (counts == 2).sum(),
-        np.sqrt((scale + scale**2) * (counts == 2).sum()),
-    )
-    repeated = np.isin(counts.index[counts == 1], digests).sum()
-    return matched if repeated > by_chance + 3 * noise else np.zeros(len(digests), bool)
+
+def _share_a_step(episodes: LoggedEpisodes, among: np.ndarray, learned: np.ndarray) -> np.ndarray:
+    """Which of some episodes hold a step that was learned from, as when a table is cut anew."""
+    rows = among[episodes.number]
+    digests, counts = episodes.row_digests[rows], pd.Series(learned).value_counts()
+    shares = np.zeros(len(episodes), bool)
+    if len(learned) and _repeat_beyond_chance(digests, counts):
+        shares[episodes.number[rows][np.isin(digests, counts.index[counts == 1])]] = True
+    return shares
+
+
+def _repeat_beyond_chance(digests: np.ndarray, counts: "pd.Series[int]") -> bool:
+    """Whether more of those that were learned once recur than would in new logs.
+
+    The number that chance would repeat follows from those that were learned twice (Good 1953).
+    """
+    scale, twice = 2 * len(digests) / counts.sum(), (counts == 2).sum()
+    by_chance, noise = scale * twice, np.sqrt((scale + scale**2) * twice)
+    return bool(np.isin(counts.index[counts == 1], digests).sum() > by_chance + 3 * noise)
 
 
 def retrained(

@@ -1,6 +1,7 @@
 """All the steps of a memory in order, as episodes that can be told apart and chosen from."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -63,6 +64,7 @@ class LoggedEpisodes:
             chosen[np.asarray(episodes)] = True
         return chosen[self.number]
 
+    @cached_property
     def row_digests(self) -> np.ndarray:
         """A 64-bit hash of each step's observation, action and reward.
 
@@ -82,7 +84,7 @@ class LoggedEpisodes:
     def digests(self) -> np.ndarray:
         """A 64-bit hash of each episode. Episodes with the same steps have the same one."""
         time = np.arange(len(self.number)) - self.first[self.number]
-        timed = pd.util.hash_array(self.row_digests() * _ODD + time.astype(np.uint64))
+        timed = pd.util.hash_array(self.row_digests * _ODD + time.astype(np.uint64))
         return np.add.reduceat(timed, self.first)
 
 

@@ -5,6 +5,8 @@ import threading
 from collections.abc import Mapping
 from typing import Any
 
+import pandas as pd
+
 from rlnb.adapters.info_keys import require_terms
 from rlnb.adapters.task import Task
 from rlnb.backend.checks import SEED, check_argument
@@ -50,6 +52,8 @@ def plan(
     lock: "threading.RLock | None" = None,
 ) -> Blueprint:
     """Make the task and complete the settings. A fork gives tasks that are made already."""
+    if isinstance(env, pd.DataFrame):
+        raise TypeError("To learn from a table, first read it with rlnb.ReplayMemory.from_frame.")
     if isinstance(env, ReplayMemory):
         env, settings = _without_a_task(cls, env, eval_env, settings)
     given = cls.Settings.checked(spelt_out(settings))

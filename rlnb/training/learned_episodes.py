@@ -8,27 +8,35 @@ from rlnb.memory.storage import Storage
 from rlnb.training.run import Run
 
 
-def learned_episodes(run: Run) -> np.ndarray | None:
-    """Their digests, as `LoggedEpisodes.digests` gives them, with one for each of several alike.
+def learned_digests(run: Run) -> dict[str, np.ndarray]:
+    """The digests of those "episodes", and of their "steps", with one for each of several alike.
 
     An agent that learns from data keeps them all, even where it is saved without that data. Its
     held-out episodes are not among them. Of any other agent, they are those that its replay holds.
-    None means that they are not known: an earlier release saved the agent without its data.
+    The dict is empty if they are not known: an earlier release saved the agent without its data.
     """
     with run.lock:
-        if not run.steps:
-            return np.zeros(0, np.uint64)
         memories = [replay.memory for replay in run.replays.values() if replay.held()]
+        if not run.steps:
+            return _joined([])
         spans = [Storage.of(memory).span() for memory in memories]
         if run.agent.learns_offline and spans == run.spans_digested:
-            return run.learned_episodes
-        found = [LoggedEpisodes.of(memory).digests() for memory in memories]
+            return run.learned_digests
+        found = [_digests_of(memory) for memory in memories]
         if not run.agent.learns_offline:
-            return _union(found)
-        if run.learned_episodes is not None:  # as when it was loaded with other data
-            found.append(run.learned_episodes)
-        run.learned_episodes, run.spans_digested = _union(found), spans
-        return run.learned_episodes
+            return _joined(found)
+        found.append(run.learned_digests)  # as when it was loaded with other data
+        run.learned_digests, run.spans_digested = _joined(found), spans
+        return run.learned_digests
+
+
+def _digests_of(memory: object) -> dict[str, np.ndarray]:
+    episodes = LoggedEpisodes.of(memory)
+    return {"episodes": episodes.digests(), "steps": episodes.row_digests}
+
+
+def _joined(records: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    return {k: _union([x[k] for x in records if k in x]) for k in ("episodes", "steps")}
 
 
 def _union(groups: list[np.ndarray]) -> np.ndarray:

@@ -68,7 +68,7 @@ class Run:
         self.timeline = Timeline()
         self.files = RunFiles()
         self.best: Snapshot | None = None
-        self.learned_episodes: np.ndarray | None = None  # see the function of that name
+        self.learned_digests: dict[str, np.ndarray] = {}  # see the function of that name
         self.spans_digested: list[tuple[int, int]] = []  # of the memories, when those were found
         self._logged = LoggedRun(self.name, self.task.name)
 

@@ -24,7 +24,7 @@ from rlnb.records.history import History
 from rlnb.records.settings import encode_setting, keras_rule
 from rlnb.training import by_columns
 from rlnb.training.attributes import plain_attributes
-from rlnb.training.learned_episodes import learned_episodes
+from rlnb.training.learned_episodes import learned_digests
 from rlnb.training.loops.base import Episodes
 from rlnb.training.resuming import replay_digest
 from rlnb.training.run import Run, is_built_in
@@ -63,8 +63,8 @@ def snapshot(run: Run, replay: bool, best: bool = True, rows: bool = True) -> Sn
     }
     groups = {"state": _state(run, replay), "history": history_arrays, "best": best_arrays}
     groups["wrappers"] = run.task.training.statistics()
-    if run.agent.learns_offline and (digests := learned_episodes(run)) is not None:
-        groups["learned"] = {"episodes": digests}
+    if run.agent.learns_offline:
+        groups["learned"] = learned_digests(run)
     return header, {f"{g}/{path}": x for g, group in groups.items() for path, x in group.items()}
 
 
@@ -138,7 +138,7 @@ def restore(
     run.history.restore(header["history"], _under("history/", arrays), rows)
     run.task.training.adopt(_under("wrappers/", arrays))
     run.task.lifting.restore(run.task.tensor_env, header.get("lifted", False), run.steps > 0)
-    run.learned_episodes = _under("learned/", arrays).get("episodes")
+    run.learned_digests = _under("learned/", arrays)
     if header.get("best"):
         run.best = header["best"], _under("best/", arrays)
     if episodes is not None:

@@ -13,7 +13,7 @@ from rlnb.backend.frameworks import tf
 from rlnb.memory.episodes import LoggedEpisodes
 from rlnb.parts.data_values import typical_return
 from rlnb.training import forking, inspecting
-from rlnb.training.learned_episodes import learned_episodes
+from rlnb.training.learned_episodes import learned_digests
 from rlnb.training.run import Run
 
 LINE = spaces.Box(-np.inf, np.inf, (1,))
@@ -46,7 +46,7 @@ def as_tensors(batch):
 
 
 def learned(agent):
-    return learned_episodes(Run.of(agent)).tolist()
+    return learned_digests(Run.of(agent))["episodes"].tolist()
 
 
 def test_its_three_losses_by_hand():

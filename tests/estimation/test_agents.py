@@ -8,7 +8,7 @@ import pytest
 import rlnb
 from rlnb.estimation import reading
 from rlnb.estimation.agent_choices import Acting, agent_choices
-from rlnb.estimation.unseen import were_learned
+from rlnb.estimation.unseen import judge_fairly, were_learned
 from rlnb.memory.episodes import LoggedEpisodes
 from rlnb.training.run import Run
 
@@ -206,3 +206,33 @@ class TestAsking:
         assert len(np.unique(expected)) > 1
         assert choices_of(agent, data).argmax(1).tolist() == np.ravel(expected, "F").tolist()
         assert "doubly robust, marginal weights" not in rlnb.estimate(agent, data).table.index
+
+
+@pytest.mark.parametrize("anew", ["first rows", "single rows"])
+def test_a_table_that_is_cut_anew_is_still_known(anew):
+    frame = lottery().assign(person=np.arange(600) // 3)
+    agent = rlnb.BehaviorCloning(read(frame, episode="person"), seed=0, held_out=0.25)
+    agent.learn(1, display=False)
+    if anew == "first rows":
+        data, held_out = read(frame.groupby("person").head(2), episode="person"), 50
+    else:
+        data, held_out = read(frame), 150
+    assert judge_fairly(Run.of(agent), LoggedEpisodes.of(data), False).counted.sum() == held_out
+
+
+def test_an_action_that_a_small_category_never_gets_is_untried():
+    random = np.random.default_rng(0)
+    frame = lottery(1500)[["offer", "paid"]].assign(x=random.integers(60, size=1500).astype(str))
+    frame["x"] = "village " + frame["x"]
+    left_out = frame["x"].isin(frame["x"].value_counts().index[:3])
+    frame.loc[left_out, "offer"] = "a"
+    data = read(frame, probability=None)
+    assert rlnb.estimate(lambda row: "b", data).untried >= 0.8 * left_out.mean()
+    assert rlnb.estimate(lambda row: "a", data).untried < 0.01
+
+
+def test_slips_with_a_table_name_the_mend():
+    with pytest.raises(TypeError, match="from_frame"):
+        rlnb.IQL(lottery())
+    with pytest.raises(KeyError, match="only the observation's columns"):
+        rlnb.estimate(lambda row: row["paid"], read(lottery()))
