@@ -4,7 +4,7 @@ import pandas as pd
 from optree import tree_map
 
 from rlnb.backend.frameworks import Nest, Tensor, tf
-from rlnb.envs.interface import REGRET
+from rlnb.envs.names import REGRET
 from rlnb.envs.tensor_env import TensorEnv
 from rlnb.maths.random import Random
 from rlnb.memory.tables.cells import Name

@@ -8,7 +8,7 @@ from gymnasium import spaces
 
 from rlnb.backend.checks import Number, check_argument
 from rlnb.backend.frameworks import Tensor, tf
-from rlnb.envs.interface import REGRET
+from rlnb.envs.names import REGRET
 from rlnb.envs.tensor_env import TensorEnv
 from rlnb.maths.random import Random
 

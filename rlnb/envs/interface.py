@@ -6,8 +6,6 @@ import numpy as np
 
 from rlnb.backend.frameworks import Nest, Tensor
 
-REGRET = "regret"  # in a bandit's `info`: how much more the best action is expected to have paid
-
 
 class Percept(NamedTuple):
     """What an agent is given to act on, with a row for each environment."""

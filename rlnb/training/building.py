@@ -15,7 +15,7 @@ from rlnb.backend.frameworks import tf
 from rlnb.backend.global_rng import seeded
 from rlnb.backend.state import find
 from rlnb.envs.actions import mask_width
-from rlnb.envs.interface import REGRET
+from rlnb.envs.names import REGRET
 from rlnb.envs.no_task import Data
 from rlnb.memory.replay import ReplayMemory
 from rlnb.memory.storage import Storage

@@ -16,7 +16,8 @@ from rlnb.backend.checks import Number, check_argument
 from rlnb.backend.compiler.fingerprint import fingerprint
 from rlnb.backend.frameworks import Nest
 from rlnb.envs.gridworld import Gridworld
-from rlnb.envs.interface import REGRET, Percept
+from rlnb.envs.interface import Percept
+from rlnb.envs.names import REGRET
 from rlnb.envs.no_task import Data
 from rlnb.envs.spaces import as_batch, has_image, map_space, zeros
 from rlnb.maths.random import Random

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from rlnb.envs.interface import REGRET
+from rlnb.envs.names import REGRET
 from rlnb.records.history import CLEARED, RECENT, History
 from rlnb.records.table import Columns
 from rlnb.views.curve_data import Curve, Mark, median_of
