@@ -36,7 +36,7 @@ _FIRST_RELEASE = {
     "adapt_to_task": False,
 }
 _FIRST_RELEASE_POLICY = {"scale_actions": False, "log_std_units": "actions"}
-# Before version 3, the outputs of CQL's network were the values themselves.
+# Before it had these settings, the outputs of CQL's network were the values themselves.
 _UNSCALED_CQL = {"value_mean": 0.0, "value_std": 1.0}
 
 
@@ -49,7 +49,13 @@ def upgraded(header: Header, arrays: Arrays) -> Snapshot:
     for version, migrate in _MIGRATIONS.items():
         if file_version <= version:
             header, arrays = _with_its_best(migrate, header, arrays)
+    if "cql_coef" in header["settings"] and "value_std" not in header["settings"]:
+        header, arrays = _with_its_best(_as_unscaled_cql, header, arrays)
     return header, arrays
+
+
+def _as_unscaled_cql(header: Header, arrays: Arrays) -> Snapshot:
+    return header | {"settings": header["settings"] | _UNSCALED_CQL}, arrays
 
 
 def _from_version_1(header: Header, arrays: Arrays) -> Snapshot:
@@ -82,8 +88,6 @@ def _from_version_2(header: Header, arrays: Arrays) -> Snapshot:
         settings["scale_actions"] = bool(settings.get("scale_actions"))
     if header["custom_model"] and "noise_correlation" in settings:
         settings.setdefault("actor_outputs", "unbounded")  # tanh was applied to any actor
-    if "cql_coef" in settings:
-        settings |= _UNSCALED_CQL
     added = {"eval_env": None, "models": None, "first_release": is_first_release}
     return added | header | {"settings": settings}, arrays
 
