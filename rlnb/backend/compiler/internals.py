@@ -1,6 +1,7 @@
 """All use of TensorFlow's private modules. If a release moves one, rlnb takes the public way."""
 
 import contextlib
+import types
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -59,7 +60,10 @@ def reader(variables: list[tf.Variable]) -> Callable[[], list[Tensor]]:
 
 
 class DirectCall:
-    """Runs the last function of a library, in a fraction of the time that the public way takes."""
+    """Runs the last function of a library, in a fraction of the time that the public way takes.
+
+    It runs on the device that is current when it is made, as entering a scope takes time too.
+    """
 
     def __init__(self, library: bytes) -> None:
         functions = tf.compat.v1.GraphDef.FromString(library).library.function
@@ -67,13 +71,18 @@ class DirectCall:
             context().add_function_def(function)
         self._name = functions[-1].signature.name
         self._count = len(functions[-1].ret)  # of its results
-        self._options = "config_proto", context().function_call_options.config_proto_serialized
+        now = context()
+        self._options = "config_proto", now.function_call_options.config_proto_serialized
+        self._context = types.SimpleNamespace(  # all that `quick_execute` reads of one
+            device_name=now.device_name,
+            ensure_initialized=now.ensure_initialized,
+            _handle=now._handle,
+        )
 
     def __call__(self, arrays: list[Any], tensors: list[Tensor]) -> list[Tensor]:
-        """Run it on the current device. The arrays come first among its inputs."""
-        now = context()
-        inputs = [EagerTensor(x, now.device_name) for x in arrays] + tensors
-        return quick_execute(self._name, self._count, inputs, self._options, now)
+        """The arrays come first among its inputs."""
+        inputs = [EagerTensor(x, self._context.device_name) for x in arrays] + tensors
+        return quick_execute(self._name, self._count, inputs, self._options, self._context)
 
 
 def as_arrays(tensors: list[Tensor]) -> list[Any]:

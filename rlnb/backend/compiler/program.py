@@ -62,8 +62,13 @@ class _Compiled:
         pack = self._inputs.pack
         direct = self._direct
         used = [variables[path] for path in paths]
+
+        def by_the_public_way(leaves: list[Any]) -> list[Tensor]:
+            with tf.device(device):
+                return concrete(pack(leaves), used)
+
         if direct is None:
-            return lambda leaves: concrete(pack(leaves), used)
+            return by_the_public_way
         tensors = [v.handle for v in used] + (concrete.captured_inputs if concrete else [])
         call = visiting(direct, tensors, device)
         return lambda leaves: call(pack(leaves))
@@ -120,11 +125,10 @@ class Program:
             return self.run_eagerly(arguments)
         leaves, shapes = _flatten(arguments)
         compiled, launch = self._runner(arguments, shapes)
-        with tf.device(self._device):
-            try:
-                return compiled.results(launch(leaves))
-            except tf.errors.OpError as error:
-                raise original_error(error) from None
+        try:
+            return compiled.results(launch(leaves))
+        except tf.errors.OpError as error:
+            raise original_error(error) from None
 
     def start(self, *arguments: Nest) -> Callable[[], Nest]:
         """Run in the background. Returns a function that waits for the results, and gives them."""
@@ -133,7 +137,7 @@ class Program:
             return lambda: results
         leaves, shapes = _flatten(arguments)
         compiled, launch = self._runner(arguments, shapes)
-        with tf.device(self._device), self._background.taking_over():
+        with self._background.taking_over():
             packed = launch(leaves)
 
         def finish() -> Nest:
