@@ -100,6 +100,7 @@ def test_an_episodes_state_never_makes_one_test_task_seem_two():
     assert first.differences(agents[0].evaluate(env=Pay(8)).task)
 
 
+@pytest.mark.thorough
 def test_a_batch_and_those_taken_out_of_it_follow_and_rewind():
     crowd = crowd_on(env := TensorPay(1.0), 16)
     assert crowd[3].steps == 8

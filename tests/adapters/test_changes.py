@@ -282,7 +282,7 @@ def test_other_spellings_of_an_id(name):
 # ---- Rewinding ----
 
 
-@pytest.mark.quick_cases("1")
+@pytest.mark.thorough
 @pytest.mark.parametrize("n_envs", [1, 2])
 def test_a_rewind_has_the_task_as_it_was_then(n_envs):
     def run(steps):

@@ -51,6 +51,7 @@ class Pushing(Anything):
         return self.observation_space.sample(), float(action[0]), True, False, {}
 
 
+@pytest.mark.thorough
 def test_td3_with_a_tanh_actor_reaches_the_bound(tmp_path):
     settings = {"hidden": 8, "learning_starts": 50, "learning_rate": 0.02, "batch_size": 16}
     agent = train(rlnb.TD3(Pushing, model=tanh_actor, seed=0, **settings), 800)

@@ -125,6 +125,7 @@ def test_a_cells_environment_trains_and_goes_on(cls, tmp_path):
     np.testing.assert_array_equal(weights(train(agent, 100)), before)
 
 
+@pytest.mark.thorough
 def test_a3c_has_figures_for_each_worker_and_spreads_them_over_devices(monkeypatch):
     monkeypatch.setattr(a3c, "automatic_gpus", lambda setting: ["CPU:0", "CPU:1"])
     agent = train(small(rlnb.A3C, TensorCounting(3)), 600)
