@@ -99,7 +99,7 @@ WORKLOADS = {
     "PPO": ppo(8, 128, steps=102_400, sb3={}, loops=("compiled", "compiled-1", "hosted")),
     "PPO-4096": ppo(4096, 16, steps=20 * 65_536, warm_up=65_536, loops=("compiled",)),
     "SAC": off_policy("SAC", 64, 1500),
-    "SAC-256": off_policy("SAC", 256, 600)._replace(loops=("hosted",)),
+    "SAC-256": off_policy("SAC", 256, 600)._replace(loops=("hosted",), sbx=None),
     "TD3": off_policy("TD3", 64, 1500),
     "Pong": DQN._replace(
         env="ALE/Pong-v5",
