@@ -111,7 +111,7 @@ class HostedLoop(Loop):
                 episodes += int(np.count_nonzero(ended))
                 goes_on = steps_after < goal.steps and episodes < goal.episodes
                 fault = None
-                if overlaps and goes_on and not should_stop():
+                if overlaps and goes_on:
                     results, fault = self._update_and_step(learner, rollout, steps_after)
                 else:
                     results = self._pinning.call(update, rollout, np.True_)
@@ -132,7 +132,7 @@ class HostedLoop(Loop):
                     check_converging(learner)
                 if fault:
                     raise fault
-                if paused:
+                if paused or should_stop():  # with overlap, the next rollout may be whole already
                     break
         except BrokenContract as error:
             error.add_note(f"That was just after step {steps:,} of training.")
