@@ -41,13 +41,9 @@ def one_of_many() -> Iterator[None]:
         _is_one_of_many.reset(token)
 
 
-def is_one_of_many() -> bool:
-    return _is_one_of_many.get()
-
-
 def spare_cores() -> int:
     """How many processes this thread's job may keep busy, beside itself."""
-    return 0 if is_one_of_many() else usable_cores() - 1
+    return 0 if _is_one_of_many.get() else usable_cores() - 1
 
 
 def allowed(setting: str, count: int) -> int:

@@ -15,7 +15,6 @@ from rlnb.adapters.tensor_batch import TensorEnvs
 from rlnb.backend.compiler.program import Program
 from rlnb.backend.flow import when
 from rlnb.backend.frameworks import Nest, Tensor
-from rlnb.backend.pinning import Pinning
 from rlnb.envs.errors import BrokenContract
 from rlnb.envs.interface import Envs
 from rlnb.memory.rollout import Rollout
@@ -63,7 +62,6 @@ class HostedLoop(Loop):
     def __init__(self, learner: Learner, envs: Envs, seed: int, stop_at_end: bool = False) -> None:
         self._collector = HostedCollector(learner, envs, seed, stop_at_end)
         self._update: Program | None = None
-        self._pinning = Pinning()
 
     @property
     def mid_rollout(self) -> bool:
@@ -100,7 +98,6 @@ class HostedLoop(Loop):
             return stop() or time.perf_counter() > deadline
 
         try:
-            self._pinning.begin(learner.device)
             while steps < goal.steps and episodes < goal.episodes:
                 self._policy.bind(values)
                 if (rollout := self._next_rollout(learner, steps, should_stop)) is None:
@@ -114,7 +111,7 @@ class HostedLoop(Loop):
                 if overlaps and goes_on:
                     results, fault = self._update_and_step(learner, rollout, steps_after)
                 else:
-                    results = self._pinning.call(update, rollout, np.True_)
+                    results = update(rollout, np.True_)
                 figures, diverged, values = results
                 paused = pause and pause(steps_after, rollout.reward[valid].tolist(), dict(figures))
                 if undo and paused:  # the steps cannot be taken back, so they wait for the update
@@ -137,9 +134,8 @@ class HostedLoop(Loop):
         except BrokenContract as error:
             error.add_note(f"That was just after step {steps:,} of training.")
             raise
-        finally:
-            self._pinning.end()
-            if rows:  # the iterations before a fault belong in the history
+        finally:  # the iterations before a fault belong in the history
+            if rows:
                 yield progress_of(first_step, summaries, rows)._replace(rollouts=[latest])
 
     def _next_rollout(
