@@ -147,7 +147,7 @@ class Dataset(Replay):
                 self.held_out_ring.add(tree_map(tf.constant, apart))
 
     def on_held_out(self, random: Random, **losses: Callable[[Batch], Any]) -> Figures:
-        """Each loss on a small batch of held-out steps, as the figure "held_out_" + its name.
+        """Each loss on a small batch of held-out steps, as a figure such as `held_out_loss`.
 
         Nothing is learned from them. Without `held_out`, there are no figures.
         """
