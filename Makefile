@@ -6,7 +6,7 @@ PYTEST_OPTIONS = -n auto --dist worksteal -rsfE $(TEST_OPTIONS)
 # The installs skip compiling to bytecode, so the first import must be free to cache it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: lab test test-e2e test-thorough test-full test-gpu-compile test-oldest test-python lint notebooks docs animation site bench bench-waiting bench-predict bench-replay bench-tables bench-pong bench-dashboard bench-gridworlds bench-health bench-lab bench-marking bench-gpu bench-hlo bench-rat bench-sweep bench-slow-tasks bench-defaults bench-offline bench-advice bench-estimates scores navigation
+.PHONY: lab test test-e2e test-thorough test-full test-gpu-compile test-oldest test-python lint notebooks docs animation site bench bench-waiting bench-predict bench-replay bench-tables bench-pong bench-dashboard bench-gridworlds bench-health bench-lab bench-marking bench-gpu bench-hlo bench-rat bench-sweep bench-slow-tasks bench-defaults bench-offline bench-advice bench-estimates bench-games scores navigation
 
 lab: .venv/installed
 	$(BIN)/rlnb lab
@@ -129,6 +129,10 @@ bench-advice: .venv/installed
 # ONLY takes --held-out or --tuning, or the names of some tasks.
 bench-estimates: .venv/installed
 	$(BIN)/python benchmarks/estimates.py $(or $(ONLY),--held-out)
+
+# ONLY takes a case and any agents, such as "pettingzoo DQN PPO".
+bench-games: .venv/installed-dev
+	$(BIN)/python benchmarks/games.py $(or $(ONLY),tic-tac-toe)
 
 scores: .venv/installed-dev
 	$(BIN)/python benchmarks/scores.py $(ONLY)

@@ -1,9 +1,11 @@
 from . import core as core
 from . import maths as maths
 from .adapters.contextual_bandit import ContextualBandit as ContextualBandit
+from .adapters.games.tree_search import TreeSearch as TreeSearch
 from .advice.advise import advise as advise
 from .algorithms.a2c import A2C as A2C
 from .algorithms.a3c import A3C as A3C
+from .algorithms.alphazero import AlphaZero as AlphaZero
 from .algorithms.cloning import BehaviorCloning as BehaviorCloning
 from .algorithms.count_bonus import CountBonus as CountBonus
 from .algorithms.cql import CQL as CQL
@@ -52,6 +54,9 @@ from .debug.diagnose import diagnose as diagnose
 from .envs.bandit import Bandit as Bandit
 from .envs.bit_flip import BitFlip as BitFlip
 from .envs.deep_sea import DeepSea as DeepSea
+from .envs.games.in_a_row import ConnectFour as ConnectFour
+from .envs.games.in_a_row import TicTacToe as TicTacToe
+from .envs.games.tensor_game import TensorGame as TensorGame
 from .envs.gridworld import Gridworld as Gridworld
 from .envs.navigation.kitchen import Kitchen as Kitchen
 from .envs.navigation.maze import Maze as Maze
@@ -65,6 +70,7 @@ from .estimation.estimate import estimate as estimate
 from .experiments.compare import compare as compare
 from .experiments.sweep import sweep as sweep
 from .experiments.swept import load_sweep as load_sweep
+from .experiments.tournament import tournament as tournament
 from .experiments.tune import tune as tune
 from .lab.opening import dashboard as dashboard
 from .lab.play import play as play

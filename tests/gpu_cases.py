@@ -25,6 +25,7 @@ FEATURES = {
     "window": partial(small, "DQN", "Acrobot-v1", history_sizes=(2, 1, 1), exploration="boltzmann"),
     "normalized": partial(small, "PPO", "Pendulum-v1", normalize_observations=True),
     "particles": partial(small, "PETS", "CartPole-v1", particles=2),
+    "self-play": partial(small, "DQN", "rlnb/TicTacToe-v0", eval_every=None),
     "ucb": partial(small, "QLearning", "rlnb/Bandit-v0", exploration="ucb"),
     "tiles": partial(small, "SARSA", "MountainCar-v0"),
     "keras-optimizer": lambda **more: small("A2C", optimizer=keras.optimizers.AdamW(), **more),

@@ -33,6 +33,8 @@ SMALL = {
     "target_update_interval": 50,
     "log_every": 100,
 }
+SMALL_TREE = {"simulations": 3, "play_simulations": 3, "train_freq": 4, "gradient_steps": 1}
+SMALL_TREE |= {"batch_size": 8, "eval_every": None, "eval_episodes": 2}
 SMALL_SEARCH = {"horizon": 3, "candidates": 6, "search_rounds": 2, "ensemble_size": 2}
 LOOPS = ["compiled", "hosted"]
 TAXI = "Taxi-v4" if "Taxi-v4" in gym.registry else "Taxi-v3"
@@ -205,6 +207,7 @@ def small_case(name):
         "DQN QRDQN RND": (choice, replay),
         "SAC TD3 DDPG": ("Pendulum-v1", replay | {"batch_size": 8, "max_episode_steps": 20}),
         "PETS": ("Pendulum-v1", replay | SMALL_SEARCH | {"batch_size": 8, "max_episode_steps": 20}),
+        "AlphaZero": ("rlnb/TicTacToe-v0", replay | SMALL_TREE),
         "LinUCB LinearThompson": (choice, {"n_envs": 2}),
         "REINFORCE": (choice, small),
         "A2C": (choice, small | {"n_steps": 4}),

@@ -12,6 +12,7 @@ from rlnb.adapters import declared_names
 from rlnb.adapters.contract import MASK, OLD_GYM, called, checked_mask
 from rlnb.adapters.tensor_batch import check_tensor_env
 from rlnb.envs.actions import Actions
+from rlnb.envs.games.versus import Versus
 from rlnb.envs.interface import Envs
 from rlnb.envs.spaces import zeros
 from rlnb.envs.tensor_env import TensorEnv
@@ -41,7 +42,7 @@ def describe_tensor_env(env: TensorEnv, env_id: str | None) -> Description:
     if mask_shape := info_shapes.get(MASK):
         mask_size = len(checked_mask(np.ones(mask_shape), env.action_space))
     return Description(
-        name=env_id or type(env).__name__,
+        name=env_id or type(env.game if isinstance(env, Versus) else env).__name__,
         observation_space=env.observation_space,
         action_space=env.action_space,
         info_shapes=info_shapes,
@@ -93,7 +94,7 @@ def require_gym(env: object) -> None:
         hint = f" {OLD_GYM}" if hasattr(env, "step") else ""
         raise TypeError(
             "env must be an id, a gymnasium.Env, a function returning one, a Gymnasium vector "
-            f"environment or an rlnb.TensorEnv; got {type(env).__name__}.{hint}"
+            f"environment, an rlnb.TensorEnv or a game; got {type(env).__name__}.{hint}"
         )
     for space in "observation_space", "action_space":
         if not isinstance(getattr(env, space, None), gym.Space):

@@ -28,6 +28,9 @@ from rlnb.adapters.drawing import set_render_mode
 from rlnb.adapters.env_checker import STEPS, Trial, same_episodes
 from rlnb.adapters.env_process import EnvProcess
 from rlnb.adapters.factory import Factory
+from rlnb.adapters.games.boards import Boards, MatchBoards, TensorBoards
+from rlnb.adapters.games.recognising import Making, as_task
+from rlnb.adapters.games.versus_env import VersusEnv
 from rlnb.adapters.gym_adapter import GymEnvs, GymVectorEnvs, WithOwnChance
 from rlnb.adapters.in_training import InTraining
 from rlnb.adapters.lending import shares_of
@@ -41,6 +44,7 @@ from rlnb.adapters.tensor_batch import TensorBatch, TensorEnvs
 from rlnb.backend.compiler.fingerprint import fingerprint
 from rlnb.backend.global_rng import OwnChance, seeded
 from rlnb.envs.actions import Actions
+from rlnb.envs.games.versus import Versus
 from rlnb.envs.gridworld import Gridworld
 from rlnb.envs.interface import Envs
 from rlnb.envs.registry import OWN, is_replaced, tensor_env_for
@@ -74,7 +78,7 @@ class Task:
         in_parts: bool = True,
         overrides: Overrides = NONE,
     ) -> None:
-        env = plain_id(env) if isinstance(env, str) else env
+        env = plain_id(env) if isinstance(env, str) else as_task(env)
         self.source = env
         self.id = env if isinstance(env, str) else None
         self.given = env if isinstance(env, gym.Env | VectorEnv) else None
@@ -122,11 +126,16 @@ class Task:
         return env
 
     def _sample_from(self, function: Any) -> object:
-        sample = function()
+        made = function()
+        sample = as_task(made, function)
+        if isinstance(sample, str):  # a built-in game
+            sample = tensor_env_for(sample)
+        elif sample is not made and not isinstance(sample, TensorEnv):
+            self.source = function = Making(function, sample)
         if not isinstance(sample, gym.Env):
             return sample
         second = function()
-        if second.unwrapped is sample.unwrapped:  # as `lambda: env` does
+        if _innermost(second) is _innermost(sample):  # as `lambda: env` does
             self.source = self.given = second
             return second
         self._factory = Factory(function, sample, second)
@@ -135,6 +144,7 @@ class Task:
 
     def _first_look(self, sample: Any) -> tuple[Description, set[Path]]:
         """Its description, and the paths in the user's object that hold the episode."""
+        self.is_game = isinstance(sample, Versus | VersusEnv)
         if isinstance(sample, TensorEnv):
             self.source = self.id or sample
             self._use_tensor_env(sample)
@@ -362,6 +372,14 @@ class Task:
         count = 1 if self.is_vector else n
         return self._for_training([self.new_env(i, render) for i in range(count)])
 
+    def boards(self, n: int, eager: bool = False) -> Boards:
+        """New copies of a game, on which the caller moves for both players."""
+        if not self.is_game:
+            raise ValueError(f"{self.name} is not a game for two players.")
+        if isinstance(self.tensor_env, Versus):
+            return TensorBoards(self.tensor_env.game, n, eager)
+        return MatchBoards([self.new_env(i).match for i in range(n)])
+
     def single(self, render: bool = False) -> gym.Env:
         """A new Gymnasium environment, as it is: it does not start again by itself."""
         return self.checked(self.new_env(0, render))
@@ -480,6 +498,10 @@ class Task:
                 return play(envs, self.actions, STEPS, read=lambda: contents(env))
         except Exception:  # training will meet any error of the environment's own, and say more
             return None
+
+
+def _innermost(env: gym.Env) -> object:
+    return env.game.unwrapped if isinstance(env, VersusEnv) else env.unwrapped
 
 
 def _spaces(task: Task) -> object:

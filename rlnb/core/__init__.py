@@ -17,6 +17,7 @@ from rlnb.core.step_views import Equations as Equations
 from rlnb.core.step_views import ImitationView as ImitationView
 from rlnb.core.step_views import PolicyView as PolicyView
 from rlnb.core.step_views import SearchView as SearchView
+from rlnb.core.step_views import TreeView as TreeView
 from rlnb.core.step_views import ValueView as ValueView
 from rlnb.envs.interface import Percept as Percept
 from rlnb.maths.random import Random as Random
@@ -55,6 +56,7 @@ from rlnb.parts.recurrent import RecurrentNetwork as RecurrentNetwork
 from rlnb.parts.recurrent import RecurrentQNetwork as RecurrentQNetwork
 from rlnb.parts.replay import Replay as Replay
 from rlnb.parts.reward_scale import RewardScale as RewardScale
+from rlnb.parts.rules import Rules as Rules
 from rlnb.parts.settings import setting as setting
 from rlnb.parts.solver import Solver as Solver
 from rlnb.parts.tables import QTable as QTable

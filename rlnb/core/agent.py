@@ -80,7 +80,8 @@ class Agent(Stateful, sb3_compat.Habits, ABC):
 
     Args:
         env: An id, a Gymnasium environment or vector environment, a function that returns one,
-            or an `rlnb.TensorEnv`. For an agent that learns offline, it may be the data alone.
+            an `rlnb.TensorEnv`, or a game: an `rlnb.TensorGame` or one of PettingZoo's. For an
+            agent that learns offline, it may be the data alone.
         seed: Fixes the whole run. With none, one is drawn and kept in `agent.seed`.
         model: A Keras model, which is copied, or a function of `(observation_space, action_space)`.
         eval_env: A test task to evaluate and watch on, in place of a copy of `env`.
@@ -94,6 +95,7 @@ class Agent(Stateful, sb3_compat.Habits, ABC):
     learns_offline = False  # whether it takes no steps, and learns from a `Dataset` alone
     actions_in_parts = False  # if not, an action's parts are combined into one Discrete action
     acts_by_search = False  # whether each action takes a search, which is dear, and a loop
+    plays_both_seats = False  # in a game: whether a rollout has both players' moves, in turn
     model_is_dynamics = False  # whether `model=` is for a `Dynamics`, and so takes an action too
     loop_class: ClassVar[type[AsynchronousLoop] | None] = None  # in place of the usual loops
 

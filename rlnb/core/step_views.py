@@ -6,13 +6,17 @@ import textwrap
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 import numpy as np
+import pandas as pd
 from optree import tree_map
+from scipy.special import softmax
 
+from rlnb.backend.flow import scan
 from rlnb.backend.frameworks import Nest, Tensor
 from rlnb.backend.notes import taken
 from rlnb.envs.interface import Percept
 from rlnb.maths.distributions import Categorical, Distribution, MultiCategorical
 from rlnb.maths.random import Random
+from rlnb.maths.tree import Moves
 from rlnb.memory.rollout import Batch, Experience, Rollout, without_past
 from rlnb.parts.plans import Plan, Search
 from rlnb.records.step import (
@@ -22,6 +26,7 @@ from rlnb.records.step import (
     PolicyStep,
     SearchStep,
     Step,
+    TreeStep,
     ValueStep,
 )
 from rlnb.training.imagining import Imagines, imagined_futures
@@ -29,6 +34,7 @@ from rlnb.views import step as drawing
 from rlnb.views.equations import draw_equation_step
 from rlnb.views.policy_step import draw_imitation_step, draw_policy_step
 from rlnb.views.search_step import draw_search_step
+from rlnb.views.tree_step import draw_tree_step
 from rlnb.views.value_step import draw_value_step
 
 
@@ -152,6 +158,57 @@ class SearchView(Equations):
     def _record(self, fields: dict[str, Any], seen: Nest, first: Nest) -> Step:
         more = seen["before"] or {}  # offline, there is no action
         return SearchStep(**fields, **more, equations=self._sections(), draw=draw_search_step)
+
+
+@dataclasses.dataclass(frozen=True)
+class TreeView(Equations):
+    """The tree of the rollout's first move, and then these equations.
+
+    It does that search again, from the `_noise` that `act` has left in the state.
+    """
+
+    looks_twice: ClassVar[bool] = False
+
+    def _of_rollout(self, agent: Any, rollout: Rollout) -> Nest:
+        first = tree_map(lambda x: x[0, :1], rollout)
+        percept = Percept(first.observation, first.episode_start, first.reward, first.action_mask)
+        position = agent.rules.position(percept, first.state)
+        tree = agent.search(position, first.next_state["_noise"], agent.config.simulations)
+        _, moves = scan(lambda _, node: ((), tree.moves(node)), (), tree.visits.shape[0])
+        nodes = {
+            "moves": moves,
+            "children": tree.children,
+            "scale": tree.scale,
+            "visits": tree.visits,
+        }
+        return tree_map(lambda x: x[:, 0], nodes), first.next_state["_policy"][0]
+
+    def _record(self, fields: dict[str, Any], seen: Nest, first: Nest) -> Step:
+        more = {}
+        if seen["before"]:  # offline, there is no move
+            nodes, policy = seen["before"]
+            more = {"tree": _tree_table(**nodes), "value": float(nodes["moves"].value[0])}
+            more["search_policy"] = policy
+        return TreeStep(**fields, **more, equations=self._sections(), draw=draw_tree_step)
+
+
+def _tree_table(
+    moves: Moves, children: np.ndarray, scale: np.ndarray, visits: np.ndarray
+) -> pd.DataFrame:
+    is_open = (visits > 0) & (scale != 0)
+    parent, move = np.nonzero(moves.legal & is_open[:, None])
+    node = children[parent, move]
+    return pd.DataFrame(
+        {
+            "parent": parent,
+            "move": move,
+            "prior": softmax(moves.logits, axis=1)[parent, move],
+            "visits": moves.visits[parent, move].astype(int),
+            "q": np.where(node > 0, moves.q[parent, move], np.nan),
+            "node": node,
+            "ends": scale[node] == 0,
+        }
+    )
 
 
 @dataclasses.dataclass(frozen=True)

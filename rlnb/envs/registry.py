@@ -32,6 +32,8 @@ OWN: dict[str, tuple[str, int | None]] = {
     "rlnb/DynaMaze-v0": ("gridworld:dyna_maze", 5000),
     "rlnb/DeepSea-v0": ("deep_sea:DeepSea", 20),
     "rlnb/BitFlip-v0": ("bit_flip:BitFlip", 20),
+    "rlnb/TicTacToe-v0": ("games.versus:tic_tac_toe", None),
+    "rlnb/ConnectFour-v0": ("games.versus:connect_four", None),
     "rlnb/Sorting-v0": ("sorting:Sorting", 4),
     "rlnb/ProAnti-v0": (
         "pro_anti:ProAnti",

@@ -9,6 +9,11 @@ from .distributions import Categorical as Categorical
 from .distributions import Gaussian as Gaussian
 from .distributions import MultiCategorical as MultiCategorical
 from .distributions import squashed_gaussian as squashed_gaussian
+from .gumbel import gumbel_noise as gumbel_noise
+from .gumbel import halving_move as halving_move
+from .gumbel import halving_winner as halving_winner
+from .gumbel import improved_logits as improved_logits
+from .gumbel import most_owed as most_owed
 from .losses import bradley_terry as bradley_terry
 from .losses import clipped_surrogate as clipped_surrogate
 from .losses import huber as huber
@@ -22,3 +27,7 @@ from .returns import n_step_returns as n_step_returns
 from .returns import v_trace as v_trace
 from .running import RunningMoments as RunningMoments
 from .shapes import check_same_shape as check_same_shape
+from .tree import Moves as Moves
+from .tree import Node as Node
+from .tree import Tree as Tree
+from .tree import grow_tree as grow_tree

@@ -94,3 +94,15 @@ def bootstrap(
     options = {"axis": -1, "n_resamples": resamples, "batch": 500, "method": "percentile"}
     found = stats.bootstrap(samples, statistic, vectorized=True, rng=0, **options)
     return value, *found.confidence_interval
+
+
+def score_interval(wins: int, draws: int, losses: int) -> tuple[float, float, float]:
+    """The mean score of some games, in which a draw counts ½, and the ends of its 95% interval.
+
+    As Agresti and Coull do for a share, it adds two wins and two losses to find the interval. So
+    that is never a single point, however alike the games were.
+    """
+    scores = np.repeat([1.0, 0.5, 0.0], [wins + 2, draws, losses + 2])
+    margin = stats.norm.ppf(0.975) * scores.std() / len(scores) ** 0.5
+    low, high = np.clip([scores.mean() - margin, scores.mean() + margin], 0, 1)
+    return (wins + draws / 2) / (wins + draws + losses), float(low), float(high)

@@ -8,7 +8,7 @@ of their tiles (Sutton and Barto 2018, section 9.5.4).
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 from gymnasium import Space, spaces
@@ -35,9 +35,17 @@ def axes_of(space: Space, tiles: int = 0) -> list[Axis] | None:
             ends = zip(*(x.ravel().tolist() for x in bounds(part)), strict=True)
             # One tile more than the range needs leaves room for the shifts.
             axes += [Axis(tiles + 1, low, (high - low) / tiles or 1) for low, high in ends]
+        elif _is_whole_and_bounded(part):  # such as a board
+            ends = zip(*(x.ravel().tolist() for x in bounds(part)), strict=True)
+            axes += [Axis(int(high - low) + 1, low, tile_width=1) for low, high in ends]
         else:
             return None
     return axes
+
+
+def _is_whole_and_bounded(part: Space) -> TypeGuard[spaces.Box]:
+    is_whole = isinstance(part, spaces.Box) and not np.issubdtype(part.dtype, np.floating)
+    return is_whole and bool(np.isfinite(bounds(part)).all())
 
 
 def active_rows(numbers: Sequence[Tensor], axes: Sequence[Axis], tilings: int) -> Tensor:
@@ -56,16 +64,22 @@ def active_rows(numbers: Sequence[Tensor], axes: Sequence[Axis], tilings: int) -
 
 
 class Table(keras.Layer):
-    """It takes encoded observations. With several tilings, its weights have a row for each tile."""
+    """It takes encoded observations. With several tilings, or if `flat`, its weights are rows."""
 
     def __init__(
-        self, shape: Sequence[Any], n_actions: int, start: float, tilings: int = 1, **keywords: Any
+        self,
+        shape: Sequence[Any],
+        n_actions: int,
+        start: float,
+        tilings: int = 1,
+        flat: bool = False,
+        **keywords: Any,
     ) -> None:
         super().__init__(**keywords | {"dtype": "float32"})  # at any precision
         self.shape = tuple((int(x),) if np.isscalar(x) else tuple(x) for x in shape)  # type: ignore[arg-type]
-        self.n_actions, self.start, self.tilings = n_actions, start, tilings
+        self.n_actions, self.start, self.tilings, self.flat = n_actions, start, tilings, flat
         sizes = [axis[0] for axis in self.shape]
-        sizes = [tilings * math.prod(sizes)] if tilings > 1 else sizes
+        sizes = [tilings * math.prod(sizes)] if tilings > 1 or flat else sizes
         filled = keras.initializers.Constant(start / tilings)
         self.values = self.add_weight(shape=(*sizes, n_actions), initializer=filled)
 
@@ -80,7 +94,8 @@ class Table(keras.Layer):
         return look_up(self.values.value, active_rows(numbers, axes, self.tilings))
 
     def get_config(self) -> dict[str, Any]:
-        own = {name: getattr(self, name) for name in ("shape", "n_actions", "start", "tilings")}
+        names = "shape", "n_actions", "start", "tilings", "flat"
+        own = {name: getattr(self, name) for name in names}
         return super().get_config() | own
 
 
@@ -93,7 +108,7 @@ def look_up(values: Tensor, rows: Tensor) -> Tensor:
 
 
 def table_model(
-    space: Space, axes: Sequence[Axis], n_actions: int, start: float, tilings: int
+    space: Space, axes: Sequence[Axis], n_actions: int, start: float, tilings: int, flat: bool
 ) -> keras.Model:
-    inputs, table = inputs_for(space), Table(axes, n_actions, start, tilings, name="table")
+    inputs, table = inputs_for(space), Table(axes, n_actions, start, tilings, flat, name="table")
     return model_of(inputs, table(tf.nest.flatten(inputs)), "q_table")

@@ -3,6 +3,8 @@
 import math
 from typing import Any, Self
 
+from rlnb.adapters.games.players import OtherAgent, Predicts
+from rlnb.adapters.games.tree_search import TreeSearch
 from rlnb.backend.checks import (
     OPTIONAL_COUNT,
     Choice,
@@ -33,6 +35,7 @@ _OPTIMIZER = Choice(
 _TRACK = Named(
     one_of(*WAYS), f"{{'cost': 'sum'}}, which says how to sum up an episode: by {', '.join(WAYS)}"
 )
+SELVES = "pool", "self"  # the opponents that are copies of the agent
 _TAKEN = {"step", "reward", "length", "std", "episodes", "worker", "evaluation", "scores"}
 
 
@@ -44,6 +47,21 @@ def _logger(value: Any) -> Any:
     if value is not None and (not callable(value) or isinstance(value, type)):
         raise ValueError("a logger such as rlnb.MLflow(), or None")
     return value
+
+
+def _opponent(value: Any) -> Any:
+    if not isinstance(value, type):
+        if isinstance(value, Predicts):
+            return OtherAgent(value)
+        if callable(value) or isinstance(value, TreeSearch | OtherAgent | None):
+            return value
+        if isinstance(value, str) and value in (*SELVES, "random"):
+            return value
+    raise ValueError("'pool', 'self', 'random', a function, an rlnb.TreeSearch or an agent")
+
+
+def _meets_selves(config: Any) -> bool:
+    return config.opponent in SELVES and not hasattr(config, "simulations")
 
 
 def _uses_rewards(config: Any) -> bool:
@@ -117,6 +135,17 @@ class CommonSettings(Settings):
         "How many of the last observations, actions and rewards the network sees.",
         check=history_sizes, kind="fixed")
     n_envs = setting(1, "How many environments run side by side.", low=1, kind="fixed")
+    opponent = setting(None,
+        "In a game, whom it trains against: 'pool', which is its earlier selves; 'self', its "
+        "latest; 'random'; a function; an rlnb.TreeSearch; or another agent.",
+        check=_opponent, kind="shape", tunable=False, in_use=lambda config: bool(config.opponent))
+    opponent_epsilon = setting(0.2,
+        "The chance that one of its selves moves at random, which shows it more positions.",
+        high=1, in_use=_meets_selves)
+    pool_every = setting(2000, "Steps between copies of the agent for the pool, and new opponents.",
+        low=1, kind="host", in_use=_meets_selves)
+    pool_size = setting(8, "The most earlier selves that the pool keeps.",
+        low=1, high=1000, kind="fixed", in_use=_meets_selves)
     env_workers = setting(None,
         "How many other processes step some of a Python task's copies, which changes no result. "
         "Left out, a slow task uses all cores. 0 keeps every copy in this process.",
@@ -133,8 +162,8 @@ class CommonSettings(Settings):
         check=OPTIONAL_COUNT, kind="host")
     callback_every = setting(1000, "Steps between calls of the callback.", low=1, kind="host")
     eval_every = setting(None,
-        "Steps between evaluations, which go to history.evaluations. With eval_env, it is a tenth "
-        "of the budget unless you set it.",
+        "Steps between evaluations, which go to history.evaluations. With eval_env or in a game, "
+        "it is a tenth of the budget unless you set it.",
         check=OPTIONAL_COUNT, kind="host", role="inspection")
     eval_episodes = setting(10, "The episodes in each of those evaluations.", low=1, kind="host")
     eval_epsilon = setting(0.0, "The chance of a random action in them.",

@@ -11,6 +11,7 @@ import numpy as np
 from gymnasium import Space
 
 from rlnb.adapters.env_checker import Trial
+from rlnb.adapters.games.boards import Boards
 from rlnb.backend.frameworks import Tensor, tf
 from rlnb.backend.host import register
 from rlnb.backend.state import Stateful, value_of, variable
@@ -26,13 +27,14 @@ from rlnb.parts.model_registry import ModelRegistry
 
 
 class TaskSpec(Protocol):
-    """What a task takes and gives. A part cannot make or step an environment with it."""
+    """What a task takes and gives. A part cannot reach the environments in training with it."""
 
     name: str
     observation_space: Space
     action_space: Space  # as the algorithm sees it
     actions: Actions  # converts those to the environment's own
     has_mask: bool
+    is_game: bool
     tensor_env: TensorEnv | None
     trial: Trial  # what a few random steps have shown
 
@@ -44,6 +46,8 @@ class TaskSpec(Protocol):
 
     @property
     def only_tensors(self) -> bool: ...
+
+    def boards(self, n: int) -> Boards: ...
 
 
 # What the random numbers of an iteration are for.
@@ -129,6 +133,7 @@ class Context:
         self.why_python: str | None = None  # what, if anything, keeps its `update` from XLA
         # A call of Python that keeps no state rules out XLA too, but not undoing or rewinding.
         self.calls_python = False
+        self.acts_in_python = False  # the same, for `act`
 
     @staticmethod
     def of(agent: "HasContext") -> "Context":

@@ -66,7 +66,9 @@ class QTable(QNetwork):
                 f"have {_MOST_ENTRIES:,} entries. Use {smaller}, or DQN on observations of a few "
                 "numbers."
             )
-        self._hold(table_model(space, axes, n, initial_value, self.tilings))
+        # Rows can be updated alone. A Box of whole numbers may have more axes than a tensor can.
+        self.in_rows = tilings > 1 or (not tilings and any(axis.tile_width for axis in axes))
+        self._hold(table_model(space, axes, n, initial_value, self.tilings, self.in_rows))
         self.moments = map_space(lambda _: None, space)  # tiles follow the space's own bounds
         self._visits = variable(tf.zeros([self.size], tf.int64))
 
@@ -161,11 +163,11 @@ class QTable(QNetwork):
 
 
 class TableDescent(Descent):
-    """The same steps as a `Descent`. Plain ones on tiles touch only the tiles that were used."""
+    """The same steps as a `Descent`. Plain ones on a table in rows touch only those used."""
 
     def step(self, loss: Loss, *arguments: Any, learning_rate: Tensor = None) -> Figures:
-        tiled = [getattr(table, "tilings", 1) > 1 for table in self.trained] == [True]
-        if not tiled or self.config.optimizer != "sgd" or notes.open_notebook() or self.prefix:
+        in_rows = [getattr(table, "in_rows", False) for table in self.trained] == [True]
+        if not in_rows or self.config.optimizer != "sgd" or notes.open_notebook() or self.prefix:
             return super().step(loss, *arguments, learning_rate=learning_rate)
         (gradient,), figures = self.gradients(loss, *arguments)
         if not isinstance(gradient, tf.IndexedSlices):

@@ -95,6 +95,8 @@ class Batch:
         first, second = map(Run.of, pair)
         if first.loop.name != "compiled" or first.replays or pair[0].whole_episodes:
             return False
+        if first.task.is_game:  # each member's pool changes from Python
+            return False
         if identify(first.task).differences(identify(second.task)):
             return False  # as when a function draws a map for each
         if first.eval_task and first.eval_task.given is not None:

@@ -57,6 +57,19 @@ class SearchStep(EquationStep):
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class TreeStep(EquationStep):
+    """Of AlphaZero. The search is the one for the first move of the first game.
+
+    `tree` has a row for each legal `move` of each `parent` node, of which the root is 0: its
+    `prior`, `visits` and `q`, the `node` that it leads to if it was tried, and whether it `ends`.
+    """
+
+    tree: Any = None
+    value: float | None = None  # the network's, of the root
+    search_policy: Any = None  # π′, for each move
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class ValueStep(Step):
     """Of DQN or a tabular agent. The arrays have a row for each transition of the first batch."""
 

@@ -10,7 +10,8 @@ from gymnasium import spaces
 from numpy.typing import ArrayLike
 from optree import tree_leaves, tree_map
 
-from rlnb.adapters.contract import mask_in
+from rlnb.adapters.contract import MASK, mask_in
+from rlnb.adapters.games.match import BOARD, holds_board_and_mask
 from rlnb.backend.compiler.program import pad_rows
 from rlnb.backend.flow import where_rows
 from rlnb.backend.frameworks import Nest, Tensor, tf
@@ -150,6 +151,15 @@ def _percept(
     return Percept(observation, starts, rewards, mask)
 
 
+def _apart(run: Run, observation: Nest, mask: ArrayLike | None) -> tuple[Nest, ArrayLike | None]:
+    """PettingZoo gives an observation together with its mask, and a game's agent sees it alone."""
+    if type(observation) is not dict or not holds_board_and_mask(observation):
+        return observation, mask
+    if holds_board_and_mask(run.task.observation_space):
+        return observation, mask
+    return observation[BOARD], observation[MASK] if mask is None else mask
+
+
 def _rows(results: Nest, which: int | slice) -> Nest:
     """They are copied, as a result may be an array that is kept for the next call."""
     if type(results) is np.ndarray:  # tree_map takes half as long as a small network
@@ -171,6 +181,7 @@ def _query(
 
     One that `draws` also takes a random word.
     """
+    observation, mask = _apart(run, observation, mask)
     observation, single = as_batch(run.task.observation_space, observation)
     percept = _percept(run, observation, episode_start, reward, mask)
     if state is None:
@@ -223,6 +234,7 @@ def appraise(
 
 
 def require_mask(run: Run, observation: Nest, mask: ArrayLike | None) -> None:
+    observation, mask = _apart(run, observation, mask)
     if mask is not None or not run.task.has_mask:
         return
     batch, _ = as_batch(run.task.observation_space, observation)

@@ -28,17 +28,19 @@ from rlnb.parts.descent import Descent
 from rlnb.parts.memory import Memory
 from rlnb.parts.model_registry import ModelSource
 from rlnb.parts.part import parts_in
+from rlnb.parts.pool import Pool
 from rlnb.parts.reward_scale import RewardScale
 from rlnb.parts.reward_weights import spelt_out
 from rlnb.training import by_columns, model_advice, plain_models, validation
 from rlnb.training.loop_choice import check_task, make_loop
+from rlnb.training.loops.selves import acting_weights
 from rlnb.training.owner import Blueprint, EnvSource, Owner
 from rlnb.training.preset_checks import without_unusable
 from rlnb.training.presets import complete
 from rlnb.training.run import Run
 from rlnb.training.task_settings import TaskSettings
 
-_EVALUATIONS = 10  # in the budget, on a test task, unless `eval_every` says otherwise
+_EVALUATIONS = 10  # in the budget, on a test task or in a game, unless `eval_every` says otherwise
 _USERS_LINE = 6  # for a warning: up from `build`'s steps to where the agent is being made
 
 
@@ -66,7 +68,7 @@ def plan(
     check_task(cls, task)
 
     config = _complete_settings(cls, task, given, has_own_model=model is not None)
-    if eval_task is not None and config.eval_every is None and "eval_every" not in given:
+    if (eval_task or task.is_game) and config.eval_every is None and "eval_every" not in given:
         config = config.replace(eval_every=max(1, config.budget // _EVALUATIONS))
     device = choose_device(config.device)
     return Blueprint(
@@ -134,6 +136,8 @@ def _complete_settings(
     config = complete(cls, task, given, has_own_model)
     if task.columns is not None and "track" not in given:
         config = config.replace(track=dict(config.track) | {REGRET: "sum"})
+    if task.is_game and config.opponent is None:
+        config = config.replace(opponent="self" if cls.plays_both_seats else "pool")
     takes_observations = has_own_model and not cls.model_is_dynamics
     if takes_observations and "normalize_observations" not in given:  # whatever a preset says
         return config.replace(normalize_observations=False)
@@ -177,6 +181,8 @@ def _make_parts(run: Run, model: ModelSource | None) -> None:
         context.building = True
         with run.setting_uses.noting("fixed"):
             agent.build()
+        if run.task.is_game:
+            vars(agent)["opponent_pool"] = Pool(agent, acting_weights(run.learner))
     context.building = False
     if context.models.claim() is not None:
         raise ValueError(f"{run.name} has no network, so it cannot take model=.")

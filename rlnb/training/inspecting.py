@@ -35,6 +35,7 @@ from rlnb.views.history_curves import TOTAL_REGRET
 from rlnb.views.maps import plot_grid, plot_plane
 
 GRID_PANELS = "values", "exact_values"
+STRENGTH_PANELS = "wins", "draws", "losses", "rating"
 _POINTS = 64  # along a continuous dimension
 _MOST_INPUTS = 2**25  # the numbers that a network is given at once
 _MOST_ROWS = 4**8  # the cells that an agent is asked about at once
@@ -135,6 +136,8 @@ def _own_curves(run: Run) -> list[str]:
 
 def _own_panels(run: Run) -> list[str]:
     """The algorithm's, after any regret. An agent with no task to play in has no evaluations."""
+    if run.task.is_game and run.settings.eval_every:  # against itself, its reward says nothing
+        return [*STRENGTH_PANELS, *run.agent.panels[1:]]
     has_only_data = isinstance((run.eval_task or run.task).tensor_env, Data)
     panels = [name for name in run.agent.panels if not (has_only_data and name == "evaluation")]
     return [*_regret_panel(run), *(panels or run.agent.panels)]
@@ -150,6 +153,8 @@ def default_panels(run: Run) -> tuple[str, ...]:
         return first, *[*tracked, *rest][: max(3, len(tracked) | 1)]
     if gridworld_of(run):
         return first, *rest[:1], *grid_panels(run)
+    if first in STRENGTH_PANELS:
+        return STRENGTH_PANELS
     adds = run.settings.eval_every and "evaluation" not in (first, *rest)
     return (first, "evaluation", *rest[:2]) if adds else (first, *rest)
 
@@ -166,7 +171,9 @@ def curve_names(run: Run) -> list[str]:
 def live_panels(run: Run) -> tuple[str, ...]:
     first, *rest = (name for name in _own_panels(run) if name != "epsilon")
     own, figures = _own_curves(run), run.history.figure_names()
-    shown = tuple(dict.fromkeys([first, *own, *rest]))[: 4 if own else 3]
+    shown = tuple(dict.fromkeys([first, *own, *rest]))[
+        : 4 if own or first in STRENGTH_PANELS else 3
+    ]
     held_out = [HELD_OUT + name for name in (first, *rest) if HELD_OUT + name in figures]
     return (*shown, *held_out[:1])[:4]
 
@@ -179,7 +186,7 @@ def plot(run: Run, panels: Sequence[str], ax: Axes | Sequence[Axes] | None) -> F
         *run.history.evaluations.columns[5:],
     ]
     known += measures
-    known += [*_regret_panel(run), *grid_panels(run)]
+    known += [*_own_panels(run), *grid_panels(run)]
     known += health.curve_names(run)
     for name in panels:
         if name not in known and name not in [

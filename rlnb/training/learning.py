@@ -280,7 +280,8 @@ class _Duties:
     def _evaluate(self) -> None:
         run, config = self._run, self._run.settings
         result = run.agent.evaluate()
-        measures = result.means
+        with run.up_to_date():
+            measures = result.means | run.loop.findings(run.learner)
         row = {"step": run.steps, "reward": result.mean, "std": result.std}
         row |= {"length": result.lengths.mean(), "episodes": len(result.rewards)}
         row = judged(run.history, config, measures | row)

@@ -6,6 +6,7 @@ from rlnb.training.loops.compiled import CompiledLoop
 from rlnb.training.loops.hosted import HostedLoop
 from rlnb.training.loops.learner import Learner
 from rlnb.training.loops.offline import OfflineLoop
+from rlnb.training.loops.self_play import game_loop
 from rlnb.training.owner import Owner
 
 
@@ -18,9 +19,23 @@ def check_task(cls: type[Owner], task: Task) -> None:
         )
 
 
+def _check_opponent(cls: type[Owner], learner: Learner) -> None:
+    task, opponent = learner.task, learner.settings.opponent
+    if opponent is not None and not task.is_game:
+        raise ValueError(
+            f"opponent is for a game, such as rlnb.TicTacToe(), and {task.name} has one player."
+        )
+    if opponent not in (None, "random") and cls.loop_class is not None:
+        raise ValueError(
+            f"{cls.__name__}'s workers can only play against random moves. Set opponent='random', "
+            "or for self-play use A2C or PPO."
+        )
+
+
 def make_loop(cls: type[Owner], learner: Learner) -> Loop:
     """A new loop, with new environments of the learner's task."""
     algorithm, task, config = learner.algorithm, learner.task, learner.settings
+    _check_opponent(cls, learner)
     if cls.loop_class is not None:
         return cls.loop_class(learner)
     if algorithm.learns_offline:
@@ -35,6 +50,8 @@ def make_loop(cls: type[Owner], learner: Learner) -> Loop:
 
     seed = learner.environment_seed()
     can_compile = task.tensor_env is not None and not learner.context.why_python
+    if task.is_game:
+        return game_loop(learner, compiled=can_compile and config.loop != "hosted")
     if can_compile and config.loop != "hosted":
         return CompiledLoop(learner, task.batch(config.n_envs), seed)
     if config.loop == "compiled":

@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 
 from rlnb.adapters.task import Task
 from rlnb.backend.frameworks import Nest
+from rlnb.envs.games.tensor_game import TensorGame
 from rlnb.envs.tensor_env import TensorEnv
 from rlnb.parts.context import Context
 from rlnb.parts.model_registry import ModelSource
@@ -23,7 +24,7 @@ from rlnb.training.loops.algorithm import Algorithm, Probe
 from rlnb.training.loops.scoring import Evaluation
 from rlnb.training.loops.worker_threads import AsynchronousLoop
 
-Env: TypeAlias = gym.Env | VectorEnv | TensorEnv
+Env: TypeAlias = gym.Env | VectorEnv | TensorEnv | TensorGame
 EnvSource: TypeAlias = str | Env | Callable[[], Env]  # what `env=` and `eval_env=` take
 
 

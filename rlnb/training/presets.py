@@ -124,7 +124,8 @@ def preset(algorithm: str | None, task: Task, recurrent: bool) -> Values:
         own = tables[own["with_lstm"]]
     pictures = tables.get("pictures", {}) if has_image(task.observation_space) else {}
     atari = _presets()["atari"] if task.is_atari else {}
-    values = pictures | atari | _with_base(own, tables)
+    game = _presets()["game"] | _with_base(tables.get("game", {}), tables) if task.is_game else {}
+    values = pictures | atari | game | _with_base(own, tables)
     if _tallest_picture(task.observation_space) < _SMALL_PICTURE:
         values |= values.get("if_small", {})
     return decode_settings({k: v for k, v in values.items() if k not in _LINKS}, {})

@@ -56,6 +56,8 @@ def _check_alike(task: Task, old: Task, n_envs: int) -> None:
     """Refuse a task whose rollouts would not fit the agent's replay or its programs."""
     if (task.has_mask, task.has_gaps) != (old.has_mask, old.has_gaps):
         raise ValueError(f"{task.name} must give action masks, and reset, as {old.name} does.")
+    if task.is_game != old.is_game:
+        raise ValueError(f"Of {task.name} and {old.name}, only one is a game for two players.")
     if task.is_vector and task.n_envs != n_envs:
         raise ValueError(f"The agent runs {n_envs} environments, not {task.n_envs}.")
 

@@ -59,7 +59,7 @@ def description(agent):
     }
     if len(history.evaluations):
         facts["best"] = agent.best().steps
-    if agent.acts_by_search:
+    if agent.presets == "PETS":
         return facts | {"planned_return": agent.predict(observation)[1]["planned_return"].item()}
     if agent.presets in ("Imitation", "BehaviorCloning", "RewardModel", "DPO", "GRPO"):
         return facts | {"probabilities": agent.action_probabilities(observation).tolist()}

@@ -41,6 +41,8 @@ QUICK = {
     "candidates": 4,
     "search_rounds": 1,
     "ensemble_size": 2,
+    "simulations": 2,
+    "play_simulations": 2,
 }
 OPTIONS = {
     "history_sizes": [2, (2, 1, 0), (1, 0, 2)],
@@ -85,6 +87,7 @@ PLACES = {
     **{cls: ["logged"] for cls in (rlnb.BehaviorCloning, rlnb.CQL, rlnb.IQL)},
     **{cls: ["masked", "nested", "tensors"] for cls in LINEAR},
     rlnb.PETS: ["continuous", "tensors", "rlnb/Gridworld-v0"],
+    rlnb.AlphaZero: ["rlnb/TicTacToe-v0"],
     rlnb.Imitation: ["rlnb/ProAnti-v0"],
     rlnb.GA3C: ["tensors"],
     rlnb.A3C: ["tensors"],
@@ -105,6 +108,9 @@ REFUSED = [
     *(([rlnb.PETS], "history_sizes", x, "last one alone") for x in OPTIONS["history_sizes"]),
     ([rlnb.PETS], "td_steps", 3, "one step at a time"),
     ([rlnb.PETS], "prioritized", True, "TD errors"),
+    *(([rlnb.AlphaZero], "history_sizes", x, "position alone") for x in OPTIONS["history_sizes"]),
+    ([rlnb.AlphaZero], "td_steps", 3, "no TD errors"),
+    ([rlnb.AlphaZero], "prioritized", True, "no TD errors"),
 ]
 CASES_PER_AGENT = 6
 

@@ -25,6 +25,7 @@ class Algorithm(Protocol):
 
     whole_episodes: bool
     acts_by_search: bool
+    plays_both_seats: bool
     group_size: int
     learns_offline: bool
 

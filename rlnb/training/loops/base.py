@@ -102,6 +102,10 @@ class Loop(ABC):
     def restart(self, learner: Learner, seed: int) -> None:
         """Abandon the episodes in progress."""
 
+    def findings(self, learner: Learner) -> dict[str, float]:
+        """Any figures of its own, to keep with each evaluation in training."""
+        return {}
+
     def renew(self, learner: Learner) -> None:  # noqa: B027
         """Make the environments again, as the task now is. `restart` must come next."""
 

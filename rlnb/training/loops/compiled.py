@@ -109,9 +109,10 @@ class CompiledLoop(RepeatableLoop, Stateful):
     """Its episodes are variables, so they are saved and forked with the agent."""
 
     name = "compiled"
+    collector_class = TensorCollector
 
     def __init__(self, learner: Learner, batch: TensorBatch, seed: int) -> None:
-        self.collector = TensorCollector(learner, batch, seed)
+        self.collector = self.collector_class(learner, batch, seed)
         self._pace = np.ones(2, np.int64)
 
     def prepare(self, learner: Learner) -> None:

@@ -81,6 +81,8 @@ class Learner(Stateful):
         """`function(self, *more, *arguments)`, compiled. With `updates`, it calls `update`."""
         name = (function, *map(id, more))
         if name not in self.programs:
+            context = self.context
+            in_python = updates and (context.why_python or context.calls_python)
             self.programs[name] = Program(
                 function,
                 self,
@@ -88,7 +90,7 @@ class Learner(Stateful):
                 key=lambda: (self._first_signature(), *(x.key() for x in more)),
                 device=self.device,
                 eager=self.settings.eager,
-                xla=not (updates and (self.context.why_python or self.context.calls_python)),
+                xla=not (in_python or context.acts_in_python),
                 lease=self.lease,
             )
         if updates:

@@ -1,0 +1,1 @@
+"""Games of turns, from PettingZoo or in tensors, and PettingZoo's teams."""

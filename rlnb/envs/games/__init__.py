@@ -1,0 +1,1 @@
+"""Games for two players, written in TensorFlow."""
