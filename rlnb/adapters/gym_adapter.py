@@ -30,6 +30,7 @@ from rlnb.envs.spaces import Stray, as_arrays, map_space, stack
 
 NUMERIC = int, float, np.number, np.bool_, np.ndarray  # what may be a number in `info`
 MEASURE_KEYS = "measures", "is_success"  # the entries of `info` that `measures_in` reads
+WAITING = "_rlnb_waiting"  # in a vector environment's `info`: the rows that are in no episode
 
 
 def _percept(observation: Nest, start: np.ndarray, reward: np.ndarray, *rest: Any) -> Percept:
@@ -241,7 +242,8 @@ class GymVectorEnvs:
     def reset(self, seed: int, group_size: int = 1) -> Percept:
         seeds = [seed + i // group_size for i in range(self.n)] if group_size > 1 else seed
         observation, info = called("reset", self._envs.reset, seed=seeds, **self._tap.next_reset())
-        self._resetting, self._steps = np.zeros(self.n, bool), 0
+        self._resetting = np.zeros(self.n, bool) | info.get(WAITING, False)
+        self._steps = 0
         info = self._told(observation, info)
         self._has_mask = MASK in info and bool(mask_width(self._actions.space))
         if self._has_mask:
@@ -267,16 +269,17 @@ class GymVectorEnvs:
         last = current = as_arrays(self._space, observation)
         last_mask = mask = self._masks(info)
         start = ended = terminated | truncated
+        idle = ended | info.get(WAITING, False)
         valid, self._last_info = ~self._resetting, info
         if self._tap.listener:
             self._tap.listener([self._last_row(i) for i in range(self.n)])
         if self._any_mask and self._has_mask:
             given = info.get(f"_{MASK}", [MASK in info] * self.n)
-            for i in np.flatnonzero(~ended):
+            for i in np.flatnonzero(~idle):
                 require_a_choice(mask[i] if given[i] and MASK in info else None)
 
         if self._mode == AutoresetMode.NEXT_STEP:  # the step after an end is the reset
-            start, self._resetting = self._resetting, ended
+            start, self._resetting = self._resetting, idle
         elif ended.any() and self._mode == AutoresetMode.SAME_STEP:  # the last one is in `info`
             last = as_arrays(self._space, observation)
             finals = stack(self._space, [info["final_obs"][i] for i in np.flatnonzero(ended)])

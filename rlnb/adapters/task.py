@@ -30,6 +30,7 @@ from rlnb.adapters.env_process import EnvProcess
 from rlnb.adapters.factory import Factory
 from rlnb.adapters.games.boards import Boards, MatchBoards, TensorBoards
 from rlnb.adapters.games.recognising import Making, as_task
+from rlnb.adapters.games.team import Team
 from rlnb.adapters.games.versus_env import VersusEnv
 from rlnb.adapters.gym_adapter import GymEnvs, GymVectorEnvs, WithOwnChance
 from rlnb.adapters.in_training import InTraining
@@ -127,18 +128,19 @@ class Task:
 
     def _sample_from(self, function: Any) -> object:
         made = function()
-        sample = as_task(made, function)
+        sample = as_task(made)
         if isinstance(sample, str):  # a built-in game
             sample = tensor_env_for(sample)
         elif sample is not made and not isinstance(sample, TensorEnv):
             self.source = function = Making(function, sample)
-        if not isinstance(sample, gym.Env):
+        if not isinstance(sample, gym.Env | Team):
             return sample
         second = function()
         if _innermost(second) is _innermost(sample):  # as `lambda: env` does
             self.source = self.given = second
             return second
-        self._factory = Factory(function, sample, second)
+        if isinstance(sample, gym.Env):
+            self._factory = Factory(function, sample, second)
         second.close()
         return sample
 
@@ -171,7 +173,7 @@ class Task:
         if self.is_vector and self.limit:
             raise ValueError(
                 "max_episode_steps cannot be imposed on a vector environment: "
-                "give it to gymnasium.make_vec instead."
+                "give it to gymnasium.make_vec instead, or to a parallel task as its max_cycles."
             )
 
     # ---- What it is ----
@@ -500,7 +502,9 @@ class Task:
             return None
 
 
-def _innermost(env: gym.Env) -> object:
+def _innermost(env: gym.Env | Team) -> object:
+    if isinstance(env, Team):
+        return env.env.unwrapped
     return env.game.unwrapped if isinstance(env, VersusEnv) else env.unwrapped
 
 

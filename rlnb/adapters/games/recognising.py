@@ -10,8 +10,8 @@ from rlnb.envs.games.tensor_game import TensorGame
 from rlnb.envs.games.versus import IDS, Versus
 
 
-def as_task(env: object, make: Callable[[], object] | None = None) -> object:
-    """Anything else is returned as it is. `make` is the function that `env` came from, if any."""
+def as_task(env: object) -> object:
+    """Anything else is returned as it is."""
     if isinstance(env, TensorGame):
         if type(env) in IDS and not vars(env):  # an id can be saved in a checkpoint
             return IDS[type(env)]
@@ -23,7 +23,7 @@ def as_task(env: object, make: Callable[[], object] | None = None) -> object:
         check_match(versus.match)
         return versus
     if pettingzoo and isinstance(env, pettingzoo.ParallelEnv):
-        return Team(env, make)
+        return Team(env)
     return env
 
 
@@ -37,4 +37,4 @@ class Making:
 
     def __call__(self) -> Team | VersusEnv:
         env = self.function()
-        return Team(env, self.function) if self._is_team else VersusEnv(env)
+        return Team(env) if self._is_team else VersusEnv(env)
