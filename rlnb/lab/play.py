@@ -7,8 +7,10 @@ import ipywidgets as widgets
 import numpy as np
 from gymnasium import spaces
 
+from rlnb.adapters.games.players import Player
 from rlnb.adapters.task import Task
 from rlnb.backend.checks import Number, check_argument
+from rlnb.lab.games.board import GameBoard
 from rlnb.lab.referee import Referee
 from rlnb.training.loops.scoring import in_words
 from rlnb.views import markup
@@ -24,10 +26,26 @@ _HEADLINES = {
 }
 
 
-def play(env: Any, *, seed: int | None = None) -> "Game":
-    """A task's picture, with a button for each action. Make it the last line of a cell."""
+def play(
+    env: Any, *, opponent: Player | None = None, seat: int | None = None, seed: int | None = None
+) -> "Game | GameBoard":
+    """A task or a game for you to play by clicking. Make it the last line of a cell.
+
+    Args:
+        opponent: In a game for two: an agent, a function of an observation, a `TreeSearch` or
+            "random". With none, you make both players' moves.
+        seat: Which player you are against the opponent: 0, which is the default, or 1.
+    """
     seed = check_argument("seed", seed, Number(0, whole=True, optional=True))
-    return Game(Task(env, in_parts=False), seed)
+    task = Task(env, in_parts=False)
+    if task.is_game:
+        return GameBoard(task, opponent, seat, seed)
+    if opponent is not None or seat is not None:
+        raise ValueError(
+            f"{task.name} is a task for one player, so leave out opponent and seat. They are for "
+            "games for two, such as rlnb.TicTacToe(). To see an agent play it, use agent.watch()."
+        )
+    return Game(task, seed)
 
 
 class Game:

@@ -11,8 +11,11 @@ from rlnb.backend.frameworks import Tensor, tf
 from rlnb.envs.games.tensor_game import TensorGame
 from rlnb.maths.random import Random
 
-_CELL = 64  # pixels
-_COLOURS = {0: "#f4f4f4", 1: "#0072b2", -1: "#e69f00"}
+_SIDE = 1080  # pixels. The picture is drawn large and then shrunk, which smooths its edges.
+_SHRINK = 3
+_FRAME = "#39414f"
+_EMPTY = "#f4f4f4"
+_COLOURS = {0: _EMPTY, 1: "#2b8fd6", -1: "#e69f00"}
 
 
 class InARow(TensorGame):
@@ -25,6 +28,7 @@ class InARow(TensorGame):
     rows: ClassVar[int]
     columns: ClassVar[int]
     run: ClassVar[int]
+    player_names = ("blue", "orange")
 
     def __init_subclass__(cls) -> None:
         cls.observation_space = spaces.Box(0, 1, (cls.rows, cls.columns, 2), np.int8)
@@ -76,13 +80,29 @@ class InARow(TensorGame):
         return np.transpose(found)
 
     def render(self, board: np.ndarray) -> np.ndarray:
-        picture = Image.new("RGB", (self.columns * _CELL, self.rows * _CELL), "#555b66")
+        side = _SIDE // max(self.rows, self.columns)  # of a cell
+        picture = Image.new("RGB", (self.columns * side, self.rows * side), _FRAME)
         pen = ImageDraw.Draw(picture)
-        for cell, piece in enumerate(board):
-            row, column = divmod(cell, self.columns)
-            corner = np.array([column, row]) * _CELL
-            pen.ellipse([*(corner + 6), *(corner + _CELL - 6)], _COLOURS[int(piece)])
-        return np.asarray(picture)
+        rows, columns = np.divmod(np.arange(len(board)), self.columns)
+        centres = (np.stack([columns, rows], axis=1) + 0.5) * side
+        for centre, piece in zip(centres, board, strict=True):
+            self.draw_cell(pen, centre, side, int(piece))
+
+        lines = self.lines()
+        for line in lines.T[abs(board @ lines) == self.run]:  # strike through what has won
+            first, *_, last = centres[line > 0]
+            pen.line([*first, *last], "#111111", width=side // 16)
+        return np.asarray(picture.reduce(_SHRINK))
+
+    def draw_cell(
+        self, pen: ImageDraw.ImageDraw, centre: np.ndarray, side: int, piece: int
+    ) -> None:
+        pen.ellipse(_square(centre, 0.41 * side), _COLOURS[piece])
+
+
+def _square(centre: np.ndarray, reach: float) -> list[float]:
+    """Its left, top, right and bottom."""
+    return [*(centre - reach), *(centre + reach)]
 
 
 def _piece_of(player: Tensor) -> Tensor:
@@ -96,6 +116,22 @@ class TicTacToe(InARow):
     rows, columns, run = 3, 3, 3
     action_space = spaces.Discrete(9)
     action_names = tuple(f"cell {cell}" for cell in range(9))
+    player_names = ("X", "O")
+
+    def move_grid(self) -> tuple[int, int]:
+        return self.rows, self.columns
+
+    def draw_cell(
+        self, pen: ImageDraw.ImageDraw, centre: np.ndarray, side: int, piece: int
+    ) -> None:
+        pen.rounded_rectangle(_square(centre, 0.47 * side), 0.06 * side, _EMPTY)
+        colour, width = _COLOURS[piece], side // 10
+        if piece > 0:
+            left, top, right, bottom = _square(centre, 0.25 * side)
+            pen.line([left, top, right, bottom], colour, width)
+            pen.line([left, bottom, right, top], colour, width)
+        elif piece < 0:
+            pen.ellipse(_square(centre, 0.3 * side), outline=colour, width=width)
 
 
 class ConnectFour(InARow):
@@ -104,6 +140,9 @@ class ConnectFour(InARow):
     rows, columns, run = 6, 7, 4
     action_space = spaces.Discrete(7)
     action_names = tuple(f"column {column}" for column in range(7))
+
+    def move_grid(self) -> tuple[int, int]:
+        return 1, self.columns
 
     def landing(self, board: Tensor, action: Tensor) -> Tensor:
         column = tf.one_hot(action, self.columns)[:, None, :]

@@ -23,6 +23,7 @@ class TensorGame(ABC):
     observation_space: Space
     action_space: spaces.Discrete
     action_names: Sequence[str] | None = None  # for the views
+    player_names: Sequence[str] | None = None  # as the picture shows them, such as ("X", "O")
 
     @abstractmethod
     def start(self, n: int, random: Random) -> Nest:
@@ -56,4 +57,11 @@ class TensorGame(ABC):
 
     def render(self, state: Nest) -> np.ndarray | None:
         """An RGB picture, [height, width, 3] bytes, of one copy's state, given as NumPy values."""
+        return None
+
+    def move_grid(self) -> tuple[int, int] | None:
+        """The rows and columns that divide the picture evenly into places to click, if any do.
+
+        The places are moves 0, 1, 2 and so on, row by row. Any further move gets a button.
+        """
         return None
