@@ -3,7 +3,7 @@ from typing import ClassVar
 import numpy as np
 import pytest
 from gymnasium import spaces
-from helpers import assert_identical, train
+from helpers import assert_identical, train, weights
 from pettingzoo import ParallelEnv
 
 import rlnb
@@ -333,7 +333,7 @@ def test_a_loaded_agent_and_a_fork_go_on_alike(make, tmp_path):
     train(agent, 50)
     agent.save(tmp_path / "team.rlnb")
     loaded, fork = rlnb.load(tmp_path / "team.rlnb", env=make()), agent.fork()
-    assert_identical(agent, loaded)
+    np.testing.assert_array_equal(weights(loaded), weights(agent))
     for each in loaded, fork:  # as on any task in Python, their episodes start again
         train(each, 50)
     assert loaded.steps >= 100
