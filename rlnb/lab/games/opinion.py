@@ -7,13 +7,11 @@ import pandas as pd
 from optree import tree_map
 
 from rlnb.adapters.games.boards import Boards
-from rlnb.backend.frameworks import Nest, tf
+from rlnb.backend.frameworks import Nest
 from rlnb.core.agent import Agent
+from rlnb.core.root_search import root_search
 from rlnb.core.step_views import TreeView
-from rlnb.envs.interface import Percept
-from rlnb.maths.tree import Moves
 from rlnb.training import asking
-from rlnb.training.loops.learner import Learner
 from rlnb.training.run import Run
 
 _SEARCH = (
@@ -44,7 +42,7 @@ def opinion_of(agent: Agent, boards: Boards) -> Opinion:
 
     own = answer_to(asking.appraisal)
     if isinstance(agent.step_view, TreeView):
-        if (found := answer_to(_search)) is None:
+        if (found := answer_to(root_search)) is None:
             return table({"prior": own.probabilities}, _NO_SEARCH)
         visits = found.visits.astype(int)
         value = np.where(visits > 0, found.q, np.nan)
@@ -58,14 +56,3 @@ def opinion_of(agent: Agent, boards: Boards) -> Opinion:
         columns["value"] = own.q
         meanings.append(_VALUE)
     return table(columns, " ".join(meanings) or _NEITHER)
-
-
-def _search(learner: Learner, percept: Percept, state: Nest) -> Moves | None:
-    """The root of the search by which the agent chooses outside training, if it makes one."""
-    agent: Nest = learner.algorithm  # which has all that its `TreeView` relies on
-    simulations = getattr(agent.config, "play_simulations", agent.config.simulations)
-    position = agent.rules.position(percept, state)
-    if position is None or not simulations:
-        return None
-    no_noise = tf.zeros(np.shape(percept.action_mask))
-    return agent.search(position, no_noise, simulations).moves()
