@@ -1,8 +1,7 @@
 """A board on which a person plays a game for two."""
 
-import contextlib
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from numbers import Integral
 
 import ipywidgets as widgets
@@ -45,33 +44,31 @@ class GameBoard:
         self._shows_view = False
         self._still: Still | None = None
         self._make_widgets()
-        self._on_click(self._catch_up)
+        self._change(lambda: None)  # which has the opponent move, if it is first
 
     # ---- What the controls do ----
 
     def act(self, move: int | str) -> None:
         """Make a move, by its name or its number from 0. The opponent then replies."""
         number = self._checked_move(move)
-        with self._changing():
-            self._sitting.move(number)
+        self._change(lambda: self._sitting.move(number))
 
     def undo(self) -> None:
         """Take back your last move, and the opponent's replies to it."""
-        with self._changing():
-            self._sitting.undo()
+        self._change(self._sitting.undo)
 
     def restart(self, seat: int | None = None) -> None:
         """Begin a new game, in the same seat unless another is given."""
         seat = self._checked_seat(seat)
-        with self._changing():
-            self._sitting.restart(seat)
+        self._change(lambda: self._sitting.restart(seat))
 
     def show_view(self, shown: bool = True) -> None:
         """Show or hide what the agent thinks of each move that you may make."""
         shown = check_argument("shown", shown, flag)
         self._require_agent()
-        with self._changing():
-            self._shows_view = shown
+        self._shows_view = shown
+        self._draw()
+        self._draw_view()
 
     def view(self) -> pd.DataFrame:
         """What the agent thinks of each move that you may make, with a row for each."""
@@ -193,23 +190,19 @@ class GameBoard:
         except Exception as error:  # a notebook would only log it
             self._error.value = telling.error_html(error)
 
-    @contextlib.contextmanager
-    def _changing(self) -> Iterator[None]:
-        """After the change, the opponent replies and the widgets follow."""
+    def _change(self, change: Callable[[], None]) -> None:
+        """Make the change, have the opponent reply, and show how the game then stands."""
         self._error.value = ""
-        try:
-            yield
-            self._catch_up()
-        except BaseException as error:  # an interrupt too, which leaves the game as it stands
-            self._error.value = telling.error_html(error)
-            raise
-
-    def _catch_up(self) -> None:
         self._surface.widget.add_class("rlnb-waiting")
         try:
-            self._draw()  # at once, as an agent's first reply has to be compiled
-            self._sitting.reply()
-        finally:
+            change()
+            if self._sitting.is_opponents_turn:
+                self._draw(thinking=True)  # an agent's first reply has to be compiled
+                self._sitting.reply()
+        except Exception as error:
+            self._error.value = telling.error_html(error)
+            raise
+        finally:  # after an interrupt too
             self._surface.widget.remove_class("rlnb-waiting")
             self._surface.allow(self.legal)
             self._undo.disabled = not self._sitting.can_undo
@@ -218,10 +211,12 @@ class GameBoard:
             self._still.update()
         self._draw_view()
 
-    def _draw(self) -> None:
+    def _draw(self, thinking: bool = False) -> None:
         sitting = self._sitting
         self._seat.value, self._toggle.value = self.seat, self._shows_view
-        self._status.value = telling.status_html(sitting, self._looks, self._opponent_name)
+        self._status.value = telling.status_html(
+            sitting, self._looks, self._opponent_name, thinking
+        )
         self._view.value = ""
         self._surface.mark(sitting.replies, {}, None)
         self._surface.draw(self._viewer())

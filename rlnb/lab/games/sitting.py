@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rlnb.adapters.games.boards import Boards
+from rlnb.adapters.games.checking import movers_views
 from rlnb.adapters.games.opposed import Mover
 from rlnb.envs.games.tensor_game import LONGEST_GAME
 
@@ -14,6 +15,7 @@ THE_GAME = np.ones(1, bool)  # the `rows` of boards that hold just one
 
 class Turn(NamedTuple):
     before: object  # the position
+    seen: list[bytes]  # what the player was shown in it
     player: int
     move: int
 
@@ -37,11 +39,11 @@ class Sitting:
 
     def move(self, move: int) -> None:
         """Make a move for whoever's turn it is."""
-        turn = Turn(self.boards.position(), self.player, move)
+        turn = Turn(self.boards.position(), movers_views(self.boards), self.player, move)
         try:
             self.boards.move(THE_GAME, np.array([move]), self._chance(of_opponent=False))
         except BaseException:  # the game may have stopped halfway through the move
-            self.boards.go_to(turn.before)
+            self._go_back(turn)
             raise
         self.turns.append(turn)
 
@@ -60,7 +62,7 @@ class Sitting:
         if not self.can_undo:
             raise ValueError("You have made no move in this game, so there is none to undo.")
         last = len(self.turns) - len(self.replies) - 1
-        self.boards.go_to(self.turns[last].before)
+        self._go_back(self.turns[last])
         del self.turns[last:]
 
     @property
@@ -122,6 +124,17 @@ class Sitting:
         self.boards.refresh()
         self.boards.start(THE_GAME, self._seeds)
         self.turns = []
+
+    def _go_back(self, turn: Turn) -> None:
+        """A PettingZoo game is played again from its seed, which may lead somewhere else."""
+        self.boards.go_to(turn.before)
+        if movers_views(self.boards) != turn.seen:
+            self._begin()
+            raise ValueError(
+                "The move cannot be taken back, as the same seed and moves did not lead to the "
+                "same position, so a new game has begun. Have the game take all its chance from "
+                "the seed that reset() is given."
+            )
 
     def _is_persons(self, player: int) -> bool:
         return self.opponent is None or player == self.seat

@@ -9,8 +9,9 @@ STYLE = """<style>
 .rlnb-board .rlnb-side { flex: 1 1 24em; max-width: 36em; gap: 0.4em; }
 .rlnb-board .rlnb-row { flex-flow: row wrap; align-items: center; }
 .rlnb-board .rlnb-row > * { width: auto; }
-.rlnb-board .rlnb-row .widget-label { width: auto; }
+.rlnb-board .rlnb-row .widget-label { width: auto; margin-left: 0.6em; }
 .rlnb-board .rlnb-row select { width: auto; flex: none; min-width: 4em; }
+.rlnb-board .widget-checkbox .widget-label { margin: 0; }
 .rlnb-board .rlnb-note { border-left: 5px solid; padding: 0.2em 0.7em; }
 .rlnb-board .rlnb-moves { max-height: 18em; overflow: auto; }
 .rlnb-board .rlnb-moves table { border-collapse: collapse; font-variant-numeric: tabular-nums; }

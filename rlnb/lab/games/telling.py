@@ -14,17 +14,19 @@ _FORMATS = {"prior": ".0%", "probability": ".0%", "visits": ",.0f", "value": "+.
 _MOST_REPLIES = 5
 
 
-def status(sitting: Sitting, looks: Looks, opponent: str) -> list[str]:
+def status(sitting: Sitting, looks: Looks, opponent: str, thinking: bool = False) -> list[str]:
     """A headline, what has just happened, and the score."""
     if sitting.opponent is None:
         headline, sides = _between_two_people(sitting, looks), looks.players
     else:
-        headline, sides = _against_opponent(sitting, opponent), ("you", opponent)
+        headline, sides = _against_opponent(sitting, opponent, thinking), ("you", opponent)
 
     news = []
     if replies := [looks.moves[move] for move in sitting.replies]:
         earlier = "… " if len(replies) > _MOST_REPLIES else ""
         news.append(f"{opponent} played {earlier}{', then '.join(replies[-_MOST_REPLIES:])}.")
+    if sitting.is_opponents_turn and not thinking:
+        news.append("Undo your move, or begin a new game.")
     if sitting.was_cut_off:
         news.append("The game was cut off.")
     if any(sitting.totals):
@@ -36,8 +38,8 @@ def status(sitting: Sitting, looks: Looks, opponent: str) -> list[str]:
     return [headline, " ".join(news), score]
 
 
-def status_html(sitting: Sitting, looks: Looks, opponent: str) -> str:
-    headline, news, score = status(sitting, looks, opponent)
+def status_html(sitting: Sitting, looks: Looks, opponent: str, thinking: bool) -> str:
+    headline, news, score = status(sitting, looks, opponent, thinking)
     colour = markup.DIM
     if sitting.opponent is not None and sitting.result:
         colour = _COLOURS[sitting.result]
@@ -76,10 +78,12 @@ def _figure(column: str, value: float) -> str:
     return "–" if math.isnan(value) else format(value, _FORMATS[column]).replace("-", "−")
 
 
-def _against_opponent(sitting: Sitting, opponent: str) -> str:
+def _against_opponent(sitting: Sitting, opponent: str, thinking: bool) -> str:
     if sitting.result is not None:
         return _VERDICTS[sitting.result]
-    return f"It is {opponent}'s move…" if sitting.is_opponents_turn else "Your move."
+    if not sitting.is_opponents_turn:
+        return "Your move."
+    return f"{opponent} is thinking…" if thinking else f"{opponent} has not replied."
 
 
 def _between_two_people(sitting: Sitting, looks: Looks) -> str:
