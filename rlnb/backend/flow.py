@@ -18,7 +18,9 @@ repeating: ContextVar[object] = ContextVar("repeating", default=None)
 def _traced(function: Callable[..., Nest], *examples: Nest) -> Callable[..., Nest]:
     """Trace once ahead of a loop or branch, which needs to know the shapes of the results."""
     specs = tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape, x.dtype), examples)
-    return tf.function(function, autograph=False).get_concrete_function(*specs)
+    # TensorFlow would name its inputs after the function's own, and it complains of `_`.
+    nameless = tf.function(lambda *inputs: function(*inputs), autograph=False)
+    return nameless.get_concrete_function(*specs)
 
 
 def _zeros_like_results(traced: Nest) -> Nest:

@@ -61,7 +61,7 @@ def _opponent(value: Any) -> Any:
 
 
 def _meets_selves(config: Any) -> bool:
-    return config.opponent in SELVES and not hasattr(config, "simulations")
+    return config.opponent in SELVES
 
 
 def _uses_rewards(config: Any) -> bool:

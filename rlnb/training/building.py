@@ -136,8 +136,8 @@ def _complete_settings(
     config = complete(cls, task, given, has_own_model)
     if task.columns is not None and "track" not in given:
         config = config.replace(track=dict(config.track) | {REGRET: "sum"})
-    if task.is_game and config.opponent is None:
-        config = config.replace(opponent="self" if cls.plays_both_seats else "pool")
+    if task.is_game and config.opponent is None and not cls.plays_both_seats:
+        config = config.replace(opponent="pool")
     takes_observations = has_own_model and not cls.model_is_dynamics
     if takes_observations and "normalize_observations" not in given:  # whatever a preset says
         return config.replace(normalize_observations=False)

@@ -94,7 +94,8 @@ def test_its_loss_by_hand():
 @pytest.mark.e2e
 def test_it_learns_nim_from_observations_that_it_cannot_search_from():
     settings = SMALL | {"hidden": (32,), "n_envs": 16, "batch_size": 64, "buffer_size": 2000}
-    agent = train(rlnb.AlphaZero(Nim(), **settings | {"gradient_steps": 4, "simulations": 8}), 8000)
+    settings |= {"gradient_steps": 4, "simulations": 8}
+    agent = train(rlnb.AlphaZero(Nim(), **settings), 24_000)
     assert [agent.predict(x, action_mask=True)[0] for x in (2, 4, 5, 7)] == [1, 0, 1, 0]
     assert agent.value(np.arange(2, 8)) == pytest.approx([1, -1, 1, 1, -1, 1], abs=0.15)
 
@@ -154,7 +155,7 @@ class Dice(Nim):
         pytest.param(rps.env, {}, "cannot see all that matters", id="hidden"),
         pytest.param(Script((0, 1), ((1, 1), (0, 0))), {}, "the other's loss", id="sums"),
         pytest.param(TensorScript((0, 1), ((1, 1), (0, 0))), {}, "other's loss", id="tensor sums"),
-        pytest.param(Nim(), {"opponent": "random"}, "must be 'self'", id="opponent"),
+        pytest.param(Nim(), {"opponent": "random"}, "takes no opponent", id="opponent"),
     ],
 )
 def test_what_it_cannot_search_is_refused(game, settings, words):

@@ -12,6 +12,7 @@ from rlnb.adapters.tensor_batch import TensorEnvs
 SMALL = {
     "hidden": (8,),
     "n_envs": 4,
+    "train_freq": 1,
     "batch_size": 8,
     "buffer_size": 500,
     "learning_starts": 8,
@@ -110,7 +111,7 @@ def test_forks_rewinds_and_checkpoints_keep_the_pool(game, tmp_path):
     train(agent, 100)
     assert_same(agent, train(small(game), 160))  # where a call ends changes nothing
     rewound = agent.rewind(60)
-    assert_same(rewound.opponent_pool, then.opponent_pool)
+    assert_same(rewound, then)
     assert_same(train(rewound, 100), agent)
     agent.save(tmp_path / "a.rlnb")
     loaded = rlnb.load(tmp_path / "a.rlnb", env=None if game == "tensors" else GAMES[game])

@@ -34,19 +34,21 @@ def game_loop(learner: Learner, compiled: bool) -> Loop:
     if task.wanted:
         raise ValueError(f"A game has no info, so {name} cannot take {min(task.wanted)!r} from it.")
     if learner.algorithm.plays_both_seats:
-        if config.opponent != "self":
+        if config.opponent is not None:
             raise ValueError(
-                f"{name} learns from both players' moves, so its opponent must be 'self'. To try "
+                f"{name} learns from both players' moves, so it takes no opponent. To try "
                 "it against another player, use rlnb.tournament."
             )
         if learner.context.acts_in_python == task.only_tensors:
             raise ValueError(f"{name} cannot move between a tensor game and one of PettingZoo's.")
+    elif config.opponent is None:
+        raise ValueError(f"In a game, {name} needs an opponent, such as opponent='pool'.")
     elif config.opponent in SELVES and (why := selves.why_no_selves(learner)):
         raise ValueError(
             f"This {name} cannot play against itself, because {why}. Give it another opponent, "
             "such as opponent='random'."
         )
-    if compiled and isinstance(config.opponent, str):
+    if compiled and isinstance(config.opponent, str | None):
         return CompiledSelfPlay(learner, task.batch(config.n_envs), learner.environment_seed())
     if config.loop == "compiled":
         raise ValueError(
@@ -57,7 +59,7 @@ def game_loop(learner: Learner, compiled: bool) -> Loop:
 
 
 def _meets_its_pool(learner: Learner) -> bool:
-    return learner.settings.opponent in SELVES and not learner.algorithm.plays_both_seats
+    return learner.settings.opponent in SELVES
 
 
 def _catch_up(learner: Learner) -> None:

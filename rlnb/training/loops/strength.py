@@ -30,7 +30,7 @@ def strength(learner: Learner) -> dict[str, float]:
         found = {"rating": performance_rating(value_of(pool.ratings), scores, _GAMES)}
 
         fixed: dict[str, Player] = {}
-        if not isinstance(config.opponent, str):
+        if not isinstance(config.opponent, str | None):
             fixed["opponent"] = config.opponent
         if not why_no_tree_search(boards):
             fixed["search"] = _SEARCH
