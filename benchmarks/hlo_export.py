@@ -17,10 +17,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from optree import tree_leaves
 
 from rlnb.backend.frameworks import Nest, Tensor, tf
-from rlnb.backend.state import variables_of
+from rlnb.backend.state import find, variables_of
 from rlnb.debug.trials import STEPS, WORK
+from rlnb.memory.ring import Ring
 from rlnb.training.loops.base import Goal
 from rlnb.training.loops.compiled import CompiledLoop, train
 from rlnb.training.loops.offline import OfflineLoop, train_offline
@@ -37,6 +39,14 @@ def iterate(run: Run, iterations: Tensor) -> Nest:
     assert isinstance(run.loop, CompiledLoop)
     far = tf.constant(2**62, tf.int64)
     return train(run.learner, run.loop.collector, Goal(far, far), tf.stack([iterations, far]))
+
+
+def clear_spare_rows(run: Run) -> None:
+    """A replay's last row takes the writes that nobody needs. Which stays depends on the device."""
+    for ring in find(run.learner, Ring).values():
+        columns = ring.observation, ring.action_mask, ring.needed_until
+        for column in tree_leaves([*columns, getattr(ring, "episode_last", None)]):
+            column[-1].assign(tf.zeros(column.shape[1:], column.dtype))
 
 
 def round_large_weights(run: Run) -> None:
@@ -65,6 +75,7 @@ def export(run: Run, path: Path, with_results: bool = True) -> None:
         for variable, value in zip(variables.values(), state, strict=True):
             variable.assign(value)
         records = [x for x in tf.nest.flatten(iterate(run, iterations)) if x is not None]
+        clear_spare_rows(run)
         return [variable.read_value() for variable in variables.values()] + records
 
     round_large_weights(run)

@@ -36,6 +36,7 @@ RESULTS = (
     "advice.report.Advice",
     "estimation.report.PolicyEstimate",
     "experiments.comparison.Comparison",
+    "experiments.tournament.Tournament",
     "records.history.History",
     "experiments.paired.PairedComparison",
     "training.loops.scoring.Evaluation",
