@@ -305,25 +305,24 @@ def test_the_opponent_and_its_view_are_the_live_agents():
 
 
 @pytest.mark.e2e
-def test_the_view_of_alphazero_is_its_search_from_the_persons_side():
+def test_the_view_of_alphazero_is_its_search_from_the_persons_side(monkeypatch):
     agent = rlnb.AlphaZero(rlnb.TicTacToe(), **SMALL, play_simulations=40)
     board = rlnb.play(rlnb.TicTacToe(), opponent=agent, seat=1)
-    board.show_view()
     for simulations in 40, 12:
         agent.set(play_simulations=simulations)
         assert board.view().visits.sum() == simulations
     assert board.view().prior.sum() == pytest.approx(1)
     assert not any(x.provisional for x in agent._run.learner.programs.values())  # or it is slow
 
-    board._sitting.opponent, own = None, board._sitting.opponent  # to set up a position
-    board.restart()
-    for move in 0, 3, 1, 4, 8:
-        board.act(move)
-    board._sitting.opponent = own
+    with monkeypatch.context() as patch:  # to set up a position
+        replies = iter([0, 1, 8])
+        patch.setattr(rlnb.AlphaZero, "predict", lambda *_, **__: ([next(replies)], None))
+        board.restart()
+        click(board, "cell 3", "cell 4")
     board.show_view()
     assert board.view().value["cell 5"] == pytest.approx(1)  # which wins at once
     assert "would play cell 5" in page(board)
-    assert "+1.00" in board._surface._marks.value
+    assert page(board).count("+1.00") >= 2  # in the table, and on the square
 
     agent.set(play_simulations=0)
     assert list(board.view()) == ["prior"]
@@ -360,7 +359,8 @@ def test_playing_leaves_training_as_it_would_have_been(cls, make):
     board.undo()
     ours, theirs = (all_variables(train(agent, 50)) for agent in (played, left))
     for name, variable in ours.items():
-        np.testing.assert_array_equal(variable, theirs[name], name)
+        if "handle" not in name:  # which only names a Python object
+            np.testing.assert_array_equal(variable, theirs[name], name)
 
 
 @pytest.mark.e2e

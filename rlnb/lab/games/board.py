@@ -245,7 +245,7 @@ class GameBoard:
 def _name_of(opponent: Player | None) -> str:
     if isinstance(opponent, str):
         return opponent.capitalize()
-    name = getattr(opponent, "__name__", type(opponent).__name__)
+    name = str(getattr(opponent, "__name__", type(opponent).__name__))
     return "Opponent" if name in ("<lambda>", "partial") else name
 
 

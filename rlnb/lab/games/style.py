@@ -11,6 +11,7 @@ STYLE = """<style>
 .rlnb-board .rlnb-row > * { width: auto; }
 .rlnb-board .rlnb-row .widget-label { width: auto; margin-left: 0.6em; }
 .rlnb-board .rlnb-row select { width: auto; flex: none; min-width: 4em; }
+.rlnb-board .rlnb-row > .widget-checkbox { margin-left: 0.6em; }
 .rlnb-board .widget-checkbox .widget-label { margin: 0; }
 .rlnb-board .rlnb-note { border-left: 5px solid; padding: 0.2em 0.7em; }
 .rlnb-board .rlnb-moves { max-height: 18em; overflow: auto; }
@@ -39,7 +40,7 @@ STYLE = """<style>
   display: grid; place-items: center;
 }
 .rlnb-board .rlnb-label > div {
-  padding: 0 3px; border-radius: 4px; font-size: 12px; font-weight: 600; white-space: nowrap;
+  padding: 0 2px; border-radius: 4px; font-size: 11px; font-weight: 600; white-space: nowrap;
   color: #111; background: #f4f4f4;
 }
 .rlnb-board .rlnb-choice > div { color: white; background: #1d6b3f; }

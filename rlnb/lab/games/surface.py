@@ -50,7 +50,7 @@ class Surface:
 
     def allow(self, legal: Collection[int]) -> None:
         """Let these moves be clicked, and no others."""
-        offered = self._others
+        offered: Collection[int] = self._others
         if len(self._others) > _MOST_BUTTONS:
             offered = [move for move in legal if move in self._others]
         for move in offered:

@@ -57,7 +57,7 @@ def error_html(error: BaseException) -> str:
 def opinion_html(opinion: Opinion, choice: int, names: Sequence[str], opponent: str) -> str:
     moves = opinion.moves
     columns = {"move": [("★ " if move == choice else "") + names[move] for move in moves.index]}
-    for name in moves:
+    for name in moves.columns:
         columns[name] = [_figure(name, x) for x in moves[name]]
     return (
         markup.text(f"In your place, {opponent} would play {names[choice]}.", "font-weight:600")
