@@ -46,7 +46,7 @@ def description(agent):
     history = agent.history
     agent.observation_space.seed(0)
     observation = tree_map(lambda x: np.asarray(x).tolist(), agent.observation_space.sample())
-    loss_name = "loss" if "loss" in history.updates else "critic_loss"
+    loss_name = next(x for x in ("loss", "critic_loss", "policy_loss") if x in history.updates)
     facts = {
         "steps": agent.steps,
         "observation": observation,
@@ -59,6 +59,8 @@ def description(agent):
     }
     if len(history.evaluations):
         facts["best"] = agent.best().steps
+    if agent._run.task.is_game:  # it needs a mask, so the observation carries one
+        facts["observation"] = observation = {"observation": observation, "action_mask": [1] * 9}
     if agent.presets == "PETS":
         return facts | {"planned_return": agent.predict(observation)[1]["planned_return"].item()}
     if agent.presets in ("Imitation", "BehaviorCloning", "RewardModel", "DPO", "GRPO"):
@@ -105,6 +107,11 @@ def with_hindsight(_):
     return train(small_dqn("rlnb/BitFlip-v0", **settings), 60)
 
 
+def with_a_pool(_):
+    settings = {"pool_every": 20, "pool_size": 2, "buffer_size": 100, "log_every": 20} | EVALUATED
+    return train(small_dqn(rlnb.TicTacToe(), **settings), 60)
+
+
 if __name__ == "__main__":
     folder = TESTS / "fixtures" / f"checkpoint_v{checkpoint.VERSION}"
     write(folder, dict.fromkeys(ALGORITHMS, small_agent))
@@ -112,3 +119,4 @@ if __name__ == "__main__":
     write(folder / "task_settings", {"task_settings": with_task_settings})
     write(folder / "recurrent", dict.fromkeys(["DQN", "QRDQN"], with_recurrent_layers))
     write(folder / "hindsight", {"DQN": with_hindsight})
+    write(folder.with_name(f"{folder.name}_self_play"), {"DQN": with_a_pool})
