@@ -15,6 +15,7 @@ from pathlib import Path
 from pettingzoo.classic.tictactoe import tictactoe
 
 import rlnb
+from rlnb.adapters.games.players import Player
 
 lost_lines = runpy.run_path(str(Path(__file__).parents[1] / "tests/own_games.py"))["lost_lines"]
 
@@ -40,7 +41,7 @@ def pettingzoo(name: str, seed: int) -> str:
 
 def connect_four(name: str, seed: int) -> str:
     agent, run = trained(name, rlnb.ConnectFour(), seed, seconds=598)
-    players = {"agent": agent, "search": rlnb.TreeSearch(1000)}
+    players: dict[str, Player] = {"agent": agent, "search": rlnb.TreeSearch(1000)}
     row = rlnb.tournament(rlnb.ConnectFour(), players, 100, seed=seed).table.loc["agent"]
     return f"{run} | score {row.score:.1%} ({row.low:.0%} to {row.high:.0%})"
 

@@ -103,7 +103,8 @@ class AlphaZero(rlnb.Agent):
         return {"_noise": for_each_move, "_policy": for_each_move, "_q": number, "_best": number}
 
     def act(self, percept: Percept, state: Nest, random: Random, explore: bool) -> Nest:
-        config, legal = self.config, percept.action_mask
+        config = self.config
+        legal: Tensor = percept.action_mask
         in_training = "_policy" in state
         simulations = config.simulations if in_training else config.play_simulations
         noise = maths.gumbel_noise(random, legal.shape) if explore else tf.zeros(legal.shape)
@@ -116,7 +117,8 @@ class AlphaZero(rlnb.Agent):
         if not in_training:
             return best
         at_random = random.uniform(best.shape) < config.epsilon
-        move = tf.where(at_random, maths.random_action(random, *legal.shape, legal), best)
+        other = maths.random_action(random, best.shape[0], self.n_actions, legal)
+        move = tf.where(at_random, other, best)
         return move, self.rules.played(percept, position, move) | {
             "_noise": noise,
             "_policy": tf.nn.softmax(self.improved(moves)),
@@ -136,12 +138,13 @@ class AlphaZero(rlnb.Agent):
         return maths.discounted_sum(now, trust * self.config.gamma * found["_sign"])
 
     def loss(self, batch: Batch) -> tuple[Tensor, Figures]:
+        found: Nest = batch.extras  # by the search, when the move was made
         logits, value = self.judge(batch.observation, batch.action_mask, training=True)
         log_prior = tf.where(batch.action_mask, tf.nn.log_softmax(logits), 0.0)
-        policy_losses = -tf.reduce_sum(batch.extras["search_policy"] * log_prior, axis=1)
-        value_losses = maths.squared(batch.extras["returns"] - value)
+        policy_losses = -tf.reduce_sum(found["search_policy"] * log_prior, axis=1)
+        value_losses = maths.squared(found["returns"] - value)
         losses = policy_losses + self.config.vf_coef * value_losses
-        self.note(batch=batch, log_prior=log_prior, value=value, **batch.extras)
+        self.note(batch=batch, log_prior=log_prior, value=value, **found)
         self.note(policy_losses=policy_losses, value_losses=value_losses, losses=losses)
         figures = {"policy_loss": policy_losses, "value_loss": value_losses}
         return tf.reduce_mean(batch.weight * losses), figures

@@ -184,7 +184,7 @@ class TreeView(Equations):
         return tree_map(lambda x: x[:, 0], nodes), first.next_state["_policy"][0]
 
     def _record(self, fields: dict[str, Any], seen: Nest, first: Nest) -> Step:
-        more = {}
+        more: dict[str, Any] = {}
         if seen["before"]:  # offline, there is no move
             nodes, policy = seen["before"]
             more = {"tree": _tree_table(**nodes), "value": float(nodes["moves"].value[0])}

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from rlnb.adapters.games.players import Player, mover_for, play_out
+from rlnb.adapters.games.recognising import left_alone
 from rlnb.adapters.task import Task
 from rlnb.backend.checks import Number, check_argument
 from rlnb.maths.intervals import score_interval
@@ -73,7 +74,7 @@ def tournament(
         raise ValueError(f"games must be even, so that both have each seat as often; got {games}.")
     random_moves = check_argument("random_moves", random_moves, Number(0, whole=True))
     chance = np.random.default_rng(check_argument("seed", seed, Number(0, whole=True)))
-    task = Task(game)
+    task = Task(left_alone(game))
     width = min(games, _TENSORS_SIDE_BY_SIDE if task.only_tensors else _SIDE_BY_SIDE)
 
     signs: dict[tuple[str, str], np.ndarray] = {}

@@ -1,6 +1,5 @@
 """Buttons that let a person play a task."""
 
-import sys
 import weakref
 from typing import Any
 
@@ -8,8 +7,8 @@ import ipywidgets as widgets
 import numpy as np
 from gymnasium import spaces
 
-from rlnb.adapters.copying import true_copy
 from rlnb.adapters.games.players import Player
+from rlnb.adapters.games.recognising import left_alone
 from rlnb.adapters.task import Task
 from rlnb.backend.checks import Number, check_argument
 from rlnb.lab.games.board import GameBoard
@@ -39,10 +38,7 @@ def play(
         seat: Which player you are against the opponent: 0, which is the default, or 1.
     """
     seed = check_argument("seed", seed, Number(0, whole=True, optional=True))
-    pettingzoo = sys.modules.get("pettingzoo")
-    if pettingzoo and isinstance(env, pettingzoo.AECEnv):
-        env = true_copy(env)  # `Task` tries it out, and an agent may be training on it
-    task = Task(env, in_parts=False)
+    task = Task(left_alone(env), in_parts=False)
     if task.is_game:
         return GameBoard(task, opponent, seat, seed)
     if opponent is not None or seat is not None:

@@ -51,9 +51,9 @@ def most_owed(moves: Moves, logits: Tensor) -> Tensor:
 def halving_move(moves: Moves, scores: Tensor, i: Tensor, simulations: int, most: int) -> Tensor:
     """At the root, for simulation i: the best of the moves that are due for another visit."""
     most = min(most, moves.legal.shape[1])
-    schedules = np.float32([halving_schedule(count, simulations) for count in range(most + 1)])
+    schedules = [halving_schedule(count, simulations) for count in range(most + 1)]
     count = tf.minimum(tf.math.count_nonzero(moves.legal, axis=1), most)
-    due = tf.gather(tf.gather(schedules.T, i), count)
+    due = tf.gather(tf.gather(np.array(schedules, np.float32).T, i), count)
     return greedy(scores, moves.legal & (moves.visits == due[:, None]))
 
 

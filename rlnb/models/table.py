@@ -44,8 +44,9 @@ def axes_of(space: Space, tiles: int = 0) -> list[Axis] | None:
 
 
 def _is_whole_and_bounded(part: Space) -> TypeGuard[spaces.Box]:
-    is_whole = isinstance(part, spaces.Box) and not np.issubdtype(part.dtype, np.floating)
-    return is_whole and bool(np.isfinite(bounds(part)).all())
+    if not isinstance(part, spaces.Box) or np.issubdtype(part.dtype, np.floating):
+        return False
+    return bool(np.isfinite(bounds(part)).all())
 
 
 def active_rows(numbers: Sequence[Tensor], axes: Sequence[Axis], tilings: int) -> Tensor:

@@ -3,7 +3,7 @@
 import secrets
 import threading
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
 
@@ -22,7 +22,7 @@ from rlnb.memory.storage import Storage
 from rlnb.models.custom import in_precision
 from rlnb.parts import dynamics
 from rlnb.parts.common_settings import CommonSettings
-from rlnb.parts.context import Context, derive_seed
+from rlnb.parts.context import Context, HasContext, derive_seed
 from rlnb.parts.dataset import logged_columns, logged_observations
 from rlnb.parts.descent import Descent
 from rlnb.parts.memory import Memory
@@ -182,7 +182,8 @@ def _make_parts(run: Run, model: ModelSource | None) -> None:
         with run.setting_uses.noting("fixed"):
             agent.build()
         if run.task.is_game:
-            vars(agent)["opponent_pool"] = Pool(agent, acting_weights(run.learner))
+            pool = Pool(cast(HasContext, agent), acting_weights(run.learner))
+            vars(agent)["opponent_pool"] = pool
     context.building = False
     if context.models.claim() is not None:
         raise ValueError(f"{run.name} has no network, so it cannot take model=.")

@@ -357,6 +357,7 @@ def test_playing_leaves_training_as_it_would_have_been(cls, make):
     while not board.over:
         board.act(board.legal[0])
     board.undo()
+    rlnb.tournament(lambda: game, {"it": played, "random": "random"}, 2)
     ours, theirs = (all_variables(train(agent, 50)) for agent in (played, left))
     for name, variable in ours.items():
         if "handle" not in name:  # which only names a Python object

@@ -77,14 +77,14 @@ class MatchBoards(Boards):
         self.matches = matches
 
     def start(self, rows: np.ndarray, chance: np.random.Generator) -> None:
-        for i in np.flatnonzero(rows):
+        for i in np.flatnonzero(rows).tolist():
             self.matches[i].start(int(chance.integers(2**31)))
         self.totals = np.where(rows[:, None], 0.0, self.totals)
         self._follow()
 
     def move(self, rows: np.ndarray, actions: np.ndarray, chance: np.random.Generator) -> None:
         rewards = np.zeros((self.n, 2))
-        for i in np.flatnonzero(rows):
+        for i in np.flatnonzero(rows).tolist():
             rewards[i] = self.matches[i].move(int(actions[i]))
         self.totals = self.totals + rewards
         self._follow()

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 
+from rlnb.adapters.copying import true_copy
 from rlnb.adapters.games.checking import check_match, check_tensor_game
 from rlnb.adapters.games.team import Team
 from rlnb.adapters.games.versus_env import VersusEnv
@@ -25,6 +26,17 @@ def as_task(env: object) -> object:
     if pettingzoo and isinstance(env, pettingzoo.ParallelEnv):
         return Team(env)
     return env
+
+
+def left_alone(source: object) -> object:
+    """For a `Task` that must not move in the user's own game, as an agent may be training on it."""
+    pettingzoo = sys.modules.get("pettingzoo")
+    if pettingzoo is None:
+        return source
+    env = source
+    if callable(source) and (made := source()) is source():  # as `lambda: env` does
+        env = made
+    return true_copy(env) if isinstance(env, pettingzoo.AECEnv) else source
 
 
 class Making:

@@ -46,12 +46,15 @@ class VersusEnv(gym.Env):
                 int(self.np_random.integers(2**31)) if seed is None else seed
             )
         self._has_started = True
-        return tree_map(_first, percept.observation), {MASK: percept.action_mask[0]}
+        return tree_map(_first, percept.observation), {MASK: np.asarray(percept.action_mask)[0]}
 
     def step(self, action: int) -> tuple[Nest, float, bool, bool, dict[str, Any]]:
         outcome = self._opposed.advance(np.array([action]))
         ends = bool(outcome.terminated[0]), bool(outcome.truncated[0])
-        info = {MASK: outcome.next_action_mask[0], "measures": self._opposed.measures(0)}
+        info = {
+            MASK: np.asarray(outcome.next_action_mask)[0],
+            "measures": self._opposed.measures(0),
+        }
         return tree_map(_first, outcome.next_observation), float(outcome.reward[0]), *ends, info
 
     def render(self) -> Any:

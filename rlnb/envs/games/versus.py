@@ -20,7 +20,7 @@ from rlnb.maths.actions import random_action
 from rlnb.maths.random import Random
 
 Opponent = Callable[[Nest, Tensor, Random], Tensor]  # of observations and legal moves: the moves
-IDS = {TicTacToe: "rlnb/TicTacToe-v0", ConnectFour: "rlnb/ConnectFour-v0"}
+IDS: dict[type, str] = {TicTacToe: "rlnb/TicTacToe-v0", ConnectFour: "rlnb/ConnectFour-v0"}
 
 
 class Seated(NamedTuple):
@@ -32,7 +32,7 @@ class Seated(NamedTuple):
 
 
 def at_random(observation: Nest, legal: Tensor, random: Random) -> Tensor:
-    return random_action(random, *legal.shape, legal)
+    return random_action(random, legal.shape[0], legal.shape[1], legal)
 
 
 def results(own: float, other: float) -> dict[str, float]:

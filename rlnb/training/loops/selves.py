@@ -9,8 +9,8 @@ from rlnb.adapters.games.opposed import Mover
 from rlnb.backend.compiler.program import Program
 from rlnb.backend.frameworks import Nest, Tensor, tf
 from rlnb.backend.state import OWNERS, find, owned_variables
+from rlnb.envs.games.versus import at_random
 from rlnb.envs.interface import Percept
-from rlnb.maths.actions import random_action
 from rlnb.maths.random import Random
 from rlnb.parts.part import parts_in
 from rlnb.parts.pool import Pool, Weights
@@ -53,7 +53,7 @@ def _choice(learner: Learner, seen: Nest, legal: Tensor, random: Random, explore
 def _straying(rival: Learner, seen: Nest, legal: Tensor, random: Random) -> Tensor:
     chosen = _choice(rival, seen, legal, random, explore=True)
     strays = random.uniform(chosen.shape) < rival.context.config.opponent_epsilon
-    return tf.where(strays, random_action(random, *legal.shape, legal), chosen)
+    return tf.where(strays, at_random(seen, legal, random), chosen)
 
 
 def reply(learner: Learner, seen: Nest, legal: Tensor, random: Random) -> Tensor:
