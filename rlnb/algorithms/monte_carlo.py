@@ -91,7 +91,8 @@ class MonteCarlo(rlnb.QLearning):
     def is_first_visit(self, rollout: Rollout) -> Tensor:
         entry = self.network.entries(rollout.observation, rollout.action)[:, 0]
         entry, time = tf.reshape(entry, rollout.reward.shape), tf.range(rollout.reward.shape[0])
-        earliest = tf.argmax(entry[:, None] == entry[None, :], axis=1, output_type=time.dtype)
+        same = (entry[:, None] == entry[None, :]) & (rollout.valid[None, :] > 0)
+        earliest = tf.argmax(same, axis=1, output_type=time.dtype)
         return tf.cast(earliest == time[:, None], tf.float32)
 
     def batch(self, rollout: Rollout, random: Random) -> Batch:

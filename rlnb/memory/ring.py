@@ -209,13 +209,14 @@ class Ring(Stateful):
 
     def _draw_uniformly(self, random: Any, batch_size: int) -> Tensor:
         xp, held = self.xp, self.xp.maximum(self.newest - self.oldest, 1)
-        tries = 16 if self.layout.gaps else 1  # at most every other step is a gap
+        tries = 16 if self.layout.gaps else 1
         positions = self.oldest + random.integers([batch_size, tries], held)
         if tries == 1:
             return positions[:, 0]
         valid = xp.cast(xp.take(self.valid, positions % self.layout.size), "int64")
         first = xp.cast(xp.cumsum(valid, 1) == 1, "int64") * valid
-        return xp.maximum(xp.sum(positions * first, 1), self.oldest)
+        # Where every try meets a gap, that is drawn, and has no weight.
+        return xp.where(xp.sum(first, 1) > 0, xp.sum(positions * first, 1), positions[:, 0])
 
     def _draw_by_priority(self, random: Any, batch_size: int) -> Tensor:
         xp, size, oldest, newest = self.xp, self.layout.size, self.oldest, self.newest

@@ -8,7 +8,9 @@ from pettingzoo import ParallelEnv
 
 import rlnb
 from rlnb.adapters.task import Task
+from rlnb.backend.frameworks import tf
 from rlnb.envs.errors import BrokenContract
+from rlnb.memory.rollout import Rollout
 
 SMALL = {"hidden": (8,), "batch_size": 8, "buffer_size": 500, "learning_starts": 8, "seed": 0}
 # For each agent: when it joins, when it leaves, and whether it is cut off then.
@@ -353,3 +355,33 @@ def test_training_is_not_confused_by_other_use_of_the_users_object(as_eval_env):
     train(agent, 20)
     held = agent.replay.memory.to_frame()
     assert (held.next_observation == held.observation + 1).all()
+
+
+# ---- Rows that wait for long ----
+
+
+def test_an_evaluation_counts_no_waiting(twice_through):
+    assert twice_through.evaluate(4).lengths.tolist() == [1, 2, 2, 4]
+    result = twice_through.evaluate(6, env=Shifts(SHIFTS | {"cut": (9, 9, True)}))
+    assert result.rewards.tolist() == [1, 47, 130] * 2
+    assert result.cut == 0
+
+
+def test_replay_draws_evenly_when_most_rows_wait():
+    shifts = {"a": (0, 9, False)} | dict.fromkeys("bcde", (9, 9, False))
+    agent = rlnb.DQN(Shifts(shifts), **SMALL, train_freq=1, td_steps=1)
+    train(agent, 90)
+    batch = agent.memory.sample(20_000)
+    counts = np.unique(np.asarray(batch.position)[np.asarray(batch.weight) > 0], return_counts=True)
+    assert counts[1].max() < 1.5 * counts[1].mean()
+
+
+def test_waiting_is_no_first_visit():
+    agent = rlnb.MonteCarlo(Shifts, seed=0)
+    steps = Rollout(*[None] * len(Rollout._fields))._replace(
+        observation=tf.constant([[7], [7], [7]], tf.int64),
+        action=tf.zeros([3, 1], tf.int64),
+        reward=tf.zeros([3, 1]),
+        valid=tf.constant([[0.0], [1.0], [1.0]]),
+    )
+    assert agent.is_first_visit(steps).numpy()[:, 0].tolist() == [0, 1, 0]

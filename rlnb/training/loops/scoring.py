@@ -200,7 +200,7 @@ def play(
     for _ in range(limit):
         action, state = player(percept, state)
         outcome, percept = envs.step(action)
-        yield outcome, playing
+        yield outcome, playing & outcome.valid  # a team's agent may not have joined yet
         playing = playing & ~(outcome.terminated | outcome.truncated)
         if not playing.any():
             return
@@ -237,8 +237,10 @@ def _play_episodes(
                 )
                 for k, i in enumerate(np.flatnonzero(ending).tolist()):
                     last[i] = envs.measures(i) | {name: x[k] for name, x in tracked.items()}
+        if not lengths[: per_round or envs.n].any():
+            raise ValueError("The first of possible_agents is recorded, and it took no part.")
         for i in range(per_round or envs.n):
-            if len(results) < episodes and steps > 0:
+            if lengths[i] and len(results) < episodes and steps > 0:  # or else it never joined
                 results.append((rewards[i], lengths[i], i not in last, last.get(i, {})))
                 steps -= lengths[i]
     rewards, lengths, cut, rows = map(np.array, zip(*results, strict=True))
