@@ -6,7 +6,7 @@ PYTEST_OPTIONS = -n auto --dist worksteal -rsfE $(TEST_OPTIONS)
 # The installs skip compiling to bytecode, so the first import must be free to cache it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: lab test test-e2e test-thorough test-full test-gpu-compile test-oldest test-python lint notebooks docs animation site bench bench-waiting bench-predict bench-replay bench-tables bench-pong bench-dashboard bench-gridworlds bench-health bench-lab bench-marking bench-gpu bench-hlo bench-rat bench-sweep bench-slow-tasks bench-defaults bench-offline bench-advice bench-estimates bench-games scores navigation
+.PHONY: lab test test-e2e test-thorough test-full test-gpu-compile test-oldest test-python lint notebooks docs animation site bench bench-waiting bench-predict bench-replay bench-tables bench-pong bench-dashboard bench-gridworlds bench-health bench-lab bench-marking bench-gpu bench-hlo bench-rat bench-sweep bench-slow-tasks bench-defaults bench-offline bench-advice bench-estimates bench-games bench-teams scores navigation
 
 lab: .venv/installed
 	$(BIN)/rlnb lab
@@ -133,6 +133,10 @@ bench-estimates: .venv/installed
 # ONLY takes a case and any agents, such as "pettingzoo DQN PPO".
 bench-games: .venv/installed-dev
 	$(BIN)/python benchmarks/games.py $(or $(ONLY),tic-tac-toe)
+
+bench-teams: .venv/installed-dev
+	$(BIN)/pip install --quiet mpe2
+	$(BIN)/python benchmarks/teams.py $(ONLY)
 
 scores: .venv/installed-dev
 	$(BIN)/python benchmarks/scores.py $(ONLY)

@@ -107,11 +107,14 @@ def test_self_play_finds_the_values_of_perfect_play(loop):
 @pytest.mark.parametrize("game", GAMES)
 def test_forks_rewinds_and_checkpoints_keep_the_pool(game, tmp_path):
     agent = train(small(game), 60)
-    then = agent.fork()
+    fork = agent.fork()
+    for ours, theirs in zip(fork.opponent_pool.facing, agent.opponent_pool.facing, strict=True):
+        assert ours is not theirs
+        np.testing.assert_array_equal(ours, theirs)
     train(agent, 100)
     assert_same(agent, train(small(game), 160))  # where a call ends changes nothing
     rewound = agent.rewind(60)
-    assert_same(rewound, then)
+    assert_same(rewound, train(small(game), 60))
     assert_same(train(rewound, 100), agent)
     agent.save(tmp_path / "a.rlnb")
     loaded = rlnb.load(tmp_path / "a.rlnb", env=None if game == "tensors" else GAMES[game])
