@@ -1,6 +1,9 @@
 """A task's identity follows its code and its parameters, and never its episode."""
 
+import contextlib
+import copy
 import dataclasses
+import gc
 import json
 import os
 import subprocess
@@ -22,6 +25,7 @@ from scipy import sparse
 import rlnb
 from rlnb.adapters.identify import identify, play_at_random
 from rlnb.adapters.task import Task
+from rlnb.backend.frameworks import tf
 from rlnb.envs.registry import OWN
 from rlnb.records.task_identity import TaskIdentity
 
@@ -195,3 +199,15 @@ def test_after_an_upgrade_the_parameters_still_count():
     before = dataclasses.replace(here, parts=parts, python="2.7", releases="earlier")
     assert not before.differences(here)
     assert before.differences(identify(Task(Pay(2))))
+
+
+def test_trying_to_copy_a_compiled_task_leaves_tensorflow_whole():
+    env = gym.make("rlnb/Gridworld-v0")
+    env.reset(seed=0)
+    with contextlib.suppress(TypeError):
+        copy.deepcopy(env)
+    gc.collect()  # a copy of TensorFlow's context would take the real one's caches with it
+    x = tf.Variable([1.0, 2.0])
+    with tf.GradientTape() as tape:
+        total = tf.reduce_sum(x)
+    assert tape.gradient(total, x).numpy().tolist() == [1, 1]

@@ -92,6 +92,7 @@ def test_presets_are_valid_and_keywords_override_them(name):
                 id=None,
                 preset=task,
                 is_atari="ALE" in task,
+                is_game=task == "game",
                 observation_space=Counting.observation_space,
             )
             cls.Settings().replace(**preset(name, described, recurrent))

@@ -386,7 +386,7 @@ def test_every_member_of_an_agent_is_accounted_for_in_traced_code():
     in_the_fingerprint = """Settings presets whole_episodes group_size learns_offline
         actions_in_parts loop_class build act update appraise appraise_returns initial_state
         on_restart rollout_length step_view config steps observation_space action_space n_actions
-        acts_by_search model_is_dynamics
+        acts_by_search plays_both_seats model_is_dynamics
         note model own_attributes traced_facts not_state lends_variables loop"""
     no_use_in_a_trace = """learn step collect learn_from set set_env fork rewind best predict value
         clear_memory
