@@ -41,9 +41,13 @@ def pettingzoo(name: str, seed: int) -> str:
 
 def connect_four(name: str, seed: int) -> str:
     agent, run = trained(name, rlnb.ConnectFour(), seed, seconds=598)
-    players: dict[str, Player] = {"agent": agent, "search": rlnb.TreeSearch(1000)}
-    row = rlnb.tournament(rlnb.ConnectFour(), players, 100, seed=seed).table.loc["agent"]
-    return f"{run} | score {row.score:.1%} ({row.low:.0%} to {row.high:.0%})"
+    scores = []
+    for simulations in agent.config.play_simulations, 800:
+        player = agent.fork(play_simulations=simulations)
+        players: dict[str, Player] = {"agent": player, "search": rlnb.TreeSearch(1000)}
+        row = rlnb.tournament(rlnb.ConnectFour(), players, 100, seed=seed).table.loc["agent"]
+        scores.append(f"{row.score:.1%} ({row.low:.0%} to {row.high:.0%}) with {simulations}")
+    return f"{run} | {', and '.join(scores)} simulations"
 
 
 CASES = {"tic-tac-toe": tic_tac_toe, "pettingzoo": pettingzoo, "connect-four": connect_four}

@@ -48,7 +48,8 @@ class AlphaZero(rlnb.Agent):
             128, "The same outside training. 0 plays from the network alone.", high=10_000
         )
         considered = setting(16, "The most moves that a search tries at its root.", low=1)
-        q_weight = setting(0.1, "How far the search's Q may overrule the prior.", slider=(0, 1))
+        q_weight = setting(0.05, "How far the search's Q may overrule the prior.", slider=(0, 1))
+        prior_weight = setting(0.8, "Below 1, it keeps the prior from growing too sure.", high=1)
         epsilon = setting(0.1, "The chance of a random move in training.", high=1, explores=True)
         td_lambda = setting(
             0.8, "V learns from the game's result at 1, and from the search's own Q at 0.", high=1
@@ -80,7 +81,8 @@ class AlphaZero(rlnb.Agent):
 
     def improved(self, moves: maths.Moves) -> Tensor:
         """The logits of π′."""
-        return maths.improved_logits(moves, self.config.q_weight)
+        q_weight = self.config.q_weight / self.rules.stakes
+        return maths.improved_logits(moves, q_weight, self.config.prior_weight)
 
     def search(self, position: Nest, noise: Tensor, simulations: int) -> maths.Tree:
         """`noise` decides which moves the root considers. With zeros, they are the likeliest."""

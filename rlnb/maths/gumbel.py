@@ -32,14 +32,14 @@ def completed_q(moves: Moves) -> Tensor:
     return tf.where(tried, moves.q, blend[:, None])
 
 
-def improved_logits(moves: Moves, q_weight: Tensor) -> Tensor:
-    """The prior's logits, raised for the moves whose Q is high. More visits give Q more weight."""
-    q = completed_q(moves)
-    best = tf.reduce_max(masked(q, moves.legal), axis=1, keepdims=True)
-    worst = -tf.reduce_max(masked(-q, moves.legal), axis=1, keepdims=True)
-    from_0_to_1 = (q - worst) / tf.maximum(best - worst, 1e-4)
+def improved_logits(moves: Moves, q_weight: Tensor, prior_weight: Tensor = 1.0) -> Tensor:
+    """The prior's logits, raised for the moves whose Q is high. More visits give Q more weight.
+
+    A prior that keeps learning from these grows ever surer, until the search no longer tries the
+    moves that would prove it wrong. A `prior_weight` below 1 stops that.
+    """
     trust = _VISITS_OF_TRUST + tf.reduce_max(moves.visits, axis=1, keepdims=True)
-    return masked(moves.logits + q_weight * trust * from_0_to_1, moves.legal)
+    return masked(prior_weight * moves.logits + q_weight * trust * completed_q(moves), moves.legal)
 
 
 def most_owed(moves: Moves, logits: Tensor) -> Tensor:

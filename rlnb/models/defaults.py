@@ -43,6 +43,8 @@ class Layout(NamedTuple):
         """The axes of height and width, or None if this part of a space is not a picture."""
         if self.picture_format == "auto":
             return picture_axes(part)
+        if self.picture_format == "board":
+            return (0, 1) if len(part.shape or ()) == 3 else None
         return (0, 1) if is_image(part) else None
 
     def split(self, count: int) -> tuple["Layout", "Layout"]:

@@ -101,8 +101,9 @@ class CommonSettings(Settings):
         kind="fixed")
     picture_format = setting("auto",
         "Which axes are a picture's height and width. 'auto' finds them from its shape. "
-        "'channels_last' takes the first two, and flattens a Box for which those are too short.",
-        choices=("auto", "channels_last"), kind="fixed", tunable=False)
+        "'channels_last' takes the first two, and flattens a Box for which those are too short. "
+        "'board' takes the first two of three, however short.",
+        choices=("auto", "channels_last", "board"), kind="fixed", tunable=False)
     picture_scale = setting("bounds",
         "'bounds' scales a picture from its space's bounds. 'bytes' takes uint8 to run from 0 to "
         "255, and other types from 0 to 1.",

@@ -7,7 +7,7 @@ import numpy as np
 from optree import tree_leaves, tree_map
 
 from rlnb.adapters.games.boards import MatchBoards
-from rlnb.adapters.games.checking import GAMES, why_not_searchable
+from rlnb.adapters.games.checking import GAMES, stakes, why_not_searchable
 from rlnb.adapters.games.rule_book import RuleBook
 from rlnb.adapters.games.tree_search import stepped
 from rlnb.backend.flow import where_rows
@@ -28,6 +28,9 @@ class Rules(Part):
 
     The game must have no chance, hide nothing, and have rewards that sum to zero. In training this
     follows each game from its start, so its agent must have `plays_both_seats`.
+
+    Attributes:
+        stakes: The most that was won in a few random games, as a unit for the game's rewards.
     """
 
     not_state = (*Part.not_state, "_book")
@@ -45,6 +48,7 @@ class Rules(Part):
                 raise ValueError(
                     f"{context.name} cannot search {task.name}: {why}. Use PPO or DQN."
                 )
+            self.stakes = stakes(boards)
         self._strayed = variable(False)
         self._book: RuleBook | None = None
         if self._game is None:

@@ -43,9 +43,22 @@ def test_untried_moves_get_a_blend_and_q_raises_the_logits():
     moves = maths.Moves(legal, logits, tf.constant([0.5]), visits, tf.constant([[1.0, -1, 0, 0]]))
     blend = (0.5 + 3 * (0.25 * 1 + 0.75 * -1)) / 4
     assert completed_q(moves).numpy()[0, :3] == pytest.approx([1, -1, blend])
-    raised = maths.improved_logits(moves, 0.1) - logits
-    assert raised.numpy()[0, :3] == pytest.approx(5.2 * np.array([1, 0, (blend + 1) / 2]), rel=1e-5)
+    raised = maths.improved_logits(moves, 0.1, 0.5) - 0.5 * logits
+    assert raised.numpy()[0, :3] == pytest.approx(5.2 * np.array([1, -1, blend]), rel=1e-5)
     assert raised[0, 3] < -1e20
+
+
+def test_the_search_is_the_same_in_any_units_of_reward():
+    class ForPennies(Nim):
+        def step(self, state, action, random):
+            state, rewards, over = super().step(state, action, random)
+            return state, 0.01 * rewards, over
+
+    legal, visits = tf.ones([1, 2], bool), tf.constant([[3.0, 1]])
+    for game, unit in (Nim(), 1), (ForPennies(), 0.01):
+        agent = rlnb.AlphaZero(game, **SMALL, q_weight=0.1)
+        moves = maths.Moves(legal, tf.zeros([1, 2]), tf.zeros([1]), visits, unit * (visits - 2))
+        assert agent.improved(moves).numpy()[0] == pytest.approx([5.3, -5.3])
 
 
 def test_sequential_halving_shares_the_simulations_among_its_rounds():

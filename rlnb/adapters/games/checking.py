@@ -124,6 +124,19 @@ def why_not_searchable(boards: Boards) -> str:
     return ""
 
 
+def stakes(boards: Boards) -> float:
+    """The most that anyone wins or loses in some random games, or 1 if that is nothing."""
+    chance, most = np.random.default_rng(0), 0.0
+    for _ in range(4):
+        boards.start(np.ones(boards.n, bool), chance)
+        for _ in range(_MOVES):
+            if not (going := ~boards.over).any():
+                break
+            boards.move(going, at_random(boards, going, chance), chance)
+        most = max(most, float(np.abs(boards.totals).max()))
+    return most or 1.0
+
+
 def movers_views(boards: Boards) -> list[bytes]:
     """For each game: all that the player to move is shown, as a key."""
     parts = [*tree_leaves(boards.observe(boards.player)), boards.legal]
