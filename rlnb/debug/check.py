@@ -71,6 +71,11 @@ def check(cls: Any, **settings: Any) -> Report:
         raise TypeError(
             f"check takes an agent's class, such as rlnb.DQN, or an environment; got {cls!r}."
         )
+    if cls.plays_both_seats:
+        raise ValueError(
+            f"check's probes are tasks for one player, and {cls.__name__} plays both seats of a "
+            "game. Train it on rlnb.TicTacToe(), where it should soon lose no game to random moves."
+        )
     cls.Settings.checked(settings)
     bench = _Bench(cls, settings)
     results = []

@@ -83,7 +83,7 @@ def test_it_trains_as_the_built_in_does_and_has_the_same_tools(name, tmp_path):
 
         step = own.step()
         kinds = "ValueStep", "PolicyStep", "ImitationStep", "EquationStep", "SearchStep"
-        assert type(step).__name__ in kinds
+        assert type(step).__name__ in (*kinds, "TreeStep")
         if hasattr(step, "equations"):
             waits = name == "TD3" and own.critic_descent.count % 2  # its actor's turn is next
             assert_sums_check_out(own.step() if waits else step)
@@ -121,6 +121,10 @@ def test_it_trains_as_the_built_in_does_and_has_the_same_tools(name, tmp_path):
 @pytest.mark.quick_cases("QLearning")
 @each
 def test_it_passes_check(name):
+    if name == "AlphaZero":
+        with pytest.raises(ValueError, match="tasks for one player"):
+            rlnb.check(pasted(name))
+        return
     assert (report := rlnb.check(pasted(name))).passed, report
     without_values = name in ("Imitation", "BehaviorCloning", "DPO", "GRPO")
     assert report.results.passed.isna().sum() == 4 * without_values
