@@ -15,6 +15,7 @@ from rlnb.core import ActionNoise, Agent, Percept, Policy, Random, tf
 from rlnb.debug.check_env import check_env
 from rlnb.debug.report import Report, Result
 from rlnb.envs import probes
+from rlnb.envs.games.tensor_game import TensorGame
 from rlnb.maths.schedules import linear
 from rlnb.training import asking
 from rlnb.training.loops.collectors import blank_rollout
@@ -66,7 +67,8 @@ def check(cls: Any, **settings: Any) -> Report:
     """
     if not (isinstance(cls, type) and issubclass(cls, Agent)):
         is_id = isinstance(cls, str) and not hasattr(rlnb, cls)
-        if is_id or callable(cls) or (hasattr(cls, "reset") and not isinstance(cls, Agent)):
+        resets = hasattr(cls, "reset") and not isinstance(cls, Agent)
+        if is_id or callable(cls) or resets or isinstance(cls, TensorGame):
             return check_env(cls, **settings)
         raise TypeError(
             f"check takes an agent's class, such as rlnb.DQN, or an environment; got {cls!r}."

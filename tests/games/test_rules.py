@@ -104,3 +104,7 @@ def test_rewards_that_the_game_tells_in_two_ways_must_agree():
         ValueError, match=r"has given 'b' 2 since its last move, but last\(\) says 0"
     ):
         rlnb.DQN(game)
+
+
+def test_check_examines_a_game():
+    assert rlnb.check(rlnb.TicTacToe()).passed
