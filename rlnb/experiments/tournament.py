@@ -63,7 +63,7 @@ def tournament(
     """Have each pair of players meet in so many games, half of them in each seat.
 
     Args:
-        players: By name: agents, functions of an observation, `TreeSearch`es, or "random".
+        players: By name: each is an agent, a function, a `TreeSearch` or "random".
         random_moves: So many of each player's first moves are made at random. With none, two
             players that always choose alike would repeat the same two games.
     """

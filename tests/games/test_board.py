@@ -304,7 +304,7 @@ def test_the_opponent_and_its_view_are_the_live_agents():
         rlnb.play(rlnb.TicTacToe(), opponent=agent)
 
 
-@pytest.mark.e2e
+@pytest.mark.thorough
 def test_the_view_of_alphazero_is_its_search_from_the_persons_side(monkeypatch):
     agent = rlnb.AlphaZero(rlnb.TicTacToe(), **SMALL, play_simulations=40)
     board = rlnb.play(rlnb.TicTacToe(), opponent=agent, seat=1)
@@ -346,7 +346,7 @@ def test_a_pettingzoo_game_has_its_picture_and_buttons(game):
     np.testing.assert_array_equal(picture(board), before)
 
 
-@pytest.mark.e2e
+@pytest.mark.thorough
 @pytest.mark.parametrize("cls", [rlnb.DQN, rlnb.AlphaZero])
 @pytest.mark.parametrize("make", [rlnb.TicTacToe, tictactoe.env], ids=["tensors", "pettingzoo"])
 def test_playing_leaves_training_as_it_would_have_been(cls, make):

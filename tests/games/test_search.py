@@ -123,7 +123,7 @@ def test_an_untrained_one_wins_and_blocks_by_search_alone():
         assert agent.predict(seen)[0] == best
 
 
-@pytest.mark.e2e
+@pytest.mark.thorough
 def test_pettingzoos_game_is_searched_as_the_tensor_one_is():
     games = rlnb.TicTacToe(), tictactoe.env
     steps = [rlnb.AlphaZero(game, **SMALL | {"simulations": 24}).step() for game in games]

@@ -175,7 +175,7 @@ def test_another_agent_is_the_opponent_and_is_not_trained(tmp_path):
     )
 
 
-@pytest.mark.e2e
+@pytest.mark.thorough
 def test_the_default_curves_are_results_and_a_rating_which_rises():
     agent = rlnb.DQN(rlnb.TicTacToe(), seed=0, budget=30_000).learn(display=False)
     found = agent.history.evaluations
