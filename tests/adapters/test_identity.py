@@ -1,6 +1,5 @@
 """A task's identity follows its code and its parameters, and never its episode."""
 
-import contextlib
 import copy
 import dataclasses
 import gc
@@ -201,11 +200,12 @@ def test_after_an_upgrade_the_parameters_still_count():
     assert before.differences(identify(Task(Pay(2))))
 
 
-def test_trying_to_copy_a_compiled_task_leaves_tensorflow_whole():
+def test_a_copy_of_a_compiled_task_leaves_tensorflow_whole():
     env = gym.make("rlnb/Gridworld-v0")
     env.reset(seed=0)
-    with contextlib.suppress(TypeError):
-        copy.deepcopy(env)
+    twin = copy.deepcopy(env)
+    assert [twin.step(1)[0] for _ in range(2)] == [env.step(1)[0] for _ in range(2)]
+    del twin
     gc.collect()  # a copy of TensorFlow's context would take the real one's caches with it
     x = tf.Variable([1.0, 2.0])
     with tf.GradientTape() as tape:

@@ -72,14 +72,16 @@ class DirectCall:
         self._name = functions[-1].signature.name
         self._count = len(functions[-1].ret)  # of its results
         now = context()
-        now.ensure_initialized()
         self._options = "config_proto", now.function_call_options.config_proto_serialized
         self._context = types.SimpleNamespace(  # all that `quick_execute` reads of one
             device_name=now.device_name,
-            # Not the context's own method: a copy of it, once freed, would break every gradient.
-            ensure_initialized=lambda: None,
+            ensure_initialized=now.ensure_initialized,
             _handle=now._handle,
         )
+
+    def __deepcopy__(self, memo: dict[int, object]) -> "DirectCall":
+        """It never changes. And a copy of the context, once freed, would break every gradient."""
+        return self
 
     def __call__(self, arrays: list[Any], tensors: list[Tensor]) -> list[Tensor]:
         """The arrays come first among its inputs."""
