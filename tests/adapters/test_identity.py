@@ -200,11 +200,14 @@ def test_after_an_upgrade_the_parameters_still_count():
     assert before.differences(identify(Task(Pay(2))))
 
 
-def test_a_copy_of_a_compiled_task_leaves_tensorflow_whole():
+def test_a_copy_of_a_compiled_task_is_its_own_and_leaves_tensorflow_whole():
     env = gym.make("rlnb/Gridworld-v0")
     env.reset(seed=0)
     twin = copy.deepcopy(env)
     assert [twin.step(1)[0] for _ in range(2)] == [env.step(1)[0] for _ in range(2)]
+    twin.unwrapped.tensor_env.step_reward = -7.5
+    twin.reset(seed=0), env.reset(seed=0)
+    assert [twin.step(0)[1], env.step(0)[1]] == pytest.approx([-7.5, -0.04])
     del twin
     gc.collect()  # a copy of TensorFlow's context would take the real one's caches with it
     x = tf.Variable([1.0, 2.0])

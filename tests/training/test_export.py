@@ -87,7 +87,7 @@ CASES = {
     "DoubleQLearning": (rlnb.DoubleQLearning, Anything(TABLE, FOUR), {}),
     "SARSALambda, tiles": (rlnb.SARSALambda, Anything(BOX, FOUR), {"tilings": 4, "tiles": 3}),
     "CQL": (rlnb.CQL, *small_case("CQL")),
-    "IQL": (rlnb.IQL, *small_case("IQL")),
+    "IQL": (rlnb.IQL, small_case("IQL")[0], small_case("IQL")[1] | {"hidden": (32, 32)}),
     "DPO, a transformer": (rlnb.DPO, rlnb.Sorting(2, 10), {"model": rlnb.transformer}),
     "an algorithm of one's own": (Own, Anything(BOX, RANGE), {}),
 }

@@ -109,6 +109,10 @@ class Program:
         self._ready: dict[Hashable, tuple[_Compiled, Launch]] = {}
         self._harmless: dict[Hashable, Nest] = {}  # by shapes: arguments to compile with again
 
+    def __getstate__(self) -> dict[str, object]:
+        """A copy has variables of its own, and must not launch on ours."""
+        return vars(self) | {"_ready": {}}
+
     def prepare(self, *arguments: Nest) -> None:
         """Compile for arguments of these shapes. That takes a run: pick ones that do nothing."""
         if not self._eager:
