@@ -1,5 +1,6 @@
 """Runs a tensor environment: time limits and resets, inside a compiled loop or from Python."""
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
@@ -121,6 +122,15 @@ class TensorBatch(Stateful):
         )
 
 
+def expect_shape(name: str, n: int, what: str, tensor: Tensor, shape: tuple[int, ...]) -> None:
+    """`what` is something that the task or game called `name` has given for `n` copies."""
+    if not tf.is_tensor(tensor) or tuple(tensor.shape) != shape:
+        found = f"shape {list(tensor.shape)}" if tf.is_tensor(tensor) else repr(tensor)
+        raise ValueError(
+            f"{name}: for {n} copies, {what} must be a tensor of shape {list(shape)}; got {found}."
+        )
+
+
 def check_tensor_env(env: TensorEnv) -> dict[str, Tensor]:
     """Try one step, to name any mistake plainly. Returns the `info` of a few first states."""
     name, n = type(env).__name__, 3
@@ -128,14 +138,7 @@ def check_tensor_env(env: TensorEnv) -> dict[str, Tensor]:
         if not hasattr(env, space):
             raise TypeError(f"{name} needs a Gymnasium space as its `{space}` attribute.")
 
-    def expect(what: str, tensor: Tensor, shape: tuple[int, ...]) -> None:
-        if not tf.is_tensor(tensor) or tuple(tensor.shape) != shape:
-            found = f"shape {list(tensor.shape)}" if tf.is_tensor(tensor) else repr(tensor)
-            raise ValueError(
-                f"{name}: for {n} copies, {what} must be a tensor of shape {list(shape)}; "
-                f"got {found}."
-            )
-
+    expect = functools.partial(expect_shape, name, n)
     state = env.reset(n, Random(0))
     for part in tf.nest.flatten(state):
         expect("the state from reset()", part, (n, *np.shape(part)[1:]))

@@ -1,5 +1,7 @@
 """Plays a few games at random, to name any mistake in their rules plainly."""
 
+import functools
+
 import numpy as np
 from gymnasium import spaces
 from optree import tree_leaves
@@ -7,7 +9,8 @@ from optree import tree_leaves
 from rlnb.adapters.games.boards import Boards, TensorBoards
 from rlnb.adapters.games.match import Match
 from rlnb.adapters.games.opposed import at_random
-from rlnb.backend.frameworks import Nest, tf
+from rlnb.adapters.tensor_batch import expect_shape
+from rlnb.backend.frameworks import tf
 from rlnb.envs.errors import BrokenContract
 from rlnb.envs.games.tensor_game import TensorGame
 from rlnb.envs.spaces import check_inside, map_space
@@ -65,34 +68,28 @@ def check_tensor_game(game: TensorGame) -> None:
 
 def _check_shapes(game: TensorGame, name: str) -> None:
     n = 3
-
-    def expect(what: str, tensor: Nest, *shape: int) -> None:
-        if not tf.is_tensor(tensor) or tuple(tensor.shape) != shape:
-            found = f"shape {list(tensor.shape)}" if tf.is_tensor(tensor) else repr(tensor)
-            raise ValueError(
-                f"{name}: for {n} copies, {what} must be a tensor of shape {list(shape)}; "
-                f"got {found}."
-            )
-
+    expect = functools.partial(expect_shape, name, n)
     state = game.start(n, Random(0))
     for part in tf.nest.flatten(state):
-        expect("the state from start()", part, n, *np.shape(part)[1:])
-    expect("player()", player := game.player(state), n)
-    expect("legal()", legal := game.legal(state), n, int(game.action_space.n))
+        expect("the state from start()", part, (n, *np.shape(part)[1:]))
+    expect("player()", player := game.player(state), (n,))
+    expect("legal()", legal := game.legal(state), (n, int(game.action_space.n)))
     seen = game.observe(state, tf.cast(player, tf.int64))
-    map_space(lambda part, x: expect("observe()", x, n, *part.shape), game.observation_space, seen)
+    map_space(
+        lambda part, x: expect("observe()", x, (n, *part.shape)), game.observation_space, seen
+    )
 
     result = game.step(state, tf.argmax(tf.cast(legal, tf.int32), axis=1), Random(0))
     if not isinstance(result, tuple) or len(result) != 3:
         raise ValueError(f"{name}.step() must return three things: state, rewards, over.")
     for old, new in zip(tf.nest.flatten(state), tf.nest.flatten(result[0]), strict=True):
-        expect("the state from step()", new, *old.shape)
+        expect("the state from step()", new, tuple(old.shape))
         if old.dtype != new.dtype:
             raise ValueError(
                 f"{name}: step() turns a {old.dtype.name} state into {new.dtype.name}."
             )
-    expect("the rewards, one for each player,", result[1], n, 2)
-    expect("over", result[2], n)
+    expect("the rewards, one for each player,", result[1], (n, 2))
+    expect("over", result[2], (n,))
 
 
 def why_not_searchable(boards: Boards) -> str:
