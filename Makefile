@@ -6,7 +6,7 @@ PYTEST_OPTIONS = -n auto --dist worksteal -rsfE $(TEST_OPTIONS)
 # The installs skip compiling to bytecode, so the first import must be free to cache it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: lab test test-e2e test-thorough test-full test-gpu-compile test-oldest test-python lint notebooks docs animation site bench bench-waiting bench-predict bench-replay bench-tables bench-pong bench-dashboard bench-gridworlds bench-health bench-lab bench-marking bench-gpu bench-hlo bench-rat bench-sweep bench-slow-tasks bench-defaults bench-offline bench-advice bench-estimates bench-games bench-teams scores navigation
+.PHONY: lab test test-e2e test-thorough test-full test-gpu-compile test-oldest test-python lint notebooks diagrams docs animation site bench bench-waiting bench-predict bench-replay bench-tables bench-pong bench-dashboard bench-gridworlds bench-health bench-lab bench-marking bench-gpu bench-hlo bench-rat bench-sweep bench-slow-tasks bench-defaults bench-offline bench-advice bench-estimates bench-games bench-teams scores navigation
 
 lab: .venv/installed
 	$(BIN)/rlnb lab
@@ -54,6 +54,10 @@ lint: .venv/installed-dev
 # Runs the lessons and stores their outputs.
 notebooks: .venv/installed-dev
 	$(BIN)/python docs/store_outputs.py $(or $(ONLY),notebooks/*.ipynb)
+
+# Draws the lessons' diagrams from docs/diagrams/, and attaches them.
+diagrams: .venv/installed
+	$(BIN)/python docs/draw_diagrams.py $(or $(ONLY),notebooks/*.ipynb)
 
 docs: .venv/installed
 	$(BIN)/python docs/write_settings.py > docs/settings.md

@@ -17,7 +17,7 @@ include_patterns = [
     "CONTRIBUTING.md",
     "docs/*.md",
     "data/gpu_check.ipynb",
-    "notebooks/[0-9][0-9]_*.ipynb",
+    "notebooks/[0-9][0-9]*_*.ipynb",
 ]
 html_theme = "furo"
 html_show_copyright = html_copy_source = False

@@ -45,7 +45,8 @@ def tidy(cell: nbformat.NotebookNode) -> None:
             del data["text/html"]  # which holds the picture once more
         if "image/png" in data:
             data["image/png"] = smaller(data["image/png"])
-        if "text/html" in data:
+        # A slider keeps its script, with which it works on the site. Its frames are small already.
+        if "text/html" in data and "<script data-slider>" not in data["text/html"]:
             html = re.sub(r"(?s)<script>.*?</script>", "", data["text/html"])
             picture = r'(?<=image/png;base64,)[^"]+'
             data["text/html"] = re.sub(picture, lambda found: smaller(found[0]), html)

@@ -98,5 +98,6 @@ from .studies import rat as rat
 from .studies import textbook as textbook
 from .views.live_plot import LivePlot as LivePlot
 from .views.maps import plot_grid as plot_grid
+from .views.slider import slider as slider
 
 __version__: str

@@ -20,7 +20,7 @@ def copy_lessons(folder: Path) -> tuple[list[str], list[str]]:
     """Add the lessons that the folder lacks. Returns their names, and those of any that differ."""
     folder.mkdir(parents=True, exist_ok=True)
     added, different = [], []
-    for lesson in sorted(LESSONS.glob("[0-9][0-9]_*.ipynb")):
+    for lesson in sorted(LESSONS.glob("[0-9][0-9]*_*.ipynb")):
         copy, content = folder / lesson.name, lesson.read_bytes()
         if not os.path.lexists(copy):
             with atomic_write(copy) as file:  # half a lesson would be kept as the student's own
@@ -45,8 +45,8 @@ def copy_gpu_check(folder: Path) -> Path:
 def restore(name: str, folder: Path) -> tuple[Path, Path | None]:
     """Write a fresh copy of one lesson. Returns its path, and where the student's own has gone."""
     wanted = name.lower().removesuffix(".ipynb")
-    lessons = sorted(LESSONS.glob("[0-9][0-9]_*.ipynb"))
-    found = [x for x in lessons if wanted.zfill(2) == x.stem[:2] or wanted in (x.stem, x.stem[3:])]
+    lessons = sorted(LESSONS.glob("[0-9][0-9]*_*.ipynb"))
+    found = [x for x in lessons if wanted in _names_of(x)]
     if not found:
         names = ", ".join(x.stem for x in lessons)
         raise ValueError(
@@ -61,6 +61,11 @@ def restore(name: str, folder: Path) -> tuple[Path, Path | None]:
     with atomic_write(copy) as file:
         file.write(content)
     return copy, kept
+
+
+def _names_of(lesson: Path) -> set[str]:
+    number, title = lesson.stem.split("_", 1)
+    return {lesson.stem, title, number, number.removeprefix("0")}
 
 
 def split_folder(words: Sequence[str]) -> tuple[Path, list[str]]:

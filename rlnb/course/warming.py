@@ -19,7 +19,7 @@ def warm_in_background() -> None:
     threading.Thread(target=warm, name="rlnb warming", daemon=True).start()
 
 
-def warm(pattern: str = "[0-9][0-9]_*.ipynb") -> None:
+def warm(pattern: str = "[0-9][0-9]*_*.ipynb") -> None:
     """Always rlnb's own lessons, never a student's copies. Each is done once for each release."""
     import nbformat  # it takes over a second, which every command would otherwise wait
 

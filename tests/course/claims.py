@@ -8,7 +8,7 @@ import rlnb
 
 
 def check(lesson, variables):
-    claims = globals()[lesson[3:]]
+    claims = globals()[lesson.split("_", 1)[1]]
     claims(*(variables[name] for name in inspect.signature(claims).parameters))
 
 
