@@ -14,6 +14,8 @@ import numpy as np
 
 import rlnb
 
+Case = dict[str, Any]  # an answer's arguments, by name
+
 LARGEST = 10_000  # numbers in one result
 USUAL_MARGIN = 1e-4  # for the lessons, whose numbers are all of ordinary size
 
@@ -40,6 +42,12 @@ def shown(numbers: Any) -> Any:
     return float(f"{numbers:.6g}") if isinstance(numbers, float) else numbers
 
 
+def with_another(cases: list[Case], name: str, pair: list[int]) -> Case:
+    """The first case of the pair, with the second's value of one argument."""
+    first, second = pair
+    return cases[first] | {name: cases[second][name]}
+
+
 def perform(answer: Any, request: str, details: dict[str, Any]) -> Any:
     tests: dict[str, Any] = {
         "cases": _cases,
@@ -50,12 +58,12 @@ def perform(answer: Any, request: str, details: dict[str, Any]) -> Any:
     return tests[request](answer, **details)
 
 
-def _cases(answer: Any, cases: list[dict[str, Any]], tensors: bool) -> list[Attempt]:
+def _cases(answer: Any, cases: list[Case], tensors: bool) -> list[Attempt]:
     function = as_function(answer)
     return [attempt(function, case, tensors) for case in cases]
 
 
-def _compiling(answer: Any, case: dict[str, Any]) -> str:
+def _compiling(answer: Any, case: Case) -> str:
     """The error that it would raise inside an agent, if any."""
     from rlnb.backend.frameworks import tf
 
@@ -90,7 +98,7 @@ def _training(answer: Any, env: str, steps: int, seeds: list[int]) -> list[Attem
     return [attempt(score, {"seed": seed}) for seed in seeds]
 
 
-def attempt(answer: Callable[..., Any], case: dict[str, Any], tensors: bool = False) -> Attempt:
+def attempt(answer: Callable[..., Any], case: Case, tensors: bool = False) -> Attempt:
     """Each list becomes a new array, which the answer may change in place."""
     arguments = [np.array(x) if isinstance(x, list) else x for x in case.values()]
     arguments = [_as_tensor(x) for x in arguments] if tensors else arguments

@@ -1,6 +1,7 @@
 """`exercise`: turns a teacher's answer, cases and known mistakes into a record of numbers."""
 
 import inspect
+import itertools
 import json
 import math
 import zlib
@@ -10,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from rlnb.backend.checks import COUNT, Number, check_argument, flag
-from rlnb.course.attempts import USUAL_MARGIN, Attempt, attempt
+from rlnb.course.attempts import USUAL_MARGIN, Attempt, Case, attempt, with_another
 from rlnb.course.exercises import SHOWN, Record, declared
 
 VERSION = 1  # of the records in a students' copy
 LARGEST_RECORD = 2_000_000  # characters
+PROBES = 8  # changes of one argument, which show whether an answer uses it
 
 
 def exercise(
@@ -70,7 +72,7 @@ def _drawn(answer: Callable[..., Any], cases: Any) -> list[Any]:
     randoms = [np.random.default_rng(zlib.crc32(answer.__name__.encode())) for _ in range(2)]
     drawn, again = ([cases(random) for _ in range(2 * SHOWN)] for random in randoms)
     for arguments, copy in zip(drawn, again, strict=True):
-        if (case := _case(answer, arguments)) != _case(answer, copy):
+        if (case := as_case(answer, arguments)) != as_case(answer, copy):
             raise ValueError(
                 "cases must repeat: take all its chance from the generator it is given."
             )
@@ -97,9 +99,8 @@ def tabulate(
     margin: float = USUAL_MARGIN,
 ) -> Record:
     """What the right answers and the mistakes give. It refuses what could mark wrongly."""
-    name, cases = answers[0].__name__, [_case(answers[0], arguments) for arguments in drawn]
-    # The first case that fails is shown, so let it be a short one.
-    cases = sorted(cases[:SHOWN], key=lambda case: len(str(case))) + cases[SHOWN:]
+    name, cases = answers[0].__name__, [as_case(answers[0], arguments) for arguments in drawn]
+    cases = sorted(cases[:SHOWN], key=complexity) + cases[SHOWN:]  # the first that fails is shown
 
     def tried(function: Callable[..., Any]) -> list[Attempt]:
         return [attempt(function, case, tensors) for case in cases]
@@ -127,7 +128,42 @@ def tabulate(
                 f"In the first, it {attempts[0].words}."
             )
         wrong[hint] = _outputs(attempts, margin)
-    return {"cases": cases, "right": right, "mistakes": wrong, "tensors": tensors}
+    probes = {key: _probes(answers[0], cases, key, tensors, margin) for key in cases[0]}
+    uses = {key: pairs for key, pairs in probes.items() if pairs}
+    return {"cases": cases, "right": right, "mistakes": wrong, "tensors": tensors, "uses": uses}
+
+
+def complexity(case: Case) -> tuple[bool, int, int, int]:
+    """Sorts cases by how easily a student can work them by hand, and learn from that.
+
+    One with a factor of exactly 0 or 1 comes late, as that hides a part of the formula.
+    """
+    hides = any(isinstance(x, float) and x in (0, 1) for x in case.values())
+    numbers = sum(np.size(x) for x in case.values())
+    raised_flags = sum(int(np.sum(x)) for x in map(np.asarray, case.values()) if x.dtype == bool)
+    return hides, numbers, raised_flags, len(str(case))
+
+
+def _probes(
+    answer: Callable[..., Any], cases: list[Case], name: str, tensors: bool, margin: float
+) -> list[list[int]]:
+    """Pairs of visible cases, where the first gives another result with the second's argument."""
+    found = []
+    for first, case in enumerate(cases[:SHOWN]):
+        others = itertools.chain(range(first + 1, SHOWN), range(first))
+        fitting = (i for i in others if _can_replace(cases[i].get(name), case.get(name)))
+        for second in itertools.islice(fitting, 1):
+            changed = attempt(answer, with_another(cases, name, [first, second]), tensors)
+            before = attempt(answer, case, tensors)
+            if changed.numbers is not None and not changed.gave(before.numbers, margin):
+                found.append([first, second])
+        if len(found) == PROBES:
+            break
+    return found
+
+
+def _can_replace(new: Any, old: Any) -> bool:
+    return None not in (new, old) and new != old and np.shape(new) == np.shape(old)
 
 
 def _bound(answer: Callable[..., Any], arguments: Any) -> inspect.BoundArguments:
@@ -138,7 +174,7 @@ def _bound(answer: Callable[..., Any], arguments: Any) -> inspect.BoundArguments
     return inspect.signature(answer).bind(*arguments)
 
 
-def _case(answer: Callable[..., Any], arguments: Any) -> dict[str, Any]:
+def as_case(answer: Callable[..., Any], arguments: Any) -> Case:
     try:
         case = {
             key: np.asarray(x).tolist() for key, x in _bound(answer, arguments).arguments.items()

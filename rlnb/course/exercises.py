@@ -12,10 +12,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from rlnb.backend.data import DATA
-from rlnb.course.attempts import USUAL_MARGIN, Attempt, perform, shown
+from rlnb.course import feedback
+from rlnb.course.attempts import USUAL_MARGIN, Attempt, perform, with_another
 from rlnb.views.markup import BAD, DIM, GOOD, text
 
 Record = dict[str, Any]
@@ -25,6 +24,7 @@ RIGHT, WRONG, UNANSWERED = "right", "wrong", "unanswered"
 SHOWN = 20  # later cases keep their right value back, so that the hints cannot be made a table
 _SIGNS = {RIGHT: ("✓", GOOD), WRONG: ("✗", BAD), UNANSWERED: ("·", DIM)}
 _NOTHING = UNANSWERED, "Make it return something, and run the cell again."
+_ONLY_PRINTS = UNANSWERED, "It prints, but returns nothing. Give the result back with `return`."
 
 declared: dict[str, Record] = {}  # a teacher's, which win over the lessons' of the same name
 
@@ -94,30 +94,59 @@ def judge(name: str, record: Record, ask: Ask) -> Mark:
     return Mark(name, RIGHT)
 
 
+def _tried(record: Record, cases: list[dict[str, Any]], ask: Ask) -> list[Attempt]:
+    details = {"cases": cases, "tensors": record.get("tensors", False)}
+    return [Attempt(*x) for x in ask("cases", details)]
+
+
 def _on_cases(record: Record, ask: Ask) -> tuple[str, str] | None:
-    details = {"cases": record["cases"], "tensors": record.get("tensors", False)}
-    attempts = [Attempt(*x) for x in ask("cases", details)]
+    cases, margin = record["cases"], record.get("margin", USUAL_MARGIN)
+    attempts = _tried(record, cases, ask)
     if all(x.empty for x in attempts):
-        return _NOTHING
+        return _ONLY_PRINTS if attempts[0].printed else _NOTHING
 
     def failing(outputs: list[Any]) -> list[int]:
-        pairs, margin = zip(attempts, outputs, strict=True), record.get("margin", USUAL_MARGIN)
+        pairs = zip(attempts, outputs, strict=True)
         return [i for i, (x, y) in enumerate(pairs) if not x.gave(y, margin)]
 
     nearest = min(record["right"], key=lambda right: len(failing(right)))
     if not (failures := failing(nearest)):
         return None
-    first = failures[0]
-    expected = nearest[first] if first < SHOWN else None
+
+    # One hint, and the most particular that fits.
     hints = [hint for hint, x in record["mistakes"].items() if not failing(x)]
-    return WRONG, "\n".join(hints + _describe(record["cases"][first], attempts[first], expected))
+    if not hints and (slip := feedback.general_hint(attempts, nearest, margin)):
+        hints = [slip]
+    if not hints and (unused := _unused(record, attempts, ask)):
+        hints = [feedback.unused_hint(unused)]
+    if not hints:
+        hints = list(feedback.flag_hints(cases, failures))
+
+    first = failures[0]  # the cases are in order, with the simplest first
+    expected = nearest[first] if first < SHOWN else None
+    lines = feedback.describe(cases[first], attempts[first], expected, margin)
+    return WRONG, "\n".join(hints + lines)
+
+
+def _unused(record: Record, attempts: list[Attempt], ask: Ask) -> list[str]:
+    """The arguments whose change alters the right result, and not this answer's."""
+    unused = []
+    for name, pairs in record.get("uses", {}).items():
+        before = [attempts[first].numbers for first, _ in pairs]
+        if None in before:
+            continue
+        after = _tried(record, [with_another(record["cases"], name, x) for x in pairs], ask)
+        if [x.numbers for x in after] == before:
+            unused.append(name)
+    return unused
 
 
 def _compiled(record: Record, ask: Ask) -> tuple[str, str] | None:
     if error := ask("compiling", {"case": record["cases"][0]}):
         return WRONG, (
-            "The numbers are right, but an agent could not compile it. Use TensorFlow's functions "
-            f"in place of NumPy's, and tf.where in place of `if`.\nIt {error}"
+            "The numbers are right, but an agent could not compile it. While it is compiled, a "
+            "tensor has a shape but no numbers yet. So NumPy's functions, `float`, `if` and "
+            f"`for x in tensor` cannot read it. Use TensorFlow's functions.\nIt {error}"
         )
     return None
 
@@ -140,18 +169,3 @@ def _scored(record: Record, ask: Ask) -> tuple[str, str] | None:
             f"on {len(scores)} seeds. Their median is {median:.4g}, and must reach {target:g}."
         )
     return None
-
-
-def _describe(case: dict[str, Any], found: Attempt, expected: Any) -> list[str]:
-    lines = [f"With {', '.join(f'{key}={x}' for key, x in case.items())}, it {found.words}"]
-    if expected is None:
-        lines += ["That is not right. The right value of this case is not shown."]
-    else:
-        lines += [f"It should give {shown(expected)}"]
-        if found.numbers is not None and (shape := np.shape(found.numbers)) != np.shape(expected):
-            lines += [f"It has the shape {shape}, and needs {np.shape(expected)}."]
-    if "truth value of an array" in found.words:
-        lines += ["`if`, `min` and `max` are for one number. Use `where`, `minimum` or `maximum`."]
-    if found.printed:
-        lines += [f"It printed:\n{found.printed.rstrip()}"]
-    return lines

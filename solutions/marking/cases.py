@@ -4,54 +4,7 @@ Rewards, values and distances are floats, flags are booleans, and only positions
 integers. The sizes of different axes vary apart, so that one cannot stand in for another.
 """
 
-import random
-
 import numpy as np
-
-
-class Draw(random.Random):
-    """Python's generator, as NumPy's may change its numbers from one version to the next."""
-
-    def number(self, low=-9.0, high=9.0):
-        return round(self.uniform(low, high), 1)
-
-    def share(self, low=0.05, high=0.95):
-        return round(self.uniform(low, high), 2)
-
-    def gamma(self, edge=1.0):
-        return self.choice([edge, 0.9, 0.99, self.share(), self.share(), self.share()])
-
-    def size(self):
-        return self.randint(2, 5)
-
-    def values(self, *shape):
-        """All different, as either of two equal actions would be right. Often all negative."""
-        level = self.choice([0, 0, 0, 0, 100, -100, -100, -2000])
-        tenths = self.sample(range(level - 90, level + 90), int(np.prod(shape)))
-        return np.reshape(tenths, shape) / 10
-
-    def small(self, *shape):
-        """For exercises on tensors, where float32 would blur large numbers' differences."""
-        return np.reshape(self.sample(range(-300, 300), int(np.prod(shape))), shape) / 100
-
-    def chances(self, *shape):
-        """Rows that add up to 1."""
-        rows = [self.choices(range(shape[-1]), k=10) for _ in range(int(np.prod(shape[:-1])))]
-        return np.reshape([np.bincount(x, minlength=shape[-1]) for x in rows], shape) / 10
-
-    def ends(self, *shape):
-        """Flags as an agent has them: 1.0 or 0.0."""
-        return np.reshape(self.flags(int(np.prod(shape)), 0.3), shape).astype(float)
-
-    def flags(self, n, chance=0.4):
-        return [self.random() < chance for _ in range(n)]
-
-    def counts(self, n):
-        return [self.randint(1, 30) for _ in range(n)]
-
-    def scores(self, n):
-        """With ties, as when several runs reach a task's ceiling."""
-        return [min(self.number(0, 750), 500.0) for _ in range(n)]
 
 
 def discounted_return(draw):
@@ -194,7 +147,8 @@ def td_update(draw):
 
 def epsilon_greedy(draw):
     q = draw.values(draw.size())
-    q[draw.randrange(len(q))] = q.max()  # often a tie, as in a new table
+    if len(q) > 2:
+        q[draw.randrange(len(q))] = q.max()  # often a tie, as in a new table
     return q, draw.choice([0.0, 1.0, *(draw.share() for _ in range(6))])
 
 
@@ -227,7 +181,12 @@ def td_errors(draw):
 
 def gae(draw):
     shape = draw.size(), draw.randint(1, 3)
-    return draw.small(*shape), draw.ends(*shape), draw.gamma(), draw.gamma(edge=0.0)
+    return (
+        draw.small(*shape),
+        draw.ends(*shape),
+        draw.gamma(),
+        draw.gamma(edge=0.0),
+    )
 
 
 def actor_loss(draw):

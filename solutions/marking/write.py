@@ -4,6 +4,7 @@ Students get those numbers, and so can be marked without getting the code behind
 """
 
 import inspect
+import itertools
 import json
 import runpy
 import tomllib
@@ -11,11 +12,12 @@ from pathlib import Path
 
 import numpy as np
 
-from rlnb.course.attempts import as_function
-from rlnb.course.declaring import tabulate, training
+from rlnb.course.attempts import as_function, attempt
+from rlnb.course.declaring import as_case, complexity, tabulate, training
 from rlnb.course.exercises import SHOWN
 
 HERE = Path(__file__).parent
+DRAWS = runpy.run_path(str(HERE / "draws.py"))
 CASES = runpy.run_path(str(HERE / "cases.py"))
 MISTAKES = tomllib.loads((HERE / "mistakes.toml").read_text(encoding="utf-8"))
 
@@ -42,13 +44,32 @@ def mistaken(expression, solution):
     return answer
 
 
+def visible_cases(name, solution, mistakes, tensors, ordinary):
+    """The simplest case that shows up each mistake, then more plain ones, then ordinary ones."""
+    draw = DRAWS["PlainDraw"](name)
+    plain = [as_case(solution, CASES[name](draw)) for _ in range(200)]
+    plain.sort(key=complexity)
+
+    def shows_up(mistake, case):
+        wrong, right = attempt(mistake, case, tensors), attempt(solution, case, tensors)
+        return wrong.numbers is not None and not wrong.gave(right.numbers)
+
+    telling = []
+    for mistake in mistakes:
+        telling += itertools.islice((x for x in plain + ordinary if shows_up(mistake, x)), 1)
+    # The 2 simplest, and a spread of the others, for mistakes that nobody foresaw.
+    chosen = {str(case): case for case in [*telling, *plain[:2], *plain[5:150:25], *ordinary]}
+    return list(chosen.values())[:SHOWN]
+
+
 def on_cases(name, defined, tensors):
-    solution, draw = as_function(defined[name]), CASES["Draw"](name)
+    solution, draw = as_function(defined[name]), DRAWS["Draw"](name)
     # A solution named NAME_something is another right answer, with other numbers.
     others = [x for key, x in defined.items() if key.startswith(f"{name}_")]
     mistakes = {hint: mistaken(code, solution) for code, hint in MISTAKES[name].items()}
-    drawn = [CASES[name](draw) for _ in range(2 * SHOWN)]
-    return tabulate([solution, *others], drawn, mistakes, tensors)
+    drawn = [as_case(solution, CASES[name](draw)) for _ in range(2 * SHOWN)]
+    visible = visible_cases(name, solution, mistakes.values(), tensors, drawn)
+    return tabulate([solution, *others], visible + drawn[SHOWN:], mistakes, tensors)
 
 
 def exercises():

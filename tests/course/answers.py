@@ -164,7 +164,7 @@ WRONG = {
         "return sum(r * (1 - gamma) ** k for k, r in enumerate(rewards))": "by 1 − γ",
         "return sum(r * gamma**k for k, r in enumerate(rewards, 1))": "first reward is discounted",
         "g = 0¶for r in rewards: g = r + gamma * g¶return g": "first reward most",
-        "return sum(r * 0.5**k for k, r in enumerate(rewards))": "",
+        "return sum(r * 0.5**k for k, r in enumerate(rewards))": "not change with `gamma`",
     },
     "greedy_actions": {
         "found = []¶for row in q:¶    best, at = 0, 0¶    for a, x in enumerate(row):"
@@ -178,7 +178,7 @@ WRONG = {
         "return estimate + (reward - estimate) // n": "Divide with /",
         "return (estimate * n + reward) / (n + 1)": "n + 1",
         "return (estimate + reward) / 2": "half of the way",
-        "return reward": "",
+        "return reward": "last reward alone",
     },
     "ucb_scores": {
         "return q + c * np.sqrt(np.log(len(q)) / pulls)": "number of arms",
@@ -195,19 +195,19 @@ WRONG = {
     "sarsa_update": {
         "return q + rate * (reward + gamma * max(next_q) - q)": "Q-learning",
         "return q + rate * (reward + (1 - gamma) * next_q[next_action] - q)": "by 1 − γ",
-        "return q + rate * (reward + gamma * (next_q[next_action] - q))": "",
+        "return q + rate * (reward + gamma * (next_q[next_action] - q))": "old q is discounted",
     },
     "td_targets": {
         "return reward + gamma * next_q.max(1)": "past a termination",
         "return (reward + gamma * next_q.max(1)) * (1 - terminated)": "reward still counts",
         "return reward + (1 - gamma) * (1 - terminated) * next_q.max(1)": "by 1 − γ",
         "return reward + gamma * ~terminated * next_q.max(1, initial=0)": "starts from 0",
-        "return reward + gamma * ~terminated * next_q.mean(1)": "",
+        "return reward + gamma * ~terminated * next_q.mean(1)": "averages the next",
     },
     "soft_update": {
         "return tau * target_weights + (1 - tau) * weights": "swapped",
         "return target_weights + tau * weights": "keeps all",
-        "return weights": "",
+        "return weights": "plain copy",
     },
     "double_q_value": {
         "return np.max(next_q_target, axis=1)": "plain DQN",
@@ -234,12 +234,12 @@ WRONG = {
     "rewards_to_go": {
         "return np.cumsum(rewards[::-1])[::-1]": "not discounted",
         "g = [0]¶for r in rewards[::-1]: g.append(r + gamma * g[-1])¶return g[1:]": "reverse order",
-        "return rewards + gamma * np.append(rewards[1:], 0)": "",
+        "return rewards + gamma * np.append(rewards[1:], 0)": "only the next reward",
     },
     "interquartile_mean": {
         "return np.mean(sorted(scores)[1:-1])": "one run from each end",
         "return np.quantile(scores, 0.5)": "median",
-        "n = len(scores) // 4¶return np.sort(scores)[n:-n].sum() // (2 * n)": "",
+        "n = len(scores) // 4¶return np.sort(scores)[n:-n].sum() // (2 * n)": "Look for //",
     },
     "chance_to_beat": {
         "return np.mean([x > y for x in a for y in b])": "as a loss",
@@ -249,13 +249,13 @@ WRONG = {
     "shaped_reward": {
         "return reward + (1 - terminated) * (gamma * next_potential - potential)": "drops both",
         "return reward + (1 - gamma) * (1 - terminated) * next_potential - potential": "by 1 − γ",
-        "return reward + gamma * (1 - terminated) * next_potential + potential": "",
+        "return reward + gamma * (1 - terminated) * next_potential + potential": "is added",
     },
     "updated_belief": {
         "return belief * accuracy / (belief * accuracy + (1 - belief) * (1 - accuracy))": "every",
         "p = 0.85 if heard_left else 0.15"
         "¶return belief * p / (belief * p + (1 - belief) * (1 - p))": "to be 0.85",
-        "return (belief + heard_left) / 2": "",
+        "return (belief + heard_left) / 2": "not change with `accuracy`",
     },
     "last_observations": {
         "return np.pad(observations, (k, 0))[-k:]": "zeros",

@@ -165,8 +165,16 @@ def test_a_table_of_all_that_the_hints_reveal_is_wrong():
     [
         ("return ...", "unanswered", "return something"),
         ("pass", "unanswered", "return something"),
+        ("print(reward)", "unanswered", "It prints, but returns nothing"),
+        ("return reward + gamma^2", "wrong", "a power is written **"),
+        ("return reward + max(next_q)", "wrong", "reduce along axis 1"),
+        ("return reward + np.ones(9)", "wrong", "Print the `.shape`"),
         ("if terminated.all(): return reward", "wrong", "it returned nothing"),
-        ("return reward[:, None]", "wrong", "shape (2, 1), and needs (2,)"),
+        (
+            "return reward[:, None]",
+            "wrong",
+            "shape (2, 1), and it should be an array of shape (2,)",
+        ),
         ("return reward * np.nan", "wrong", "gave [nan, nan]"),
         ("return '<b>'", "wrong", "gave '<b>', which is not a number"),
         ("return (x for x in reward)", "wrong", "which is not a number"),
