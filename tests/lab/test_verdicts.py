@@ -16,6 +16,7 @@ import rlnb
 from rlnb.backend.frameworks import tf
 from rlnb.envs.registry import OWN, tensor_env_for
 from rlnb.lab.verdicts import _has_outgrown_its_verdict
+from rlnb.maths.random import Random
 
 NO_WINNING = " This task declares no winning or losing, so only the reward counts."
 TERMINAL = "The episode reached a terminal state."
@@ -300,3 +301,11 @@ def test_bit_flipping_is_won_by_matching_the_goal():
     assert verdict(rlnb.BitFlip(1), [0]) == (True, "Every bit matches the goal.")
     won, reason = verdict(rlnb.BitFlip(20), [0])
     assert (won, reason.endswith("of the 20 bits still wrong.")) == (False, True)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(("column", "advice"), [(5, "look up or down."), (8, "move away.")])
+def test_the_kitchen_says_whether_this_square_can_win(column, advice):
+    env = Posed(column, 0)
+    state = {name: x[0].numpy() for name, x in env.reset(1, Random(0)).items()}
+    assert env.caption(state).endswith(advice)

@@ -167,7 +167,10 @@ class Kitchen(FirstPerson):
         name, metres = self._nearest(state)
         if metres > NEAR * self.cell_metres:
             return f"Too far: the {name} is {metres:.1f} m away."
-        return f"Near, but the {name} is not in full view."
+        place = state["places"][_NAMES.index(name)]
+        if self._rooms.sightings[state["plan"], place, state["pose"][0]]:
+            return f"Near the {name}: turn, or look up or down."
+        return f"No full view of the {name} here: move away."
 
     def _nearest(self, state: Nest) -> tuple[str, float]:
         """The nearest target that one copy has yet to find, and how many metres away it is."""

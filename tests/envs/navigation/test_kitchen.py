@@ -197,7 +197,7 @@ def test_the_picture_says_whether_done_would_win():
     for pose, words in {
         (2, 6, EAST, LEVEL): "Done wins",
         (2, 4, EAST, LEVEL): "Too far: the apple is 1.3 m away",
-        (2, 6, WEST, LEVEL): "Near, but",
+        (2, 6, WEST, LEVEL): "Near the apple: turn, or look up or down.",
     }.items():
         assert env.caption(first(state := at(env, [pose]))).startswith(words)
         assert (take(env, state, DONE)[1][0] > 0) == (words == "Done wins")
