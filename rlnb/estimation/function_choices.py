@@ -78,7 +78,8 @@ def _probabilities(
         with contextlib.suppress(KeyError, TypeError):
             return numbers[label]
         raise ValueError(
-            f"The policy gave {label!r}, which is none of the actions {labels!r:.300}."
+            f"The policy gave {label!r}, which is none of the actions {labels!r:.300}. "
+            "The logs can tell nothing of any other."
         )
 
     policy = np.zeros((len(answers), count))

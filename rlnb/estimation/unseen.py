@@ -117,7 +117,11 @@ def _repeat_beyond_chance(digests: np.ndarray, counts: "pd.Series[int]") -> bool
     """
     scale, twice = 2 * len(digests) / counts.sum(), (counts == 2).sum()
     by_chance, noise = scale * twice, np.sqrt((scale + scale**2) * twice)
-    return bool(np.isin(counts.index[counts == 1], digests).sum() > by_chance + 3 * noise)
+    recurring = np.isin(counts.index[counts == 1], digests).sum()
+    if recurring <= len(digests) / 1000:
+        # With few pairs to go by, chance may repeat several more, and so few can flatter nobody.
+        noise = np.sqrt((scale + scale**2) * (twice + 1))
+    return bool(recurring > by_chance + 3 * noise)
 
 
 def retrained(

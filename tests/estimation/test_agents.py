@@ -236,3 +236,11 @@ def test_slips_with_a_table_name_the_mend():
         rlnb.IQL(lottery())
     with pytest.raises(KeyError, match="only the observation's columns"):
         rlnb.estimate(lambda row: row["paid"], read(lottery()))
+
+
+def test_a_few_chance_repeats_in_a_large_log_are_not_taken_for_learned():
+    learned = np.arange(5000, dtype=np.uint64)  # no two alike, which does not rule chance out
+    new = np.arange(4995, 24_995, dtype=np.uint64)
+    assert not were_learned(new, learned).any()
+    assert were_learned(new - np.uint64(95), learned).sum() == 100
+    assert were_learned(new[:100], learned).sum() == 5
