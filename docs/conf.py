@@ -1,25 +1,28 @@
 """Sphinx's settings for `make site`. The pages are the README, the manual and the lessons."""
 
 import inspect
+import json
 import re
+import sys
 from pathlib import Path
 from typing import Any
 
 import rlnb
 
 ROOT = Path(__file__).parents[1]
+sys.path.append(str(ROOT / "docs"))
 project = html_title = "rlnb"
-extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon", "site_maths"]
 root_doc = "README"
 include_patterns = [
     "README.md",
     "CHANGELOG.md",
     "CONTRIBUTING.md",
     "docs/*.md",
-    "data/gpu_check.ipynb",
     "notebooks/[0-9][0-9]*_*.ipynb",
 ]
 html_theme = "furo"
+html_math_renderer = "mathml"
 html_show_copyright = html_copy_source = False
 nb_execution_mode = "off"  # the lessons have their outputs stored
 myst_enable_extensions = ["dollarmath"]
@@ -80,6 +83,18 @@ def complete(app: Any, page: str, source: list[str]) -> None:
         source[0] += f"\n{reference()}\n"
 
 
+def with_diagrams(app: Any, page: str, source: list[str]) -> None:
+    """MyST does not read a cell's attachments, so each goes into the text that shows it."""
+    if not page.startswith("notebooks/"):
+        return
+    notebook = json.loads(source[0])
+    for cell in notebook["cells"]:
+        for name, data in cell.pop("attachments", {}).items():
+            picture = f"data:image/png;base64,{data['image/png']}"
+            cell["source"] = "".join(cell["source"]).replace(f"attachment:{name}", picture)
+    source[0] = json.dumps(notebook)
+
+
 def plain_bars(app: Any, what: str, name: str, thing: Any, options: Any, lines: list[str]) -> None:
     """In a docstring, |x| is an absolute value."""
     lines[:] = [line.replace("|", r"\|") for line in lines]
@@ -92,5 +107,6 @@ def front_page(app: Any, error: Exception | None) -> None:
 
 def setup(app: Any) -> None:
     app.connect("source-read", complete)
+    app.connect("source-read", with_diagrams)
     app.connect("autodoc-process-docstring", plain_bars)
     app.connect("build-finished", front_page)

@@ -68,3 +68,12 @@ def test_the_site_builds_with_its_links_and_every_public_name(tmp_path):
     names = [name for name in rlnb.__all__ if callable(getattr(rlnb, name))]
     assert [name for name in names if f'id="rlnb.{name}"' not in reference] == []
     assert "Bellman" in (tmp_path / "site/index.html").read_text()  # in the menu
+
+    pages = {x.name: x.read_text() for x in (tmp_path / "site").rglob("*.html")}
+    loads = re.compile(r'<(?:script|img|link rel="stylesheet")[^>]* (?:src|href)="(?:https?:)?//')
+    assert [name for name, page in pages.items() if loads.search(page)] == []
+    assert [name for name, page in pages.items() if '"attachment:' in page] == []
+    lesson = pages["03_values_and_bellman.html"]
+    assert re.search(r'<img alt="[^"]{40,}" src="data:image/png', lesson)
+    assert "<math" in lesson
+    assert "<script data-slider>" in lesson
