@@ -67,13 +67,17 @@ def test_it_works_when_installed(route, tmp_path):
     assert not list(package.parent.rglob("solutions"))
 
     run(rlnb, "lab", course, "--copy-only", cwd=tmp_path)
-    assert sorted(path.name for path in course.iterdir()) == LESSONS
+    assert sorted(path.name for path in course.glob("*.ipynb")) == LESSONS
+    assert (course / "rlnb-manual/agents.md").is_file()
+    assert (course / "rlnb-manual/architecture.svg").is_file()
+    assert "(attachment:" in (fresh := (course / LESSONS[2]).read_text())
+    assert '"attachments": {' in fresh
     (course / LESSONS[1]).write_text("my answers")
     (course / LESSONS[2]).unlink()
     said = run(rlnb, "lab", course, "--copy-only", cwd=tmp_path)
     assert f"Kept yours of {LESSONS[1]}." in said
     assert (course / LESSONS[1]).read_text() == "my answers"
-    assert (course / LESSONS[2]).read_bytes() == (ROOT / "notebooks" / LESSONS[2]).read_bytes()
+    assert (course / LESSONS[2]).read_text() == fresh
 
     ask = "import rlnb.backend.extras as x, rlnb; print(rlnb.DATA, x.install_command('tune'))"
     data, command = run(programs / "python", "-c", ask, cwd=course).split(" ", 1)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from rlnb.backend.data import DATA
 from rlnb.backend.extras import pip_install
+from rlnb.course.manual import copy_manual, with_local_links
 from rlnb.records.files import atomic_write
 
 LESSONS = DATA.with_name("notebooks")
@@ -21,14 +22,19 @@ def copy_lessons(folder: Path) -> tuple[list[str], list[str]]:
     folder.mkdir(parents=True, exist_ok=True)
     added, different = [], []
     for lesson in sorted(LESSONS.glob("[0-9][0-9]*_*.ipynb")):
-        copy, content = folder / lesson.name, lesson.read_bytes()
+        copy, content = folder / lesson.name, fresh_copy(lesson)
         if not os.path.lexists(copy):
             with atomic_write(copy) as file:  # half a lesson would be kept as the student's own
                 file.write(content)
             added.append(copy.name)
         elif not copy.is_file() or copy.read_bytes() != content:
             different.append(copy.name)
+    copy_manual(folder)
     return added, different
+
+
+def fresh_copy(lesson: Path) -> bytes:
+    return with_local_links(lesson.read_text(encoding="utf-8")).encode()
 
 
 def copy_gpu_check(folder: Path) -> Path:
@@ -54,12 +60,13 @@ def restore(name: str, folder: Path) -> tuple[Path, Path | None]:
         )
     if not folder.is_dir():
         raise ValueError(f"There is no folder {folder}. Name the one that holds your lessons.")
-    copy, content, kept = folder / found[0].name, found[0].read_bytes(), None
+    copy, content, kept = folder / found[0].name, fresh_copy(found[0]), None
     if os.path.lexists(copy) and not (copy.is_file() and copy.read_bytes() == content):
         spare = (copy.with_stem(f"{copy.stem}_mine_{n}") for n in itertools.count(1))
         kept = copy.rename(next(x for x in spare if not os.path.lexists(x)))
     with atomic_write(copy) as file:
         file.write(content)
+    copy_manual(folder)
     return copy, kept
 
 
