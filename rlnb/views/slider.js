@@ -8,6 +8,7 @@ function slider(name, data) {
     const caption = document.createElement("output");
     Object.assign(input, { type: "range", max: data.frames.length - 1, ariaLabel: data.label });
     input.value = data.start;
+    input.dataset.lmSuppressShortcuts = "true"; // or JupyterLab takes the arrow keys
     input.style.cssText = "width:20em;max-width:60%;margin:0.5em 1em 0.5em 0;vertical-align:middle";
     caption.style.fontWeight = "600";
 
