@@ -254,3 +254,103 @@ def group_advantages(draw):
 
 def expected_value(draw):
     return draw.small(draw.size(), draw.size()), draw.share()
+
+
+def relu_layer(draw):
+    inputs, units = draw.size(), draw.size()
+    return draw.small(draw.size(), inputs), draw.small(inputs, units), draw.small(units)
+
+
+def backpropagate(draw):
+    """No unit is at its bend, where either slope is right."""
+    units, x = draw.size(), draw.number(-3, 3)
+    w, b = draw.small(units), draw.small(units)
+    b[abs(w * x + b) < 1e-6] += 0.5
+    return x, draw.number(), w, b, draw.small(units)
+
+
+def batch_loss(draw):
+    n = draw.size()
+    return draw.small(n, 1), draw.small(n)
+
+
+def weighted_rewards(draw):
+    terms = draw.size()
+    return draw.values(draw.size(), terms), [draw.number() for _ in range(terms)]
+
+
+def lap_value(draw):
+    return draw.values(draw.randint(1, 5)), draw.gamma(edge=0.95)
+
+
+def shaping_bonuses(draw):
+    return draw.values(draw.randint(2, 7)), draw.gamma()
+
+
+def thompson_choice(draw):
+    n = draw.randint(3, 6)
+    level = draw.choice([0, 0, -20])
+    means = [round(level + draw.uniform(0, 3), 2) for _ in range(n)]
+    noise = [round(draw.gauss(0, 1), 3) for _ in range(n)]
+    return means, [float(x) for x in draw.counts(n)], draw.number(2, 9), noise
+
+
+def ips_estimate(draw):
+    n = draw.size()
+    new_chance = [draw.choice([0.0, 1.0, draw.share(), draw.share()]) for _ in range(n)]
+    return [draw.number() for _ in range(n)], new_chance, [draw.share() for _ in range(n)]
+
+
+def doubly_robust(draw):
+    n = draw.size()
+    ratio = [draw.choice([0.0, draw.number(0.1, 2), draw.number(1, 9)]) for _ in range(n)]
+    reward, guess_logged, guess_new = ([draw.number() for _ in range(n)] for _ in range(3))
+    return reward, ratio, guess_logged, guess_new
+
+
+def expectile_loss(draw):
+    q = [draw.number() for _ in range(draw.randint(2, 6))]
+    return q, draw.number(-5, 5), draw.choice([0.7, 0.9, draw.share(0.5, 0.99)])
+
+
+def disagreement(draw):
+    return (draw.values(draw.size(), draw.size()),)
+
+
+def elite_fit(draw):
+    plans = draw.randint(5, 8)
+    return draw.small(plans, draw.size()), draw.values(plans), draw.randint(2, 4)
+
+
+def goal_rewards(draw):
+    """Bits are whole numbers. The goal is one of the rows, and another row misses it by one bit."""
+    steps, bits = draw.randint(2, 6), draw.size()
+    achieved = np.reshape(draw.flags(steps * bits, 0.5), (steps, bits)).astype(int)
+    hit, miss = draw.sample(range(steps), 2)
+    achieved[miss] = achieved[hit]
+    achieved[miss, draw.randrange(bits)] ^= 1
+    return achieved, achieved[hit].copy()
+
+
+def negamax_value(draw):
+    level = draw.choice([0.0, 0.0, 0.5, -0.5])  # at times every move loses, or every move wins
+    spread = 1 - abs(level)
+    return ([round(level + draw.share(-spread, spread), 2) for _ in range(draw.randint(1, 6))],)
+
+
+def puct_scores(draw):
+    moves = draw.size()
+    visits = [float(draw.choice([0, draw.size(), draw.randint(1, 30)])) for _ in range(moves)]
+    q = [draw.share(-1, 1) if n else 0.0 for n in visits]
+    return q, draw.chances(moves), visits, draw.number(0.5, 3)
+
+
+def alternating_returns(draw):
+    return draw.randint(1, 9), draw.choice([-1.0, draw.share(-1, 1), draw.share(-1, 1)])
+
+
+def visit_policy(draw):
+    visits = np.array(draw.counts(draw.size()), float)
+    if draw.random() < 0.3:
+        visits[draw.randrange(len(visits))] = 0
+    return visits, draw.choice([1.0, 0.5, 2.0, draw.number(0.3, 3)])

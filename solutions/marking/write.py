@@ -21,8 +21,8 @@ DRAWS = runpy.run_path(str(HERE / "draws.py"))
 CASES = runpy.run_path(str(HERE / "cases.py"))
 MISTAKES = tomllib.loads((HERE / "mistakes.toml").read_text(encoding="utf-8"))
 
-# These lessons' functions go into compiled agents, so they are given tensors.
-ON_TENSORS = "11", "12", "13", "15", "16", "17", "22"
+# These lessons' functions, and this one of the primer's, are compiled, so they are given tensors.
+ON_TENSORS = "11", "12", "13", "15", "16", "17", "22", "batch_loss"
 RESULTS = {
     "MendedA2C": {"check": True},
     "OnlineQ": {"check": True},
@@ -78,7 +78,7 @@ def exercises():
         for name in (name for name in defined if name in MISTAKES | RESULTS):
             record = {"lesson": path.stem}
             if name in MISTAKES:
-                record |= on_cases(name, defined, path.stem[:2] in ON_TENSORS)
+                record |= on_cases(name, defined, path.stem[:2] in ON_TENSORS or name in ON_TENSORS)
             yield name, record | RESULTS.get(name, {})
 
 

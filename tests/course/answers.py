@@ -157,6 +157,76 @@ RIGHT = {
     "expected_value": [
         "best = tf.reduce_max(next_q, 1)¶return best + epsilon * (tf.reduce_mean(next_q, 1) - best)"
     ],
+    "relu_layer": [
+        "z = inputs @ weights + biases¶z[z < 0] = 0¶return z",
+        "return [[max(0, x @ w + b) for w, b in zip(weights.T, biases)] for x in inputs]",
+    ],
+    "backpropagate": [
+        "h = (w * x + b).clip(0)¶e = sum(v * h) - y¶d = np.where(h > 0, e * v, 0)"
+        "¶return [d * x, d, e * h]",
+        "z = w * x + b¶on = z >= 0¶e = v @ (z * on) - y¶return e * on * np.array([v * x, v, z])",
+    ],
+    "batch_loss": [
+        "return tf.reduce_mean(0.5 * tf.square(outputs - targets[:, None]))",
+        "return 0.5 * tf.reduce_mean((targets - tf.squeeze(outputs, 1)) ** 2)",
+    ],
+    "weighted_rewards": [
+        "return (terms * weights).sum(axis=1)",
+        "return [sum(w * x for w, x in zip(weights, row)) for row in terms]",
+        "terms *= weights¶return terms.sum(1)",
+    ],
+    "lap_value": [
+        "n = len(rewards)¶return (rewards * gamma ** np.arange(n)).sum() / (1 - gamma**n)",
+        "return sum(gamma**k * rewards[k % len(rewards)] for k in range(3000))",
+    ],
+    "shaping_bonuses": [
+        "return [gamma * b - a for a, b in zip(potentials, potentials[1:])]",
+        "return (gamma * np.roll(potentials, -1) - potentials)[:-1]",
+    ],
+    "thompson_choice": [
+        "means += noise * std / counts**0.5¶return means.argmax()",
+        "d = [m + std * z / n**0.5 for m, n, z in zip(means, counts, noise)]"
+        "¶return d.index(max(d))",
+    ],
+    "ips_estimate": [
+        "return sum(reward * new_chance / old_chance) / len(reward)",
+        "reward *= new_chance¶return (reward / old_chance).mean()",
+    ],
+    "doubly_robust": [
+        "return guess_new.mean() + (ratio * (reward - guess_logged)).mean()",
+        "reward -= guess_logged¶return (sum(guess_new) + ratio @ reward) / len(ratio)",
+    ],
+    "expectile_loss": [
+        "return np.mean(abs(tau - (q < value)) * (q - value) ** 2)",
+        "return np.mean([(tau if x > value else 1 - tau) * (x - value) ** 2 for x in q])",
+    ],
+    "disagreement": [
+        "return np.sqrt(((predictions - predictions.mean(0)) ** 2).mean(0))",
+        "return [np.std(column) for column in predictions.T]",
+    ],
+    "elite_fit": [
+        "best = plans[np.argsort(-returns)[:n_elites]]¶return best.mean(0), best.std(0)",
+        "best = plans[returns >= sorted(returns)[-n_elites]]"
+        "¶return [np.mean(best, axis=0), np.std(best, axis=0)]",
+    ],
+    "goal_rewards": [
+        "return [0 if list(row) == list(goal) else -1 for row in achieved]",
+        "return np.all(achieved == goal, axis=1) - 1",
+    ],
+    "negamax_value": ["return -min(next_values)", "return max(-x for x in next_values)"],
+    "puct_scores": [
+        "prior *= c * (1 + sum(visits)) ** 0.5¶return q + prior / (visits + 1)",
+        "return [x + c * p * np.sqrt(sum(visits) + 1) / (n + 1)"
+        " for x, p, n in zip(q, prior, visits)]",
+    ],
+    "alternating_returns": [
+        "return [final_value * (-1) ** (length - i) for i in range(length)]",
+        "return final_value * (-1.0) ** np.arange(length, 0, -1)",
+    ],
+    "visit_policy": [
+        "visits **= 1 / temperature¶return visits / sum(visits)",
+        "w = (visits / visits.max()) ** (1 / temperature)¶return list(w / w.sum())",
+    ],
 }
 
 WRONG = {
@@ -284,5 +354,96 @@ WRONG = {
         "s = np.diff(rule, prepend=rule[0]) != 0¶return hit[~s].mean() - hit[s].mean()": "as one",
         "s = np.diff(rule) != 0¶return hit[:-1][~s].mean() - hit[:-1][s].mean()": "trial before",
         "s = np.diff(rule) == 1¶return hit[1:][~s].sum() - hit[1:][s].sum()": "",
+    },
+    "relu_layer": {
+        "return np.dot(inputs, weights) + biases": "ReLU must",
+        "return np.maximum(inputs @ weights, 0) + biases": "after ReLU",
+        "return abs(inputs @ weights + biases)": "",
+    },
+    "backpropagate": {
+        "h = (w * x + b).clip(0)¶e = y - v @ h¶d = e * v * (h > 0)¶return d * x, d, e * h": "flipped",
+        "h = (w * x + b).clip(0)¶e = v @ h - y¶return e * v * x, e * v, e * h": "Step 4",
+        "h = (w * x + b).clip(0)¶e = v * h - y¶d = e * v * (h > 0)¶return d * x, d, e * h": "",
+    },
+    "batch_loss": {
+        "return tf.reduce_mean((outputs - targets) ** 2) / 2": "every target",
+        "return tf.reduce_mean((outputs[:, 0] - targets) ** 2)": "half is missing",
+        "return tf.reduce_mean(abs(outputs[:, 0] - targets)) / 2": "",
+    },
+    "weighted_rewards": {
+        "return weights * terms": "Add up each row",
+        "return np.sum(terms * weights)": "total of all the rows",
+        "return np.average(terms * weights, axis=1)": "averages",
+        "return (terms * weights).max(1)": "",
+    },
+    "lap_value": {
+        "return sum(r * gamma**k for k, r in enumerate(rewards))": "return of one lap",
+        "return sum(r * gamma**k for k, r in enumerate(rewards)) / (1 - gamma)": "n steps later",
+        "return sum(rewards) / (1 - gamma ** len(rewards))": "not discounted",
+        "return sum(rewards)": "",
+    },
+    "shaping_bonuses": {
+        "return np.diff(potentials)": "not discounted",
+        "return gamma * np.diff(potentials)": "Both potentials",
+        "return potentials[:-1] - gamma * potentials[1:]": "sign is reversed",
+        "return gamma * potentials[1:] + potentials[:-1]": "",
+    },
+    "thompson_choice": {
+        "return np.argmax(means + std * noise / counts)": "square root",
+        "return max(means + std * noise / counts**0.5)": "argmax",
+        "return np.argmax(noise)": "",
+    },
+    "ips_estimate": {
+        "return sum(reward * new_chance / old_chance)": "number of rows",
+        "return np.mean(reward / old_chance)": "new chance over it",
+        "return np.mean(new_chance / old_chance)": "",
+    },
+    "doubly_robust": {
+        "return np.mean(guess_new + ratio * (guess_logged - reward))": "wrong sign",
+        "return np.mean(guess_new + ratio * reward - guess_logged)": "brackets",
+        "return np.mean(guess_new)": "",
+    },
+    "expectile_loss": {
+        "e = value - q¶return np.mean(np.where(e > 0, tau, 1 - tau) * e**2)": "changed places",
+        "return np.mean(tau * (q - value) ** 2)": "Every row",
+        "return np.mean((q - value) ** 2)": "",
+    },
+    "disagreement": {
+        "return np.std(predictions, axis=1)": "Compare the models",
+        "return np.var(predictions, axis=0)": "variances",
+        "return predictions.max(0) - predictions.min(0)": "ranges",
+        "return predictions.max(0)": "",
+    },
+    "elite_fit": {
+        "best = plans[np.argsort(returns)[:n_elites]]¶return best.mean(0), best.std(0)": "worst",
+        "return plans.mean(0), plans.std(0)": "all the plans",
+        "return plans[np.argsort(returns)[-n_elites:]].mean(0)": "means alone",
+        "return plans.max(0), plans.min(0)": "",
+    },
+    "goal_rewards": {
+        "return (achieved == goal).all(1).astype(float)": "pays 1 at the goal",
+        "return -abs(achieved - goal).sum(1)": "each wrong bit",
+        "return np.where(achieved == goal, 0, -1)": "for each bit",
+        "return np.zeros(len(achieved))": "",
+    },
+    "negamax_value": {
+        "return max(next_values)": "other player's",
+        "return -max(next_values)": "worst move",
+        "return -next_values[0]": "",
+    },
+    "puct_scores": {
+        "return q + c * prior * np.sqrt(1 + sum(visits)) / 1 + visits": "brackets",
+        "return q + c * np.sqrt(1 + sum(visits)) / (1 + visits)": "by the prior",
+        "return q + c * prior": "",
+    },
+    "alternating_returns": {
+        "return [final_value * (-1) ** i for i in range(length)]": "Count back",
+        "return [final_value] * length": "must alternate",
+        "return [0] * length": "",
+    },
+    "visit_policy": {
+        "w = visits ** 1 / temperature¶return w / w.sum()": "not used",
+        "w = visits**temperature¶return w / w.sum()": "should be 1 / T",
+        "return visits / visits.max()": "",
     },
 }

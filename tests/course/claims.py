@@ -249,3 +249,79 @@ def the_virtual_rat(scaled, lengths, shares, rewarded):
     assert (costs(lengths[5]) < costs(lengths[30])).all()
     assert (costs(shares[0]).argmax(), costs(shares[1]).argmax()) == (1, 0)
     assert rewarded.evaluate(50, deterministic=False).means["accuracy"] > 0.9
+
+
+def neural_networks(numpy_loss, tape_slopes, losses, fit_with):
+    assert numpy_loss < 0.05, numpy_loss
+    np.testing.assert_allclose(tape_slopes, [[-3, 0], [-1.5, 0], [-12, 0]])
+    assert np.mean(losses[400:500]) < 0.05 < np.mean(losses[:10]), losses[::100]
+    (_, *few), (_, *some), (_, *many) = map(fit_with, [2, 6, 40])
+    assert min(few) > 0.1 > 0.05 > max(some), (few, some)
+    assert many[0] < some[0]
+    assert many[1] > 1.5 * some[1], (some, many)
+
+
+def designing_a_reward(
+    returns, choices, played, totals, at_start, nonsense, no_gamma, no_zero, crowds
+):
+    assert returns.idxmax(axis=1).tolist() == ["short way", "short way", "long way"]
+    assert choices.idxmax(axis=1).tolist() == ["deliver", "deliver", "loop", "loop"]
+    assert played.reward.median() > 2 * 32.6, played
+    assert 45 < played.closer.median() < 60, played
+    assert played.delivered.sum() <= 1, played
+    np.testing.assert_allclose(list(totals.values()), 10, atol=1e-3)
+    np.testing.assert_allclose(at_start["difference"], -nonsense[22], atol=1e-3)
+    assert 27 in no_gamma  # the glass
+    assert 32 not in no_zero  # the goal
+    plain, gloomy, rough = (
+        np.array([run.episodes.delivered.sum() for run in crowd.histories])
+        for crowd in crowds.values()
+    )
+    assert rough.min() > plain.max(), (rough, plain)
+    assert np.median(gloomy) < 0.5 * np.median(plain), (gloomy, plain)
+
+
+def decisions_from_logs(
+    curves, plain, weighted, estimates, report, no_answer, by_tau, verdict, true_value, learned
+):
+    final = {name: np.mean(runs, axis=0)[-1] for name, runs in curves.items()}
+    assert min(final, key=final.get) == "Thompson", final
+    assert max(final, key=final.get) == "Thompson, with no context", final
+    assert plain["mean in the log"].rank().tolist() == (4 - plain["truth"].rank()).tolist()
+    np.testing.assert_allclose(weighted["IPS"], weighted["truth"], atol=1.2)
+    np.testing.assert_allclose(estimates.mean(), [6, 5.5, 7, 7], atol=0.3)
+    assert estimates["doubly robust"].std() < 0.55 * estimates["IPS"].std()
+    assert abs(report.value - 7) < 0.5 < report.difference.low
+    assert no_answer.refusal
+    start, earned = by_tau.to_numpy().T
+    assert (np.diff(start) > 0).all()
+    np.testing.assert_allclose(start[[0, -1]], [16.25, 22.2], atol=1)
+    assert min(*earned, true_value(learned)) > 21
+    assert abs(verdict.value - true_value(learned)) < 2 < verdict.difference.low
+    assert verdict.table.effective_episodes["doubly robust"] < 150
+
+
+def learned_models_and_goals(missed, drift, doubt, error, seen, swings, score, successes, contest):
+    assert missed < 1
+    assert drift[40] > 12 * drift[1], drift
+    assert np.corrcoef(np.log(doubt), np.log(error))[0, 1] > 0.5
+    assert np.median(doubt[~seen]) > 3 * np.median(doubt[seen])
+    looking, blind = (np.array(tilts)[:, -20:].mean(axis=1) for tilts in swings.values())
+    assert np.median(looking) < 20 < 40 < np.median(blind), (looking, blind)
+    assert score.mean > -400, score
+    assert successes["the real goal"] < 20 < 2000 == successes["the goal in hindsight"]
+    without, relabelled = contest.summary.iqm
+    assert relabelled > 0.9 > 0.1 > without, contest
+    apart(contest, "DQN, hindsight=4", "DQN, hindsight=0")
+
+
+def games(solve, best_moves, after, tests, blunder_curve, contest):
+    empty = (0,) * 9
+    assert (solve(empty), len(best_moves(empty)), best_moves(after(empty, 0))) == (0, 9, [4])
+    lost = tests[["losses", "losses_against_search"]]
+    assert (lost.tail(3).mean() < 0.6 * lost.head(3).mean()).all()
+    assert blunder_curve.iloc[0] > 0.3 > 0.06 > blunder_curve.iloc[-1]
+    table = contest.table
+    assert table.score["both"] > table.score["perfect"] - 0.04, contest
+    assert table.low["both"] > table.high["search"] > table.low["search"] > table.high["random"]
+    assert table.losses["perfect"] > 0

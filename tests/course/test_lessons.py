@@ -55,7 +55,8 @@ def test_only_the_cells_that_wait_for_an_answer_depend_on_it(path):
     for node in (node for cell in cells for node in ast.parse(cell).body):
         names = [x for x in ast.walk(node) if isinstance(x, ast.Name)]
         sets = {x.id for x in names if isinstance(x.ctx, ast.Store)}
-        needs = waiting & {x.id for x in names} - sets
+        own = {x.arg for x in ast.walk(node) if isinstance(x, ast.arg)}
+        needs = waiting & {x.id for x in names} - sets - own
         if isinstance(node, ast.FunctionDef | ast.ClassDef):
             waiting |= {node.name} if needs else set()
         elif ast.unparse(node).startswith("if rlnb.all_right("):
