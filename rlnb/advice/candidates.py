@@ -34,6 +34,7 @@ class Candidate:
     value: Any
     tier: Tier
     compiles: bool
+    takes_back: bool  # a change of the user's
 
     @property
     def change(self) -> Values:
@@ -49,6 +50,7 @@ def candidates_for(run: Run, wanted: Wanted | None) -> list[Candidate]:
     for name, values in given.items():
         tried = [getattr(run.settings, name)]
         counts: Counter[Tier] = Counter()
+        earlier = [*_earlier_values(run, name, preset[name])]
         if values is None:
             tiers = _usual_values(run, name, preset[name])
         else:
@@ -58,7 +60,9 @@ def candidates_for(run: Run, wanted: Wanted | None) -> list[Candidate]:
                 value = getattr(run.settings.replace(**{name: value}), name)
                 if value not in tried:
                     tried.append(value)
-                    turns[Candidate(name, value, tier, kinds[name] != "scalar")] = counts[tier] // 2
+                    compiles = kinds[name] != "scalar"
+                    candidate = Candidate(name, value, tier, compiles, value in earlier)
+                    turns[candidate] = counts[tier] // 2
                     counts[tier] += 1
     return sorted(turns, key=lambda x: (x.tier, x.compiles, turns[x]))
 
@@ -70,14 +74,19 @@ def _preset(run: Run) -> Values:
     return complete(type(run.agent), run.task, given, has_own_model).to_dict()
 
 
+def _earlier_values(run: Run, name: str, preset: Any) -> Iterator[Any]:
+    yield preset
+    for change in reversed(run.timeline.changes):
+        yield getattr(change.settings, name)
+    for moment in run.timeline.moments[:1]:
+        yield getattr(moment.settings, name)
+
+
 def _usual_values(run: Run, name: str, preset: Any) -> Iterator[tuple[Tier, Any]]:
     field = run.settings.__dataclass_fields__[name]
     value = getattr(run.settings, name)
-    yield Tier.SUSPECT, preset
-    for change in reversed(run.timeline.changes):
-        yield Tier.SUSPECT, getattr(change.settings, name)
-    for moment in run.timeline.moments[:1]:
-        yield Tier.SUSPECT, getattr(moment.settings, name)
+    for earlier in _earlier_values(run, name, preset):
+        yield Tier.SUSPECT, earlier
 
     first, *rest = other_values(value, field.metadata) or [[]]
     if run.kinds()[name] == "scalar":

@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from rlnb.advice.candidates import Candidate, Tier
+from rlnb.advice.candidates import Candidate
 from rlnb.maths.intervals import Estimate, mean_intervals, sign_flip_interval
 
 FEWEST_TO_CONFIRM = 3  # seeds
@@ -105,7 +105,7 @@ class Evidence:
             return None
         about_as_good = 0.8 * self.search.gain(promising[0])
         close = [x for x in promising if self.search.gain(x) >= about_as_good]
-        return next((x for x in close if x.tier == Tier.SUSPECT), promising[0])
+        return next((x for x in close if x.takes_back), promising[0])
 
     @property
     def confirmed_gain(self) -> Estimate:

@@ -1,6 +1,6 @@
 """The step to which it may be worth rewinding: where the run did best, if it has since fallen."""
 
-import math
+import numpy as np
 
 from rlnb.records.runs import Objective
 from rlnb.training.run import Run
@@ -21,12 +21,15 @@ def rewind_point(run: Run) -> int | None:
     length = max(1, run.steps // _PARTS)
     first_steps = (table["step"] - 1) // length * length
     parts = (objective.sign * table[objective.name]).groupby(first_steps)
-    means, errors = parts.mean().dropna(), parts.sem().fillna(0).to_dict()
+    means = parts.mean().dropna()
+    errors = parts.sem().fillna(0)[means.index]
     allowed = means[means.index >= max(2 * length, earliest)]  # any earlier is a new start
     if allowed.empty:
         return None
-    chance = _ERRORS * math.hypot(errors[allowed.idxmax()], errors[means.index[-1]])
-    if allowed.max() - means.iloc[-1] <= max(chance, _FALL * (means.max() - means.min())):
+    # Any part may show the fall. The best may not, as long episodes are few, and so noisy.
+    chance = _ERRORS * np.hypot(errors[allowed.index], errors.iloc[-1])
+    least = chance.clip(lower=_FALL * (means.max() - means.min()))
+    if not (allowed - means.iloc[-1] > least).any():
         return None
     return int(allowed.index[allowed == allowed.max()][-1])
 

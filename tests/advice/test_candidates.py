@@ -70,6 +70,13 @@ def test_a_users_own_setting_comes_early_unless_it_is_not_tunable():
     assert "price" not in dict(found)
 
 
+def test_of_the_values_that_are_asked_for_only_an_earlier_one_takes_a_change_back():
+    agent = small_dqn(gamma=0.8).learn(50, display=False)
+    agent.set(gamma=0.1)
+    found = candidates_for(Run.of(agent), {"gamma": [0.5, 0.8]})
+    assert [(x.value, x.takes_back) for x in found] == [(0.5, False), (0.8, True)]
+
+
 def test_settings_narrows_the_changes_or_gives_their_values():
     agent = small_dqn()
     assert set(dict(changes(agent, ["tau", "gamma"]))) == {"tau", "gamma"}

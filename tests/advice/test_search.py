@@ -20,7 +20,7 @@ def search(gains, noise=0.0, seed=0, starts=None, suspect=None, outcomes=None, u
     """The evidence for changes with these true gains. With no change, the score is 0."""
     random = np.random.default_rng(seed)
     tier = {suspect: Tier.SUSPECT}
-    candidates = [Candidate(name, 1, tier.get(name, Tier.MAIN), False) for name in gains]
+    candidates = [Candidate(x, 1, tier.get(x, Tier.MAIN), False, x == suspect) for x in gains]
 
     def submit(trial, most_seconds):
         future, name = Future(), next(iter(trial.change), None)
@@ -119,3 +119,18 @@ def test_noise_is_no_fall_to_rewind_from():
             return observation, self.np_random.normal(), *rest
 
     assert rewind_point(Run.of(train(small_dqn(Dice(length=1)), 400))) is None
+
+
+def test_a_fall_is_seen_though_the_best_stretch_is_too_noisy_to_show_it():
+    class Fall(Counting):
+        """Pays 5 until step 220, with one windfall near the end, and then nothing."""
+
+        paid = 0
+
+        def step(self, action):
+            observation, _, *rest = super().step(action)
+            self.paid += 1
+            is_lucky = self.paid == 210
+            return observation, 5.0 * (self.paid <= 220) + 200.0 * is_lucky, *rest
+
+    assert rewind_point(Run.of(train(small_dqn(Fall(length=1)), 400))) == 200
