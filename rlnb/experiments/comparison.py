@@ -135,12 +135,15 @@ class Comparison:
         from_the_task = {"reward", "length", *(k for run in self._runs for k in run.measures)}
         if name.removeprefix("evaluation/") not in from_the_task:
             return ""  # a figure of the algorithm's, such as its loss
-        return first_difference(
+        tasks = [
             (label, run.tasks.final if _is_untrained(run) else _task_of_curve(run, name))
             for label, runs in self.groups.items()
             for run in runs
             if run.curve_of(name)[0] or (with_rules and _is_untrained(run))
-        )
+        ]
+        if name.removeprefix("evaluation/") != "reward":  # no other number holds the terms' weights
+            tasks = [(label, task and task.unweighted()) for label, task in tasks]
+        return first_difference(tasks)
 
     def _is_on_the_curves_task(self, rule: RunRecord, name: str) -> bool:
         tasks = [_task_of_curve(run, name) for run in self._runs if run.curve_of(name)[0]]

@@ -240,6 +240,12 @@ def test_scores_under_other_weights_are_not_ranked_together():
         with pytest.raises(DifferentTasks, match="reward__waste"):
             rlnb.compare([agent, other], score=score)
 
+    # A term is counted without its weight, so its curves can be drawn together.
+    by_waste = rlnb.compare({"mild": agent, "strict": other}, minimize="waste")
+    assert len(by_waste.plot("waste").axes[0].lines) >= 2
+    with pytest.raises(DifferentTasks, match="reward__waste"):
+        by_waste.plot("reward")
+
 
 @thorough
 @pytest.mark.filterwarnings("ignore:Too few seeds")
