@@ -130,7 +130,7 @@ def _useless_critic(agent: Agent, updates: pd.DataFrame, episodes: pd.DataFrame)
     return Finding(
         "critic explains nothing",
         f"{evidence} So the advantages are about as noisy as with no critic.",
-        "a higher vf_coef or learning_rate, normalize_observations=True or normalize_rewards=True. "
+        "a higher vf_coef, normalize_observations=True or normalize_rewards=True. "
         "If the observation hides what matters, history_sizes or recurrent.",
     )
 

@@ -361,7 +361,8 @@ WRONG = {
         "return abs(inputs @ weights + biases)": "",
     },
     "backpropagate": {
-        "h = (w * x + b).clip(0)¶e = y - v @ h¶d = e * v * (h > 0)¶return d * x, d, e * h": "flipped",
+        "h = (w * x + b).clip(0)¶e = y - v @ h¶d = e * v * (h > 0)"
+        "¶return d * x, d, e * h": "flipped",
         "h = (w * x + b).clip(0)¶e = v @ h - y¶return e * v * x, e * v, e * h": "Step 4",
         "h = (w * x + b).clip(0)¶e = v * h - y¶d = e * v * (h > 0)¶return d * x, d, e * h": "",
     },
