@@ -17,6 +17,7 @@ import rlnb
 Case = dict[str, Any]  # an answer's arguments, by name
 
 LARGEST = 10_000  # numbers in one result
+NOT_WRITTEN = "raised NotImplementedError"
 USUAL_MARGIN = 1e-4  # for the lessons, whose numbers are all of ordinary size
 
 
@@ -109,7 +110,7 @@ def attempt(answer: Callable[..., Any], case: Case, tensors: bool = False) -> At
         try:
             found = _read(answer(*arguments))
         except NotImplementedError:  # which is what nbgrader leaves in place of an answer
-            found = _read(None)
+            found = Attempt(None, NOT_WRITTEN, "", empty=True)
         except Exception as error:
             found = Attempt(None, f"raised {type(error).__name__}: {error!s:.1000}", "")
     return found._replace(printed=output.getvalue()[:1000])

@@ -14,7 +14,7 @@ from typing import Any
 
 from rlnb.backend.data import DATA
 from rlnb.course import feedback
-from rlnb.course.attempts import USUAL_MARGIN, Attempt, perform, with_another
+from rlnb.course.attempts import NOT_WRITTEN, USUAL_MARGIN, Attempt, perform, with_another
 from rlnb.views.markup import BAD, DIM, GOOD, text
 
 Record = dict[str, Any]
@@ -24,6 +24,7 @@ RIGHT, WRONG, UNANSWERED = "right", "wrong", "unanswered"
 SHOWN = 20  # later cases keep their right value back, so that the hints cannot be made a table
 _SIGNS = {RIGHT: ("✓", GOOD), WRONG: ("✗", BAD), UNANSWERED: ("·", DIM)}
 _NOTHING = UNANSWERED, "Make it return something, and run the cell again."
+_STILL_RAISES = UNANSWERED, "Put your code in place of the line that starts with `raise`."
 _ONLY_PRINTS = UNANSWERED, "It prints, but returns nothing. Give the result back with `return`."
 
 declared: dict[str, Record] = {}  # a teacher's, which win over the lessons' of the same name
@@ -103,6 +104,8 @@ def _on_cases(record: Record, ask: Ask) -> tuple[str, str] | None:
     cases, margin = record["cases"], record.get("margin", USUAL_MARGIN)
     attempts = _tried(record, cases, ask)
     if all(x.empty for x in attempts):
+        if attempts[0].words == NOT_WRITTEN:
+            return _STILL_RAISES
         return _ONLY_PRINTS if attempts[0].printed else _NOTHING
 
     def failing(outputs: list[Any]) -> list[int]:

@@ -165,6 +165,7 @@ def test_a_table_of_all_that_the_hints_reveal_is_wrong():
     [
         ("return ...", "unanswered", "return something"),
         ("pass", "unanswered", "return something"),
+        ("raise NotImplementedError", "unanswered", "in place of the line"),
         ("print(reward)", "unanswered", "It prints, but returns nothing"),
         ("return reward + gamma^2", "wrong", "a power is written **"),
         ("return reward + max(next_q)", "wrong", "reduce along axis 1"),
