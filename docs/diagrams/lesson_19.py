@@ -5,10 +5,10 @@ from diagrams.canvas import ACTION, ERROR, GREY, REWARD, SMALL, STATE, VALUE, Ca
 
 def probes() -> Canvas:
     c = Canvas(height=27)
-    rows = ("one step", [1], [1]), ("discount", [0.64, 0.8, 1], [0, 0, 1])
+    rows = ("one step", [1.0], [1]), ("discount", [0.64, 0.8, 1], [0, 0, 1])
     for y, (name, values, rewards) in zip((4.5, 12.5), rows, strict=True):
         c.title(2, y, name, "left")
-        nodes = [c.circle(19 + 13 * i, y, str(v), VALUE, 2.6) for i, v in enumerate(values)]
+        nodes = [c.circle(19 + 13 * i, y, f"{v:g}", VALUE, 2.6) for i, v in enumerate(values)]
         nodes.append(c.cell(19 + 13 * len(values), y, "end", size=SMALL))
         for state, after, reward in zip(nodes, nodes[1:], rewards, strict=False):
             c.arrow(state, after, f"pays {reward}", REWARD)

@@ -64,8 +64,8 @@ def replanning() -> Canvas:
                 taken.append(c.box(x, y, 7.6, 4, words, ACTION))
         c.arrow(seen, taken[-1], colour=STATE)
         if step:
-            x = taken[-2].x
-            c.route([(x, y - 5), (x, y - 3.7), (9, y - 3.7), seen.top()], GREY)
+            last = taken[-2].x
+            c.route([(last, y - 5), (last, y - 3.7), (9, y - 3.7), seen.top()], GREY)
     c.text(16, 25, "solid: the torque that is really applied", ACTION, SMALL, align="left")
     c.text(49, 25, "dashed: only imagined, and then revised", VALUE, SMALL, align="left")
     return c

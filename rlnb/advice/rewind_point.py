@@ -28,7 +28,7 @@ def rewind_point(run: Run) -> int | None:
         return None
     # Any part may show the fall. The best may not, as long episodes are few, and so noisy.
     chance = _ERRORS * np.hypot(errors[allowed.index], errors.iloc[-1])
-    least = chance.clip(lower=_FALL * (means.max() - means.min()))
+    least = np.maximum(chance, _FALL * (means.max() - means.min()))
     if not (allowed - means.iloc[-1] > least).any():
         return None
     return int(allowed.index[allowed == allowed.max()][-1])
