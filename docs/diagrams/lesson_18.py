@@ -5,6 +5,18 @@ import math
 from diagrams.canvas import ACTION, ERROR, GREY, INK, REWARD, SMALL, STATE, Canvas
 
 
+def _curves(
+    c: Canvas, name: str, edges: tuple[float, float, float, float], original: float, fork: float
+) -> None:
+    """A chart in which the fork parts from the original halfway along."""
+    left, right, top, bottom = edges
+    middle = (left + right) / 2
+    c.note(left, top - 1.2, name, "left")
+    c.line([(left, top), (left, bottom), (right, bottom)], weight=1)
+    c.line([(left, original), (right, original)], STATE)
+    c.line([(middle, original), (middle + 2, fork), (right, fork)], ACTION)
+
+
 def dashboard() -> Canvas:
     c = Canvas(height=40)
     c.panel(46, 20, 82, 38)
@@ -18,17 +30,13 @@ def dashboard() -> Canvas:
     c.box(12, 8.5, 10, 3, "0 original", STATE, SMALL)
     c.box(32, 8.5, 28, 3, "1 fork 1   learning_rate=0.001", ACTION, SMALL)
 
-    curves = {"Reward": (18, 17.5), "Loss": (14.5, 17.5), "Mean Q": (18.5, 14)}
-    for i, (name, (before, after)) in enumerate(curves.items()):
-        x = 8 + 26.5 * i
-        c.note(x, 12, name, "left")
-        c.line([(x, 13.2), (x, 19.5), (x + 23, 19.5)], weight=1)
-        c.line([(x, before), (x + 23, before)], STATE)
-        c.line([(x + 11, before), (x + 13, after), (x + 23, after)], ACTION)
-    c.line([(8, 22), (31, 22)], weight=3)
-    c.dot(19, 22, radius=0.5)
-    c.dot(31, 22, INK)
-    c.note(33, 22, "the timeline, with a mark for each change", "left")
+    _curves(c, "Reward", (8, 62, 13.2, 19.5), original=18, fork=16.8)
+    _curves(c, "Loss", (67, 85, 13, 16.5), original=13.6, fork=15.5)
+    _curves(c, "Mean Q", (67, 85, 19.5, 23), original=22.4, fork=19.9)
+    c.line([(8, 21.2), (62, 21.2)], weight=3)
+    c.dot(62, 21.2)
+    c.line([(35, 22.2), (35, 24)], ACTION)
+    c.text(35.8, 23.1, "fork 1, learning_rate=0.001", ACTION, SMALL, "left")
 
     tabs = "Settings", "Task", "Agents", "Events", "Advice", "Episodes", "Step", "Code"
     for i, name in enumerate(tabs):
