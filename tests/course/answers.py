@@ -381,7 +381,7 @@ WRONG = {
         "return sum(r * gamma**k for k, r in enumerate(rewards))": "return of one lap",
         "return sum(r * gamma**k for k, r in enumerate(rewards)) / (1 - gamma)": "n steps later",
         "return sum(rewards) / (1 - gamma ** len(rewards))": "not discounted",
-        "return sum(rewards)": "",
+        "return sum(rewards)": "not change with `gamma`",
     },
     "shaping_bonuses": {
         "return np.diff(potentials)": "not discounted",
@@ -392,22 +392,22 @@ WRONG = {
     "thompson_choice": {
         "return np.argmax(means + std * noise / counts)": "square root",
         "return max(means + std * noise / counts**0.5)": "argmax",
-        "return np.argmax(noise)": "",
+        "return np.argmax(noise)": "not change with `means`",
     },
     "ips_estimate": {
         "return sum(reward * new_chance / old_chance)": "number of rows",
         "return np.mean(reward / old_chance)": "new chance over it",
-        "return np.mean(new_chance / old_chance)": "",
+        "return np.mean(new_chance / old_chance)": "not change with `reward`",
     },
     "doubly_robust": {
         "return np.mean(guess_new + ratio * (guess_logged - reward))": "wrong sign",
         "return np.mean(guess_new + ratio * reward - guess_logged)": "brackets",
-        "return np.mean(guess_new)": "",
+        "return np.mean(guess_new)": "not change with `reward`",
     },
     "expectile_loss": {
         "e = value - q¶return np.mean(np.where(e > 0, tau, 1 - tau) * e**2)": "changed places",
         "return np.mean(tau * (q - value) ** 2)": "Every row",
-        "return np.mean((q - value) ** 2)": "",
+        "return np.mean((q - value) ** 2)": "not change with `tau`",
     },
     "disagreement": {
         "return np.std(predictions, axis=1)": "Compare the models",
@@ -419,13 +419,13 @@ WRONG = {
         "best = plans[np.argsort(returns)[:n_elites]]¶return best.mean(0), best.std(0)": "worst",
         "return plans.mean(0), plans.std(0)": "all the plans",
         "return plans[np.argsort(returns)[-n_elites:]].mean(0)": "means alone",
-        "return plans.max(0), plans.min(0)": "",
+        "return plans.max(0), plans.min(0)": "not change with `returns`",
     },
     "goal_rewards": {
         "return (achieved == goal).all(1).astype(float)": "pays 1 at the goal",
         "return -abs(achieved - goal).sum(1)": "each wrong bit",
         "return np.where(achieved == goal, 0, -1)": "for each bit",
-        "return np.zeros(len(achieved))": "",
+        "return np.zeros(len(achieved))": "not change with `achieved`",
     },
     "negamax_value": {
         "return max(next_values)": "other player's",
@@ -435,16 +435,16 @@ WRONG = {
     "puct_scores": {
         "return q + c * prior * np.sqrt(1 + sum(visits)) / 1 + visits": "brackets",
         "return q + c * np.sqrt(1 + sum(visits)) / (1 + visits)": "by the prior",
-        "return q + c * prior": "",
+        "return q + c * prior": "not change with `visits`",
     },
     "alternating_returns": {
         "return [final_value * (-1) ** i for i in range(length)]": "Count back",
         "return [final_value] * length": "must alternate",
-        "return [0] * length": "",
+        "return [0] * length": "not change with `final_value`",
     },
     "visit_policy": {
         "w = visits ** 1 / temperature¶return w / w.sum()": "not used",
         "w = visits**temperature¶return w / w.sum()": "should be 1 / T",
-        "return visits / visits.max()": "",
+        "return visits / visits.max()": "not change with `temperature`",
     },
 }

@@ -140,6 +140,7 @@ def test_a_slip_in_a_solution_is_noticed_unless_it_means_the_same():
                 before = ast.unparse(function).splitlines()
                 passed += [line.strip() for line in source.splitlines() if line not in before]
     assert passed == [
+        "return tf.reduce_mean((outputs[:, -1] - targets) ** 2) / 2",
         "return next_q_target[np.arange(len(next_q_target)), next_q.argmax(axis=1)]",
         "for t in reversed(range(ended.shape[0])):",
     ]
