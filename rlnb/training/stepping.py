@@ -7,6 +7,7 @@ import pandas as pd
 
 from rlnb.backend.frameworks import Nest, tf
 from rlnb.backend.notes import taken
+from rlnb.memory.storage import Storage
 from rlnb.models.custom import owners
 from rlnb.parts.descent import NOTED, Descent
 from rlnb.records.step import Step
@@ -63,7 +64,8 @@ def _look_up_rewards(run: Run, before: Any) -> None:
     if batch and batch.position is not None and batch.steps[0] > 1 and len(run.replays) == 1:
         (replay,) = run.replays.values()
         positions = batch.position[0] + run.settings.n_envs * np.arange(int(batch.steps[0]))
-        before["first_rewards"] = replay.memory[positions].reward
+        oldest, _ = Storage.of(replay.memory).span()  # an index counts from the oldest step held
+        before["first_rewards"] = replay.memory[positions - oldest].reward
 
 
 def _is_users(method: Any) -> bool:

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from helpers import LOOPS, TensorCounting, assert_identical, small_dqn, train, weights
+from helpers import LOOPS, Counting, TensorCounting, assert_identical, small_dqn, train, weights
 
 import rlnb
 from rlnb.backend.frameworks import tf
@@ -181,3 +181,19 @@ def test_a_policys_update_can_be_redone_on_paper(name):
         assert results["ρ"] == pytest.approx(
             [1, ratios.flat[np.abs(np.log(ratios)).argmax()]], 1e-4
         )
+
+
+@pytest.mark.parametrize("steps", [30, 70, 400])
+def test_the_rewards_of_several_steps_are_the_right_ones_after_the_memory_wraps(steps):
+    class Rising(Counting):
+        paid = 0.0
+
+        def step(self, action):
+            observation, _, *rest = super().step(action)
+            self.paid += 1
+            return observation, self.paid, *rest
+
+    agent = train(small_dqn(Rising(length=1000), buffer_size=60, td_steps=3, gamma=0.5), steps)
+    step = next(x for x in (agent.step() for _ in range(20)) if x.first_rewards is not None)
+    discounts = 0.5 ** np.arange(len(step.first_rewards))
+    assert step.first_rewards @ discounts == pytest.approx(step.batch.reward[0])
