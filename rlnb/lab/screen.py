@@ -35,9 +35,11 @@ class Throttle:
     @contextlib.contextmanager
     def timing(self) -> Iterator[None]:
         """The block in which to do the job."""
+        is_first = not self._last
         self._last = time.perf_counter()
         yield
-        self._cost = time.perf_counter() - self._last
+        if not is_first:  # which also loads and compiles, and so tells nothing of the next
+            self._cost = time.perf_counter() - self._last
 
 
 class Screen:

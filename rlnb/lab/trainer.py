@@ -87,7 +87,8 @@ class Trainer:
                 self.pause_when(None, agents)
         if self.speed:  # time lost to drawing is made up, but not that lost to a pause
             taken = agent.steps - before
-            self._due = max(self._due, started - 0.3) + taken / self.speed / len(agents)
+            taking_turns = sum(x.steps <= agent.steps + taken for x in agents)  # the rest wait
+            self._due = max(self._due, started - 0.3) + taken / self.speed / taking_turns
         marks = self._marks.setdefault(agent, deque())
         marks.append((time.perf_counter(), agent.steps))
         while len(marks) > 2 and marks[0][0] < started - 2:
