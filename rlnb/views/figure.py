@@ -14,6 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
+from matplotlib.ticker import ScalarFormatter
 
 from rlnb.records.files import atomic_write
 
@@ -167,6 +168,9 @@ def style(ax: Axes, title: str, xlabel: str = "environment steps") -> None:
     ax.set_xlabel(xlabel, fontsize=9, color="0.35")
     ax.tick_params(labelsize=8)
     ax.locator_params(nbins=5)
+    if isinstance(numbers := ax.yaxis.get_major_formatter(), ScalarFormatter):
+        numbers.set_useOffset(False)  # or a nearly flat curve is labelled with its last digits
+    ax.yaxis.set_offset_position("right")  # a factor such as 1e-6 would cover the title
     ax.grid(alpha=0.25)
     ax.spines[["top", "right"]].set_visible(False)
 

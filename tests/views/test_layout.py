@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from rlnb.records.history import History
 from rlnb.views.curve_data import Curve, Mark, Series
 from rlnb.views.curves import plot_history, plot_series
+from rlnb.views.figure import axes_for, style
 
 
 def drawn(figure):
@@ -65,3 +66,14 @@ def test_the_legend_of_several_runs_hides_nothing(own_axes):
     lowest = reward.transData.transform((0, 0))[1]
     assert all(words.get_window_extent().y1 < lowest for words in reward.texts)
     assert all(is_inside(words, reward) for words in reward.texts)
+
+
+@pytest.mark.parametrize("values", [[0.693145, 0.69313], [1e-7, 4e-7]], ids=["flat", "tiny"])
+def test_an_axis_gives_true_values_and_keeps_its_factor_off_the_title(values):
+    (ax,) = axes_for(1, "", None)
+    style(ax, "Entropy")
+    ax.plot(values)
+    ax.figure.draw_without_rendering()
+    assert ax.yaxis.get_major_formatter().offset == 0
+    factor = ax.yaxis.get_offset_text()
+    assert not factor.get_window_extent().overlaps(ax._left_title.get_window_extent())
