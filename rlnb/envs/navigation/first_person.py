@@ -55,6 +55,8 @@ class FirstPerson(TensorEnv):
         frame.paste(overhead.resize(size, Image.Resampling.BOX), (_PANEL + 8, 0))
         if caption := self.caption(state):
             draw, font = ImageDraw.Draw(frame), ImageFont.load_default(14)
+            if (width := draw.textlength(caption, font)) > _PANEL - 4:
+                font = ImageFont.load_default(int(14 * (_PANEL - 4) / width))
             draw.rectangle((_PANEL + 8, 0, frame.width, 19), "white")
             draw.text((_PANEL + 10, 1), caption, "black", font)
         return np.asarray(frame)
