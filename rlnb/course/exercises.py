@@ -82,7 +82,8 @@ def name_of(answer: Any) -> str:
 def all_right(*answers: Callable[..., Any]) -> bool:
     """Whether every one of these answers is right. If not, it prints which are still needed."""
     if waiting := [found.exercise for found in map(mark, answers) if not found]:
-        print(f"Run this cell again when these are right: {', '.join(waiting)}.")
+        print(f"This cell waits for a right answer to: {', '.join(waiting)}.")
+        print("Then run each waiting cell again, from the top down.")
     return not waiting
 
 

@@ -238,7 +238,7 @@ def test_a_piece_for_an_agent_must_compile():
 def test_a_cell_can_wait_for_its_pieces(capsys):
     right, wrong = written("linear_value", "return weights @ features"), written("spl", "return 1")
     assert (rlnb.all_right(right), rlnb.all_right(right, wrong)) == (True, False)
-    assert capsys.readouterr().out == "Run this cell again when these are right: spl.\n"
+    assert capsys.readouterr().out.startswith("This cell waits for a right answer to: spl.\n")
 
 
 @pytest.mark.thorough

@@ -103,5 +103,5 @@ def test_a_lesson_runs_quietly_on_another_seed(path, budget, tmp_path, monkeypat
             cell.source = cell.source.replace("STEPS = 20_000", "STEPS = 500")
     NotebookClient(notebook, timeout=600).execute(cwd=tmp_path)
     assert len(pictures(notebook)) == stored > 0
-    assert "Run this cell again when" not in str(outputs(notebook))
+    assert "This cell waits for" not in str(outputs(notebook))
     assert [o.text for o in outputs(notebook) if o.get("name") == "stderr"] == []
