@@ -74,6 +74,7 @@ def cell_colours(world: Gridworld, values: Any, limits: tuple[float, float] | No
         live = world.find(".S")
         values = np.ravel(values)[live]
         low, high = limits or (values.min(), values.max())
+        high = max(high, low + 1e-3 * abs(low))  # or rounding errors would get the whole range
         shade = Normalize(low, high, clip=True)(values)
         colours[live] = colormaps["Blues"](0.03 + 0.6 * shade)[:, :3]
     return colours

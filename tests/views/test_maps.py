@@ -77,3 +77,9 @@ def test_a_playback_holds_what_the_agent_thought_at_each_step():
     np.testing.assert_array_equal([x.get_ydata() for x in scores.lines], playback.scores.T)
     assert as_shown(*scores.get_legend().texts) == ["</script>", "$x^$"]
     np.testing.assert_array_equal(states.images[0].get_array(), playback.states.T)
+
+
+def test_values_that_differ_only_by_rounding_get_one_colour():
+    world = rlnb.Gridworld("S..G")
+    colours = rlnb.plot_grid(world, [2, 2 + 1e-6, 2 - 1e-6, 2]).axes[0].images[0].get_array()
+    np.testing.assert_allclose(colours[0, :3], [colours[0, 0]] * 3, atol=0.01)
