@@ -46,4 +46,5 @@ def test_a_lessons_parts_work(open_notebook, tmp_path):
 
     page.locator(".jp-MarkdownOutput a[href*=rlnb-manual]").last.click()
     heading = page.locator(".jp-MarkdownViewer").get_by_role("heading")
-    expect(heading.filter(has_text=link[1].replace("-", " ")).first).to_be_in_viewport()
+    named = re.compile("^" + link[1].replace("-", "[- ]"))
+    expect(heading.filter(has_text=named)).to_be_in_viewport()
