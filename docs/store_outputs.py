@@ -2,7 +2,6 @@
 
 import ast
 import base64
-import io
 import re
 import sys
 import tempfile
@@ -11,7 +10,8 @@ from pathlib import Path
 
 import nbformat
 from nbclient import NotebookClient
-from PIL import Image
+
+from rlnb.views.figure import with_palette
 
 SOLUTIONS = Path(__file__).parents[1] / "solutions"
 
@@ -30,10 +30,7 @@ def answered(path: Path) -> nbformat.NotebookNode:
 
 
 def smaller(png: str) -> str:
-    """With a palette, a plot looks the same in a third of the bytes."""
-    image, file = Image.open(io.BytesIO(base64.b64decode(png))).convert("RGB"), io.BytesIO()
-    image.quantize(128, Image.Quantize.FASTOCTREE).save(file, "PNG", optimize=True)
-    return base64.b64encode(file.getvalue()).decode()
+    return base64.b64encode(with_palette(base64.b64decode(png))).decode()
 
 
 def tidy(cell: nbformat.NotebookNode) -> None:

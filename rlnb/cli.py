@@ -80,7 +80,7 @@ def lab(options: argparse.Namespace, words: list[str]) -> None:
 
 
 def restore(options: argparse.Namespace) -> None:
-    here = Path() if any(Path().glob("[0-9][0-9]*_*.ipynb")) else lessons.USUAL_FOLDER
+    here = Path() if any(Path().glob(lessons.PATTERN)) else lessons.USUAL_FOLDER
     given = Path(options.lesson)  # which may be a notebook's path
     folder = options.folder or (given.parent if len(given.parts) > 1 else here)
     fresh, kept = lessons.restore(given.name, folder)

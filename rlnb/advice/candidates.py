@@ -52,7 +52,7 @@ def candidates_for(run: Run, wanted: Wanted | None) -> list[Candidate]:
         counts: Counter[Tier] = Counter()
         earlier = [*_earlier_values(run, name, preset[name])]
         if values is None:
-            tiers = _usual_values(run, name, preset[name])
+            tiers = _usual_values(run, name, preset[name], earlier)
         else:
             tiers = ((Tier.SUSPECT, value) for value in values)
         for tier, value in tiers:
@@ -82,11 +82,13 @@ def _earlier_values(run: Run, name: str, preset: Any) -> Iterator[Any]:
         yield getattr(moment.settings, name)
 
 
-def _usual_values(run: Run, name: str, preset: Any) -> Iterator[tuple[Tier, Any]]:
+def _usual_values(
+    run: Run, name: str, preset: Any, earlier: list[Any]
+) -> Iterator[tuple[Tier, Any]]:
     field = run.settings.__dataclass_fields__[name]
     value = getattr(run.settings, name)
-    for earlier in _earlier_values(run, name, preset):
-        yield Tier.SUSPECT, earlier
+    for other in earlier:
+        yield Tier.SUSPECT, other
 
     first, *rest = other_values(value, field.metadata) or [[]]
     if run.kinds()[name] == "scalar":

@@ -14,6 +14,7 @@ from rlnb.course.manual import copy_manual, with_local_links
 from rlnb.records.files import atomic_write
 
 LESSONS = DATA.with_name("notebooks")
+PATTERN = "[0-9][0-9]*_*.ipynb"  # a lesson's number may end in a letter, as 07b does
 INDEX, USUAL_FOLDER = "00_index.ipynb", Path("rlnb-lessons")
 
 
@@ -21,7 +22,7 @@ def copy_lessons(folder: Path) -> tuple[list[str], list[str]]:
     """Add the lessons that the folder lacks. Returns their names, and those of any that differ."""
     folder.mkdir(parents=True, exist_ok=True)
     added, different = [], []
-    for lesson in sorted(LESSONS.glob("[0-9][0-9]*_*.ipynb")):
+    for lesson in sorted(LESSONS.glob(PATTERN)):
         copy, content = folder / lesson.name, fresh_copy(lesson)
         if not os.path.lexists(copy):
             with atomic_write(copy) as file:  # half a lesson would be kept as the student's own
@@ -51,7 +52,7 @@ def copy_gpu_check(folder: Path) -> Path:
 def restore(name: str, folder: Path) -> tuple[Path, Path | None]:
     """Write a fresh copy of one lesson. Returns its path, and where the student's own has gone."""
     wanted = name.lower().removesuffix(".ipynb")
-    lessons = sorted(LESSONS.glob("[0-9][0-9]*_*.ipynb"))
+    lessons = sorted(LESSONS.glob(PATTERN))
     found = [x for x in lessons if wanted in _names_of(x)]
     if not found:
         names = ", ".join(x.stem for x in lessons)

@@ -12,14 +12,14 @@ import psutil
 
 from rlnb.backend import cache
 from rlnb.backend.worker import Worker, end_workers
-from rlnb.course.lessons import LESSONS
+from rlnb.course.lessons import LESSONS, PATTERN
 
 
 def warm_in_background() -> None:
     threading.Thread(target=warm, name="rlnb warming", daemon=True).start()
 
 
-def warm(pattern: str = "[0-9][0-9]*_*.ipynb") -> None:
+def warm(pattern: str = PATTERN) -> None:
     """Always rlnb's own lessons, never a student's copies. Each is done once for each release."""
     import nbformat  # it takes over a second, which every command would otherwise wait
 

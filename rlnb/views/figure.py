@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 from matplotlib.ticker import ScalarFormatter
+from PIL import Image
 
 from rlnb.records.files import atomic_write
 
@@ -56,6 +57,14 @@ def png_of(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png")
     return buffer.getvalue()
+
+
+def with_palette(png: bytes) -> bytes:
+    """With a palette, a plot looks the same in a third of the bytes."""
+    image = Image.open(io.BytesIO(png)).convert("RGB")
+    file = io.BytesIO()
+    image.quantize(128, Image.Quantize.FASTOCTREE).save(file, "PNG", optimize=True)
+    return file.getvalue()
 
 
 def _new_axes(count: int) -> tuple[Plot, list[Axes]]:

@@ -1,7 +1,6 @@
 """A picture with a slider. Every frame is drawn beforehand, so it answers with no kernel."""
 
 import html
-import io
 import itertools
 import json
 import numbers
@@ -13,11 +12,10 @@ from pathlib import Path
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from PIL import Image
 
 from rlnb.backend.checks import COUNT, check_argument
 from rlnb.views import markup
-from rlnb.views.figure import png_of
+from rlnb.views.figure import png_of, with_palette
 
 MOST_VALUES = 200
 MOST_PANELS = 4
@@ -88,7 +86,7 @@ def slider(
     for same_panel in zip(*pictures, strict=True):
         _share_limits(same_panel)
 
-    frames = [_small_png(axes[0].figure) for axes in pictures]  # type: ignore[arg-type]
+    frames = [with_palette(png_of(axes[0].figure)) for axes in pictures]  # type: ignore[arg-type]
     first = len(values) // 2 if start is None else names.index(_written(start))
     return Slider(label, [f"{label} = {name}" for name in names], frames, first)
 
@@ -115,11 +113,3 @@ def _share_limits(axes: tuple[Axes, ...]) -> None:
         widest = limits.min(), limits.max()
         for ax, (first, last) in zip(axes, limits, strict=True):
             put(ax, widest if first < last else widest[::-1])
-
-
-def _small_png(figure: Figure) -> bytes:
-    """With a palette, a plot looks the same in a third of the bytes."""
-    image = Image.open(io.BytesIO(png_of(figure))).convert("RGB")
-    file = io.BytesIO()
-    image.quantize(128, Image.Quantize.FASTOCTREE).save(file, "PNG", optimize=True)
-    return file.getvalue()
