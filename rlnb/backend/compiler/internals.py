@@ -47,7 +47,9 @@ def dtype_held(tensor: Tensor) -> tf.DType | None:
 def graph_called(op: tf.Operation, attribute: str) -> tf.Graph:
     """The graph of a function that the operation calls, such as a loop's body."""
     inputs = op.inputs[1:] if op.type.endswith("If") else op.inputs  # without the condition
-    return get_func_graph(op, [x.shape for x in inputs], op.get_attr(attribute).name)
+    # A handle's own shape is [], which a scatter would take for the shape of its variable.
+    shapes = [None if x.dtype == tf.resource else x.shape for x in inputs]
+    return get_func_graph(op, shapes, op.get_attr(attribute).name)
 
 
 def reader(variables: list[tf.Variable]) -> Callable[[], list[Tensor]]:
