@@ -24,6 +24,14 @@ from rlnb.backend import leftovers, worker_pool
 from rlnb.experiments.running import LocalProcesses
 
 
+@pytest.fixture(autouse=True)
+def _memory_is_ample(monkeypatch):
+    """Late in a long run the tests' own processes hold most of it, and no worker would be kept."""
+    total = psutil.virtual_memory().total
+    memory = SimpleNamespace(available=total, total=total)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: memory)
+
+
 def call(code="", answer="None"):
     """A call with one job. Returns its worker's id, and the value of `answer` after the `code`."""
     job = f"exec({code!r}) or (__import__('os').getpid(), {answer})"
