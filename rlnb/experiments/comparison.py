@@ -81,9 +81,8 @@ class Comparison:
         for label in a, b:
             if not len(self._scores.get(label, ())):
                 raise ValueError(f"{label!r} has no scores. The groups are {list(self._scores)}.")
-        scores = (self.objective.sign * self._scores[label] for label in (a, b))
-        found = bootstrap(chance_of_improvement, *scores, resamples=2000)
-        return Estimate(*map(float, found))
+        sign = self.objective.sign
+        return chance_of_improvement(sign * self._scores[a], sign * self._scores[b])
 
     def plot(self, *panels: str, ax: OwnAxes = None) -> Figure:
         """The mean learning curves with their bands, and the scores. Name panels to choose them.

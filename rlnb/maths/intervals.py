@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import optimize, stats
 
 
 class Estimate(NamedTuple):
@@ -75,24 +75,41 @@ def interquartile_mean(values: np.ndarray, axis: int = -1) -> np.ndarray:
     return stats.trim_mean(values, 0.25, axis=axis)
 
 
-def chance_of_improvement(a: np.ndarray, b: np.ndarray, axis: int = -1) -> np.ndarray:
-    """P(a run of a beats a run of b), with a tie counting half: Mann and Whitney's U ÷ pairs."""
-    a, b = np.moveaxis(a, axis, -1)[..., :, None], np.moveaxis(b, axis, -1)[..., None, :]
-    return (np.sign(a - b).mean((-2, -1)) + 1) / 2
+def chance_of_improvement(a: np.ndarray, b: np.ndarray) -> Estimate:
+    """P(a run of a beats a run of b), with a tie counting half: Mann and Whitney's U ÷ pairs.
+
+    The interval is Newcombe's (2006): each true chance that is within 1.96 of its own standard
+    deviations of what was seen. A bootstrap would claim certainty when one side wins every pair.
+    """
+    m, n = len(a), len(b)
+    seen = float(np.sign(a[:, None] - b).mean() + 1) / 2
+    if min(m, n) < 2:
+        return Estimate(seen, np.nan, np.nan)
+
+    def excess(p: float) -> float:
+        # Pairs that share a run are not independent, which adds to the variance.
+        shared = ((m + n) / 2 - 1) * ((1 - p) / (2 - p) + p / (1 + p))
+        variance = p * (1 - p) * (1 + shared) / (m * n)
+        return abs(seen - p) - stats.norm.ppf(0.975) * variance**0.5
+
+    inside = np.clip(seen, 1e-12, 1 - 1e-12)  # at 0 and 1 there is no variance
+    low = optimize.brentq(excess, 0, inside) if seen > 0 else 0.0
+    high = optimize.brentq(excess, inside, 1) if seen < 1 else 1.0
+    return Estimate(seen, low, high)
 
 
 def bootstrap(
-    statistic: Callable[..., np.ndarray], *samples: np.ndarray, resamples: int = 5000
+    statistic: Callable[..., np.ndarray], sample: np.ndarray, resamples: int = 5000
 ) -> Any:
-    """A statistic of the samples' last axes, and the low and high ends of its 95% interval.
+    """A statistic of the sample's last axis, and the low and high ends of its 95% interval.
 
     The interval is the middle 95% of the statistic over samples drawn again, with replacement.
     """
-    value = statistic(*samples, axis=-1)
-    if min(sample.shape[-1] for sample in samples) < 2:
+    value = statistic(sample, axis=-1)
+    if sample.shape[-1] < 2:
         return value, value * np.nan, value * np.nan
     options = {"axis": -1, "n_resamples": resamples, "batch": 500, "method": "percentile"}
-    found = stats.bootstrap(samples, statistic, vectorized=True, rng=0, **options)
+    found = stats.bootstrap([sample], statistic, vectorized=True, rng=0, **options)
     return value, *found.confidence_interval
 
 

@@ -6,10 +6,11 @@ import sys
 import numpy as np
 import pytest
 from helpers import as_shown, train
+from scipy import stats
 
 import rlnb
 from rlnb.experiments.sweep import Sweep
-from rlnb.maths.intervals import bootstrap
+from rlnb.maths.intervals import bootstrap, chance_of_improvement
 from rlnb.records.episode_files import read_episodes
 from rlnb.records.runs import RunRecord
 
@@ -52,6 +53,21 @@ def test_intervals_cover_the_truth_about_as_often_as_they_say():
     samples = np.random.default_rng(0).normal(size=(300, 30))
     _, low, high = bootstrap(np.mean, samples, resamples=500)
     assert 0.9 < np.mean((low < 0) & (high > 0)) < 0.98
+
+
+def test_five_runs_that_lose_every_pair_do_not_prove_that_none_could_win():
+    result = made_up({(1,): [1, 2, 3, 4, 5], (2,): [6, 7, 8, 9, 10]})
+    # At 0.357 the variance is 0.357 × 0.643 × (1 + 4 × (0.391 + 0.263)) / 25 = (0.357 / 1.96)².
+    assert result.probability_of_improvement("x=1", "x=2") == pytest.approx((0, 0, 0.357), abs=1e-3)
+    assert result.probability_of_improvement("x=2", "x=1") == pytest.approx((1, 0.643, 1), abs=1e-3)
+
+
+@pytest.mark.parametrize(("runs", "lead"), [(5, 0), (5, 2), (10, 1), (10, 3)])
+def test_the_interval_of_a_chance_of_improvement_covers_the_truth(runs, lead):
+    truth = stats.norm.cdf(lead / 2**0.5)
+    experiments = np.random.default_rng(0).normal(size=(200, 2, runs))
+    found = [chance_of_improvement(a + lead, b) for a, b in experiments]
+    assert np.mean([x.low <= truth <= x.high for x in found]) > 0.9
 
 
 def test_sensitivity_and_heat_map_show_each_combination():
