@@ -3,6 +3,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 PEERS := .venv-peers/bin
 PYTEST_OPTIONS = -n auto --dist worksteal -rsfE $(TEST_OPTIONS)
+# XLA keeps all that a process has compiled, so a long list of tests is run in parts, one by one.
+in_parts = seq $(1) | xargs -I{} $(2) --part={}/$(1) $(PYTEST_OPTIONS)
 # The installs skip compiling to bytecode, so the first import must be free to cache it.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -19,7 +21,7 @@ test-e2e: .venv-nbgrader/installed
 	$(BIN)/pytest $(PYTEST_OPTIONS) -m "e2e and not thorough"
 
 test-thorough: .venv-nbgrader/installed
-	$(BIN)/pytest $(PYTEST_OPTIONS) -m thorough
+	$(call in_parts,4,$(BIN)/pytest) -m thorough
 
 # If it is stopped, it goes on from there, so long as no file has changed.
 test-full:
@@ -41,7 +43,7 @@ test-oldest: CONSTRAINTS = $$(sed -nE 's/^ +"([a-z0-9]+)(\[.*\])?>=([0-9.]+).*$$
 test-oldest test-python: .venv/installed-dev .venv-oldest/installed
 	$(PYTHON) -m venv .venv-$@-$(notdir $(PYTHON))
 	.venv-$@-$(notdir $(PYTHON))/bin/pip install --quiet --no-compile --editable ".[dev]" $(CONSTRAINTS)
-	.venv-$@-$(notdir $(PYTHON))/bin/pytest $(PYTEST_OPTIONS)
+	$(call in_parts,8,.venv-$@-$(notdir $(PYTHON))/bin/pytest)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

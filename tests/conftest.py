@@ -37,6 +37,7 @@ QUICK_COMPILING = (
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="also the long learning runs")
     parser.addoption("--resume", action="store_true", help="skip what has passed on these files")
+    parser.addoption("--part", default="1/1", help="such as 2/4: only the second quarter")
 
 
 @pytest.hookimpl(optionalhook=True)
@@ -97,10 +98,13 @@ def pytest_pycollect_makeitem():
     return cases
 
 
+@pytest.hookimpl(trylast=True)  # after -m, so that the parts are of equal size
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("full"):
-        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("long")])
-        items[:] = [item for item in items if not item.get_closest_marker("long")]
+    wanted = [x for x in items if config.getoption("full") or not x.get_closest_marker("long")]
+    part, parts = map(int, config.getoption("part").split("/"))
+    wanted = wanted[len(wanted) * (part - 1) // parts : len(wanted) * part // parts]
+    config.hook.pytest_deselected(items=list(set(items) - set(wanted)))
+    items[:] = wanted
 
 
 hypothesis.settings.register_profile(
