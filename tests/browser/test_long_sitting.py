@@ -115,7 +115,9 @@ def assert_agrees(board, truth):
         expect(board.setting(name).locator("[type=text]")).to_have_value(value)
     for name, losses in zip(truth["names"], truth["losses"], strict=True):
         for loss in losses:
-            ending = re.escape(f"{name} ends at {loss:.4g}.")
+            # JavaScript writes 0.000005 where Python would write 5e-06.
+            shown = board.page.evaluate("text => String(Number(text))", f"{loss:.4g}")
+            ending = re.escape(f"{name} ends at {shown}.")
             expect(board.charts.nth(1)).to_have_accessible_name(re.compile(ending))
 
     # Each change is listed, and counted in exactly one of the timeline's marks.

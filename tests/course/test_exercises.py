@@ -199,7 +199,7 @@ def test_the_failing_case_says_what_happened(body, result, words, capsys):
         (lambda r, gamma: gamma * (1 - tf.maximum(r.terminated, r.truncated)), "as terminal"),
         (lambda r, gamma: 1 - r.terminated, "not discounted"),
         (lambda r, gamma: gamma, "past a termination"),
-        (lambda r, gamma: 0.8 * (1 - r.terminated), "With reward="),  # the probes' own γ
+        (lambda r, gamma: 0.8 * (1 - r.terminated), "change with `gamma`"),  # the probes' own γ
     ],
 )
 def test_an_agents_class_is_tried_on_cases_too(discount, words):

@@ -8,7 +8,7 @@ import pytest
 from helpers import small_dqn
 
 import rlnb
-from rlnb.training import asking, evaluation, inspecting
+from rlnb.training import asking, inspecting
 
 
 def field(side, **options):
@@ -69,7 +69,7 @@ def test_a_network_is_asked_about_a_few_cells_at_a_time(monkeypatch):
     agent, sizes, ask = small_dqn(field(5)), [], asking.ask
     expected = agent.value(np.arange(25))
     monkeypatch.setattr(inspecting, "_MOST_INPUTS", 100)
-    monkeypatch.setattr(evaluation, "ask", lambda *x: sizes.append(len(x[2])) or ask(*x))
+    monkeypatch.setattr(asking, "ask", lambda *x: sizes.append(len(x[2])) or ask(*x))
     (values, _), _ = inspecting.grid_values(agent._run)[0].values()
     np.testing.assert_allclose(values, expected, atol=1e-6)
     assert sizes == [4] * 7
