@@ -288,6 +288,7 @@ def test_no_idle_worker_outlives_the_kernel(is_killed):
 TASK = """
 import gymnasium as gym
 class Paid(gym.Wrapper):
+    metadata = {"render_modes": []}  # Gymnasium 1.2 reads it from the class
     def __init__(self):
         super().__init__(gym.make("CartPole-v1", max_episode_steps=20))
     def step(self, action):
