@@ -12,8 +12,9 @@ from rlnb.debug import doctor, trials
 
 
 @pytest.fixture(autouse=True)
-def _lab_changes_only_a_copy_of_the_path(monkeypatch):
-    monkeypatch.setenv("PATH", os.environ["PATH"])
+def _lab_changes_only_a_copy_of_the_paths(monkeypatch):
+    for name in "PATH", "JUPYTER_CONFIG_PATH":
+        monkeypatch.setenv(name, os.environ.get(name, ""))
 
 
 @pytest.mark.thorough
@@ -118,6 +119,21 @@ def test_restore_runs_in_the_terminal_of_the_lab(tmp_path, monkeypatch):
     monkeypatch.setattr("jupyterlab.labapp.main", type_in_a_terminal)
     assert main(["lab", "--no-warm"]) == 0
     assert len(list(tmp_path.glob("rlnb-lessons/03_*_mine_1.ipynb"))) == 1
+
+
+def test_lab_shows_the_manual_formatted_and_keeps_the_users_settings(tmp_path, monkeypatch):
+    from jupyter_server.services.config import ConfigManager
+
+    (tmp_path / "labconfig").mkdir()
+    (tmp_path / "labconfig/default_setting_overrides.json").write_text('{"mine": {"size": 3}}')
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("JUPYTER_CONFIG_PATH", str(tmp_path))
+    monkeypatch.setattr("jupyterlab.labapp.main", lambda _: None)
+    assert main(["lab", "--no-warm"]) == 0
+    settings = ConfigManager(config_dir_name="labconfig").get("default_setting_overrides")
+    viewers = settings["@jupyterlab/docmanager-extension:plugin"]["defaultViewers"]
+    assert viewers == {"markdown": "Markdown Preview"}
+    assert settings["mine"] == {"size": 3}
 
 
 def test_lab_warns_of_widgets_that_it_cannot_show(tmp_path, monkeypatch):

@@ -103,5 +103,15 @@ def open_lab(folder: Path, options: Sequence[str]) -> None:
     if os.name == "posix":  # or Jupyter may start a login shell, which sets the PATH afresh
         terminal = {"shell_command": [os.environ.get("SHELL") or "sh"]}
         LabApp.serverapp_config = LabApp.serverapp_config | {"terminado_settings": terminal}
+    os.environ["JUPYTER_CONFIG_PATH"] = config_path()
     os.chdir(folder)
     main([f"--LabApp.default_url=/lab/tree/{INDEX}", *options])
+
+
+def config_path() -> str:
+    """The user's folders of Jupyter settings, and then one that has Markdown files shown formatted.
+
+    Without that, JupyterLab 4.6 and earlier open a link to the manual in their text editor.
+    """
+    folders = os.environ.get("JUPYTER_CONFIG_PATH"), str(DATA / "jupyter")
+    return os.pathsep.join(filter(None, folders))

@@ -7,7 +7,7 @@ import nbformat
 import pytest
 from playwright.sync_api import expect
 
-from rlnb.course.lessons import copy_lessons
+from rlnb.course.lessons import config_path, copy_lessons
 
 pytestmark = pytest.mark.e2e
 SLIDER = """
@@ -16,8 +16,9 @@ import rlnb
 rlnb.slider(lambda ax, slope: ax.plot([0, slope]), "slope", [1, 2, 3])"""
 
 
-def test_a_lessons_parts_work(open_notebook, tmp_path):
+def test_a_lessons_parts_work(open_notebook, tmp_path, monkeypatch):
     copy_lessons(tmp_path)
+    monkeypatch.setenv("JUPYTER_CONFIG_PATH", config_path())
     lesson = nbformat.read(tmp_path / "03_values_and_bellman.ipynb", 4).cells
     diagram = next(cell for cell in lesson if "attachments" in cell)
     quiz = next(cell for cell in lesson if "## Quiz" in cell.source)
