@@ -82,7 +82,7 @@ def chance_of_improvement(a: np.ndarray, b: np.ndarray) -> Estimate:
     deviations of what was seen. A bootstrap would claim certainty when one side wins every pair.
     """
     m, n = len(a), len(b)
-    seen = float(np.sign(a[:, None] - b).mean() + 1) / 2
+    seen = float(stats.mannwhitneyu(a, b, method="asymptotic").statistic) / (m * n)
     if min(m, n) < 2:
         return Estimate(seen, np.nan, np.nan)
 

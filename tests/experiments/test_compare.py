@@ -62,6 +62,15 @@ def test_five_runs_that_lose_every_pair_do_not_prove_that_none_could_win():
     assert result.probability_of_improvement("x=2", "x=1") == pytest.approx((1, 0.643, 1), abs=1e-3)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("a", "b", "chance"),
+    [([1, 1], [1, 1], 0.5), ([-np.inf, 1], [-np.inf, 2], 1.5 / 4), ([3], [1, 3], 1.5 / 2)],
+)
+def test_a_tie_counts_half(a, b, chance):
+    assert chance_of_improvement(np.array(a), np.array(b)).value == chance
+
+
 @pytest.mark.parametrize(("runs", "lead"), [(5, 0), (5, 2), (10, 1), (10, 3)])
 def test_the_interval_of_a_chance_of_improvement_covers_the_truth(runs, lead):
     truth = stats.norm.cdf(lead / 2**0.5)
