@@ -103,7 +103,8 @@ class Notebook:
         expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
         for _ in range(1200):
             kernels = self.page.request.get(f"{self._address}/api/kernels", params=self._token)
-            if any(kernel["connections"] for kernel in kernels.json()):
+            # The server may answer with an error while a kernel is starting.
+            if kernels.ok and any(kernel["connections"] for kernel in kernels.json()):
                 break
             self.page.wait_for_timeout(100)
         expect(
@@ -271,6 +272,7 @@ class Board:
         expect(self.status).to_contain_text("paused")
 
     def says(self, words):
-        """Where it can be seen, with no scrolling by the user."""
+        """Where it can be seen by one who has the dashboard on the screen."""
         expect(self.message).to_contain_text(words)
+        self.scroll_to()  # Playwright scrolls the page whenever it has to try a click again
         expect(self.message).to_be_in_viewport(ratio=0.99)

@@ -184,7 +184,9 @@ def assert_stopped(board):
 
 @pytest.mark.quick_cases("notebook")
 @pytest.mark.parametrize("app", ["notebook", "jupyterlab"])
-def test_by_keyboard_on_a_busy_machine_until_the_kernel_dies(open_notebook, app):
+def test_by_keyboard_on_a_busy_machine_until_the_kernel_dies(
+    open_notebook, has_colabs_widgets, app
+):
     notebook = open_notebook(CELLS, app)
     keys = notebook.page.keyboard
     notebook.slow_down(4)
@@ -221,6 +223,9 @@ def test_by_keyboard_on_a_busy_machine_until_the_kernel_dies(open_notebook, app)
     board.wait_for_training()
     notebook.kill_kernel()
     assert_stopped(board)
+    if has_colabs_widgets:
+        # JupyterLab 3 can lose its line to the new kernel, if a widget wrote to the dead one.
+        notebook.reload()
 
     board = notebook.dashboard("cliff")
     expect(board.status).to_contain_text("paused")
