@@ -107,6 +107,13 @@ def pytest_collection_modifyitems(config, items):
     items[:] = wanted
 
 
+def pytest_sessionfinish(session, exitstatus):
+    """A few tests, as `-k` may choose, leave some of the parts empty. That is no failure."""
+    is_a_part = session.config.getoption("part") != "1/1"
+    if is_a_part and exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED:
+        session.exitstatus = pytest.ExitCode.OK
+
+
 hypothesis.settings.register_profile(
     "quick", derandomize=True, max_examples=25, deadline=None, database=None
 )

@@ -26,7 +26,7 @@ from rlnb.experiments.running import LocalProcesses
 
 @pytest.fixture(autouse=True)
 def _memory_is_ample(monkeypatch):
-    """Late in a long run the tests' own processes hold most of it, and no worker would be kept."""
+    """No worker is kept where memory is short, as it may be on the machine that runs the tests."""
     total = psutil.virtual_memory().total
     memory = SimpleNamespace(available=total, total=total)
     monkeypatch.setattr(psutil, "virtual_memory", lambda: memory)
