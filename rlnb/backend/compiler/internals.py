@@ -36,6 +36,12 @@ def barrier(*tensors: Tensor) -> list[Tensor]:
     return optimization_barrier(*tensors) if AVAILABLE else list(tensors)
 
 
+def is_pure(op_type: str) -> bool:
+    """Whether this kind of operation is known to do nothing but compute its results."""
+    definition = op_def_registry.get(op_type) if AVAILABLE else None
+    return definition is not None and not definition.is_stateful
+
+
 def dtype_held(tensor: Tensor) -> tf.DType | None:
     """The dtype of the variable whose handle this is, or None for any other tensor."""
     if tensor.dtype != tf.resource:

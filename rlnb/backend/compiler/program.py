@@ -25,6 +25,7 @@ from rlnb.backend.compiler.device_transfer import visiting
 from rlnb.backend.compiler.fingerprint import Fingerprint, fingerprint
 from rlnb.backend.compiler.numpy_graph import NumpyFunction, NumpyGraph, Portable
 from rlnb.backend.compiler.packing import Packing
+from rlnb.backend.compiler.pruning import pruned
 from rlnb.backend.compiler.reuse import Lease, Trace
 from rlnb.backend.devices import has_xla
 from rlnb.backend.frameworks import Nest, Tensor, tf
@@ -292,7 +293,7 @@ class Program:
 
         alone = self._xla and internals.AVAILABLE and not concrete.captured_inputs
         library = canonical_library(concrete)
-        traced = _Traced(library, paths, outputs[-1], None if alone else concrete)
+        traced = _Traced(pruned(library), paths, outputs[-1], None if alone else concrete)
         return Trace(traced, concrete, portable=alone, library=library)
 
     def _run(self, arguments: Nest, variables: dict[str, tf.Variable]) -> Nest:
