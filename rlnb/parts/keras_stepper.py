@@ -66,6 +66,7 @@ def _as_keras(weight: tf.Variable, path: str) -> keras.Variable:
     """The very same variable, under this name."""
     wrapped = keras.Variable(weight, name=path.rpartition("/")[2])
     vars(wrapped)["_path"] = path
+    vars(weight)["_handle_name"] = f"{path}:0"  # as Keras unwraps it again for `update_step`
     return wrapped
 
 
