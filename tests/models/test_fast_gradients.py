@@ -29,7 +29,7 @@ def test_values_and_gradients_equal_tensorflows(size, stride, padding):
     for ours, theirs in zip(program(x, layer.kernel.numpy()), expected, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=2e-4, strict=True)
     kinds = {node.op for node in operations(program)}
-    assert "Sin" in kinds
+    assert "Cos" in kinds  # the slope of the sine, so this is the graph of the gradient
     assert "Conv2DBackpropFilter" not in kinds
 
 
